@@ -1,0 +1,83 @@
+cmake_minimum_required(VERSION 3.21)
+file(STRINGS python/stepscope/__init__.py version_line REGEX "^__version__")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(stepscope VERSION ${version} LANGUAGES C)
+
+option(STEPSCOPE_TESTS "Build the C tests" OFF)
+option(STEPSCOPE_WERROR "Treat warnings as errors" OFF)
+set(STEPSCOPE_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+                    -Wno-missing-field-initializers -fno-semantic-interposition -ffunction-sections
+                    -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= $<$<BOOL:${STEPSCOPE_WERROR}>:-Werror>)
+add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+include_directories(src include)
+include(GNUInstallDirs)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(dependencies IMPORTED_TARGET libisal libzstd jansson sqlite3)
+if(NOT dependencies_FOUND)
+  message(FATAL_ERROR "stepscope needs ISA-L, zstd, Jansson and SQLite. Run `make setup` to install or list them.")
+endif()
+
+# libstepscope-record runs inside the training process. It links libc alone, and is never sanitized, since Python
+# loads it.
+file(GLOB annotate_sources CONFIGURE_DEPENDS src/annotate/*.c)
+add_library(stepscope-record SHARED ${annotate_sources} src/log/writer.c src/base/arena.c src/base/files.c
+            src/base/int_map.c src/base/json_tokens.c src/base/numbers.c src/base/text.c src/base/threads.c)
+target_link_libraries(stepscope-record PRIVATE Threads::Threads rt)
+target_link_options(stepscope-record PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/annotate/symbols.map
+                    LINKER:-z,nodelete LINKER:-z,now)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/base/*.c src/model/*.c src/log/*.c src/record/*.c src/read/*.c
+     src/analyze/*.c src/rules/*.c src/engine/*.c src/render/*.c)
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(FILTER core_sources EXCLUDE REGEX "_avx2\\.c$")
+endif()
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  list(FILTER core_sources EXCLUDE REGEX "_neon\\.c$")
+endif()
+set_source_files_properties(src/base/json_split_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mbmi;-mpclmul")
+
+include(cmake/generated.cmake)
+
+add_library(core STATIC ${core_sources} ${generated_sources})
+add_dependencies(core stepscope-record)
+target_link_libraries(core PUBLIC PkgConfig::dependencies Threads::Threads m ${CMAKE_DL_LIBS})
+if(STEPSCOPE_SANITIZE)
+  target_compile_options(core PUBLIC -fsanitize=${STEPSCOPE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  target_link_options(core PUBLIC -fsanitize=${STEPSCOPE_SANITIZE})
+endif()
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+list(FILTER cli_sources EXCLUDE REGEX "/library\\.c$")
+add_executable(stepscope ${cli_sources})
+target_link_libraries(stepscope PRIVATE core)
+
+add_library(stepscope-library SHARED src/cli/library.c src/cli/verdict.c)
+set_target_properties(stepscope-library PROPERTIES OUTPUT_NAME stepscope)
+target_link_libraries(stepscope-library PRIVATE core)
+target_link_options(stepscope-library PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/cli/symbols.map
+                    LINKER:-z,nodelete)
+
+if(SKBUILD)
+  install(TARGETS stepscope RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(TARGETS stepscope-library LIBRARY DESTINATION stepscope)
+  install(TARGETS stepscope-record LIBRARY DESTINATION stepscope/agent)
+else()
+  install(TARGETS stepscope stepscope-library stepscope-record)
+  install(DIRECTORY include/stepscope TYPE INCLUDE)
+endif()
+
+if(STEPSCOPE_TESTS)
+  enable_testing()
+  add_subdirectory(tests/c)
+endif()

@@ -1,0 +1,117 @@
+"""Do no harm: hooks that cannot raise into the job, that torch.compile cannot see, and that can be taken away."""
+
+from __future__ import annotations
+
+import functools
+import os
+import signal
+import sys
+from types import CodeType, ModuleType
+from typing import Any, Callable
+
+from . import marks, native
+
+Begin = Callable[[tuple, dict], Any]  # type: ignore[type-arg]
+End = Callable[[Any, Any, "BaseException | None"], None]
+
+
+def _is_from_a_signal_handler(error: BaseException) -> bool:
+    """The job's own handlers run wherever Python happens to be, and what they raise is meant for the job."""
+    handlers = {getattr(signal.getsignal(number), "__code__", None) for number in range(1, signal.SIGRTMIN)}
+    traceback = error.__traceback__
+    while traceback is not None and traceback.tb_frame.f_code not in handlers:
+        traceback = traceback.tb_next
+    return traceback is not None
+
+
+class Guard:
+    def __init__(self, library: native.Native, folder: str) -> None:
+        self._library = library
+        self._folder = folder
+        self._failed: set[str] = set()
+        self._undo: list[Callable[[], object]] = []
+        self._visible: set[CodeType] = {marks._Mark.__enter__.__code__, marks._Mark.__exit__.__code__}
+        self._skip: Callable[[CodeType], None] | None = None
+        self.is_open = True
+        self.is_compiling: Callable[[], bool] = bool
+        self.run: Callable[..., Any] = self._run
+
+    def _run(self, part: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call the function. If it raises, `part` is off from then on, and the job's first such fault is a warning."""
+        if part in self._failed or not self.is_open:
+            return None
+        try:
+            return function(*arguments)
+        except RecursionError:
+            return None  # the job is near its limit, and may never reach it without us
+        except Exception as error:
+            if _is_from_a_signal_handler(error):
+                raise
+            self._failed.add(part)
+            message = f"recording of {part} is off after {type(error).__name__}: {error}; the job goes on"
+            self._library.warn(os.fsencode(self._folder), native.encode(message))
+            return None
+
+    def hide_from(self, dynamo: ModuleType) -> None:
+        """Keep torch.compile from tracing hooks. It would break the job's graphs, or compile the hooks away."""
+        self._skip = dynamo.eval_frame.skip_code
+        for code in self._visible:
+            self._skip(code)
+        self.run = dynamo.disable(self._run)
+        self.is_compiling = sys.modules["torch"].compiler.is_compiling
+        self.replace(marks, "_is_compiling", self.is_compiling)
+
+    def hidden(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """For a function that the job's code calls, and that does all its own work through `run`."""
+        if self._skip is not None:
+            self._skip(function.__code__)
+        self._visible.add(function.__code__)
+        return function
+
+    def on_close(self, undo: Callable[[], object]) -> None:
+        self._undo.append(undo)
+
+    def replace(self, owner: object, name: str, replacement: object) -> None:
+        original = vars(owner)[name]
+
+        def undo() -> None:
+            # If something has wrapped ours since, ours stays in its chain and only passes calls on.
+            if vars(owner).get(name) is replacement:
+                setattr(owner, name, original)
+
+        setattr(owner, name, replacement)
+        self.on_close(undo)
+
+    def bracket(self, part: str, owners: list[Any], name: str, begin: Begin, end: End, idle: Any = None) -> None:
+        """Wrap a function under each of its owners. `end` is called if `begin` gave a token.
+
+        While `idle.busy` is true, calls go straight through.
+        """
+        original = vars(owners[0])[name]
+
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            if self.is_compiling():
+                return original(*args, **kwargs)
+            token = None if idle is not None and idle.busy else self.run(part, begin, args, kwargs)
+            try:
+                result = original(*args, **kwargs)
+            except BaseException as error:
+                if token is not None:
+                    self.run(part, end, token, None, error)
+                # The job's traceback reads as it would without this frame.
+                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+                raise
+            if token is not None:
+                self.run(part, end, token, result, None)
+            return result
+
+        functools.update_wrapper(self.hidden(wrapper), original)
+        for owner in owners:
+            if vars(owner).get(name) is original:
+                self.replace(owner, name, wrapper)
+
+    def close(self) -> None:
+        self._failed.clear()
+        while self._undo:
+            self._run(f"removing hook {len(self._undo)}", self._undo.pop())
+        self.is_open = False

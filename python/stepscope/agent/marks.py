@@ -1,0 +1,55 @@
+"""stepscope.step() and stepscope.span()."""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False  # every Python process of the job loads this file, and typing is slow to import
+if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    from .attachment import Attachment
+    from .recorder import Recorder
+
+attached: Attachment | None = None
+
+
+class _Mark:
+    """A range with a name, or a step for None. It can be entered again, and inside itself."""
+
+    def __init__(self, name: str | None) -> None:
+        self._name = name
+        self._open: list[tuple[Recorder, int | None] | None] = []
+
+    def __enter__(self) -> None:
+        recorder = attached.wake() if attached is not None and not _is_compiling() else None
+        if recorder is None:
+            self._open.append(None)
+        else:
+            label = recorder.guard.run("marks", recorder.begin_mark, self._name, sys._getframe(1))
+            self._open.append((recorder, label))
+
+    def __exit__(self, *exception: object) -> None:
+        entered = self._open.pop()
+        if entered is not None and entered[1]:
+            entered[0].guard.run("marks", entered[0].end, entered[1])
+
+
+def _is_compiling() -> bool:
+    return False
+
+
+def step() -> AbstractContextManager[None]:
+    """Mark one training step, for a loop that no hook recognises: `with stepscope.step(): ...`.
+
+    A step lasts from its start to the next one's. Outside a recording, this does nothing.
+    """
+    return _Mark(None)
+
+
+def span(name: str) -> AbstractContextManager[None]:
+    """Name a range of the program: `with stepscope.span("augment"): ...`. It shows in the `ops` and `spans` views.
+
+    Outside a recording, or inside a region that torch.compile compiles, this does nothing.
+    """
+    return _Mark(str(name))

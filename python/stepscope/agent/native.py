@@ -1,0 +1,72 @@
+"""libstepscope-record, and the numbers of src/log/format.h that the agent writes."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from typing import Any, Sequence
+
+LABEL, FRAME, STACK, LINES, FACT, DEVICE_MARK = 3, 7, 8, 10, 13, 14
+
+(SPAN, STEP, INPUT, INPUT_START, INPUT_END, FORWARD, INFERENCE, HELD_OUT) = range(1, 9)
+(BACKWARD, UPDATE, OPTIMIZER, CHECKPOINT, GC, COMPILE, PROFILER, WORKER_BATCH) = range(9, 17)
+
+LINE_USER, LINE_PROFILER, LINE_ITERATOR, LINE_FEEDS, LINE_FRAMEWORK, LINE_LOSS = 1, 2, 4, 8, 16, 32
+
+
+def _library_path() -> str:
+    path = os.path.join(os.path.dirname(__file__), "libstepscope-record.so")
+    if not os.statvfs(path).f_flag & os.ST_NOEXEC:
+        return path
+    # Scratch file systems are often mounted so that nothing on them can be run.
+    copy = os.memfd_create("libstepscope-record")
+    with open(path, "rb") as library:
+        os.write(copy, library.read())
+    return f"/proc/self/fd/{copy}"
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "backslashreplace")
+
+
+class Native:
+    def __init__(self) -> None:
+        path = _library_path()
+        # Giving up the GIL costs more than a quick call does, so only calls that can block give it up.
+        quick, blocking = ctypes.PyDLL(path), ctypes.CDLL(path)
+
+        def bind(library: ctypes.CDLL, name: str, result: Any = None, arguments: Any = None) -> Any:
+            function = getattr(library, "stepscope_private_" + name)
+            function.restype = result
+            if arguments:
+                function.argtypes = arguments
+            return function
+
+        self.open = bind(quick, "open", c_bool, [c_char_p, c_bool])
+        self.close = bind(blocking, "close")
+        self.set_role = bind(quick, "set_role", None, [c_char_p, c_int64, c_int64, c_char_p])
+        self.log_name = bind(quick, "log_name", c_char_p)
+        self.warn = bind(quick, "warn")
+        self.begin = bind(quick, "begin")
+        self.end = bind(quick, "end")
+        self.span = bind(quick, "span", None, [c_int, c_int64, c_int64])
+        self.start_ticks = bind(quick, "start_ticks", c_bool, [c_int, c_int64])
+        self.stop_ticks = bind(quick, "stop_ticks")
+        self.take_ticks = bind(quick, "take_ticks")
+        self.watch_this_thread = bind(quick, "watch_this_thread", None, [c_bool])
+        self.await_sample = bind(blocking, "await_sample", c_bool)
+        self.take_awaited = bind(quick, "take_awaited")
+        self.stop_watching = bind(quick, "stop_watching")
+        self.set_period = bind(quick, "set_period", None, [c_int64])
+        self._define = bind(quick, "define", c_int, [c_int, c_void_p, c_size_t, c_char_p, c_size_t])
+        self._write = bind(quick, "write", None, [c_int, c_int64, c_void_p, c_size_t, c_char_p, c_size_t])
+
+    def define(self, kind: int, fields: Sequence[int], *texts: str) -> int:
+        text = b"\0".join(encode(part).replace(b"\0", b" ") for part in texts)
+        identity: int = self._define(kind, (c_int64 * len(fields))(*fields), len(fields), text, len(text))
+        return identity
+
+    def write(self, kind: int, fields: Sequence[int], text: str = "", time: int = 0) -> None:
+        encoded = encode(text)
+        self._write(kind, time, (c_int64 * len(fields))(*fields), len(fields), encoded, len(encoded))

@@ -1,0 +1,151 @@
+"""This process's log, and what is recorded whatever the framework: marks, garbage collection and stacks."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+import threading
+import time
+from types import FrameType
+from typing import Any, Hashable
+
+from . import native
+from .dataflow import Dataflow
+from .guard import Guard
+from .ranks import rank_and_world_size
+from .sampling import Sampler
+
+_SHORTEST_COLLECTION_NS = 50_000
+_MOST_LABELS = 20_000
+
+_current: Recorder | None = None
+
+
+class Recorder:
+    def __init__(self, folder: str, *, from_process_start: bool) -> None:
+        global _current
+        self.library = native.Native()
+        self.guard = Guard(self.library, folder)
+        self.sampler = Sampler(self.library, self.guard)
+        self.dataflow = Dataflow(self.library, self.sampler.stacks)
+        self.has_framework = False
+        self.stepping_thread: int | None = None
+        self._folder = folder
+        self._labels: dict[Hashable, int] = {}
+        self._role: str | None = None
+        self._collection_start = 0
+        self._is_open = False
+        self._open(from_process_start)
+        _current = self
+
+        def on_collection(phase: str, info: dict[str, int]) -> None:
+            self.guard.run("garbage collection", self._note_collection, phase, info)
+
+        gc.callbacks.append(self.guard.hidden(on_collection))
+        self.guard.on_close(lambda: gc.callbacks.remove(on_collection))
+
+    def _open(self, from_process_start: bool) -> None:
+        self._is_open = True
+        if self.library.open(os.fsencode(self._folder), from_process_start):
+            self.guard.run("stack samples", self.sampler.start)
+
+    def close(self) -> None:
+        global _current
+        _current = None
+        self.guard.close()
+        self._close_log()
+
+    def _close_log(self) -> None:
+        self.sampler.stop()
+        self.library.close(0, 0)
+
+    def forget_parent(self) -> None:
+        """In a forked child, which has none of our threads. It gets a log of its own if it ever records."""
+        self._is_open = False
+        self._role = self.stepping_thread = None
+        self._labels.clear()
+        self.sampler.forget_parent()
+        self.dataflow.forget()
+
+    def _open_in_child(self) -> None:
+        self._open(from_process_start=True)
+        self._close_with_multiprocessing()
+
+    def _close_with_multiprocessing(self) -> None:
+        # multiprocessing ends its children with os._exit, which runs these and no other exit handlers.
+        if "multiprocessing.util" in sys.modules:
+            sys.modules["multiprocessing.util"].Finalize(None, self._close_log, exitpriority=-1)
+
+    def label(self, phase: int, name: str, arguments: str = "") -> int:
+        key = (phase, name, arguments)
+        label = self._labels.get(key)
+        if label is None:
+            if not self._is_open:
+                self._open_in_child()
+            if len(self._labels) >= _MOST_LABELS:
+                self._labels.clear()
+            label = self._labels[key] = self.library.define(native.LABEL, [phase], name, arguments)
+        return label
+
+    def begin(self, phase: int, name: str, arguments: str = "") -> int:
+        label = self._labels.get((phase, name, arguments)) or self.label(phase, name, arguments)
+        self.library.begin(label)
+        return label
+
+    def end(self, label: int) -> None:
+        self.library.end(label, 0, 0)
+
+    def become_rank(self) -> bool:
+        """Called on the stepping thread at each step. True the first time."""
+        if self._role is not None:
+            return False
+        self._role = "rank"
+        self.stepping_thread = threading.get_ident()
+        label = self.begin(native.PROFILER, "stepscope")
+        self.library.set_role(b"rank", *rank_and_world_size(), None)
+        self.guard.run("stack samples", self.sampler.follow_this_thread)
+        self.end(label)
+        return True
+
+    def become_worker(self, parent_log: bytes) -> None:
+        if self._role is None:
+            self._role = "worker"
+            self.label(native.WORKER_BATCH, "batch")
+            self.library.set_role(b"worker", -1, -1, parent_log)
+            self._close_with_multiprocessing()
+
+    def follow_data(self, trace: Any, frame: FrameType) -> None:
+        """Have the dataflow look at a call, and count the time that takes as our own."""
+        start = time.monotonic_ns()
+        if self.guard.run("the lines that feed the model", trace, frame):
+            self.library.span(self.label(native.PROFILER, "stepscope"), start, time.monotonic_ns())
+
+    def begin_mark(self, name: str | None, caller: FrameType) -> int:
+        if name is not None:
+            return self.begin(native.SPAN, name)
+        if self.become_rank() and not self.has_framework:
+            self.follow_data(self.dataflow.trace_step, caller)
+        return self.begin(native.STEP, "step")
+
+    def _note_collection(self, phase: str, info: dict[str, int]) -> None:
+        now = time.monotonic_ns()
+        if phase == "start":
+            self._collection_start = now
+        elif self._is_open and self._collection_start and now - self._collection_start >= _SHORTEST_COLLECTION_NS:
+            label = self.label(native.GC, f"collect generation {info['generation']}")
+            self.library.span(label, self._collection_start, now)
+
+
+def _before_fork() -> None:
+    if _current is not None:
+        _current.guard.run("stack samples", _current.sampler.prepare_for_fork)
+
+
+def _after_fork_in_child() -> None:
+    if _current is not None:
+        _current.guard.run("forked processes", _current.forget_parent)
+
+
+# These cannot be unregistered, so they are registered once and do nothing between recordings.
+os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)

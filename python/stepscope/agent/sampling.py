@@ -1,0 +1,163 @@
+"""Samples the stepping thread's Python stack.
+
+A sampling thread alone cannot get the GIL during a short burst of Python, and blames the operator that follows. So a
+timer on the thread's own CPU clock samples its work, and a thread samples only its waits. Where the timer cannot be
+used (off the main thread, or with no free signal) the thread samples both.
+"""
+
+from __future__ import annotations
+
+import _thread
+import functools
+import signal
+import sys
+import threading
+import time
+import warnings
+from types import FrameType
+from typing import Any
+
+from . import native
+from .guard import Guard
+from .stacks import Stacks
+
+# Not a round number, so that it does not keep step with the kernel's tick or with a loop that sleeps.
+_PERIOD_NS = 9_700_000
+_LONGEST_PERIOD_NS = 16 * _PERIOD_NS
+# Sampling may take this share of the time, judged over so many samples.
+_COST_SHARE = 0.004
+_COST_WINDOW = 64
+_FORK_WARNING = r"This process \(pid=\d+\) is multi-threaded, use of fork"
+
+
+class Sampler:
+    def __init__(self, library: native.Native, guard: Guard) -> None:
+        self.stacks = Stacks(library)
+        self.is_paused = False
+        self._library = library
+        self._guard = guard
+        self._signal: int | None = None
+        self._target = 0
+        self._thread_is_running: Any = None
+        self._period = _PERIOD_NS
+        self._costs: list[int] = []
+        self._is_sampling = False
+        self._hides_fork_warning = False
+        self._set_handler = signal.signal
+
+        def on_tick(number: int, frame: FrameType | None) -> None:
+            guard.run("stack samples", self._take_ticks, frame)
+
+        # A job that takes over every signal must not get our ticks.
+        @functools.wraps(signal.signal)
+        def wrapper(signalnum: Any, handler: Any) -> Any:
+            if signalnum == self._signal:
+                guard.run("stack samples", self._give_up_signal)
+            return self._set_handler(signalnum, handler)
+
+        self._on_tick = guard.hidden(on_tick)
+        guard.replace(signal, "signal", guard.hidden(wrapper))
+
+    def start(self) -> None:
+        if threading.current_thread() is threading.main_thread():
+            self._start_ticks()
+        self._library.set_period(self._period)
+        self.follow_this_thread()
+        running = _thread.allocate_lock()
+        running.acquire()
+        # A bare thread, which threading.enumerate() does not list and the interpreter's exit does not wait for.
+        _thread.start_new_thread(self._sample_waits, (running,))
+        self._thread_is_running = running
+
+    def _start_ticks(self) -> None:
+        if self._signal is None:
+            free = (
+                n for n in range(signal.SIGRTMAX - 3, signal.SIGRTMIN + 8, -1) if signal.getsignal(n) == signal.SIG_DFL
+            )
+            self._signal = next(free, None)
+        if self._signal is not None:
+            self._set_handler(self._signal, self._on_tick)
+            if not self._library.start_ticks(self._signal, self._period):
+                self._stop_ticks()
+
+    def _stop_ticks(self) -> None:
+        self._library.stop_ticks()
+        if self._signal is not None and threading.current_thread() is threading.main_thread():
+            self._set_handler(self._signal, signal.SIG_DFL)
+            self._signal = None
+
+    def _give_up_signal(self) -> None:
+        self._stop_ticks()
+        if self._target == threading.get_ident():
+            self.follow_this_thread()
+
+    def follow_this_thread(self) -> None:
+        has_ticks = self._signal is not None and threading.current_thread() is threading.main_thread()
+        if not has_ticks:
+            self._library.stop_ticks()
+        self._target = threading.get_ident()
+        self._library.watch_this_thread(has_ticks)
+
+    def stop(self) -> None:
+        self._stop_ticks()
+        self._library.stop_watching()
+        if self._thread_is_running is not None:
+            self._thread_is_running.acquire(timeout=1)
+            self._thread_is_running = None
+        if self._hides_fork_warning:
+            filters: Any = warnings.filters
+            filters[:] = [entry for entry in filters if getattr(entry[1], "pattern", None) != _FORK_WARNING]
+
+    def forget_parent(self) -> None:
+        self._thread_is_running = None
+        self._is_sampling = False
+        self.stacks.forget()
+
+    def prepare_for_fork(self) -> None:
+        """Python warns of a fork among threads. It should not on account of ours, which are safe."""
+        if sys.version_info >= (3, 12) and not self._hides_fork_warning and threading.active_count() == 1:
+            warnings.filterwarnings("ignore", _FORK_WARNING, DeprecationWarning)
+            self._hides_fork_warning = True
+
+    def _take_ticks(self, frame: FrameType | None) -> None:
+        if self._is_sampling:
+            return  # the ticks wait for the next call
+        # Python looks for signals on entering a function, but the tick came while its caller was at work.
+        if frame is not None and frame.f_lineno == frame.f_code.co_firstlineno and frame.f_back is not None:
+            frame = frame.f_back
+        self._library.take_ticks(self._number(frame))
+
+    def _take_wait(self) -> None:
+        if not self._is_sampling:
+            self._library.take_awaited(self._number(sys._current_frames().get(self._target)))
+
+    def _number(self, frame: FrameType | None) -> int:
+        if self.is_paused:
+            return 0
+        self._is_sampling = True
+        try:
+            start = time.perf_counter_ns()
+            stack = self.stacks.number(frame)
+            self._account(time.perf_counter_ns() - start)
+            return stack
+        finally:
+            self._is_sampling = False
+
+    def _account(self, cost: int) -> None:
+        """Very deep or ever-changing stacks get a lower rate, for as long as they last."""
+        self._costs.append(cost)
+        if len(self._costs) == _COST_WINDOW:
+            usual = sorted(self._costs)[_COST_WINDOW // 2]
+            self._costs.clear()
+            period = min(max(int(usual / _COST_SHARE), _PERIOD_NS), _LONGEST_PERIOD_NS)
+            if period != self._period:
+                self._period = period
+                self._library.set_period(period)
+
+    def _sample_waits(self, running: Any) -> None:
+        try:
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            while self._library.await_sample():
+                self._guard.run("stack samples", self._take_wait)
+        finally:
+            running.release()

@@ -1,0 +1,92 @@
+"""Numbers Python stacks, and defines each new one in the log."""
+
+from __future__ import annotations
+
+import os
+import site
+import sys
+from types import CodeType, FrameType
+
+from . import native
+
+_GENERATOR_FLAGS = 0x20 | 0x200
+_DEEPEST = 200
+_MOST_STACKS = 100_000
+_OWN_FOLDER = os.path.dirname(__file__) + os.sep
+# Frames of ours that only stand between the job's own: they would make a library's time look like ours.
+_PASSING_THROUGH = ("wrapper", "exec_module")
+_FRAMEWORKS = ("torch", "jax", "tensorflow", "keras")
+# The user thinks of these as lines of the function around them.
+_INLINE = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
+
+
+class Stacks:
+    def __init__(self, library: native.Native) -> None:
+        self._library = library
+        self._frames: dict[tuple[int, int], tuple[int, CodeType]] = {}
+        self._stacks: dict[tuple[int, int, int], int] = {}
+        self._flags: dict[str, int] = {}
+        folders = [
+            os.path.dirname(os.__file__),
+            *getattr(site, "getsitepackages", list)(),
+            os.path.dirname(sys.executable or "/"),
+        ]
+        # Console scripts, such as torchrun, are beside the interpreter.
+        self._library_folders = tuple(folder + os.sep for folder in folders if folder != os.sep)
+
+    def forget(self) -> None:
+        self._frames.clear()
+        self._stacks.clear()
+
+    def file_flags(self, path: str) -> int:
+        flags = self._flags.get(path)
+        if flags is None:
+            parts = path.split(os.sep)
+            is_library = "site-packages" in parts or "dist-packages" in parts or path.startswith(self._library_folders)
+            is_generated = path.startswith("<") and not path.startswith(("<string>", "<stdin>", "<ipython-input"))
+            if path.startswith(_OWN_FOLDER):
+                flags = native.LINE_PROFILER
+            elif is_library or is_generated or any(part.startswith("torchinductor") for part in parts):
+                flags = native.LINE_FRAMEWORK if any(name in parts for name in _FRAMEWORKS) else 0
+            else:
+                flags = native.LINE_USER
+            self._flags[path] = flags
+        return flags
+
+    def number(self, frame: FrameType | None) -> int:
+        """0 for no frames."""
+        frames = []
+        while frame is not None:
+            frames.append(frame)
+            frame = frame.f_back
+        if len(self._stacks) > _MOST_STACKS:
+            self.forget()
+        stack = 0
+        known = self._stacks
+        for frame in reversed(frames[:_DEEPEST]):
+            key = (stack, id(frame.f_code), frame.f_lasti)
+            found = known.get(key)
+            if found is None:
+                found = known[key] = self._define(stack, frame)
+            stack = found
+        return stack
+
+    def _define(self, caller: int, frame: FrameType) -> int:
+        # Kept, so that no other code object can take this one's address.
+        key = (id(frame.f_code), frame.f_lineno or 0)
+        if key not in self._frames:
+            self._frames[key] = (self._define_frame(frame), frame.f_code)
+        number = self._frames[key][0]
+        return self._library.define(native.STACK, [caller, number]) if number else caller
+
+    def _define_frame(self, frame: FrameType) -> int:
+        code = frame.f_code
+        flags = self.file_flags(code.co_filename)
+        if flags == native.LINE_PROFILER and code.co_name in _PASSING_THROUGH:
+            return 0
+        if code.co_name in _INLINE and frame.f_back is not None and frame.f_back.f_code.co_filename == code.co_filename:
+            code = frame.f_back.f_code
+        if code.co_flags & _GENERATOR_FLAGS or code.co_name == "__next__":
+            flags |= native.LINE_ITERATOR
+        fields = [frame.f_lineno or 0, code.co_firstlineno, flags]
+        return self._library.define(native.FRAME, fields, code.co_name, code.co_filename)

@@ -1,0 +1,52 @@
+// One capture in its run, with the results that several views share. Each is worked out when first asked for; a
+// getter returns NULL when memory runs out.
+#pragma once
+
+#include "model/capture.h"
+
+typedef struct Loop Loop;
+typedef struct Attribution Attribution;
+typedef struct Collectives Collectives;
+typedef struct Peers Peers;
+
+typedef struct {
+    Arena arena;
+    const Capture *capture;
+    int64_t rank;       // UNKNOWN for a host's samples
+    int64_t number;     // among its rank's captures
+    int64_t shift;      // added to a time of the capture, gives the time from the run's origin
+    const Peers *peers; // NULL when no other rank is known
+
+    U32Vec *by_role;
+    uint32_t *callers;
+    int64_t *device_times;
+    Loop *loop;
+    Attribution *attribution;
+    Collectives *collectives;
+} Analysis;
+
+// Indexed by Role: the spans with that role, in order of start. Those of loader workers are only under
+// ROLE_WORKER_BATCH, and phases on a device under none.
+const U32Vec *spans_by_role(Analysis *analysis);
+
+// For each span on the host, the innermost Python call around it on its thread.
+const uint32_t *python_callers(Analysis *analysis);
+
+// For each span on the host, the summed length of the device work launched in it.
+const int64_t *device_times(Analysis *analysis);
+
+// When the host asked for a span's work. For a span on the host, or work whose launch is not known, its start.
+int64_t issue_time(const Capture *capture, uint32_t row);
+
+// The innermost and the outermost operator that holds `row`, or is it. NO_ROW in gives NO_ROW.
+uint32_t innermost_operator(const Capture *capture, uint32_t row);
+uint32_t outermost_operator(const Capture *capture, uint32_t row);
+
+// The innermost frame of the user's own code in a stack, or NULL.
+const Frame *users_frame(const Capture *capture, uint32_t stack);
+
+// The same for the stack that a host span ran under.
+const Frame *users_frame_of_span(const Capture *capture, const uint32_t *callers, uint32_t row);
+
+// Adds the spans of `rows` on `track`, or on any track for NO_ROW, to a set that then needs normalizing.
+bool add_spans(Arena *arena, const Capture *capture, const U32Vec *rows, uint32_t track, Intervals *set);

@@ -1,0 +1,241 @@
+#include "analyze/attribution.h"
+
+#include "analyze/collectives.h"
+#include "analyze/unbracketed.h"
+#include "base/clock.h"
+
+// In a trace, a shorter pause between two operators is the framework's own dispatch rather than the user's code, and
+// an operator that runs longer without calling the device is computing on the host.
+#define DISPATCH_TIME (250 * MICROSECOND)
+
+typedef struct {
+    Analysis *analysis;
+    Arena *arena;
+    const Capture *capture;
+    const Loop *loop;
+    Attribution *result;
+    Intervals free; // what has no cause yet
+
+    Intervals host[CAUSE_COUNT];
+    Intervals operators;    // the host is in an operator or a runtime call, collectives aside
+    Intervals host_compute; // the long operators that use no device
+} Painter;
+
+// Gives `cause` the part of `set` that has no cause yet.
+static bool paint(Painter *painter, Cause cause, const Intervals *set) {
+    if (set->count == 0) return true;
+    Intervals taken, *owned = &painter->result->by_cause[cause], before = painter->free;
+    TRY(intervals_intersect(painter->arena, &before, set, &taken) &&
+        intervals_subtract(painter->arena, &before, set, &painter->free));
+    arena_release(painter->arena, before.items);
+    if (owned->count) return intervals_union(painter->arena, owned, &taken, owned);
+    *owned = taken;
+    return true;
+}
+
+static bool gather(Painter *painter, Role role, uint32_t track, Intervals *set) {
+    return add_spans(painter->arena, painter->capture, &painter->analysis->by_role[role], track, set);
+}
+
+static bool gather_operators(Painter *painter, const Track *track) {
+    const Capture *capture = painter->capture;
+    const uint32_t *rows = track_rows(capture, track);
+    Interval outermost = {0, -INT64_MAX};
+    bool calls_device = true;
+    for (size_t i = 0; i <= track->count; i++) {
+        const Label *label = i < track->count ? span_label(capture, rows[i]) : NULL;
+        if (label && label->kind != KIND_OPERATOR && label->kind != KIND_RUNTIME) continue;
+        if (label && span_start(capture, rows[i]) < outermost.end) {
+            calls_device |= label->kind == KIND_RUNTIME;
+            continue;
+        }
+        if (!calls_device && interval_length(outermost) > DISPATCH_TIME)
+            TRY(intervals_add(painter->arena, &painter->host_compute, outermost));
+        if (!label) break;
+        outermost = span_interval(capture, rows[i]);
+        bool is_work = label->role != ROLE_BACKGROUND && label->role != ROLE_COLLECTIVE_CALL;
+        // Other threads poll the device all the time, as NCCL's watchdog does.
+        if (label->kind == KIND_RUNTIME && track != &capture->tracks.items[painter->loop->track]) is_work = false;
+        calls_device = !is_work || label->kind == KIND_RUNTIME;
+        if (is_work) TRY(intervals_add(painter->arena, &painter->operators, outermost));
+    }
+    return true;
+}
+
+static bool bridge_dispatch_gaps(Arena *arena, Intervals *set) {
+    TRY(intervals_normalize(arena, set));
+    size_t last = 0;
+    for (size_t i = 1; i < set->count; i++) {
+        if (set->items[i].start - set->items[last].end > DISPATCH_TIME)
+            set->items[++last] = set->items[i];
+        else
+            set->items[last].end = set->items[i].end;
+    }
+    if (set->count) set->count = last + 1;
+    return true;
+}
+
+static bool gather_host(Painter *painter) {
+    static const struct {
+        Role role;
+        Cause cause;
+        bool any_thread;
+    } meanings[] = {
+        {ROLE_PROFILER, CAUSE_PROFILER, true}, {ROLE_GC, CAUSE_GC, true},
+        {ROLE_COMPILE, CAUSE_COMPILE, true},   {ROLE_CHECKPOINT, CAUSE_CHECKPOINT, false},
+        {ROLE_INPUT, CAUSE_INPUT, false},      {ROLE_INPUT_START, CAUSE_INPUT, false},
+        {ROLE_INPUT_END, CAUSE_INPUT, false},  {ROLE_COPY_CALL, CAUSE_TRANSFER, false},
+        {ROLE_UPDATE, CAUSE_OPTIMIZER, false}, {ROLE_OPTIMIZER, CAUSE_OPTIMIZER, false},
+        {ROLE_FORWARD, CAUSE_COMPUTE, false},  {ROLE_INFERENCE, CAUSE_COMPUTE, false},
+        {ROLE_HELD_OUT, CAUSE_COMPUTE, false}, {ROLE_MODULE, CAUSE_COMPUTE, false},
+        {ROLE_BACKWARD, CAUSE_COMPUTE, true},
+    };
+    Arena *arena = painter->arena;
+    const Capture *capture = painter->capture;
+    Intervals *host = painter->host;
+    if (painter->loop->track == NO_ROW) return true;
+    for (size_t i = 0; i < COUNT_OF(meanings); i++)
+        TRY(gather(painter, meanings[i].role, meanings[i].any_thread ? NO_ROW : painter->loop->track,
+                   &host[meanings[i].cause]));
+    for (size_t i = 0; i < capture->tracks.count; i++)
+        if (capture->tracks.items[i].kind == TRACK_HOST) TRY(gather_operators(painter, &capture->tracks.items[i]));
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++) TRY(intervals_normalize(arena, &host[cause]));
+    host[CAUSE_EVAL] = painter->loop->evaluation;
+    painter->result->fetching = host[CAUSE_INPUT];
+
+    // A closure runs forward and backward passes inside the update; those are not the update's time.
+    Intervals closures = {0};
+    for (size_t i = 0; i < host[CAUSE_COMPUTE].count; i++) {
+        Interval pass = host[CAUSE_COMPUTE].items[i];
+        if (intervals_hold(&host[CAUSE_OPTIMIZER], pass.start)) TRY(intervals_add(arena, &closures, pass));
+    }
+    return intervals_subtract(arena, &host[CAUSE_OPTIMIZER], &closures, &host[CAUSE_OPTIMIZER]) &&
+           intervals_normalize(arena, &painter->operators) && intervals_normalize(arena, &painter->host_compute);
+}
+
+static Cause cause_of_device_span(const Painter *painter, uint32_t row) {
+    static const Cause contexts[] = {CAUSE_COMPILE, CAUSE_CHECKPOINT, CAUSE_EVAL, CAUSE_INPUT, CAUSE_OPTIMIZER};
+    const Capture *capture = painter->capture;
+    uint32_t launch = span_launch(capture, row);
+    bool is_transfer = span_role(capture, row) == ROLE_TRANSFER;
+    bool by_stepping_thread = launch != NO_ROW ? span_track(capture, launch) == painter->loop->track
+                                               : span_kind(capture, row) == KIND_DEVICE_PHASE;
+    int64_t issued = issue_time(capture, row);
+    for (size_t i = 0; i < COUNT_OF(contexts) && by_stepping_thread; i++)
+        if (intervals_hold(&painter->host[contexts[i]], issued) && !(is_transfer && contexts[i] > CAUSE_TRANSFER))
+            return contexts[i];
+    return is_transfer ? CAUSE_TRANSFER : CAUSE_COMPUTE;
+}
+
+// Paints collectives that run on the device, or those that run on the host. What `hiding` covers is left out.
+static bool paint_collectives(Painter *painter, bool on_device, const Intervals *hiding) {
+    const Collectives *collectives = find_collectives(painter->analysis);
+    const Peers *peers = painter->analysis->peers;
+    TRY(collectives);
+    Intervals waits = {0}, all = {0};
+    for (size_t i = 0; i < collectives->count; i++) {
+        uint32_t row = collectives->items[i].row;
+        Interval time = span_interval(painter->capture, row);
+        if (is_on_device(span_kind(painter->capture, row)) != on_device) continue;
+        TRY(intervals_add(painter->arena, &all, time));
+        if (peers)
+            TRY(intervals_add(painter->arena, &waits,
+                              (Interval){time.start, time.start + max_i64(meeting_of(peers, i).wait_ns, 0)}));
+    }
+    return intervals_normalize(painter->arena, &waits) && intervals_subtract(painter->arena, &waits, hiding, &waits) &&
+           intervals_normalize(painter->arena, &all) && intervals_subtract(painter->arena, &all, hiding, &all) &&
+           paint(painter, CAUSE_STRAGGLER, &waits) && paint(painter, CAUSE_COMMUNICATION, &all);
+}
+
+// Kernels hide collectives, and both hide copies to and from the host.
+static bool paint_device(Painter *painter) {
+    const Capture *capture = painter->capture;
+    Intervals work[CAUSE_COUNT] = {0}, copies[CAUSE_COUNT] = {0};
+    for (size_t i = 0; i < capture->tracks.count; i++) {
+        const Track *track = &capture->tracks.items[i];
+        const uint32_t *rows = track_rows(capture, track);
+        for (size_t j = 0; j < track->count && track->kind == TRACK_DEVICE; j++) {
+            const Label *label = span_label(capture, rows[j]);
+            if (!is_device_work(label->kind) && label->kind != KIND_DEVICE_PHASE) continue;
+            Basis basis = label->kind == KIND_DEVICE_PHASE ? BASIS_DEVICE_EVENTS : BASIS_DEVICE_TRACE;
+            if (basis > painter->result->basis) painter->result->basis = basis;
+            if (label->role == ROLE_COLLECTIVE) continue;
+            Intervals *sets = label->role == ROLE_TRANSFER ? copies : work;
+            TRY(intervals_add(painter->arena, &sets[cause_of_device_span(painter, rows[j])],
+                              span_interval(capture, rows[j])));
+        }
+    }
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
+        TRY(intervals_normalize(painter->arena, &work[cause]) && paint(painter, cause, &work[cause]));
+    TRY(paint_collectives(painter, true, &(Intervals){0}));
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
+        TRY(intervals_normalize(painter->arena, &copies[cause]) && paint(painter, cause, &copies[cause]));
+    return true;
+}
+
+static bool paint_host(Painter *painter) {
+    Arena *arena = painter->arena;
+    Intervals *host = painter->host, busy = {0}, dispatch = {0};
+    for (Cause cause = CAUSE_PROFILER; cause <= CAUSE_EVAL; cause++) TRY(paint(painter, cause, &host[cause]));
+    // Gloo works on threads of its own, so it costs time only while the stepping thread has nothing else to do.
+    if (painter->analysis->by_role[ROLE_COLLECTIVE].count && painter->analysis->collectives->any_on_host)
+        TRY(intervals_union(arena, &host[CAUSE_INPUT], &host[CAUSE_OPTIMIZER], &busy) &&
+            intervals_union(arena, &busy, &painter->operators, &busy) && paint_collectives(painter, false, &busy));
+    TRY(paint(painter, CAUSE_INPUT, &host[CAUSE_INPUT]) && paint(painter, CAUSE_TRANSFER, &host[CAUSE_TRANSFER]));
+
+    TRY(intervals_union(arena, &painter->operators, &host[CAUSE_COMPUTE], &dispatch));
+    if (painter->operators.count)
+        TRY(gather(painter, ROLE_COLLECTIVE_CALL, NO_ROW, &dispatch) &&
+            gather(painter, ROLE_UPDATE, NO_ROW, &dispatch) && gather(painter, ROLE_OPTIMIZER, NO_ROW, &dispatch) &&
+            bridge_dispatch_gaps(arena, &dispatch));
+    if (painter->result->basis != BASIS_DEVICE_TRACE)
+        return paint(painter, CAUSE_OPTIMIZER, &host[CAUSE_OPTIMIZER]) && paint(painter, CAUSE_COMPUTE, &dispatch);
+    return intervals_intersect(arena, &host[CAUSE_OPTIMIZER], &painter->host_compute, &busy) &&
+           paint(painter, CAUSE_OPTIMIZER, &busy) && paint(painter, CAUSE_COMPUTE, &painter->host_compute) &&
+           paint(painter, CAUSE_LAUNCH, &host[CAUSE_OPTIMIZER]) && paint(painter, CAUSE_LAUNCH, &dispatch);
+}
+
+// A sample counts for the bracketed cause that it fell in, unless the device was working then.
+static bool attribute_bracketed_samples(Painter *painter, const Intervals *exposed) {
+    const Capture *capture = painter->capture;
+    uint8_t *causes = painter->result->sample_causes = arena_new(painter->arena, uint8_t, capture->samples.count);
+    TRY(causes);
+    for (size_t i = 0; i < capture->samples.count; i++) {
+        const Sample *sample = &capture->samples.items[i];
+        bool counts = sample->track == painter->loop->track && intervals_hold(exposed, sample->time);
+        Cause cause = counts ? 0 : CAUSE_COUNT;
+        while (cause < CAUSE_COUNT && !intervals_hold(&painter->result->by_cause[cause], sample->time)) cause++;
+        causes[i] = (uint8_t)cause;
+    }
+    return true;
+}
+
+static bool build_attribution(Painter *painter) {
+    const Facts *facts = &painter->capture->facts;
+    Intervals exposed = {0}, shared[CAUSE_COUNT] = {0};
+    TRY(intervals_add(painter->arena, &painter->free, (Interval){facts->start, facts->end}) && gather_host(painter) &&
+        paint_device(painter));
+    if (painter->capture->samples.count) TRY(intervals_union(painter->arena, &painter->free, &exposed, &exposed));
+    TRY(paint_host(painter) && attribute_bracketed_samples(painter, &exposed));
+    if (facts->is_whole_job)
+        TRY(share_unbracketed(painter->analysis, &painter->free, shared, painter->result->sample_causes));
+    for (Cause cause = 0; cause < CAUSE_HOST; cause++) TRY(paint(painter, cause, &shared[cause]));
+    painter->result->by_cause[CAUSE_HOST] = painter->free;
+    return true;
+}
+
+const Attribution *attribute_time(Analysis *analysis) {
+    if (analysis->attribution) return analysis->attribution;
+    Painter painter = {.analysis = analysis,
+                       .arena = &analysis->arena,
+                       .capture = analysis->capture,
+                       .loop = find_loop(analysis),
+                       .result = arena_new(&analysis->arena, Attribution, 1)};
+    if (painter.loop && painter.result && build_attribution(&painter)) analysis->attribution = painter.result;
+    return analysis->attribution;
+}
+
+const char *basis_name(Basis basis) {
+    static const char *const names[] = {"host", "device_events", "device_trace"};
+    return names[basis];
+}

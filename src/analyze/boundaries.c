@@ -1,0 +1,172 @@
+#include "analyze/boundaries.h"
+
+#include "base/clock.h"
+
+// Requests for data further apart than this are not for the same step.
+#define REQUEST_GAP (20 * MILLISECOND)
+
+bool find_stepping_track(Analysis *analysis, uint32_t *track) {
+    static const Role signs[] = {ROLE_STEP, ROLE_UPDATE, ROLE_FORWARD, ROLE_INPUT};
+    const Capture *capture = analysis->capture;
+    const U32Vec *by_role = spans_by_role(analysis);
+    size_t *votes = arena_new(&analysis->arena, size_t, capture->tracks.count), total = 0;
+    TRY(by_role && votes);
+    for (size_t i = 0; i < COUNT_OF(signs) && total == 0; i++)
+        for (total = 0; total < by_role[signs[i]].count; total++)
+            votes[span_track(capture, by_role[signs[i]].items[total])]++;
+    // The autograd thread can have the most spans, but it is never the one that steps.
+    for (size_t i = 0; i < capture->tracks.count && total == 0; i++)
+        if (capture->tracks.items[i].kind == TRACK_HOST) votes[i] = 2 + capture->tracks.items[i].count;
+    for (size_t i = 0; i < by_role[ROLE_BACKWARD].count && total == 0 && !capture->facts.is_whole_job; i++)
+        votes[span_track(capture, by_role[ROLE_BACKWARD].items[i])] = 4;
+    *track = NO_ROW;
+    for (uint32_t i = 0; i < capture->tracks.count; i++)
+        if (votes[i] && (*track == NO_ROW || votes[i] > votes[*track])) *track = i;
+    return true;
+}
+
+static bool add_step(Arena *arena, Steps *steps, Interval time, int64_t number, int64_t marker_ns) {
+    return vec_push(arena, steps,
+                    (Step){.time = time,
+                           .number = number == UNKNOWN ? (int64_t)steps->count : number,
+                           .marker_ns = marker_ns,
+                           .samples = UNKNOWN,
+                           .epoch = UNKNOWN});
+}
+
+static bool from_markers(Analysis *analysis, const U32Vec *markers, uint32_t track, Steps *steps) {
+    const Capture *capture = analysis->capture;
+    for (size_t i = 0; i < markers->count; i++) {
+        uint32_t row = markers->items[i];
+        const Label *label = span_label(capture, row);
+        if (span_track(capture, row) != track) continue;
+        if (steps->count) {
+            bool is_nested = span_end(capture, row) <= vec_last(steps).time.end &&
+                             span_start(capture, row) < vec_last(steps).time.end;
+            if (is_nested) continue;
+            vec_last(steps).time.end = span_start(capture, row);
+        }
+        TRY(add_step(&analysis->arena, steps, span_interval(capture, row),
+                     label->role == ROLE_STEP ? label->number : UNKNOWN, span_duration(capture, row)));
+    }
+    return true;
+}
+
+// With no loader to hook, stack samples show how long the first batch took to make.
+static int64_t start_of_sampled_input(const Capture *capture, uint32_t track, int64_t start) {
+    size_t index = 0;
+    while (index < capture->samples.count && capture->samples.items[index].time < start) index++;
+    while (index-- > 0) {
+        const Sample *sample = &capture->samples.items[index];
+        if (sample->track != track) continue;
+        uint32_t stack = sample->stack;
+        while (stack != NO_ROW && !(stack_frame(capture, stack)->flags & FRAME_FEEDS))
+            stack = stack_caller(capture, stack);
+        if (stack == NO_ROW || start - sample->time > 3 * REQUEST_GAP) break;
+        start = sample->time;
+    }
+    return start;
+}
+
+// Walks back from the first lesson through its forward passes and its requests for data, but not into a pass over
+// the data that came before, such as one for its mean.
+static int64_t start_of_first_step(const Capture *capture, const Loop *loop) {
+    const uint32_t *rows = loop->phases.items;
+    size_t first = 0;
+    while (span_role(capture, rows[first]) != ROLE_BACKWARD && span_role(capture, rows[first]) != ROLE_UPDATE) first++;
+    size_t lessons = 0, requests = 0;
+    for (size_t i = first; i < loop->phases.count; i++) {
+        lessons += span_role(capture, rows[i]) == span_role(capture, rows[first]);
+        requests += span_role(capture, rows[i]) == ROLE_INPUT;
+    }
+    bool uses_loader = requests > 0 || lessons == 1, has_request = false;
+    int64_t start = span_start(capture, rows[first]);
+    int64_t longest_gap =
+        max_i64(REQUEST_GAP, (span_start(capture, rows[loop->phases.count - 1]) - start) / (int64_t)lessons * 4);
+    for (size_t i = first; i-- > 0;) {
+        Role role = span_role(capture, rows[i]);
+        int64_t gap = start - span_end(capture, rows[i]);
+        if (role == ROLE_INPUT_END || intervals_hold(&loop->evaluation, span_start(capture, rows[i]))) break;
+        if (is_input(role) ? !uses_loader || (has_request && gap > REQUEST_GAP)
+                           : has_request || (i + 1 < first && gap > longest_gap))
+            break;
+        has_request |= is_input(role);
+        start = span_start(capture, rows[i]);
+    }
+    if (has_request) return start;
+    if (capture->facts.is_whole_job) return start_of_sampled_input(capture, loop->track, start);
+    return span_start(capture, track_rows(capture, &capture->tracks.items[loop->track])[0]);
+}
+
+// A step ends at the last `closer` before one of the same name comes again.
+static bool from_closers(Analysis *analysis, const Loop *loop, Role closer, Steps *steps) {
+    const Capture *capture = analysis->capture;
+    size_t *seen_in = arena_new(&analysis->arena, size_t, interner_count(&capture->strings));
+    TRY(seen_in);
+    for (size_t i = 0; i < loop->phases.count; i++) {
+        uint32_t row = loop->phases.items[i];
+        if (span_role(capture, row) != closer) continue;
+        size_t *seen = &seen_in[span_label(capture, row)->name];
+        if (*seen == steps->count) {
+            int64_t start = steps->count ? vec_last(steps).time.end : start_of_first_step(capture, loop);
+            TRY(add_step(&analysis->arena, steps, (Interval){start, start}, UNKNOWN, UNKNOWN));
+        }
+        *seen = steps->count;
+        vec_last(steps).time.end = span_end(capture, row);
+    }
+    return true;
+}
+
+typedef struct {
+    size_t count;
+    int64_t total;
+    Interval extent;
+} Repeats;
+
+static bool may_be_step(const Capture *capture, uint32_t row) {
+    const Label *label = span_label(capture, row);
+    return (label->kind == KIND_ANNOTATION || label->kind == KIND_PHASE) &&
+           (label->role == ROLE_NONE || label->role == ROLE_INPUT || is_forward(label->role));
+}
+
+// The named range that comes at least three times and takes most time. In a trace it must also fill most of it.
+static bool from_repeats(Analysis *analysis, uint32_t track_row, Steps *steps) {
+    const Capture *capture = analysis->capture;
+    const Track *track = &capture->tracks.items[track_row];
+    const uint32_t *rows = track_rows(capture, track);
+    Repeats *by_name = arena_new(&analysis->arena, Repeats, interner_count(&capture->strings)), *best = NULL;
+    TRY(by_name);
+    for (size_t i = 0; i < track->count; i++) {
+        Repeats *repeats = &by_name[span_label(capture, rows[i])->name];
+        if (!may_be_step(capture, rows[i]) || (repeats->count && span_start(capture, rows[i]) < repeats->extent.end))
+            continue;
+        if (repeats->count++ == 0) repeats->extent.start = span_start(capture, rows[i]);
+        repeats->extent.end = span_end(capture, rows[i]);
+        repeats->total += span_duration(capture, rows[i]);
+        if (repeats->count >= 3 && (!best || repeats->total > best->total)) best = repeats;
+    }
+    if (!best) return true;
+    int64_t whole = span_end(capture, rows[track->count - 1]) - span_start(capture, rows[0]);
+    if (!capture->facts.is_whole_job && best->total < max_i64(whole, interval_length(best->extent)) / 2) return true;
+    U32Vec markers = {0};
+    for (size_t i = 0; i < track->count; i++)
+        if (may_be_step(capture, rows[i]) && &by_name[span_label(capture, rows[i])->name] == best)
+            TRY(vec_push(&analysis->arena, &markers, rows[i]));
+    return from_markers(analysis, &markers, track_row, steps);
+}
+
+bool find_boundaries(Analysis *analysis, Loop *loop, Steps *steps) {
+    const char *boundary = "marker";
+    TRY(from_markers(analysis, &analysis->by_role[ROLE_STEP], loop->track, steps));
+    if (steps->count == 0) {
+        boundary = "optimizer";
+        TRY(from_closers(analysis, loop, ROLE_UPDATE, steps));
+    }
+    if (steps->count == 0) boundary = "span";
+    // In a trace, a backward span is one autograd node and not a whole pass.
+    if (steps->count == 0 && analysis->capture->facts.is_whole_job)
+        TRY(from_closers(analysis, loop, ROLE_BACKWARD, steps));
+    if (steps->count == 0) TRY(from_repeats(analysis, loop->track, steps));
+    loop->boundary = steps->count ? boundary : NULL;
+    return true;
+}

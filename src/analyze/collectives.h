@@ -1,0 +1,49 @@
+// A rank's collectives, and what matching them with the other ranks' tells.
+#pragma once
+
+#include "analyze/loop.h"
+#include "model/table.h"
+
+typedef struct {
+    uint32_t row;
+    const char *kind;          // all_reduce, all_gather, ...; "unknown" when nothing says
+    Str group, members;        // empty when the source does not say
+    int64_t bytes, group_size; // may be UNKNOWN
+    int64_t issued;
+    int64_t step; // in which it was issued, or UNKNOWN
+} Collective;
+
+struct Collectives {
+    Collective *items; // in order of issue
+    size_t count, capacity;
+    bool any_on_host;
+};
+
+const Collectives *find_collectives(Analysis *analysis);
+
+// One collective as one rank saw it. All UNKNOWN when it was not matched.
+typedef struct {
+    int64_t id;      // the same on all its ranks
+    int64_t wait_ns; // for the last rank to arrive
+    int64_t last_rank;
+} Meeting;
+
+struct Peers {
+    VEC(Meeting) meetings; // in the order of Collectives
+    size_t matched;
+    int64_t clock_offset; // how far the capture's clock is ahead of the lowest rank's; may be UNKNOWN
+};
+
+Meeting meeting_of(const Peers *peers, size_t collective);
+
+// All that matching needs of one capture. It holds no pointer into the capture.
+typedef struct {
+    int64_t rank, epoch;
+    const char *host; // NULL when unknown
+    Table arrivals;
+} Attendance;
+
+bool list_arrivals(Analysis *analysis, Table *arrivals);
+
+// Fills peers[i] for each attendance[i], lowest rank first.
+bool match_collectives(Arena *arena, const Attendance *attendance, size_t count, Peers *peers);

@@ -1,0 +1,27 @@
+// Finds the training loop and cuts it into steps. docs/concepts.md gives the rules.
+#pragma once
+
+#include "analyze/analysis.h"
+
+typedef struct {
+    Interval time;
+    int64_t number;
+    int64_t marker_ns, samples, epoch; // may be UNKNOWN
+    bool is_eval, is_warmup;
+} Step;
+
+typedef VEC(Step) Steps;
+
+struct Loop {
+    Steps steps;          // they tile `time`
+    Interval time;        // the whole capture when there are no steps
+    const char *boundary; // what ends a step; NULL when there are none
+    uint32_t track;       // the stepping thread, or NO_ROW
+    U32Vec phases;        // its outermost input, forward, backward and update spans, in order
+    Intervals evaluation; // validation passes
+};
+
+const Loop *find_loop(Analysis *analysis);
+
+// The step that holds `time`, or NULL.
+const Step *step_at(const Loop *loop, int64_t time);

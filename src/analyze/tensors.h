@@ -1,0 +1,20 @@
+// The shapes and element types recorded with an operator.
+#pragma once
+
+#include "base/text.h"
+
+enum { MOST_DIMENSIONS = 8 };
+
+typedef struct {
+    size_t rank; // 0 for a scalar, and when unknown
+    double sizes[MOST_DIMENSIONS];
+} Shape;
+
+// From a JSON list of integers.
+Shape parse_shape(Str list);
+// The shape of one input, from a JSON list of lists.
+Shape input_shape(Str shapes, size_t input);
+double shape_elements(const Shape *shape);
+
+// In bytes, from PyTorch's or NCCL's name for the type; 0 when unknown.
+int element_size(Str type);

@@ -1,0 +1,202 @@
+#include "analyze/unbracketed.h"
+
+// A gap with this many samples is split by its own. Shorter ones are split by all the samples at their place.
+enum { ENOUGH_SAMPLES = 4 };
+
+// Where in a step a gap lies. Gaps at one place hold the same code, so their samples can be pooled.
+typedef struct {
+    Role before, after; // the phases on either side
+    bool in_marker, in_loop;
+} Place;
+
+enum { PLACE_COUNT = ROLE_COUNT * ROLE_COUNT * 4 };
+
+typedef struct {
+    Interval time;
+    Place place;
+    size_t first_sample, end_sample;
+} Gap;
+
+typedef struct {
+    double weights[CAUSE_COUNT];
+    size_t samples;
+} Tally;
+
+typedef struct {
+    const Capture *capture;
+    const Loop *loop;
+    bool has_loader, has_forward, has_backward, has_update;
+    double *numeric, *sampled; // by the user's innermost frame: weight in numerical code, and in all
+} Evidence;
+
+static size_t place_index(Place place) {
+    return ((size_t)place.before * ROLE_COUNT + place.after) * 4 + (size_t)place.in_marker * 2 + place.in_loop;
+}
+
+static uint32_t stack_flags(const Capture *capture, uint32_t stack, bool *has_users_iterator) {
+    uint32_t flags = 0;
+    *has_users_iterator = false;
+    for (; stack != NO_ROW; stack = stack_caller(capture, stack)) {
+        uint32_t own = stack_frame(capture, stack)->flags;
+        // Only an iterator that a feeding line calls makes the batch; one further out is driving the loop.
+        if (flags & FRAME_FEEDS) own &= ~(uint32_t)FRAME_ITERATOR;
+        *has_users_iterator |= (own & FRAME_USER) && (own & FRAME_ITERATOR);
+        flags |= own;
+    }
+    return flags;
+}
+
+static bool weigh_lines(Arena *arena, Evidence *evidence) {
+    const Capture *capture = evidence->capture;
+    evidence->numeric = arena_new(arena, double, capture->frames.count);
+    evidence->sampled = arena_new(arena, double, capture->frames.count);
+    TRY(evidence->numeric && evidence->sampled);
+    for (size_t i = 0; i < capture->samples.count; i++) {
+        const Sample *sample = &capture->samples.items[i];
+        const Frame *frame = users_frame(capture, sample->stack);
+        if (!frame) continue;
+        // Beside a framework, NumPy prepares data or reports on it. Alone, it is the training.
+        bool is_numeric = sample->state == STATE_FRAMEWORK || sample->state == STATE_DRIVER ||
+                          (sample->state == STATE_NUMERIC && !evidence->has_backward) ||
+                          (stack_frame(capture, sample->stack)->flags & FRAME_FRAMEWORK);
+        evidence->sampled[frame - capture->frames.items] += (double)sample->weight;
+        if (is_numeric) evidence->numeric[frame - capture->frames.items] += (double)sample->weight;
+    }
+    return true;
+}
+
+// Judged by line rather than by sample, since small operators spend much of their time in the interpreter.
+static bool is_numeric_line(const Evidence *evidence, const Sample *sample) {
+    const Frame *frame = users_frame(evidence->capture, sample->stack);
+    if (!frame) return sample->state == STATE_FRAMEWORK;
+    ptrdiff_t index = frame - evidence->capture->frames.items;
+    return 4 * evidence->numeric[index] >= evidence->sampled[index];
+}
+
+static Cause cause_of_sample(const Evidence *evidence, const Sample *sample, Place place) {
+    if (sample->stack == NO_ROW) return CAUSE_HOST;
+    if (stack_frame(evidence->capture, sample->stack)->flags & FRAME_PROFILER) return CAUSE_PROFILER;
+    if (!place.in_loop) return CAUSE_HOST;
+    bool has_users_iterator, is_numeric = is_numeric_line(evidence, sample);
+    uint32_t flags = stack_flags(evidence->capture, sample->stack, &has_users_iterator),
+             known = evidence->capture->facts.known_lines;
+    bool has_hooks = evidence->has_backward || evidence->has_forward, after_forward = is_forward(place.before);
+    bool leads_to_loss = known & FRAME_LOSS ? flags & FRAME_LOSS : is_numeric;
+    // The line that calls the model both feeds it and uses its output.
+    bool feeds = (flags & FRAME_FEEDS) && !(after_forward && (flags & FRAME_LOSS));
+
+    if (sample->state == STATE_DRIVER)
+        return feeds || (leads_to_loss && is_input(place.before)) ? CAUSE_TRANSFER : CAUSE_COMPUTE;
+    // With a loader, what the loop then does to a batch is its own code. A generator around the loader is not.
+    if (feeds && (!evidence->has_loader || (flags & FRAME_ITERATOR))) return CAUSE_INPUT;
+    if (has_users_iterator && !after_forward && !(has_hooks && (known & FRAME_FEEDS))) return CAUSE_INPUT;
+    if (!has_hooks) return place.in_marker && is_numeric ? CAUSE_COMPUTE : CAUSE_HOST;
+    if (after_forward) return leads_to_loss ? CAUSE_COMPUTE : CAUSE_HOST;
+    // With no modules, the forward pass and the making of its batch both lead to the loss.
+    if (!evidence->has_forward && leads_to_loss)
+        return is_numeric || evidence->has_loader ? CAUSE_COMPUTE : CAUSE_INPUT;
+    return !evidence->has_update && place.before == ROLE_BACKWARD && is_numeric ? CAUSE_OPTIMIZER : CAUSE_HOST;
+}
+
+static Cause cause_without_samples(const Evidence *evidence, Place place) {
+    bool is_unhooked_step = place.in_marker && !evidence->has_backward && !evidence->has_forward;
+    return place.in_loop && (is_unhooked_step || (is_forward(place.before) && place.after == ROLE_BACKWARD))
+               ? CAUSE_COMPUTE
+               : CAUSE_HOST;
+}
+
+typedef VEC(Gap) Gaps;
+
+// Cuts gaps at the edges of the loop and of markers, so that each piece has one place.
+static bool place_gaps(Analysis *analysis, const Intervals *free, Gaps *gaps) {
+    const Capture *capture = analysis->capture;
+    const Loop *loop = analysis->loop;
+    Intervals markers = {0};
+    TRY(add_spans(&analysis->arena, capture, &analysis->by_role[ROLE_STEP], loop->track, &markers));
+    size_t phase = 0, sample = 0;
+    for (size_t i = 0; i < free->count; i++) {
+        for (Interval rest = free->items[i]; rest.start < rest.end;) {
+            while (phase < loop->phases.count && span_start(capture, loop->phases.items[phase]) <= rest.start) phase++;
+            size_t next = intervals_first_after(&markers, rest.start);
+            Interval marker = next < markers.count ? markers.items[next] : (Interval){INT64_MAX, INT64_MAX};
+            Gap gap = {.time = rest,
+                       .place = {.before = phase ? span_role(capture, loop->phases.items[phase - 1]) : ROLE_NONE,
+                                 .after = phase < loop->phases.count ? span_role(capture, loop->phases.items[phase])
+                                                                     : ROLE_NONE,
+                                 .in_marker = marker.start <= rest.start,
+                                 .in_loop = interval_holds(loop->time, rest.start)}};
+            int64_t edges[] = {marker.start, marker.end, loop->time.start, loop->time.end};
+            for (size_t j = 0; j < COUNT_OF(edges); j++)
+                if (edges[j] > rest.start) gap.time.end = min_i64(gap.time.end, edges[j]);
+            while (sample < capture->samples.count && capture->samples.items[sample].time < gap.time.start) sample++;
+            gap.first_sample = sample;
+            while (sample < capture->samples.count && capture->samples.items[sample].time < gap.time.end) sample++;
+            gap.end_sample = sample;
+            TRY(vec_push(&analysis->arena, gaps, gap));
+            rest.start = gap.time.end;
+        }
+    }
+    return true;
+}
+
+static Tally tally_gap(const Evidence *evidence, const Gap *gap, const uint8_t *sample_causes) {
+    Tally tally = {0};
+    for (size_t i = gap->first_sample; i < gap->end_sample; i++) {
+        if (sample_causes[i] == CAUSE_COUNT || evidence->capture->samples.items[i].weight <= 0) continue;
+        tally.weights[sample_causes[i]] += (double)evidence->capture->samples.items[i].weight;
+        tally.samples++;
+    }
+    return tally;
+}
+
+// The order within a gap is not known. Input goes last, next to the forward pass that it feeds.
+static bool split_gap(Arena *arena, Interval time, const Tally *tally, Intervals by_cause[CAUSE_COUNT]) {
+    double total = 0, so_far = 0;
+    for (Cause cause = CAUSE_COUNT; cause-- > 0;) total += tally->weights[cause];
+    int64_t at = time.start;
+    for (Cause cause = CAUSE_COUNT; cause-- > 0;) {
+        if (tally->weights[cause] == 0) continue;
+        so_far += tally->weights[cause];
+        int64_t end = so_far >= total
+                          ? time.end
+                          : min_i64(time.end, time.start + (int64_t)(so_far / total * (double)interval_length(time)));
+        TRY(intervals_add(arena, &by_cause[cause], (Interval){at, end}));
+        at = end;
+    }
+    return true;
+}
+
+bool share_unbracketed(Analysis *analysis, const Intervals *free, Intervals by_cause[CAUSE_COUNT],
+                       uint8_t *sample_causes) {
+    const Capture *capture = analysis->capture;
+    Evidence evidence = {.capture = capture, .loop = analysis->loop};
+    for (size_t i = 0; i < evidence.loop->phases.count; i++) {
+        uint32_t row = evidence.loop->phases.items[i];
+        Role role = span_role(capture, row);
+        if (!interval_holds(evidence.loop->time, span_start(capture, row))) continue;
+        evidence.has_loader |=
+            role == ROLE_INPUT && !intervals_hold(&evidence.loop->evaluation, span_start(capture, row));
+        evidence.has_forward |= is_forward(role);
+        evidence.has_backward |= role == ROLE_BACKWARD;
+        evidence.has_update |= role == ROLE_UPDATE;
+    }
+    Gaps gaps = {0};
+    Tally *pools = arena_new(&analysis->arena, Tally, PLACE_COUNT);
+    TRY(pools && weigh_lines(&analysis->arena, &evidence) && place_gaps(analysis, free, &gaps));
+    for (const Gap *gap = gaps.items; gaps.count && gap <= &vec_last(&gaps); gap++) {
+        for (size_t i = gap->first_sample; i < gap->end_sample; i++)
+            if (capture->samples.items[i].track == evidence.loop->track)
+                sample_causes[i] = (uint8_t)cause_of_sample(&evidence, &capture->samples.items[i], gap->place);
+        Tally own = tally_gap(&evidence, gap, sample_causes), *pool = &pools[place_index(gap->place)];
+        if (own.samples >= ENOUGH_SAMPLES) continue;
+        for (Cause cause = 0; cause < CAUSE_COUNT; cause++) pool->weights[cause] += own.weights[cause];
+        pool->samples += own.samples;
+    }
+    for (const Gap *gap = gaps.items; gaps.count && gap <= &vec_last(&gaps); gap++) {
+        Tally tally = tally_gap(&evidence, gap, sample_causes);
+        if (tally.samples < ENOUGH_SAMPLES) tally = pools[place_index(gap->place)];
+        if (tally.samples == 0) tally.weights[cause_without_samples(&evidence, gap->place)] = 1;
+        TRY(split_gap(&analysis->arena, gap->time, &tally, by_cause));
+    }
+    return true;
+}

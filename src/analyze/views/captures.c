@@ -1,0 +1,61 @@
+#include "analyze/attribution.h"
+#include "analyze/views/all.h"
+
+static const Column columns[] = {
+    {"rank", UNIT_ID, FOLD_FIRST, "null for a host's system samples"},
+    {"capture", UNIT_ID, FOLD_FIRST, "counts a rank's profiled windows or restarts from 0"},
+    {"host", UNIT_TEXT, FOLD_FIRST, "the machine's name"},
+    {"status", UNIT_TEXT, FOLD_FIRST, "running, finished, failed or killed; null for a trace"},
+    {"whole_job", UNIT_FLAG, FOLD_FIRST, "recorded from start to end, rather than a window"},
+    {"start_ns", UNIT_TIME, FOLD_FIRST, "its first event"},
+    {"end_ns", UNIT_TIME, FOLD_FIRST, "its last event"},
+    {"loop_start_ns", UNIT_TIME, FOLD_FIRST, "the start of the training loop; null with no steps"},
+    {"loop_end_ns", UNIT_TIME, FOLD_FIRST, "the end of the training loop"},
+    {"loop_ns", UNIT_DURATION, FOLD_FIRST, "the selected part of the loop, which the budget covers"},
+    {"steps", UNIT_COUNT, FOLD_FIRST, "training steps that start in that part"},
+    {"step_ns", UNIT_DURATION, FOLD_FIRST, "their median length"},
+    {"samples", UNIT_COUNT, FOLD_FIRST, "training samples in them"},
+    {"basis", UNIT_TEXT, FOLD_FIRST, "what the budget rests on: host, device_events or device_trace"},
+    {"usable_cores", UNIT_COUNT, FOLD_FIRST, "what its CPU affinity and its cgroup's quota allow"},
+};
+
+static bool map(Scope *scope, Table *rows) {
+    const Facts *facts = &scope->capture->facts;
+    Value values[COUNT_OF(columns)] = {scope_rank(scope),
+                                       facts->is_system ? NO_VALUE : integer(scope->analysis->number),
+                                       scope_text(scope, facts->host),
+                                       word(status_name(facts->status)),
+                                       integer(facts->is_whole_job),
+                                       scope_time(scope, facts->start),
+                                       scope_time(scope, facts->end),
+                                       [COUNT_OF(columns) - 1] = integer(facts->usable_cores)};
+    if (facts->is_system) return table_add_row(rows, values, COUNT_OF(values));
+    const Attribution *attribution = attribute_time(scope->analysis);
+    Interval selected;
+    TRY(attribution && scope_loop(scope, &selected));
+    const Loop *loop = scope->analysis->loop;
+    I64Vec lengths = {0};
+    int64_t samples = 0;
+    for (size_t i = 0; i < loop->steps.count; i++) {
+        const Step *step = &loop->steps.items[i];
+        if (step->is_eval || !interval_holds(selected, step->time.start)) continue;
+        TRY(vec_push(scope->arena, &lengths, interval_length(step->time)));
+        samples = add_capped(samples, max_i64(step->samples, 0));
+    }
+    Value of_loop[] = {loop->steps.count ? scope_time(scope, loop->time.start) : NO_VALUE,
+                       loop->steps.count ? scope_time(scope, loop->time.end) : NO_VALUE,
+                       integer(interval_length(selected)),
+                       count_of(lengths.count),
+                       integer(median_i64(lengths.items, lengths.count)),
+                       samples ? integer(samples) : NO_VALUE,
+                       word(basis_name(attribution->basis))};
+    memcpy(&values[table_column(rows, "loop_start_ns")], of_loop, sizeof of_loop);
+    return table_add_row(rows, values, COUNT_OF(values));
+}
+
+const View captures_view = {.name = "captures",
+                            .help = "each stretch of recording: its host, its loop and its steps",
+                            VIEW_COLUMNS(columns),
+                            .order = "rank capture start_ns",
+                            .flags = VIEW_SEES_HOSTS,
+                            .map = map};

@@ -1,0 +1,63 @@
+#include "analyze/views/all.h"
+#include "model/args.h"
+
+enum { BYTES = 5, TIME, BANDWIDTH };
+
+static const Column columns[] = {
+    {"rank", UNIT_ID, FOLD_KEY, "the training process"},
+    {"direction", UNIT_TEXT, FOLD_KEY, "HtoD, DtoH, DtoD, HtoH, PtoP or memset"},
+    {"pinned", UNIT_FLAG, FOLD_KEY, "whether the host's memory was pinned; null when there is none or it is not said"},
+    {"up_to_bytes", UNIT_BYTES, FOLD_KEY, "the size class: each is 16 times the one below, from 4 KiB"},
+    {"calls", UNIT_COUNT, FOLD_SUM, "how many"},
+    {"bytes", UNIT_BYTES, FOLD_SUM, "moved in all"},
+    {"total_ns", UNIT_DURATION, FOLD_SUM, "their summed length"},
+    {"bandwidth", UNIT_BYTES_PER_S, FOLD_FIRST, "bytes over that time"},
+};
+
+static const char *direction_of(const Capture *capture, uint32_t row) {
+    static const char *const directions[] = {"HtoD", "DtoH", "DtoD", "HtoH", "PtoP"};
+    for (size_t i = 0; i < COUNT_OF(directions); i++)
+        if (str_has(span_name(capture, row), directions[i])) return directions[i];
+    return span_kind(capture, row) == KIND_MEMSET ? "memset" : NULL;
+}
+
+// ROCm can give the size on the launch alone.
+static int64_t bytes_of(const Capture *capture, uint32_t row) {
+    int64_t bytes = span_arg_integer(capture, row, ARG_BYTES);
+    uint32_t call = span_launch(capture, row);
+    if (bytes == UNKNOWN && call != NO_ROW) bytes = span_arg_integer(capture, call, ARG_BYTES);
+    if (bytes == UNKNOWN && call != NO_ROW) bytes = span_arg_integer(capture, call, "size");
+    return bytes < 0 || bytes > LONGEST_TIME ? UNKNOWN : bytes;
+}
+
+static bool map(Scope *scope, Table *rows) {
+    const Capture *capture = scope->capture;
+    for (uint32_t row = 0; row < span_count(capture); row++) {
+        Kind kind = span_kind(capture, row);
+        if ((kind != KIND_COPY && kind != KIND_MEMSET) || !scope_has_span(scope, row)) continue;
+        Str name = span_name(capture, row);
+        int64_t bytes = bytes_of(capture, row), size_class = 4096;
+        while (size_class < bytes) size_class *= 16;
+        TRY(table_add(rows, scope_rank(scope), word(direction_of(capture, row)),
+                      str_has(name, "Pageable") ? integer(0)
+                      : str_has(name, "Pinned") ? integer(1)
+                                                : NO_VALUE,
+                      bytes == UNKNOWN ? NO_VALUE : integer(size_class), integer(1), integer(bytes),
+                      integer(span_duration(capture, row))));
+    }
+    return true;
+}
+
+static bool finish(Table *rows) {
+    for (size_t row = 0; row < rows->row_count; row++)
+        table_set_number(rows, row, BANDWIDTH, real(table_real(rows, row, BYTES) / table_real(rows, row, TIME) * 1e9));
+    return true;
+}
+
+const View copies_view = {.name = "copies",
+                          .help = "copies by direction, pinning and size, with their bandwidth",
+                          VIEW_COLUMNS(columns),
+                          .order = "rank -total_ns direction pinned up_to_bytes",
+                          .map = map,
+                          .finish = finish,
+                          .empty = "The trace has no device copies."};

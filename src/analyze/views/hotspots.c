@@ -1,0 +1,150 @@
+#include "analyze/attribution.h"
+#include "analyze/views/all.h"
+
+static const Column columns[] = {
+    {"rank", UNIT_ID, FOLD_KEY, "the training process"},
+    {"cause", UNIT_TEXT, FOLD_KEY, "as in the budget"},
+    {"in_worker", UNIT_FLAG, FOLD_KEY, "time of the loader's workers, which is not loop time"},
+    {"function", UNIT_TEXT, FOLD_KEY, "of the user's own code"},
+    {"file", UNIT_TEXT, FOLD_KEY, "its source file"},
+    {"line", UNIT_ID, FOLD_KEY, "the line that was running; from Python calls in a trace, where the function starts"},
+    {"self_ns", UNIT_DURATION, FOLD_SUM, "on this line, and in the libraries that it calls"},
+    {"total_ns", UNIT_DURATION, FOLD_SUM, "with the user's functions that it calls"},
+    {"waiting_ns", UNIT_DURATION, FOLD_SUM, "the part of self_ns off the CPU; null when it was not sampled"},
+};
+
+enum { WORKERS = CAUSE_COUNT, GROUP_COUNT };
+
+typedef struct {
+    double self, total, waiting;
+} Weights;
+
+static bool same_function(const Frame *a, const Frame *b) {
+    return a->function == b->function && a->file == b->file && a->first_line == b->first_line;
+}
+
+// A function that is on the stack twice counts once, at its innermost line.
+static void weigh_stack(const Capture *capture, uint32_t innermost, double weight, bool is_waiting, Weights *by_frame) {
+    bool is_first = true;
+    for (uint32_t stack = innermost; stack != NO_ROW; stack = stack_caller(capture, stack)) {
+        const Frame *frame = stack_frame(capture, stack);
+        if (!(frame->flags & FRAME_USER)) continue;
+        uint32_t inner = innermost;
+        while (!same_function(stack_frame(capture, inner), frame)) inner = stack_caller(capture, inner);
+        Weights *weights = &by_frame[frame - capture->frames.items];
+        if (inner == stack) weights->total += weight;
+        if (is_first) weights->self += weight;
+        if (is_first && is_waiting) weights->waiting += weight;
+        is_first = false;
+    }
+}
+
+static bool add_rows(Scope *scope, Table *rows, size_t group, const Weights *by_frame, double scale, bool is_sampled) {
+    for (size_t i = 0; i < scope->capture->frames.count; i++) {
+        const Frame *frame = &scope->capture->frames.items[i];
+        if (by_frame[i].total <= 0 && by_frame[i].self <= 0) continue;
+        TRY(table_add(rows, scope_rank(scope), word(cause_name(group == WORKERS ? CAUSE_INPUT : (Cause)group)),
+                      integer(group == WORKERS), FRAME_VALUES(scope, frame), integer(llround(by_frame[i].self * scale)),
+                      integer(llround(by_frame[i].total * scale)),
+                      is_sampled ? integer(llround(by_frame[i].waiting * scale)) : NO_VALUE));
+    }
+    return true;
+}
+
+static size_t group_of_sample(const Scope *scope, size_t index) {
+    const Sample *sample = &scope->capture->samples.items[index];
+    if (scope->capture->tracks.items[sample->track].kind == TRACK_WORKER)
+        return intervals_hold(&scope->analysis->loop->evaluation, sample->time) ? GROUP_COUNT : WORKERS;
+    size_t cause = scope->analysis->attribution->sample_causes[index];
+    return cause == CAUSE_COUNT ? GROUP_COUNT : cause;
+}
+
+// Hooks give a cause's time; samples only split it.
+static bool from_samples(Scope *scope, Table *rows, Interval loop, size_t group, Weights *by_frame) {
+    const Capture *capture = scope->capture;
+    double sampled = 0;
+    for (size_t i = 0; i < capture->samples.count; i++) {
+        const Sample *sample = &capture->samples.items[i];
+        if (!interval_holds(loop, sample->time) || group_of_sample(scope, i) != group) continue;
+        sampled += (double)sample->weight;
+        weigh_stack(capture, sample->stack, (double)sample->weight, sample->state == STATE_WAITING, by_frame);
+    }
+    if (sampled <= 0) return true;
+    double time = group == WORKERS
+                      ? sampled
+                      : (double)intervals_length_within(&scope->analysis->attribution->by_cause[group], loop);
+    // One or two samples cannot speak for a long time.
+    return add_rows(scope, rows, group, by_frame, fmin(time / sampled, 3), true);
+}
+
+// The stepping thread's spans that carry one of the user's frames, by start.
+static bool list_located_spans(Scope *scope, U32Vec *located) {
+    const Capture *capture = scope->capture;
+    const Track *track = &capture->tracks.items[scope->analysis->loop->track];
+    bool *has_user = arena_new(scope->arena, bool, capture->labels.count);
+    TRY(has_user);
+    for (size_t i = 0; i < capture->labels.count; i++)
+        has_user[i] = users_frame(capture, capture->labels.items[i].stack) != NULL;
+    for (size_t i = 0; i < track->count; i++) {
+        uint32_t row = track_rows(capture, track)[i];
+        if (has_user[capture->spans.label.items[row]] && span_role(capture, row) != ROLE_STEP)
+            TRY(vec_push(scope->arena, located, row));
+    }
+    return true;
+}
+
+static bool from_spans(Scope *scope, Table *rows, Interval loop, Cause cause, const U32Vec *located,
+                       Weights *by_frame) {
+    const Capture *capture = scope->capture;
+    const Intervals *set = &scope->analysis->attribution->by_cause[cause];
+    for (size_t i = 0; i < located->count && set->count; i++) {
+        uint32_t row = located->items[i], stack = span_label(capture, row)->stack;
+        const Frame *frame = users_frame(capture, stack), *outer = NULL;
+        uint32_t outer_stack = NO_ROW;
+        bool is_recursive = false;
+        for (uint32_t parent = span_parent(capture, row); parent != NO_ROW; parent = span_parent(capture, parent)) {
+            const Frame *candidate = span_role(capture, parent) == ROLE_STEP
+                                         ? NULL
+                                         : users_frame(capture, span_label(capture, parent)->stack);
+            if (candidate && !outer) outer_stack = span_label(capture, parent)->stack;
+            if (!outer) outer = candidate;
+            is_recursive |= candidate && same_function(candidate, frame);
+        }
+        double time = (double)intervals_length_within(set, interval_clip(span_interval(capture, row), loop));
+        if (span_kind(capture, row) != KIND_PYTHON) {
+            // An operator carries its whole stack, which takes this time over from its parent's.
+            weigh_stack(capture, stack, time, false, by_frame);
+            weigh_stack(capture, outer_stack, -time, false, by_frame);
+            continue;
+        }
+        by_frame[frame - capture->frames.items].self += time;
+        if (!is_recursive) by_frame[frame - capture->frames.items].total += time;
+        if (outer) by_frame[outer - capture->frames.items].self -= time;
+    }
+    return add_rows(scope, rows, cause, by_frame, 1, false);
+}
+
+static bool map(Scope *scope, Table *rows) {
+    const Capture *capture = scope->capture;
+    Interval loop;
+    TRY(attribute_time(scope->analysis) && scope_loop(scope, &loop));
+    if (capture->frames.count == 0 || scope->analysis->loop->track == NO_ROW) return true;
+    U32Vec located = {0};
+    Weights *by_frame = arena_new(scope->arena, Weights, capture->frames.count);
+    TRY(by_frame && (capture->samples.count || list_located_spans(scope, &located)));
+    for (size_t group = 0; group < GROUP_COUNT; group++) {
+        memset(by_frame, 0, capture->frames.count * sizeof *by_frame);
+        if (capture->samples.count)
+            TRY(from_samples(scope, rows, loop, group, by_frame));
+        else if (group != WORKERS)
+            TRY(from_spans(scope, rows, loop, (Cause)group, &located, by_frame));
+    }
+    return true;
+}
+
+const View hotspots_view = {.name = "hotspots",
+                            .help = "the lines of the user's code that hold each cause's time",
+                            VIEW_COLUMNS(columns),
+                            .order = "-self_ns -total_ns rank cause file line",
+                            .map = map,
+                            .empty = "Lines need `stepscope record`, or a trace taken with with_stack=True."};

@@ -1,0 +1,175 @@
+// The framework's allocator: each device's peak, what was live at it, and the level over time.
+#include "analyze/views/all.h"
+
+#include <stdio.h>
+
+#define RANK_AND_DEVICE(fold)                                                                                          \
+    {"rank", UNIT_ID, fold, "the training process"}, { "device", UNIT_TEXT, fold, "cpu, or gpu and its number" }
+
+static const Column peaks[] = {
+    RANK_AND_DEVICE(FOLD_FIRST),
+    {"capture", UNIT_ID, FOLD_FIRST, "the rank's profiled window"},
+    {"peak_allocated_bytes", UNIT_BYTES, FOLD_FIRST,
+     "on the CPU and in old traces, only of what was allocated while profiling"},
+    {"peak_reserved_bytes", UNIT_BYTES, FOLD_FIRST, "with the allocator's cache"},
+    {"capacity_bytes", UNIT_BYTES, FOLD_FIRST, "the device's memory"},
+    {"peak_at_ns", UNIT_TIME, FOLD_FIRST, "when the allocated peak was first reached"},
+    {"peak_operator", UNIT_TEXT, FOLD_FIRST, "the operator that reached it"},
+    {"allocations", UNIT_COUNT, FOLD_FIRST, "how many there were"},
+};
+
+static const Column by_operator[] = {
+    RANK_AND_DEVICE(FOLD_KEY),
+    {"operator", UNIT_TEXT, FOLD_KEY, "that allocated; null for outside any operator, or before the trace"},
+    {"live_at_peak_bytes", UNIT_BYTES, FOLD_SUM,
+     "a device's rows sum to its peak; null when addresses were not recorded"},
+    {"allocations", UNIT_COUNT, FOLD_SUM, "how many it made"},
+    {"allocated_bytes", UNIT_BYTES, FOLD_SUM, "their summed size"},
+};
+
+static const Column by_time[] = {
+    RANK_AND_DEVICE(FOLD_FIRST),
+    {"time_ns", UNIT_TIME, FOLD_FIRST, "of an allocation or a free"},
+    {"bytes", UNIT_BYTES, FOLD_FIRST, "its size; negative for a free"},
+    {"allocated_bytes", UNIT_BYTES, FOLD_FIRST, "the level after it"},
+    {"reserved_bytes", UNIT_BYTES, FOLD_FIRST, "with the allocator's cache"},
+    {"operator", UNIT_TEXT, FOLD_FIRST, "that it happened in"},
+};
+
+// One device's events, in order of time.
+typedef struct {
+    Scope *scope;
+    int32_t device;
+    char name[16];
+    VEC(Allocation) events; // with `allocated` always known
+    size_t first, peak;     // the first selected event, and the highest
+} Ledger;
+
+static uint32_t span_around(const Capture *capture, const Allocation *event) {
+    const Track *track = &capture->tracks.items[event->track];
+    const uint32_t *rows = track_rows(capture, track);
+    size_t low = 0, high = track->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (span_start(capture, rows[middle]) <= event->time)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    while (low > 0 && span_kind(capture, rows[low - 1]) == KIND_PYTHON) low--;
+    uint32_t row = low ? rows[low - 1] : NO_ROW;
+    while (row != NO_ROW && span_end(capture, row) < event->time) row = span_parent(capture, row);
+    return row;
+}
+
+// Nearly all memory comes from aten::empty or its like, so the operator that called it is the one to name.
+static Value owner_of(const Capture *capture, const Allocation *event) {
+    uint32_t row = innermost_operator(capture, span_around(capture, event));
+    while (row != NO_ROW && str_starts_any(span_name(capture, row), "aten::empty aten::new_empty aten::resize_")) {
+        uint32_t caller = innermost_operator(capture, span_parent(capture, row));
+        if (caller == NO_ROW) break;
+        row = caller;
+    }
+    return span_name_or_null(capture, row);
+}
+
+static bool open_ledger(Scope *scope, int32_t device, Ledger *ledger) {
+    const Capture *capture = scope->capture;
+    Interval window = scope_window(scope);
+    *ledger = (Ledger){.scope = scope, .device = device, .name = "cpu"};
+    if (device >= 0) snprintf(ledger->name, sizeof ledger->name, "gpu%d", device);
+    int64_t level = 0;
+    for (size_t i = 0; i < capture->allocations.count && capture->allocations.items[i].time < window.end; i++) {
+        Allocation event = capture->allocations.items[i];
+        if (event.device != device) continue;
+        level = event.allocated = event.allocated >= 0 ? event.allocated : add_capped(level, event.bytes);
+        TRY(vec_push(scope->arena, &ledger->events, event));
+        if (event.time < window.start)
+            ledger->first = ledger->peak = ledger->events.count;
+        else if (level > ledger->events.items[ledger->peak].allocated)
+            ledger->peak = ledger->events.count - 1;
+    }
+    return true;
+}
+
+// The CPU's allocator has no cache, and reports 0 for it.
+static Value reserved(const Ledger *ledger, int64_t bytes) { return ledger->device < 0 ? NO_VALUE : integer(bytes); }
+
+static bool add_peak(const Ledger *ledger, Table *rows) {
+    Scope *scope = ledger->scope;
+    const Allocation *peak = &ledger->events.items[ledger->peak];
+    const Device *device = capture_device(scope->capture, ledger->device);
+    int64_t most_reserved = UNKNOWN, allocations = 0;
+    for (size_t i = ledger->first; i < ledger->events.count; i++) {
+        most_reserved = max_i64(most_reserved, ledger->events.items[i].reserved);
+        allocations += ledger->events.items[i].bytes > 0;
+    }
+    return table_add(rows, scope_rank(scope), word(ledger->name), integer(scope->analysis->number),
+                     integer(peak->allocated), reserved(ledger, most_reserved),
+                     device ? integer(device->memory_bytes) : NO_VALUE, scope_time(scope, peak->time),
+                     owner_of(scope->capture, peak), integer(allocations));
+}
+
+static bool add_owners(const Ledger *ledger, Table *rows) {
+    Scope *scope = ledger->scope;
+    const Allocation *events = ledger->events.items;
+    IntMap live = {0};
+    for (uint32_t i = 0; i <= ledger->peak; i++)
+        TRY(int_map_put(scope->arena, &live, events[i].address, events[i].bytes > 0 ? i : NO_ROW));
+    bool has_addresses = events[ledger->peak].address != UNKNOWN;
+    int64_t unexplained = events[ledger->peak].allocated;
+    for (uint32_t i = 0; i < ledger->events.count; i++) {
+        bool is_live = has_addresses && int_map_get(&live, events[i].address) == i, is_selected = i >= ledger->first;
+        if (events[i].bytes <= 0 || !(is_live || is_selected)) continue;
+        if (is_live) unexplained = add_capped(unexplained, -events[i].bytes);
+        TRY(table_add(rows, scope_rank(scope), word(ledger->name), owner_of(scope->capture, &events[i]),
+                      has_addresses ? integer(is_live ? events[i].bytes : 0) : NO_VALUE, integer(is_selected),
+                      integer(is_selected ? events[i].bytes : 0)));
+    }
+    return !has_addresses || unexplained <= 0 ||
+           table_add(rows, scope_rank(scope), word(ledger->name), NO_VALUE, integer(unexplained), integer(0),
+                     integer(0));
+}
+
+static bool add_levels(const Ledger *ledger, Table *rows) {
+    Scope *scope = ledger->scope;
+    for (size_t i = ledger->first; i < ledger->events.count; i++) {
+        const Allocation *event = &ledger->events.items[i];
+        TRY(table_add(rows, scope_rank(scope), word(ledger->name), scope_time(scope, event->time),
+                      integer(event->bytes), integer(event->allocated), reserved(ledger, event->reserved),
+                      owner_of(scope->capture, event)));
+    }
+    return true;
+}
+
+static bool map(Scope *scope, Table *rows) {
+    IntMap seen = {0};
+    for (size_t i = 0; i < scope->capture->allocations.count; i++) {
+        int32_t device = scope->capture->allocations.items[i].device;
+        if (int_map_get(&seen, device) != NO_ROW) continue;
+        Ledger ledger;
+        TRY(int_map_put(scope->arena, &seen, device, 0) && open_ledger(scope, device, &ledger));
+        if (ledger.first == ledger.events.count) continue;
+        TRY((rows->columns == peaks ? add_peak : rows->columns == by_time ? add_levels : add_owners)(&ledger, rows));
+        arena_release(scope->arena, ledger.events.items);
+    }
+    return true;
+}
+
+#define MEMORY_VIEW .map = map, .empty = "Memory needs a trace taken with profile_memory=True."
+
+const View memory_view = {.name = "memory",
+                          .help = "the peak of allocated and reserved memory on each device",
+                          VIEW_COLUMNS(peaks),
+                          .order = "rank device capture",
+                          MEMORY_VIEW};
+const View memory_by_op_view = {.name = "memory_by_op",
+                                .help = "what each operator allocated, and held at the peak",
+                                VIEW_COLUMNS(by_operator),
+                                .order = "rank -device -live_at_peak_bytes -allocated_bytes operator",
+                                MEMORY_VIEW};
+const View memory_by_time_view = {.name = "memory_by_time",
+                                  .help = "allocated and reserved memory after each change",
+                                  VIEW_COLUMNS(by_time),
+                                  .order = "rank device time_ns",
+                                  MEMORY_VIEW};

@@ -1,0 +1,37 @@
+// What the Python agent calls through ctypes. Private: it changes together with python/stepscope/agent/native.py.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// Starts this process's log, if it has none. With `from_process_start`, what came before counts as its start-up.
+bool stepscope_private_open(const char *run_folder, bool from_process_start);
+void stepscope_private_close(int ending, int status);
+void stepscope_private_set_role(const char *role, int64_t rank, int64_t world_size, const char *parent);
+// Empty when there is no log.
+const char *stepscope_private_log_name(void);
+void stepscope_private_warn(const char *run_folder, const char *message);
+
+// Writes a record whose first field is a new id, and returns the id.
+int stepscope_private_define(int kind, const int64_t *fields, size_t count, const char *text, size_t length);
+// `time` 0 means now.
+void stepscope_private_write(int kind, int64_t time, const int64_t *fields, size_t count, const char *text,
+                             size_t length);
+void stepscope_private_begin(int label);
+void stepscope_private_end(int label, int samples, int replacement);
+void stepscope_private_span(int label, int64_t start, int64_t end);
+
+// Signals the calling thread after each period of its CPU time. The signal's present handler is called too.
+bool stepscope_private_start_ticks(int signal_number, int64_t period);
+void stepscope_private_stop_ticks(void);
+// Logs a sample with this stack for each tick since the last call.
+void stepscope_private_take_ticks(int stack);
+
+// Watches the calling thread from now on, for stepscope_private_await_sample.
+void stepscope_private_watch_this_thread(bool has_ticks);
+// Blocks until a sample of the watched thread is due that no tick will give. False once watching has stopped.
+bool stepscope_private_await_sample(void);
+void stepscope_private_take_awaited(int stack);
+void stepscope_private_stop_watching(void);
+void stepscope_private_set_period(int64_t period);

@@ -1,0 +1,99 @@
+// The public API of include/stepscope/stepscope.h.
+#include "stepscope/stepscope.h"
+
+#include "annotate/agent_api.h"
+#include "annotate/process_log.h"
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/int_map.h"
+#include "base/numbers.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum { MOST_NAMES = 4096 };
+
+static struct {
+    pthread_mutex_t lock;
+    atomic_bool has_tried, is_rank;
+    bool closes_at_exit;
+    unsigned generation; // of the log that the ids belong to
+    Arena arena;
+    IntMap ids; // by the hash of a kind and a name
+} marks = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+void marks_after_fork(void) {
+    marks.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    marks.has_tried = marks.is_rank = false;
+}
+
+static void close_at_exit(void) { stepscope_private_close(ENDING_UNTOLD, 0); }
+
+static bool is_recording(void) {
+    if (marks.has_tried) return process_generation() % 2;
+    pthread_mutex_lock(&marks.lock);
+    const char *run_folder = getenv(RUN_VARIABLE);
+    if (!marks.has_tried && run_folder && stepscope_private_open(run_folder, true) && !marks.closes_at_exit)
+        marks.closes_at_exit = atexit(close_at_exit) == 0;
+    marks.has_tried = true;
+    pthread_mutex_unlock(&marks.lock);
+    return process_generation() % 2;
+}
+
+// 0 when there is no log, or there are too many names.
+static int id_of(Record definition, const char *name) {
+    if (!name || !is_recording()) return 0;
+    definition.text = str(name);
+    int64_t key = (int64_t)(hash_bytes(name, definition.text.length) + (uint64_t)definition.fields[0]);
+    pthread_mutex_lock(&marks.lock);
+    if (marks.generation != process_generation()) {
+        arena_free(&marks.arena);
+        marks.ids = (IntMap){0};
+        marks.generation = process_generation();
+    }
+    uint32_t id = int_map_get(&marks.ids, key);
+    if (id == NO_ROW && marks.ids.count < MOST_NAMES) {
+        id = (uint32_t)process_define(definition);
+        if (!int_map_put(&marks.arena, &marks.ids, key, id)) id = NO_ROW;
+    }
+    pthread_mutex_unlock(&marks.lock);
+    return id == NO_ROW ? 0 : (int)id;
+}
+
+static void mark(Phase phase, const char *name, bool begins) {
+    int label = id_of((Record){RECORD_LABEL, FIELDS(phase)}, name);
+    if (label && begins) stepscope_private_begin(label);
+    if (label && !begins) stepscope_private_end(label, 0, 0);
+}
+
+// Launchers nest, so the innermost one's variables come first.
+static void become_rank(void) {
+    static const char *const variables[][2] = {{"RANK", "WORLD_SIZE"},
+                                               {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                               {"PMI_RANK", "PMI_SIZE"},
+                                               {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
+    int64_t rank = UNKNOWN, world_size = UNKNOWN;
+    for (size_t i = 0; i < COUNT_OF(variables) && rank < 0; i++) {
+        rank = parse_integer(str(getenv(variables[i][0])));
+        world_size = parse_integer(str(getenv(variables[i][1])));
+    }
+    stepscope_private_set_role("rank", max_i64(rank, 0), world_size, NULL);
+}
+
+void stepscope_step_begin(void) {
+    if (is_recording() && !marks.is_rank && !atomic_exchange(&marks.is_rank, true)) become_rank();
+    mark(PHASE_STEP, "step", true);
+}
+
+void stepscope_step_end(void) { mark(PHASE_STEP, "step", false); }
+
+void stepscope_span_begin(const char *name) { mark(PHASE_SPAN, name, true); }
+
+void stepscope_span_end(const char *name) { mark(PHASE_SPAN, name, false); }
+
+void stepscope_counter(const char *name, double value) {
+    int series = value > -9e15 && value < 9e15 ? id_of((Record){.kind = RECORD_SERIES}, name) : 0;
+    if (series)
+        process_write(&(Record){RECORD_READING, monotonic_ns(),
+                                FIELDS(series, (int64_t)(value * 1000 + (value < 0 ? -0.5 : 0.5)))});
+}

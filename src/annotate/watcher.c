@@ -1,0 +1,89 @@
+// Samples a thread's waits. The agent's sampling thread sleeps in here, without the GIL, and goes back to Python for
+// a stack only when the watched thread is blocked. So a thread that is working is never disturbed.
+#include "annotate/agent_api.h"
+#include "annotate/process_log.h"
+#include "annotate/sampling.h"
+#include "base/clock.h"
+#include "base/numbers.h"
+#include "base/threads.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static struct {
+    Alarm alarm;
+    bool is_started;
+    _Atomic int64_t period;
+    atomic_int thread, stat_fd; // of the watched thread
+    atomic_bool has_ticks;
+
+    // The sampling thread's own.
+    int64_t looked_at;
+    uint32_t noise;
+    Record due;
+} watcher = {.stat_fd = -1, .period = 10 * MILLISECOND};
+
+void watcher_after_fork(void) {
+    if (watcher.stat_fd >= 0) close(watcher.stat_fd);
+    watcher.stat_fd = -1;
+    watcher.is_started = false;
+}
+
+void stepscope_private_watch_this_thread(bool has_ticks) {
+    if (!watcher.is_started) {
+        alarm_init(&watcher.alarm);
+        watcher.looked_at = monotonic_ns();
+        watcher.is_started = true;
+    }
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/task/%ld/stat", syscall(SYS_gettid));
+    int low = open(path, O_RDONLY | O_CLOEXEC), fd = low < 0 ? -1 : fcntl(low, F_DUPFD_CLOEXEC, 200);
+    if (fd >= 0) close(low);
+    watcher.thread = process_thread();
+    watcher.has_ticks = has_ticks;
+    int before = atomic_exchange(&watcher.stat_fd, fd >= 0 ? fd : low);
+    if (before >= 0) close(before);
+}
+
+void stepscope_private_stop_watching(void) {
+    if (watcher.is_started) alarm_stop(&watcher.alarm);
+    watcher_after_fork();
+}
+
+void stepscope_private_set_period(int64_t period) {
+    watcher.period = period;
+    set_tick_period(period);
+}
+
+// The letter after the name: R for running or ready to, S or D for blocked. 0 when the thread is gone.
+static char thread_state(void) {
+    char text[64];
+    ssize_t count = pread(watcher.stat_fd, text, sizeof text, 0);
+    const char *name_end = count > 2 ? memrchr(text, ')', (size_t)count - 2) : NULL;
+    return name_end ? name_end[2] : '\0';
+}
+
+bool stepscope_private_await_sample(void) {
+    for (;;) {
+        // An uneven period cannot fall into step with the training loop.
+        watcher.noise = watcher.noise * 1664525 + 1013904223;
+        int64_t period = watcher.period, pause = period / 2 + period * (watcher.noise >> 22) / 1024;
+        TRY(alarm_sleep_until(&watcher.alarm, monotonic_ns() + pause));
+        int64_t now = monotonic_ns(), weight = min_i64(now - watcher.looked_at, 4 * period);
+        watcher.looked_at = now;
+        char state = thread_state();
+        if (!state || (state == 'R' && watcher.has_ticks)) continue;
+        watcher.due =
+            (Record){RECORD_SAMPLE, now,
+                     FIELDS(watcher.thread, 0, weight / MICROSECOND, state == 'R' ? CODE_NATIVE : CODE_WAITING)};
+        return true;
+    }
+}
+
+void stepscope_private_take_awaited(int stack) {
+    watcher.due.fields[1] = stack;
+    if (stack) process_write(&watcher.due);
+}

@@ -1,0 +1,98 @@
+#include "base/numbers.h"
+
+#include <math.h>
+
+// A number as digits × 10^exponent. Digits that do not fit only decide the rounding.
+typedef struct {
+    uint64_t digits;
+    int64_t exponent;
+    bool negative, round_up;
+} Decimal;
+
+static bool read_exponent(const char *at, const char *end, int64_t *exponent) {
+    bool negative = at < end && *at == '-';
+    if (at < end && (*at == '-' || *at == '+')) at++;
+    if (at == end) return false;
+    int64_t value = 0;
+    for (; at < end; at++) {
+        if (!is_digit(*at)) return false;
+        if (value < 100000) value = value * 10 + (*at - '0');
+    }
+    *exponent += negative ? -value : value;
+    return true;
+}
+
+static bool read_decimal(Str text, Decimal *number) {
+    if (text.length == 0) return false;
+    const char *at = text.data, *end = text.data + text.length;
+    *number = (Decimal){.negative = *at == '-'};
+    if (*at == '-' || *at == '+') at++;
+    bool any = false, in_fraction = false, full = false;
+    for (; at < end && (is_digit(*at) || (*at == '.' && !in_fraction)); at++) {
+        if (*at == '.') {
+            in_fraction = true;
+            continue;
+        }
+        any = true;
+        if (number->digits < UINT64_C(1000000000000000000)) {
+            number->digits = number->digits * 10 + (uint64_t)(*at - '0');
+            number->exponent -= in_fraction;
+        } else {
+            if (!full) number->round_up = *at >= '5';
+            full = true;
+            number->exponent += !in_fraction;
+        }
+    }
+    if (!any) return false;
+    return at == end || ((*at == 'e' || *at == 'E') && read_exponent(at + 1, end, &number->exponent));
+}
+
+int64_t parse_scaled(Str text, int scale) {
+    Decimal number;
+    if (!read_decimal(text, &number)) return UNKNOWN;
+    uint64_t value = number.digits;
+    int64_t shift = number.exponent + scale;
+    bool round_up = number.round_up;
+    for (; shift > 0 && value; shift--)
+        if (__builtin_mul_overflow(value, 10, &value)) return UNKNOWN;
+    for (; shift < 0 && (value || round_up); shift++) {
+        round_up = value % 10 >= 5;
+        value /= 10;
+    }
+    if (value >= INT64_MAX) return UNKNOWN;
+    value += round_up;
+    return number.negative ? -(int64_t)value : (int64_t)value;
+}
+
+int64_t parse_integer(Str text) {
+    for (size_t i = 0; i < text.length; i++)
+        if (!is_digit(text.data[i]) && (i > 0 || text.data[i] != '-')) return UNKNOWN;
+    return parse_scaled(text, 0);
+}
+
+double parse_real(Str text) {
+    Decimal number;
+    if (!read_decimal(text, &number)) return NAN;
+    double power = pow(10, fabs((double)number.exponent));
+    double value = number.exponent < 0 ? (double)number.digits / power : (double)number.digits * power;
+    if (!isfinite(value)) return NAN;
+    return number.negative ? -value : value;
+}
+
+int compare_i64(const void *a, const void *b) { return COMPARE(*(const int64_t *)a, *(const int64_t *)b); }
+
+int compare_real(const void *a, const void *b) { return COMPARE(*(const double *)a, *(const double *)b); }
+
+double quantile_of_sorted(const double *values, size_t count, double fraction) {
+    if (count == 0) return NAN;
+    double position = fraction * (double)(count - 1);
+    size_t below = (size_t)position;
+    if (below + 1 >= count) return values[count - 1];
+    return values[below] + (position - (double)below) * (values[below + 1] - values[below]);
+}
+
+int64_t median_i64(int64_t *values, size_t count) {
+    if (count == 0) return UNKNOWN;
+    qsort(values, count, sizeof *values, compare_i64);
+    return values[(count - 1) / 2];
+}

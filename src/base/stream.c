@@ -1,0 +1,203 @@
+#include "base/stream.h"
+
+#include "base/files.h"
+#include "base/numbers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <isa-l/igzip_lib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zstd.h>
+
+enum { INPUT_SIZE = 1 << 17, UNITS_SIZE = 1 << 15 };
+
+typedef enum { PLAIN, GZIP, ZSTD } Compression;
+typedef enum { UTF8, UTF16_LITTLE, UTF16_BIG } Encoding;
+
+struct Stream {
+    int fd;
+    uint64_t size, position;
+    Compression compression;
+    Encoding encoding;
+    const char *damage;
+    bool ended;
+
+    uint8_t input[INPUT_SIZE];
+    size_t input_at, input_end;
+    struct inflate_state gzip;
+    ZSTD_DCtx *zstd;
+    bool inside_frame;
+
+    // Content that is ready before it was asked for: the bytes that showed the encoding, or transcoded text.
+    char ready[2 * UNITS_SIZE];
+    size_t ready_at, ready_end;
+    uint32_t high_surrogate;
+};
+
+static size_t stop(Stream *stream, const char *damage, size_t produced) {
+    stream->ended = true;
+    if (!stream->damage) stream->damage = damage;
+    return produced;
+}
+
+static size_t read_plain(Stream *stream, void *bytes, size_t size) {
+    ssize_t count = read_at(stream->fd, bytes, size, (off_t)stream->position);
+    if (count < 0) return stop(stream, strerror(errno), 0);
+    stream->position += (size_t)count;
+    return (size_t)count;
+}
+
+static bool has_input(Stream *stream) {
+    if (stream->input_at == stream->input_end) {
+        stream->input_at = 0;
+        stream->input_end = read_plain(stream, stream->input, sizeof stream->input);
+    }
+    return stream->input_at < stream->input_end;
+}
+
+static size_t read_gzip(Stream *stream, char *bytes, size_t size) {
+    struct inflate_state *state = &stream->gzip;
+    size_t done = 0;
+    while (done < size) {
+        bool more = has_input(stream);
+        if (!stream->inside_frame) {
+            // Tape-style zero padding may follow the last member.
+            if (!more || stream->input[stream->input_at] == 0) return stop(stream, NULL, done);
+            isal_inflate_init(state);
+            state->crc_flag = ISAL_GZIP;
+            stream->inside_frame = true;
+        }
+        state->next_in = stream->input + stream->input_at;
+        state->avail_in = (uint32_t)(stream->input_end - stream->input_at);
+        state->next_out = (uint8_t *)bytes + done;
+        state->avail_out = (uint32_t)min_size(size - done, 1 << 30);
+        int result = isal_inflate(state);
+        size_t produced = (size_t)((char *)state->next_out - (bytes + done));
+        done += produced;
+        stream->input_at = stream->input_end - state->avail_in;
+        if (result == ISAL_INCORRECT_CHECKSUM) return stop(stream, "its gzip checksum is wrong", done);
+        if (result < 0) return stop(stream, "its gzip data is damaged", done);
+        if (state->block_state == ISAL_BLOCK_FINISH)
+            stream->inside_frame = false;
+        else if (!more && produced == 0)
+            return stop(stream, "its gzip data is cut short", done);
+    }
+    return done;
+}
+
+static size_t read_zstd(Stream *stream, char *bytes, size_t size) { // NOLINT(readability-non-const-parameter)
+    ZSTD_outBuffer out = {.dst = bytes, .size = size};
+    while (out.pos < size) {
+        bool more = has_input(stream);
+        if (!more && !stream->inside_frame) return stop(stream, NULL, out.pos);
+        ZSTD_inBuffer in = {.src = stream->input, .size = stream->input_end, .pos = stream->input_at};
+        size_t before = out.pos, result = ZSTD_decompressStream(stream->zstd, &out, &in);
+        if (ZSTD_isError(result)) return stop(stream, "its zstd data is damaged", out.pos);
+        stream->input_at = in.pos;
+        stream->inside_frame = result != 0;
+        if (!more && stream->inside_frame && out.pos == before)
+            return stop(stream, "its zstd data is cut short", out.pos);
+    }
+    return out.pos;
+}
+
+static size_t read_decompressed(Stream *stream, char *bytes, size_t size) {
+    if (stream->ended) return 0;
+    switch (stream->compression) {
+    case GZIP: return read_gzip(stream, bytes, size);
+    case ZSTD: return read_zstd(stream, bytes, size);
+    default: return read_plain(stream, bytes, size);
+    }
+}
+
+static void transcode(Stream *stream, const uint8_t *units, size_t size) {
+    stream->ready_at = stream->ready_end = 0;
+    size_t high = stream->encoding == UTF16_LITTLE;
+    for (size_t at = 0; at + 1 < size; at += 2) {
+        uint32_t code = (uint32_t)units[at + high] << 8 | units[at + 1 - high];
+        uint32_t pending = stream->high_surrogate;
+        stream->high_surrogate = (code & 0xFC00) == 0xD800 ? code : 0;
+        if (stream->high_surrogate) continue;
+        if ((code & 0xFC00) == 0xDC00) code = pending ? 0x10000 + ((pending & 0x3FF) << 10) + (code & 0x3FF) : 0xFFFD;
+        stream->ready_end += utf8_encode(code, stream->ready + stream->ready_end);
+    }
+}
+
+size_t stream_read(Stream *stream, char *bytes, size_t size) {
+    size_t done = 0;
+    for (;;) {
+        size_t count = min_size(size - done, stream->ready_end - stream->ready_at);
+        memcpy(bytes + done, stream->ready + stream->ready_at, count);
+        stream->ready_at += count;
+        done += count;
+        if (done == size) return done;
+        if (stream->encoding == UTF8) return done + read_decompressed(stream, bytes + done, size - done);
+        uint8_t units[UNITS_SIZE];
+        count = read_decompressed(stream, (char *)units, sizeof units);
+        if (count == 0) return done;
+        transcode(stream, units, count);
+    }
+}
+
+static void detect_encoding(Stream *stream) {
+    uint8_t first[4] = {0};
+    size_t count = read_decompressed(stream, (char *)first, sizeof first);
+    // Without a byte-order mark, JSON in UTF-16 shows by the zero bytes of its first two characters.
+    if ((first[0] == 0xFF && first[1] == 0xFE) || (count == 4 && first[0] && !first[1] && first[2] && !first[3]))
+        stream->encoding = UTF16_LITTLE;
+    if ((first[0] == 0xFE && first[1] == 0xFF) || (!first[0] && first[1] && !first[2] && first[3]))
+        stream->encoding = UTF16_BIG;
+    if (stream->encoding == UTF8) {
+        memcpy(stream->ready, first, count);
+        stream->ready_end = count;
+    } else {
+        transcode(stream, first, count);
+    }
+}
+
+static bool start(Stream *stream, Error *error) {
+    struct stat status;
+    if (fstat(stream->fd, &status)) return fail(error, "%s", strerror(errno));
+    if (!S_ISREG(status.st_mode)) return fail(error, "it is not a regular file; save it to one first");
+    stream->size = (uint64_t)status.st_size;
+    uint8_t magic[4] = {0};
+    if (read_at(stream->fd, magic, sizeof magic, 0) < 0) return fail(error, "%s", strerror(errno));
+    bool skippable_frame = (magic[0] & 0xF0) == 0x50 && !memcmp(magic + 1, "\x2A\x4D\x18", 3);
+    if (magic[0] == 0x1F && magic[1] == 0x8B) stream->compression = GZIP;
+    if (!memcmp(magic, "\x28\xB5\x2F\xFD", 4) || skippable_frame) {
+        stream->compression = ZSTD;
+        TRY(stream->zstd = ZSTD_createDCtx());
+    }
+    detect_encoding(stream);
+    return true;
+}
+
+bool stream_open(Arena *arena, const char *path, Stream **result, Error *error) {
+    Stream *stream = arena_new(arena, Stream, 1);
+    TRY(stream);
+    // Non-blocking, so that a named pipe is refused rather than waited for.
+    stream->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (stream->fd < 0) return fail(error, "%s", strerror(errno));
+    if (!start(stream, error)) {
+        stream_close(stream);
+        return false;
+    }
+    *result = stream;
+    return true;
+}
+
+void stream_close(Stream *stream) {
+    ZSTD_freeDCtx(stream->zstd);
+    close(stream->fd);
+}
+
+const char *stream_damage(const Stream *stream) { return stream->damage; }
+
+int stream_plain_descriptor(const Stream *stream) {
+    return stream->compression == PLAIN && stream->encoding == UTF8 ? stream->fd : -1;
+}
+
+uint64_t stream_file_size(const Stream *stream) { return stream->size; }
+
+uint64_t stream_file_position(const Stream *stream) { return stream->position; }

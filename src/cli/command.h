@@ -1,0 +1,45 @@
+// A subcommand is one file with one Command, and a line in main.c. Parsing and help come from its table of options.
+#pragma once
+
+#include "base/text.h"
+
+enum { EXIT_DONE = 0, EXIT_GATE_FAILED = 1, EXIT_BAD_INPUT = 2 };
+
+typedef struct {
+    const char *name; // NULL ends a table
+    char letter;
+    const char *value; // what it takes, for the help; NULL for a switch
+    const char *help;
+} Option;
+
+typedef struct {
+    const char *name, *value;
+} Given;
+
+typedef struct {
+    Arena arena;
+    VEC(Given) options;
+    TextVec operands; // followed by a NULL
+    char **process_arguments;
+} Arguments;
+
+typedef struct {
+    const char *name, *summary, *usage, *examples;
+    const Option *options, *shared_options;
+    bool takes_command; // options end at the first operand
+    int usage_status;   // the exit status for wrong usage
+    // Returns the exit status. A message left in `error` is printed.
+    int (*run)(Arguments *arguments, Error *error);
+} Command;
+
+bool parse_arguments(const Command *command, char **words, Arguments *arguments, Error *error);
+void print_command_help(const Command *command);
+
+// The last value given, "" for a switch, or NULL.
+const char *option_value(const Arguments *arguments, const char *name);
+
+// Each leaves `result` as it is when the option was not given.
+bool option_number(const Arguments *arguments, const char *name, int64_t least, int64_t most, int64_t *result,
+                   Error *error);
+// `choices` are separated by spaces; the result is the index.
+bool option_choice(const Arguments *arguments, const char *name, const char *choices, int *result, Error *error);

@@ -1,0 +1,35 @@
+// What the commands that read a run share: their options, opening the run, and where the result goes.
+#pragma once
+
+#include "cli/command.h"
+#include "engine/query.h"
+#include "render/progress_bar.h"
+
+#include <stdio.h>
+
+extern const Option reading_options[];
+
+typedef struct {
+    Question question;
+    Found found;
+    Run run;
+    ProgressBar bar;
+    RunOptions options;
+    FILE *out;
+    const char *output_path, *draft_path;
+} Job;
+
+// Runs `work` and cleans up after it. `work` may set a status other than EXIT_DONE.
+int run_reading(Arguments *arguments, bool (*work)(Job *, Arguments *, int *status, Error *), Error *error);
+
+// Resolves the operands from `first` on.
+bool job_find_runs(Job *job, Arguments *arguments, size_t first, Error *error);
+// Opens the only run, and prints its warnings.
+bool job_open_run(Job *job, Error *error);
+// Sets job->out: stdout, or a draft that replaces the -o file once the work has succeeded.
+bool job_open_output(Job *job, Arguments *arguments, Error *error);
+
+typedef enum { FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON } TableFormat;
+#define TABLE_FORMATS "text csv json"
+
+bool print_table(FILE *out, const Table *table, TableFormat format, size_t limit);

@@ -1,0 +1,88 @@
+#include "base/clock.h"
+#include "cli/command.h"
+#include "cli/verdict.h"
+#include "record/launcher.h"
+#include "render/words.h"
+
+#include <errno.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { EXIT_OWN_USAGE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
+
+static const Option options[] = {
+    {"output", 'o', "DIR", "the run folder (default: a new one in stepscope-runs/)"},
+    {"interval-ms", 0, "N", "milliseconds between system samples (default: 200)"},
+    {0},
+};
+
+// The recorder's own environment is the one that the job inherits.
+static void inject_agent(Recording *recording) {
+    setenv(RUN_VARIABLE, recording->folder.absolute, 1);
+    const char *before = getenv("PYTHONPATH");
+    const char *path = before && before[0] ? text_format(&recording->arena, "%s:%s", recording->agent_folder, before)
+                                           : recording->agent_folder;
+    if (strchr(recording->agent_folder, ':'))
+        print_message("warning: ", "PYTHONPATH cannot hold a folder with a colon in its path; choose another with -o");
+    else if (path)
+        setenv("PYTHONPATH", path, 1);
+}
+
+// In a process of its own, which Ctrl-C may end, so that nothing can change the exit status.
+static void print_verdict_apart(Recording *recording) {
+    pid_t child = fork();
+    if (child == 0) {
+        sigset_t stopping;
+        sigemptyset(&stopping);
+        sigaddset(&stopping, SIGINT);
+        sigaddset(&stopping, SIGTERM);
+        sigprocmask(SIG_UNBLOCK, &stopping, NULL);
+        print_verdict(recording);
+        _exit(0);
+    }
+    if (child > 0) waitpid(child, NULL, 0);
+}
+
+static int run(Arguments *arguments, Error *error) {
+    int64_t interval_ms = DEFAULT_INTERVAL_MS;
+    const char *folder = option_value(arguments, "output");
+    if (!option_number(arguments, "interval-ms", 10, 3600000, &interval_ms, error)) return EXIT_OWN_USAGE;
+    if (folder && (!folder[0] || strstr(folder, "://")))
+        error_set(error, "-o takes the path of a local folder, not '%s'", folder);
+    if (arguments->operands.count == 0)
+        error_set(error, "give the command to run, as in `stepscope record -- python train.py`");
+    if (error->message[0]) return EXIT_OWN_USAGE;
+
+    char *const *command = (char *const *)arguments->operands.items;
+    Launcher launcher;
+    Recording recording = {0};
+    launcher_prepare(&launcher, arguments->process_arguments);
+    bool is_recorded = command_exists(command[0]) && open_recording_or_warn(&recording, folder, command);
+    if (is_recorded) inject_agent(&recording);
+    bool has_started = launcher_start(&launcher, command);
+    int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, ending = 0;
+    if (has_started) {
+        recording_start(&recording, launcher.job, interval_ms * MILLISECOND);
+        ending = launcher_wait(&launcher);
+        status = WIFSIGNALED(ending) ? WTERMSIG(ending) : WEXITSTATUS(ending);
+    } else {
+        error_set(error, "cannot run %s: %s", command[0], strerror(errno));
+    }
+    recording_finish(&recording, WIFSIGNALED(ending) ? ENDING_SIGNAL : ENDING_EXIT, status);
+    launcher_finish(&launcher);
+    if (is_recorded && has_started) print_verdict_apart(&recording);
+    arena_free(&recording.arena);
+    return WIFSIGNALED(ending) ? EXIT_SIGNAL_BASE + status : status;
+}
+
+const Command record_command = {.name = "record",
+                                .summary = "Runs a command unchanged, records it, and prints the verdict.\n"
+                                           "The verdict goes to stderr, and the exit status is the command's own.",
+                                .usage = "[options] -- COMMAND...",
+                                .examples =
+                                    "  stepscope record -- python train.py\n"
+                                    "  stepscope record -o runs/baseline -- torchrun --nproc-per-node 2 train.py\n",
+                                .options = options,
+                                .takes_command = true,
+                                .usage_status = EXIT_OWN_USAGE,
+                                .run = run};

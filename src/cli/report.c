@@ -1,0 +1,56 @@
+#include "engine/report.h"
+#include "cli/reading.h"
+#include "render/reports.h"
+
+static const Option options[] = {
+    {"format", 0, "F", "text (default) or json"},
+    {"output", 'o', "FILE", "write to this file"},
+    {"fail-on", 0, "LEVEL", "exit 1 if a finding is at least a warning, or critical"},
+    {"rule", 0, "NAME.PARAM=V", "set a rule's parameter; NAME.enabled=0 switches it off"},
+    {0},
+};
+
+static bool read_settings(Arguments *arguments, RuleSettings *settings, Error *error) {
+    for (size_t i = 0; i < arguments->options.count; i++) {
+        RuleSetting setting;
+        if (strcmp(arguments->options.items[i].name, "rule") != 0) continue;
+        if (!parse_rule_setting(arguments->options.items[i].value, &setting, error))
+            return fail_within(error, "--rule");
+        TRY(vec_push(&arguments->arena, settings, setting));
+    }
+    return true;
+}
+
+static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
+    int is_json = 0, gate = -1;
+    RuleSettings settings = {0};
+    TRY(option_choice(arguments, "format", "text json", &is_json, error) &&
+        option_choice(arguments, "fail-on", "warning critical", &gate, error) &&
+        read_settings(arguments, &settings, error) && job_find_runs(job, arguments, 0, error) &&
+        job_open_run(job, error) && job_open_output(job, arguments, error));
+    Report report;
+    bool done = make_report(&job->run, &job->question, &settings, &report, error);
+    for (size_t i = job->run.warnings.count; i < report.warnings.count; i++)
+        print_message("warning: ", report.warnings.items[i]);
+    for (size_t i = 0; i < job->found.warnings.count && done; i++)
+        done = vec_push(&report.arena, &report.warnings, job->found.warnings.items[i]);
+    done = done && (is_json ? print_report_json(job->out, &report)
+                            : print_report_text(job->out, &report, describe_screen(job->out)));
+    if (gate >= 0 && report.findings.count && (int)report.findings.items[0].severity >= SEVERITY_WARNING + gate)
+        *status = EXIT_GATE_FAILED;
+    arena_free(&report.arena);
+    return done;
+}
+
+static int run(Arguments *arguments, Error *error) { return run_reading(arguments, work, error); }
+
+const Command report_command = {.name = "report",
+                                .summary = "Gives the verdict, the time budget and the findings for a run or a trace.",
+                                .usage = "PATH... [options]",
+                                .examples = "  stepscope report stepscope-runs/20260105-100000\n"
+                                            "  stepscope report trace.pt.trace.json.gz --format json\n"
+                                            "  stepscope report logs/ --steps 5:8 --fail-on warning\n",
+                                .options = options,
+                                .shared_options = reading_options,
+                                .usage_status = EXIT_BAD_INPUT,
+                                .run = run};

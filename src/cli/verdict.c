@@ -1,0 +1,54 @@
+#include "cli/verdict.h"
+
+#include "base/threads.h"
+#include "engine/report.h"
+#include "render/reports.h"
+
+bool open_recording_or_warn(Recording *recording, const char *wanted, char *const *command) {
+    Error error = {0};
+    if (!recording_open(recording, wanted, command, &error)) {
+        Error warning;
+        error_set(&warning, "%s; the job runs unrecorded", error_text(&error));
+        print_message("warning: ", warning.message);
+        arena_free(&recording->arena);
+        return false;
+    }
+    if (recording->folder.is_elsewhere) {
+        error_set(&error, "%s is in use, so this job is recorded in %s", wanted, recording->folder.path);
+        print_message("", error.message);
+    }
+    return true;
+}
+
+static bool has_running_recorder(const Run *run) {
+    for (size_t i = run->capture_count; i < run->members.count; i++)
+        if (run->members.items[i].facts.status == STATUS_RUNNING) return true;
+    return false;
+}
+
+static bool report_on(Recording *recording, Run *run, Report *report, Error *error) {
+    Found found;
+    TextVec paths = {&recording->folder.absolute, 1, 0};
+    TRY(find_runs(&recording->arena, &paths, NULL, &found, error) &&
+        run_open(run, &found.runs.items[0], (RunOptions){.threads = min_size(allowed_cpu_count(), 4)}, error));
+    if (has_running_recorder(run)) return true;
+    TRY(make_report(run, &WHOLE_RUN, &(RuleSettings){0}, report, error));
+    for (size_t i = 0; i < report->warnings.count && !recording_was_cut_short(recording); i++)
+        print_message("warning: ", report->warnings.items[i]);
+    fputs("\n", stderr);
+    TRY(budget_total(report) == 0 || print_report_text(stderr, report, describe_screen(stderr)));
+    fputs("Recorded in ", stderr);
+    print_printable(stderr, recording->folder.path);
+    fputs("; `stepscope show` lists what else it can tell.\n", stderr);
+    return true;
+}
+
+void print_verdict(Recording *recording) {
+    Run run = {0};
+    Report report = {0};
+    Error error = {0};
+    if (!report_on(recording, &run, &report, &error) && !recording_was_cut_short(recording))
+        print_message("warning: no verdict: ", error_text(&error));
+    arena_free(&report.arena);
+    run_close(&run);
+}

@@ -1,0 +1,111 @@
+#include "engine/grouping.h"
+
+#include "base/clock.h"
+#include "base/files.h"
+
+// The ranks of one job profile the same steps, so their traces start within this, badly set clocks included.
+#define SAME_JOB (900 * SECOND)
+
+typedef struct {
+    FoundRun run;
+    const char *root;
+    Str folder;
+    bool spans_folders;
+} Group;
+
+typedef enum { APART, NEW_RANK, NEW_CAPTURE, COPY } Fit;
+
+static int64_t rank_of(const Part *part) { return part->rank == UNKNOWN ? 0 : part->rank; }
+
+static int64_t distance(const Part *a, const Part *b) {
+    return a->first_time == UNKNOWN || b->first_time == UNKNOWN ? INT64_MAX : llabs(a->first_time - b->first_time);
+}
+
+// Two processes with one rank are two jobs: mixing a "before" with an "after" would give figures true of neither.
+static Fit fit_of(const Group *group, const LooseFile *file, const Part **twin) {
+    const Part *part = &file->part, *first = group->run.parts.items;
+    if (part->reader != first->reader || part->world_size != first->world_size) return APART;
+    Str folder = path_folder(str(part->path));
+    bool were_named = !file->root && !group->root;
+    bool is_beside = were_named || str_equal(folder, group->folder);
+    bool is_distributed = part->world_size > 1;
+    if (!is_beside && !(is_distributed && str_equal(path_folder(folder), path_folder(group->folder)))) return APART;
+    Fit fit = NEW_RANK;
+    int64_t nearest = INT64_MAX;
+    for (const Part *other = first; other < first + group->run.parts.count; other++) {
+        nearest = min_i64(nearest, distance(part, other));
+        if (rank_of(other) != rank_of(part)) continue;
+        *twin = other;
+        bool in_one_folder = str_equal(folder, path_folder(str(other->path)));
+        if (other->process != part->process || (part->process == UNKNOWN && !in_one_folder)) return APART;
+        if (distance(part, other) == 0)
+            return in_one_folder && other->size != part->size && part->process != UNKNOWN ? COPY : APART;
+        // In containers, unrelated jobs have the same process ids.
+        if (!in_one_folder && !is_distributed) return APART;
+        fit = NEW_CAPTURE;
+    }
+    return fit == NEW_RANK && !is_beside && nearest > SAME_JOB ? APART : fit;
+}
+
+static int64_t distance_to_group(const Group *group, const Part *part) {
+    int64_t nearest = INT64_MAX;
+    for (size_t i = 0; i < group->run.parts.count; i++)
+        nearest = min_i64(nearest, distance(part, &group->run.parts.items[i]));
+    return nearest;
+}
+
+static Str without_compression(Str path) {
+    return (Str){path.data, path.length - (str_ends(path, ".gz") ? 3 : str_ends(path, ".zst") ? 4 : 0)};
+}
+
+typedef VEC(Group) Groups;
+
+static bool place_file(Arena *arena, Groups *groups, const LooseFile *file, Found *found) {
+    Group *best = NULL;
+    for (size_t i = 0; i < groups->count; i++) {
+        Group *group = &groups->items[i];
+        const Part *twin = NULL;
+        Fit fit = fit_of(group, file, &twin);
+        if (fit == COPY && str_equal(without_compression(str(twin->path)), without_compression(str(file->part.path)))) {
+            const char *warning = text_format(arena, "%s is a copy of %s; skipped", file->part.path, twin->path);
+            return warning && vec_push(arena, &found->warnings, warning);
+        }
+        if (fit == APART || fit == COPY) continue;
+        // Of jobs that lack this rank, one in the same folder comes first, and then the nearest in time.
+        Str folder = path_folder(str(file->part.path));
+        int nearer = best ? str_equal(group->folder, folder) - str_equal(best->folder, folder) : 1;
+        if (fit == NEW_CAPTURE || nearer > 0 ||
+            (nearer == 0 && distance_to_group(group, &file->part) < distance_to_group(best, &file->part)))
+            best = group;
+        if (fit == NEW_CAPTURE) break;
+    }
+    if (!best) {
+        TRY(vec_push(arena, groups, (Group){.root = file->root, .folder = path_folder(str(file->part.path))}));
+        best = &vec_last(groups);
+    }
+    best->spans_folders |= !str_equal(best->folder, path_folder(str(file->part.path)));
+    return vec_push(arena, &best->run.parts, file->part);
+}
+
+const char *name_within(Arena *arena, const char *root, Str path) {
+    Str rest = root && str_starts(path, root) ? str_skip(path, strlen(root)) : STR("");
+    while (str_starts(rest, "/")) rest = str_skip(rest, 1);
+    return text_copy(arena, rest.length ? rest : path_name(path));
+}
+
+bool group_into_runs(Arena *arena, const LooseFiles *files, Found *found) {
+    Groups groups = {0};
+    for (size_t i = 0; i < files->count; i++) TRY(place_file(arena, &groups, &files->items[i], found));
+    for (size_t i = 0; i < groups.count; i++) {
+        Group *group = &groups.items[i];
+        Str file = str(group->run.parts.items[0].path),
+            folder = group->spans_folders ? path_folder(group->folder) : group->folder;
+        bool owns_folder = group->root || group->run.parts.count > 1;
+        for (size_t j = 0; j < groups.count; j++)
+            owns_folder &= j == i || !str_equal(groups.items[j].folder, group->folder);
+        group->run.name = name_within(arena, group->root, owns_folder ? folder : file);
+        group->run.path = text_copy(arena, group->run.parts.count > 1 ? folder : file);
+        TRY(group->run.name && group->run.path && vec_push(arena, &found->runs, group->run));
+    }
+    return true;
+}

@@ -1,0 +1,141 @@
+#include "engine/paths.h"
+
+#include "base/files.h"
+#include "engine/grouping.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+typedef struct {
+    Arena *arena;
+    Found *found;
+    Interner seen; // files and folders, so that links and repeated paths count once
+    VEC(LooseFile) candidates;
+    LooseFiles files;
+} Search;
+
+static bool is_first_visit(Search *search, const struct stat *status, bool *is_first) {
+    uint64_t identity[] = {status->st_dev, status->st_ino};
+    size_t known = interner_count(&search->seen);
+    uint32_t id;
+    TRY(intern(search->arena, &search->seen, KEY_OF(identity), &id));
+    *is_first = id == known;
+    return true;
+}
+
+static bool warn_skipped(Search *search, const char *path, const char *cause) {
+    const char *warning = text_format(search->arena, "%s: %s; skipped", path, cause);
+    return warning && vec_push(search->arena, &search->found->warnings, warning);
+}
+
+static bool add_source(Search *search, const Source *source, const char *root, const char *path) {
+    if (!source->is_run)
+        return source->parts.count == 0 ||
+               vec_push(search->arena, &search->files, (LooseFile){source->parts.items[0], root});
+    FoundRun run = {.name = name_within(search->arena, root, str(path)),
+                    .path = path,
+                    .parts = {source->parts.items, source->parts.count, source->parts.capacity}};
+    return run.name && vec_push(search->arena, &search->found->runs, run);
+}
+
+static bool walk(Search *search, const char *root, const char *path, Error *error) {
+    bool was_named = path == root, is_first;
+    struct stat status;
+    if (stat(path, &status)) return !was_named || fail(error, "%s: %s", path, strerror(errno));
+    TRY(is_first_visit(search, &status, &is_first));
+    if (!is_first || !(was_named || S_ISDIR(status.st_mode) || S_ISREG(status.st_mode))) return true;
+    if (!S_ISDIR(status.st_mode))
+        return vec_push(search->arena, &search->candidates, (LooseFile){{.path = path}, was_named ? NULL : root});
+    Source source;
+    Error cause = {0};
+    TextVec names = {0};
+    bool is_usable = sniff_path(search->arena, path, false, &source, &cause);
+    if (is_usable && source.parts.count) return add_source(search, &source, root, path);
+    if (is_usable && !list_folder(search->arena, path, &names)) is_usable = fail(&cause, "%s", strerror(errno));
+    if (!is_usable)
+        return was_named ? fail(error, "%s: %s", path, error_text(&cause))
+                         : warn_skipped(search, path, error_text(&cause));
+    for (size_t i = 0; i < names.count; i++) {
+        const char *child = path_join(search->arena, path, names.items[i]);
+        TRY(child && (names.items[i][0] == '.' || walk(search, root, child, error)));
+    }
+    return true;
+}
+
+static bool sniff_candidate(Search *search, const LooseFile *file, Error *error) {
+    const char *path = file->part.path;
+    Source source;
+    Error cause = {0};
+    bool is_readable = sniff_path(search->arena, path, search->candidates.count > 1, &source, &cause);
+    if (is_readable && source.parts.count) return add_source(search, &source, file->root, path);
+    if (!file->root) return fail(error, "%s: %s", path, error_text(&cause));
+    // A folder holds all sorts of files. Only one that was meant to be a trace is worth a word.
+    return (is_readable && !str_has(path_name(str(path)), ".pt.trace.json")) ||
+           warn_skipped(search, path, error_text(&cause));
+}
+
+static bool has_trace_under(const Search *search, const char *root) {
+    for (size_t i = 0; i < search->files.count; i++)
+        if (str_starts(str(search->files.items[i].part.path), root)) return true;
+    for (size_t i = 0; i < search->found->runs.count; i++)
+        if (str_starts(str(search->found->runs.items[i].path), root)) return true;
+    return false;
+}
+
+static bool keep_named(Found *found, const char *name, Error *error) {
+    const char *nearest = found->runs.items[0].name;
+    for (size_t i = 0; i < found->runs.count; i++) {
+        const FoundRun *run = &found->runs.items[i];
+        if (edit_distance(name, run->name) < edit_distance(name, nearest)) nearest = run->name;
+        if (strcmp(run->name, name) != 0) continue;
+        found->runs.items[0] = *run;
+        found->runs.count = 1;
+        return true;
+    }
+    return fail(error, "there is no run '%s'; did you mean '%s'? `stepscope show runs` lists them", name, nearest);
+}
+
+// Runs found under different paths can have one name; their paths tell them apart.
+static void make_names_unique(Found *found) {
+    for (size_t i = 0; i < found->runs.count; i++) {
+        const char *name = found->runs.items[i].name;
+        for (size_t j = i + 1; j < found->runs.count; j++) {
+            if (strcmp(found->runs.items[j].name, name) != 0) continue;
+            found->runs.items[i].name = found->runs.items[i].path;
+            found->runs.items[j].name = found->runs.items[j].path;
+        }
+    }
+}
+
+bool find_runs(Arena *arena, const TextVec *paths, const char *name, Found *found, Error *error) {
+    *found = (Found){0};
+    Search search = {.arena = arena, .found = found};
+    for (size_t i = 0; i < paths->count; i++) TRY(walk(&search, paths->items[i], paths->items[i], error));
+    for (size_t i = 0; i < search.candidates.count; i++)
+        TRY(sniff_candidate(&search, &search.candidates.items[i], error));
+    bool found_any = search.files.count || found->runs.count;
+    for (size_t i = 0; i < paths->count; i++) {
+        if (has_trace_under(&search, paths->items[i]) || (found_any && !is_folder(paths->items[i]))) continue;
+        if (found_any)
+            TRY(warn_skipped(&search, paths->items[i], "it holds no further run or trace"));
+        else
+            return fail(error, "%s: it holds no run and no trace%s%s", paths->items[i],
+                        found->warnings.count ? "; " : "", found->warnings.count ? found->warnings.items[0] : "");
+    }
+    TRY(group_into_runs(arena, &search.files, found));
+    if (found->runs.count == 0) return fail(error, "no path was given");
+    make_names_unique(found);
+    return !name || keep_named(found, name, error);
+}
+
+bool list_runs(const FoundRun *runs, size_t count, Table *rows) {
+    for (const FoundRun *run = runs; run < runs + count; run++) {
+        IntMap ranks = {0};
+        for (size_t i = 0; i < run->parts.count; i++)
+            if (!run->parts.items[i].is_system)
+                TRY(int_map_put(&rows->arena, &ranks, max_i64(run->parts.items[i].rank, 0), 0));
+        TRY(table_add(rows, word(run->name), word(run->path), word(run->parts.items[0].reader->format),
+                      count_of(ranks.count)));
+    }
+    return true;
+}

@@ -1,0 +1,21 @@
+// Resolves the paths that a user gave into runs, by sniffing alone.
+#pragma once
+
+#include "model/table.h"
+#include "read/reader.h"
+
+typedef struct {
+    const char *name, *path;
+    VEC(Part) parts;
+} FoundRun;
+
+typedef struct {
+    VEC(FoundRun) runs;
+    TextVec warnings;
+} Found;
+
+// Fails if some path holds nothing usable. With `name`, keeps only the run of that name.
+bool find_runs(Arena *arena, const TextVec *paths, const char *name, Found *found, Error *error);
+
+// Fills the `runs` view.
+bool list_runs(const FoundRun *runs, size_t count, Table *rows);

@@ -1,0 +1,114 @@
+#include "engine/report.h"
+
+static int64_t figure(const Table *table, size_t row, const char *column) {
+    return table_integer(table, row, table_column(table, column));
+}
+
+static Str words(const Table *table, size_t row, const char *column) {
+    return table_text(table, row, table_column(table, column));
+}
+
+static Interval widened(Interval interval, int64_t start, int64_t end) {
+    return start == UNKNOWN ? interval : (Interval){min_i64(interval.start, start), max_i64(interval.end, end)};
+}
+
+// Only a recording of the whole job shows what came before the loop and after it.
+static void describe_phases(const Table *captures, Report *report) {
+    Interval job = {INT64_MAX, -INT64_MAX}, loop = job;
+    bool is_whole_job = true;
+    for (size_t row = 0; row < captures->row_count; row++) {
+        job = widened(job, figure(captures, row, "start_ns"), figure(captures, row, "end_ns"));
+        loop = widened(loop, figure(captures, row, "loop_start_ns"), figure(captures, row, "loop_end_ns"));
+        is_whole_job &= figure(captures, row, "whole_job") == 1;
+        for (Status status = STATUS_FINISHED; status < STATUS_COUNT; status++)
+            if (status > report->status && str_is(words(captures, row, "status"), status_name(status)))
+                report->status = status;
+    }
+    if (!is_whole_job || loop.start > loop.end) return;
+    report->initialization_ns = loop.start - job.start;
+    if (report->status != STATUS_RUNNING) report->finalization_ns = job.end - loop.end;
+}
+
+static bool describe_loop(const Table *captures, Report *report) {
+    I64Vec step_lengths = {0};
+    int64_t steps = 0, loop = 0, samples = 0;
+    double rate = 0;
+    report->basis = "host";
+    for (size_t row = 0; row < captures->row_count && figure(captures, row, "rank") != UNKNOWN; row++) {
+        steps += figure(captures, row, "steps");
+        loop = add_capped(loop, figure(captures, row, "loop_ns"));
+        samples = add_capped(samples, max_i64(figure(captures, row, "samples"), 0));
+        if (figure(captures, row, "steps"))
+            TRY(vec_push(&report->arena, &step_lengths, figure(captures, row, "step_ns")));
+        if (str_is(words(captures, row, "basis"), "device_trace"))
+            report->basis = "device_trace";
+        else if (str_is(words(captures, row, "basis"), "device_events") && !strcmp(report->basis, "host"))
+            report->basis = "device_events";
+        if (row + 1 < captures->row_count && figure(captures, row + 1, "rank") == figure(captures, row, "rank"))
+            continue;
+        report->ranks++;
+        report->steps = max_i64(report->steps, steps);
+        if (figure(captures, row, "loop_start_ns") != UNKNOWN) report->training_ns = max_i64(report->training_ns, loop);
+        if (samples) rate += (double)samples / (double)loop * 1e9;
+        steps = loop = samples = 0;
+    }
+    report->step_ns = median_i64(step_lengths.items, step_lengths.count);
+    report->samples_per_s = rate > 0 ? rate : NAN;
+    return true;
+}
+
+static bool add_warning(Report *report, const char *text) {
+    const char *copy = text_copy(&report->arena, str(text));
+    return copy && vec_push(&report->arena, &report->warnings, copy);
+}
+
+static bool list_sources(const Run *run, Report *report) {
+    for (size_t i = 0; i < run->members.count; i++) {
+        const Part *part = &run->members.items[i].part;
+        // The files of a run folder or an export are not the user's concern; the whole is the source.
+        bool is_one_source = !part->reader->cacheable || part->variant != UNKNOWN;
+        ReportSource source = {text_copy(&report->arena, str(is_one_source ? run->found.path : part->path)),
+                               part->reader->format};
+        TRY(source.path && vec_push(&report->arena, &report->sources, source));
+        if (is_one_source) break;
+    }
+    for (size_t i = 0; i < run->warnings.count; i++) TRY(add_warning(report, run->warnings.items[i]));
+    return true;
+}
+
+static bool fill_report(const Run *run, const Table *tables, const RuleSettings *settings, Report *report) {
+    const Table *budget = &tables[ALL_BUDGET];
+    for (size_t row = 0; row < budget->row_count; row++)
+        for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
+            if (str_is(words(budget, row, "cause"), cause_name(cause)))
+                report->budget[cause] = add_capped(report->budget[cause], figure(budget, row, "time_ns"));
+    describe_phases(&tables[ALL_CAPTURES], report);
+    TRY(list_sources(run, report) && describe_loop(&tables[ALL_CAPTURES], report));
+    bool is_recorded = run->members.items[0].facts.is_whole_job;
+    if (report->training_ns == UNKNOWN && is_recorded && run->capture_count == 0)
+        TRY(add_warning(
+            report,
+            "no steps were recorded, only system metrics: no Python process of the job imported torch or called "
+            "stepscope.step(), or the agent could not reach it (python -I, -E or -S, a container, a reset "
+            "PYTHONPATH)"));
+    else if (report->training_ns == UNKNOWN && is_recorded)
+        TRY(add_warning(
+            report, "no steps were found, so the budget covers the whole process: it made no optimizer update and no "
+                    "backward pass; mark a loop's steps with stepscope.step()"));
+    return apply_rules(tables, settings, report);
+}
+
+bool make_report(Run *run, const Question *question, const RuleSettings *settings, Report *report, Error *error) {
+    *report = (Report){
+        .origin = run->origin, .initialization_ns = UNKNOWN, .training_ns = UNKNOWN, .finalization_ns = UNKNOWN};
+    Table tables[RULE_INPUT_COUNT] = {0};
+    Request requests[RULE_INPUT_COUNT];
+    for (size_t i = 0; i < RULE_INPUT_COUNT; i++) {
+        requests[i] = (Request){.steady = rule_inputs[i].steady, .result = &tables[i]};
+        TRY(find_view(rule_inputs[i].view, NULL, &requests[i].view, error));
+    }
+    bool done =
+        run_views(run, question, requests, RULE_INPUT_COUNT, error) && fill_report(run, tables, settings, report);
+    for (size_t i = 0; i < RULE_INPUT_COUNT; i++) table_free(&tables[i]);
+    return done;
+}

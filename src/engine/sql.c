@@ -1,0 +1,87 @@
+#include "engine/sql.h"
+
+#include "engine/sql_parts.h"
+
+static int allow_reading(void *context, int action, const char *first, const char *second, const char *database,
+                         const char *trigger) {
+    (void)context, (void)second, (void)database, (void)trigger;
+    if (action == SQLITE_PRAGMA)
+        return str_is_any(str(first), "table_info table_xinfo table_list function_list") ? SQLITE_OK : SQLITE_DENY;
+    // Opening a table-valued function such as json_each asks leave to update the schema, though it writes nothing.
+    if (action == SQLITE_UPDATE && str_is_any(str(first), "sqlite_master sqlite_schema")) return SQLITE_OK;
+    bool reads =
+        action == SQLITE_SELECT || action == SQLITE_READ || action == SQLITE_FUNCTION || action == SQLITE_RECURSIVE;
+    return reads ? SQLITE_OK : SQLITE_DENY;
+}
+
+static bool query_failed(sqlite3 *database, Error *error) {
+    bool is_refusal =
+        sqlite3_errcode(database) == SQLITE_AUTH || str_has(str(sqlite3_errmsg(database)), "may not be modified");
+    return fail(error, "%s%s", sqlite3_errmsg(database), is_refusal ? " (queries are read-only)" : "");
+}
+
+static Value column_value(sqlite3_stmt *statement, int column) {
+    switch (sqlite3_column_type(statement, column)) {
+    case SQLITE_NULL: return NO_VALUE;
+    case SQLITE_INTEGER: return (Value){VALUE_INTEGER, .integer = sqlite3_column_int64(statement, column)};
+    case SQLITE_FLOAT: return real(sqlite3_column_double(statement, column));
+    default: break;
+    }
+    const char *bytes = (const char *)sqlite3_column_text(statement, column);
+    return text((Str){bytes ? bytes : "", (size_t)sqlite3_column_bytes(statement, column)});
+}
+
+// Rows become JSON objects, where a repeated name would hide a column.
+static bool name_columns(sqlite3_stmt *statement, Table *result) {
+    size_t count = (size_t)sqlite3_column_count(statement);
+    Column *columns = arena_new(&result->arena, Column, count);
+    TRY(columns);
+    result->columns = columns;
+    for (size_t i = 0; i < count; i++) {
+        const char *given = sqlite3_column_name(statement, (int)i), *name = text_copy(&result->arena, str(given));
+        for (int copy = 2; name && table_column(result, name) < i; copy++)
+            name = text_format(&result->arena, "%s:%d", given, copy);
+        TRY(name);
+        columns[result->column_count++] = (Column){.name = name, .unit = UNIT_ANY};
+    }
+    return true;
+}
+
+static bool collect_rows(sqlite3 *database, sqlite3_stmt *statement, Table *result, Error *error) {
+    if (!sqlite3_stmt_readonly(statement)) return fail(error, "not authorized (queries are read-only)");
+    TRY(name_columns(statement, result));
+    for (int code; (code = sqlite3_step(statement)) != SQLITE_DONE;) {
+        if (code != SQLITE_ROW) return query_failed(database, error);
+        TRY(table_add_row(result, NULL, 0));
+        for (size_t i = 0; i < result->column_count; i++)
+            TRY(table_set(result, result->row_count - 1, i, column_value(statement, (int)i)));
+    }
+    return true;
+}
+
+static bool answer(sqlite3 *database, const char *query, Table *result, Error *error) {
+    sqlite3_stmt *statement = NULL, *another = NULL;
+    const char *rest;
+    if (sqlite3_prepare_v2(database, query, -1, &statement, &rest) != SQLITE_OK) return query_failed(database, error);
+    if (!statement) return fail(error, "the query is empty");
+    bool is_alone = sqlite3_prepare_v2(database, rest, -1, &another, NULL) == SQLITE_OK && !another;
+    bool done =
+        is_alone ? collect_rows(database, statement, result, error) : fail(error, "give one statement at a time");
+    sqlite3_finalize(another);
+    sqlite3_finalize(statement);
+    return done;
+}
+
+bool run_sql(Run *run, const Question *question, const char *query, Table *result, Error *error) {
+    table_init(result, NULL, 0);
+    SqlContext context = {.run = run, .question = *question};
+    TRY(question_for_hosts(run, question, &context.host_question, error));
+    sqlite3 *database = NULL;
+    bool is_ready =
+        sqlite3_open_v2(":memory:", &database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) == SQLITE_OK &&
+        install_functions(database) == SQLITE_OK && install_view_tables(database, &context) == SQLITE_OK &&
+        sqlite3_set_authorizer(database, allow_reading, NULL) == SQLITE_OK;
+    bool done = is_ready ? answer(database, query, result, error) : query_failed(database, error);
+    sqlite3_close(database);
+    return done;
+}

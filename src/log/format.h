@@ -1,0 +1,99 @@
+// The run folder's format. docs/run-format.md is the written promise: no number here may ever change its meaning.
+#pragma once
+
+#include "base/text.h"
+
+enum { RUN_FORMAT_VERSION = 1 };
+
+#define RUN_MANIFEST "run.json"
+#define HOSTS_FOLDER "hosts"
+#define PROCESSES_FOLDER "processes"
+#define AGENT_FOLDER "agent"
+// Tells a program that is not Python where to record.
+#define RUN_VARIABLE "STEPSCOPE_RUN"
+
+// Empty files, each of which lets one process of the job give one warning: it is the one that manages to delete it.
+// Deleting needs no free space.
+#define WRITE_WARNING_TOKEN ".no-write-has-failed"
+#define HOOK_WARNING_TOKEN ".no-hook-has-failed"
+
+#define LOG_MAGIC "STEPSLOG"
+#define BLOCK_MAGIC "SSBK"
+
+// Little-endian, as are all the machines that stepscope runs on.
+typedef struct {
+    char magic[8];
+    uint32_t version;
+    uint32_t checksum; // of the two clocks
+    int64_t wall_ns, monotonic_ns;
+} LogHeader;
+
+typedef struct {
+    char magic[4];
+    uint32_t checksum; // of the length and the records
+    uint32_t length;
+} BlockHeader;
+
+enum { LARGEST_BLOCK = 1 << 20, MOST_FIELDS = 8, LONGEST_RECORD_TEXT = 8192 };
+
+// Fields, then the NUL-separated parts of the text. Ids count from 1; 0 means none.
+typedef enum {
+    RECORD_CLOCK = 1,        // wall_ns
+    RECORD_THREAD = 2,       // id, system thread id
+    RECORD_LABEL = 3,        // id, phase; name, arguments as a JSON object
+    RECORD_BEGIN = 4,        // thread, label
+    RECORD_END = 5,          // thread, label, samples, label that replaces it
+    RECORD_SPAN = 6,         // thread, label, duration_ns; at its start
+    RECORD_FRAME = 7,        // id, line, first line, flags; function, file
+    RECORD_STACK = 8,        // id, caller, frame
+    RECORD_SAMPLE = 9,       // thread, stack, weight_us, state
+    RECORD_LINES = 10,       // flags, first line, last line; file
+    RECORD_SERIES = 11,      // id; metric, device, unit
+    RECORD_READING = 12,     // series, value in thousandths
+    RECORD_FACT = 13,        // value; name
+    RECORD_DEVICE_MARK = 14, // device, label, phase_ns, elapsed_ns or -1, pending_ns, done_ns
+    RECORD_LOST = 15,        // records that found the buffer full
+    RECORD_EXIT = 16,        // ending, exit status or signal
+} RecordKind;
+
+typedef enum {
+    PHASE_SPAN = 1,
+    PHASE_STEP = 2,
+    PHASE_INPUT = 3,
+    PHASE_INPUT_START = 4,
+    PHASE_INPUT_END = 5,
+    PHASE_FORWARD = 6,
+    PHASE_INFERENCE = 7,
+    PHASE_HELD_OUT = 8,
+    PHASE_BACKWARD = 9,
+    PHASE_UPDATE = 10,
+    PHASE_OPTIMIZER = 11,
+    PHASE_CHECKPOINT = 12,
+    PHASE_GC = 13,
+    PHASE_COMPILE = 14,
+    PHASE_PROFILER = 15,
+    PHASE_WORKER_BATCH = 16,
+} Phase;
+
+typedef enum {
+    CODE_PYTHON = 1,
+    CODE_FRAMEWORK = 2,
+    CODE_NUMERIC = 3,
+    CODE_DRIVER = 4,
+    CODE_NATIVE = 5,
+    CODE_WAITING = 6
+} CodeState;
+
+enum { LINE_USER = 1, LINE_PROFILER = 2, LINE_ITERATOR = 4, LINE_FEEDS = 8, LINE_FRAMEWORK = 16, LINE_LOSS = 32 };
+
+typedef enum { ENDING_UNTOLD = 0, ENDING_EXIT = 1, ENDING_SIGNAL = 2 } Ending;
+
+typedef struct {
+    RecordKind kind;
+    int64_t time; // monotonic
+    size_t field_count;
+    int64_t fields[MOST_FIELDS];
+    Str text;
+} Record;
+
+#define FIELDS(...) .field_count = sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), .fields = {__VA_ARGS__}

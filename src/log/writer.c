@@ -1,0 +1,233 @@
+#include "log/writer.h"
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/json_tokens.h"
+#include "base/numbers.h"
+#include "base/threads.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define FLUSH_PERIOD (250 * MILLISECOND)
+#define CLOCK_PERIOD (60 * SECOND)
+#define CLOSING_PATIENCE (5 * SECOND)
+
+enum { LONGEST_NUMBERS = 16 + 10 * (MOST_FIELDS + 1) };
+
+typedef struct {
+    BlockHeader header;
+    uint8_t records[LARGEST_BLOCK];
+} Block;
+
+struct LogWriter {
+    Arena arena;
+    const char *run_folder, *name, *stem;
+    char host[HOST_NAME_MAX + 1];
+    int fd;
+    off_t size;
+    void (*_Atomic task)(void);
+    pthread_t thread;
+    Alarm alarm;
+    bool failed; // the thread's own
+
+    pthread_mutex_t lock;
+    Block *filling, *spare;
+    int64_t last_time, lost;
+};
+
+// CRC-32 as in gzip, four bits at a time.
+static uint32_t checksum(const void *bytes, size_t size) {
+#define SHIFT(crc) ((crc) >> 1 ^ ((crc)&1 ? 0xEDB88320u : 0))
+    uint32_t table[16], crc = UINT32_MAX;
+    for (uint32_t i = 0; i < 16; i++) table[i] = SHIFT(SHIFT(SHIFT(SHIFT(i))));
+    for (const uint8_t *at = bytes; size--; at++) {
+        crc ^= *at;
+        crc = crc >> 4 ^ table[crc & 15];
+        crc = crc >> 4 ^ table[crc & 15];
+    }
+    return ~crc;
+}
+
+void warn_once(const char *run_folder, const char *token, const char *message) {
+    char path[PATH_MAX], line[1024];
+    snprintf(path, sizeof path, "%s/%s", run_folder, token);
+    if (unlink(path) != 0 && errno == ENOENT) return;
+    int length = snprintf(line, sizeof line, "stepscope: warning: %.980s\n", message);
+    for (int i = 0; i < length - 1; i++)
+        if ((unsigned char)line[i] < ' ') line[i] = ' ';
+    write_all(STDERR_FILENO, line, (size_t)length);
+}
+
+static void warn_of_failure(const char *run_folder) {
+    char message[900];
+    snprintf(message, sizeof message, "cannot write to %s: %s; recording stops here and the job goes on", run_folder,
+             strerror(errno));
+    warn_once(run_folder, WRITE_WARNING_TOKEN, message);
+}
+
+static uint8_t *put_varint(uint8_t *at, uint64_t value) {
+    for (; value >= 0x80; value >>= 7) *at++ = (uint8_t)(value | 0x80);
+    *at++ = (uint8_t)value;
+    return at;
+}
+
+static uint8_t *put_signed(uint8_t *at, int64_t value) {
+    return put_varint(at, (uint64_t)value << 1 ^ (value < 0 ? UINT64_MAX : 0));
+}
+
+void log_write(LogWriter *writer, const Record *record) {
+    size_t text_length = min_size(record->text.length, LONGEST_RECORD_TEXT);
+    pthread_mutex_lock(&writer->lock);
+    Block *block = writer->filling;
+    size_t before = block->header.length;
+    if (before + LONGEST_NUMBERS + text_length > LARGEST_BLOCK) {
+        writer->lost++;
+    } else {
+        uint8_t numbers[LONGEST_NUMBERS], *end = put_signed(numbers, record->time - writer->last_time),
+                                          *at = block->records + before;
+        *end++ = (uint8_t)record->field_count;
+        for (size_t i = 0; i < record->field_count; i++) end = put_signed(end, record->fields[i]);
+        size_t numbers_length = (size_t)(end - numbers);
+        *at++ = (uint8_t)record->kind;
+        at = mempcpy(put_varint(at, numbers_length + text_length), numbers, numbers_length);
+        if (text_length) at = mempcpy(at, record->text.data, text_length);
+        block->header.length = (uint32_t)(at - block->records);
+        writer->last_time = record->time;
+    }
+    bool is_filling_up = before < LARGEST_BLOCK / 4 && block->header.length >= LARGEST_BLOCK / 4;
+    pthread_mutex_unlock(&writer->lock);
+    if (is_filling_up) alarm_wake(&writer->alarm);
+}
+
+static void flush(LogWriter *writer) {
+    pthread_mutex_lock(&writer->lock);
+    Block *block = writer->filling;
+    int64_t lost = writer->lost;
+    writer->filling = writer->spare;
+    writer->spare = block;
+    writer->last_time = writer->lost = 0;
+    pthread_mutex_unlock(&writer->lock);
+    if (lost) log_write(writer, &(Record){RECORD_LOST, monotonic_ns(), FIELDS(lost)});
+    size_t size = sizeof block->header + block->header.length;
+    if (block->header.length && !writer->failed) {
+        memcpy(block->header.magic, BLOCK_MAGIC, sizeof block->header.magic);
+        block->header.checksum =
+            checksum((char *)block + offsetof(BlockHeader, length), size - offsetof(BlockHeader, length));
+        writer->failed = !write_all(writer->fd, block, size);
+        if (writer->failed)
+            warn_of_failure(writer->run_folder);
+        else
+            writer->size += (off_t)size;
+        // A torn block would only be skipped; taking it back spares the reader's warning.
+        if (writer->failed && ftruncate(writer->fd, writer->size)) errno = 0;
+    }
+    block->header.length = 0;
+}
+
+static void *flush_until_stopped(void *context) {
+    LogWriter *writer = context;
+    int64_t next_clock = monotonic_ns() + CLOCK_PERIOD;
+    for (bool running = true; running;) {
+        running = alarm_sleep_until(&writer->alarm, monotonic_ns() + FLUSH_PERIOD);
+        void (*task)(void) = writer->task;
+        if (task && running) task();
+        if (monotonic_ns() >= next_clock) {
+            log_write(writer, &(Record){RECORD_CLOCK, monotonic_ns(), FIELDS(wall_ns())});
+            next_clock = monotonic_ns() + CLOCK_PERIOD;
+        }
+        flush(writer);
+    }
+    return NULL;
+}
+
+static bool add_member(Arena *arena, Buffer *json, const char *key, const char *text) {
+    return !text || (buffer_format(arena, json, ", \"%s\": ", key) && json_encode(arena, json, str(text)));
+}
+
+static bool write_manifest(const LogWriter *writer, const Manifest *manifest) {
+    Arena arena = {0};
+    Buffer json = {0};
+    const char *path = text_format(&arena, "%s.json", writer->stem);
+    bool done = path &&
+                buffer_format(&arena, &json, "{\"format_version\": %d, \"pid\": %d", RUN_FORMAT_VERSION, getpid()) &&
+                add_member(&arena, &json, "host", writer->host) && add_member(&arena, &json, "role", manifest->role) &&
+                add_member(&arena, &json, "parent", manifest->parent) &&
+                add_member(&arena, &json, "command", manifest->command) &&
+                (manifest->rank < 0 || buffer_format(&arena, &json, ", \"rank\": %" PRId64, manifest->rank)) &&
+                (manifest->world_size < 0 ||
+                 buffer_format(&arena, &json, ", \"world_size\": %" PRId64, manifest->world_size)) &&
+                buffer_add(&arena, &json, STR("}\n")) && publish_file(path, buffer_str(&json), true);
+    arena_free(&arena);
+    return done;
+}
+
+void log_rewrite_manifest(LogWriter *writer, const Manifest *manifest) {
+    if (!write_manifest(writer, manifest)) warn_of_failure(writer->run_folder);
+}
+
+// Process ids come round again, and containers on one host share them.
+static bool create_file(LogWriter *writer, const char *folder) {
+    for (char *at = writer->host; *at; at++)
+        if (*at == '/') *at = '_';
+    for (int attempt = 0; writer->fd < 0; attempt++) {
+        writer->name = text_format(&writer->arena, attempt ? "%s-%d-%d" : "%s-%d", writer->host, getpid(), attempt);
+        writer->stem = path_join(&writer->arena, path_join(&writer->arena, writer->run_folder, folder), writer->name);
+        const char *path = writer->stem ? text_format(&writer->arena, "%s.log", writer->stem) : NULL;
+        TRY(path);
+        writer->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        TRY(writer->fd >= 0 || errno == EEXIST);
+    }
+    // Far from the low numbers, which a job with a closed stdout, or one that reuses a number, would write to.
+    int high = fcntl(writer->fd, F_DUPFD_CLOEXEC, 200);
+    if (high >= 0) {
+        close(writer->fd);
+        writer->fd = high;
+    }
+    return true;
+}
+
+static bool start(LogWriter *writer, const char *run_folder, const char *folder, const Manifest *manifest) {
+    gethostname(writer->host, sizeof writer->host - 1);
+    writer->run_folder = text_copy(&writer->arena, str(run_folder));
+    writer->filling = arena_new(&writer->arena, Block, 1);
+    writer->spare = arena_new(&writer->arena, Block, 1);
+    TRY(writer->run_folder && writer->filling && writer->spare && create_file(writer, folder));
+    LogHeader header = {.version = RUN_FORMAT_VERSION, .wall_ns = wall_ns(), .monotonic_ns = monotonic_ns()};
+    memcpy(header.magic, LOG_MAGIC, sizeof header.magic);
+    header.checksum = checksum((char *)&header + offsetof(LogHeader, wall_ns), 2 * sizeof(int64_t));
+    writer->size = sizeof header;
+    alarm_init(&writer->alarm);
+    return write_all(writer->fd, &header, sizeof header) && write_manifest(writer, manifest) &&
+           start_quiet_thread(&writer->thread, flush_until_stopped, writer);
+}
+
+LogWriter *log_open(const char *run_folder, const char *folder, const Manifest *manifest) {
+    LogWriter *writer = malloc(sizeof *writer);
+    if (writer) *writer = (LogWriter){.fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (writer && start(writer, run_folder, folder, manifest)) return writer;
+    warn_of_failure(run_folder);
+    if (writer) log_abandon(writer);
+    return NULL;
+}
+
+const char *log_name(const LogWriter *writer) { return writer->name; }
+
+void log_set_task(LogWriter *writer, void (*task)(void)) { writer->task = task; }
+
+void log_close(LogWriter *writer) {
+    alarm_stop(&writer->alarm);
+    // A hung file system must not keep the job from ending. The thread then keeps the writer.
+    if (join_or_detach(writer->thread, CLOSING_PATIENCE)) log_abandon(writer);
+}
+
+void log_abandon(LogWriter *writer) {
+    if (writer->fd >= 0) close(writer->fd);
+    arena_free(&writer->arena);
+    free(writer);
+}

@@ -1,0 +1,52 @@
+#include "model/args.h"
+
+#include "base/json_tokens.h"
+
+ArgPlace arg_place(const Capture *capture, const Label *label, const char *wanted) {
+    Str object = capture_text(capture, label->args), key, value;
+    for (JsonCursor cursor = json_enter(object); json_next_member(&cursor, &key, &value);) {
+        if (!str_is_nocase(key, wanted)) continue;
+        ArgPlace place = {.text = value};
+        for (const char *at = object.data; at < value.data; at++) place.hole += *at == JSON_HOLE;
+        return place;
+    }
+    return (ArgPlace){0};
+}
+
+static Str take_value(const Capture *capture, uint64_t *offset) {
+    if (*offset >= capture->values.count) return STR("null");
+    const char *start = capture->values.items + *offset;
+    Str value = {start, strnlen(start, capture->values.count - *offset)};
+    *offset += value.length + 1;
+    return value;
+}
+
+Str arg_value(const Capture *capture, uint32_t row, ArgPlace place) {
+    if (place.text.length != 1 || place.text.data[0] != JSON_HOLE) return place.text;
+    uint64_t offset = capture->spans.values.items[row];
+    for (uint32_t i = 0; i < place.hole; i++) take_value(capture, &offset);
+    return take_value(capture, &offset);
+}
+
+Str span_arg(const Capture *capture, uint32_t row, const char *key) {
+    return arg_value(capture, row, arg_place(capture, span_label(capture, row), key));
+}
+
+int64_t span_arg_integer(const Capture *capture, uint32_t row, const char *key) {
+    return parse_integer(json_unquoted(span_arg(capture, row, key)));
+}
+
+bool args_write(Arena *arena, Buffer *out, const Capture *capture, const Label *label, uint64_t values) {
+    Str rest = capture_text(capture, label->args);
+    if (rest.length == 0) return buffer_add(arena, out, STR("{}"));
+    for (;;) {
+        size_t length = rest.length;
+        Str piece = str_take(&rest, JSON_HOLE);
+        TRY(buffer_add(arena, out, piece));
+        if (piece.length == length) return true;
+        Str value = take_value(capture, &values);
+        // What was cut out as a number is only known to be made of a number's characters, as "1.2.3" is.
+        bool malformed = !value.length || ((is_digit(value.data[0]) || value.data[0] == '-') && !json_is_number(value));
+        TRY(buffer_add(arena, out, malformed ? STR("null") : value));
+    }
+}

@@ -1,0 +1,49 @@
+// A span's arguments are a JSON object. Its label holds the object's text with a JSON_HOLE for each value that
+// varies; the span holds those values, each as JSON text and a NUL. Arguments cost little until they are asked for.
+#pragma once
+
+#include "base/json_split.h"
+#include "model/capture.h"
+
+// The arguments that analyses read. Case does not matter.
+#define ARG_DEVICE "device"
+#define ARG_STREAM "stream"
+#define ARG_SAMPLES "samples"
+#define ARG_SHAPES "Input Dims"
+#define ARG_TYPES "Input type"
+#define ARG_SCALARS "Concrete Inputs"
+#define ARG_AUTOGRAD_ID "Sequence number"
+#define ARG_BYTES "bytes"
+#define ARG_GRID "grid"
+#define ARG_BLOCK "block"
+#define ARG_REGISTERS "registers per thread"
+#define ARG_SHARED_MEMORY "shared memory"
+#define ARG_BLOCKS_PER_SM "blocks per SM"
+#define ARG_OCCUPANCY "est. achieved occupancy %"
+#define ARG_AWAITED_STREAM "wait_on_stream"
+#define ARG_AWAITED_EVENT "wait_on_cuda_event_record_corr_id"
+#define ARG_COLLECTIVE "Collective name"
+#define ARG_ELEMENT_TYPE "dtype"
+#define ARG_ELEMENTS_IN "In msg nelems"
+#define ARG_ELEMENTS_OUT "Out msg nelems"
+#define ARG_GROUP "Process Group Name"
+#define ARG_GROUP_RANKS "Process Group Ranks"
+#define ARG_GROUP_SIZE "Group size"
+
+// Where one argument is, for all spans of a label.
+typedef struct {
+    Str text;      // empty when the label has no such argument
+    uint32_t hole; // how many holes precede it
+} ArgPlace;
+
+ArgPlace arg_place(const Capture *capture, const Label *label, const char *key);
+
+// The argument as JSON text; empty when absent. Holes inside a nested object are left as they are.
+Str arg_value(const Capture *capture, uint32_t row, ArgPlace place);
+Str span_arg(const Capture *capture, uint32_t row, const char *key);
+
+// UNKNOWN when the argument is absent or not an integer. Digits in quotes count.
+int64_t span_arg_integer(const Capture *capture, uint32_t row, const char *key);
+
+// Appends the whole object with its holes filled, on one line. "{}" when there are no arguments.
+bool args_write(Arena *arena, Buffer *out, const Capture *capture, const Label *label, uint64_t values);

@@ -1,0 +1,126 @@
+#include "model/builder.h"
+
+#include "base/sort.h"
+#include "model/nesting.h"
+
+bool builder_init(Builder *builder, Capture *capture) {
+    *builder = (Builder){.capture = capture};
+    *capture = (Capture){.facts = {.rank = UNKNOWN,
+                                   .world_size = UNKNOWN,
+                                   .epoch = UNKNOWN,
+                                   .start = INT64_MAX,
+                                   .end = -INT64_MAX,
+                                   .usable_cores = UNKNOWN,
+                                   .compute_threads = UNKNOWN}};
+    StringId empty;
+    return builder_string(builder, STR(""), &empty);
+}
+
+void builder_free(Builder *builder) { arena_free(&builder->scratch); }
+
+bool builder_string(Builder *builder, Str text, StringId *id) {
+    return intern(&builder->capture->arena, &builder->capture->strings, text, id);
+}
+
+#define FIND_OR_ADD(builder, table, key, row, ...)                                                                     \
+    (intern(&(builder)->scratch, &(builder)->table, KEY_OF(key), row) &&                                               \
+     (*(row) < (builder)->capture->table.count ||                                                                      \
+      vec_push(&(builder)->capture->arena, &(builder)->capture->table, __VA_ARGS__)))
+
+bool builder_label(Builder *builder, Label label, uint32_t *row) {
+    return FIND_OR_ADD(builder, labels, label, row, label);
+}
+
+bool builder_track(Builder *builder, Str process, Str thread, uint32_t *row) {
+    StringId key[2];
+    TRY(builder_string(builder, process, &key[0]) && builder_string(builder, thread, &key[1]));
+    return FIND_OR_ADD(builder, tracks, key, row,
+                       (Track){.process = key[0], .thread = key[1], .device = UNKNOWN, .stream = UNKNOWN});
+}
+
+bool builder_series(Builder *builder, Str metric, Str device, Str unit, uint32_t *row) {
+    Series series;
+    TRY(builder_string(builder, metric, &series.metric) && builder_string(builder, device, &series.device) &&
+        builder_string(builder, unit, &series.unit));
+    return FIND_OR_ADD(builder, series, series, row, series);
+}
+
+bool builder_frame(Builder *builder, Frame frame, uint32_t *row) {
+    return FIND_OR_ADD(builder, frames, frame, row, frame);
+}
+
+bool builder_stack(Builder *builder, uint32_t caller, uint32_t frame, uint32_t *row) {
+    Stack stack = {.caller = caller, .frame = frame};
+    return FIND_OR_ADD(builder, stacks, stack, row, stack);
+}
+
+bool builder_reserve_spans(Builder *builder, size_t count) {
+    Arena *arena = &builder->capture->arena;
+    Spans *spans = &builder->capture->spans;
+    size_t wanted = spans->start.count + count;
+    return wanted < NO_ROW && vec_reserve(arena, &spans->start, wanted) &&
+           vec_reserve(arena, &spans->duration, wanted) && vec_reserve(arena, &spans->correlation, wanted) &&
+           vec_reserve(arena, &spans->values, wanted) && vec_reserve(arena, &spans->label, wanted) &&
+           vec_reserve(arena, &spans->track, wanted);
+}
+
+bool builder_span(Builder *builder, SpanRow span) {
+    TRY(builder_reserve_spans(builder, 1));
+    builder_put_span(builder, span);
+    return true;
+}
+
+bool builder_value(Builder *builder, Str json) {
+    TRY(buffer_add(&builder->capture->arena, &builder->capture->values, json));
+    builder->capture->values.count++;
+    return true;
+}
+
+bool builder_warn(Builder *builder, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *text = text_vformat(&builder->scratch, format, arguments);
+    va_end(arguments);
+    StringId id;
+    return text && builder_string(builder, str(text), &id) &&
+           vec_push(&builder->capture->arena, &builder->capture->warnings, id);
+}
+
+void builder_saw_time(Builder *builder, int64_t time) {
+    Facts *facts = &builder->capture->facts;
+    facts->start = min_i64(facts->start, time);
+    facts->end = max_i64(facts->end, time);
+}
+
+#define EARLIER(context, a, b) ((void)(context), (a).time < (b).time)
+DEFINE_SORT(sort_allocations, Allocation, EARLIER)
+DEFINE_SORT(sort_readings, Reading, EARLIER)
+DEFINE_SORT(sort_samples, Sample, EARLIER)
+
+#define SORT_BY_TIME(builder, table, sort)                                                                             \
+    do {                                                                                                               \
+        if ((table)->count == 0) break;                                                                                \
+        void *scratch = arena_alloc(&(builder)->scratch, (table)->count, sizeof *(table)->items);                      \
+        TRY(scratch);                                                                                                  \
+        sort((table)->items, scratch, (table)->count, NULL);                                                           \
+        arena_release(&(builder)->scratch, scratch);                                                                   \
+        builder_saw_time(builder, (table)->items[0].time);                                                             \
+        builder_saw_time(builder, vec_last(table).time);                                                               \
+    } while (0)
+
+bool builder_finish(Builder *builder, size_t threads) {
+    Capture *capture = builder->capture;
+    Spans *spans = &capture->spans;
+    spans->duration.count = spans->correlation.count = spans->values.count = spans->label.count = spans->track.count =
+        spans->start.count;
+    SORT_BY_TIME(builder, &capture->allocations, sort_allocations);
+    SORT_BY_TIME(builder, &capture->readings, sort_readings);
+    SORT_BY_TIME(builder, &capture->samples, sort_samples);
+    TRY(nest_and_link(capture, threads));
+    Facts *facts = &capture->facts;
+    if (facts->start > facts->end) facts->start = facts->end = 0;
+    if (facts->epoch < -LATEST_TIME || add_capped(facts->epoch, facts->start) < 0 ||
+        add_capped(facts->epoch, facts->end) > LATEST_TIME)
+        facts->epoch = UNKNOWN;
+    return true;
+}

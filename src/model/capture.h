@@ -1,0 +1,187 @@
+// The model: what one process recorded in one stretch of time, as columnar tables. A host's system samples are a
+// capture too, with no rank. Readers fill a capture through model/builder.h; after that it is read-only.
+//
+// Times are int64 nanoseconds on the capture's own clock. Unknown integers are UNKNOWN and missing rows NO_ROW.
+// String 0 is the empty string. Every table is flat and free of pointers, so the cache can map it back.
+#pragma once
+
+#include "model/interner.h"
+#include "model/intervals.h"
+#include "model/vocabulary.h"
+
+// Readers refuse times and lengths beyond these, so that no sum or difference of two can overflow.
+#define LATEST_TIME (INT64_C(1) << 62)
+#define LONGEST_TIME (INT64_C(1) << 59)
+
+// What spans with the same name and the same shape of arguments share.
+typedef struct {
+    StringId name, category;
+    StringId args;  // a JSON object with holes for the values that vary; see model/args.h
+    uint32_t stack; // the Python stack that the span was recorded with, or its own frame for a Python call
+    uint32_t kind, role;
+    int64_t number; // see Role
+} Label;
+
+typedef enum { TRACK_HOST, TRACK_DEVICE, TRACK_WORKER } TrackKind;
+
+// A thread or a device stream.
+typedef struct {
+    StringId process, thread, process_name, thread_name;
+    uint32_t kind;
+    uint32_t first, count; // its part of Capture.order
+    uint32_t unused;
+    int64_t device, stream;
+} Track;
+
+typedef struct {
+    I64Vec start, duration;
+    // Shared by a launch and its device work. For an operator, its place in order of creation; for a phase on a
+    // device, when the host began it.
+    I64Vec correlation;
+    U32Vec label, track;
+    VEC(uint64_t) values; // where the span's argument values start in Capture.values
+    U32Vec parent;        // the innermost span around it on its track; Python calls have a tree of their own
+    U32Vec launch;        // for a span on a device, the host call that caused it
+} Spans;
+
+typedef struct {
+    int64_t time;
+    uint64_t values;
+    uint32_t label, track;
+} Instant;
+
+typedef struct {
+    int64_t time, bytes; // negative bytes free
+    int64_t address, allocated, reserved;
+    int32_t device; // -1 for the host
+    uint32_t track;
+} Allocation;
+
+typedef struct {
+    StringId metric, device, unit;
+} Series;
+
+// A series' value at `time`, or its rate over the interval that ends then.
+typedef struct {
+    int64_t time;
+    double value;
+    uint32_t series, unused;
+} Reading;
+
+enum {
+    FRAME_USER = 1,       // not part of Python, a library or stepscope
+    FRAME_PROFILER = 2,   // stepscope's own
+    FRAME_ITERATOR = 4,   // a generator or a __next__
+    FRAME_FEEDS = 8,      // a line whose result becomes the model's input
+    FRAME_FRAMEWORK = 16, // part of a training framework
+    FRAME_LOSS = 32,      // a line whose result goes into the loss
+};
+
+typedef struct {
+    StringId function, file;
+    uint32_t line, first_line; // 0 when unknown
+    uint32_t flags;
+} Frame;
+
+// A frame and its callers. A stack's caller always has a lower number.
+typedef struct {
+    uint32_t caller, frame;
+} Stack;
+
+typedef struct {
+    int64_t time, weight;
+    uint32_t track, stack, state, unused;
+} Sample;
+
+typedef struct {
+    int64_t id, memory_bytes, major, minor, multiprocessors;
+    StringId name;
+    uint32_t is_amd;
+} Device;
+
+typedef struct {
+    int64_t rank, world_size;
+    int64_t epoch;      // added to a time, gives nanoseconds since 1970; UNKNOWN when the source does not say
+    int64_t start, end; // of everything in the capture
+    int64_t usable_cores, compute_threads;
+    StringId host;
+    uint32_t status;
+    uint32_t is_whole_job; // recorded from start to end, not a window
+    uint32_t is_system;    // a host's samples
+    uint32_t known_lines;  // FRAME_FEEDS and FRAME_LOSS, if the source showed which lines those are
+    uint32_t unused;
+} Facts;
+
+typedef struct {
+    Arena arena;
+    void *mapping; // when the tables are in a cache file instead of the arena
+    size_t mapping_size;
+
+    Facts facts;
+    Interner strings;
+    VEC(StringId) warnings;
+    VEC(Label) labels;
+    VEC(Track) tracks;
+    Spans spans;
+    U32Vec order; // span rows by track, then start, outermost first
+    Buffer values;
+    VEC(Instant) instants;
+    VEC(Allocation) allocations; // these three in order of time
+    VEC(Reading) readings;
+    VEC(Sample) samples;
+    VEC(Series) series;
+    VEC(Frame) frames;
+    VEC(Stack) stacks;
+    VEC(Device) devices;
+} Capture;
+
+// Calls X(member) for each table.
+#define CAPTURE_TABLES(X)                                                                                              \
+    X(strings.bytes)                                                                                                   \
+    X(strings.ends) X(warnings) X(labels) X(tracks) X(spans.start) X(spans.duration) X(spans.correlation)              \
+        X(spans.label) X(spans.track) X(spans.values) X(spans.parent) X(spans.launch) X(order) X(values) X(instants)   \
+            X(allocations) X(readings) X(samples) X(series) X(frames) X(stacks) X(devices)
+
+void capture_free(Capture *capture);
+size_t capture_bytes(const Capture *capture);
+const Device *capture_device(const Capture *capture, int64_t id);
+
+static inline Str capture_text(const Capture *capture, StringId id) { return interned(&capture->strings, id); }
+static inline size_t span_count(const Capture *capture) { return capture->spans.start.count; }
+static inline int64_t span_start(const Capture *capture, uint32_t row) { return capture->spans.start.items[row]; }
+static inline int64_t span_duration(const Capture *capture, uint32_t row) { return capture->spans.duration.items[row]; }
+static inline uint32_t span_parent(const Capture *capture, uint32_t row) { return capture->spans.parent.items[row]; }
+static inline uint32_t span_launch(const Capture *capture, uint32_t row) { return capture->spans.launch.items[row]; }
+static inline uint32_t span_track(const Capture *capture, uint32_t row) { return capture->spans.track.items[row]; }
+
+static inline int64_t span_end(const Capture *capture, uint32_t row) {
+    return span_start(capture, row) + span_duration(capture, row);
+}
+
+static inline Interval span_interval(const Capture *capture, uint32_t row) {
+    return (Interval){span_start(capture, row), span_end(capture, row)};
+}
+
+static inline const Label *span_label(const Capture *capture, uint32_t row) {
+    return &capture->labels.items[capture->spans.label.items[row]];
+}
+
+static inline Kind span_kind(const Capture *capture, uint32_t row) { return span_label(capture, row)->kind; }
+static inline Role span_role(const Capture *capture, uint32_t row) { return span_label(capture, row)->role; }
+
+static inline Str span_name(const Capture *capture, uint32_t row) {
+    return capture_text(capture, span_label(capture, row)->name);
+}
+
+// A track's spans, by start and outermost first.
+static inline const uint32_t *track_rows(const Capture *capture, const Track *track) {
+    return track->count ? capture->order.items + track->first : NULL;
+}
+
+static inline const Frame *stack_frame(const Capture *capture, uint32_t stack) {
+    return &capture->frames.items[capture->stacks.items[stack].frame];
+}
+
+static inline uint32_t stack_caller(const Capture *capture, uint32_t stack) {
+    return capture->stacks.items[stack].caller;
+}

@@ -1,0 +1,92 @@
+#include "model/intervals.h"
+
+#include "base/sort.h"
+
+#define STARTS_BEFORE(context, a, b) ((void)(context), (a).start < (b).start)
+DEFINE_SORT(sort_by_start, Interval, STARTS_BEFORE)
+
+bool intervals_normalize(Arena *arena, Intervals *set) {
+    if (set->count < 2) return true;
+    Interval *scratch = arena_new(arena, Interval, set->count);
+    TRY(scratch);
+    sort_by_start(set->items, scratch, set->count, NULL);
+    arena_release(arena, scratch);
+    size_t last = 0;
+    for (size_t i = 1; i < set->count; i++) {
+        if (set->items[i].start > set->items[last].end)
+            set->items[++last] = set->items[i];
+        else
+            set->items[last].end = max_i64(set->items[last].end, set->items[i].end);
+    }
+    set->count = last + 1;
+    return true;
+}
+
+bool intervals_union(Arena *arena, const Intervals *a, const Intervals *b, Intervals *result) {
+    Intervals both = {0};
+    for (size_t i = 0, j = 0; i < a->count || j < b->count;) {
+        bool from_a = j == b->count || (i < a->count && a->items[i].start <= b->items[j].start);
+        TRY(intervals_add(arena, &both, from_a ? a->items[i++] : b->items[j++]));
+    }
+    *result = both;
+    return true;
+}
+
+bool intervals_intersect(Arena *arena, const Intervals *a, const Intervals *b, Intervals *result) {
+    Intervals shared = {0};
+    for (size_t i = 0, j = 0; i < a->count && j < b->count;) {
+        TRY(intervals_add(arena, &shared, interval_clip(a->items[i], b->items[j])));
+        if (a->items[i].end < b->items[j].end)
+            i++;
+        else
+            j++;
+    }
+    *result = shared;
+    return true;
+}
+
+bool intervals_subtract(Arena *arena, const Intervals *a, const Intervals *b, Intervals *result) {
+    Intervals rest = {0};
+    for (size_t i = 0, j = 0; i < a->count; i++) {
+        Interval piece = a->items[i];
+        while (j < b->count && b->items[j].end <= piece.start) j++;
+        for (; j < b->count && b->items[j].start < piece.end; j++) {
+            TRY(intervals_add(arena, &rest, (Interval){piece.start, b->items[j].start}));
+            piece.start = b->items[j].end;
+            if (piece.start >= piece.end) break;
+        }
+        TRY(intervals_add(arena, &rest, piece));
+    }
+    *result = rest;
+    return true;
+}
+
+int64_t intervals_length(const Intervals *set) {
+    int64_t length = 0;
+    for (size_t i = 0; i < set->count; i++) length += set->items[i].end - set->items[i].start;
+    return length;
+}
+
+size_t intervals_first_after(const Intervals *set, int64_t time) {
+    size_t low = 0, high = set->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (set->items[middle].end > time)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+int64_t intervals_length_within(const Intervals *set, Interval window) {
+    int64_t length = 0;
+    for (size_t i = intervals_first_after(set, window.start); i < set->count && set->items[i].start < window.end; i++)
+        length += interval_length(interval_clip(set->items[i], window));
+    return length;
+}
+
+bool intervals_hold(const Intervals *set, int64_t time) {
+    size_t index = intervals_first_after(set, time);
+    return index < set->count && set->items[index].start <= time;
+}

@@ -1,0 +1,75 @@
+// The answer to "where does the time go, and what should I change": what the engine works out and a renderer draws.
+#pragma once
+
+#include "model/table.h"
+#include "model/vocabulary.h"
+
+typedef enum { SEVERITY_INFO, SEVERITY_WARNING, SEVERITY_CRITICAL } Severity;
+
+typedef struct {
+    const char *name;
+    Value value;
+} Evidence;
+
+typedef struct {
+    const char *function, *file; // NULL when there is no location
+    int64_t line;
+} Location;
+
+typedef struct {
+    double likely, low, high; // NAN where time is not the point
+} Speedup;
+
+typedef struct {
+    const char *rule, *cause;
+    Severity severity;
+    const char *summary;
+    const char *action, *reason; // the fix, and why it should work; neither ends with a full stop
+    Evidence evidence[8];        // up to the first with no name
+    Location location;
+    int64_t rank;
+    Speedup speedup;
+    bool changes_numerics;
+} Finding;
+
+typedef VEC(Finding) Findings;
+
+typedef struct {
+    const char *path, *format;
+} ReportSource;
+
+// Owns all its text through the arena.
+typedef struct {
+    Arena arena;
+    VEC(ReportSource) sources;
+    TextVec warnings;
+    int64_t origin, ranks, steps, step_ns;
+    int64_t initialization_ns, training_ns, finalization_ns;
+    double samples_per_s;
+    Status status;
+    const char *basis;
+    int64_t budget[CAUSE_COUNT]; // summed over ranks
+    Findings findings;           // most important first
+} Report;
+
+static inline const char *severity_name(Severity severity) {
+    return severity == SEVERITY_INFO ? "info" : severity == SEVERITY_WARNING ? "warning" : "critical";
+}
+
+static inline double budget_total(const Report *report) {
+    double total = 0;
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++) total += (double)report->budget[cause];
+    return total;
+}
+
+// The causes that have time, the largest first. Returns how many.
+static inline size_t causes_by_time(const Report *report, Cause causes[CAUSE_COUNT]) {
+    size_t count = 0;
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
+        if (report->budget[cause] <= 0) continue;
+        size_t at = count++;
+        for (; at > 0 && report->budget[causes[at - 1]] < report->budget[cause]; at--) causes[at] = causes[at - 1];
+        causes[at] = cause;
+    }
+    return count;
+}

@@ -1,0 +1,98 @@
+// The classes that readers put events in. Nothing after a reader looks at a format's own categories.
+#pragma once
+
+// What sort of event a span is. Host kinds are listed outermost first, which settles the nesting of equal spans.
+typedef enum {
+    KIND_OTHER,
+    KIND_WINDOW,     // the profiler's own recording window
+    KIND_ANNOTATION, // a named range: a step, record_function, stepscope.span
+    KIND_PHASE,      // bracketed by one of the recorder's hooks
+    KIND_PYTHON,
+    KIND_OPERATOR,
+    KIND_RUNTIME, // a call into CUDA, HIP or the like
+    KIND_OVERHEAD,
+    KIND_KERNEL,
+    KIND_COPY,
+    KIND_MEMSET,
+    KIND_DEVICE_PHASE, // the device between two timing events: busy with a phase, but not known kernel by kernel
+    KIND_DEVICE_ANNOTATION,
+    KIND_DEVICE_WAIT,
+    KIND_COUNTER_RANGE,
+    KIND_COUNT
+} Kind;
+
+// What a span means for training.
+typedef enum {
+    ROLE_NONE,
+    ROLE_STEP,        // a marker; the label's number is the step's, if the source gave one
+    ROLE_INPUT,       // the label's number is the loader's workers, if known, or SOME_WORKERS
+    ROLE_INPUT_START, // making an iterator
+    ROLE_INPUT_END,   // a request that found the iterator exhausted
+    ROLE_FORWARD,
+    ROLE_INFERENCE, // a forward pass that cannot lead to learning, or whose module is set to evaluate
+    ROLE_HELD_OUT,  // both at once, on a module that has been trained
+    ROLE_BACKWARD,
+    ROLE_UPDATE,    // an optimizer's step; the name tells optimizers apart
+    ROLE_OPTIMIZER, // zero_grad, clipping, unscaling
+    ROLE_CHECKPOINT,
+    ROLE_GC,
+    ROLE_COMPILE,
+    ROLE_PROFILER,
+    ROLE_WORKER_BATCH,    // a loader's worker making a batch
+    ROLE_COLLECTIVE,      // covers the transfer and the wait for peers
+    ROLE_COLLECTIVE_CALL, // enqueues one, or waits for it
+    ROLE_MODULE,
+    ROLE_TRANSFER,   // a copy between host and device
+    ROLE_BACKGROUND, // host work that the loop does not wait for, such as pinning
+    ROLE_COPY_CALL,
+    ROLE_SYNC, // a call that blocks until the device has caught up
+    ROLE_GRAPH_LAUNCH,
+    ROLE_COUNT
+} Role;
+
+enum { SOME_WORKERS = -1 };
+
+// In order of precedence.
+typedef enum {
+    CAUSE_PROFILER,
+    CAUSE_GC,
+    CAUSE_COMPILE,
+    CAUSE_CHECKPOINT,
+    CAUSE_EVAL,
+    CAUSE_STRAGGLER,
+    CAUSE_COMMUNICATION,
+    CAUSE_INPUT,
+    CAUSE_TRANSFER,
+    CAUSE_OPTIMIZER,
+    CAUSE_COMPUTE,
+    CAUSE_LAUNCH,
+    CAUSE_HOST,
+    CAUSE_COUNT
+} Cause;
+
+// What a thread was doing when its stack was sampled.
+typedef enum {
+    STATE_PYTHON,
+    STATE_FRAMEWORK, // in a training framework's native code
+    STATE_NUMERIC,   // in NumPy, BLAS or the like
+    STATE_DRIVER,    // in a GPU driver
+    STATE_NATIVE,    // in any other native code
+    STATE_WAITING,
+    STATE_COUNT
+} SampleState;
+
+// In rising order of how much they say about the job as a whole.
+typedef enum { STATUS_UNKNOWN, STATUS_FINISHED, STATUS_FAILED, STATUS_KILLED, STATUS_RUNNING, STATUS_COUNT } Status;
+
+const char *kind_name(Kind kind);
+const char *cause_name(Cause cause);
+const char *state_name(SampleState state);
+// NULL for ROLE_NONE and STATUS_UNKNOWN.
+const char *role_name(Role role);
+const char *status_name(Status status);
+
+#define is_device_work(kind) ((kind) == KIND_KERNEL || (kind) == KIND_COPY || (kind) == KIND_MEMSET)
+#define is_on_device(kind) ((kind) >= KIND_KERNEL)
+#define is_input(role) ((role) == ROLE_INPUT || (role) == ROLE_INPUT_START || (role) == ROLE_INPUT_END)
+#define is_forward(role) ((role) == ROLE_FORWARD || (role) == ROLE_INFERENCE || (role) == ROLE_HELD_OUT)
+#define learns(role) ((role) == ROLE_BACKWARD || (role) == ROLE_UPDATE)

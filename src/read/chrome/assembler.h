@@ -1,0 +1,22 @@
+// Puts batches of parsed events into the capture, in file order, one thread at a time.
+#pragma once
+
+#include "read/chrome/events.h"
+#include "read/chrome/pairs.h"
+
+typedef struct {
+    Builder *builder;
+    Interval processes; // only events of these process ids are kept, when it is bounded
+    EventCounts counts;
+    Halves halves;
+    IntMap process_names;
+    Buffer scratch;
+    VEC(uint8_t) tracks_left_out;
+    VEC(struct MemoryPlaces) memory_places;
+    IntMap memory_places_by_label;
+} Assembler;
+
+bool assemble_batch(Assembler *assembler, EventParser *parser, const Batch *batch);
+
+// Pairs begins with ends, names the tracks, and warns of what was repaired or left out.
+bool assembler_finish(Assembler *assembler);

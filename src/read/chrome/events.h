@@ -1,0 +1,68 @@
+// Turns the text of an event list into rows. One thread's work: nothing here touches the capture.
+#pragma once
+
+#include "base/json_split.h"
+#include "model/interner.h"
+
+// Where an event keeps one of its fields: in a number, or written out in the skeleton.
+typedef struct {
+    uint32_t hole; // NO_ROW for a literal
+    StringId literal;
+} Field;
+
+// What the events with one skeleton share. Strings are in the parser's own interner.
+typedef struct {
+    char phase; // 0 when the skeleton is not valid JSON
+    bool has_row;
+    Field time, duration, process, thread, correlation;
+    uint32_t first_arg_hole, arg_holes;
+    uint64_t last_process, last_thread; // the numbers that gave last_track
+    uint32_t last_track;
+    uint32_t label; // in the capture, once the assembler has made it
+    StringId name, category, args;
+    StringId scope; // with the id, pairs async events
+} Template;
+
+typedef struct {
+    int64_t time, duration, correlation;
+    uint32_t template, track;
+    size_t values; // offset in the batch's
+} EventRow;
+
+typedef struct {
+    uint64_t events, repaired, skipped, untimed, unknown_phase;
+} EventCounts;
+
+typedef struct {
+    VEC(EventRow) rows;
+    Buffer values;
+    EventCounts counts;
+} Batch;
+
+typedef struct {
+    Arena arena;
+    JsonSplitter splitter;
+    JsonSplit split;
+    Interner skeletons, strings;
+    VEC(Template) templates; // by skeleton
+    Interner tracks;         // process, a NUL, thread
+    U32Vec capture_tracks;   // each track's row in the capture plus one, once the assembler has made it
+    Buffer scratch, decoded, repaired;
+} EventParser;
+
+typedef enum {
+    EVENTS_BETWEEN, // all the text was used
+    EVENTS_INSIDE,  // the text ends inside an event
+    EVENTS_CLOSED,  // the list's closing bracket was reached
+} EventsEnd;
+
+void event_parser_init(EventParser *parser);
+void event_parser_free(EventParser *parser);
+// A parser full of templates should forget them, once none of its batches is waiting to be assembled.
+bool event_parser_is_full(const EventParser *parser);
+void event_parser_forget(EventParser *parser);
+void batch_clear(Batch *batch);
+
+// Parses from between two events, and leaves in `text` what it did not use. The text is padded as for a
+// JsonSplitter. The outcome does not depend on how a file is cut into texts; `is_last` says that no more follows.
+bool parse_events(EventParser *parser, Str *text, bool is_last, Batch *batch, EventsEnd *end);

@@ -1,0 +1,19 @@
+// Joins begin and end events into spans.
+#pragma once
+
+#include "model/builder.h"
+
+typedef struct {
+    SpanRow span;
+    int64_t key; // an end closes the latest open begin with its key
+    bool begins;
+} Half;
+
+typedef VEC(Half) Halves;
+
+typedef struct {
+    uint64_t begins, ends;
+} Unpaired;
+
+// A lone end is dropped, and a lone begin runs to the end of the trace.
+bool pair_halves(Builder *builder, Halves *halves, Unpaired *unpaired);

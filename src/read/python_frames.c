@@ -1,0 +1,63 @@
+#include "read/python_frames.h"
+
+// PyTorch cuts the folders of sys.path off its file names, so a library shows only by its top-level name.
+#define LIBRARIES                                                                                                      \
+    "torch torchvision torchaudio torchtext torchdata torchmetrics torchrec torch_geometric functorch triton numpy "   \
+    "scipy pandas pyarrow sklearn skimage PIL cv2 albumentations kornia librosa soundfile h5py zarr xarray timm "      \
+    "transformers tokenizers datasets accelerate diffusers peft trl safetensors huggingface_hub einops lightning "     \
+    "pytorch_lightning lightning_fabric lightning_utilities deepspeed megatron apex horovod vllm sglang xformers "     \
+    "flash_attn fbgemm_gpu webdataset ray hydra omegaconf click tqdm rich wandb mlflow tensorboard tensorboardX "      \
+    "matplotlib requests urllib3 boto3 botocore fsspec yaml sympy zmq tornado IPython ipykernel traitlets google "     \
+    "typing_extensions stepscope _stepscope_agent sitecustomize"
+#define STANDARD_LIBRARY                                                                                               \
+    "_collections_abc _strptime _weakrefset abc argparse ast asyncio base64 bisect bz2 codecs collections concurrent " \
+    "contextlib copy copyreg csv ctypes dataclasses datetime decimal dis email encodings enum fnmatch fractions "      \
+    "functools genericpath glob gzip hashlib heapq hmac html http importlib inspect io json linecache logging lzma "   \
+    "multiprocessing numbers os pathlib pickle posixpath pprint queue random re runpy selectors shutil signal socket " \
+    "sqlite3 sre_compile sre_parse ssl statistics string struct subprocess tarfile tempfile textwrap threading "       \
+    "tokenize traceback types typing urllib uuid warnings weakref xml zipfile"
+
+static bool is_users_file(Str file) {
+    if (file.length == 0 || str_has_any(file, "site-packages dist-packages /lib/python /lib64/python")) return false;
+    if (str_starts(file, "<")) return str_starts_any(file, "<ipython-input <stdin>");
+    Str top = str_take(&file, '/');
+    if (str_ends(top, ".py")) top.length -= 3;
+    return !str_is_any(top, LIBRARIES) && !str_is_any(top, STANDARD_LIBRARY);
+}
+
+bool add_python_frame(Builder *builder, uint32_t caller, Str text, bool is_definition, uint32_t *stack) {
+    Str function = text, file = {0};
+    Frame frame = {0};
+    const char *close = str_find_last(text, "): "),
+               *open = close ? str_find_last(str_between(text.data, close), "(") : NULL;
+    int64_t line = open ? parse_integer(str_between(open + 1, close)) : UNKNOWN;
+    if (line >= 0 && line <= UINT32_MAX) {
+        file = str_between(text.data, open);
+        function = str_between(close + 3, text.data + text.length);
+        frame = (Frame){.line = (uint32_t)line,
+                        .first_line = is_definition ? (uint32_t)line : 0,
+                        .flags = is_users_file(file) ? FRAME_USER : 0};
+    }
+    // Without its object's address, "<built-in method x of T object at 0x7f>" is one function.
+    const char *address = file.length ? NULL : str_find_last(function, " at 0x");
+    char *plain =
+        address ? text_format(&builder->scratch, "%.*s>", (int)(address - function.data), function.data) : NULL;
+    TRY(plain || !address);
+    uint32_t row;
+    bool done = builder_string(builder, plain ? str(plain) : function, &frame.function) &&
+                builder_string(builder, file, &frame.file) && builder_frame(builder, frame, &row) &&
+                builder_stack(builder, caller, row, stack);
+    arena_release(&builder->scratch, plain);
+    return done;
+}
+
+bool add_python_stack(Builder *builder, Str frames, uint32_t *stack) {
+    *stack = NO_ROW;
+    while (frames.length) {
+        const char *separator = str_find_last(frames, ";");
+        Str outermost = separator ? str_between(separator + 1, frames.data + frames.length) : frames;
+        frames.length -= outermost.length + (separator != NULL);
+        if (outermost.length) TRY(add_python_frame(builder, *stack, outermost, false, stack));
+    }
+    return true;
+}

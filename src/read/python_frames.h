@@ -1,0 +1,10 @@
+// Python frames as profilers write them: "file.py(12): function".
+#pragma once
+
+#include "model/builder.h"
+
+// Adds the frame on top of `caller`. With `is_definition`, the line is where the function starts.
+bool add_python_frame(Builder *builder, uint32_t caller, Str text, bool is_definition, uint32_t *stack);
+
+// Frames joined by ";", innermost first. NO_ROW when there are none.
+bool add_python_stack(Builder *builder, Str frames, uint32_t *stack);

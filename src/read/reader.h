@@ -1,0 +1,54 @@
+// The one interface behind which every format sits: sniff a path cheaply for its parts, then read a part into a
+// capture. A new format is a Reader and a line in registry.c.
+#pragma once
+
+#include "base/progress.h"
+#include "model/builder.h"
+
+typedef struct Reader Reader;
+
+// What becomes one capture.
+typedef struct {
+    const Reader *reader;
+    const char *path;
+    int64_t variant;    // tells apart several parts of one file
+    TextVec companions; // other files read with it
+    uint64_t size;
+    bool is_system;
+    // Hints for sorting files into runs, any of which may be UNKNOWN.
+    int64_t rank, world_size, process;
+    int64_t first_time; // of some early event, comparable between the files of one job
+} Part;
+
+// What one path holds.
+typedef struct {
+    VEC(Part) parts;
+    bool is_run; // the parts are a whole run, to be joined with nothing else
+} Source;
+
+typedef struct {
+    const char *path;
+    bool is_folder;
+    Str head;      // of a file's content, after decompression
+    bool thorough; // the hints matter, so look for them beyond the head
+} Probe;
+
+typedef struct {
+    size_t threads;
+    Progress *progress;
+} ReadOptions;
+
+struct Reader {
+    const char *format;
+    bool cacheable; // a part is one finished file
+    // Adds no parts for a path of another format. Fails for a path of this format that cannot be used.
+    bool (*sniff)(Arena *arena, const Probe *probe, Source *source, Error *error);
+    bool (*read)(const Part *part, const ReadOptions *options, Builder *builder, Error *error);
+};
+
+// Asks each reader in turn. When none knows the path there are no parts, and `error` says what the path is instead.
+// Neither this error nor read_part's names the path.
+bool sniff_path(Arena *arena, const char *path, bool thorough, Source *source, Error *error);
+
+// On success the caller frees the capture.
+bool read_part(const Part *part, const ReadOptions *options, Capture *capture, Error *error);

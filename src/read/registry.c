@@ -1,0 +1,57 @@
+#include "base/files.h"
+#include "base/stream.h"
+#include "read/reader.h"
+
+extern const Reader run_folder_reader, chrome_trace_reader;
+
+static const Reader *const readers[] = {&run_folder_reader, &chrome_trace_reader};
+
+enum { HEAD_SIZE = 1 << 16 };
+
+static bool ask_readers(Arena *arena, const Probe *probe, Source *source, Error *error) {
+    for (size_t i = 0; i < COUNT_OF(readers) && source->parts.count == 0; i++) {
+        TRY(readers[i]->sniff(arena, probe, source, error));
+        for (size_t j = 0; j < source->parts.count; j++) source->parts.items[j].reader = readers[i];
+    }
+    return true;
+}
+
+static const char *describe_foreign(Str head) {
+    head = str_trim(head);
+    if (head.length == 0) return "it is empty";
+    if (head.data[0] == '{' || head.data[0] == '[') return "it looks like JSON, but holds no trace events";
+    return "it is not a trace in any format that stepscope reads";
+}
+
+static bool sniff_file(Arena *arena, Arena *scratch, Probe *probe, Source *source, Error *error) {
+    Stream *stream;
+    char *head = arena_new(scratch, char, HEAD_SIZE);
+    TRY(head && stream_open(scratch, probe->path, &stream, error));
+    probe->head = (Str){head, stream_read(stream, head, HEAD_SIZE)};
+    const char *damage = stream_damage(stream);
+    uint64_t size = stream_file_size(stream);
+    stream_close(stream);
+    TRY(ask_readers(arena, probe, source, error));
+    for (size_t i = 0; i < source->parts.count; i++) source->parts.items[i].size = size;
+    if (source->parts.count == 0) error_set(error, "%s", damage ? damage : describe_foreign(probe->head));
+    return true;
+}
+
+bool sniff_path(Arena *arena, const char *path, bool thorough, Source *source, Error *error) {
+    *source = (Source){0};
+    Probe probe = {.path = path, .is_folder = is_folder(path), .thorough = thorough};
+    if (probe.is_folder) return ask_readers(arena, &probe, source, error);
+    Arena scratch = {0};
+    bool done = sniff_file(arena, &scratch, &probe, source, error);
+    arena_free(&scratch);
+    return done;
+}
+
+bool read_part(const Part *part, const ReadOptions *options, Capture *capture, Error *error) {
+    Builder builder;
+    bool done = builder_init(&builder, capture) && part->reader->read(part, options, &builder, error) &&
+                builder_finish(&builder, options->threads);
+    builder_free(&builder);
+    if (!done) capture_free(capture);
+    return done;
+}

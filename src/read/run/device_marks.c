@@ -1,0 +1,34 @@
+#include "read/run/device_marks.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { DEVICE, LABEL, PHASE_LENGTH, ELAPSED, PENDING, DONE };
+
+// The two clocks drift by some parts in a million. Letting the lag shrink by this much keeps drift from piling up.
+enum { DRIFT_DIVISOR = 50000 };
+
+bool add_device_mark(Builder *builder, DeviceClock *clock, const Record *mark, uint32_t phase) {
+    const int64_t *fields = mark->fields;
+    for (size_t i = 0; i <= DONE; i++)
+        if (fields[i] < -1 || fields[i] > LONGEST_TIME) return true;
+    bool continues = clock->is_started && fields[ELAPSED] >= 0;
+    int64_t free_at = continues ? clock->recorded_at + clock->lag : -INT64_MAX,
+            passed = mark->time - clock->recorded_at;
+    int64_t lag = continues ? clock->lag + fields[ELAPSED] - passed - passed / DRIFT_DIVISOR : 0;
+    // The agent saw it still pending at one time and done at another.
+    lag = max_i64(min_i64(max_i64(lag, fields[PENDING]), fields[DONE]), 0);
+    *clock = (DeviceClock){.is_started = true, .recorded_at = mark->time, .lag = lag};
+    if (phase == NO_ROW) return true;
+
+    int64_t issued = mark->time - fields[PHASE_LENGTH], start = max_i64(issued, free_at);
+    SpanRow span = {.start = start, .duration = mark->time + lag - start, .correlation = issued};
+    Label label = builder->capture->labels.items[phase];
+    label.kind = KIND_DEVICE_PHASE;
+    label.args = 0;
+    char device[24];
+    snprintf(device, sizeof device, "%" PRId64, fields[DEVICE]);
+    return span.duration <= 0 ||
+           (builder_label(builder, label, &span.label) &&
+            builder_track(builder, str(device), STR("device"), &span.track) && builder_span(builder, span));
+}

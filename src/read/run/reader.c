@@ -1,0 +1,101 @@
+// A run folder that `stepscope record` wrote.
+#include "base/files.h"
+#include "log/format.h"
+#include "read/run/manifest.h"
+#include "read/run/replay.h"
+
+#include <sys/stat.h>
+
+typedef struct {
+    Part part;
+    const char *name;
+    RunManifest manifest;
+} Log;
+
+typedef VEC(Log) Logs;
+
+static bool list_logs(Arena *arena, const char *run, const char *subfolder, Logs *logs) {
+    const char *folder = path_join(arena, run, subfolder);
+    TextVec names = {0};
+    TRY(folder);
+    list_folder(arena, folder, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        Str name = str(names.items[i]);
+        if (!str_ends(name, ".log")) continue;
+        Log log = {.name = text_copy(arena, (Str){name.data, name.length - strlen(".log")}),
+                   .part = {.path = path_join(arena, folder, name.data),
+                            .variant = UNKNOWN,
+                            .process = UNKNOWN,
+                            .first_time = UNKNOWN,
+                            .is_system = !strcmp(subfolder, HOSTS_FOLDER)}};
+        struct stat status;
+        TRY(log.name && log.part.path && read_log_manifest(arena, log.part.path, &log.manifest));
+        log.part.size = stat(log.part.path, &status) ? 0 : (uint64_t)status.st_size;
+        log.part.rank = log.manifest.rank;
+        log.part.world_size = log.manifest.world_size;
+        // A process that was killed as it opened its log has left nothing.
+        if (log.manifest.is_present || log.part.size > sizeof(LogHeader)) TRY(vec_push(arena, logs, log));
+    }
+    return true;
+}
+
+static bool has_role(const Log *log, const char *role) { return str_is(str(log->manifest.role), role); }
+
+// Launchers and helpers load the agent too, but never step. When nothing stepped, the process that logged most is
+// taken for the job.
+static bool add_ranks(Arena *arena, Logs *logs, Source *source) {
+    const Log *busiest = NULL;
+    for (size_t i = 0; i < logs->count; i++) {
+        const Log *log = &logs->items[i];
+        if (has_role(log, "process") && (!busiest || log->part.size > busiest->part.size)) busiest = log;
+    }
+    for (size_t i = 0; i < logs->count; i++)
+        if (has_role(&logs->items[i], "rank")) busiest = NULL;
+    for (size_t i = 0; i < logs->count; i++) {
+        Log *log = &logs->items[i];
+        if (log != busiest && !has_role(log, "rank") && log->manifest.is_present) continue;
+        for (size_t j = 0; j < logs->count; j++)
+            if (str_is(str(logs->items[j].manifest.parent), log->name))
+                TRY(vec_push(arena, &log->part.companions, logs->items[j].part.path));
+        TRY(vec_push(arena, &source->parts, log->part));
+    }
+    return true;
+}
+
+static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error) {
+    int64_t version = probe->is_folder ? read_run_version(arena, probe->path) : UNKNOWN;
+    if (version == UNKNOWN) return true;
+    if (version > RUN_FORMAT_VERSION)
+        return fail(error, "it has format version %d; upgrade stepscope to read it", (int)min_i64(version, INT32_MAX));
+    Logs processes = {0}, hosts = {0};
+    TRY(list_logs(arena, probe->path, PROCESSES_FOLDER, &processes) &&
+        list_logs(arena, probe->path, HOSTS_FOLDER, &hosts) && add_ranks(arena, &processes, source));
+    for (size_t i = 0; i < hosts.count; i++) TRY(vec_push(arena, &source->parts, hosts.items[i].part));
+    source->is_run = true;
+    return source->parts.count || fail(error, "it is a run folder in which nothing was recorded");
+}
+
+static bool read_logs(const Part *part, const ReadOptions *options, Builder *builder, Error *error) {
+    RunManifest manifest;
+    Facts *facts = &builder->capture->facts;
+    TRY(read_log_manifest(&builder->scratch, part->path, &manifest) &&
+        builder_string(builder, str(manifest.host), &facts->host));
+    if (!manifest.is_present) TRY(builder_warn(builder, "has lost its manifest, so its rank and host are not known"));
+    facts->rank = manifest.rank;
+    facts->world_size = manifest.world_size;
+    facts->is_whole_job = true;
+    facts->is_system = part->is_system;
+    TRY(replay_log(builder, part->path, &manifest, false, error));
+    for (size_t i = 0; i < part->companions.count; i++) {
+        Error cause = {0};
+        const char *path = part->companions.items[i];
+        TRY(read_log_manifest(&builder->scratch, path, &manifest));
+        if (!replay_log(builder, path, &manifest, true, &cause))
+            TRY(builder_warn(builder, "has a loader worker's log that cannot be read (%s: %s); skipped", path,
+                             error_text(&cause)));
+    }
+    progress_add(options->progress, part->size);
+    return true;
+}
+
+const Reader run_folder_reader = {.format = "stepscope", .sniff = sniff, .read = read_logs};

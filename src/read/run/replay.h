@@ -1,0 +1,8 @@
+#pragma once
+
+#include "read/reader.h"
+#include "read/run/manifest.h"
+
+// Adds one log's records to the capture. A loader worker's log adds tracks and samples to its rank's capture, and
+// changes none of its facts.
+bool replay_log(Builder *builder, const char *path, const RunManifest *manifest, bool is_worker, Error *error);

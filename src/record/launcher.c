@@ -1,0 +1,119 @@
+#include "record/launcher.h"
+
+#include "base/clock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+// How long a sender may take between signalling the recorder and the rest of the job.
+#define WITNESS_PATIENCE (30 * MILLISECOND)
+
+// All but those that stop the process or report its own faults.
+static sigset_t held_signals(void) {
+    static const int own[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    sigset_t signals;
+    sigfillset(&signals);
+    for (size_t i = 0; i < COUNT_OF(own); i++) sigdelset(&signals, own[i]);
+    return signals;
+}
+
+// A signal sent to the process group, or by a scheduler to every process, has already reached the job, and a second
+// one can abort its graceful stop. Nothing tells the recorder how a signal was addressed, so a witness stands beside
+// it in the group: what the witness got too needs no forwarding.
+static _Noreturn void be_witness(int socket, char **own_arguments) {
+    // Under another name, so that a pkill of the recorder is not taken for a signal to the group.
+    prctl(PR_SET_NAME, "signal-witness");
+    for (char **argument = own_arguments; *argument; argument++) memset(*argument, 0, strlen(*argument));
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fd != socket) close(fd);
+    for (unsigned char number; read(socket, &number, 1) == 1;) {
+        sigset_t one;
+        sigemptyset(&one);
+        sigaddset(&one, number);
+        struct timespec patience = to_timespec(WITNESS_PATIENCE);
+        number = sigtimedwait(&one, NULL, &patience) > 0;
+        if (write(socket, &number, 1) != 1) break;
+    }
+    _exit(0);
+}
+
+static bool reached_the_group(const Launcher *launcher, int signal_number) {
+    unsigned char byte = (unsigned char)signal_number;
+    struct pollfd answer = {.fd = launcher->witness_socket, .events = POLLIN};
+    return launcher->witness > 0 && send(answer.fd, &byte, 1, MSG_NOSIGNAL) == 1 && poll(&answer, 1, 1000) == 1 &&
+           read(answer.fd, &byte, 1) == 1 && byte;
+}
+
+void launcher_prepare(Launcher *launcher, char **own_arguments) {
+    *launcher = (Launcher){.witness_socket = -1};
+    sigset_t held = held_signals();
+    sigprocmask(SIG_BLOCK, &held, &launcher->original_mask);
+    // If SIGCHLD were ignored, the job's exit status would be lost.
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &launcher->original_child_action);
+    int sockets[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets)) return;
+    launcher->witness = fork();
+    close(sockets[launcher->witness == 0 ? 0 : 1]);
+    if (launcher->witness == 0) be_witness(sockets[1], own_arguments);
+    launcher->witness_socket = sockets[0];
+}
+
+bool command_exists(const char *program) {
+    if (strchr(program, '/')) return access(program, X_OK) == 0;
+    const char *path = getenv("PATH");
+    for (Str rest = str(path ? path : "/bin:/usr/bin"); rest.length;) {
+        char candidate[PATH_MAX];
+        Str folder = str_take(&rest, ':');
+        snprintf(candidate, sizeof candidate, "%.*s%s%s", STR_ARGS(folder), folder.length ? "/" : "", program);
+        if (access(candidate, X_OK) == 0) return true;
+    }
+    return str_ends(str(path), ":") && access(program, X_OK) == 0;
+}
+
+bool launcher_start(Launcher *launcher, char *const *command) {
+    int failure_pipe[2], failure = 0;
+    TRY(pipe2(failure_pipe, O_CLOEXEC) == 0);
+    launcher->job = fork();
+    if (launcher->job == 0) {
+        sigaction(SIGCHLD, &launcher->original_child_action, NULL);
+        sigprocmask(SIG_SETMASK, &launcher->original_mask, NULL);
+        execvp(command[0], command);
+        failure = errno;
+        _exit(write(failure_pipe[1], &failure, sizeof failure) < 0 ? 126 : 127);
+    }
+    if (launcher->job < 0) failure = errno;
+    close(failure_pipe[1]);
+    if (launcher->job > 0 && read(failure_pipe[0], &failure, sizeof failure) > 0) waitpid(launcher->job, NULL, 0);
+    close(failure_pipe[0]);
+    errno = failure;
+    return failure == 0;
+}
+
+int launcher_wait(Launcher *launcher) {
+    sigset_t held = held_signals();
+    int status = 0;
+    while (waitpid(launcher->job, &status, WNOHANG) == 0) {
+        siginfo_t info;
+        int number = sigwaitinfo(&held, &info);
+        // Our own failed writes raise SIGPIPE and SIGXFSZ.
+        if (number < 0 || number == SIGCHLD || (info.si_code == SI_USER && info.si_pid == getpid())) continue;
+        bool has_left_group = getpgid(launcher->job) != getpgrp();
+        if (!reached_the_group(launcher, number) || (has_left_group && info.si_pid != launcher->job))
+            kill(launcher->job, number);
+    }
+    return status;
+}
+
+void launcher_finish(Launcher *launcher) {
+    if (launcher->witness_socket >= 0) close(launcher->witness_socket);
+    if (launcher->witness <= 0) return;
+    kill(launcher->witness, SIGKILL);
+    waitpid(launcher->witness, NULL, 0);
+}

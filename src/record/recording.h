@@ -1,0 +1,24 @@
+// One host's part in recording a job: the run folder, the host's log and the system samplers.
+#pragma once
+
+#include "record/monitor.h"
+#include "record/run_folder.h"
+
+enum { DEFAULT_INTERVAL_MS = 200 };
+
+typedef struct {
+    Arena arena;
+    RunFolder folder;
+    const char *agent_folder;
+    LogWriter *log;
+    Monitor *monitor;
+} Recording;
+
+// `wanted` and `command` may be NULL. Free the arena when done with the recording, even after a failure.
+bool recording_open(Recording *recording, const char *wanted, char *const *command, Error *error);
+
+void recording_start(Recording *recording, pid_t job, int64_t interval_ns);
+void recording_finish(Recording *recording, Ending ending, int status);
+
+// Whether some process has already warned that it could not write.
+bool recording_was_cut_short(Recording *recording);

@@ -1,0 +1,103 @@
+#include "record/run_folder.h"
+
+#include "base/files.h"
+#include "base/version.h"
+#include "log/format.h"
+#include "record/embedded.h"
+#include "record/job_identity.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <time.h>
+#include <unistd.h>
+
+#define DEFAULT_FOLDER "stepscope-runs"
+
+typedef enum { CLAIMED, TAKEN, UNWRITABLE } Claim;
+
+// A folder that has a manifest is a run. Hidden files do not count, as another recorder's draft is one.
+static bool holds_other_things(Arena *arena, const char *path) {
+    TextVec names = {0};
+    bool has_visible = false;
+    list_folder(arena, path, &names);
+    for (size_t i = 0; i < names.count; i++) has_visible |= names.items[i][0] != '.';
+    const char *manifest = path_join(arena, path, RUN_MANIFEST);
+    return has_visible && manifest && access(manifest, F_OK) != 0;
+}
+
+static bool create_in(Arena *arena, const char *folder, const char *name, Str content) {
+    const char *path = path_join(arena, folder, name), *parent = path ? text_copy(arena, path_folder(str(path))) : NULL;
+    return parent && make_folders(parent) && publish_file(path, content, false);
+}
+
+// Whoever creates the manifest owns the folder. Others of its job each get in once, so a second job that looks the
+// same finds its places taken.
+static Claim claim(Arena *arena, const char *path, JobIdentity identity) {
+    if (!make_folders(path)) return errno == ENOTDIR && access(path, F_OK) == 0 ? TAKEN : UNWRITABLE;
+    if (holds_other_things(arena, path)) return TAKEN;
+    const char *job = text_format(arena, "\"job\": \"%016" PRIx64 "\"", identity.job);
+    const char *manifest =
+        job ? text_format(arena,
+                          "{\"format\": \"stepscope\", \"format_version\": %d, \"stepscope_version\": \"%s\", %s}\n",
+                          RUN_FORMAT_VERSION, stepscope_version, job)
+            : NULL;
+    if (!manifest) return UNWRITABLE;
+    if (create_in(arena, path, RUN_MANIFEST, str(manifest))) {
+        if (!create_in(arena, path, WRITE_WARNING_TOKEN, STR("")) ||
+            !create_in(arena, path, HOOK_WARNING_TOKEN, STR("")))
+            return UNWRITABLE;
+    } else {
+        Buffer present = {0};
+        if (errno != EEXIST) return UNWRITABLE;
+        if (!identity.job || !read_file(arena, path_join(arena, path, RUN_MANIFEST), &present) ||
+            !str_has(buffer_str(&present), job))
+            return TAKEN;
+    }
+    if (!identity.job ||
+        create_in(arena, path, text_format(arena, HOSTS_FOLDER "/.member-%016" PRIx64, identity.member), STR("")))
+        return CLAIMED;
+    return errno == EEXIST ? TAKEN : UNWRITABLE;
+}
+
+static bool furnish(Arena *arena, const char *path) {
+    const char *hosts = path_join(arena, path, HOSTS_FOLDER), *processes = path_join(arena, path, PROCESSES_FOLDER);
+    TRY(hosts && processes && make_folders(hosts) && make_folders(processes));
+    for (const EmbeddedFile *file = agent_files; file->name; file++) {
+        const char *name = path_join(arena, AGENT_FOLDER, file->name), *full = path_join(arena, path, name);
+        TRY(full && (access(full, F_OK) == 0 || create_in(arena, path, name, str_between(file->start, file->end)) ||
+                     errno == EEXIST));
+    }
+    return true;
+}
+
+static const char *default_name(Arena *arena, JobIdentity identity) {
+    if (identity.job) return text_format(arena, DEFAULT_FOLDER "/job-%08" PRIx64, identity.job >> 32);
+    char name[64];
+    struct tm parts;
+    time_t now = time(NULL);
+    strftime(name, sizeof name, DEFAULT_FOLDER "/%Y%m%d-%H%M%S", localtime_r(&now, &parts));
+    return text_copy(arena, str(name));
+}
+
+bool claim_run_folder(Arena *arena, const char *wanted, char *const *command, RunFolder *folder, Error *error) {
+    JobIdentity identity = identify_job(command);
+    Str given = str(wanted);
+    while (given.length > 1 && str_ends(given, "/")) given.length--;
+    const char *first = wanted ? text_copy(arena, given) : default_name(arena, identity), *base = first;
+    // The sibling of a folder such as "." or /scratch is no place to write, so a run goes inside one that is in use.
+    if (base && holds_other_things(arena, base)) base = path_join(arena, base, "run");
+    char absolute[PATH_MAX];
+    if (base && str_is_any(path_name(str(base)), ". ..") && realpath(base, absolute))
+        first = base = text_copy(arena, str(absolute));
+    TRY(base);
+    Claim result = TAKEN;
+    for (int number = 1; result == TAKEN; number++) {
+        TRY(folder->path = number == 1 ? base : text_format(arena, "%s-%d", base, number));
+        result = claim(arena, folder->path, identity);
+    }
+    if (result == UNWRITABLE || !furnish(arena, folder->path) || !realpath(folder->path, absolute))
+        return fail(error, "cannot write to %s: %s", folder->path, strerror(errno));
+    folder->is_elsewhere = wanted && folder->path != first;
+    return (folder->absolute = text_copy(arena, str(absolute))) != NULL;
+}

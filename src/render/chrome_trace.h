@@ -1,0 +1,30 @@
+// Writes captures as one Chrome trace, for Perfetto and for reading back.
+//
+// Each capture gets a block of process ids. The header lists the blocks, which is how a reader parts the ranks again.
+#pragma once
+
+#include "model/capture.h"
+
+#include <stdio.h>
+
+typedef struct {
+    FILE *out;
+    Arena arena;
+    Buffer text;
+    uint64_t events, next_flow, next_thread;
+} TraceWriter;
+
+typedef struct {
+    const Capture *capture;
+    size_t index; // in the order of the header
+    int64_t rank, shift;
+    Interval time;           // of the instants, allocations and readings to write, on the capture's clock
+    const bool *is_selected; // by span
+} TracePiece;
+
+// Call these in this order. Each returns false only when memory runs out; the caller checks the stream.
+bool trace_begin(TraceWriter *writer, int64_t origin);
+bool trace_list_piece(TraceWriter *writer, const TracePiece *piece);
+void trace_begin_events(TraceWriter *writer);
+bool trace_write_piece(TraceWriter *writer, const TracePiece *piece);
+void trace_end(TraceWriter *writer);

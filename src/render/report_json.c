@@ -1,0 +1,115 @@
+#include "base/clock.h"
+#include "render/reports.h"
+#include "render/tables.h"
+
+#include <inttypes.h>
+
+enum { SCHEMA_VERSION = 1 };
+
+// A failure is remembered, so that the document reads from top to bottom.
+typedef struct {
+    Arena arena;
+    Buffer text;
+    bool failed;
+} Writer;
+
+static void put(Writer *writer, const char *text) {
+    writer->failed |= !buffer_add(&writer->arena, &writer->text, str(text));
+}
+
+static void put_value(Writer *writer, const char *before, Value value) {
+    put(writer, before);
+    writer->failed |= !add_json_value(&writer->arena, &writer->text, value, UNIT_ANY);
+}
+
+static void put_origin(Writer *writer, int64_t origin) {
+    char date[64] = "", whole[96];
+    time_t seconds = origin / SECOND;
+    struct tm parts;
+    bool is_known =
+        origin >= 0 && gmtime_r(&seconds, &parts) && strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S", &parts);
+    snprintf(whole, sizeof whole, "%s.%09" PRId64 "Z", date, origin % SECOND);
+    put_value(writer, "\"origin\": ", is_known ? word(whole) : NO_VALUE);
+}
+
+static Value rounded(double value) { return real(round(value * 1000) / 1000); }
+
+static void put_finding(Writer *writer, const Finding *finding) {
+    put_value(writer, "\n    {\"rule\": ", word(finding->rule));
+    put_value(writer, ", \"cause\": ", word(finding->cause));
+    put_value(writer, ", \"severity\": ", word(severity_name(finding->severity)));
+    put_value(writer, ",\n     \"summary\": ", word(finding->summary));
+    put(writer, ",\n     \"evidence\": {");
+    for (size_t i = 0; i < COUNT_OF(finding->evidence) && finding->evidence[i].name; i++) {
+        put_value(writer, i ? ", " : "", word(finding->evidence[i].name));
+        put_value(writer, ": ", finding->evidence[i].value);
+    }
+    put(writer, "},\n     \"location\": ");
+    if (finding->location.file) {
+        put_value(writer, "{\"file\": ", word(finding->location.file));
+        put_value(writer, ", \"line\": ", integer(finding->location.line));
+        put_value(writer, ", \"function\": ", word(finding->location.function));
+    }
+    put_value(writer, finding->location.file ? "}, \"rank\": " : "null, \"rank\": ", integer(finding->rank));
+    const char *fix = text_format(&writer->arena, "%s: %s.", finding->action, finding->reason);
+    writer->failed |= !fix;
+    put_value(writer, ",\n     \"fix\": ", word(fix));
+    put_value(writer, ",\n     \"speedup\": ", rounded(finding->speedup.likely));
+    if (isnan(finding->speedup.likely)) {
+        put(writer, ", \"speedup_range\": null");
+    } else {
+        put_value(writer, ", \"speedup_range\": [", rounded(finding->speedup.low));
+        put_value(writer, ", ", rounded(finding->speedup.high));
+        put(writer, "]");
+    }
+    put(writer, finding->changes_numerics ? ", \"changes_numerics\": true}" : ", \"changes_numerics\": false}");
+}
+
+static void put_job(Writer *writer, const Report *report) {
+    put(writer, ",\n  \"job\": {");
+    put_origin(writer, report->origin);
+    put_value(writer, ", \"ranks\": ", integer(report->ranks));
+    put_value(writer, ", \"status\": ", word(status_name(report->status)));
+    put_value(writer, ", \"steps\": ", integer(report->steps));
+    put_value(writer, ",\n          \"initialization_ns\": ", integer(report->initialization_ns));
+    put_value(writer, ", \"training_ns\": ", integer(report->training_ns));
+    put_value(writer, ", \"finalization_ns\": ", integer(report->finalization_ns));
+    put_value(writer, ",\n          \"samples_per_s\": ", real(report->samples_per_s));
+    put(writer, ", \"tokens_per_s\": null, \"mfu\": null}");
+}
+
+static void put_report(Writer *writer, const Report *report) {
+    put_value(writer, "{\n  \"schema_version\": ", integer(SCHEMA_VERSION));
+    put(writer, ",\n  \"sources\": [");
+    for (size_t i = 0; i < report->sources.count; i++) {
+        put_value(writer, i ? ",\n              {\"path\": " : "{\"path\": ", word(report->sources.items[i].path));
+        put_value(writer, ", \"format\": ", word(report->sources.items[i].format));
+        put(writer, "}");
+    }
+    put(writer, "],\n  \"warnings\": [");
+    for (size_t i = 0; i < report->warnings.count; i++)
+        put_value(writer, i ? ",\n               " : "", word(report->warnings.items[i]));
+    put(writer, "]");
+    put_job(writer, report);
+    put_value(writer, ",\n  \"budget_basis\": ", word(report->basis));
+    put(writer, ",\n  \"budget\": {");
+    Cause causes[CAUSE_COUNT];
+    for (size_t i = 0, count = causes_by_time(report, causes); i < count; i++) {
+        put_value(writer, i ? ", " : "", word(cause_name(causes[i])));
+        put_value(writer, ": ", real((double)report->budget[causes[i]] / budget_total(report)));
+    }
+    put(writer, "},\n  \"findings\": [");
+    for (size_t i = 0; i < report->findings.count; i++) {
+        put(writer, i ? "," : "");
+        put_finding(writer, &report->findings.items[i]);
+    }
+    put(writer, report->findings.count ? "\n  ]\n}\n" : "]\n}\n");
+}
+
+bool print_report_json(FILE *out, const Report *report) {
+    Writer writer = {0};
+    put_report(&writer, report);
+    if (!writer.failed) fwrite(writer.text.items, 1, writer.text.count, out);
+    arena_free(&writer.arena);
+    return !writer.failed;
+}

@@ -1,0 +1,30 @@
+// Figures and untrusted text, as a person should see them.
+#pragma once
+
+#include "model/table.h"
+
+#include <stdio.h>
+
+typedef struct {
+    char text[48];
+} Figure;
+
+// "12.3 ms", "1.5 GB", "61.2%", "yes". Numbers only.
+Figure show_figure(Value value, Unit unit);
+// The shortest digits that read back as the same double.
+Figure exact_real(double value);
+
+// Appends `text` with control characters, direction overrides and bad UTF-8 written as escapes, so that a name from a
+// trace cannot drive the terminal. At most `most` columns, ending in "..." if cut; `columns` is how many it took.
+bool add_printable(Arena *arena, Buffer *out, Str text, size_t most, size_t *columns);
+void print_printable(FILE *out, const char *text);
+
+// "stepscope: <label><text>" on stderr.
+void print_message(const char *label, const char *text);
+
+typedef struct {
+    size_t width; // 0 when the output is no terminal
+    bool colour, unicode;
+} Screen;
+
+Screen describe_screen(FILE *out);
