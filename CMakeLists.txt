@@ -77,6 +77,19 @@ else()
   install(DIRECTORY include/stepscope TYPE INCLUDE)
 endif()
 
+# The Python package with its libraries, usable in place through PYTHONPATH.
+file(GLOB_RECURSE package_files CONFIGURE_DEPENDS python/stepscope/*.py)
+add_custom_command(
+  OUTPUT site.stamp
+  COMMAND ${CMAKE_COMMAND} -E make_directory site/bin
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/python site
+  COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:stepscope-library> site/stepscope/
+  COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:stepscope-record> site/stepscope/agent/
+  COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:stepscope> site/bin/stepscope
+  COMMAND ${CMAKE_COMMAND} -E touch site.stamp
+  DEPENDS stepscope stepscope-library stepscope-record ${package_files})
+add_custom_target(stage ALL DEPENDS site.stamp)
+
 if(STEPSCOPE_TESTS)
   enable_testing()
   add_subdirectory(tests/c)

@@ -94,5 +94,6 @@ double quantile_of_sorted(const double *values, size_t count, double fraction) {
 int64_t median_i64(int64_t *values, size_t count) {
     if (count == 0) return UNKNOWN;
     qsort(values, count, sizeof *values, compare_i64);
-    return values[(count - 1) / 2];
+    int64_t low = values[(count - 1) / 2];
+    return low + (int64_t)(((uint64_t)values[count / 2] - (uint64_t)low) / 2);
 }

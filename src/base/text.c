@@ -108,6 +108,7 @@ size_t utf8_encode(uint32_t code_point, char out[4]) {
 
 size_t edit_distance(const char *a, const char *b) {
     size_t row[64], a_length = strnlen(a, 63), b_length = strnlen(b, 63);
+    if (a_length >= 3 && a_length < b_length && strstr(b, a)) return 1;
     for (size_t j = 0; j <= b_length; j++) row[j] = j;
     for (size_t i = 1; i <= a_length; i++) {
         size_t diagonal = row[0];

@@ -17,6 +17,10 @@ static bool write_selected(Arena *arena, Export *export, Member *member, TracePi
     for (uint32_t row = 0; row < span_count(&member->capture); row++) is_selected[row] = scope_has_span(&scope, row);
     piece->is_selected = is_selected;
     piece->time = scope_window(&scope);
+    const Loop *loop = find_loop(&member->analysis);
+    TRY(loop);
+    for (size_t i = 0; i < loop->steps.count && loop->steps.items[i].time.start < piece->time.start; i++)
+        piece->first_step += !loop->steps.items[i].is_eval;
     return trace_write_piece(&export->writer, piece);
 }
 

@@ -8,7 +8,7 @@
     "pytorch_lightning lightning_fabric lightning_utilities deepspeed megatron apex horovod vllm sglang xformers "     \
     "flash_attn fbgemm_gpu webdataset ray hydra omegaconf click tqdm rich wandb mlflow tensorboard tensorboardX "      \
     "matplotlib requests urllib3 boto3 botocore fsspec yaml sympy zmq tornado IPython ipykernel traitlets google "     \
-    "typing_extensions stepscope _stepscope_agent sitecustomize"
+    "typing_extensions stepscope sitecustomize"
 #define STANDARD_LIBRARY                                                                                               \
     "_collections_abc _strptime _weakrefset abc argparse ast asyncio base64 bisect bz2 codecs collections concurrent " \
     "contextlib copy copyreg csv ctypes dataclasses datetime decimal dis email encodings enum fnmatch fractions "      \
@@ -18,7 +18,7 @@
     "tokenize traceback types typing urllib uuid warnings weakref xml zipfile"
 
 static bool is_users_file(Str file) {
-    if (file.length == 0 || str_has_any(file, "site-packages dist-packages /lib/python /lib64/python")) return false;
+    if (file.length == 0 || str_has_any(file, "site-packages dist-packages /lib/python /lib64/python stepscope_agent/ stepscope/agent/")) return false;
     if (str_starts(file, "<")) return str_starts_any(file, "<ipython-input <stdin>");
     Str top = str_take(&file, '/');
     if (str_ends(top, ".py")) top.length -= 3;

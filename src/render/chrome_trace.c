@@ -19,6 +19,7 @@ typedef struct {
     Arena arena;
     Place *places; // by track
     Buffer args;
+    int64_t next_step;
 } Job;
 
 #define put(writer, ...) buffer_format(&(writer)->arena, &(writer)->text, __VA_ARGS__)
@@ -135,7 +136,8 @@ static bool put_args(Job *job, const Label *label, uint64_t values, const Track 
     if (!str_has(args, "\"stepscope\":")) {
         TRY(put(writer, "%s\"stepscope\":[\"%s\",\"%s\"", comma, kind_name(label->kind),
                 label->role ? role_name(label->role) : ""));
-        TRY(label->number == UNKNOWN ? put(writer, "]") : put(writer, ",%" PRId64 "]", label->number));
+        int64_t number = label->role == ROLE_STEP && label->number == UNKNOWN ? job->next_step++ : label->number;
+        TRY(number == UNKNOWN ? put(writer, "]") : put(writer, ",%" PRId64 "]", number));
     }
     if (is_on_device(label->kind) && !str_has(args, "\"" ARG_DEVICE "\":"))
         TRY(put_number(writer, ARG_DEVICE, track->device));
@@ -213,7 +215,7 @@ static bool put_piece(Job *job) {
 }
 
 bool trace_write_piece(TraceWriter *writer, const TracePiece *piece) {
-    Job job = {.writer = writer, .piece = piece, .capture = piece->capture};
+    Job job = {.writer = writer, .piece = piece, .capture = piece->capture, .next_step = piece->first_step};
     bool done = put_piece(&job);
     arena_free(&job.arena);
     return done;

@@ -20,6 +20,7 @@ typedef struct {
     int64_t rank, shift;
     Interval time;           // of the instants, allocations and readings to write, on the capture's clock
     const bool *is_selected; // by span
+    int64_t first_step; // the number of the first selected step, for markers that carry none
 } TracePiece;
 
 // Call these in this order. Each returns false only when memory runs out; the caller checks the stream.

@@ -34,7 +34,9 @@ static bool add_csv_text(Arena *arena, Buffer *line, Str text) {
     for (size_t i = 0; i < text.length; i++) {
         unsigned char c = (unsigned char)text.data[i];
         // CSV is read in terminals as well.
-        if ((c < ' ' && !is_space((char)c)) || c == 0x7F)
+        bool is_high_control = is_c1_control(str_skip(text, i));
+        if (is_high_control) c = (unsigned char)text.data[++i];
+        if ((c < ' ' && !is_space((char)c)) || c == 0x7F || is_high_control)
             TRY(buffer_format(arena, line, "\\x%02x", c));
         else
             TRY(buffer_add(arena, line, c == '"' ? STR("\"\"") : (Str){text.data + i, 1}));

@@ -131,16 +131,24 @@ bool locate(const Case *facts, int64_t rank, Cause cause, bool in_workers, Hotsp
     return hotspot->location.function && hotspot->location.file;
 }
 
+static double least_wait(const Case *facts) {
+    double least = 1;
+    for (size_t i = 0; i < facts->ranks.count; i++)
+        least = fmin(least, facts->ranks.items[i].steady[CAUSE_STRAGGLER] / facts->ranks.items[i].steady_loop);
+    return least;
+}
+
 double speedup_without(const Case *facts, Cause cause, double fraction) {
-    double steady_after = 0, whole_after = 0;
+    // Waiting that every rank does comes from their taking turns to be last, and stays. The rest is slack.
+    double lasting_wait = least_wait(facts), after = 0;
     for (size_t i = 0; i < facts->ranks.count; i++) {
         const RankBudget *rank = &facts->ranks.items[i];
-        steady_after = fmax(steady_after,
-                            1 - (fraction * rank->steady[cause] + rank->steady[CAUSE_STRAGGLER]) / rank->steady_loop);
-        whole_after = fmax(whole_after, 1 - (rank->whole[cause] + rank->whole[CAUSE_STRAGGLER]) / rank->whole_loop);
+        double slack = rank->steady[CAUSE_STRAGGLER] / rank->steady_loop - lasting_wait;
+        // Never more than the budget that is shown allows.
+        double saved = fmin(fraction * rank->steady[cause] / rank->steady_loop, rank->whole[cause] / rank->whole_loop);
+        after = fmax(after, 1 - saved - slack);
     }
-    // Never more than the budget that is shown allows, and never a figure that rests on a rounding error.
-    return 1 / fmax(fmax(steady_after, whole_after), 0.01);
+    return 1 / fmax(after, 0.01);
 }
 
 Speedup predict(const Case *facts, Cause cause, double likely, double low, double high) {
@@ -150,7 +158,7 @@ Speedup predict(const Case *facts, Cause cause, double likely, double low, doubl
 }
 
 const char *describe_stake(Case *facts, const Stake *stake, const char *predicate) {
-    const char *span = facts->has_steps ? "loop" : "capture";
+    const char *span = facts->steps ? "loop" : "capture";
     if (stake->culprit == UNKNOWN)
         return text_format(facts->arena, "%.0f%% of the %s %s", 100 * stake->share, span, predicate);
     return text_format(facts->arena, "%.0f%% of rank %" PRId64 "'s %s %s", 100 * stake->share, stake->culprit, span,

@@ -3,8 +3,8 @@
 static bool check(Case *facts) {
     Stake stake = stake_of(facts, CAUSE_HOST);
     double time = stake.worst->steady[CAUSE_HOST];
-    // Without steps, nothing parts the loop's code from the program's setting up.
-    if (!facts->has_steps || time <= 0) return true;
+    // Only what comes round again can be told from the program's setting up.
+    if (facts->steps < 2 || time <= 0) return true;
     Hotspot hotspot;
     TRY(locate(facts, stake.worst->rank, CAUSE_HOST, false, &hotspot));
     const char *function = hotspot.location.function;

@@ -51,8 +51,9 @@ static Pipeline describe_pipeline(const Case *facts, const RankBudget *rank) {
     if (has_workers) {
         // Workers run ahead of the loop, so count what its own batches cost.
         double scale = batches / figure(facts, rank, "worker_batches");
-        pipeline.making = figure(facts, rank, "worker_ns") * scale;
         pipeline.cpu = figure(facts, rank, "worker_cpu_ns") * scale;
+        // Time that workers spent waiting for a core is no part of a batch's cost.
+        pipeline.making = fmin(figure(facts, rank, "worker_ns") * scale, pipeline.cpu + figure(facts, rank, "worker_blocked_ns") * scale);
     }
     if (isnan(pipeline.cpu)) pipeline.cpu = pipeline.making;
     double measured = figure(facts, rank, "process_cpu_ns") - (has_workers ? 0 : pipeline.cpu);
@@ -71,7 +72,7 @@ static double loop_with(const Pipeline *pipeline, int workers) {
 static int choose_workers(const Pipeline *pipeline) {
     int workers = 1;
     while (workers < MOST_WORKERS && loop_with(pipeline, workers) > 1.03 * loop_with(pipeline, MOST_WORKERS)) workers++;
-    bool is_tight = pipeline->making / workers > 0.7 * loop_with(pipeline, workers);
+    bool is_tight = workers == 1 || pipeline->making / workers > 0.7 * loop_with(pipeline, workers);
     bool has_room = !((workers + 1) * pipeline->cpu / pipeline->making > pipeline->cores - 1);
     return workers + (is_tight && has_room && workers < MOST_WORKERS);
 }
@@ -107,13 +108,11 @@ static void advise_workers(Case *facts, const Stake *stake, const Hotspot *hotsp
                                finding);
         return;
     }
-    const char *busy = pipeline.cpu > pipeline.making / 2 ? "is CPU-bound" : "mostly waits, as for I/O";
     double idle_cores = pipeline.cores - (pipeline.other_cpu + pipeline.cpu) / stake->worst->steady_loop;
     finding->action = text_format(facts->arena, "Set num_workers=%d", workers);
-    finding->reason = isnan(idle_cores)
-                          ? "batches are made in the training process; this assumes a free core for each worker"
-                          : text_format(facts->arena, "making batches %s and %.1f of %.3g cores are idle", busy,
-                                        fmax(idle_cores, 0), pipeline.cores);
+    if (isnan(idle_cores)) finding->reason = "batches are made in the training process; this assumes a free core for each worker";
+    else if (pipeline.cpu < pipeline.making / 2) finding->reason = "making a batch mostly waits, as for I/O, so workers need few cores";
+    else finding->reason = text_format(facts->arena, "making a batch is CPU-bound and %.1f of %.3g cores are idle", fmax(idle_cores, 0), pipeline.cores);
     finding->speedup = predict(facts, CAUSE_INPUT, fraction, 0.6 * fraction, 1);
 }
 

@@ -39,7 +39,7 @@ typedef struct {
     Arena *arena;        // the report's
     const Table *tables; // by RuleInput
     VEC(RankBudget) ranks;
-    bool has_steps;
+    int64_t steps;
     double parameters[MOST_PARAMETERS];
     Findings *findings;
 } Case;

@@ -11,7 +11,7 @@ from typing import Any, Callable
 
 from . import marks, native
 
-Begin = Callable[[tuple, dict], Any]  # type: ignore[type-arg]
+Begin = Callable[[Any, Any], Any]  # takes the call's positional and keyword arguments
 End = Callable[[Any, Any, "BaseException | None"], None]
 
 
@@ -82,17 +82,37 @@ class Guard:
         setattr(owner, name, replacement)
         self.on_close(undo)
 
-    def bracket(self, part: str, owners: list[Any], name: str, begin: Begin, end: End, idle: Any = None) -> None:
-        """Wrap a function under each of its owners. `end` is called if `begin` gave a token.
-
-        While `idle.busy` is true, calls go straight through.
-        """
+    def bracket(self, part: str, owners: list[Any], name: str, begin: Begin, end: End) -> None:
+        """Wrap a function under each of its owners. `end` is called if `begin` gave a token."""
         original = vars(owners[0])[name]
+        wrapper = self._wrap(part, original, begin, end)
+        for owner in owners:
+            if vars(owner).get(name) is original:
+                self.replace(owner, name, wrapper)
 
+    def bracket_outermost_calls(self, part: str, owner: type, begin: Begin, end: End, state: Any) -> None:
+        """Wrap a class's __call__. While `state.busy` is true, calls go straight through."""
+        guard, original = self, vars(owner)["__call__"]
+        bracketed = self._wrap(part, original, begin, end)
+
+        # PyTorch's profiler takes each frame of Module.__call__'s code for a module, and reads its `self`. So this
+        # code serves nothing else, and has that argument.
+        def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+            if guard.is_compiling():
+                return original(self, *args, **kwargs)
+            try:
+                return (original if state.busy else bracketed)(self, *args, **kwargs)
+            except BaseException as error:
+                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+                raise
+
+        self.replace(owner, "__call__", functools.update_wrapper(self.hidden(wrapper), original))
+
+    def _wrap(self, part: str, original: Callable[..., Any], begin: Begin, end: End) -> Callable[..., Any]:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             if self.is_compiling():
                 return original(*args, **kwargs)
-            token = None if idle is not None and idle.busy else self.run(part, begin, args, kwargs)
+            token = self.run(part, begin, args, kwargs)
             try:
                 result = original(*args, **kwargs)
             except BaseException as error:
@@ -105,10 +125,7 @@ class Guard:
                 self.run(part, end, token, result, None)
             return result
 
-        functools.update_wrapper(self.hidden(wrapper), original)
-        for owner in owners:
-            if vars(owner).get(name) is original:
-                self.replace(owner, name, wrapper)
+        return functools.update_wrapper(self.hidden(wrapper), original)
 
     def close(self) -> None:
         self._failed.clear()

@@ -54,16 +54,7 @@ class TorchHooks:
         recorder.has_framework = True
         guard = recorder.guard
         guard.run("input", LoaderHooks(recorder, torch, self._state, self._on_batch).install)
-        guard.run(
-            "forward passes",
-            guard.bracket,
-            "forward passes",
-            [torch.nn.Module],
-            "__call__",
-            self._begin_forward,
-            self._end_forward,
-            self._state,
-        )
+        guard.bracket_outermost_calls("forward passes", torch.nn.Module, self._begin_forward, self._end_forward, self._state)
         guard.run("backward passes", self._hook_backward)
         guard.run("optimizers", self._hook_optimizers)
         self._bracket_simply("checkpoints", [torch, torch.serialization], "save", native.CHECKPOINT)

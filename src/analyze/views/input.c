@@ -10,26 +10,35 @@ static const Column columns[] = {
     {"fetch_ns", UNIT_DURATION, FOLD_SUM, "time in the loader, with what the device hid"},
     {"restart_ns", UNIT_DURATION, FOLD_SUM, "the part of it in making an iterator, its first batch and its end"},
     {"cpu_ns", UNIT_DURATION, FOLD_SUM, "the part of it on the CPU, from stack samples"},
+    {"blocked_ns", UNIT_DURATION, FOLD_SUM, "the part of it blocked, on I/O or on the workers"},
     {"worker_batches", UNIT_COUNT, FOLD_SUM, "batches that workers made"},
     {"worker_ns", UNIT_DURATION, FOLD_SUM, "the time that they took"},
     {"worker_cpu_ns", UNIT_DURATION, FOLD_SUM, "the part of it on the CPU"},
+    {"worker_blocked_ns", UNIT_DURATION, FOLD_SUM, "the part of it blocked; the rest waited for a core"},
     {"process_cpu_ns", UNIT_DURATION, FOLD_SUM, "CPU time of all the rank's threads during the loop, workers aside"},
     {"compute_threads", UNIT_COUNT, FOLD_MAX, "the framework's threads for computing on the CPU; null on a GPU"},
 };
 
-// `total` times the share of samples in `time` that were on the CPU.
-static Value on_cpu(const Scope *scope, const Intervals *time, bool of_workers, int64_t total) {
+typedef struct {
+    Value cpu, blocked;
+} Split;
+
+// Splits `total` by the samples in `time`. What they leave uncovered is time spent ready to run, with no core free.
+static Split split_by_samples(const Scope *scope, const Intervals *time, bool of_workers, int64_t total) {
     const Capture *capture = scope->capture;
-    double working = 0, all = 0;
+    double working = 0, blocked = 0, count = 0;
     for (size_t i = 0; i < capture->samples.count; i++) {
         const Sample *sample = &capture->samples.items[i];
-        bool counts = of_workers ? capture->tracks.items[sample->track].kind == TRACK_WORKER
-                                 : sample->track == scope->analysis->loop->track;
+        bool counts = of_workers ? capture->tracks.items[sample->track].kind == TRACK_WORKER : sample->track == scope->analysis->loop->track;
         if (!counts || !intervals_hold(time, sample->time)) continue;
-        all += (double)sample->weight;
-        if (sample->state != STATE_WAITING) working += (double)sample->weight;
+        *(sample->state == STATE_WAITING ? &blocked : &working) += (double)sample->weight;
+        count++;
     }
-    return all > 0 ? integer((int64_t)(working / all * (double)total)) : NO_VALUE;
+    double sampled = working + blocked;
+    if (sampled <= 0) return (Split){NO_VALUE, NO_VALUE};
+    bool is_short_by_chance = sampled * (1 + 2 / sqrt(count)) >= (double)total;
+    double scale = is_short_by_chance ? (double)total / sampled : 1;
+    return (Split){integer(llround(working * scale)), integer(llround(blocked * scale))};
 }
 
 static Value process_cpu(const Capture *capture, Interval loop) {
@@ -80,13 +89,14 @@ static bool map(Scope *scope, Table *rows) {
         TRY(intervals_add(scope->arena, &making, time));
     }
     int64_t fetch = intervals_length(&fetching);
+    Split own = split_by_samples(scope, &fetching, false, fetch), workers_own = split_by_samples(scope, &making, true, worker_time);
     return table_add(rows, scope_rank(scope), integer(batches), workers < 0 ? NO_VALUE : integer(workers),
                      workers == UNKNOWN ? NO_VALUE : integer(workers != 0),
                      integer(intervals_length_within(&attribution->by_cause[CAUSE_INPUT], selected)),
                      batches ? integer(fetch) : NO_VALUE,
                      batches && capture->facts.is_whole_job ? integer(restart) : NO_VALUE,
-                     on_cpu(scope, &fetching, false, fetch), worker_batches ? integer(worker_batches) : NO_VALUE,
-                     worker_batches ? integer(worker_time) : NO_VALUE, on_cpu(scope, &making, true, worker_time),
+                     own.cpu, own.blocked, worker_batches ? integer(worker_batches) : NO_VALUE,
+                     worker_batches ? integer(worker_time) : NO_VALUE, workers_own.cpu, workers_own.blocked,
                      process_cpu(capture, selected),
                      attribution->basis == BASIS_HOST ? integer(capture->facts.compute_threads) : NO_VALUE);
 }

@@ -10,6 +10,7 @@ static const Column columns[] = {
     {"p50", UNIT_REAL, FOLD_FIRST, "their median"},
     {"p95", UNIT_REAL, FOLD_FIRST, "their 95th percentile"},
     {"max", UNIT_REAL, FOLD_FIRST, "the highest"},
+    {"_is_core", UNIT_FLAG, FOLD_FIRST, ""},
 };
 
 static bool map(Scope *scope, Table *rows) {
@@ -31,7 +32,7 @@ static bool map(Scope *scope, Table *rows) {
         TRY(table_add(rows, scope_text(scope, capture->facts.host), scope_text(scope, series->device),
                       scope_text(scope, series->metric), scope_text(scope, series->unit), count_of(values->count),
                       real(sum / (double)values->count), real(quantile_of_sorted(values->items, values->count, 0.5)),
-                      real(quantile_of_sorted(values->items, values->count, 0.95)), real(vec_last(values))));
+                      real(quantile_of_sorted(values->items, values->count, 0.95)), real(vec_last(values)), integer(str_starts(capture_text(capture, series->device), "cpu"))));
     }
     return true;
 }
@@ -39,7 +40,7 @@ static bool map(Scope *scope, Table *rows) {
 const View system_view = {.name = "system",
                           .help = "CPU, memory, disk, network and GPU readings",
                           VIEW_COLUMNS(columns),
-                          .order = "host",
+                          .order = "host _is_core metric",
                           .flags = VIEW_SEES_HOSTS,
                           .map = map,
                           .empty = "System metrics need `stepscope record`."};

@@ -177,13 +177,16 @@ RepairResult repair_event(Arena *arena, Str text, Buffer *out, size_t *length) {
     return REPAIR_DONE;
 }
 
-// The phase comes first in every writer's own order, or else must be a member of a well-formed object.
+// An object that is whole must have an event's members. Of one that is not, only the start can be judged, and every
+// writer of invalid JSON puts the phase there.
 static bool opens_event(Str text) {
-    Str inside = str_between(skip_spaces(text.data + 1, text.data + text.length), text.data + text.length);
-    if (str_starts(inside, "\"ph\"")) return true;
-    text.length = min_size(text.length, 1 << 16);
-    text.length = json_value_length(text);
-    return json_member(text, "ph").length > 0;
+    JsonCursor cursor = json_enter((Str){text.data, min_size(text.length, 1 << 16)});
+    bool has_phase = false, has_place = false;
+    for (Str key, value; json_next_member(&cursor, &key, &value);) {
+        has_phase |= str_is(key, "ph");
+        has_place |= str_is_any(key, "pid ts");
+    }
+    return has_phase && (has_place || cursor.broken);
 }
 
 const char *find_event_start(Str text) {

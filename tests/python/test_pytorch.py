@@ -1,0 +1,398 @@
+"""Real PyTorch jobs, recorded with no change to them."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from support import ROOT, line_of, pick, record, report, run, run_python, script, show, sql, warnings_of
+
+pytestmark = pytest.mark.torch
+
+SETUP = """
+import sys, time, torch
+from torch import nn
+from torch.nn import functional as F
+from torch.utils.data import DataLoader, Dataset, TensorDataset
+torch.manual_seed(0)
+model = nn.Sequential(nn.Linear(256, 512), nn.Dropout(0.1), nn.ReLU(), nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, 4))
+optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+X, Y = torch.randn(256, 256), torch.randint(4, (256,))
+def learn(x, y):
+    loss = F.cross_entropy(model(x), y)
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    return loss
+"""
+
+
+def job(text):
+    return SETUP + textwrap.dedent(text)
+
+
+def rows(*columns):
+    return pick(show("steps", "run"), *columns)
+
+
+def test_the_example_gets_the_verdict_with_its_line_and_fix():
+    example = ROOT / "examples" / "train_torch.py"
+    result = run("record", "-o", "run", "--", sys.executable, example)
+    assert f"of the loop waits for data, in decode (train_torch.py:{line_of('% 256', example)})" in result.stderr or (
+        f"in decode (train_torch.py:{line_of('for index in range(1,', example)})" in result.stderr
+    )
+    finding = report("run")["findings"][0]
+    assert finding["fix"].startswith("Set num_workers=")
+    assert 1.1 < finding["speedup"] <= finding["speedup_range"][1] <= 1.001 / (1 - report("run")["budget"]["input"])
+    assert pick(show("epochs", "run"), "epoch", "steps", "samples") == [(0, 100, 6400), (1, 100, 6400)]
+
+
+def test_accumulation_validation_checkpoints_and_collections():
+    text = job("""
+        import gc
+        train, held_out = DataLoader(TensorDataset(X[:100], Y[:100]), 16), DataLoader(TensorDataset(X, Y), 100)
+        mean = sum(x.mean() for x, _ in train)
+        for epoch in range(2):
+            model.train()
+            for index, (x, y) in enumerate(train):
+                F.cross_entropy(model(x), y).backward()
+                if index % 2 or index == len(train) - 1:
+                    nn.utils.clip_grad_norm_(model.parameters(), 1)
+                    optimizer.step()
+                    optimizer.zero_grad()
+            gc.collect()
+            model.eval()
+            for x, y in held_out:
+                with torch.no_grad():
+                    nn.CrossEntropyLoss()(model(x), y)
+            torch.save(model, "model.pt")
+        print(torch.rand(1).item(), sum(p.sum().item() for p in torch.load("model.pt", weights_only=False).parameters()))
+    """)
+    assert record(text).stdout == run_python(text).stdout
+    epoch = [("train", 32)] * 3 + [("train", 4)] + [("eval", 100)] * 2 + [("eval", 56)]
+    assert rows("mode", "samples", "epoch") == [(*row, number) for number in range(2) for row in epoch]
+    steps = show("steps", "run")
+    assert [row["start_ns"] + row["duration_ns"] for row in steps[:-1]] == pick(steps[1:], "start_ns")
+    starts = sql("select start_ns from spans where role = 'input_start' order by 1", "run")
+    assert steps[0]["start_ns"] == starts[1][0]
+    last_save = sql("select max(start_ns + duration_ns) from spans where role = 'checkpoint'", "run")
+    assert last_save == [(steps[-1]["start_ns"] + steps[-1]["duration_ns"],)]
+    assert {"input", "compute", "optimizer", "eval", "checkpoint", "gc"} <= set(report("run")["budget"])
+
+
+def test_a_gans_two_updates_are_one_step_and_a_teacher_is_not_validation():
+    text = job("""
+        generator, teacher = nn.Linear(8, 256), nn.Linear(256, 4).eval()
+        other = torch.optim.SGD(generator.parameters(), lr=0.01)
+        for x, y in DataLoader(TensorDataset(X, Y), 32):
+            with torch.no_grad():
+                fake, soft = generator(torch.randn(32, 8)), teacher(x)
+            learn(fake + x, soft.argmax(1))
+            other.zero_grad()
+            model(generator(torch.randn(32, 8))).sum().backward()
+            other.step()
+    """)
+    record(text)
+    assert rows("mode", "boundary", "samples") == [("train", "optimizer", 32)] * 8
+
+
+def test_closures_subclasses_skipped_updates_and_a_step_that_raises():
+    text = job("""
+        class Mine(torch.optim.SGD):
+            def step(self, closure=None):
+                return super().step(closure)
+        optimizer = Mine(model.parameters(), lr=0.01)
+        try:
+            optimizer.step(lambda: 1 / 0)
+        except ZeroDivisionError:
+            pass
+        for _ in range(2):
+            learn(X, Y)
+        scaler = torch.amp.GradScaler("cpu")
+        for factor in (1, float("inf"), 1):
+            scaler.scale(model(X).sum() * factor).backward()
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.zero_grad()
+    """)
+    record(text)
+    assert len(rows("step")) == 1 + 2 + 3
+    lbfgs = job("""
+        optimizer = torch.optim.LBFGS(model.parameters(), max_iter=4, history_size=1)
+        def closure():
+            optimizer.zero_grad()
+            loss = F.cross_entropy(model(X.repeat(8, 1)), Y.repeat(8))
+            loss.backward()
+            return loss
+        for _ in range(3):
+            optimizer.step(closure)
+    """)
+    record(lbfgs, folder="lbfgs")
+    result = report("lbfgs")
+    assert (result["job"]["steps"], result["budget"]["compute"] > result["budget"]["optimizer"]) == (3, True)
+
+
+SLOW = """
+    def slow(milliseconds):
+        end = time.monotonic() + milliseconds / 1000
+        while time.monotonic() < end: pass
+"""
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        """
+        def batches():
+            for _ in range(80):
+                slow(15)
+                yield X, Y
+        for x, y in batches():
+            learn(x, y)
+        """,
+        """
+        def fetch():
+            slow(15)
+            return X, Y
+        for _ in range(80):
+            x, y = fetch()
+            learn(x, y)
+        """,
+        """
+        def fetch():
+            slow(15)
+            return X, Y
+        x, y = fetch()
+        for _ in range(80):
+            loss = F.cross_entropy(model(x), y)
+            x, y = fetch()
+            loss.backward()
+            optimizer.step()
+        """,
+    ],
+    ids=["generator", "function", "fetched ahead"],
+)
+def test_input_with_no_loader_is_found(loop):
+    record(job(SLOW) + textwrap.dedent(loop))
+    result = report("run")
+    (finding,) = warnings_of(result)
+    assert (finding["cause"], finding["location"]["function"]) == ("input", "slow")
+    assert result["budget"]["input"] * result["job"]["training_ns"] == pytest.approx(80 * 15e6, rel=0.15)
+    assert rows("samples") == [256] * 80
+
+
+@pytest.mark.parametrize("place", ["after the update", "before backward"])
+def test_slow_code_in_the_loop_is_host_time_with_its_line(place):
+    text = job(f"""
+        class Meter:
+            def tally(self, output):
+                return sum(value * value for _ in range(150) for row in output.tolist() for value in row)
+        meter = Meter()
+        for _ in range(100):
+            x = X + 1
+            output = model(x)
+            loss = F.cross_entropy(output, Y)
+            {"meter.tally(output)" if place == "before backward" else "pass"}
+            loss.backward()
+            optimizer.step()
+            {"meter.tally(output)" if place == "after the update" else "pass"}
+    """)
+    record(text)
+    result = report("run")
+    (finding,) = warnings_of(result)
+    assert (finding["cause"], finding["location"]["function"], finding["location"]["line"]) == ("host", "tally", line_of("value * value"))
+    assert finding["speedup"] == pytest.approx(1 / (1 - result["budget"]["host"]), rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("loop", "boundary"),
+    [
+        ("for x, y in DataLoader([(X, Y)] * 200, None):\n    learn(x, y).item()", "optimizer"),
+        (
+            """
+            weights = [torch.randn(256, 1024, requires_grad=True), torch.randn(1024, 4, requires_grad=True)]
+            for _ in range(300):
+                hidden = torch.tanh(X @ weights[0])
+                loss = F.cross_entropy(hidden @ weights[1], Y)
+                loss.backward()
+                with torch.no_grad():
+                    for weight in weights:
+                        weight -= 0.01 * weight.grad
+                        weight.grad = None
+            """,
+            "span",
+        ),
+    ],
+    ids=["modules", "no modules and no optimizer"],
+)
+def test_a_healthy_job_gets_no_warning(loop, boundary):
+    assert "No bottleneck found" in record(job(loop)).stderr
+    assert (warnings_of(report("run")), set(rows("boundary"))) == ([], {boundary})
+
+
+def test_validation_with_no_loader():
+    text = job("""
+        for step in range(40):
+            learn(X, Y)
+            if step % 20 == 19:
+                with torch.no_grad():
+                    for part in X.split(128):
+                        model(part)
+    """)
+    record(text)
+    assert rows("mode") == (["train"] * 20 + ["eval"] * 2) * 2
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_slow_dataset_is_located_inside_the_workers(method):
+    text = job(f"""
+        class Remote(Dataset):
+            def __len__(self):
+                return 150
+            def __getitem__(self, index):
+                return self.download(), Y
+            def download(self):
+                time.sleep(0.04)
+                return X
+        if __name__ == "__main__":
+            for x, y in DataLoader(Remote(), None, num_workers=2, multiprocessing_context="{method}"):
+                learn(x, y)
+    """)
+    assert "warning" not in record(text).stderr
+    result = report("run")
+    finding = result["findings"][0]
+    assert (result["job"]["ranks"], finding["location"]["function"], finding["location"]["line"]) == (1, "download", line_of("time.sleep"))
+    assert int(finding["fix"].removeprefix("Set num_workers=").split(":")[0]) > 2
+    assert pick(show("input", "run"), "batches", "workers", "worker_batches") == [(150, 2, 150)]
+
+
+def test_a_fault_in_a_hook_is_one_warning_and_changes_nothing():
+    text = job("""
+        class Grumpy(nn.Linear):
+            def parameters(self, recurse=True):
+                raise RuntimeError("ask my parent")
+        class Odd(torch.Tensor):
+            @property
+            def ndim(self):
+                raise ValueError("no")
+        extra = Grumpy(256, 256)
+        for x, y in DataLoader([0] * 5, None, collate_fn=lambda _: (X.as_subclass(Odd), Y)):
+            print(learn(extra(x.as_subclass(torch.Tensor)), y).item())
+    """)
+    result = record(text)
+    assert result.stdout == run_python(text).stdout
+    assert len([line for line in result.stderr.splitlines() if "warning" in line]) == 1
+    assert len(rows("step")) == 5
+
+
+def test_a_crash_reads_as_it_would_have():
+    text = job("learn(X, Y)\nlearn(X[:, :5], Y)")
+    alone = subprocess.run([sys.executable, script(text)], capture_output=True, text=True)
+    recorded = record(text, status=1)
+    if sys.version_info >= (3, 11):
+        assert recorded.stderr.startswith(alone.stderr)
+    assert alone.stderr.splitlines()[-1] in recorded.stderr
+    assert (report("run")["job"]["status"], len(rows("step"))) == ("failed", 1)
+
+
+@pytest.mark.parametrize("compiled", ["model", "learn"])
+def test_torch_compile_makes_the_same_graphs(compiled):
+    text = job(f"""
+        import contextlib, stepscope
+        graphs = []
+        def backend(graph, inputs):
+            graphs.append(len(graph.graph.nodes))
+            return graph.forward
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.inner = model
+            def forward(self, x):
+                with stepscope.span("inner") if sys.argv[1:] else contextlib.nullcontext():
+                    return self.inner(x).relu()
+        model = Net()
+        {compiled} = torch.compile({compiled}, backend=backend, fullgraph={compiled == "model"})
+        for x, y in DataLoader([(X, Y)] * 150, None):
+            loss = learn(x, y)
+        print(graphs, loss.item())
+        print(torch._dynamo.utils.counters["frames"]["total"])
+    """)
+    alone, recorded = run_python(text), record(text, "with a span")
+    (graphs, frames), (own_graphs, own_frames) = recorded.stdout.splitlines(), alone.stdout.splitlines()
+    assert (graphs, int(frames) <= int(own_frames)) == (own_graphs, True)
+    assert recorded.stderr.split("\n\n")[0].count("arning") == alone.stderr.count("arning")
+    result = report("run")
+    assert (result["job"]["steps"], "compile" in result["budget"], warnings_of(result)) == (150, True, [])
+
+
+def test_record_as_a_block_leaves_nothing_behind_and_can_be_entered_again():
+    text = job("""
+        import gc, os, signal, stepscope
+        from torch.optim import optimizer as hooks
+        from torch.utils.data import dataloader
+        def state():
+            owners = [torch, torch.autograd, nn.Module, DataLoader, dataloader._BaseDataLoaderIter, torch.optim.Optimizer, nn.utils, signal]
+            timers = open("/proc/self/timers").read() if os.path.exists("/proc/self/timers") else ""
+            return [[dict(vars(owner)) for owner in owners], gc.callbacks[:], sys.meta_path[:], dict(os.environ), timers,
+                    [signal.getsignal(number) for number in signal.valid_signals()], os.listdir("/proc/self/task"), os.listdir("/proc/self/fd"),
+                    len(hooks._global_optimizer_pre_hooks), len(hooks._global_optimizer_post_hooks), torch._dynamo.callback_handler.start_callbacks[:]]
+        learn(*next(iter(DataLoader([(X, Y)], None, num_workers=1))))  # PyTorch sets itself up on first use
+        time.sleep(0.2)
+        before = state()
+        for name, count in [("first", 30), ("second", 5)]:
+            with stepscope.record(name) as folder:
+                assert folder == os.path.abspath(name) and state() != before
+                for x, y in DataLoader([(X, Y)] * count, None, num_workers=1):
+                    learn(x, y)
+            time.sleep(0.2)
+            for was, now in zip(before, state()):
+                assert was == now, (was, now)
+            learn(X, Y)
+    """)
+    assert run_python(text).stderr.count("Recorded in") == 2
+    assert [pick(show("input", name), "batches", "worker_batches") for name in ("first", "second")] == [[(30, 30)], [(5, 5)]]
+    assert report("second")["job"]["status"] == "finished"
+
+
+def test_two_ranks_under_torchrun():
+    text = job("""
+        import torch.distributed as dist
+        dist.init_process_group("gloo")
+        model = nn.parallel.DistributedDataParallel(model)
+        for _ in range(6):
+            learn(X, Y)
+        dist.destroy_process_group()
+    """)
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    run("record", "-o", "run", "--", *launcher, script(text))
+    assert sql("select rank, count(*), sum(samples) from steps group by 1", "run") == [(0, 6, 6 * 256), (1, 6, 6 * 256)]
+
+
+def test_a_trace_of_the_same_job_gets_the_same_verdict_and_pytorchs_own_flops():
+    text = job(SLOW) + textwrap.dedent("""
+        from torch.utils.flop_counter import FlopCounterMode
+        class Slow(Dataset):
+            def __len__(self):
+                return 12
+            def __getitem__(self, index):
+                decode()
+                return X, Y
+        def decode():
+            time.sleep(0.05)
+        model = nn.Sequential(nn.Unflatten(1, (4, 8, 8)), nn.Conv2d(4, 6, 3, 2, 1), nn.ConvTranspose2d(6, 4, 2, 2, groups=2), nn.Flatten(), model)
+        with FlopCounterMode(display=False) as counter:
+            model(X)
+        print(counter.get_total_flops())
+        save = lambda profile: profile.export_chrome_trace("trace.json.gz")
+        with torch.profiler.profile(schedule=torch.profiler.schedule(wait=1, warmup=1, active=8, repeat=1), on_trace_ready=save, record_shapes=True, with_stack=True) as profile:
+            for x, y in DataLoader(Slow(), None):
+                learn(x, y)
+                profile.step()
+    """)
+    forward_flops = int(record(text).stdout)
+    for path in ("run", "trace.json.gz"):
+        finding = next(finding for finding in warnings_of(report(path)) if finding["rule"] == "input_bound")
+        assert (finding["location"]["function"], finding["fix"][:16]) == ("decode", "Set num_workers=")
+    assert sql("select calls from modules where depth = 0", "trace.json.gz") == [(8,)]
+    counted = sql("select sum(flops) from ops where name in ('aten::addmm', 'aten::convolution')", "trace.json.gz")
+    assert counted == [(8 * forward_flops,)]
