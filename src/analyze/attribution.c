@@ -15,6 +15,7 @@ typedef struct {
     const Loop *loop;
     Attribution *result;
     Intervals free; // what has no cause yet
+    Intervals spare; // takes turns with it, as fresh memory costs more than the algebra does
 
     Intervals host[CAUSE_COUNT];
     Intervals operators;    // the host is in an operator or a runtime call, collectives aside
@@ -24,13 +25,12 @@ typedef struct {
 // Gives `cause` the part of `set` that has no cause yet.
 static bool paint(Painter *painter, Cause cause, const Intervals *set) {
     if (set->count == 0) return true;
-    Intervals taken, *owned = &painter->result->by_cause[cause], before = painter->free;
-    TRY(intervals_intersect(painter->arena, &before, set, &taken) &&
-        intervals_subtract(painter->arena, &before, set, &painter->free));
-    arena_release(painter->arena, before.items);
-    if (owned->count) return intervals_union(painter->arena, owned, &taken, owned);
-    *owned = taken;
-    return true;
+    Intervals *owned = &painter->result->by_cause[cause], before = painter->free;
+    bool had_some = owned->count > 0;
+    painter->free = (Intervals){.items = painter->spare.items, .capacity = painter->spare.capacity};
+    painter->spare = before;
+    return intervals_partition(painter->arena, &before, set, owned, &painter->free) &&
+           (!had_some || intervals_normalize(painter->arena, owned));
 }
 
 static bool gather(Painter *painter, Role role, uint32_t track, Intervals *set) {
@@ -62,17 +62,17 @@ static bool gather_operators(Painter *painter, const Track *track) {
     return true;
 }
 
-static bool bridge_dispatch_gaps(Arena *arena, Intervals *set) {
-    TRY(intervals_normalize(arena, set));
-    size_t last = 0;
-    for (size_t i = 1; i < set->count; i++) {
-        if (set->items[i].start - set->items[last].end > DISPATCH_TIME)
-            set->items[++last] = set->items[i];
-        else
-            set->items[last].end = set->items[i].end;
+// The union of up to four sets, with the gaps of at most `bridged` closed.
+static bool join_work(Arena *arena, const Intervals *const *sets, size_t count, int64_t bridged, Intervals *joined) {
+    for (size_t taken[4] = {0};;) {
+        size_t first = count;
+        for (size_t i = 0; i < count; i++)
+            if (taken[i] < sets[i]->count && (first == count || sets[i]->items[taken[i]].start < sets[first]->items[taken[first]].start)) first = i;
+        if (first == count) return true;
+        Interval next = sets[first]->items[taken[first]++];
+        if (joined->count && next.start - vec_last(joined).end <= bridged) next.start = vec_last(joined).start;
+        TRY(intervals_add(arena, joined, next));
     }
-    if (set->count) set->count = last + 1;
-    return true;
 }
 
 static bool gather_host(Painter *painter) {
@@ -166,7 +166,10 @@ static bool paint_device(Painter *painter) {
         }
     }
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
+        {
         TRY(intervals_normalize(painter->arena, &work[cause]) && paint(painter, cause, &work[cause]));
+        arena_release(painter->arena, work[cause].items);
+    }
     TRY(paint_collectives(painter, true, &(Intervals){0}));
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
         TRY(intervals_normalize(painter->arena, &copies[cause]) && paint(painter, cause, &copies[cause]));
@@ -183,16 +186,15 @@ static bool paint_host(Painter *painter) {
             intervals_union(arena, &busy, &painter->operators, &busy) && paint_collectives(painter, false, &busy));
     TRY(paint(painter, CAUSE_INPUT, &host[CAUSE_INPUT]) && paint(painter, CAUSE_TRANSFER, &host[CAUSE_TRANSFER]));
 
-    TRY(intervals_union(arena, &painter->operators, &host[CAUSE_COMPUTE], &dispatch));
-    if (painter->operators.count)
-        TRY(gather(painter, ROLE_COLLECTIVE_CALL, NO_ROW, &dispatch) &&
-            gather(painter, ROLE_UPDATE, NO_ROW, &dispatch) && gather(painter, ROLE_OPTIMIZER, NO_ROW, &dispatch) &&
-            bridge_dispatch_gaps(arena, &dispatch));
+    Intervals calls = {0};
+    TRY(gather(painter, ROLE_COLLECTIVE_CALL, NO_ROW, &calls) && intervals_normalize(arena, &calls));
+    const Intervals *work[] = {&painter->operators, &host[CAUSE_COMPUTE], &host[CAUSE_OPTIMIZER], &calls};
+    TRY(join_work(arena, work, COUNT_OF(work), painter->operators.count ? DISPATCH_TIME : 0, &dispatch));
     if (painter->result->basis != BASIS_DEVICE_TRACE)
         return paint(painter, CAUSE_OPTIMIZER, &host[CAUSE_OPTIMIZER]) && paint(painter, CAUSE_COMPUTE, &dispatch);
     return intervals_intersect(arena, &host[CAUSE_OPTIMIZER], &painter->host_compute, &busy) &&
            paint(painter, CAUSE_OPTIMIZER, &busy) && paint(painter, CAUSE_COMPUTE, &painter->host_compute) &&
-           paint(painter, CAUSE_LAUNCH, &host[CAUSE_OPTIMIZER]) && paint(painter, CAUSE_LAUNCH, &dispatch);
+           paint(painter, CAUSE_LAUNCH, &dispatch);
 }
 
 // A sample counts for the bracketed cause that it fell in, unless the device was working then.

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 typedef struct ArenaBlock {
     size_t size; // with this header
@@ -90,6 +91,12 @@ bool arena_grow(Arena *arena, void *items_address, size_t *capacity, size_t want
     memcpy(items_address, &items, sizeof items);
     *capacity = wanted;
     return true;
+}
+
+void arena_prefault(const void *start, size_t size) {
+    enum { POPULATE_WRITE = 23 }; // Linux 5.14; older kernels refuse it, and older headers lack its name
+    size_t offset = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
+    if (size) madvise((char *)start - offset, size + offset, POPULATE_WRITE);
 }
 
 void arena_release(Arena *arena, void *items) {

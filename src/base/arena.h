@@ -17,6 +17,10 @@ void *arena_alloc(Arena *arena, size_t count, size_t item_size);
 // Grows the array whose pointer is at `items_address` to hold `wanted` items. The new part is not zeroed.
 bool arena_grow(Arena *arena, void *items_address, size_t *capacity, size_t wanted, size_t item_size);
 
+// Has the kernel back a range with memory now, rather than page by page. It changes no byte, so it is harmless even
+// if another thread has moved or freed the allocation meanwhile.
+void arena_prefault(const void *start, size_t size);
+
 // Gives one allocation back early. NULL is allowed.
 void arena_release(Arena *arena, void *items);
 void arena_free(Arena *arena);

@@ -73,7 +73,9 @@ int64_t parse_integer(Str text) {
 double parse_real(Str text) {
     Decimal number;
     if (!read_decimal(text, &number)) return NAN;
-    double power = pow(10, fabs((double)number.exponent));
+    static const double powers[] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9};
+    int64_t places = llabs(number.exponent);
+    double power = places < (int64_t)COUNT_OF(powers) ? powers[places] : pow(10, (double)places);
     double value = number.exponent < 0 ? (double)number.digits / power : (double)number.digits * power;
     if (!isfinite(value)) return NAN;
     return number.negative ? -value : value;

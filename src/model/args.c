@@ -15,8 +15,9 @@ ArgPlace arg_place(const Capture *capture, const Label *label, const char *wante
 
 static Str take_value(const Capture *capture, uint64_t *offset) {
     if (*offset >= capture->values.count) return STR("null");
-    const char *start = capture->values.items + *offset;
-    Str value = {start, strnlen(start, capture->values.count - *offset)};
+    // Values are a few digits long, which a call to strlen would take longer over. The table ends in a NUL.
+    Str value = {capture->values.items + *offset, 0};
+    while (value.data[value.length]) value.length++;
     *offset += value.length + 1;
     return value;
 }

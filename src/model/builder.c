@@ -70,6 +70,25 @@ bool builder_span(Builder *builder, SpanRow span) {
     return true;
 }
 
+bool builder_foresee(Builder *builder, Str ranges[GROWING_TABLES]) {
+    enum { STRIDE = 1 << 16 };
+    Capture *capture = builder->capture;
+    size_t count = span_count(capture), first = builder->foreseen_spans, first_value = builder->foreseen_values;
+    memset(ranges, 0, GROWING_TABLES * sizeof *ranges);
+    if (count < STRIDE || count + STRIDE < first) return true;
+    builder->foreseen_spans = count + (size_t)2 * STRIDE;
+    builder->foreseen_values = capture->values.count + capture->values.count / count * 2 * STRIDE;
+    TRY(builder_reserve_spans(builder, (size_t)2 * STRIDE) && vec_reserve(&capture->arena, &capture->values, builder->foreseen_values));
+    const Spans *spans = &capture->spans;
+#define UPCOMING(column) {(const char *)((column).items + first), (builder->foreseen_spans - first) * sizeof *(column).items}
+    Str upcoming[GROWING_TABLES] = {UPCOMING(spans->start), UPCOMING(spans->duration), UPCOMING(spans->correlation), UPCOMING(spans->values),
+                                    UPCOMING(spans->label), UPCOMING(spans->track)};
+    if (builder->foreseen_values > first_value)
+        upcoming[GROWING_TABLES - 1] = (Str){capture->values.items + first_value, builder->foreseen_values - first_value};
+    memcpy(ranges, upcoming, sizeof upcoming);
+    return true;
+}
+
 bool builder_value(Builder *builder, Str json) {
     TRY(buffer_add(&builder->capture->arena, &builder->capture->values, json));
     builder->capture->values.count++;

@@ -7,6 +7,7 @@ typedef struct {
     Capture *capture;
     Arena scratch;
     Interner labels, tracks, series, frames, stacks;
+    size_t foreseen_spans, foreseen_values;
 } Builder;
 
 typedef struct {
@@ -42,6 +43,11 @@ static inline void builder_put_span(Builder *builder, SpanRow span) {
 }
 
 bool builder_span(Builder *builder, SpanRow span);
+
+// Memory that a large capture is about to grow into, or empty ranges. Fresh pages are slow, so a reader that adds
+// rows under a lock passes these to arena_prefault outside it.
+enum { GROWING_TABLES = 7 };
+bool builder_foresee(Builder *builder, Str ranges[GROWING_TABLES]);
 
 // Appends one value, as JSON text, for the next hole of a span's arguments.
 bool builder_value(Builder *builder, Str json);

@@ -32,31 +32,31 @@ bool intervals_union(Arena *arena, const Intervals *a, const Intervals *b, Inter
     return true;
 }
 
+bool intervals_partition(Arena *arena, const Intervals *a, const Intervals *b, Intervals *inside, Intervals *outside) {
+    for (size_t i = 0, j = 0; i < a->count; i++) {
+        Interval piece = a->items[i];
+        while (j < b->count && b->items[j].end <= piece.start) j++;
+        for (; j < b->count && b->items[j].start < piece.end; j++) {
+            if (inside) TRY(intervals_add(arena, inside, interval_clip(piece, b->items[j])));
+            if (outside) TRY(intervals_add(arena, outside, (Interval){piece.start, b->items[j].start}));
+            piece.start = b->items[j].end;
+            if (piece.start >= piece.end) break;
+        }
+        if (outside) TRY(intervals_add(arena, outside, piece));
+    }
+    return true;
+}
+
 bool intervals_intersect(Arena *arena, const Intervals *a, const Intervals *b, Intervals *result) {
     Intervals shared = {0};
-    for (size_t i = 0, j = 0; i < a->count && j < b->count;) {
-        TRY(intervals_add(arena, &shared, interval_clip(a->items[i], b->items[j])));
-        if (a->items[i].end < b->items[j].end)
-            i++;
-        else
-            j++;
-    }
+    TRY(intervals_partition(arena, a, b, &shared, NULL));
     *result = shared;
     return true;
 }
 
 bool intervals_subtract(Arena *arena, const Intervals *a, const Intervals *b, Intervals *result) {
     Intervals rest = {0};
-    for (size_t i = 0, j = 0; i < a->count; i++) {
-        Interval piece = a->items[i];
-        while (j < b->count && b->items[j].end <= piece.start) j++;
-        for (; j < b->count && b->items[j].start < piece.end; j++) {
-            TRY(intervals_add(arena, &rest, (Interval){piece.start, b->items[j].start}));
-            piece.start = b->items[j].end;
-            if (piece.start >= piece.end) break;
-        }
-        TRY(intervals_add(arena, &rest, piece));
-    }
+    TRY(intervals_partition(arena, a, b, NULL, &rest));
     *result = rest;
     return true;
 }

@@ -40,6 +40,9 @@ bool intervals_union(Arena *arena, const Intervals *a, const Intervals *b, Inter
 bool intervals_intersect(Arena *arena, const Intervals *a, const Intervals *b, Intervals *result);
 bool intervals_subtract(Arena *arena, const Intervals *a, const Intervals *b, Intervals *result);
 
+// Appends the parts of `a` that are in `b` and those that are not. Either result may be NULL; neither is an operand.
+bool intervals_partition(Arena *arena, const Intervals *a, const Intervals *b, Intervals *inside, Intervals *outside);
+
 int64_t intervals_length(const Intervals *set);
 int64_t intervals_length_within(const Intervals *set, Interval window);
 

@@ -131,19 +131,22 @@ bool locate(const Case *facts, int64_t rank, Cause cause, bool in_workers, Hotsp
     return hotspot->location.function && hotspot->location.file;
 }
 
-static double least_wait(const Case *facts) {
-    double least = 1;
+// Where collectives were not measured, a rank's waiting for the others is inside its compute.
+static Cause cause_with_waiting(const Case *facts) {
     for (size_t i = 0; i < facts->ranks.count; i++)
-        least = fmin(least, facts->ranks.items[i].steady[CAUSE_STRAGGLER] / facts->ranks.items[i].steady_loop);
-    return least;
+        if (facts->ranks.items[i].whole[CAUSE_STRAGGLER] + facts->ranks.items[i].whole[CAUSE_COMMUNICATION] > 0) return CAUSE_STRAGGLER;
+    return CAUSE_COMPUTE;
 }
 
 double speedup_without(const Case *facts, Cause cause, double fraction) {
     // Waiting that every rank does comes from their taking turns to be last, and stays. The rest is slack.
-    double lasting_wait = least_wait(facts), after = 0;
+    Cause waiting = cause_with_waiting(facts);
+    double lasting = 1, after = 0;
+    for (size_t i = 0; i < facts->ranks.count; i++)
+        lasting = fmin(lasting, facts->ranks.items[i].steady[waiting] / facts->ranks.items[i].steady_loop);
     for (size_t i = 0; i < facts->ranks.count; i++) {
         const RankBudget *rank = &facts->ranks.items[i];
-        double slack = rank->steady[CAUSE_STRAGGLER] / rank->steady_loop - lasting_wait;
+        double slack = rank->steady[waiting] / rank->steady_loop - lasting;
         // Never more than the budget that is shown allows.
         double saved = fmin(fraction * rank->steady[cause] / rank->steady_loop, rank->whole[cause] / rank->whole_loop);
         after = fmax(after, 1 - saved - slack);

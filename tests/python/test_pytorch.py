@@ -38,10 +38,10 @@ def rows(*columns):
 def test_the_example_gets_the_verdict_with_its_line_and_fix():
     example = ROOT / "examples" / "train_torch.py"
     result = run("record", "-o", "run", "--", sys.executable, example)
-    assert f"of the loop waits for data, in decode (train_torch.py:{line_of('% 256', example)})" in result.stderr or (
-        f"in decode (train_torch.py:{line_of('for index in range(1,', example)})" in result.stderr
-    )
     finding = report("run")["findings"][0]
+    line = finding["location"]["line"]
+    assert line in (line_of("for index in range(1,", example), line_of("% 256", example))
+    assert f"of the loop waits for data, in decode (train_torch.py:{line})" in result.stderr
     assert finding["fix"].startswith("Set num_workers=")
     assert 1.1 < finding["speedup"] <= finding["speedup_range"][1] <= 1.001 / (1 - report("run")["budget"]["input"])
     assert pick(show("epochs", "run"), "epoch", "steps", "samples") == [(0, 100, 6400), (1, 100, 6400)]
@@ -359,13 +359,20 @@ def test_two_ranks_under_torchrun():
         import torch.distributed as dist
         dist.init_process_group("gloo")
         model = nn.parallel.DistributedDataParallel(model)
-        for _ in range(6):
-            learn(X, Y)
+        def fetch():
+            time.sleep(0.06 * dist.get_rank())
+            return X, Y
+        for _ in range(25):
+            x, y = fetch()
+            learn(x, y)
         dist.destroy_process_group()
     """)
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     run("record", "-o", "run", "--", *launcher, script(text))
-    assert sql("select rank, count(*), sum(samples) from steps group by 1", "run") == [(0, 6, 6 * 256), (1, 6, 6 * 256)]
+    assert sql("select rank, count(*), sum(samples) from steps group by 1", "run") == [(0, 25, 25 * 256), (1, 25, 25 * 256)]
+    (finding,) = warnings_of(report("run"))
+    assert (finding["cause"], finding["rank"], finding["location"]["function"]) == ("input", 1, "fetch")
+    assert finding["speedup"] > 1.5
 
 
 def test_a_trace_of_the_same_job_gets_the_same_verdict_and_pytorchs_own_flops():
@@ -396,3 +403,69 @@ def test_a_trace_of_the_same_job_gets_the_same_verdict_and_pytorchs_own_flops():
     assert sql("select calls from modules where depth = 0", "trace.json.gz") == [(8,)]
     counted = sql("select sum(flops) from ops where name in ('aten::addmm', 'aten::convolution')", "trace.json.gz")
     assert counted == [(8 * forward_flops,)]
+
+
+# A stand-in for a GPU: a queue whose work ends at known times, behind the parts of torch.cuda that the agent uses.
+FAKE_GPU = """
+    free_at = 0
+    def launch(seconds):
+        global free_at
+        free_at = max(free_at, time.monotonic()) + seconds
+    def synchronize():
+        time.sleep(max(free_at - time.monotonic(), 0))
+    class Event:
+        def __init__(self, enable_timing): pass
+        def record(self):
+            assert not capturing
+            self.at = max(free_at, time.monotonic())
+        def query(self):
+            assert not capturing
+            return time.monotonic() >= self.at
+        def elapsed_time(self, later):
+            assert self.query() and later.query()
+            return 1000 * (later.at - self.at)
+    capturing = False
+    model = nn.Linear(256, 4)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    model.register_forward_hook(lambda *_: launch(0.030))
+    vars(torch.cuda).update(Event=Event, is_initialized=lambda: True, current_device=lambda: 0, is_current_stream_capturing=lambda: capturing)
+    class Slow(Dataset):
+        def __len__(self):
+            return 40
+        def __getitem__(self, index):
+            time.sleep(0.020)
+            return X, Y
+"""
+
+
+@pytest.mark.parametrize(("reads_loss", "input_share"), [(True, 0.4), (False, 0)])
+def test_device_events_charge_a_wait_to_the_device_and_hide_what_it_overlaps(reads_loss, input_share):
+    loop = f"""
+        for x, y in DataLoader(Slow(), None):
+            learn(x, y)
+            {"synchronize()" if reads_loss else "time.sleep(max(free_at - time.monotonic() - 0.1, 0))"}
+        capturing = True
+        model(X)
+    """
+    assert "warning" not in record(job(FAKE_GPU) + textwrap.dedent(loop)).stderr
+    result = report("run", "--steps", "3:38")
+    assert result["budget_basis"] == "device_events"
+    assert result["budget"].get("input", 0) == pytest.approx(input_share, abs=0.05)
+    assert result["budget"]["compute"] == pytest.approx(1 - input_share, abs=0.07)
+    assert pick(warnings_of(result), "cause") == ["input"] * reads_loss
+
+
+def test_other_checkpoint_writers_and_a_module_compiled_in_place():
+    text = job("""
+        from safetensors.torch import save_file
+        import torch.distributed.checkpoint as checkpoints
+        graphs = []
+        model.compile(backend=lambda graph, inputs: graphs.append(len(graph.graph.nodes)) or graph.forward)
+        for _ in range(3):
+            learn(X, Y)
+        save_file(model.state_dict(), "model.safetensors")
+        checkpoints.save(model.state_dict(), checkpoint_id="sharded", no_dist=True)
+        print(graphs)
+    """)
+    assert record(text).stdout == run_python(text).stdout
+    assert sql("select name from spans where role = 'checkpoint' and parent is null", "run") == [("save_file",), ("save",)]

@@ -157,13 +157,20 @@ class Dataflow:
         return True
 
     def _callers(self, frame: FrameType | None) -> list[FrameType]:
-        """The user's frames up to the first library that drives them. The framework's own wrappers do not count."""
-        frames = []
+        """The user's frames, up to a library that drives them.
+
+        The framework's own wrappers do not count as one, and nor does a library's backward(loss) that the user calls.
+        """
+        frames: list[FrameType] = []
+        library_entry = None
         while frame is not None:
             flags = self._stacks.file_flags(frame.f_code.co_filename)
             if flags == 0:
-                break
-            if flags == native.LINE_USER:
+                library_entry = frame.f_code.co_name
+            elif flags == native.LINE_USER:
+                if library_entry is not None and (frames or library_entry != "backward"):
+                    break
+                library_entry = None
                 frames.append(frame)
             frame = frame.f_back
         return frames

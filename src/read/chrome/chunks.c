@@ -135,10 +135,13 @@ static bool work_through_chunks(Pipeline *pipeline, EventParser *parser) {
             continue;
         }
         TRY(await_turn(pipeline, chunks[oldest].number) && assemble_chunk(pipeline, parser, &seam, &chunks[oldest]));
+        oldest = (oldest + 1) % CHUNKS_PER_THREAD;
+        // With no chunk in hand, this thread can take its time over fresh memory and hold nobody up.
+        Str upcoming[GROWING_TABLES] = {0};
+        if (--waiting == 0) TRY(builder_foresee(pipeline->assembler->builder, upcoming));
         pipeline->turn++;
         announce(pipeline);
-        oldest = (oldest + 1) % CHUNKS_PER_THREAD;
-        waiting--;
+        for (size_t i = 0; i < GROWING_TABLES; i++) arena_prefault(upcoming[i].data, upcoming[i].length);
     }
     return true;
 }

@@ -1,0 +1,77 @@
+# The front door. CMake does the building; scripts/ does the setting up.
+PYTHON ?= python3
+# Kept outside the checkout, so that every clone shares one download of PyTorch.
+DEV_HOME ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/stepscope-dev
+VENV := $(DEV_HOME)/venv
+PYTEST := $(VENV)/bin/python -m pytest
+C_FILES = $(shell find src include tests examples bench -name '*.[ch]')
+
+.PHONY: build setup demo dev test test-fast test-sanitized test-neon lint format docs bench clean
+
+build: setup
+	@cmake --preset release >/dev/null && cmake --build --preset release
+
+setup:
+	@scripts/install-packages build
+
+demo: build
+	@scripts/demo "$(PYTHON)" "$(VENV)"
+
+dev:
+	@scripts/install-packages build test
+	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/test.txt
+	@cmake --preset dev >/dev/null && cmake --build --preset dev
+
+test-fast: dev
+	ctest --test-dir build/dev --output-on-failure
+	$(PYTEST) -q -m "not torch and not slow"
+
+# Tests what `pip install .` installs.
+test: dev
+	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/torch.txt
+	ctest --test-dir build/dev --output-on-failure
+	rm -rf build/installed
+	$(VENV)/bin/python -m pip install -q --no-build-isolation --no-deps --target build/installed -Cbuild-dir=build/wheel .
+	STEPSCOPE_TEST_SITE=build/installed $(PYTEST) -q
+
+test-sanitized: dev
+	@cmake --preset asan >/dev/null && cmake --build --preset asan
+	ctest --test-dir build/asan --output-on-failure
+	STEPSCOPE_TEST_EXECUTABLE=build/asan/stepscope $(PYTEST) -q \
+		$(addprefix tests/python/test_,$(addsuffix .py,budget corpus output reading runs sql views))
+
+# On an x86 machine, under emulation.
+test-neon:
+	@scripts/install-packages neon
+	@mkdir -p build
+	aarch64-linux-gnu-gcc -std=c17 -D_GNU_SOURCE -O2 -Wall -Wextra -Wconversion -Werror -static -Isrc -o build/check-neon \
+		tests/c/check_splitters.c $(addprefix src/base/,arena.c text.c json_split.c json_split_neon.c)
+	qemu-aarch64 build/check-neon
+
+lint: dev
+	@scripts/install-packages lint
+	clang-format --dry-run --Werror $(C_FILES)
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/mypy
+	shellcheck .ci/run scripts/demo scripts/install-*
+	scripts/check_layers.py
+	run-clang-tidy -quiet -p build/dev '^(?!.*/build/dev/)' >build/tidy.log 2>&1 || { cat build/tidy.log; exit 1; }
+
+format: dev
+	clang-format -i $(C_FILES)
+	$(VENV)/bin/ruff format .
+
+docs: dev
+	scripts/write_view_reference.py build/dev/stepscope >docs/views.md
+
+bench: build
+	@scripts/install-packages bench
+	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/torch.txt
+	@scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/hta" requirements/hta.txt
+	$(CXX) -std=c++17 -O2 -o build/simdjson_parse bench/simdjson_parse.cpp -lsimdjson
+	$(VENV)/bin/python bench/reading.py "$(DEV_HOME)"
+	PYTHONPATH=build/release/site $(VENV)/bin/python bench/overhead.py
+
+clean:
+	rm -rf build
