@@ -12,11 +12,10 @@ import tempfile
 import time
 from typing import Iterator
 
+import stepscope
 import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
-
-import stepscope
 
 STEP_SECONDS, BLOCK, SETTLING, WIDTH = 0.020, 20, 3, 512
 
@@ -77,7 +76,8 @@ def measure(threads: int, pairs: int) -> None:
     # The order statistics that hold the median with 95% confidence.
     low = max(int(pairs / 2 - 0.98 * math.sqrt(pairs)), 0)
     step_ms = 1000 * statistics.median(times[False])
-    print(f"| {threads} | {step_ms:.1f} ms | {statistics.median(slowdowns):.2f}% | {slowdowns[low]:.2f}% to {slowdowns[-1 - low]:.2f}% |", flush=True)
+    interval = f"{slowdowns[low]:.2f}% to {slowdowns[-1 - low]:.2f}%"
+    print(f"| {threads} | {step_ms:.1f} ms | {statistics.median(slowdowns):.2f}% | {interval} |", flush=True)
 
 
 def main() -> None:

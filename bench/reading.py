@@ -68,7 +68,11 @@ def grow(folder: Path, name: str, *size: str) -> Path:
         path.parent.mkdir(parents=True, exist_ok=True)
         source = CORPUS / "kineto" / "a100-ddp-nccl-args" / "nccl_data.json.gz"
         draft = path.with_name("draft-" + name)
-        subprocess.run([sys.executable, CORPUS.parent / "tools" / "grow-trace", source, draft, *size], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            [sys.executable, CORPUS.parent / "tools" / "grow-trace", source, draft, *size],
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
         draft.rename(path)
     return path
 
@@ -84,7 +88,7 @@ def make_cases(home: Path, large: Path) -> dict[str, Case]:
     return {
         "json.load, 1 GB": Case([sys.executable, "-c", JSON_LOAD, large], is_peer=True),
         "HTA, 208 MB": Case([home / "hta" / "bin" / "python", "-c", HTA, medium.parent], is_peer=True),
-        "simdjson, 1 GB": Case([ROOT / "build" / "simdjson_parse", large]),
+        "simdjson, 1 GB": Case([ROOT / "build" / "simdjson_parse", large], is_peer=True),
         "report, 1 GB, one thread": cold("report", large, threads=1),
         "report, 1 GB": cold("report", large),
         "report, 1 GB, cached": Case([STEPSCOPE, "report", large, "--threads", 2]),
@@ -116,7 +120,8 @@ def print_ratios(cases: dict[str, Case], large_size: int) -> None:
     for name, value, relation, target in ratios:
         is_met = value >= target if relation == ">=" else value <= target
         print(f"| {name} | {value:.3g} | {relation} {target}{'' if is_met else ', missed'} |")
-    print(f"| Report on one thread over simdjson's bare parse | {slower('report, 1 GB, one thread', 'simdjson, 1 GB'):.3g} | |")
+    distance = slower("report, 1 GB, one thread", "simdjson, 1 GB")
+    print(f"| Report on one thread over simdjson's bare parse | {distance:.3g} | |")
 
 
 def main() -> None:
@@ -137,7 +142,8 @@ def main() -> None:
     shutil.rmtree(cache)
     print("| Case | Median | Range | Peak memory |\n|---|---|---|---|")
     for name, case in cases.items():
-        print(f"| {name} | {case.time:.3g} s | {min(case.times):.3g} to {max(case.times):.3g} | {case.memory / 1e6:.0f} MB |")
+        spread = f"{min(case.times):.3g} to {max(case.times):.3g}"
+        print(f"| {name} | {case.time:.3g} s | {spread} | {case.memory / 1e6:.0f} MB |")
     print_ratios(cases, large.stat().st_size)
 
 

@@ -6,7 +6,6 @@ import random
 from typing import Iterator
 
 import numpy as np
-
 import stepscope
 
 FEATURES, HIDDEN, BATCH = 256, 512, 128

@@ -11,7 +11,9 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 def read_layers() -> dict[str, set[str]]:
-    rows = re.findall(r"^\| `src/(\w+)/` \|.*\| *([\w, ]*?) *\|$", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+    rows = re.findall(
+        r"^\| `src/(\w+)/` \|.*\| *([\w, ]*?) *\|$", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE
+    )
     layers: dict[str, set[str]] = {}
     for folder, uses in rows:
         # "May use" is transitive, and a folder comes after those that it uses.

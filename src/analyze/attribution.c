@@ -14,7 +14,7 @@ typedef struct {
     const Capture *capture;
     const Loop *loop;
     Attribution *result;
-    Intervals free; // what has no cause yet
+    Intervals free;  // what has no cause yet
     Intervals spare; // takes turns with it, as fresh memory costs more than the algebra does
 
     Intervals host[CAUSE_COUNT];
@@ -67,12 +67,27 @@ static bool join_work(Arena *arena, const Intervals *const *sets, size_t count, 
     for (size_t taken[4] = {0};;) {
         size_t first = count;
         for (size_t i = 0; i < count; i++)
-            if (taken[i] < sets[i]->count && (first == count || sets[i]->items[taken[i]].start < sets[first]->items[taken[first]].start)) first = i;
+            if (taken[i] < sets[i]->count &&
+                (first == count || sets[i]->items[taken[i]].start < sets[first]->items[taken[first]].start))
+                first = i;
         if (first == count) return true;
         Interval next = sets[first]->items[taken[first]++];
         if (joined->count && next.start - vec_last(joined).end <= bridged) next.start = vec_last(joined).start;
         TRY(intervals_add(arena, joined, next));
     }
+}
+
+// The host stages a copy to the device inside its call. A call for a copy back only waits until the device gets to it.
+static bool gather_uploads(Painter *painter) {
+    const Capture *capture = painter->capture;
+    const U32Vec *copies = &painter->analysis->by_role[ROLE_TRANSFER];
+    for (size_t i = 0; i < copies->count; i++) {
+        uint32_t call = span_launch(capture, copies->items[i]);
+        if (call != NO_ROW && span_track(capture, call) == painter->loop->track &&
+            span_role(capture, call) == ROLE_COPY_CALL && str_has(span_name(capture, copies->items[i]), "HtoD"))
+            TRY(intervals_add(painter->arena, &painter->host[CAUSE_TRANSFER], span_interval(capture, call)));
+    }
+    return true;
 }
 
 static bool gather_host(Painter *painter) {
@@ -81,19 +96,19 @@ static bool gather_host(Painter *painter) {
         Cause cause;
         bool any_thread;
     } meanings[] = {
-        {ROLE_PROFILER, CAUSE_PROFILER, true}, {ROLE_GC, CAUSE_GC, true},
-        {ROLE_COMPILE, CAUSE_COMPILE, true},   {ROLE_CHECKPOINT, CAUSE_CHECKPOINT, false},
-        {ROLE_INPUT, CAUSE_INPUT, false},      {ROLE_INPUT_START, CAUSE_INPUT, false},
-        {ROLE_INPUT_END, CAUSE_INPUT, false},  {ROLE_COPY_CALL, CAUSE_TRANSFER, false},
-        {ROLE_UPDATE, CAUSE_OPTIMIZER, false}, {ROLE_OPTIMIZER, CAUSE_OPTIMIZER, false},
-        {ROLE_FORWARD, CAUSE_COMPUTE, false},  {ROLE_INFERENCE, CAUSE_COMPUTE, false},
-        {ROLE_HELD_OUT, CAUSE_COMPUTE, false}, {ROLE_MODULE, CAUSE_COMPUTE, false},
-        {ROLE_BACKWARD, CAUSE_COMPUTE, true},
+        {ROLE_PROFILER, CAUSE_PROFILER, true},    {ROLE_GC, CAUSE_GC, true},
+        {ROLE_COMPILE, CAUSE_COMPILE, true},      {ROLE_CHECKPOINT, CAUSE_CHECKPOINT, false},
+        {ROLE_INPUT, CAUSE_INPUT, false},         {ROLE_INPUT_START, CAUSE_INPUT, false},
+        {ROLE_INPUT_END, CAUSE_INPUT, false},     {ROLE_UPDATE, CAUSE_OPTIMIZER, false},
+        {ROLE_OPTIMIZER, CAUSE_OPTIMIZER, false}, {ROLE_FORWARD, CAUSE_COMPUTE, false},
+        {ROLE_INFERENCE, CAUSE_COMPUTE, false},   {ROLE_HELD_OUT, CAUSE_COMPUTE, false},
+        {ROLE_MODULE, CAUSE_COMPUTE, false},      {ROLE_BACKWARD, CAUSE_COMPUTE, true},
     };
     Arena *arena = painter->arena;
     const Capture *capture = painter->capture;
     Intervals *host = painter->host;
     if (painter->loop->track == NO_ROW) return true;
+    TRY(gather_uploads(painter));
     for (size_t i = 0; i < COUNT_OF(meanings); i++)
         TRY(gather(painter, meanings[i].role, meanings[i].any_thread ? NO_ROW : painter->loop->track,
                    &host[meanings[i].cause]));
@@ -150,7 +165,7 @@ static bool paint_collectives(Painter *painter, bool on_device, const Intervals 
 // Kernels hide collectives, and both hide copies to and from the host.
 static bool paint_device(Painter *painter) {
     const Capture *capture = painter->capture;
-    Intervals work[CAUSE_COUNT] = {0}, copies[CAUSE_COUNT] = {0};
+    Intervals work[CAUSE_COUNT] = {0}, hidable[CAUSE_COUNT] = {0};
     for (size_t i = 0; i < capture->tracks.count; i++) {
         const Track *track = &capture->tracks.items[i];
         const uint32_t *rows = track_rows(capture, track);
@@ -159,20 +174,21 @@ static bool paint_device(Painter *painter) {
             if (!is_device_work(label->kind) && label->kind != KIND_DEVICE_PHASE) continue;
             Basis basis = label->kind == KIND_DEVICE_PHASE ? BASIS_DEVICE_EVENTS : BASIS_DEVICE_TRACE;
             if (basis > painter->result->basis) painter->result->basis = basis;
-            if (label->role == ROLE_COLLECTIVE) continue;
-            Intervals *sets = label->role == ROLE_TRANSFER ? copies : work;
-            TRY(intervals_add(painter->arena, &sets[cause_of_device_span(painter, rows[j])],
-                              span_interval(capture, rows[j])));
+            if (label->role == ROLE_COLLECTIVE && label->kind == KIND_KERNEL) continue;
+            Intervals *set =
+                label->role == ROLE_COLLECTIVE
+                    ? &hidable[CAUSE_COMMUNICATION]
+                    : &(label->role == ROLE_TRANSFER ? hidable : work)[cause_of_device_span(painter, rows[j])];
+            TRY(intervals_add(painter->arena, set, span_interval(capture, rows[j])));
         }
     }
-    for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
-        {
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
         TRY(intervals_normalize(painter->arena, &work[cause]) && paint(painter, cause, &work[cause]));
         arena_release(painter->arena, work[cause].items);
     }
     TRY(paint_collectives(painter, true, &(Intervals){0}));
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
-        TRY(intervals_normalize(painter->arena, &copies[cause]) && paint(painter, cause, &copies[cause]));
+        TRY(intervals_normalize(painter->arena, &hidable[cause]) && paint(painter, cause, &hidable[cause]));
     return true;
 }
 

@@ -81,8 +81,8 @@ static int64_t start_of_first_step(const Capture *capture, const Loop *loop) {
     }
     bool uses_loader = requests > 0 || lessons == 1, has_request = false;
     int64_t start = span_start(capture, rows[first]);
-    int64_t longest_gap =
-        max_i64(REQUEST_GAP, (span_start(capture, rows[loop->phases.count - 1]) - start) / (int64_t)lessons * 4);
+    int64_t longest_gap = max_i64(REQUEST_GAP, (span_start(capture, rows[loop->phases.count - 1]) - start) /
+                                                   max_i64((int64_t)lessons, 1) * 4);
     for (size_t i = first; i-- > 0;) {
         Role role = span_role(capture, rows[i]);
         int64_t gap = start - span_end(capture, rows[i]);

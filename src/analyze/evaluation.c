@@ -36,7 +36,12 @@ static void mark_evaluation(const Phases *phases, bool *is_eval) {
         // With no loader to part batches, what is missing from most steps is not part of a step.
         uint32_t label = phases->capture->spans.label.items[phases->rows[i]];
         bool is_occasional = !phases->has_loader && 4 * (size_t)phases->lessons_with[label] < phases->lessons;
-        is_eval[i] = role == ROLE_HELD_OUT || (role == ROLE_INFERENCE && (!teaches || is_occasional));
+        // On the batch that then teaches, in most steps, the model is making its own labels or choosing its own
+        // actions.
+        bool is_part_of_step =
+            phases->has_loader && teaches && 2 * (size_t)phases->lessons_with[label] > phases->lessons;
+        is_eval[i] =
+            (role == ROLE_HELD_OUT && !is_part_of_step) || (role == ROLE_INFERENCE && (!teaches || is_occasional));
     }
     // The loss module and the iterator's end follow the model's pass; requests for data go with what they feed.
     for (size_t i = 1; i < phases->count; i++)

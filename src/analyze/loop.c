@@ -89,6 +89,7 @@ static bool tile(Analysis *analysis, Loop *loop, const Steps *training, const I6
         if (span_track(capture, saves->items[i]) == loop->track)
             last->end = max_i64(last->end, span_end(capture, saves->items[i]));
     loop->time = (Interval){loop->steps.items[0].time.start, last->end};
+    loop->steady = (Interval){loop->time.start, vec_last(training).time.end};
     return true;
 }
 
@@ -142,12 +143,13 @@ static bool flag_warmup(Analysis *analysis, Loop *loop) {
         bool is_slow = lengths.count > 2 && interval_length(step->time) / 2 > usual;
         if (step->is_eval || !(is_slow || (is_whole_job && i == 0))) break;
         step->is_warmup = true;
+        loop->steady.start = step->time.end;
     }
     return true;
 }
 
 static bool build_loop(Analysis *analysis, Loop *loop) {
-    loop->time = (Interval){analysis->capture->facts.start, analysis->capture->facts.end};
+    loop->time = loop->steady = (Interval){analysis->capture->facts.start, analysis->capture->facts.end};
     TRY(find_stepping_track(analysis, &loop->track));
     if (loop->track == NO_ROW) return true;
     Steps training = {0};

@@ -15,6 +15,7 @@ typedef VEC(Step) Steps;
 struct Loop {
     Steps steps;          // they tile `time`
     Interval time;        // the whole capture when there are no steps
+    Interval steady;      // without the warm-up, and without what follows the last update only once
     const char *boundary; // what ends a step; NULL when there are none
     uint32_t track;       // the stepping thread, or NO_ROW
     U32Vec phases;        // its outermost input, forward, backward and update spans, in order

@@ -10,11 +10,11 @@
 // Where hosts are not named, a smaller offset is taken for the scatter of ends on one host.
 #define LEAST_OFFSET (200 * MICROSECOND)
 
-enum { SERIES, KIND, END, DURATION };
+enum { SERIES, END, DURATION };
 
 static const Column columns[] = {
-    {"series", UNIT_ID, FOLD_FIRST, "a hash of the group and the step; null for one that has no match"},
-    {"kind", UNIT_TEXT, FOLD_FIRST, "what it does"},
+    {"series", UNIT_ID, FOLD_FIRST, "a hash of the group, step, kind and size; null for one that has no match"},
+
     {"end", UNIT_DURATION, FOLD_FIRST, "on the capture's own clock"},
     {"duration", UNIT_DURATION, FOLD_FIRST, "with the wait for peers"},
 };
@@ -32,16 +32,22 @@ bool list_arrivals(Analysis *analysis, Table *arrivals) {
     for (size_t i = 0; i < collectives->count; i++) {
         const Collective *collective = &collectives->items[i];
         bool on_device = is_on_device(span_kind(capture, collective->row));
-        uint64_t series[] = {hash_bytes(collective->group.data, collective->group.length),
+        // Gloo's threads can start two collectives in either order, so only like ones are told apart by their order.
+        int64_t size = str_is_any(str(collective->kind), "all_reduce broadcast") ? collective->bytes : 0;
+        uint64_t series[] = {hash_bytes(collective->kind, strlen(collective->kind)),
+                             (uint64_t)size,
+                             hash_bytes(collective->group.data, collective->group.length),
                              hash_bytes(collective->members.data, collective->members.length),
-                             (uint64_t)collective->step, on_device};
-        bool is_between_two = str_is_any(str(collective->kind), "send recv");
+                             (uint64_t)collective->step,
+                             on_device};
+        bool is_between_two = str_is_any(str(collective->kind), "send recv send_recv");
+
         bool has_place = collective->step != UNKNOWN || analysis->loop->steps.count == 0;
         TRY(table_add(arrivals,
                       has_place && !is_between_two ? integer((int64_t)(hash_bytes(series, sizeof series) >> 1))
                                                    : NO_VALUE,
-                      word(collective->kind), integer(span_end(capture, collective->row)),
-                      integer(span_duration(capture, collective->row))));
+
+                      integer(span_end(capture, collective->row)), integer(span_duration(capture, collective->row))));
     }
     return true;
 }
@@ -59,8 +65,7 @@ typedef struct {
     VEC(Gathering) gatherings;
 } Matcher;
 
-// Ranks that saw a different number of collectives in a series, or another kind at one place, get different keys:
-// no match is better than a wrong one.
+// Ranks that saw a different number of collectives in a series get different keys: no match is better than a wrong one.
 static bool attend(Matcher *matcher, const Attendance *attendance, size_t index, int64_t number, Peers *peers) {
     const Table *arrivals = &attendance->arrivals;
     IntMap totals = {0}, seen = {0};
@@ -73,9 +78,8 @@ static bool attend(Matcher *matcher, const Attendance *attendance, size_t index,
         int64_t series = table_integer(arrivals, row, SERIES), duration = table_integer(arrivals, row, DURATION);
         if (series != UNKNOWN) {
             uint32_t ordinal = int_map_get(&seen, series) + 1, id;
-            Str kind = table_text(arrivals, row, KIND);
-            uint64_t key[] = {(uint64_t)series, (uint64_t)number, int_map_get(&totals, series), ordinal,
-                              hash_bytes(kind.data, kind.length)};
+
+            uint64_t key[] = {(uint64_t)series, (uint64_t)number, int_map_get(&totals, series), ordinal};
             TRY(int_map_put(matcher->arena, &seen, series, ordinal) &&
                 intern(matcher->arena, &matcher->keys, KEY_OF(key), &id) &&
                 vec_cover(matcher->arena, &matcher->gatherings, id));

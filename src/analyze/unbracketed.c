@@ -80,7 +80,8 @@ static Cause cause_of_sample(const Evidence *evidence, const Sample *sample, Pla
     bool has_users_iterator, is_numeric = is_numeric_line(evidence, sample);
     uint32_t flags = stack_flags(evidence->capture, sample->stack, &has_users_iterator),
              known = evidence->capture->facts.known_lines;
-    bool has_hooks = evidence->has_backward || evidence->has_forward, after_forward = is_forward(place.before);
+    bool has_hooks = evidence->has_backward || evidence->has_forward;
+    bool after_forward = evidence->has_forward && is_forward(place.before);
     bool leads_to_loss = known & FRAME_LOSS ? flags & FRAME_LOSS : is_numeric;
     // The line that calls the model both feeds it and uses its output.
     bool feeds = (flags & FRAME_FEEDS) && !(after_forward && (flags & FRAME_LOSS));
@@ -92,6 +93,9 @@ static Cause cause_of_sample(const Evidence *evidence, const Sample *sample, Pla
     if (has_users_iterator && !after_forward && !(has_hooks && (known & FRAME_FEEDS))) return CAUSE_INPUT;
     if (!has_hooks) return place.in_marker && is_numeric ? CAUSE_COMPUTE : CAUSE_HOST;
     if (after_forward) return leads_to_loss ? CAUSE_COMPUTE : CAUSE_HOST;
+    // A loss may be made from gradients, as a penalty on them is.
+    if (evidence->has_forward && place.before == ROLE_BACKWARD && place.after == ROLE_BACKWARD && leads_to_loss)
+        return CAUSE_COMPUTE;
     // With no modules, the forward pass and the making of its batch both lead to the loss.
     if (!evidence->has_forward && leads_to_loss)
         return is_numeric || evidence->has_loader ? CAUSE_COMPUTE : CAUSE_INPUT;
@@ -173,9 +177,9 @@ bool share_unbracketed(Analysis *analysis, const Intervals *free, Intervals by_c
     for (size_t i = 0; i < evidence.loop->phases.count; i++) {
         uint32_t row = evidence.loop->phases.items[i];
         Role role = span_role(capture, row);
-        if (!interval_holds(evidence.loop->time, span_start(capture, row))) continue;
-        evidence.has_loader |=
-            role == ROLE_INPUT && !intervals_hold(&evidence.loop->evaluation, span_start(capture, row));
+        int64_t start = span_start(capture, row);
+        if (!interval_holds(evidence.loop->time, start) || intervals_hold(&evidence.loop->evaluation, start)) continue;
+        evidence.has_loader |= role == ROLE_INPUT;
         evidence.has_forward |= is_forward(role);
         evidence.has_backward |= role == ROLE_BACKWARD;
         evidence.has_update |= role == ROLE_UPDATE;

@@ -39,10 +39,7 @@ bool scope_init(Scope *scope, Arena *arena, Analysis *analysis, const Question *
 bool scope_loop(Scope *scope, Interval *selected) {
     const Loop *loop = find_loop(scope->analysis);
     TRY(loop);
-    Interval time = loop->time;
-    for (size_t i = 0; scope->question->steady && i < loop->steps.count && loop->steps.items[i].is_warmup; i++)
-        time.start = loop->steps.items[i].time.end;
-    *selected = interval_clip(time, scope_window(scope));
+    *selected = interval_clip(scope->question->steady ? loop->steady : loop->time, scope_window(scope));
     return true;
 }
 

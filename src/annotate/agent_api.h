@@ -22,6 +22,9 @@ void stepscope_private_begin(int label);
 void stepscope_private_end(int label, int samples, int replacement);
 void stepscope_private_span(int label, int64_t start, int64_t end);
 
+// For gc.callbacks, which calls it at the start and at the end of each collection. It ignores its arguments.
+void stepscope_private_note_collection(void *phase, void *info);
+
 // Signals the calling thread after each period of its CPU time. The signal's present handler is called too.
 bool stepscope_private_start_ticks(int signal_number, int64_t period);
 void stepscope_private_stop_ticks(void);

@@ -1,6 +1,7 @@
 #include "annotate/process_log.h"
 
 #include "annotate/agent_api.h"
+#include "annotate/sampling.h"
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/numbers.h"
@@ -13,11 +14,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+enum { THINNED_LABELS = 256 };
+
 static struct {
     pthread_mutex_t lock; // held while the writer is used, so that it cannot be closed meanwhile
     LogWriter *writer;
     atomic_uint generation;
     atomic_int last_ids[RECORD_EXIT + 1];
+    atomic_bool thins_ticks[THINNED_LABELS]; // by label
     _Atomic int cpu_series;
     int64_t cpu_used, cpu_read_at; // the writer's thread's own
 } process = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -40,6 +44,8 @@ int process_define(Record record) {
     memmove(record.fields + 1, record.fields, record.field_count++ * sizeof *record.fields);
     record.fields[0] = ++process.last_ids[record.kind];
     record.time = monotonic_ns();
+    if (record.kind == RECORD_LABEL && record.fields[0] < THINNED_LABELS)
+        process.thins_ticks[record.fields[0]] = record.fields[1] == PHASE_BACKWARD || record.fields[1] == PHASE_UPDATE;
     process_write(&record);
     return (int)record.fields[0];
 }
@@ -161,11 +167,13 @@ void stepscope_private_write(int kind, int64_t time, const int64_t *fields, size
 
 void stepscope_private_begin(int label) {
     int thread = process_thread();
+    thin_ticks(label > 0 && label < THINNED_LABELS && process.thins_ticks[label]);
     process_write(&(Record){RECORD_BEGIN, monotonic_ns(), FIELDS(thread, label)});
 }
 
 void stepscope_private_end(int label, int samples, int replacement) {
     int thread = process_thread();
+    thin_ticks(false);
     Record record = {RECORD_END, monotonic_ns(), FIELDS(thread, label, samples, replacement)};
     record.field_count = replacement ? 4 : samples ? 3 : 2;
     process_write(&record);

@@ -15,10 +15,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { RING_SIZE = 1024 };
+enum { RING_SIZE = 1024, THINNING = 5 };
 
 typedef struct {
-    int64_t time, cpu_time;
+    int64_t time, weight;
     uintptr_t address;
 } Tick;
 
@@ -27,7 +27,9 @@ static struct {
     timer_t timer;
     int signal_number;
     struct sigaction python;
-    int64_t cpu_time; // that samples have accounted for
+    int64_t cpu_time; // at the last tick
+    atomic_bool is_thinned;
+    unsigned thinned_count;
     Tick ring[RING_SIZE];
     atomic_size_t written, taken;
 } ticks;
@@ -43,18 +45,31 @@ static uintptr_t interrupted_address(const ucontext_t *context) {
 #endif
 }
 
+static void keep_tick(Tick tick) {
+    size_t written = ticks.written;
+    // In a very long native call the ring fills, and its last tick comes to stand for the rest.
+    if (written - ticks.taken == RING_SIZE) {
+        ticks.ring[(written - 1) % RING_SIZE].weight += tick.weight;
+        return;
+    }
+    ticks.ring[written % RING_SIZE] = tick;
+    ticks.written = written + 1;
+}
+
 static void on_tick(int signal_number, siginfo_t *info, void *context) {
     (void)info;
     int saved_errno = errno;
-    size_t written = ticks.written;
-    // In a very long native call the ring fills, and its last tick comes to stand for the rest.
-    bool has_room = written - ticks.taken < RING_SIZE;
-    ticks.ring[(written - !has_room) % RING_SIZE] =
-        (Tick){monotonic_ns(), clock_ns(CLOCK_THREAD_CPUTIME_ID), interrupted_address(context)};
-    ticks.written = written + has_room;
-    ticks.python.sa_handler(signal_number);
+    int64_t cpu_time = clock_ns(CLOCK_THREAD_CPUTIME_ID), weight = cpu_time - ticks.cpu_time;
+    ticks.cpu_time = cpu_time;
+    if (ticks.is_thinned) weight *= ticks.thinned_count++ % THINNING ? 0 : THINNING;
+    if (weight) {
+        keep_tick((Tick){monotonic_ns(), weight, interrupted_address(context)});
+        ticks.python.sa_handler(signal_number);
+    }
     errno = saved_errno;
 }
+
+void thin_ticks(bool is_thinned) { atomic_store_explicit(&ticks.is_thinned, is_thinned, memory_order_relaxed); }
 
 void set_tick_period(int64_t period) {
     struct itimerspec times = {to_timespec(period), to_timespec(period)};
@@ -73,6 +88,7 @@ bool stepscope_private_start_ticks(int signal_number, int64_t period) {
     ticks.signal_number = signal_number;
     ticks.cpu_time = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     ticks.taken = ticks.written;
+    ticks.is_thinned = false;
     ticks.is_running = true;
     set_tick_period(period);
     return true;
@@ -97,9 +113,7 @@ void stepscope_private_take_ticks(int stack) {
     for (size_t end = ticks.written; ticks.taken != end; ticks.taken++) {
         Tick tick = ticks.ring[ticks.taken % RING_SIZE];
         if (stack)
-            process_write(&(Record){
-                RECORD_SAMPLE, tick.time,
-                FIELDS(thread, stack, (tick.cpu_time - ticks.cpu_time) / MICROSECOND, classify_address(tick.address))});
-        ticks.cpu_time = tick.cpu_time;
+            process_write(&(Record){RECORD_SAMPLE, tick.time,
+                                    FIELDS(thread, stack, tick.weight / MICROSECOND, classify_address(tick.address))});
     }
 }

@@ -63,7 +63,7 @@ static char thread_state(void) {
     char text[64];
     ssize_t count = pread(watcher.stat_fd, text, sizeof text, 0);
     const char *name_end = count > 2 ? memrchr(text, ')', (size_t)count - 2) : NULL;
-    return name_end ? name_end[2] : '\0';
+    return (char)(name_end ? name_end[2] : 0);
 }
 
 bool stepscope_private_await_sample(void) {

@@ -191,8 +191,10 @@ bool json_encode(Arena *arena, Buffer *out, Str text) {
     while (text.length) {
         unsigned char first = (unsigned char)text.data[0];
         size_t taken = first >= 0x80 ? utf8_length(text) : plain_prefix(text);
-        if (is_c1_control(text)) TRY(buffer_format(arena, out, "\\u%04x", (unsigned char)text.data[1]));
-        else if (taken) TRY(buffer_add(arena, out, (Str){text.data, taken}));
+        if (is_c1_control(text))
+            TRY(buffer_format(arena, out, "\\u%04x", (unsigned char)text.data[1]));
+        else if (taken)
+            TRY(buffer_add(arena, out, (Str){text.data, taken}));
         else if (first >= 0x80)
             TRY(buffer_add(arena, out, STR(REPLACEMENT_CHARACTER)));
         else if (first == '"' || first == '\\')

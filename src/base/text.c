@@ -133,6 +133,7 @@ char *text_copy(Arena *arena, Str text) {
 PRINTF_LIKE(3, 0) static bool buffer_vformat(Arena *arena, Buffer *buffer, const char *format, va_list arguments) {
     va_list again;
     va_copy(again, arguments);
+    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): it does not follow va_copy
     int length = vsnprintf(NULL, 0, format, again);
     va_end(again);
     TRY(length >= 0 && vec_reserve(arena, buffer, buffer->count + (size_t)length + 1));

@@ -47,7 +47,9 @@ size_t utf8_length(Str text);
 size_t utf8_encode(uint32_t code_point, char out[4]);
 
 // U+0080 to U+009F, which terminals obey as they do escapes. Its second byte is its code.
-static inline bool is_c1_control(Str text) { return text.length >= 2 && text.data[0] == '\xC2' && (text.data[1] & 0xE0) == 0x80; }
+static inline bool is_c1_control(Str text) {
+    return text.length >= 2 && text.data[0] == '\xC2' && (text.data[1] & 0xE0) == 0x80;
+}
 
 // For "did you mean": the Levenshtein distance over the first 63 bytes, or 1 when `a` is a part of `b`.
 size_t edit_distance(const char *a, const char *b);

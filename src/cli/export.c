@@ -9,13 +9,19 @@ typedef struct {
     TraceWriter writer;
 } Export;
 
+static SpanChoice choose(const Scope *scope, uint32_t row) {
+    if (scope_has_span(scope, row)) return SPAN_CHOSEN;
+    bool runs_meanwhile = interval_length(interval_clip(span_interval(scope->capture, row), scope_window(scope))) > 0;
+    return runs_meanwhile && is_device_work(span_kind(scope->capture, row)) ? SPAN_CONTEXT : SPAN_LEFT_OUT;
+}
+
 static bool write_selected(Arena *arena, Export *export, Member *member, TracePiece *piece) {
     Scope scope;
-    bool *is_selected = arena_new(arena, bool, span_count(&member->capture));
-    TRY(is_selected && scope_init(&scope, arena, &member->analysis,
-                                  member->rank == UNKNOWN ? &export->host_question : &export->job->question));
-    for (uint32_t row = 0; row < span_count(&member->capture); row++) is_selected[row] = scope_has_span(&scope, row);
-    piece->is_selected = is_selected;
+    uint8_t *choices = arena_new(arena, uint8_t, span_count(&member->capture));
+    TRY(choices && scope_init(&scope, arena, &member->analysis,
+                              member->rank == UNKNOWN ? &export->host_question : &export->job->question));
+    for (uint32_t row = 0; row < span_count(&member->capture); row++) choices[row] = (uint8_t)choose(&scope, row);
+    piece->choices = choices;
     piece->time = scope_window(&scope);
     const Loop *loop = find_loop(&member->analysis);
     TRY(loop);

@@ -56,7 +56,7 @@ static int run(Arguments *arguments, Error *error) {
     char *const *command = (char *const *)arguments->operands.items;
     Launcher launcher;
     Recording recording = {0};
-    launcher_prepare(&launcher, arguments->process_arguments);
+    launcher_prepare(&launcher, arguments->process_arguments, command);
     bool is_recorded = command_exists(command[0]) && open_recording_or_warn(&recording, folder, command);
     if (is_recorded) inject_agent(&recording);
     bool has_started = launcher_start(&launcher, command);

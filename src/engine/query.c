@@ -49,6 +49,11 @@ bool check_selection(Run *run, const Selection *selection, Error *error) {
     if (!has_rank)
         return fail(error, "--ranks matches nothing: the run's ranks go from %" PRId64 " to %" PRId64,
                     run->members.items[0].rank, run->members.items[run->capture_count - 1].rank);
+    int64_t end = 0;
+    for (size_t i = 0; i < run->members.count; i++)
+        end = max_i64(end, run->members.items[i].facts.end + run->members.items[i].shift);
+    if (selection->time.start > end || selection->time.end <= 0)
+        return fail(error, "--time matches nothing: the run lasts from 0 to %.6f s", (double)end / 1e9);
     if (!is_bounded(selection->steps)) return true;
     Interval time;
     TRY(time_of_steps(run, &(Question){.selection = *selection}, &time, error));

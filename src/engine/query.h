@@ -13,7 +13,7 @@ typedef struct {
 // Answers all the requests in one pass over the captures.
 bool run_views(Run *run, const Question *question, const Request *requests, size_t count, Error *error);
 
-// Fails when the selection names ranks or steps that the run has none of.
+// Fails when the selection names ranks, steps or times that the run has none of.
 bool check_selection(Run *run, const Selection *selection, Error *error);
 
 // Whether the member has a part in the answer.

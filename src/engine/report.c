@@ -99,8 +99,11 @@ static bool fill_report(const Run *run, const Table *tables, const RuleSettings 
 }
 
 bool make_report(Run *run, const Question *question, const RuleSettings *settings, Report *report, Error *error) {
-    *report = (Report){
-        .origin = run->origin, .initialization_ns = UNKNOWN, .training_ns = UNKNOWN, .finalization_ns = UNKNOWN};
+    *report = (Report){.origin = run->origin,
+                       .lacks_ranks = run->lacks_ranks,
+                       .initialization_ns = UNKNOWN,
+                       .training_ns = UNKNOWN,
+                       .finalization_ns = UNKNOWN};
     Table tables[RULE_INPUT_COUNT] = {0};
     Request requests[RULE_INPUT_COUNT];
     for (size_t i = 0; i < RULE_INPUT_COUNT; i++) {

@@ -58,6 +58,7 @@ typedef struct {
     Table arrivals;
     TextVec warnings;
     const char *failure;
+    Interval marked_steps; // the numbers of a trace's first step and of the one after its last
 } Summary;
 
 typedef struct {
@@ -78,7 +79,12 @@ static bool summarise(Survey *survey, Summary *summary) {
         TRY(warning && vec_push(&summary->arena, &summary->warnings, warning));
     }
     attach(member);
-    return survey->run->found.parts.count == 1 || list_arrivals(&member->analysis, &summary->arrivals);
+    if (survey->run->found.parts.count == 1) return true;
+    TRY(list_arrivals(&member->analysis, &summary->arrivals));
+    const Loop *loop = member->analysis.loop;
+    if (!capture->facts.is_whole_job && str_is(str(loop->boundary), "marker"))
+        summary->marked_steps = (Interval){loop->steps.items[0].number, add_capped(vec_last(&loop->steps).number, 1)};
+    return true;
 }
 
 static bool survey_part(void *context, size_t index) {
@@ -91,9 +97,10 @@ static bool survey_part(void *context, size_t index) {
     if (!load(run, member, run->options.progress, &error))
         return (summary->failure = text_copy(&summary->arena, str(error_text(&error)))) != NULL;
     TRY(summarise(survey, summary));
+    size_t bytes = capture_bytes(&member->capture);
     // A file that is still being written would not load the same twice.
     member->stays_loaded = run->found.parts.count <= run->options.threads || member->facts.status == STATUS_RUNNING ||
-                           (survey->kept_bytes += capture_bytes(&member->capture)) <= KEPT_BYTES;
+                           atomic_fetch_add(&survey->kept_bytes, bytes) + bytes <= KEPT_BYTES;
     if (!member->stays_loaded) unload(member);
     return true;
 }
@@ -127,6 +134,12 @@ static bool take_members(Run *run, Summary *summaries, Error *error) {
         summary->member = (Member){0};
         if (member->host) TRY(member->host = text_copy(&run->arena, str(member->host)));
         member->number = member > run->members.items && member[-1].rank == member->rank ? member[-1].number + 1 : 0;
+        // In containers, one job has the process id of the job before it.
+        if (member->number && summary->marked_steps.end && summary->marked_steps.start < summary[-1].marked_steps.end)
+            TRY(warn(run,
+                     text_format(&run->arena,
+                                 "%s counts its steps again after %s; if they are two jobs, read them one at a time",
+                                 member->part.path, member[-1].part.path)));
         run->capture_count += member->rank != UNKNOWN;
         run->rank_count += member->rank != UNKNOWN && member->number == 0;
         for (size_t i = 0; i < summary->warnings.count; i++)
@@ -172,7 +185,8 @@ static bool warn_of_missing_ranks(Run *run) {
         world_size = max_i64(world_size, run->members.items[i].facts.world_size);
         missing += run->members.items[i].rank == missing;
     }
-    if (world_size <= (int64_t)run->rank_count) return true;
+    run->lacks_ranks = world_size > (int64_t)run->rank_count;
+    if (!run->lacks_ranks) return true;
     return warn(run, text_format(&run->arena,
                                  "only %zu of %" PRId64 " ranks are here (rank %" PRId64
                                  " is missing%s); waits for missing ranks count as communication",

@@ -34,6 +34,7 @@ typedef struct {
     RunOptions options;
     VEC(Member) members; // ranks in order, each with its captures in order, then hosts
     size_t capture_count, rank_count;
+    bool lacks_ranks;
     int64_t origin; // nanoseconds since 1970, or UNKNOWN
     TextVec warnings;
 } Run;

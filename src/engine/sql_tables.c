@@ -24,6 +24,8 @@ typedef struct {
     size_t row;
     bool is_over;
     const Table *result;
+    IntMap places; // by rank: the place of its last row among the first `counted`
+    size_t counted;
 
     size_t member_index;
     Member *member; // stays acquired between filters, as a join comes back to it
@@ -220,6 +222,9 @@ static int start_reading(sqlite3_vtab_cursor *base, int number, const char *plan
         if (!entered) return failed(cursor, &error);
     }
     if (!table->view->next) {
+        arena_free(&cursor->arena);
+        cursor->places = (IntMap){0};
+        cursor->counted = 0;
         Error error = {0};
         if (!work_out(table, cursor->ranges[ON_RANK], &cursor->result, &error)) return failed(cursor, &error);
     }
@@ -248,16 +253,23 @@ static int read_cell(sqlite3_vtab_cursor *base, sqlite3_context *context, int co
     return SQLITE_OK;
 }
 
-// SQLite tells rows apart by this when it joins the halves of an OR, so it must not depend on the conditions.
+// SQLite tells rows apart by this when it joins the halves of an OR, so it must not depend on the conditions: it is
+// the row's member or rank, and its place among that one's rows.
 static int read_row_id(sqlite3_vtab_cursor *base, sqlite3_int64 *id) {
-    const Cursor *cursor = (Cursor *)base;
-    size_t rank_column = ((ViewTable *)base->pVtab)->subjects[ON_RANK], group = cursor->member_index, first = 0;
+    Cursor *cursor = (Cursor *)base;
+    size_t rank_column = ((ViewTable *)base->pVtab)->subjects[ON_RANK], group = cursor->member_index,
+           place = cursor->row;
     if (cursor->result && rank_column < cursor->result->column_count) {
+        for (; cursor->counted <= cursor->row; cursor->counted++) {
+            int64_t rank = table_integer(cursor->result, cursor->counted, rank_column);
+            if (!int_map_put(&cursor->arena, &cursor->places, rank, int_map_get(&cursor->places, rank) + 1))
+                return SQLITE_NOMEM;
+        }
         int64_t rank = table_integer(cursor->result, cursor->row, rank_column);
         group = rank == UNKNOWN ? INT32_MAX : (size_t)rank;
-        for (size_t row = 0; row < cursor->row; row++) first += table_integer(cursor->result, row, rank_column) != rank;
+        place = int_map_get(&cursor->places, rank);
     }
-    *id = (sqlite3_int64)(group << 32 | (cursor->row - first));
+    *id = (sqlite3_int64)(group << 32 | place);
     return SQLITE_OK;
 }
 

@@ -9,6 +9,7 @@
 #define ARG_DEVICE "device"
 #define ARG_STREAM "stream"
 #define ARG_SAMPLES "samples"
+#define ARG_ITERABLE "iterable"
 #define ARG_SHAPES "Input Dims"
 #define ARG_TYPES "Input type"
 #define ARG_SCALARS "Concrete Inputs"

@@ -78,13 +78,16 @@ bool builder_foresee(Builder *builder, Str ranges[GROWING_TABLES]) {
     if (count < STRIDE || count + STRIDE < first) return true;
     builder->foreseen_spans = count + (size_t)2 * STRIDE;
     builder->foreseen_values = capture->values.count + capture->values.count / count * 2 * STRIDE;
-    TRY(builder_reserve_spans(builder, (size_t)2 * STRIDE) && vec_reserve(&capture->arena, &capture->values, builder->foreseen_values));
+    TRY(builder_reserve_spans(builder, (size_t)2 * STRIDE) &&
+        vec_reserve(&capture->arena, &capture->values, builder->foreseen_values));
     const Spans *spans = &capture->spans;
-#define UPCOMING(column) {(const char *)((column).items + first), (builder->foreseen_spans - first) * sizeof *(column).items}
-    Str upcoming[GROWING_TABLES] = {UPCOMING(spans->start), UPCOMING(spans->duration), UPCOMING(spans->correlation), UPCOMING(spans->values),
-                                    UPCOMING(spans->label), UPCOMING(spans->track)};
+#define UPCOMING(column)                                                                                               \
+    {(const char *)((column).items + first), (builder->foreseen_spans - first) * sizeof *(column).items}
+    Str upcoming[GROWING_TABLES] = {UPCOMING(spans->start),  UPCOMING(spans->duration), UPCOMING(spans->correlation),
+                                    UPCOMING(spans->values), UPCOMING(spans->label),    UPCOMING(spans->track)};
     if (builder->foreseen_values > first_value)
-        upcoming[GROWING_TABLES - 1] = (Str){capture->values.items + first_value, builder->foreseen_values - first_value};
+        upcoming[GROWING_TABLES - 1] =
+            (Str){capture->values.items + first_value, builder->foreseen_values - first_value};
     memcpy(ranges, upcoming, sizeof upcoming);
     return true;
 }

@@ -47,6 +47,7 @@ typedef struct {
     int64_t initialization_ns, training_ns, finalization_ns;
     double samples_per_s;
     Status status;
+    bool lacks_ranks;
     const char *basis;
     int64_t budget[CAUSE_COUNT]; // summed over ranks
     Findings findings;           // most important first

@@ -18,7 +18,9 @@
     "tokenize traceback types typing urllib uuid warnings weakref xml zipfile"
 
 static bool is_users_file(Str file) {
-    if (file.length == 0 || str_has_any(file, "site-packages dist-packages /lib/python /lib64/python stepscope_agent/ stepscope/agent/")) return false;
+    if (file.length == 0 ||
+        str_has_any(file, "site-packages dist-packages /lib/python /lib64/python stepscope_agent/ stepscope/agent/"))
+        return false;
     if (str_starts(file, "<")) return str_starts_any(file, "<ipython-input <stdin>");
     Str top = str_take(&file, '/');
     if (str_ends(top, ".py")) top.length -= 3;

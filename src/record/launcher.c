@@ -27,10 +27,10 @@ static sigset_t held_signals(void) {
 // A signal sent to the process group, or by a scheduler to every process, has already reached the job, and a second
 // one can abort its graceful stop. Nothing tells the recorder how a signal was addressed, so a witness stands beside
 // it in the group: what the witness got too needs no forwarding.
-static _Noreturn void be_witness(int socket, char **own_arguments) {
-    // Under another name, so that a pkill of the recorder is not taken for a signal to the group.
+static _Noreturn void be_witness(int socket, char **own_arguments, char *const *command) {
+    // It keeps only the job's words, so that a pkill finds it when it finds the job and not when it finds the recorder.
     prctl(PR_SET_NAME, "signal-witness");
-    for (char **argument = own_arguments; *argument; argument++) memset(*argument, 0, strlen(*argument));
+    for (char **argument = own_arguments; *argument != command[0]; argument++) memset(*argument, 0, strlen(*argument));
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fd != socket) close(fd);
     for (unsigned char number; read(socket, &number, 1) == 1;) {
@@ -51,7 +51,7 @@ static bool reached_the_group(const Launcher *launcher, int signal_number) {
            read(answer.fd, &byte, 1) == 1 && byte;
 }
 
-void launcher_prepare(Launcher *launcher, char **own_arguments) {
+void launcher_prepare(Launcher *launcher, char **own_arguments, char *const *command) {
     *launcher = (Launcher){.witness_socket = -1};
     sigset_t held = held_signals();
     sigprocmask(SIG_BLOCK, &held, &launcher->original_mask);
@@ -61,7 +61,7 @@ void launcher_prepare(Launcher *launcher, char **own_arguments) {
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets)) return;
     launcher->witness = fork();
     close(sockets[launcher->witness == 0 ? 0 : 1]);
-    if (launcher->witness == 0) be_witness(sockets[1], own_arguments);
+    if (launcher->witness == 0) be_witness(sockets[1], own_arguments, command);
     launcher->witness_socket = sockets[0];
 }
 

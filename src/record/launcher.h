@@ -13,8 +13,8 @@ typedef struct {
 } Launcher;
 
 // Call first, while the process has one thread. From here on signals are held until launcher_wait passes them on.
-// `own_arguments` is this process's argv.
-void launcher_prepare(Launcher *launcher, char **own_arguments);
+// `own_arguments` is this process's argv, whose last words are `command`'s.
+void launcher_prepare(Launcher *launcher, char **own_arguments, char *const *command);
 
 // Whether the program would be found, so that a mistyped command leaves no run folder.
 bool command_exists(const char *program);

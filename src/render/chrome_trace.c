@@ -156,10 +156,15 @@ static bool put_flow(Job *job, char phase, uint32_t row) {
 static bool put_span(Job *job, uint32_t row) {
     const Capture *capture = job->capture;
     uint32_t track = span_track(capture, row), launch = span_launch(capture, row);
+    Label label = *span_label(capture, row);
+    if (job->piece->choices[row] == SPAN_CONTEXT) {
+        label.kind = KIND_DEVICE_PHASE;
+        label.args = 0;
+    }
     TRY(open_timed_event(job, 'X', span_name(capture, row), job->places[track], span_start(capture, row)) &&
         put_microseconds(job->writer, "dur", span_duration(capture, row)) &&
-        put_args(job, span_label(capture, row), capture->spans.values.items[row], &capture->tracks.items[track]));
-    if (launch == NO_ROW || !job->piece->is_selected[launch] || !is_device_work(span_kind(capture, row))) return true;
+        put_args(job, &label, capture->spans.values.items[row], &capture->tracks.items[track]));
+    if (launch == NO_ROW || !job->piece->choices[launch] || !is_device_work(label.kind)) return true;
     job->writer->next_flow++;
     return put_flow(job, 's', launch) && put_flow(job, 'f', row);
 }
@@ -198,7 +203,7 @@ static bool put_piece(Job *job) {
     const Capture *capture = job->capture;
     TRY(place_tracks(job));
     for (size_t i = 0; i < capture->order.count && !ferror(job->writer->out); i++)
-        if (job->piece->is_selected[capture->order.items[i]]) TRY(put_span(job, capture->order.items[i]));
+        if (job->piece->choices[capture->order.items[i]]) TRY(put_span(job, capture->order.items[i]));
     for (size_t i = 0; i < capture->instants.count; i++) {
         const Instant *instant = &capture->instants.items[i];
         const Label *label = &capture->labels.items[instant->label];

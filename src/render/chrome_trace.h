@@ -14,13 +14,17 @@ typedef struct {
     uint64_t events, next_flow, next_thread;
 } TraceWriter;
 
+// Context is device work that ran during the chosen steps but belongs to others. It is written as a phase of the
+// device: a timeline and the budget show the device busy, and the totals of kernels leave it out.
+typedef enum { SPAN_LEFT_OUT, SPAN_CHOSEN, SPAN_CONTEXT } SpanChoice;
+
 typedef struct {
     const Capture *capture;
     size_t index; // in the order of the header
     int64_t rank, shift;
-    Interval time;           // of the instants, allocations and readings to write, on the capture's clock
-    const bool *is_selected; // by span
-    int64_t first_step; // the number of the first selected step, for markers that carry none
+    Interval time;          // of the instants, allocations and readings to write, on the capture's clock
+    const uint8_t *choices; // a SpanChoice for each span
+    int64_t first_step;     // the number of the first selected step, for markers that carry none
 } TracePiece;
 
 // Call these in this order. Each returns false only when memory runs out; the caller checks the stream.

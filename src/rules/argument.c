@@ -134,7 +134,8 @@ bool locate(const Case *facts, int64_t rank, Cause cause, bool in_workers, Hotsp
 // Where collectives were not measured, a rank's waiting for the others is inside its compute.
 static Cause cause_with_waiting(const Case *facts) {
     for (size_t i = 0; i < facts->ranks.count; i++)
-        if (facts->ranks.items[i].whole[CAUSE_STRAGGLER] + facts->ranks.items[i].whole[CAUSE_COMMUNICATION] > 0) return CAUSE_STRAGGLER;
+        if (facts->ranks.items[i].whole[CAUSE_STRAGGLER] + facts->ranks.items[i].whole[CAUSE_COMMUNICATION] > 0)
+            return CAUSE_STRAGGLER;
     return CAUSE_COMPUTE;
 }
 
@@ -171,6 +172,8 @@ const char *describe_stake(Case *facts, const Stake *stake, const char *predicat
 bool conclude(Case *facts, double share, Finding finding) {
     TRY(finding.summary && finding.action && finding.reason);
     bool is_warning = share >= facts->parameters[WARN_SHARE] && finding.speedup.high >= LEAST_SPEEDUP;
+    // A rank that is not here may be as slow, and then mending this one gains nothing.
+    if (facts->lacks_ranks && finding.rank != UNKNOWN) finding.speedup.low = 1;
     finding.severity = is_warning ? SEVERITY_WARNING : SEVERITY_INFO;
     return !(is_warning || share >= facts->parameters[INFO_SHARE]) || vec_push(facts->arena, facts->findings, finding);
 }

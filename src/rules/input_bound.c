@@ -53,7 +53,8 @@ static Pipeline describe_pipeline(const Case *facts, const RankBudget *rank) {
         double scale = batches / figure(facts, rank, "worker_batches");
         pipeline.cpu = figure(facts, rank, "worker_cpu_ns") * scale;
         // Time that workers spent waiting for a core is no part of a batch's cost.
-        pipeline.making = fmin(figure(facts, rank, "worker_ns") * scale, pipeline.cpu + figure(facts, rank, "worker_blocked_ns") * scale);
+        pipeline.making = fmin(figure(facts, rank, "worker_ns") * scale,
+                               pipeline.cpu + figure(facts, rank, "worker_blocked_ns") * scale);
     }
     if (isnan(pipeline.cpu)) pipeline.cpu = pipeline.making;
     double measured = figure(facts, rank, "process_cpu_ns") - (has_workers ? 0 : pipeline.cpu);
@@ -104,15 +105,24 @@ static void advise_workers(Case *facts, const Stake *stake, const Hotspot *hotsp
         advise_cheaper_batches(facts, stake, hotspot, pipeline.making,
                                is_tiny ? "batches this small cost as much to pass between processes as to make; index "
                                          "tensors directly, or use larger batches"
-                                       : "there are no idle cores for more workers",
+                               : isnan(pipeline.cores) || pipeline.cpu < pipeline.making / 2
+                                   ? "more workers would gain little"
+                                   : "there are no idle cores for more workers",
                                finding);
         return;
     }
+    bool needs_shards = figure(facts, stake->worst, "iterable") > 0 && workers > 1 && !(pipeline.workers > 1);
     double idle_cores = pipeline.cores - (pipeline.other_cpu + pipeline.cpu) / stake->worst->steady_loop;
-    finding->action = text_format(facts->arena, "Set num_workers=%d", workers);
-    if (isnan(idle_cores)) finding->reason = "batches are made in the training process; this assumes a free core for each worker";
-    else if (pipeline.cpu < pipeline.making / 2) finding->reason = "making a batch mostly waits, as for I/O, so workers need few cores";
-    else finding->reason = text_format(facts->arena, "making a batch is CPU-bound and %.1f of %.3g cores are idle", fmax(idle_cores, 0), pipeline.cores);
+    finding->action = text_format(
+        facts->arena, "Set num_workers=%d%s", workers,
+        needs_shards ? ", and shard the dataset by get_worker_info() or each worker repeats all of it" : "");
+    if (isnan(idle_cores))
+        finding->reason = "batches are made in the training process; this assumes a free core for each worker";
+    else if (pipeline.cpu < pipeline.making / 2)
+        finding->reason = "making a batch mostly waits, as for I/O, so workers need few cores";
+    else
+        finding->reason = text_format(facts->arena, "making a batch is CPU-bound and %.1f of %.3g cores are idle",
+                                      fmax(idle_cores, 0), pipeline.cores);
     finding->speedup = predict(facts, CAUSE_INPUT, fraction, 0.6 * fraction, 1);
 }
 

@@ -54,8 +54,11 @@ static int compare_importance(const void *left, const void *right) {
 }
 
 bool apply_rules(const Table tables[RULE_INPUT_COUNT], const RuleSettings *settings, Report *report) {
-    Case facts = {
-        .arena = &report->arena, .tables = tables, .findings = &report->findings, .steps = report->steps};
+    Case facts = {.arena = &report->arena,
+                  .tables = tables,
+                  .findings = &report->findings,
+                  .steps = report->steps,
+                  .lacks_ranks = report->lacks_ranks};
     TRY(collect_budgets(&facts));
     for (size_t i = 0; i < rule_count && facts.ranks.count; i++) {
         double values[MOST_PARAMETERS + 1] = {[MOST_PARAMETERS] = 1};

@@ -40,6 +40,7 @@ typedef struct {
     const Table *tables; // by RuleInput
     VEC(RankBudget) ranks;
     int64_t steps;
+    bool lacks_ranks;
     double parameters[MOST_PARAMETERS];
     Findings *findings;
 } Case;

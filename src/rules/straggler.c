@@ -40,6 +40,7 @@ static bool check(Case *facts) {
     double least_wait = 1;
     for (const RankBudget *rank = facts->ranks.items; rank <= &vec_last(&facts->ranks); rank++)
         if (rank != culprit) least_wait = fmin(least_wait, rank->steady[CAUSE_STRAGGLER] / rank->steady_loop);
+    if (least_wait < others[CAUSE_STRAGGLER] / 10) return true; // it is no slower than that one
     double gain = fmin(least_wait, 0.99), most = fmin(fmax(others[CAUSE_STRAGGLER], gain), 0.99);
     size_t all_steps = facts->tables[STEADY_STRAGGLERS].row_count;
     Finding finding = {

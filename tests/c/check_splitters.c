@@ -41,14 +41,29 @@ static SplitResult split_slowly(Str text, Model *model) {
 }
 
 static Str make_text(uint64_t *random, char *text) {
-    static const char *const pieces[] = {"\"key\":", "\"k\": ", ":", "12", "-3.5e+7", "1234567890123456789012345678901234567890", ",", " ", "\r\n\t",
-                                         "\"a{b}:1\"", "\"q\\\"\"", "\"\\\\\"", "\"\xC3\xA9\"", "[1, 2]", "{\"n\":0}", "true",
+    static const char *const pieces[] = {"\"key\":",
+                                         "\"k\": ",
+                                         ":",
+                                         "12",
+                                         "-3.5e+7",
+                                         "1234567890123456789012345678901234567890",
+                                         ",",
+                                         " ",
+                                         "\r\n\t",
+                                         "\"a{b}:1\"",
+                                         "\"q\\\"\"",
+                                         "\"\\\\\"",
+                                         "\"\xC3\xA9\"",
+                                         "[1, 2]",
+                                         "{\"n\":0}",
+                                         "true",
                                          "                                                                      "};
     static const char *const rare[] = {"\"", "\\", "{", "}", "}", "\x01", "\x7F", "\xFF", "/", "\x0B"};
     size_t length = 1, wanted = random_below(random, LONGEST - 100);
     text[0] = '{';
     while (length < wanted) {
-        const char *piece = random_below(random, 40) ? pieces[random_below(random, COUNT_OF(pieces))] : rare[random_below(random, COUNT_OF(rare))];
+        const char *piece = random_below(random, 40) ? pieces[random_below(random, COUNT_OF(pieces))]
+                                                     : rare[random_below(random, COUNT_OF(rare))];
         length = (size_t)(stpcpy(text + length, piece) - text);
     }
     if (random_below(random, 8)) text[length++] = '}';
@@ -61,8 +76,10 @@ static Str make_text(uint64_t *random, char *text) {
 static bool agrees(JsonSplitter splitter, JsonSplit *split, Str text, SplitResult expected, const Model *model) {
     TRY(splitter(split, text) == expected);
     return expected != SPLIT_DONE ||
-           (split->length == model->length && str_equal(buffer_str(&split->skeleton), (Str){model->skeleton, model->skeleton_length}) &&
-            split->numbers.count == model->numbers && !memcmp(split->numbers.items, model->number, model->numbers * sizeof(Str)));
+           (split->length == model->length &&
+            str_equal(buffer_str(&split->skeleton), (Str){model->skeleton, model->skeleton_length}) &&
+            split->numbers.count == model->numbers &&
+            !memcmp(split->numbers.items, model->number, model->numbers * sizeof(Str)));
 }
 
 int main(void) {
@@ -76,12 +93,15 @@ int main(void) {
         Str sample = make_text(&random, text);
         SplitResult expected = split_slowly(sample, &model);
         outcomes[expected]++;
-        if (agrees(json_best_splitter(), &split, sample, expected, &model) && agrees(json_split_portable, &split, sample, expected, &model)) continue;
+        if (agrees(json_best_splitter(), &split, sample, expected, &model) &&
+            agrees(json_split_portable, &split, sample, expected, &model))
+            continue;
         if (failures++ == 0) printf("case %zu differs: %s\n", i, text);
     }
     arena_free(&arena);
     printf("%s splitter: %zu of %d cases differ (%zu whole, %zu unfinished, %zu invalid)\n",
            json_best_splitter() == json_split_portable ? "portable" : "vector", failures, CASES, outcomes[SPLIT_DONE],
            outcomes[SPLIT_UNFINISHED], outcomes[SPLIT_INVALID]);
-    return failures || outcomes[SPLIT_DONE] < CASES / 10 || outcomes[SPLIT_UNFINISHED] < CASES / 100 || outcomes[SPLIT_INVALID] < CASES / 100;
+    return failures || outcomes[SPLIT_DONE] < CASES / 10 || outcomes[SPLIT_UNFINISHED] < CASES / 100 ||
+           outcomes[SPLIT_INVALID] < CASES / 100;
 }

@@ -20,7 +20,9 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, const unsigned **device) {
     return 0;
 }
 
-int nvmlDeviceGetUUID(const unsigned *device, char *uuid, unsigned size) { return snprintf(uuid, size, "GPU-%u000-abcd", *device) < 0; }
+int nvmlDeviceGetUUID(const unsigned *device, char *uuid, unsigned size) {
+    return snprintf(uuid, size, "GPU-%u000-abcd", *device) < 0;
+}
 
 int nvmlDeviceGetUtilizationRates(const unsigned *device, unsigned rates[2]) {
     rates[0] = 40 + *device;

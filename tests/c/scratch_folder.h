@@ -15,4 +15,6 @@ static inline int remove_entry(const char *path, const struct stat *status, int 
     return remove(path);
 }
 
-static inline bool remove_scratch_folder(const char *path) { return nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0; }
+static inline bool remove_scratch_folder(const char *path) {
+    return nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0;
+}

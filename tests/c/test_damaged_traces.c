@@ -5,42 +5,68 @@
 #include "scratch_folder.h"
 
 static const char *const events[] = {
-    "\"X\", \"cat\": \"user_annotation\", \"name\": \"ProfilerStep#1\", \"pid\": 9, \"tid\": 9, \"ts\": 1000, \"dur\": 900",
-    "\"X\", \"cat\": \"user_annotation\", \"name\": \"ProfilerStep#2\", \"pid\": 9, \"tid\": 9, \"ts\": 1900.5, \"dur\": 900",
-    "\"X\", \"cat\": \"python_function\", \"name\": \"train.py(3): main\", \"pid\": 9, \"tid\": 9, \"ts\": 990, \"dur\": 2000",
-    "\"X\", \"cat\": \"python_function\", \"name\": \"nn.Module: Net_0\", \"pid\": 9, \"tid\": 9, \"ts\": 1290, \"dur\": 100",
-    "\"X\", \"cat\": \"user_annotation\", \"name\": \"enumerate(DataLoader)#_SingleProcess\", \"pid\": 9, \"tid\": 9, \"ts\": 1010, \"dur\": 250",
-    "\"X\", \"cat\": \"cpu_op\", \"name\": \"aten::conv2d\", \"pid\": 9, \"tid\": 9, \"ts\": 1300, \"dur\": 50, \"args\": {\"Sequence number\": 4, "
-    "\"Input Dims\": [[2, 3, 9, 9], [4, 3, 3, 3]], \"Concrete Inputs\": [\"\", \"\", \"\", \"[1, 1]\", \"[0]\", \"[1]\"], \"Call stack\": \"a.py(1): f;b.py(2): g\"}",
-    "\"X\", \"cat\": \"cuda_runtime\", \"name\": \"cudaLaunchKernel\", \"pid\": 9, \"tid\": 9, \"ts\": 1310, \"dur\": 5, \"args\": {\"correlation\": 1}",
-    "\"X\", \"cat\": \"kernel\", \"name\": \"gemm\", \"pid\": 0, \"tid\": 7, \"ts\": 1320, \"dur\": 200, \"args\": {\"correlation\": 1, \"blocks per SM\": 0.5}",
-    "\"X\", \"cat\": \"cpu_op\", \"name\": \"autograd::engine::evaluate_function: A\", \"pid\": 9, \"tid\": 10, \"ts\": 1400, \"dur\": 90, \"args\": {\"Sequence number\": 4}",
-    "\"X\", \"cat\": \"cuda_runtime\", \"name\": \"cudaLaunchKernel\", \"pid\": 9, \"tid\": 10, \"ts\": 1410, \"dur\": 5, \"args\": {\"correlation\": 2}",
-    "\"X\", \"cat\": \"kernel\", \"name\": \"ncclKernel_AllReduce\", \"pid\": 0, \"tid\": 8, \"ts\": 1520, \"dur\": 100, \"args\": {\"correlation\": 2, "
+    "\"X\", \"cat\": \"user_annotation\", \"name\": \"ProfilerStep#1\", \"pid\": 9, \"tid\": 9, \"ts\": 1000, \"dur\": "
+    "900",
+    "\"X\", \"cat\": \"user_annotation\", \"name\": \"ProfilerStep#2\", \"pid\": 9, \"tid\": 9, \"ts\": 1900.5, "
+    "\"dur\": 900",
+    "\"X\", \"cat\": \"python_function\", \"name\": \"train.py(3): main\", \"pid\": 9, \"tid\": 9, \"ts\": 990, "
+    "\"dur\": 2000",
+    "\"X\", \"cat\": \"python_function\", \"name\": \"nn.Module: Net_0\", \"pid\": 9, \"tid\": 9, \"ts\": 1290, "
+    "\"dur\": 100",
+    "\"X\", \"cat\": \"user_annotation\", \"name\": \"enumerate(DataLoader)#_SingleProcess\", \"pid\": 9, \"tid\": 9, "
+    "\"ts\": 1010, \"dur\": 250",
+    "\"X\", \"cat\": \"cpu_op\", \"name\": \"aten::conv2d\", \"pid\": 9, \"tid\": 9, \"ts\": 1300, \"dur\": 50, "
+    "\"args\": {\"Sequence number\": 4, "
+    "\"Input Dims\": [[2, 3, 9, 9], [4, 3, 3, 3]], \"Concrete Inputs\": [\"\", \"\", \"\", \"[1, 1]\", \"[0]\", "
+    "\"[1]\"], \"Call stack\": \"a.py(1): f;b.py(2): g\"}",
+    "\"X\", \"cat\": \"cuda_runtime\", \"name\": \"cudaLaunchKernel\", \"pid\": 9, \"tid\": 9, \"ts\": 1310, \"dur\": "
+    "5, \"args\": {\"correlation\": 1}",
+    "\"X\", \"cat\": \"kernel\", \"name\": \"gemm\", \"pid\": 0, \"tid\": 7, \"ts\": 1320, \"dur\": 200, \"args\": "
+    "{\"correlation\": 1, \"blocks per SM\": 0.5}",
+    "\"X\", \"cat\": \"cpu_op\", \"name\": \"autograd::engine::evaluate_function: A\", \"pid\": 9, \"tid\": 10, "
+    "\"ts\": 1400, \"dur\": 90, \"args\": {\"Sequence number\": 4}",
+    "\"X\", \"cat\": \"cuda_runtime\", \"name\": \"cudaLaunchKernel\", \"pid\": 9, \"tid\": 10, \"ts\": 1410, \"dur\": "
+    "5, \"args\": {\"correlation\": 2}",
+    "\"X\", \"cat\": \"kernel\", \"name\": \"ncclKernel_AllReduce\", \"pid\": 0, \"tid\": 8, \"ts\": 1520, \"dur\": "
+    "100, \"args\": {\"correlation\": 2, "
     "\"In msg nelems\": 99, \"dtype\": \"Float\", \"Group size\": 2}",
-    "\"X\", \"cat\": \"cuda_runtime\", \"name\": \"cudaMemcpyAsync\", \"pid\": 9, \"tid\": 9, \"ts\": 1550, \"dur\": 99, \"args\": {\"correlation\": 3}",
-    "\"X\", \"cat\": \"gpu_memcpy\", \"name\": \"Memcpy DtoH\", \"pid\": 0, \"tid\": 7, \"ts\": 1630, \"dur\": 2, \"args\": {\"correlation\": 3, \"bytes\": 4}",
-    "\"X\", \"cat\": \"cuda_sync\", \"name\": \"Stream Wait Event\", \"pid\": 0, \"tid\": 8, \"ts\": 1405, \"dur\": 1, \"args\": {\"wait_on_stream\": 7, "
+    "\"X\", \"cat\": \"cuda_runtime\", \"name\": \"cudaMemcpyAsync\", \"pid\": 9, \"tid\": 9, \"ts\": 1550, \"dur\": "
+    "99, \"args\": {\"correlation\": 3}",
+    "\"X\", \"cat\": \"gpu_memcpy\", \"name\": \"Memcpy DtoH\", \"pid\": 0, \"tid\": 7, \"ts\": 1630, \"dur\": 2, "
+    "\"args\": {\"correlation\": 3, \"bytes\": 4}",
+    "\"X\", \"cat\": \"cuda_sync\", \"name\": \"Stream Wait Event\", \"pid\": 0, \"tid\": 8, \"ts\": 1405, \"dur\": 1, "
+    "\"args\": {\"wait_on_stream\": 7, "
     "\"wait_on_cuda_event_record_corr_id\": 1}",
-    "\"B\", \"cat\": \"user_annotation\", \"name\": \"Optimizer.step#SGD.step\", \"pid\": 9, \"tid\": 9, \"ts\": 1700, \"args\": {\"a\": 1}",
+    "\"B\", \"cat\": \"user_annotation\", \"name\": \"Optimizer.step#SGD.step\", \"pid\": 9, \"tid\": 9, \"ts\": 1700, "
+    "\"args\": {\"a\": 1}",
     "\"E\", \"pid\": 9, \"tid\": 9, \"ts\": 1800, \"args\": {\"b\": [2]}",
-    "\"i\", \"name\": \"[memory]\", \"pid\": 9, \"tid\": 9, \"ts\": 1305, \"args\": {\"Bytes\": 64, \"Addr\": 8, \"Device Type\": 1, \"Device Id\": 0}",
+    "\"i\", \"name\": \"[memory]\", \"pid\": 9, \"tid\": 9, \"ts\": 1305, \"args\": {\"Bytes\": 64, \"Addr\": 8, "
+    "\"Device Type\": 1, \"Device Id\": 0}",
     "\"C\", \"name\": \"load\", \"pid\": 9, \"ts\": 1305, \"args\": {\"value\": 1.5}",
     "\"M\", \"name\": \"thread_name\", \"pid\": 9, \"tid\": 9, \"args\": {\"name\": \"main\"}",
 };
 
 static void write_trace(Arena *arena, const char *path, int rank, uint64_t *random, size_t mutations) {
-    static const char *const splices[] = {"\"", "\\", "{", "}", "[", "]", ",", ":", "\n", "-", "0", "9", "99999999999", "e15", ".", "\xFF", "null", "1"};
+    static const char *const splices[] = {"\"", "\\", "{", "}",           "[",   "]", ",",    ":",    "\n",
+                                          "-",  "0",  "9", "99999999999", "e15", ".", "\xFF", "null", "1"};
     Buffer text = {0};
-    assert_true(buffer_format(arena, &text, "{\"distributedInfo\": {\"rank\": %d, \"world_size\": 2}, \"baseTimeNanoseconds\": 1700000000000000000, \"traceEvents\": [", rank));
-    for (size_t i = 0; i < COUNT_OF(events); i++) assert_true(buffer_format(arena, &text, "%s\n  {\n    \"ph\": %s\n  }", i ? "," : "", events[i]));
+    assert_true(buffer_format(arena, &text,
+                              "{\"distributedInfo\": {\"rank\": %d, \"world_size\": 2}, \"baseTimeNanoseconds\": "
+                              "1700000000000000000, \"traceEvents\": [",
+                              rank));
+    for (size_t i = 0; i < COUNT_OF(events); i++)
+        assert_true(buffer_format(arena, &text, "%s\n  {\n    \"ph\": %s\n  }", i ? "," : "", events[i]));
     assert_true(buffer_add(arena, &text, STR("\n  ], \"deviceProperties\": [{\"id\": 0, \"name\": \"A100\"}]}")));
     while (mutations--) {
-        size_t at = random_below(random, text.count), cut = random_below(random, 30) ? random_below(random, 3) : text.count;
+        size_t at = random_below(random, text.count),
+               cut = random_below(random, 30) ? random_below(random, 3) : text.count;
         // Half of them go for the numbers, which keeps the JSON valid and tries the analyses instead.
-        for (bool wants_digit = random_below(random, 2); wants_digit && at + 1 < text.count && !is_digit(text.items[at]);) at++;
+        for (bool wants_digit = random_below(random, 2);
+             wants_digit && at + 1 < text.count && !is_digit(text.items[at]);)
+            at++;
         Buffer changed = {0};
-        assert_true(buffer_add(arena, &changed, (Str){text.items, at}) && buffer_add(arena, &changed, str(splices[random_below(random, COUNT_OF(splices))])) &&
+        assert_true(buffer_add(arena, &changed, (Str){text.items, at}) &&
+                    buffer_add(arena, &changed, str(splices[random_below(random, COUNT_OF(splices))])) &&
                     buffer_add(arena, &changed, str_skip(buffer_str(&text), at + cut)));
         text = changed;
     }
@@ -71,7 +97,8 @@ TEST(no_damage_crashes_a_view) {
         Found found;
         Run run = {0};
         Error error = {0};
-        if (find_runs(&arena, &(TextVec){paths, 1 + round % 2, 0}, NULL, &found, &error) && run_open(&run, found.runs.items, (RunOptions){.threads = 1}, &error)) {
+        if (find_runs(&arena, &(TextVec){paths, 1 + round % 2, 0}, NULL, &found, &error) &&
+            run_open(&run, found.runs.items, (RunOptions){.threads = 1}, &error)) {
             opened++;
             for (size_t i = 0; i < view_count; i++) {
                 Table table;

@@ -14,8 +14,8 @@ typedef struct {
 } Fixture;
 
 static Record record_number(int64_t number) {
-    return (Record){number % 2 ? RECORD_FACT : (RecordKind)200, 1000 - 70 * number * (number % 3), FIELDS(number, -number, INT64_MAX, INT64_MIN),
-                    .text = STR("name\0more")};
+    return (Record){number % 2 ? RECORD_FACT : (RecordKind)200, 1000 - 70 * number * (number % 3),
+                    FIELDS(number, -number, INT64_MAX, INT64_MIN), .text = STR("name\0more")};
 }
 
 // Three logs of one block each, joined under the first one's header.
@@ -33,7 +33,8 @@ static int write_log(void **state) {
         }
         log_close(writer);
         Buffer one = {0};
-        assert_true(read_file(arena, path, &one) && buffer_add(arena, &fixture->bytes, str_skip(buffer_str(&one), block ? sizeof(LogHeader) : 0)));
+        assert_true(read_file(arena, path, &one) &&
+                    buffer_add(arena, &fixture->bytes, str_skip(buffer_str(&one), block ? sizeof(LogHeader) : 0)));
         fixture->block_ends[block] = fixture->bytes.count;
     }
     return 0;
@@ -54,7 +55,8 @@ static unsigned read_blocks(const Fixture *fixture, Str bytes, LogReader *reader
     assert_true(publish_file(fixture->path, bytes, true) && log_reader_open(reader, fixture->path, &error));
     for (Record record; log_read(reader, &record); count++) {
         Record expected = record_number(record.fields[0]);
-        assert_true(record.kind == expected.kind && record.time == expected.time && str_equal(record.text, expected.text));
+        assert_true(record.kind == expected.kind && record.time == expected.time &&
+                    str_equal(record.text, expected.text));
         assert_memory_equal(record.fields, expected.fields, sizeof record.fields);
         blocks |= 1u << (record.fields[0] / RECORDS_PER_BLOCK);
     }
@@ -92,6 +94,7 @@ static void a_flipped_bit_loses_only_the_block_that_it_is_in(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_cut_loses_only_the_block_that_it_is_in), cmocka_unit_test(a_flipped_bit_loses_only_the_block_that_it_is_in)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_cut_loses_only_the_block_that_it_is_in),
+                                       cmocka_unit_test(a_flipped_bit_loses_only_the_block_that_it_is_in)};
     return cmocka_run_group_tests(tests, write_log, remove_log);
 }

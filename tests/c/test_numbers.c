@@ -10,10 +10,25 @@ TEST(microseconds_become_exact_nanoseconds) {
     static const struct {
         const char *text;
         int64_t ns;
-    } cases[] = {{"0", 0}, {"12", 12000}, {"4.266999999999996", 4267}, {"1712195495537248.299", 1712195495537248299}, {"-1.5", -1500},
-                 {"1.5e3", 1500000}, {"15E-4", 2}, {"1e-9", 0}, {"0.0004999999999999999999999", 0}, {"0.0005", 1},
-                 {"1712195495537248.2995", 1712195495537248300}, {"9223372036854775.806", INT64_MAX - 1}, {"0e999999999", 0},
-                 {"9223372036854775.808", UNKNOWN}, {"1e30", UNKNOWN}, {"", UNKNOWN}, {"-", UNKNOWN}, {"1.2.3", UNKNOWN}, {"1e", UNKNOWN},
+    } cases[] = {{"0", 0},
+                 {"12", 12000},
+                 {"4.266999999999996", 4267},
+                 {"1712195495537248.299", 1712195495537248299},
+                 {"-1.5", -1500},
+                 {"1.5e3", 1500000},
+                 {"15E-4", 2},
+                 {"1e-9", 0},
+                 {"0.0004999999999999999999999", 0},
+                 {"0.0005", 1},
+                 {"1712195495537248.2995", 1712195495537248300},
+                 {"9223372036854775.806", INT64_MAX - 1},
+                 {"0e999999999", 0},
+                 {"9223372036854775.808", UNKNOWN},
+                 {"1e30", UNKNOWN},
+                 {"", UNKNOWN},
+                 {"-", UNKNOWN},
+                 {"1.2.3", UNKNOWN},
+                 {"1e", UNKNOWN},
                  {"nan", UNKNOWN}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) assert_int_equal(parse_scaled(str(cases[i].text), 3), cases[i].ns);
 }
@@ -42,11 +57,13 @@ TEST(json_strings_round_trip_and_come_out_as_utf8) {
         char text[64];
         size_t length = 0;
         while (length < 40) {
-            uint32_t code = 1 + (uint32_t)random_below(&random, (size_t[]){0x7F, 0x800, 0x10FFFF}[random_below(&random, 3)]);
+            uint32_t code =
+                1 + (uint32_t)random_below(&random, (size_t[]){0x7F, 0x800, 0x10FFFF}[random_below(&random, 3)]);
             if (code < 0xD800 || code > 0xDFFF) length += utf8_encode(code, text + length);
         }
         Buffer encoded = {0}, decoded = {0};
-        assert_true(json_encode(&arena, &encoded, (Str){text, length}) && json_decode(&arena, &decoded, buffer_str(&encoded)));
+        assert_true(json_encode(&arena, &encoded, (Str){text, length}) &&
+                    json_decode(&arena, &decoded, buffer_str(&encoded)));
         assert_int_equal(json_value_length(buffer_str(&encoded)), encoded.count);
         assert_true(str_equal(buffer_str(&decoded), (Str){text, length}));
     }
@@ -57,7 +74,9 @@ TEST(json_strings_round_trip_and_come_out_as_utf8) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(microseconds_become_exact_nanoseconds), cmocka_unit_test(any_time_survives_being_written_and_read),
-                                       cmocka_unit_test(the_median_of_two_is_between_them), cmocka_unit_test(json_strings_round_trip_and_come_out_as_utf8)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(microseconds_become_exact_nanoseconds),
+                                       cmocka_unit_test(any_time_survives_being_written_and_read),
+                                       cmocka_unit_test(the_median_of_two_is_between_them),
+                                       cmocka_unit_test(json_strings_round_trip_and_come_out_as_utf8)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

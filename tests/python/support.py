@@ -135,7 +135,9 @@ class Trace:
     def op(self, name, start, end, **options):
         return self.span("cpu_op", name, start, end, **options)
 
-    def work(self, name, launch, start, end, cat="kernel", stream=7, device=0, tid=1, call="cudaLaunchKernel", args=None):
+    def work(
+        self, name, launch, start, end, cat="kernel", stream=7, device=0, tid=1, call="cudaLaunchKernel", args=None
+    ):
         """Device work, and its launch if that is a (start, end)."""
         link = {"correlation": len(self.events) + 1}
         if launch:

@@ -19,7 +19,10 @@ def test_without_markers_a_step_ends_at_the_last_update_before_one_repeats():
     for at in (1000, 2000, 3000):
         trace.fetch(at, at + 100).update(at + 300, at + 400, "Adam").update(at + 600, at + 700, "SGD")
     rows = pick(show("steps", trace.write()), "step", "boundary", "start_ns", "duration_ns")
-    assert rows == [(n, "optimizer", start * US, length * US) for n, start, length in [(0, 1000, 700), (1, 1700, 1000), (2, 2700, 1000)]]
+    assert rows == [
+        (n, "optimizer", start * US, length * US)
+        for n, start, length in [(0, 1000, 700), (1, 1700, 1000), (2, 2700, 1000)]
+    ]
 
 
 def test_without_updates_a_repeating_outermost_range_is_the_step():
@@ -45,7 +48,9 @@ def test_on_the_host_the_first_cause_that_matches_wins():
 
 def test_while_the_device_works_it_decides():
     trace = Trace().step(0, 0, 10_000).work("earlier", None, 0, 1000).fetch(0, 3000)
-    trace.op("aten::copy_", 3000, 3200).work("Memcpy HtoD (Pinned -> Device)", (3000, 3010), 3200, 3600, "gpu_memcpy", 9)
+    trace.op("aten::copy_", 3000, 3200).work(
+        "Memcpy HtoD (Pinned -> Device)", (3000, 3010), 3200, 3600, "gpu_memcpy", 9
+    )
     trace.op("aten::mm", 3200, 4000).work("gemm", (3300, 3310), 3500, 3800).work("gemm", (3900, 3910), 4000, 6000)
     trace.work(NCCL, (3950, 3960), 5500, 7000, stream=8)
     trace.update(4000, 4500).work("sgd", (4100, 4110), 7000, 8000)
@@ -62,7 +67,9 @@ def test_while_the_device_works_it_decides():
 
 
 def test_kernels_belong_to_the_step_that_launched_them():
-    trace = Trace().step(0, 0, 100).step(1, 100, 200).work("late", (50, 60), 150, 190).work("later", (110, 120), 300, 320)
+    trace = (
+        Trace().step(0, 0, 100).step(1, 100, 200).work("late", (50, 60), 150, 190).work("later", (110, 120), 300, 320)
+    )
     assert pick(show("steps", trace.write()), "device_ns") == [40 * US, 20 * US]
     assert pick(show("kernels", "trace.json", "--steps", "0:1"), "name") == ["late"]
     assert pick(show("device", "trace.json", "--steps", "1:2"), "busy_ns") == [20 * US]
@@ -100,6 +107,26 @@ def test_a_balanced_job_has_no_straggler_and_one_that_moves_is_no_finding():
     assert report("logs")["findings"] == []
 
 
+def test_two_equally_slow_ranks_are_no_single_culprit():
+    write_ranks([(300, 800, 800)] * 3)
+    assert report("logs")["findings"] == []
+
+
+@pytest.mark.parametrize(("name", "sizes"), [(NCCL, (10, 10**6)), ("ncclDevKernel_SendRecv", (10, 10))])
+def test_collectives_of_other_groups_or_between_two_ranks_are_not_matched(name, sizes):
+    for rank, size in enumerate(sizes):
+        trace = Trace(pid=100 + rank, rank=rank).step(0, 0, 9000)
+        trace.work(name, (1, 2), 10, 100 + 8000 * rank, args={"In msg nelems": size, "dtype": "Float"})
+        trace.write(f"logs/{rank}.json")
+    assert pick(show("collectives", "logs"), "wait_ns") == pick(show("clocks", "logs"), "offset_ns") == [None, None]
+
+
+def test_a_call_that_waits_for_a_copy_back_is_not_transfer_but_staging_an_upload_is():
+    trace = Trace().step(0, 0, 2000).work("Memcpy DtoH", (0, 1000), 998, 1000, "gpu_memcpy", call="cudaMemcpyAsync")
+    trace.work("Memcpy HtoD", (1000, 1500), 1400, 1500, "gpu_memcpy", call="cudaMemcpyAsync")
+    assert budget_us(trace.write())["transfer"] == 2 + 500
+
+
 def test_with_its_peers_missing_a_collective_is_all_communication():
     write_ranks([(300, 400, 800)])
     assert budget_us("logs/0.json")["communication"] == 600
@@ -123,9 +150,13 @@ def test_the_critical_path_crosses_to_the_last_rank():
 
 def test_the_critical_path_crosses_threads_and_streams():
     trace = Trace().step(0, 0, 1000).op("aten::mm", 0, 100)
-    trace.op("autograd::engine::evaluate_function: MmBackward0", 150, 300, tid=2).work("grad", (200, 210), 220, 600, tid=2)
+    trace.op("autograd::engine::evaluate_function: MmBackward0", 150, 300, tid=2).work(
+        "grad", (200, 210), 220, 600, tid=2
+    )
     trace.work("other stream", (310, 320), 605, 900, stream=8).span("cuda_runtime", "cudaDeviceSynchronize", 330, 910)
-    assert [(kind, length // US) for kind, length in pick(show("critical_path", trace.write()), "kind", "duration_ns")] == [
+    assert [
+        (kind, length // US) for kind, length in pick(show("critical_path", trace.write()), "kind", "duration_ns")
+    ] == [
         *[("operator", 100), ("host", 50), ("operator", 60), ("launch", 10), ("kernel", 380)],
         *[("queue", 5), ("kernel", 295), ("sync", 10), ("host", 90)],
     ]
@@ -153,11 +184,19 @@ def test_rules_take_parameters_and_gate_the_exit_status():
     run("report", path, "--fail-on", "critical")
     assert pick(report(path, "--rule", "host_bound.warn_share=0.7")["findings"], "severity") == ["info"]
     assert report(path, "--rule", "host_bound.enabled=false")["findings"] == []
-    for setting, hint in [("host_bund.enabled=0", "'host_bound'"), ("host_bound.warn=1", "'warn_share'"), ("host_bound.warn_share=7", "0 to 1")]:
+    for setting, hint in [
+        ("host_bund.enabled=0", "'host_bound'"),
+        ("host_bound.warn=1", "'warn_share'"),
+        ("host_bound.warn_share=7", "0 to 1"),
+    ]:
         assert hint in run("report", path, "--rule", setting, status=2).stderr
 
 
-spans = st.tuples(st.sampled_from(["fetch", "update", "op", "gloo", "kernel", "nccl", "copy"]), st.integers(0, 3000), st.integers(0, 900))
+spans = st.tuples(
+    st.sampled_from(["fetch", "update", "op", "gloo", "kernel", "nccl", "copy"]),
+    st.integers(0, 3000),
+    st.integers(0, 900),
+)
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
@@ -173,7 +212,9 @@ def test_whatever_happens_steps_tile_the_loop_and_causes_tile_the_steps(events, 
         elif kind in ("op", "gloo"):
             trace.op({"op": "aten::mm", "gloo": "gloo:all_reduce"}[kind], start, end, tid=1 + length % 2)
         else:
-            name, cat = {"kernel": ("k", "kernel"), "nccl": (NCCL, "kernel"), "copy": ("Memcpy HtoD", "gpu_memcpy")}[kind]
+            name, cat = {"kernel": ("k", "kernel"), "nccl": (NCCL, "kernel"), "copy": ("Memcpy HtoD", "gpu_memcpy")}[
+                kind
+            ]
             trace.work(name, (start // 2, start // 2 + 1), start, end, cat, stream=length % 3)
     rows = show("steps", trace.write(), "--no-cache")
     causes = [f"{cause}_ns" for cause in budget_us("trace.json", "--no-cache")]

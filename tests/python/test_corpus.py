@@ -4,7 +4,21 @@ import json
 from decimal import Decimal
 
 import pytest
-from support import CORPUS, US, assert_same_rows, budget_us, corpus, corpus_text, expected, pick, report, run, show, sql, warnings_of
+from support import (
+    CORPUS,
+    US,
+    assert_same_rows,
+    budget_us,
+    corpus,
+    corpus_text,
+    expected,
+    pick,
+    report,
+    run,
+    show,
+    sql,
+    warnings_of,
+)
 
 CASES = sorted(path.parent.name for path in CORPUS.glob("*/expected.json")) or ["absent"]
 every_case = pytest.mark.parametrize("case", CASES)
@@ -60,6 +74,14 @@ def test_an_export_reads_back_to_the_same_totals(case):
         json.load(file, parse_constant=pytest.fail)
     for view in ("steps", "budget", "ops", "kernels", "device", "collectives", "memory", "modules", "functions"):
         assert_same_rows(show(view, "out.json"), show(view, path))
+
+
+def test_an_export_of_some_steps_keeps_their_totals_and_shows_the_device_as_busy_as_it_was():
+    choice = [corpus("v100-epoch-ns"), "--steps", "102:104"]
+    run("export", *choice, "-o", "out.json")
+    for view in ("ops", "kernels", "device"):
+        assert_same_rows(show(view, "out.json"), show(view, *choice))
+    assert budget_us("out.json")["launch"] == pytest.approx(budget_us(*choice)["launch"], rel=0.02)
 
 
 def test_a_folder_of_jobs_is_several_runs():
@@ -153,7 +175,9 @@ def test_fp32_on_a_v100_is_eligible_for_tensor_cores_and_does_not_use_them():
 
 
 def test_one_graph_launch_owns_all_its_nodes():
-    assert pick(show("graphs", corpus("rocm-graph-oneline")), "name", "nodes", "launches") == [("hipGraphLaunch", 421, 1)]
+    assert pick(show("graphs", corpus("rocm-graph-oneline")), "name", "nodes", "launches") == [
+        ("hipGraphLaunch", 421, 1)
+    ]
 
 
 def test_overlap_on_a_stream_and_work_with_no_launch_are_counted():

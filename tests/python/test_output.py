@@ -12,12 +12,26 @@ from pathlib import Path
 import pytest
 from support import EXECUTABLE, ROOT, Trace, corpus, pick, run, show
 
-HOSTILE = ["\x1b]0;title\x07\x1b[2J", "=cmd|' /C calc'!A0", "+1", "-1", "@SUM(A1)", "\t=1", 'a,"b";\nc', "\x9b31m\u202e"]
+HOSTILE = [
+    "\x1b]0;title\x07\x1b[2J",
+    "=cmd|' /C calc'!A0",
+    "+1",
+    "-1",
+    "@SUM(A1)",
+    "\t=1",
+    'a,"b";\nc',
+    "\x9b31m\u202e",
+]
 
 
 def on_terminal(*arguments, env=None):
     leader, follower = pty.openpty()
-    with subprocess.Popen([EXECUTABLE, *map(str, arguments)], stdout=follower, stderr=follower, env={**os.environ, "TERM": "xterm", **(env or {})}):
+    with subprocess.Popen(
+        [EXECUTABLE, *map(str, arguments)],
+        stdout=follower,
+        stderr=follower,
+        env={**os.environ, "TERM": "xterm", **(env or {})},
+    ):
         os.close(follower)
         output = b""
         try:
@@ -131,5 +145,7 @@ def test_an_export_has_one_flow_for_each_launch_and_distinct_processes_for_ranks
 
 
 def test_the_reference_page_is_what_the_registry_says():
-    written = subprocess.run([ROOT / "scripts" / "write_view_reference.py", EXECUTABLE], capture_output=True, text=True, check=True)
+    written = subprocess.run(
+        [ROOT / "scripts" / "write_view_reference.py", EXECUTABLE], capture_output=True, text=True, check=True
+    )
     assert written.stdout == (ROOT / "docs" / "views.md").read_text(), "run `make docs`"

@@ -15,7 +15,8 @@ from torch import nn
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 torch.manual_seed(0)
-model = nn.Sequential(nn.Linear(256, 512), nn.Dropout(0.1), nn.ReLU(), nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, 4))
+model = nn.Sequential(nn.Linear(256, 512), nn.Dropout(0.1), nn.ReLU(),
+                      nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, 4))
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 X, Y = torch.randn(256, 256), torch.randint(4, (256,))
 def learn(x, y):
@@ -66,7 +67,8 @@ def test_accumulation_validation_checkpoints_and_collections():
                 with torch.no_grad():
                     nn.CrossEntropyLoss()(model(x), y)
             torch.save(model, "model.pt")
-        print(torch.rand(1).item(), sum(p.sum().item() for p in torch.load("model.pt", weights_only=False).parameters()))
+        saved = torch.load("model.pt", weights_only=False)
+        print(torch.rand(1).item(), sum(p.sum().item() for p in saved.parameters()))
     """)
     assert record(text).stdout == run_python(text).stdout
     epoch = [("train", 32)] * 3 + [("train", 4)] + [("eval", 100)] * 2 + [("eval", 56)]
@@ -200,7 +202,11 @@ def test_slow_code_in_the_loop_is_host_time_with_its_line(place):
     record(text)
     result = report("run")
     (finding,) = warnings_of(result)
-    assert (finding["cause"], finding["location"]["function"], finding["location"]["line"]) == ("host", "tally", line_of("value * value"))
+    assert (finding["cause"], finding["location"]["function"], finding["location"]["line"]) == (
+        "host",
+        "tally",
+        line_of("value * value"),
+    )
     assert finding["speedup"] == pytest.approx(1 / (1 - result["budget"]["host"]), rel=0.15)
 
 
@@ -228,6 +234,39 @@ def test_slow_code_in_the_loop_is_host_time_with_its_line(place):
 def test_a_healthy_job_gets_no_warning(loop, boundary):
     assert "No bottleneck found" in record(job(loop)).stderr
     assert (warnings_of(report("run")), set(rows("boundary"))) == ([], {boundary})
+
+
+def test_self_labelling_a_gradient_penalty_and_a_last_plot_are_not_faults():
+    text = job("""
+        for x, _ in DataLoader([(X, Y)] * 100, None):
+            model.eval()
+            with torch.no_grad():
+                y = model(x).argmax(1)
+            model.train()
+            x = x.clone().requires_grad_()
+            output = model(x)
+            (slope,) = torch.autograd.grad(output.sum(), x, create_graph=True)
+            penalty = (slope.repeat(4, 1) @ slope.T.repeat(1, 4)).square().mean()
+            (F.cross_entropy(output, y) + penalty).backward()
+            optimizer.step()
+        time.sleep(2)
+        torch.save(model.state_dict(), "model.pt")
+    """)
+    record(text)
+    assert (rows("mode"), warnings_of(report("run"))) == (["train"] * 100, [])
+
+
+def test_advice_for_an_iterable_dataset_says_to_shard_it():
+    text = job("""
+        class Stream(torch.utils.data.IterableDataset):
+            def __iter__(self):
+                for _ in range(25):
+                    time.sleep(0.04)
+                    yield X, Y
+        for x, y in DataLoader(Stream(), None):
+            learn(x, y)
+    """)
+    assert "shard the dataset by get_worker_info()" in record(text).stderr
 
 
 def test_validation_with_no_loader():
@@ -261,7 +300,11 @@ def test_a_slow_dataset_is_located_inside_the_workers(method):
     assert "warning" not in record(text).stderr
     result = report("run")
     finding = result["findings"][0]
-    assert (result["job"]["ranks"], finding["location"]["function"], finding["location"]["line"]) == (1, "download", line_of("time.sleep"))
+    assert (result["job"]["ranks"], finding["location"]["function"], finding["location"]["line"]) == (
+        1,
+        "download",
+        line_of("time.sleep"),
+    )
     assert int(finding["fix"].removeprefix("Set num_workers=").split(":")[0]) > 2
     assert pick(show("input", "run"), "batches", "workers", "worker_batches") == [(150, 2, 150)]
 
@@ -330,12 +373,18 @@ def test_record_as_a_block_leaves_nothing_behind_and_can_be_entered_again():
         import gc, os, signal, stepscope
         from torch.optim import optimizer as hooks
         from torch.utils.data import dataloader
+        def open_files():
+            links = [os.path.realpath("/proc/self/fd/" + fd) for fd in os.listdir("/proc/self/fd")]
+            return [link for link in links if os.path.isfile(link) and "/dev/shm" not in link]  # the loader's own
         def state():
-            owners = [torch, torch.autograd, nn.Module, DataLoader, dataloader._BaseDataLoaderIter, torch.optim.Optimizer, nn.utils, signal]
+            owners = [torch, torch.autograd, nn.Module, DataLoader, dataloader._BaseDataLoaderIter,
+                      torch.optim.Optimizer, nn.utils, signal]
             timers = open("/proc/self/timers").read() if os.path.exists("/proc/self/timers") else ""
-            return [[dict(vars(owner)) for owner in owners], gc.callbacks[:], sys.meta_path[:], dict(os.environ), timers,
-                    [signal.getsignal(number) for number in signal.valid_signals()], os.listdir("/proc/self/task"), os.listdir("/proc/self/fd"),
-                    len(hooks._global_optimizer_pre_hooks), len(hooks._global_optimizer_post_hooks), torch._dynamo.callback_handler.start_callbacks[:]]
+            return [[dict(vars(owner)) for owner in owners], gc.callbacks[:], sys.meta_path[:], dict(os.environ),
+                    timers, [signal.getsignal(number) for number in signal.valid_signals()],
+                    os.listdir("/proc/self/task"), open_files(),
+                    len(hooks._global_optimizer_pre_hooks), len(hooks._global_optimizer_post_hooks),
+                    torch._dynamo.callback_handler.start_callbacks[:]]
         learn(*next(iter(DataLoader([(X, Y)], None, num_workers=1))))  # PyTorch sets itself up on first use
         time.sleep(0.2)
         before = state()
@@ -350,7 +399,10 @@ def test_record_as_a_block_leaves_nothing_behind_and_can_be_entered_again():
             learn(X, Y)
     """)
     assert run_python(text).stderr.count("Recorded in") == 2
-    assert [pick(show("input", name), "batches", "worker_batches") for name in ("first", "second")] == [[(30, 30)], [(5, 5)]]
+    assert [pick(show("input", name), "batches", "worker_batches") for name in ("first", "second")] == [
+        [(30, 30)],
+        [(5, 5)],
+    ]
     assert report("second")["job"]["status"] == "finished"
 
 
@@ -367,9 +419,20 @@ def test_two_ranks_under_torchrun():
             learn(x, y)
         dist.destroy_process_group()
     """)
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+        "--local-addr=127.0.0.1",
+    ]
     run("record", "-o", "run", "--", *launcher, script(text))
-    assert sql("select rank, count(*), sum(samples) from steps group by 1", "run") == [(0, 25, 25 * 256), (1, 25, 25 * 256)]
+    assert sql("select rank, count(*), sum(samples) from steps group by 1", "run") == [
+        (0, 25, 25 * 256),
+        (1, 25, 25 * 256),
+    ]
     (finding,) = warnings_of(report("run"))
     assert (finding["cause"], finding["rank"], finding["location"]["function"]) == ("input", 1, "fetch")
     assert finding["speedup"] > 1.5
@@ -386,12 +449,15 @@ def test_a_trace_of_the_same_job_gets_the_same_verdict_and_pytorchs_own_flops():
                 return X, Y
         def decode():
             time.sleep(0.05)
-        model = nn.Sequential(nn.Unflatten(1, (4, 8, 8)), nn.Conv2d(4, 6, 3, 2, 1), nn.ConvTranspose2d(6, 4, 2, 2, groups=2), nn.Flatten(), model)
+        model = nn.Sequential(nn.Unflatten(1, (4, 8, 8)), nn.Conv2d(4, 6, 3, 2, 1),
+                              nn.ConvTranspose2d(6, 4, 2, 2, groups=2), nn.Flatten(), model)
         with FlopCounterMode(display=False) as counter:
             model(X)
         print(counter.get_total_flops())
         save = lambda profile: profile.export_chrome_trace("trace.json.gz")
-        with torch.profiler.profile(schedule=torch.profiler.schedule(wait=1, warmup=1, active=8, repeat=1), on_trace_ready=save, record_shapes=True, with_stack=True) as profile:
+        schedule = torch.profiler.schedule(wait=1, warmup=1, active=8, repeat=1)
+        with torch.profiler.profile(schedule=schedule, on_trace_ready=save,
+                                    record_shapes=True, with_stack=True) as profile:
             for x, y in DataLoader(Slow(), None):
                 learn(x, y)
                 profile.step()
@@ -428,7 +494,9 @@ FAKE_GPU = """
     model = nn.Linear(256, 4)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     model.register_forward_hook(lambda *_: launch(0.030))
-    vars(torch.cuda).update(Event=Event, is_initialized=lambda: True, current_device=lambda: 0, is_current_stream_capturing=lambda: capturing)
+    model.parameters = lambda: iter([type("Weight", (), {"device": torch.device("cuda", 0)})])
+    vars(torch.cuda).update(Event=Event, is_initialized=lambda: True, current_device=lambda: 0,
+                            is_current_stream_capturing=lambda: capturing)
     class Slow(Dataset):
         def __len__(self):
             return 40
@@ -468,4 +536,7 @@ def test_other_checkpoint_writers_and_a_module_compiled_in_place():
         print(graphs)
     """)
     assert record(text).stdout == run_python(text).stdout
-    assert sql("select name from spans where role = 'checkpoint' and parent is null", "run") == [("save_file",), ("save",)]
+    assert sql("select name from spans where role = 'checkpoint' and parent is null", "run") == [
+        ("save_file",),
+        ("save",),
+    ]

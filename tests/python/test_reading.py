@@ -39,7 +39,10 @@ def in_two(compress, data):
 def as_pairs(trace):
     pairs = []
     for event in trace.events:
-        pairs += [{**event, "ph": "B"}, {"ph": "E", "pid": event["pid"], "tid": event["tid"], "ts": event["ts"] + event.pop("dur")}]
+        pairs += [
+            {**event, "ph": "B"},
+            {"ph": "E", "pid": event["pid"], "tid": event["tid"], "ts": event["ts"] + event.pop("dur")},
+        ]
     trace.events = pairs
     return trace.text()
 

@@ -12,7 +12,21 @@ import time
 from pathlib import Path
 
 import pytest
-from support import BUILD, EXECUTABLE, ROOT, line_of, pick, record, report, run, run_python, script, show, sql, warnings_of
+from support import (
+    BUILD,
+    EXECUTABLE,
+    ROOT,
+    line_of,
+    pick,
+    record,
+    report,
+    run,
+    run_python,
+    script,
+    show,
+    sql,
+    warnings_of,
+)
 
 STEPS = """
     import stepscope, sys, time
@@ -55,7 +69,9 @@ def test_input_output_and_arguments_pass_through():
     assert len(os.listdir("stepscope-runs")) == 1
 
 
-@pytest.mark.parametrize(("code", "status", "word"), [("exit 0", 0, "finished"), ("exit 3", 3, "failed"), ("kill -9 $$", 137, "killed")])
+@pytest.mark.parametrize(
+    ("code", "status", "word"), [("exit 0", 0, "finished"), ("exit 3", 3, "failed"), ("kill -9 $$", 137, "killed")]
+)
 def test_the_exit_status_is_the_commands(code, status, word):
     run("record", "-o", "run", "--", "sh", "-c", code, status=status)
     assert report("run")["job"]["status"] == word
@@ -71,13 +87,19 @@ def test_a_command_that_cannot_start_and_wrong_usage():
 
 
 def test_the_job_inherits_what_it_would_have():
-    probe = ["sh", "-c", "grep -E '^Sig(Blk|Ign)' /proc/$$/status; ls /proc/$$/fd; umask; cut -d' ' -f5,6 /proc/$$/stat"]
+    probe = [
+        "sh",
+        "-c",
+        "grep -E '^Sig(Blk|Ign)' /proc/$$/status; ls /proc/$$/fd; umask; cut -d' ' -f5,6 /proc/$$/stat",
+    ]
 
     def set_up():
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
 
-    assert run("record", "--", *probe, preexec_fn=set_up).stdout == subprocess.check_output(probe, text=True, preexec_fn=set_up)
+    assert run("record", "--", *probe, preexec_fn=set_up).stdout == subprocess.check_output(
+        probe, text=True, preexec_fn=set_up
+    )
 
 
 def test_python_is_as_it_would_be_and_another_sitecustomize_still_runs():
@@ -89,7 +111,8 @@ def test_python_is_as_it_would_be_and_another_sitecustomize_still_runs():
         for _ in range(30):
             with stepscope.step():
                 sum(random.random() for _ in range(20000))
-        print(random.random(), sitecustomize.__file__, threading.enumerate()[1:], [p for p in sys.path if "run" in p.split("/")])
+        print(random.random(), sitecustomize.__file__, threading.enumerate()[1:])
+        print([p for p in sys.path if "run" in p.split("/")])
     """
     site = str(Path("site").resolve())
     recorded = record(job, env={"PYTHONPATH": site})
@@ -128,7 +151,10 @@ def test_a_signal_that_ends_the_job_gives_128_and_its_number(start):
 
 
 def test_the_job_keeps_its_terminal_and_gets_one_ctrl_c():
-    name = script("import os\nprint([os.isatty(n) for n in range(3)], input())\n" + "\n".join(s[4:] for s in SIGNALLED.splitlines()))
+    name = script(
+        "import os\nprint([os.isatty(n) for n in range(3)], input())\n"
+        + "\n".join(s[4:] for s in SIGNALLED.splitlines())
+    )
     pid, terminal = pty.fork()
     if pid == 0:
         os.execv(EXECUTABLE, [EXECUTABLE, "record", "--", sys.executable, name, str(int(signal.SIGINT))])
@@ -159,7 +185,9 @@ def test_marked_steps_spans_and_the_phases_of_the_job():
 
 
 def test_after_sigkill_of_job_and_recorder_at_most_the_last_second_is_lost(start):
-    job = start("import stepscope, time\nwhile True:\n    with stepscope.step(): time.sleep(0.01)\n    print(time.monotonic())")
+    job = start(
+        "import stepscope, time\nwhile True:\n    with stepscope.step(): time.sleep(0.01)\n    print(time.monotonic())"
+    )
     ends = [float(job.stdout.readline()) for _ in range(160)]
     live = report("run")["job"]
     assert (live["status"], live["finalization_ns"]) == ("running", None)
@@ -244,7 +272,9 @@ def test_a_run_can_be_moved_and_a_newer_format_is_refused():
 
 def test_the_numpy_example_is_input_bound_in_its_parser():
     example = ROOT / "examples" / "train_numpy.py"
-    assert "waits for data, in parse (train_numpy.py:" in run("record", "-o", "run", "--", sys.executable, example).stderr
+    assert (
+        "waits for data, in parse (train_numpy.py:" in run("record", "-o", "run", "--", sys.executable, example).stderr
+    )
     assert report("run")["findings"][0]["location"]["line"] == line_of("float(field)", example)
 
 
@@ -320,6 +350,36 @@ def test_a_job_that_takes_every_signal_or_trains_on_a_thread_is_still_sampled():
     assert report("run")["findings"][0]["location"]["function"] == "spin"
 
 
+def test_a_signal_during_a_collection_still_ends_the_job():
+    job = """
+        import functools, gc, signal, stepscope, sys
+        garbage = [[] for _ in range(2_000_000)]
+        signal.signal(signal.SIGALRM, functools.partial(lambda status, *_: sys.exit(status), 3))
+        with stepscope.step():
+            signal.setitimer(signal.ITIMER_REAL, 0.005)
+            for _ in range(20):
+                gc.collect()
+    """
+    assert "Exception ignored" not in record(job, status=3).stderr
+    assert report("run")["budget"]["gc"] > 0.5
+
+
+@pytest.mark.parametrize("is_awake", [True, False])
+def test_ticks_stay_out_of_the_jobs_wakeup_descriptor(is_awake):
+    job = f"""
+        import select, signal, socket, stepscope, time
+        if {is_awake}:
+            with stepscope.span("awake"): pass
+        reader, writer = socket.socketpair()
+        writer.setblocking(False)
+        signal.set_wakeup_fd(writer.fileno())
+        with stepscope.step():
+            while time.process_time() < 0.5: pass
+        print(select.select([reader], [], [], 0)[0])
+    """
+    assert record(job).stdout == "[]\n"
+
+
 def test_forked_children_have_logs_of_their_own():
     job = """
         import multiprocessing, os, stepscope
@@ -353,4 +413,6 @@ def test_an_export_of_a_recording_has_its_steps_and_system_counters():
     run("export", "run", "--steps", "5:55", "-o", "out.json")
     events = json.loads(Path("out.json").read_text())["traceEvents"]
     assert "cpu_utilization cpu0 (percent)" in {event["name"] for event in events if event["ph"] == "C"}
-    assert pick(show("steps", "out.json"), "step", "marker_ns") == pick(show("steps", "run", "--steps", "5:55"), "step", "marker_ns")
+    assert pick(show("steps", "out.json"), "step", "marker_ns") == pick(
+        show("steps", "run", "--steps", "5:55"), "step", "marker_ns"
+    )

@@ -13,7 +13,9 @@ def rank_trace(rank=None, pid=100, start=0, first_step=0, **options):
     trace = Trace(pid=pid, rank=rank, **options)
     for index in range(4):
         at = start + 1000 * index + 1
-        trace.step(first_step + index, at, at + 1000).fetch(at, at + 100 * (index + 1)).op("aten::mm", at + 500, at + 1000)
+        trace.step(first_step + index, at, at + 1000).fetch(at, at + 100 * (index + 1)).op(
+            "aten::mm", at + 500, at + 1000
+        )
     return trace
 
 
@@ -44,6 +46,12 @@ def test_cycles_of_one_process_are_captures_and_the_gap_is_not_loop_time():
     rank_trace().write("logs/b.json")
     assert pick(show("steps", "logs"), "capture", "step")[3:5] == [(0, 3), (1, 50)]
     assert report("logs")["job"]["training_ns"] == sum(budget_us("logs").values()) * 1000 == 8_000_000
+
+
+def test_two_jobs_with_one_process_id_get_a_warning():
+    rank_trace().write("logs/a.json")
+    rank_trace(start=9_000_000).write("logs/b.json")
+    assert "logs/b.json counts its steps again after logs/a.json" in report("logs")["warnings"][0]
 
 
 def test_two_jobs_in_one_folder_are_never_mixed():
@@ -99,7 +107,17 @@ def test_selections_apply_to_every_command():
 
 @pytest.mark.parametrize(
     "option",
-    ["--ranks=x", "--ranks=3-1", "--ranks=7", "--steps=5:2", "--steps=90:99", "--time=1", "--time=a:b", "--threads=0"],
+    [
+        "--ranks=x",
+        "--ranks=3-1",
+        "--ranks=7",
+        "--steps=5:2",
+        "--steps=90:99",
+        "--time=1",
+        "--time=a:b",
+        "--time=5:6",
+        "--threads=0",
+    ],
 )
 def test_a_wrong_selection_exits_2_and_names_the_option(option):
     assert option.split("=")[0] in run("report", rank_trace().write(), option, status=2).stderr

@@ -50,7 +50,9 @@ def test_every_view_is_a_table_with_the_same_rows(logs):
 def test_a_condition_that_is_pushed_down_gives_what_a_scan_gives(logs, table, condition):
     query = f"select rank, start_ns, duration_ns from {table} where {condition} order by 1, 2, 3"
     # SQLite does not offer a table a condition on an expression.
-    assert sql(query.format(rank="rank", start="start_ns"), logs) == sql(query.format(rank="(rank + 0)", start="(start_ns + 0)"), logs)
+    assert sql(query.format(rank="rank", start="start_ns"), logs) == sql(
+        query.format(rank="(rank + 0)", start="(start_ns + 0)"), logs
+    )
 
 
 def test_joins_across_tables_and_ranks(logs):
@@ -95,7 +97,9 @@ def test_a_wrong_or_writing_query_exits_2(logs, query, message):
 
 def test_ctrl_c_stops_a_long_query(logs):
     endless = "with recursive n(i) as (select 1 union all select i + 1 from n) select max(i) from n"
-    with subprocess.Popen([EXECUTABLE, "sql", endless, logs], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as query:
+    with subprocess.Popen(
+        [EXECUTABLE, "sql", endless, logs], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as query:
         time.sleep(0.3)
         assert query.poll() is None
         query.send_signal(signal.SIGINT)

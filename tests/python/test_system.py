@@ -16,7 +16,8 @@ def metrics(*arguments, env=None):
 def test_the_jobs_process_tree_and_each_core_are_sampled():
     job = """
         import subprocess, sys
-        child = "import time; data = b'x' * 200_000_000; end = time.monotonic() + 0.8\\nwhile time.monotonic() < end: pass"
+        child = "import time; data = b'x' * 200_000_000; end = time.monotonic() + 0.8\\n"
+        child += "while time.monotonic() < end: pass"
         subprocess.run(["sh", "-c", '"$0" -c "$1"; true', sys.executable, child], check=True)
     """
     found = metrics(sys.executable, script(job))
@@ -24,7 +25,9 @@ def test_the_jobs_process_tree_and_each_core_are_sampled():
     assert found["job_memory", None]["max"] > 200_000_000
     assert 0.3 < found["job_cpu", None]["mean"] < 1.3
     assert len([key for key in found if key[0] == "cpu_utilization" and key[1]]) == os.cpu_count()
-    assert 0 < found["memory_used", None]["p50"] <= found["memory_used", None]["p95"] <= found["memory_used", None]["max"]
+    assert (
+        0 < found["memory_used", None]["p50"] <= found["memory_used", None]["p95"] <= found["memory_used", None]["max"]
+    )
 
 
 def write_files(files):
@@ -38,7 +41,8 @@ def counters(busy, idle, sectors, received):
     return {
         "proc/stat": f"cpu  {busy} 0 0 {idle} 0 0 0 0 7 0\ncpu5 {busy} 0 0 {idle} 0 0 0 0 7 0\nintr 1\n",
         "proc/diskstats": "".join(f" 8 0 {name} 1 0 {sectors} 1 1 0 0 1 0 1 1\n" for name in ("sda", "sda1", "loop0")),
-        "proc/net/dev": "head\nhead\n" + "".join(f"{name}:{received} 1 0 0 0 0 0 0 500 1\n" for name in ("  lo", "eth0")),
+        "proc/net/dev": "head\nhead\n"
+        + "".join(f"{name}:{received} 1 0 0 0 0 0 0 500 1\n" for name in ("  lo", "eth0")),
     }
 
 
@@ -84,9 +88,13 @@ def test_a_cgroup_quota_limits_the_usable_cores(files):
     assert pick(show("captures", "run"), "usable_cores") == [1]
 
 
-@pytest.mark.parametrize(("visible", "gpus"), [("0,1", {"gpu0", "gpu1"}), ("GPU-1000", {"gpu1"}), ("0,x,1", {"gpu0"}), ("", set())])
+@pytest.mark.parametrize(
+    ("visible", "gpus"), [("0,1", {"gpu0", "gpu1"}), ("GPU-1000", {"gpu1"}), ("0,x,1", {"gpu0"}), ("", set())]
+)
 def test_gpus_through_a_stand_in_for_nvml(visible, gpus):
-    found = metrics("sleep", 0.4, env={"LD_LIBRARY_PATH": str(BUILD / "tests/c/fake-nvml"), "CUDA_VISIBLE_DEVICES": visible})
+    found = metrics(
+        "sleep", 0.4, env={"LD_LIBRARY_PATH": str(BUILD / "tests/c/fake-nvml"), "CUDA_VISIBLE_DEVICES": visible}
+    )
     readings = {key: row["mean"] for key, row in found.items() if key[0].startswith("gpu")}
     every = {
         ("gpu_utilization", "gpu0"): 40,

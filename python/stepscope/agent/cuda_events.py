@@ -33,32 +33,37 @@ class CudaEvents:
         self._recorder = recorder
         self._cuda = torch.cuda
         self._pending: collections.deque[_Mark] = collections.deque()
+        self._device: int | None = None
         self._last: _Mark | None = None
         self._spare: dict[int, list[Any]] = collections.defaultdict(list)
         recorder.guard.on_close(self._finish)
 
-    def begin_phase(self, *, is_first: bool = False) -> int:
-        """Returns the time, or 0 while the job has not used a GPU."""
-        if not self._cuda.is_initialized():
-            return 0
-        if is_first:
+    def begin_batch(self, gpu: int | None) -> None:
+        """`gpu` is the one that the model is on."""
+        self._device = gpu
+        if gpu is not None:
             self._recorder.guard.run("device events", self._mark, 0, 0)
-        return time.monotonic_ns()
+
+    def begin_phase(self) -> int:
+        """Returns the time, or 0 when the model is on no GPU."""
+        return 0 if self._device is None else time.monotonic_ns()
 
     def end_phase(self, label: int, started: int) -> None:
-        if started:
-            self._recorder.guard.run("device events", self._mark, label, started)
+        self._recorder.guard.run("device events", self._mark, label, started)
 
     def _may_use_events(self) -> bool:
         # While a CUDA graph is being captured, a query from any thread would spoil it. Only the thread that captures
         # can tell, so only one thread uses events: the one that trains.
-        return self._recorder.stepping_thread == threading.get_ident() and not self._cuda.is_current_stream_capturing()
+        if self._recorder.stepping_thread != threading.get_ident() or not self._cuda.is_initialized():
+            return False
+        # On any other device than the model's, an event would time nothing and cost a CUDA context.
+        return self._cuda.current_device() == self._device and not self._cuda.is_current_stream_capturing()
 
     def _mark(self, label: int, started: int) -> None:
-        if not self._may_use_events():
+        device = self._device
+        if device is None or not self._may_use_events():
             return
         if len(self._pending) < _MOST_PENDING:
-            device = self._cuda.current_device()
             spare = self._spare[device]
             event = spare.pop() if spare else self._cuda.Event(enable_timing=True)
             event.record()
@@ -82,5 +87,5 @@ class CudaEvents:
             self._recorder.library.write(native.DEVICE_MARK, fields, time=mark.time)
 
     def _finish(self) -> None:
-        if self._pending and self._cuda.is_initialized() and self._may_use_events():
+        if self._pending and self._may_use_events():
             self._collect()

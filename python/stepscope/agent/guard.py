@@ -15,13 +15,10 @@ Begin = Callable[[Any, Any], Any]  # takes the call's positional and keyword arg
 End = Callable[[Any, Any, "BaseException | None"], None]
 
 
-def _is_from_a_signal_handler(error: BaseException) -> bool:
-    """The job's own handlers run wherever Python happens to be, and what they raise is meant for the job."""
-    handlers = {getattr(signal.getsignal(number), "__code__", None) for number in range(1, signal.SIGRTMIN)}
-    traceback = error.__traceback__
-    while traceback is not None and traceback.tb_frame.f_code not in handlers:
-        traceback = traceback.tb_next
-    return traceback is not None
+def _code_of(handler: Any) -> object:
+    while isinstance(handler, functools.partial):
+        handler = handler.func
+    return getattr(handler, "__code__", None) or getattr(type(handler).__call__, "__code__", None)
 
 
 class Guard:
@@ -30,36 +27,58 @@ class Guard:
         self._folder = folder
         self._failed: set[str] = set()
         self._undo: list[Callable[[], object]] = []
-        self._visible: set[CodeType] = {marks._Mark.__enter__.__code__, marks._Mark.__exit__.__code__}
+        self._handlers = {_code_of(signal.getsignal(number)) for number in range(1, signal.SIGRTMIN)}
+        self._visible = {marks._Mark.__enter__.__code__, marks._Mark.__exit__.__code__, Guard.run.__code__}
         self._skip: Callable[[CodeType], None] | None = None
-        self.is_open = True
+        # Until torch.compile is loaded, these are built-ins that do nothing, which costs least.
+        self._set_compiler: Callable[[Any], Any] = bool
         self.is_compiling: Callable[[], bool] = bool
-        self.run: Callable[..., Any] = self._run
+        self.is_traced: Callable[[], bool] = bool  # the cheaper part of that question
+        self.run_from_graph: Callable[..., Any] = self.run
+        self.is_open = True
 
-    def _run(self, part: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    def run(self, part: str, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call the function. If it raises, `part` is off from then on, and the job's first such fault is a warning."""
         if part in self._failed or not self.is_open:
             return None
+        set_compiler = self._set_compiler
+        compiler = set_compiler(None)
         try:
             return function(*arguments)
         except RecursionError:
             return None  # the job is near its limit, and may never reach it without us
         except Exception as error:
-            if _is_from_a_signal_handler(error):
+            if self._is_from_a_signal_handler(error):
                 raise
             self._failed.add(part)
             message = f"recording of {part} is off after {type(error).__name__}: {error}; the job goes on"
             self._library.warn(os.fsencode(self._folder), native.encode(message))
             return None
+        finally:
+            set_compiler(compiler)
+
+    def note_signal_handler(self, handler: object) -> None:
+        self._handlers.add(_code_of(handler))
+
+    def _is_from_a_signal_handler(self, error: BaseException) -> bool:
+        """The job's own handlers run wherever Python happens to be, and what they raise is meant for the job."""
+        traceback = error.__traceback__
+        while traceback is not None and traceback.tb_frame.f_code not in self._handlers:
+            traceback = traceback.tb_next
+        return traceback is not None
 
     def hide_from(self, dynamo: ModuleType) -> None:
         """Keep torch.compile from tracing hooks. It would break the job's graphs, or compile the hooks away."""
+        torch = sys.modules["torch"]
+        self.is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", None) or dynamo.is_compiling
+        self.is_traced = getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", self.is_compiling)
+        self.replace(marks, "_is_compiling", self.is_compiling)
         self._skip = dynamo.eval_frame.skip_code
         for code in self._visible:
             self._skip(code)
-        self.run = dynamo.disable(self._run)
-        self.is_compiling = sys.modules["torch"].compiler.is_compiling
-        self.replace(marks, "_is_compiling", self.is_compiling)
+        self._set_compiler = torch._C._dynamo.eval_frame.set_eval_frame
+        # For a hook that compiled code must still call. It is many times slower than `run`.
+        self.run_from_graph = dynamo.disable(self.run)
 
     def hidden(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """For a function that the job's code calls, and that does all its own work through `run`."""
@@ -91,17 +110,19 @@ class Guard:
                 self.replace(owner, name, wrapper)
 
     def bracket_outermost_calls(self, part: str, owner: type, begin: Begin, end: End, state: Any) -> None:
-        """Wrap a class's __call__. While `state.busy` is true, calls go straight through."""
+        """Wrap Module.__call__. Calls go straight through while `state.busy`, and for a module that holds nothing."""
         guard, original = self, vars(owner)["__call__"]
         bracketed = self._wrap(part, original, begin, end)
 
         # PyTorch's profiler takes each frame of Module.__call__'s code for a module, and reads its `self`. So this
         # code serves nothing else, and has that argument.
         def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-            if guard.is_compiling():
+            if guard.is_traced():
                 return original(self, *args, **kwargs)
             try:
-                return (original if state.busy else bracketed)(self, *args, **kwargs)
+                if state.busy or not (getattr(self, "_modules", None) or getattr(self, "_parameters", None)):
+                    return original(self, *args, **kwargs)
+                return bracketed(self, *args, **kwargs)
             except BaseException as error:
                 error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
                 raise
@@ -130,5 +151,5 @@ class Guard:
     def close(self) -> None:
         self._failed.clear()
         while self._undo:
-            self._run(f"removing hook {len(self._undo)}", self._undo.pop())
+            self.run(f"removing hook {len(self._undo)}", self._undo.pop())
         self.is_open = False

@@ -51,6 +51,7 @@ class Native:
         self.begin = bind(quick, "begin")
         self.end = bind(quick, "end")
         self.span = bind(quick, "span", None, [c_int, c_int64, c_int64])
+        self.note_collection = bind(quick, "note_collection", None, [ctypes.py_object, ctypes.py_object])
         self.start_ticks = bind(quick, "start_ticks", c_bool, [c_int, c_int64])
         self.stop_ticks = bind(quick, "stop_ticks")
         self.take_ticks = bind(quick, "take_ticks")

@@ -20,15 +20,19 @@ _MOST_MODULES = 4096
 class ThreadState(threading.local):
     busy = False  # in a phase whose inner module calls are not phases of their own
     in_backward = False
-    update: tuple[int, FrameType | None] | None = None  # the open update's label, and the frame that will end it
+    has_forward = False  # since the last backward pass, update or batch
+    has_sized_batch = False  # from a loader, and not yet given to a model
+    update: tuple[int, object] | None = None  # the open update's label, and the frame or optimizer that will end it
 
 
 class _ModuleFacts:
     def __init__(self, module: Any) -> None:
         self.reference = weakref.ref(module)
-        inner = vars(module).get("_modules", {})
-        self.name = type(inner["_orig_mod"] if "_orig_mod" in inner else module).__name__
-        self.has_parameters = next(module.parameters(), None) is not None
+        # torch.compile wraps the model in a module of its own.
+        self.name = type(dict(vars(module).get("_modules", {}).items()).get("_orig_mod", module)).__name__
+        parameter = next(module.parameters(), None)
+        self.has_parameters = parameter is not None
+        self.gpu = parameter.device.index if parameter is not None and parameter.device.type == "cuda" else None
         self.was_trained = False
 
 
@@ -42,19 +46,20 @@ class TorchHooks:
         self._recorder = recorder
         self._library = recorder.library
         self._torch = torch
+        self._is_grad_enabled = torch.is_grad_enabled
         self._state = ThreadState()
         self._events = CudaEvents(recorder, torch)
         self._modules: dict[int, _ModuleFacts] = {}
         self._optimizer_names: dict[object, str] = {}
         self._optimizer_counts: collections.Counter[str] = collections.Counter()
-        self._has_forward = False  # since the last backward pass, update or batch
         self._first_model: _ModuleFacts | None = None
         self._forwards = self._backwards = self._update_started = 0
-        self._hook_codes: tuple[object, ...] = ()
         recorder.has_framework = True
         guard = recorder.guard
-        guard.run("input", LoaderHooks(recorder, torch, self._state, self._on_batch).install)
-        guard.bracket_outermost_calls("forward passes", torch.nn.Module, self._begin_forward, self._end_forward, self._state)
+        guard.run("input", LoaderHooks(recorder, torch, self._state).install)
+        guard.bracket_outermost_calls(
+            "forward passes", torch.nn.Module, self._begin_forward, self._end_forward, self._state
+        )
         guard.run("backward passes", self._hook_backward)
         guard.run("optimizers", self._hook_optimizers)
         self._bracket_simply("checkpoints", [torch, torch.serialization], "save", native.CHECKPOINT)
@@ -75,9 +80,6 @@ class TorchHooks:
                 part, owners, name, lambda *_: recorder.begin(phase, name), lambda label, *_: recorder.end(label)
             )
 
-    def _on_batch(self) -> None:
-        self._has_forward = False
-
     def _facts_of(self, module: Any) -> _ModuleFacts:
         facts = self._modules.get(id(module))
         if facts is None or facts.reference() is not module:
@@ -90,9 +92,9 @@ class TorchHooks:
         module = args[0]
         facts = self._facts_of(module)
         # After the model, a module with no parameters is a loss. Before it, it is a transform of the data.
-        if not (facts.has_parameters or self._has_forward):
+        if not (facts.has_parameters or self._state.has_forward):
             return None
-        has_grad = self._torch.is_grad_enabled()
+        has_grad = self._is_grad_enabled()
         if has_grad and module.training:
             phase, name = native.FORWARD, facts.name
         elif has_grad:
@@ -102,10 +104,11 @@ class TorchHooks:
             phase, name = native.HELD_OUT if is_held_out else native.INFERENCE, facts.name + " (no grad)"
         facts.was_trained |= phase == native.FORWARD and facts.has_parameters
         samples = 0
-        if not self._has_forward:
+        if not self._state.has_forward:
             samples = self._begin_batch(facts, has_grad, (args[1:], kwargs))
-        started = self._events.begin_phase(is_first=not self._has_forward)
-        self._has_forward = self._state.busy = True
+            self._events.begin_batch(facts.gpu)
+        started = self._events.begin_phase()
+        self._state.has_forward = self._state.busy = True
         return self._recorder.begin(phase, name), samples, started
 
     def _begin_batch(self, model: _ModuleFacts, has_grad: bool, inputs: object) -> int:
@@ -116,13 +119,16 @@ class TorchHooks:
             recorder.follow_data(recorder.dataflow.trace_forward, sys._getframe())
         if has_grad and self._first_model is None:
             self._first_model = model
-        if len(self._optimizer_names) > 1 or (has_grad and model is not self._first_model):
+        # A marked step can lack its request for the batch, so there the model's input is sized too.
+        is_sized, self._state.has_sized_batch = self._state.has_sized_batch and not recorder.has_markers, False
+        if is_sized or len(self._optimizer_names) > 1 or (has_grad and model is not self._first_model):
             return 0
         return recorder.guard.run("batch sizes", batch_size, inputs, self._torch.Tensor) or 0
 
     def _end_forward(self, token: tuple[int, int, int], result: object, error: BaseException | None) -> None:
         self._state.busy = False
-        self._events.end_phase(token[0], token[2])
+        if token[2]:
+            self._events.end_phase(token[0], token[2])
         self._library.end(token[0], token[1], 0)
 
     def _hook_backward(self) -> None:
@@ -145,25 +151,33 @@ class TorchHooks:
 
     def _end_backward(self, token: tuple[int, bool, int], result: object, error: BaseException | None) -> None:
         self._state.busy = token[1]
-        self._state.in_backward = self._has_forward = False
-        self._events.end_phase(token[0], token[2])
+        self._state.in_backward = self._state.has_forward = False
+        if token[2]:
+            self._events.end_phase(token[0], token[2])
         self._library.end(token[0], 0, 0)
 
     def _become_rank(self) -> None:
-        if self._recorder.become_rank():
+        if self._recorder.stepping_thread is None or self._backwards == 1:
+            self._recorder.become_rank()
             self._library.write(native.FACT, [self._torch.get_num_threads()], "compute_threads")
 
     def _hook_optimizers(self) -> None:
         torch, guard = self._torch, self._recorder.guard
         optimizers = sys.modules["torch.optim.optimizer"]
 
+        # Each passes on the frame of the step that called it. In compiled code there is none to be had.
         def before_step(optimizer: Any, args: object, kwargs: object) -> None:
-            guard.run("optimizers", self._before_step, optimizer)
+            if guard.is_traced():
+                guard.run_from_graph("optimizers", self._before_step, optimizer, None)
+            else:
+                guard.run("optimizers", self._before_step, optimizer, sys._getframe(1))
 
         def after_step(optimizer: Any, args: object, kwargs: object) -> None:
-            guard.run("optimizers", self._after_step)
+            if guard.is_traced():
+                guard.run_from_graph("optimizers", self._after_step, optimizer)
+            else:
+                guard.run("optimizers", self._after_step, sys._getframe(1))
 
-        self._hook_codes = (before_step.__code__, after_step.__code__)
         guard.on_close(optimizers.register_optimizer_step_pre_hook(guard.hidden(before_step)).remove)
         guard.on_close(optimizers.register_optimizer_step_post_hook(guard.hidden(after_step)).remove)
         # When it skips an update, the scaler calls no optimizer and no hook. That still ends a step.
@@ -194,45 +208,38 @@ class TorchHooks:
                 self._optimizer_names[key] = name
         return name
 
-    def _begin_update(self, optimizer: Any, frame: FrameType | None) -> int:
+    def _begin_update(self, optimizer: Any, owner: object) -> int:
         self._become_rank()
         label = self._recorder.begin(native.UPDATE, self._optimizer_name(optimizer))
-        self._state.update = (label, frame)
+        self._state.update = (label, owner)
         self._update_started = self._events.begin_phase()
         return label
 
     def _end_update(self) -> None:
         if self._state.update is not None:
             label, self._state.update = self._state.update[0], None
-            self._has_forward = False
-            self._events.end_phase(label, self._update_started)
+            self._state.has_forward = False
+            if self._update_started:
+                self._events.end_phase(label, self._update_started)
             self._library.end(label, 0, 0)
 
     def _begin_scaled_step(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> int | None:
         optimizer = args[1] if len(args) > 1 else kwargs.get("optimizer")
         return self._begin_update(optimizer, None) if self._state.update is None else None
 
-    def _step_frame(self) -> FrameType | None:
-        """The frame of the optimizer's step, which called the hook that is running."""
-        frame: FrameType | None = sys._getframe(1)
-        while frame is not None and frame.f_code not in self._hook_codes:
-            frame = frame.f_back
-        return frame and frame.f_back
-
-    def _before_step(self, optimizer: Any) -> None:
-        frame = caller = self._step_frame()
+    def _before_step(self, optimizer: Any, frame: FrameType | None) -> None:
         if self._state.update is not None:
             # Either a subclass or a wrapper is calling another step, or the last one raised and never ended.
-            owner = self._state.update[1]
+            owner, caller = self._state.update[1], frame
             while caller is not None and caller is not owner:
                 caller = caller.f_back
             if caller is owner:
                 return
             self._end_update()
-        self._begin_update(optimizer, frame)
+        self._begin_update(optimizer, frame or optimizer)
 
-    def _after_step(self) -> None:
-        if self._state.update is not None and self._state.update[1] is self._step_frame():
+    def _after_step(self, owner: object) -> None:
+        if self._state.update is not None and self._state.update[1] is owner:
             self._end_update()
 
     def _hook_compiler(self, dynamo: ModuleType) -> None:

@@ -16,7 +16,6 @@ from .guard import Guard
 from .ranks import rank_and_world_size
 from .sampling import Sampler
 
-_SHORTEST_COLLECTION_NS = 50_000
 _MOST_LABELS = 20_000
 
 _current: Recorder | None = None
@@ -29,21 +28,17 @@ class Recorder:
         self.guard = Guard(self.library, folder)
         self.sampler = Sampler(self.library, self.guard)
         self.dataflow = Dataflow(self.library, self.sampler.stacks)
-        self.has_framework = False
+        self.has_framework = self.has_markers = False
         self.stepping_thread: int | None = None
         self._folder = folder
         self._labels: dict[Hashable, int] = {}
         self._role: str | None = None
-        self._collection_start = 0
         self._is_open = False
         self._open(from_process_start)
         _current = self
-
-        def on_collection(phase: str, info: dict[str, int]) -> None:
-            self.guard.run("garbage collection", self._note_collection, phase, info)
-
-        gc.callbacks.append(self.guard.hidden(on_collection))
-        self.guard.on_close(lambda: gc.callbacks.remove(on_collection))
+        # Not a Python function: a signal's handler could run in one, and Python drops what a GC callback raises.
+        gc.callbacks.append(self.library.note_collection)
+        self.guard.on_close(lambda: gc.callbacks.remove(self.library.note_collection))
 
     def _open(self, from_process_start: bool) -> None:
         self._is_open = True
@@ -124,17 +119,10 @@ class Recorder:
     def begin_mark(self, name: str | None, caller: FrameType) -> int:
         if name is not None:
             return self.begin(native.SPAN, name)
+        self.has_markers = True
         if self.become_rank() and not self.has_framework:
             self.follow_data(self.dataflow.trace_step, caller)
         return self.begin(native.STEP, "step")
-
-    def _note_collection(self, phase: str, info: dict[str, int]) -> None:
-        now = time.monotonic_ns()
-        if phase == "start":
-            self._collection_start = now
-        elif self._is_open and self._collection_start and now - self._collection_start >= _SHORTEST_COLLECTION_NS:
-            label = self.label(native.GC, f"collect generation {info['generation']}")
-            self.library.span(label, self._collection_start, now)
 
 
 def _before_fork() -> None:

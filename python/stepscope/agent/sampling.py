@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import _thread
 import functools
+import gc
 import signal
 import sys
 import threading
@@ -23,11 +24,31 @@ from .stacks import Stacks
 
 # Not a round number, so that it does not keep step with the kernel's tick or with a loop that sleeps.
 _PERIOD_NS = 9_700_000
-_LONGEST_PERIOD_NS = 16 * _PERIOD_NS
+_LONGEST_PERIOD_NS = 8 * _PERIOD_NS
 # Sampling may take this share of the time, judged over so many samples.
-_COST_SHARE = 0.004
-_COST_WINDOW = 64
+_COST_SHARE = 0.002
+_COST_WINDOW = 12
 _FORK_WARNING = r"This process \(pid=\d+\) is multi-threaded, use of fork"
+
+
+def _has_wakeup_fd() -> bool:
+    # Setting it is the only way to ask.
+    before = signal.set_wakeup_fd(-1)
+    if before != -1:
+        signal.set_wakeup_fd(before)
+    return before != -1
+
+
+def _frame_of(thread: int) -> FrameType | None:
+    # Before 3.12 a collection can start inside this call, under a lock that threads need in order to start or end.
+    holds_collector = sys.version_info < (3, 12) and gc.isenabled()
+    if holds_collector:
+        gc.disable()
+    try:
+        return sys._current_frames().get(thread)
+    finally:
+        if holds_collector:
+            gc.enable()
 
 
 class Sampler:
@@ -51,15 +72,23 @@ class Sampler:
         # A job that takes over every signal must not get our ticks.
         @functools.wraps(signal.signal)
         def wrapper(signalnum: Any, handler: Any) -> Any:
+            guard.run("signal handlers", guard.note_signal_handler, handler)
             if signalnum == self._signal:
                 guard.run("stack samples", self._give_up_signal)
             return self._set_handler(signalnum, handler)
+
+        # Python writes a byte there for each signal, so our ticks would fill it and crowd out the job's own.
+        def on_wakeup_fd(args: tuple[int, ...], kwargs: object) -> None:
+            if args and args[0] != -1:
+                self._give_up_signal()
+
+        guard.bracket("stack samples", [signal], "set_wakeup_fd", on_wakeup_fd, lambda *_: None)
 
         self._on_tick = guard.hidden(on_tick)
         guard.replace(signal, "signal", guard.hidden(wrapper))
 
     def start(self) -> None:
-        if threading.current_thread() is threading.main_thread():
+        if threading.current_thread() is threading.main_thread() and not _has_wakeup_fd():
             self._start_ticks()
         self._library.set_period(self._period)
         self.follow_this_thread()
@@ -129,7 +158,7 @@ class Sampler:
 
     def _take_wait(self) -> None:
         if not self._is_sampling:
-            self._library.take_awaited(self._number(sys._current_frames().get(self._target)))
+            self._library.take_awaited(self._number(_frame_of(self._target)))
 
     def _number(self, frame: FrameType | None) -> int:
         if self.is_paused:
@@ -144,13 +173,14 @@ class Sampler:
             self._is_sampling = False
 
     def _account(self, cost: int) -> None:
-        """Very deep or ever-changing stacks get a lower rate, for as long as they last."""
+        """Deep stacks, and caches that large operators have emptied, get a lower rate for as long as they last."""
         self._costs.append(cost)
         if len(self._costs) == _COST_WINDOW:
             usual = sorted(self._costs)[_COST_WINDOW // 2]
             self._costs.clear()
             period = min(max(int(usual / _COST_SHARE), _PERIOD_NS), _LONGEST_PERIOD_NS)
-            if period != self._period:
+            # Setting the timer starts its period again, so small changes are not worth it.
+            if abs(period - self._period) > self._period // 4:
                 self._period = period
                 self._library.set_period(period)
 

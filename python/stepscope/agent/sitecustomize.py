@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 def _attach(folder: str) -> None:
     # The agent needs Python 3.8, and a job may run an older one for some helper.
-    if sys.version_info < (3, 8) or "_stepscope_agent" in sys.modules:  # noqa: UP036
+    if sys.version_info < (3, 8) or "_stepscope_agent" in sys.modules:
         return
     try:
         attachment = __import__("_stepscope_agent.attachment").attachment

@@ -16,6 +16,8 @@ _OWN_FOLDER = os.path.dirname(__file__) + os.sep
 # Frames of ours that only stand between the job's own: they would make a library's time look like ours.
 _PASSING_THROUGH = ("wrapper", "exec_module")
 _FRAMEWORKS = ("torch", "jax", "tensorflow", "keras")
+_COMPILED_GRAPHS = ("<eval_with_key>", "torchinductor", "_aot_autograd", "_inductor")
+_RESUMED = "torch_dynamo_resume_in_"
 # The user thinks of these as lines of the function around them.
 _INLINE = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 
@@ -46,7 +48,10 @@ class Stacks:
             is_generated = path.startswith("<") and not path.startswith(("<string>", "<stdin>", "<ipython-input"))
             if path.startswith(_OWN_FOLDER):
                 flags = native.LINE_PROFILER
-            elif is_library or is_generated or any(part.startswith("torchinductor") for part in parts):
+            elif any(part.startswith(_COMPILED_GRAPHS) for part in parts):
+                # A compiled function calls its graph from its first line, so no line of the source shows this work.
+                flags = native.LINE_FRAMEWORK | native.LINE_LOSS
+            elif is_library or is_generated:
                 flags = native.LINE_FRAMEWORK if any(name in parts for name in _FRAMEWORKS) else 0
             else:
                 flags = native.LINE_USER
@@ -63,7 +68,7 @@ class Stacks:
             self.forget()
         stack = 0
         known = self._stacks
-        for frame in reversed(frames[:_DEEPEST]):
+        for frame in frames[_DEEPEST - 1 :: -1]:
             key = (stack, id(frame.f_code), frame.f_lasti)
             found = known.get(key)
             if found is None:
@@ -89,4 +94,7 @@ class Stacks:
         if code.co_flags & _GENERATOR_FLAGS or code.co_name == "__next__":
             flags |= native.LINE_ITERATOR
         fields = [frame.f_lineno or 0, code.co_firstlineno, flags]
-        return self._library.define(native.FRAME, fields, code.co_name, code.co_filename)
+        name = code.co_name
+        if name.startswith(_RESUMED):  # the rest of a compiled function, after a graph break
+            name = name[len(_RESUMED) :].rpartition("_at_")[0]
+        return self._library.define(native.FRAME, fields, name, code.co_filename)

@@ -7,7 +7,7 @@ import itertools
 import os
 import sys
 from types import ModuleType
-from typing import Any, Callable
+from typing import Any
 
 from . import native
 from .recorder import Recorder
@@ -18,7 +18,7 @@ _MOST_VISITS = 32
 
 
 def batch_size(batch: object, tensor: type) -> int:
-    """The first dimension of the first tensor, or 0. It looks only into plain containers, and runs no code of the job's."""
+    """The first dimension of the first tensor, or 0. It looks only into plain containers."""
     waiting = [batch]
     for _ in range(_MOST_VISITS):
         if not waiting:
@@ -27,7 +27,9 @@ def batch_size(batch: object, tensor: type) -> int:
         kind = type(item)
         if issubclass(kind, tensor) or (kind.__name__ == "ndarray" and kind.__module__ == "numpy"):
             if item.ndim and not getattr(item, "is_nested", False):
-                return min(int(item.shape[0]), 2**31 - 1)
+                size = item.shape[0]
+                # Under tracing it is a symbol, and reading its value would fix it in the trace.
+                return min(size, 2**31 - 1) if type(size) is int else 0
         elif issubclass(kind, (tuple, list)):
             base: Any = tuple if issubclass(kind, tuple) else list
             waiting += reversed(list(itertools.islice(base.__iter__(item), 8)))
@@ -40,20 +42,30 @@ def batch_size(batch: object, tensor: type) -> int:
 
 
 class LoaderHooks:
-    def __init__(self, recorder: Recorder, torch: ModuleType, state: Any, on_batch: Callable[[], None]) -> None:
+    def __init__(self, recorder: Recorder, torch: ModuleType, state: Any) -> None:
         self._recorder = recorder
         self._torch = torch
         self._state = state
-        self._on_batch = on_batch
+        self._tensor = torch.Tensor
+        self._has_workers = False
+        self._settings: tuple[int, int] | None = None
+        self._arguments = ""
 
     def install(self) -> None:
         bracket = self._recorder.guard.bracket
         loaders = sys.modules["torch.utils.data.dataloader"]
-        fetchers = sys.modules["torch.utils.data._utils.fetch"]
         bracket("input", [loaders.DataLoader], "__iter__", self._begin_iterator, self._end_iterator)
         bracket("input", [loaders._BaseDataLoaderIter], "__next__", self._begin_request, self._end_request)
-        for fetcher in (fetchers._MapDatasetFetcher, fetchers._IterableDatasetFetcher):
-            bracket("loader workers", [fetcher], "fetch", self._begin_work, self._end_work)
+        if _PARENT_VARIABLE in os.environ:
+            self._hook_workers()
+
+    def _hook_workers(self) -> None:
+        """Only once there are workers, since a loader with none fetches through the same functions."""
+        if not self._has_workers:
+            self._has_workers = True
+            fetchers = sys.modules["torch.utils.data._utils.fetch"]
+            for fetcher in (fetchers._MapDatasetFetcher, fetchers._IterableDatasetFetcher):
+                self._recorder.guard.bracket("loader workers", [fetcher], "fetch", self._begin_work, self._end_work)
 
     def _begin(self, phase: int, name: str, arguments: str = "") -> tuple[int, bool]:
         # Transforms are often modules, and are not forward passes.
@@ -67,6 +79,7 @@ class LoaderHooks:
     def _begin_iterator(self, args: tuple[Any, ...], kwargs: object) -> tuple[int, bool]:
         token = self._begin(native.INPUT_START, "DataLoader.__iter__")
         if args[0].num_workers:
+            self._hook_workers()
             os.environ[_PARENT_VARIABLE] = os.fsdecode(self._recorder.library.log_name())
         return token
 
@@ -75,15 +88,24 @@ class LoaderHooks:
         self._end(token)
 
     def _begin_request(self, args: tuple[Any, ...], kwargs: object) -> tuple[int, bool]:
-        self._on_batch()
-        return self._begin(native.INPUT, "DataLoader.__next__", f'{{"num_workers":{args[0]._num_workers:d}}}')
+        settings = (args[0]._num_workers, args[0]._dataset_kind)
+        if settings != self._settings:
+            self._settings, self._arguments = settings, '{{"num_workers":{:d},"iterable":{:d}}}'.format(*settings)
+        return self._begin(native.INPUT, "DataLoader.__next__", self._arguments)
 
-    def _end_request(self, token: tuple[int, bool], batch: object, error: BaseException | None) -> None:
-        recorder = self._recorder
+    def _end_request(self, token: tuple[int, bool], batch: Any, error: BaseException | None) -> None:
+        recorder, tensor = self._recorder, self._tensor
         if isinstance(error, StopIteration):
             self._end(token, 0, recorder.label(native.INPUT_END, "DataLoader exhausted"))
-        else:
-            self._end(token, recorder.guard.run("batch sizes", batch_size, batch, self._torch.Tensor) or 0)
+            return
+        # Nearly every batch is a list that starts with a plain tensor, and needs no search.
+        first: Any = batch[0] if type(batch) is list and batch else None
+        is_plain = type(first) is tensor and not first.is_nested
+        shape = first.shape if is_plain else ()
+        samples = shape[0] if shape else recorder.guard.run("batch sizes", batch_size, batch, tensor) or 0
+        self._end(token, samples)
+        self._state.has_forward = False
+        self._state.has_sized_batch = samples > 0
 
     def _begin_work(self, args: object, kwargs: object) -> tuple[int, bool] | None:
         if self._torch.utils.data.get_worker_info() is None:

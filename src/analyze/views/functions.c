@@ -96,9 +96,10 @@ static bool map(Scope *scope, Table *rows) {
     return true;
 }
 
-const View functions_view = {.name = "functions",
-                             .help = "Python functions, from stack samples or traced calls",
-                             VIEW_COLUMNS(columns),
-                             .order = "-self_ns -total_ns function file line",
-                             .map = map,
-                             .empty = "Functions need `stepscope record`, or a trace taken with with_stack=True."};
+const View functions_view = {
+    .name = "functions",
+    .help = "Python functions, from stack samples or traced calls",
+    VIEW_COLUMNS(columns),
+    .order = "-self_ns -total_ns function file line",
+    .map = map,
+    .empty = "Functions need `stepscope record`, or a trace with Python calls (with_stack=True in a current PyTorch)."};

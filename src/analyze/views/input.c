@@ -1,11 +1,13 @@
 #include "analyze/attribution.h"
 #include "analyze/views/all.h"
+#include "model/args.h"
 
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_KEY, "the training process"},
     {"batches", UNIT_COUNT, FOLD_SUM, "training batches taken from a loader"},
     {"workers", UNIT_COUNT, FOLD_MAX, "the loader's num_workers; null when a trace does not say"},
     {"has_workers", UNIT_FLAG, FOLD_MAX, "whether it has any"},
+    {"iterable", UNIT_FLAG, FOLD_MAX, "whether its dataset is an IterableDataset"},
     {"wait_ns", UNIT_DURATION, FOLD_SUM, "the budget's `input` time"},
     {"fetch_ns", UNIT_DURATION, FOLD_SUM, "time in the loader, with what the device hid"},
     {"restart_ns", UNIT_DURATION, FOLD_SUM, "the part of it in making an iterator, its first batch and its end"},
@@ -29,7 +31,8 @@ static Split split_by_samples(const Scope *scope, const Intervals *time, bool of
     double working = 0, blocked = 0, count = 0;
     for (size_t i = 0; i < capture->samples.count; i++) {
         const Sample *sample = &capture->samples.items[i];
-        bool counts = of_workers ? capture->tracks.items[sample->track].kind == TRACK_WORKER : sample->track == scope->analysis->loop->track;
+        bool counts = of_workers ? capture->tracks.items[sample->track].kind == TRACK_WORKER
+                                 : sample->track == scope->analysis->loop->track;
         if (!counts || !intervals_hold(time, sample->time)) continue;
         *(sample->state == STATE_WAITING ? &blocked : &working) += (double)sample->weight;
         count++;
@@ -64,7 +67,8 @@ static bool map(Scope *scope, Table *rows) {
     TRY(attribution && scope_loop(scope, &selected));
     const Loop *loop = scope->analysis->loop;
     Intervals fetching = {0}, making = {0};
-    int64_t batches = 0, workers = UNKNOWN, longest = -1, restart = 0, worker_batches = 0, worker_time = 0;
+    int64_t batches = 0, workers = UNKNOWN, iterable = UNKNOWN, longest = -1, restart = 0, worker_batches = 0,
+            worker_time = 0;
     for (size_t i = 0; i < loop->phases.count; i++) {
         uint32_t row = loop->phases.items[i];
         Role role = span_role(capture, row);
@@ -78,6 +82,7 @@ static bool map(Scope *scope, Table *rows) {
         if (role == ROLE_INPUT && interval_length(time) > longest) {
             longest = interval_length(time);
             workers = span_label(capture, row)->number;
+            iterable = span_arg_integer(capture, row, ARG_ITERABLE);
         }
     }
     const U32Vec *made = &scope->analysis->by_role[ROLE_WORKER_BATCH];
@@ -89,13 +94,14 @@ static bool map(Scope *scope, Table *rows) {
         TRY(intervals_add(scope->arena, &making, time));
     }
     int64_t fetch = intervals_length(&fetching);
-    Split own = split_by_samples(scope, &fetching, false, fetch), workers_own = split_by_samples(scope, &making, true, worker_time);
+    Split own = split_by_samples(scope, &fetching, false, fetch),
+          workers_own = split_by_samples(scope, &making, true, worker_time);
     return table_add(rows, scope_rank(scope), integer(batches), workers < 0 ? NO_VALUE : integer(workers),
-                     workers == UNKNOWN ? NO_VALUE : integer(workers != 0),
+                     workers == UNKNOWN ? NO_VALUE : integer(workers != 0), integer(iterable),
                      integer(intervals_length_within(&attribution->by_cause[CAUSE_INPUT], selected)),
                      batches ? integer(fetch) : NO_VALUE,
-                     batches && capture->facts.is_whole_job ? integer(restart) : NO_VALUE,
-                     own.cpu, own.blocked, worker_batches ? integer(worker_batches) : NO_VALUE,
+                     batches && capture->facts.is_whole_job ? integer(restart) : NO_VALUE, own.cpu, own.blocked,
+                     worker_batches ? integer(worker_batches) : NO_VALUE,
                      worker_batches ? integer(worker_time) : NO_VALUE, workers_own.cpu, workers_own.blocked,
                      process_cpu(capture, selected),
                      attribution->basis == BASIS_HOST ? integer(capture->facts.compute_threads) : NO_VALUE);

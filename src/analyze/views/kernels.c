@@ -102,7 +102,7 @@ static bool tally_track(Scope *scope, const Track *track, Groups *groups) {
         int64_t key = (int64_t)((uint64_t)capture->spans.label.items[row] << 32 |
                                 (op == NO_ROW ? NO_ROW : capture->spans.label.items[op]));
         uint32_t index = int_map_get(&known, key);
-        if (index == NO_ROW) {
+        if (index >= groups->count) {
             index = (uint32_t)groups->count;
             TRY(int_map_put(scope->arena, &known, key, index) &&
                 vec_push(scope->arena, groups,

@@ -20,9 +20,10 @@ static const Column peaks[] = {
 
 static const Column by_operator[] = {
     RANK_AND_DEVICE(FOLD_KEY),
+    {"capture", UNIT_ID, FOLD_KEY, "the rank's profiled window"},
     {"operator", UNIT_TEXT, FOLD_KEY, "that allocated; null for outside any operator, or before the trace"},
     {"live_at_peak_bytes", UNIT_BYTES, FOLD_SUM,
-     "a device's rows sum to its peak; null when addresses were not recorded"},
+     "a capture's rows for a device sum to its peak; null when addresses were not recorded"},
     {"allocations", UNIT_COUNT, FOLD_SUM, "how many it made"},
     {"allocated_bytes", UNIT_BYTES, FOLD_SUM, "their summed size"},
 };
@@ -39,13 +40,26 @@ static const Column by_time[] = {
 // One device's events, in order of time.
 typedef struct {
     Scope *scope;
+    const uint32_t *latest; // for each place in Capture.order, the last span up to it that is no Python call
     int32_t device;
     char name[16];
     VEC(Allocation) events; // with `allocated` always known
     size_t first, peak;     // the first selected event, and the highest
 } Ledger;
 
-static uint32_t span_around(const Capture *capture, const Allocation *event) {
+static const uint32_t *find_latest_spans(Scope *scope) {
+    const Capture *capture = scope->capture;
+    const uint32_t *order = capture->order.items;
+    uint32_t *latest = arena_new(scope->arena, uint32_t, capture->order.count);
+    for (size_t i = 0; latest && i < capture->order.count; i++) {
+        bool continues = i > 0 && span_track(capture, order[i - 1]) == span_track(capture, order[i]);
+        latest[i] = span_kind(capture, order[i]) != KIND_PYTHON ? order[i] : continues ? latest[i - 1] : NO_ROW;
+    }
+    return latest;
+}
+
+static uint32_t span_around(const Ledger *ledger, const Allocation *event) {
+    const Capture *capture = ledger->scope->capture;
     const Track *track = &capture->tracks.items[event->track];
     const uint32_t *rows = track_rows(capture, track);
     size_t low = 0, high = track->count;
@@ -56,15 +70,15 @@ static uint32_t span_around(const Capture *capture, const Allocation *event) {
         else
             high = middle;
     }
-    while (low > 0 && span_kind(capture, rows[low - 1]) == KIND_PYTHON) low--;
-    uint32_t row = low ? rows[low - 1] : NO_ROW;
+    uint32_t row = low ? ledger->latest[track->first + low - 1] : NO_ROW;
     while (row != NO_ROW && span_end(capture, row) < event->time) row = span_parent(capture, row);
     return row;
 }
 
 // Nearly all memory comes from aten::empty or its like, so the operator that called it is the one to name.
-static Value owner_of(const Capture *capture, const Allocation *event) {
-    uint32_t row = innermost_operator(capture, span_around(capture, event));
+static Value owner_of(const Ledger *ledger, const Allocation *event) {
+    const Capture *capture = ledger->scope->capture;
+    uint32_t row = event->bytes ? innermost_operator(capture, span_around(ledger, event)) : NO_ROW;
     while (row != NO_ROW && str_starts_any(span_name(capture, row), "aten::empty aten::new_empty aten::resize_")) {
         uint32_t caller = innermost_operator(capture, span_parent(capture, row));
         if (caller == NO_ROW) break;
@@ -73,21 +87,37 @@ static Value owner_of(const Capture *capture, const Allocation *event) {
     return span_name_or_null(capture, row);
 }
 
-static bool open_ledger(Scope *scope, int32_t device, Ledger *ledger) {
+static bool enter(Ledger *ledger, Allocation event, bool is_selected) {
+    TRY(vec_push(ledger->scope->arena, &ledger->events, event));
+    if (!is_selected)
+        ledger->first = ledger->peak = ledger->events.count;
+    else if (event.allocated > ledger->events.items[ledger->peak].allocated)
+        ledger->peak = ledger->events.count - 1;
+    return true;
+}
+
+static bool open_ledger(Ledger *ledger) {
+    Scope *scope = ledger->scope;
+    int32_t device = ledger->device;
     const Capture *capture = scope->capture;
     Interval window = scope_window(scope);
-    *ledger = (Ledger){.scope = scope, .device = device, .name = "cpu"};
+
     if (device >= 0) snprintf(ledger->name, sizeof ledger->name, "gpu%d", device);
     int64_t level = 0;
     for (size_t i = 0; i < capture->allocations.count && capture->allocations.items[i].time < window.end; i++) {
         Allocation event = capture->allocations.items[i];
         if (event.device != device) continue;
         level = event.allocated = event.allocated >= 0 ? event.allocated : add_capped(level, event.bytes);
-        TRY(vec_push(scope->arena, &ledger->events, event));
-        if (event.time < window.start)
-            ledger->first = ledger->peak = ledger->events.count;
-        else if (level > ledger->events.items[ledger->peak].allocated)
-            ledger->peak = ledger->events.count - 1;
+        bool is_selected = event.time >= window.start;
+        // When the first thing to happen is a free, the level before it may be the peak.
+        if (is_selected && ledger->first == ledger->events.count && event.bytes < 0) {
+            Allocation before = event;
+            before.allocated = add_capped(level, -event.bytes);
+            before.address = event.address == UNKNOWN ? UNKNOWN : 0;
+            before.bytes = 0;
+            TRY(enter(ledger, before, true));
+        }
+        TRY(enter(ledger, event, is_selected));
     }
     return true;
 }
@@ -107,7 +137,7 @@ static bool add_peak(const Ledger *ledger, Table *rows) {
     return table_add(rows, scope_rank(scope), word(ledger->name), integer(scope->analysis->number),
                      integer(peak->allocated), reserved(ledger, most_reserved),
                      device ? integer(device->memory_bytes) : NO_VALUE, scope_time(scope, peak->time),
-                     owner_of(scope->capture, peak), integer(allocations));
+                     owner_of(ledger, peak), integer(allocations));
 }
 
 static bool add_owners(const Ledger *ledger, Table *rows) {
@@ -122,33 +152,36 @@ static bool add_owners(const Ledger *ledger, Table *rows) {
         bool is_live = has_addresses && int_map_get(&live, events[i].address) == i, is_selected = i >= ledger->first;
         if (events[i].bytes <= 0 || !(is_live || is_selected)) continue;
         if (is_live) unexplained = add_capped(unexplained, -events[i].bytes);
-        TRY(table_add(rows, scope_rank(scope), word(ledger->name), owner_of(scope->capture, &events[i]),
-                      has_addresses ? integer(is_live ? events[i].bytes : 0) : NO_VALUE, integer(is_selected),
-                      integer(is_selected ? events[i].bytes : 0)));
+        TRY(table_add(rows, scope_rank(scope), word(ledger->name), integer(scope->analysis->number),
+                      owner_of(ledger, &events[i]), has_addresses ? integer(is_live ? events[i].bytes : 0) : NO_VALUE,
+                      integer(is_selected), integer(is_selected ? events[i].bytes : 0)));
     }
     return !has_addresses || unexplained <= 0 ||
-           table_add(rows, scope_rank(scope), word(ledger->name), NO_VALUE, integer(unexplained), integer(0),
-                     integer(0));
+           table_add(rows, scope_rank(scope), word(ledger->name), integer(scope->analysis->number), NO_VALUE,
+                     integer(unexplained), integer(0), integer(0));
 }
 
 static bool add_levels(const Ledger *ledger, Table *rows) {
     Scope *scope = ledger->scope;
     for (size_t i = ledger->first; i < ledger->events.count; i++) {
         const Allocation *event = &ledger->events.items[i];
+        if (event->bytes == 0) continue;
         TRY(table_add(rows, scope_rank(scope), word(ledger->name), scope_time(scope, event->time),
                       integer(event->bytes), integer(event->allocated), reserved(ledger, event->reserved),
-                      owner_of(scope->capture, event)));
+                      owner_of(ledger, event)));
     }
     return true;
 }
 
 static bool map(Scope *scope, Table *rows) {
     IntMap seen = {0};
+    const uint32_t *latest = find_latest_spans(scope);
+    TRY(latest);
     for (size_t i = 0; i < scope->capture->allocations.count; i++) {
         int32_t device = scope->capture->allocations.items[i].device;
         if (int_map_get(&seen, device) != NO_ROW) continue;
-        Ledger ledger;
-        TRY(int_map_put(scope->arena, &seen, device, 0) && open_ledger(scope, device, &ledger));
+        Ledger ledger = {.scope = scope, .latest = latest, .device = device, .name = "cpu"};
+        TRY(int_map_put(scope->arena, &seen, device, 0) && open_ledger(&ledger));
         if (ledger.first == ledger.events.count) continue;
         TRY((rows->columns == peaks ? add_peak : rows->columns == by_time ? add_levels : add_owners)(&ledger, rows));
         arena_release(scope->arena, ledger.events.items);
@@ -166,7 +199,7 @@ const View memory_view = {.name = "memory",
 const View memory_by_op_view = {.name = "memory_by_op",
                                 .help = "what each operator allocated, and held at the peak",
                                 VIEW_COLUMNS(by_operator),
-                                .order = "rank -device -live_at_peak_bytes -allocated_bytes operator",
+                                .order = "rank capture -device -live_at_peak_bytes -allocated_bytes operator",
                                 MEMORY_VIEW};
 const View memory_by_time_view = {.name = "memory_by_time",
                                   .help = "allocated and reserved memory after each change",

@@ -32,13 +32,14 @@ static bool enter_module(Tree *tree, uint32_t row) {
     Str name = span_name(scope->capture, row);
     const char *space = str_find(name, " ");
     scope->text.count = 0;
-    if (outer != NO_ROW) TRY(buffer_format(scope->arena, &scope->text, "%s/", interned(&tree->paths, outer).data));
+    if (outer < interner_count(&tree->paths))
+        TRY(buffer_format(scope->arena, &scope->text, "%s/", interned(&tree->paths, outer).data));
     TRY(buffer_add(scope->arena, &scope->text, space ? str(space + 1) : name) &&
         intern(scope->arena, &tree->paths, buffer_str(&scope->text), index) &&
         vec_cover(scope->arena, &tree->modules, *index));
     Module *module = &tree->modules.items[*index];
     module->outer = outer;
-    module->depth = outer == NO_ROW ? 0 : tree->modules.items[outer].depth + 1;
+    module->depth = outer >= tree->modules.count ? 0 : tree->modules.items[outer].depth + 1;
     if (scope_has_span(scope, row)) {
         module->calls++;
         module->forward = add_capped(module->forward, span_duration(scope->capture, row));
@@ -72,15 +73,17 @@ static bool walk_forward(Tree *tree, const uint32_t *callers) {
 static void add_to_modules(Tree *tree, const int64_t *device, uint32_t row) {
     const Capture *capture = tree->scope->capture;
     Module *modules = tree->modules.items;
+    if (!modules) return;
     if (is_device_work(span_kind(capture, row)) && span_launch(capture, row) != NO_ROW) {
         tree->has_device = true;
-        for (uint32_t at = tree->module_of[span_launch(capture, row)]; at != NO_ROW; at = modules[at].outer)
+        for (uint32_t at = tree->module_of[span_launch(capture, row)]; at < tree->modules.count; at = modules[at].outer)
             modules[at].forward_device = add_capped(modules[at].forward_device, span_duration(capture, row));
     }
     if (span_role(capture, row) != ROLE_BACKWARD || span_kind(capture, row) != KIND_OPERATOR ||
         in_backward(capture, span_parent(capture, row)))
         return;
-    for (uint32_t at = int_map_get(&tree->makers, autograd_id(tree, row)); at != NO_ROW; at = modules[at].outer) {
+    for (uint32_t at = int_map_get(&tree->makers, autograd_id(tree, row)); at < tree->modules.count;
+         at = modules[at].outer) {
         tree->has_backward = true;
         modules[at].backward = add_capped(modules[at].backward, span_duration(capture, row));
         modules[at].backward_device = add_capped(modules[at].backward_device, device[row]);
@@ -103,7 +106,7 @@ static bool map(Scope *scope, Table *rows) {
     TRY(walk_forward(&tree, callers));
     for (uint32_t row = 0; row < span_count(capture); row++)
         if (scope_has_span(scope, row)) add_to_modules(&tree, device, row);
-    for (uint32_t i = 0; i < tree.modules.count; i++) {
+    for (uint32_t i = 0; i < interner_count(&tree.paths) && tree.modules.items; i++) {
         const Module *module = &tree.modules.items[i];
         if (module->calls || module->backward)
             TRY(table_add(rows, text(interned(&tree.paths, i)), integer(module->depth), integer(module->calls),
@@ -119,4 +122,4 @@ const View modules_view = {.name = "modules",
                            VIEW_COLUMNS(columns),
                            .order = "-forward_device_ns -forward_ns module",
                            .map = map,
-                           .empty = "Modules need a trace taken with with_stack=True."};
+                           .empty = "Modules need a trace with Python calls (with_stack=True in a current PyTorch)."};

@@ -32,7 +32,8 @@ static bool map(Scope *scope, Table *rows) {
         TRY(table_add(rows, scope_text(scope, capture->facts.host), scope_text(scope, series->device),
                       scope_text(scope, series->metric), scope_text(scope, series->unit), count_of(values->count),
                       real(sum / (double)values->count), real(quantile_of_sorted(values->items, values->count, 0.5)),
-                      real(quantile_of_sorted(values->items, values->count, 0.95)), real(vec_last(values)), integer(str_starts(capture_text(capture, series->device), "cpu"))));
+                      real(quantile_of_sorted(values->items, values->count, 0.95)), real(vec_last(values)),
+                      integer(str_starts(capture_text(capture, series->device), "cpu"))));
     }
     return true;
 }

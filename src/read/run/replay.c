@@ -263,7 +263,9 @@ static void flag_lines(const Replay *replay) {
             if (frame->file == lines->file && frame->line >= lines->first && frame->line <= lines->last)
                 frame->flags |= frame_flags(lines->flags);
         }
-        replay->builder->capture->facts.known_lines |= frame_flags(lines->flags);
+        // The model's own call has both flags, and says nothing of the other lines that make the loss.
+        replay->builder->capture->facts.known_lines |=
+            lines->flags & LINE_FEEDS ? FRAME_FEEDS : frame_flags(lines->flags);
     }
 }
 
