@@ -136,13 +136,12 @@ typedef struct {
 } Capture;
 
 // Calls X(member) for each table.
-#define CAPTURE_TABLES(X)                                                                                              \
-    X(strings.bytes)                                                                                                   \
-    X(strings.ends)                                                                                                    \
-    X(warnings)                                                                                                        \
-    X(labels) X(tracks) X(spans.start) X(spans.duration) X(spans.correlation) X(spans.label) X(spans.track)            \
-        X(spans.values) X(spans.parent) X(spans.launch) X(order) X(values) X(instants) X(allocations) X(readings)      \
-            X(samples) X(series) X(frames) X(stacks) X(devices)
+// clang-format off
+#define CAPTURE_TABLES(X) \
+    X(strings.bytes) X(strings.ends) X(warnings) X(labels) X(tracks) X(spans.start) X(spans.duration) \
+    X(spans.correlation) X(spans.label) X(spans.track) X(spans.values) X(spans.parent) X(spans.launch) X(order) \
+    X(values) X(instants) X(allocations) X(readings) X(samples) X(series) X(frames) X(stacks) X(devices)
+// clang-format on
 
 void capture_free(Capture *capture);
 size_t capture_bytes(const Capture *capture);

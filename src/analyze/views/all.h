@@ -5,14 +5,13 @@
 #define NEEDS_DEVICE_TRACE "This needs a trace from torch.profiler with ProfilerActivity.CUDA."
 
 // In the order in which they are listed to users.
-#define EACH_VIEW(X)                                                                                                   \
-    X(runs)                                                                                                            \
-    X(captures)                                                                                                        \
-    X(steps)                                                                                                           \
-    X(epochs) X(budget) X(input) X(hotspots) X(functions) X(system) X(ops) X(ops_by_shape) X(ops_by_stack) X(modules)  \
-        X(kernels) X(kernels_by_op) X(graphs) X(device) X(idle) X(streams) X(syncs) X(copies) X(memory)                \
-            X(memory_by_op) X(memory_by_time) X(collectives) X(stragglers) X(clocks) X(critical_path) X(spans)         \
-                X(counters) X(samples)
+// clang-format off
+#define EACH_VIEW(X) \
+    X(runs) X(captures) X(steps) X(epochs) X(budget) X(input) X(hotspots) X(functions) X(system) X(ops) \
+    X(ops_by_shape) X(ops_by_stack) X(modules) X(kernels) X(kernels_by_op) X(graphs) X(device) X(idle) X(streams) \
+    X(syncs) X(copies) X(memory) X(memory_by_op) X(memory_by_time) X(collectives) X(stragglers) X(clocks) \
+    X(critical_path) X(spans) X(counters) X(samples)
+// clang-format on
 
 #define DECLARE_VIEW(name) extern const View name##_view;
 EACH_VIEW(DECLARE_VIEW)
