@@ -97,9 +97,13 @@ def test_the_job_inherits_what_it_would_have():
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
 
-    assert run("record", "--", *probe, preexec_fn=set_up).stdout == subprocess.check_output(
-        probe, text=True, preexec_fn=set_up
-    )
+    def inherited(output):
+        # Signals 32 and 33 are glibc's own: no program can set them, and any with threads resets them.
+        blocked, ignored, rest = output.split("\n", 2)
+        return blocked, int(ignored.split()[1], 16) & ~(3 << 31), rest
+
+    alone = subprocess.check_output(probe, text=True, preexec_fn=set_up)
+    assert inherited(run("record", "--", *probe, preexec_fn=set_up).stdout) == inherited(alone)
 
 
 def test_python_is_as_it_would_be_and_another_sitecustomize_still_runs():
@@ -294,7 +298,8 @@ def test_a_healthy_numpy_job_gets_no_warning():
 @pytest.mark.parametrize("burst_ms", [0.5, 2])
 def test_short_bursts_of_python_between_operators_get_their_true_share(burst_ms):
     job = """
-        import numpy as np, stepscope, sys, time
+        import numpy as np, random, stepscope, sys, time
+        random.seed(0)  # bursts vary, since a loop with a fixed period can keep step with the kernel's tick
         def burst(end):
             while time.thread_time() < end:
                 sum(range(100))
@@ -303,7 +308,7 @@ def test_short_bursts_of_python_between_operators_get_their_true_share(burst_ms)
             with stepscope.step():
                 np.dot(a, a)
                 start = time.thread_time()
-                burst(start + float(sys.argv[1]) / 1000)
+                burst(start + random.uniform(0, 2) * float(sys.argv[1]) / 1000)
                 spent += time.thread_time() - start
         print(spent / (time.thread_time() - begun))
     """
