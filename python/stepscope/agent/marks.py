@@ -32,7 +32,7 @@ class _Mark:
     def __exit__(self, *exception: object) -> None:
         entered = self._open.pop()
         if entered is not None and entered[1]:
-            entered[0].guard.run("marks", entered[0].end, entered[1])
+            entered[0].guard.run("marks", entered[0].end_mark, self._name, entered[1])
 
 
 def _is_compiling() -> bool:

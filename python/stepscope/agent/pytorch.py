@@ -222,6 +222,7 @@ class TorchHooks:
             if self._update_started:
                 self._events.end_phase(label, self._update_started)
             self._library.end(label, 0, 0)
+            self._recorder.steps.updated(label)
 
     def _begin_scaled_step(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> int | None:
         optimizer = args[1] if len(args) > 1 else kwargs.get("optimizer")

@@ -15,6 +15,7 @@ from .dataflow import Dataflow
 from .guard import Guard
 from .ranks import rank_and_world_size
 from .sampling import Sampler
+from .step_counter import FRAMEWORK, MARKS, StepCounter
 
 _MOST_LABELS = 20_000
 
@@ -28,12 +29,14 @@ class Recorder:
         self.guard = Guard(self.library, folder)
         self.sampler = Sampler(self.library, self.guard)
         self.dataflow = Dataflow(self.library, self.sampler.stacks)
+        self.steps = StepCounter()
         self.has_framework = self.has_markers = False
         self.stepping_thread: int | None = None
         self._folder = folder
         self._labels: dict[Hashable, int] = {}
         self._role: str | None = None
         self._is_open = False
+        self._open_steps = 0
         self._open(from_process_start)
         _current = self
         # Not a Python function: a signal's handler could run in one, and Python drops what a GC callback raises.
@@ -60,6 +63,7 @@ class Recorder:
         self._is_open = False
         self._role = self.stepping_thread = None
         self._labels.clear()
+        self.steps = StepCounter()
         self.sampler.forget_parent()
         self.dataflow.forget()
 
@@ -103,6 +107,17 @@ class Recorder:
         self.end(label)
         return True
 
+    def step_ended(self, number: int | None = None) -> None:
+        """For a framework's adapter, on the stepping thread and outside any phase: a training step has just ended.
+
+        `number` is the one that the `steps` view will show. Windows open and close in here.
+        """
+        self.steps.ended(number)
+
+    def step_begins(self, number: int | None = None) -> None:
+        """Instead of `step_ended`, just before a step's marker is written: such a step lasts until the next begins."""
+        self.steps.begins(FRAMEWORK, number)
+
     def become_worker(self, parent_log: bytes) -> None:
         if self._role is None:
             self._role = "worker"
@@ -122,7 +137,14 @@ class Recorder:
         self.has_markers = True
         if self.become_rank() and not self.has_framework:
             self.follow_data(self.dataflow.trace_step, caller)
+        if not self._open_steps and self.stepping_thread == threading.get_ident():
+            self.steps.begins(MARKS, None)
+        self._open_steps += 1
         return self.begin(native.STEP, "step")
+
+    def end_mark(self, name: str | None, label: int) -> None:
+        self._open_steps -= name is None
+        self.end(label)
 
 
 def _before_fork() -> None:

@@ -1,0 +1,48 @@
+"""Knows which step is under way, counting as src/analyze/boundaries.c will, and calls back between two steps."""
+
+from __future__ import annotations
+
+from typing import Callable
+
+# What tells steps apart. Once one has spoken, those before it in this list are ignored.
+UPDATES, FRAMEWORK, MARKS = range(3)
+
+
+class StepCounter:
+    def __init__(self) -> None:
+        self.number = 0  # of the step that is under way, or about to be
+        self.listener: Callable[[int], None] | None = None  # set only while something waits for a boundary
+        self._source = UPDATES
+        self._updated: set[int] = set()  # the optimizers seen in the step that had the last update
+        self._updated_step = 0
+        self._last_optimizer = 0
+        self._closer = 0  # the optimizer that ended the step before
+
+    def begins(self, source: int, number: int | None) -> None:
+        if source != self._source:
+            if source < self._source:
+                return
+            self._source, self.number = source, -1
+        self.number = self.number + 1 if number is None else number
+        if self.listener is not None:
+            self.listener(self.number)
+
+    def ended(self, number: int | None) -> None:
+        if number is None:
+            number = self.number if self._source == FRAMEWORK else 0
+        self.begins(FRAMEWORK, number + 1)
+
+    def updated(self, optimizer: int) -> None:
+        """A step ends at the last update before an optimizer repeats. That is only known later, so this goes by the
+        step before, and makes up for a wrong guess at the next update."""
+        if self._source != UPDATES:
+            return
+        if optimizer in self._updated:
+            self._updated.clear()
+            self._updated_step += 1
+            self._closer = self._last_optimizer
+        self._updated.add(optimizer)
+        self._last_optimizer = optimizer
+        number = self._updated_step + (optimizer == self._closer or not self._closer)
+        if number > self.number:
+            self.begins(UPDATES, number)
