@@ -66,7 +66,8 @@ const int64_t *device_times(Analysis *analysis) {
 int64_t issue_time(const Capture *capture, uint32_t row) {
     if (span_launch(capture, row) != NO_ROW) return span_start(capture, span_launch(capture, row));
     int64_t issued = capture->spans.correlation.items[row];
-    return span_kind(capture, row) == KIND_DEVICE_PHASE && issued != UNKNOWN ? issued : span_start(capture, row);
+    bool is_dated = span_kind(capture, row) == KIND_DEVICE_PHASE || span_role(capture, row) == ROLE_DEFERRED;
+    return is_dated && issued != UNKNOWN ? issued : span_start(capture, row);
 }
 
 uint32_t innermost_operator(const Capture *capture, uint32_t row) {

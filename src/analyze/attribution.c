@@ -103,6 +103,8 @@ static bool gather_host(Painter *painter) {
         {ROLE_OPTIMIZER, CAUSE_OPTIMIZER, false}, {ROLE_FORWARD, CAUSE_COMPUTE, false},
         {ROLE_INFERENCE, CAUSE_COMPUTE, false},   {ROLE_HELD_OUT, CAUSE_COMPUTE, false},
         {ROLE_MODULE, CAUSE_COMPUTE, false},      {ROLE_BACKWARD, CAUSE_COMPUTE, true},
+        {ROLE_PROGRAM, CAUSE_COMPUTE, false},     {ROLE_DEFERRED, CAUSE_COMPUTE, true},
+        {ROLE_AWAITED_INPUT, CAUSE_INPUT, true},
     };
     Arena *arena = painter->arena;
     const Capture *capture = painter->capture;

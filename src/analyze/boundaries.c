@@ -1,12 +1,13 @@
 #include "analyze/boundaries.h"
 
+#include "analyze/programs.h"
 #include "base/clock.h"
 
 // Requests for data further apart than this are not for the same step.
 #define REQUEST_GAP (20 * MILLISECOND)
 
 bool find_stepping_track(Analysis *analysis, uint32_t *track) {
-    static const Role signs[] = {ROLE_STEP, ROLE_UPDATE, ROLE_FORWARD, ROLE_INPUT};
+    static const Role signs[] = {ROLE_STEP, ROLE_EVAL_STEP, ROLE_PROGRAM, ROLE_UPDATE, ROLE_FORWARD, ROLE_INPUT};
     const Capture *capture = analysis->capture;
     const U32Vec *by_role = spans_by_role(analysis);
     size_t *votes = arena_new(&analysis->arena, size_t, capture->tracks.count), total = 0;
@@ -166,6 +167,9 @@ bool find_boundaries(Analysis *analysis, Loop *loop, Steps *steps) {
     // In a trace, a backward span is one autograd node and not a whole pass.
     if (steps->count == 0 && analysis->capture->facts.is_whole_job)
         TRY(from_closers(analysis, loop, ROLE_BACKWARD, steps));
+    U32Vec calls = {0};
+    if (steps->count == 0)
+        TRY(find_main_program(analysis, loop->track, &calls) && from_markers(analysis, &calls, loop->track, steps));
     if (steps->count == 0) TRY(from_repeats(analysis, loop->track, steps));
     loop->boundary = steps->count ? boundary : NULL;
     return true;

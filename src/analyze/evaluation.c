@@ -52,9 +52,31 @@ static void mark_evaluation(const Phases *phases, bool *is_eval) {
             is_eval[i] = true;
 }
 
+// Markers with no training between them are one pass.
+static bool from_markers(Analysis *analysis, Loop *loop, I64Vec *batch_ends) {
+    const Capture *capture = analysis->capture;
+    const Track *track = &capture->tracks.items[loop->track];
+    const uint32_t *rows = track_rows(capture, track);
+    bool in_pass = false;
+    for (size_t i = 0; i < track->count; i++) {
+        Role role = span_role(capture, rows[i]);
+        Interval time = span_interval(capture, rows[i]);
+        if (in_pass && time.start < vec_last(batch_ends)) continue;
+        if (role == ROLE_STEP || learns(role)) in_pass = false;
+        if (role != ROLE_EVAL_STEP) continue;
+        TRY(intervals_add(&analysis->arena, &loop->evaluation,
+                          (Interval){in_pass ? vec_last(batch_ends) : time.start, time.end}));
+        if (in_pass) vec_last(batch_ends) = time.start;
+        TRY(vec_push(&analysis->arena, batch_ends, time.end));
+        in_pass = true;
+    }
+    return true;
+}
+
 bool find_evaluation(Analysis *analysis, Loop *loop, I64Vec *batch_ends) {
     Arena *arena = &analysis->arena;
     const Capture *capture = analysis->capture;
+    if (analysis->by_role[ROLE_EVAL_STEP].count) return from_markers(analysis, loop, batch_ends);
     Phases phases = {.capture = capture, .rows = loop->phases.items, .count = loop->phases.count};
     TRY(count_lessons(arena, &phases));
     if (phases.lessons == 0) return true;

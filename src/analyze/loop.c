@@ -2,6 +2,7 @@
 
 #include "analyze/boundaries.h"
 #include "analyze/evaluation.h"
+#include "analyze/programs.h"
 #include "model/args.h"
 
 static bool list_phases(Analysis *analysis, Loop *loop) {
@@ -93,6 +94,20 @@ static bool tile(Analysis *analysis, Loop *loop, const Steps *training, const I6
     return true;
 }
 
+// A validation batch that was marked keeps its source's number.
+static void number_marked_batches(const Analysis *analysis, Loop *loop) {
+    const Capture *capture = analysis->capture;
+    const U32Vec *markers = &analysis->by_role[ROLE_EVAL_STEP];
+    for (size_t i = 0; i < markers->count; i++) {
+        uint32_t row = markers->items[i];
+        const Step *found = span_track(capture, row) == loop->track ? step_at(loop, span_start(capture, row)) : NULL;
+        if (!found || !found->is_eval || found->marker_ns != UNKNOWN) continue;
+        Step *step = &loop->steps.items[found - loop->steps.items];
+        step->marker_ns = span_duration(capture, row);
+        if (span_label(capture, row)->number != UNKNOWN) step->number = span_label(capture, row)->number;
+    }
+}
+
 // A loader knows which dimension is the batch's. Without one, the model's first input has to do.
 static bool count_samples_and_epochs(Analysis *analysis, Loop *loop) {
     const Capture *capture = analysis->capture;
@@ -156,8 +171,10 @@ static bool build_loop(Analysis *analysis, Loop *loop) {
     I64Vec batch_ends = {0};
     TRY(list_phases(analysis, loop) && find_evaluation(analysis, loop, &batch_ends) &&
         find_boundaries(analysis, loop, &training));
-    return training.count == 0 || (tile(analysis, loop, &training, &batch_ends) &&
-                                   count_samples_and_epochs(analysis, loop) && flag_warmup(analysis, loop));
+    if (training.count == 0) return true;
+    TRY(follow_work(analysis, &training) && tile(analysis, loop, &training, &batch_ends));
+    number_marked_batches(analysis, loop);
+    return count_samples_and_epochs(analysis, loop) && flag_warmup(analysis, loop);
 }
 
 const Loop *find_loop(Analysis *analysis) {

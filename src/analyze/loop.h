@@ -7,6 +7,7 @@ typedef struct {
     Interval time;
     int64_t number;
     int64_t marker_ns, samples, epoch; // may be UNKNOWN
+    int64_t work_ns;                   // see follow_work; 0 where work is not followed
     bool is_eval, is_warmup;
 } Step;
 

@@ -47,6 +47,11 @@ typedef enum {
     ROLE_COPY_CALL,
     ROLE_SYNC, // a call that blocks until the device has caught up
     ROLE_GRAPH_LAUNCH,
+    ROLE_EVAL_STEP,     // a marker for one validation batch, numbered as ROLE_STEP is
+    ROLE_PROGRAM,       // a call of a compiled function, which may return before its work is done
+    ROLE_DEFERRED,      // work that a pool's thread does for such a call; its correlation is when it was asked for
+    ROLE_AWAITED_INPUT, // a request for a batch that a program makes, and waits for, on another thread
+    ROLE_STAGE,         // one stage of an input pipeline giving one element; the label's number tells stages apart
     ROLE_COUNT
 } Role;
 
