@@ -9,6 +9,9 @@ enum { RUN_FORMAT_VERSION = 1 };
 #define HOSTS_FOLDER "hosts"
 #define PROCESSES_FOLDER "processes"
 #define AGENT_FOLDER "agent"
+#define EXCEPTIONS_FOLDER "exceptions"
+// Holds the most bytes that the folder may take, in decimal, if there is such a limit.
+#define SIZE_LIMIT_FILE "max-disk"
 // Tells a program that is not Python where to record.
 #define RUN_VARIABLE "STEPSCOPE_RUN"
 
@@ -16,6 +19,7 @@ enum { RUN_FORMAT_VERSION = 1 };
 // Deleting needs no free space.
 #define WRITE_WARNING_TOKEN ".no-write-has-failed"
 #define HOOK_WARNING_TOKEN ".no-hook-has-failed"
+#define SIZE_WARNING_TOKEN ".nothing-was-thinned"
 
 #define LOG_MAGIC "STEPSLOG"
 #define BLOCK_MAGIC "SSBK"
@@ -54,6 +58,9 @@ typedef enum {
     RECORD_DEVICE_MARK = 14, // device, label, phase_ns, elapsed_ns or -1, pending_ns, done_ns
     RECORD_LOST = 15,        // records that found the buffer full
     RECORD_EXIT = 16,        // ending, exit status or signal
+    RECORD_NOTE = 32,        // ; topic, name, value
+    RECORD_MEMORY_KILL = 33, // processes killed, bytes in use before, their limit
+    RECORD_THINNING = 34,    // thinning
 } RecordKind;
 
 typedef enum {
@@ -87,6 +94,15 @@ typedef enum {
 enum { LINE_USER = 1, LINE_PROFILER = 2, LINE_ITERATOR = 4, LINE_FEEDS = 8, LINE_FRAMEWORK = 16, LINE_LOSS = 32 };
 
 typedef enum { ENDING_UNTOLD = 0, ENDING_EXIT = 1, ENDING_SIGNAL = 2 } Ending;
+
+// What a log leaves out as the folder nears its limit: stack samples and system readings first, and then all else.
+typedef enum {
+    THINNING_NONE = 0,
+    THINNING_QUARTER = 1,
+    THINNING_SIXTEENTH = 2,
+    THINNING_NO_SAMPLES = 3,
+    THINNING_NO_STEPS = 4,
+} Thinning;
 
 typedef struct {
     RecordKind kind;

@@ -7,6 +7,7 @@
 
 #include "model/interner.h"
 #include "model/intervals.h"
+#include "model/outcome.h"
 #include "model/vocabulary.h"
 
 // Readers refuse times and lengths beyond these, so that no sum or difference of two can overflow.
@@ -99,6 +100,11 @@ typedef struct {
     uint32_t is_amd;
 } Device;
 
+// Something about the setting in which the job ran, such as a version or a limit.
+typedef struct {
+    StringId topic, name, value;
+} Note;
+
 typedef struct {
     int64_t rank, world_size;
     int64_t epoch;      // added to a time, gives nanoseconds since 1970; UNKNOWN when the source does not say
@@ -109,7 +115,9 @@ typedef struct {
     uint32_t is_whole_job; // recorded from start to end, not a window
     uint32_t is_system;    // a host's samples
     uint32_t known_lines;  // FRAME_FEEDS and FRAME_LOSS, if the source showed which lines those are
-    uint32_t unused;
+    uint16_t is_thinned;   // samples were left out to save space
+    uint16_t is_cut_short; // and from some time on, steps too
+    Outcome outcome;
 } Facts;
 
 typedef struct {
@@ -133,6 +141,7 @@ typedef struct {
     VEC(Frame) frames;
     VEC(Stack) stacks;
     VEC(Device) devices;
+    VEC(Note) notes;
 } Capture;
 
 // Calls X(member) for each table.
@@ -140,7 +149,8 @@ typedef struct {
 #define CAPTURE_TABLES(X) \
     X(strings.bytes) X(strings.ends) X(warnings) X(labels) X(tracks) X(spans.start) X(spans.duration) \
     X(spans.correlation) X(spans.label) X(spans.track) X(spans.values) X(spans.parent) X(spans.launch) X(order) \
-    X(values) X(instants) X(allocations) X(readings) X(samples) X(series) X(frames) X(stacks) X(devices)
+    X(values) X(instants) X(allocations) X(readings) X(samples) X(series) X(frames) X(stacks) X(devices) \
+    X(notes)
 // clang-format on
 
 void capture_free(Capture *capture);
