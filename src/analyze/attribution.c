@@ -1,6 +1,7 @@
 #include "analyze/attribution.h"
 
 #include "analyze/collectives.h"
+#include "analyze/profiles.h"
 #include "analyze/unbracketed.h"
 #include "base/clock.h"
 
@@ -230,6 +231,26 @@ static bool attribute_bracketed_samples(Painter *painter, const Intervals *expos
     return true;
 }
 
+// A Python profile has no timeline, so its causes are laid end to end, in their proportions.
+static bool paint_profile(Painter *painter) {
+    const Capture *capture = painter->capture;
+    uint32_t leading = leading_profile(capture);
+    double times[CAUSE_COUNT] = {0}, total = 0, so_far = 0;
+    for (size_t i = 0; i < capture->profile_stacks.count; i++) {
+        const ProfileStack *weight = &capture->profile_stacks.items[i];
+        if (weight->profile != leading) continue;
+        times[weight->cause] += (double)weight->time;
+        total += (double)weight->time;
+    }
+    for (Cause cause = 0; cause < CAUSE_HOST; cause++) {
+        if (times[cause] == 0) continue;
+        so_far += times[cause];
+        Interval part = {0, (int64_t)(so_far / total * (double)capture->facts.end)};
+        TRY(paint(painter, cause, &(Intervals){&part, part.end > 0}));
+    }
+    return true;
+}
+
 static bool build_attribution(Painter *painter) {
     const Facts *facts = &painter->capture->facts;
     Intervals exposed = {0}, shared[CAUSE_COUNT] = {0};
@@ -237,6 +258,7 @@ static bool build_attribution(Painter *painter) {
         paint_device(painter));
     if (painter->capture->samples.count) TRY(intervals_union(painter->arena, &painter->free, &exposed, &exposed));
     TRY(paint_host(painter) && attribute_bracketed_samples(painter, &exposed));
+    if (facts->detail == DETAIL_PROFILE) TRY(paint_profile(painter));
     if (facts->is_whole_job)
         TRY(share_unbracketed(painter->analysis, &painter->free, shared, painter->result->sample_causes));
     for (Cause cause = 0; cause < CAUSE_HOST; cause++) TRY(paint(painter, cause, &shared[cause]));

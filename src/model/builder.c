@@ -22,6 +22,20 @@ bool builder_string(Builder *builder, Str text, StringId *id) {
     return intern(&builder->capture->arena, &builder->capture->strings, text, id);
 }
 
+bool builder_valid_string(Builder *builder, Str text, StringId *id) {
+    size_t plain = 0;
+    while (plain < text.length && (signed char)text.data[plain] > 0) plain++;
+    if (plain == text.length) return builder_string(builder, text.length ? text : STR(""), id);
+    Buffer valid = {0};
+    for (size_t length; text.length; text = str_skip(text, length ? length : 1)) {
+        length = text.data[0] ? utf8_length(text) : 0;
+        TRY(buffer_add(&builder->scratch, &valid, length ? (Str){text.data, length} : STR("\xEF\xBF\xBD")));
+    }
+    TRY(builder_string(builder, buffer_str(&valid), id));
+    arena_release(&builder->scratch, valid.items);
+    return true;
+}
+
 #define FIND_OR_ADD(builder, table, key, row, ...)                                                                     \
     (intern(&(builder)->scratch, &(builder)->table, KEY_OF(key), row) &&                                               \
      (*(row) < (builder)->capture->table.count ||                                                                      \

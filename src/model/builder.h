@@ -22,6 +22,8 @@ void builder_free(Builder *builder);
 
 // Each of these gives the row that already holds the same thing, if there is one.
 bool builder_string(Builder *builder, Str text, StringId *id);
+// For text from outside: a NUL, or a byte that is not UTF-8, becomes U+FFFD.
+bool builder_valid_string(Builder *builder, Str text, StringId *id);
 bool builder_label(Builder *builder, Label label, uint32_t *row);
 bool builder_track(Builder *builder, Str process, Str thread, uint32_t *row);
 bool builder_series(Builder *builder, Str metric, Str device, Str unit, uint32_t *row);

@@ -94,6 +94,34 @@ typedef struct {
     uint32_t track, stack, state, unused;
 } Sample;
 
+// What a Python profiler saw of one thread in one stretch of time. It has totals, and no timeline.
+typedef struct {
+    Interval time;
+    int64_t step;     // the source's number
+    int64_t measured; // the sum of its functions' own time
+    StringId mode, phase, profiler, timer, thread, name;
+} Profile;
+
+// A function's totals in a profile, or the part of them that came through one caller.
+typedef struct {
+    int64_t self, total, calls, primitive_calls;
+    uint32_t profile, frame;
+    uint32_t caller, unused; // a frame; NO_ROW for the totals
+} ProfileCall;
+
+// The time that a profile spent with exactly this stack. For cProfile it is an estimate.
+typedef struct {
+    int64_t time;
+    uint32_t profile, stack, cause, unused;
+} ProfileStack;
+
+// How much of the training the source shows.
+typedef enum {
+    DETAIL_FULL,
+    DETAIL_STEPS,   // steps, but not all that is in them: what nothing accounts for is taken for compute
+    DETAIL_PROFILE, // a Python profile and nothing else
+} Detail;
+
 typedef struct {
     int64_t id, memory_bytes, major, minor, multiprocessors;
     StringId name;
@@ -118,6 +146,7 @@ typedef struct {
     uint16_t is_thinned;   // samples were left out to save space
     uint16_t is_cut_short; // and from some time on, steps too
     Outcome outcome;
+    uint64_t detail;
 } Facts;
 
 typedef struct {
@@ -140,6 +169,9 @@ typedef struct {
     VEC(Series) series;
     VEC(Frame) frames;
     VEC(Stack) stacks;
+    VEC(Profile) profiles;
+    VEC(ProfileCall) profile_calls;
+    VEC(ProfileStack) profile_stacks;
     VEC(Device) devices;
     VEC(Note) notes;
 } Capture;
@@ -150,7 +182,7 @@ typedef struct {
     X(strings.bytes) X(strings.ends) X(warnings) X(labels) X(tracks) X(spans.start) X(spans.duration) \
     X(spans.correlation) X(spans.label) X(spans.track) X(spans.values) X(spans.parent) X(spans.launch) X(order) \
     X(values) X(instants) X(allocations) X(readings) X(samples) X(series) X(frames) X(stacks) X(devices) \
-    X(notes)
+    X(profiles) X(profile_calls) X(profile_stacks) X(notes)
 // clang-format on
 
 void capture_free(Capture *capture);
@@ -191,6 +223,10 @@ static inline const uint32_t *track_rows(const Capture *capture, const Track *tr
 
 static inline const Frame *stack_frame(const Capture *capture, uint32_t stack) {
     return &capture->frames.items[capture->stacks.items[stack].frame];
+}
+
+static inline int64_t profile_middle(const Profile *profile) {
+    return profile->time.start + interval_length(profile->time) / 2;
 }
 
 static inline uint32_t stack_caller(const Capture *capture, uint32_t stack) {

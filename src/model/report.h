@@ -48,6 +48,7 @@ typedef struct {
     double samples_per_s;
     Status status;
     bool lacks_ranks;
+    bool is_coarse; // the source did not measure all that the budget calls compute
     const char *basis;
     int64_t budget[CAUSE_COUNT]; // summed over ranks
     Findings findings;           // most important first

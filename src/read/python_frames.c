@@ -17,7 +17,7 @@
     "sqlite3 sre_compile sre_parse ssl statistics string struct subprocess tarfile tempfile textwrap threading "       \
     "tokenize traceback types typing urllib uuid warnings weakref xml zipfile"
 
-static bool is_users_file(Str file) {
+bool is_users_file(Str file) {
     if (file.length == 0 ||
         str_has_any(file, "site-packages dist-packages /lib/python /lib64/python stepscope_agent/ stepscope/agent/"))
         return false;
@@ -62,4 +62,35 @@ bool add_python_stack(Builder *builder, Str frames, uint32_t *stack) {
         if (outermost.length) TRY(add_python_frame(builder, *stack, outermost, false, stack));
     }
     return true;
+}
+
+Cause cause_of_python_frame(Str file, Str function) {
+    static const struct {
+        const char *files, *functions; // no functions means all
+        Cause cause;
+    } entries[] = {
+        {"torch/serialization.py", "save _save", CAUSE_CHECKPOINT},
+        {"torch/_dynamo/convert_frame.py", "_compile compile_inner", CAUSE_COMPILE},
+        {"jax/_src/compiler.py", NULL, CAUSE_COMPILE},
+        {"torch/distributed/distributed_c10d.py",
+         "all_reduce all_gather all_gather_into_tensor all_to_all reduce_scatter reduce_scatter_tensor broadcast "
+         "barrier",
+         CAUSE_COMMUNICATION},
+        {"torch/utils/data/dataloader.py", "__next__ __iter__ _next_data", CAUSE_INPUT},
+        {"torch/utils/data/_utils/fetch.py", NULL, CAUSE_INPUT},
+        {"data/ops/iterator_ops.py", "__next__", CAUSE_INPUT},
+        {"torch/nn/modules/module.py", "_call_impl _wrapped_call_impl __call__", CAUSE_COMPUTE},
+        {"torch/autograd/__init__.py", "backward grad", CAUSE_COMPUTE},
+        {"torch/_tensor.py torch/tensor.py", "backward", CAUSE_COMPUTE},
+        {"torch/nn/functional.py", NULL, CAUSE_COMPUTE},
+        {"eager/execute.py", "quick_execute", CAUSE_COMPUTE},
+        {"torch/optim/", "step zero_grad", CAUSE_OPTIMIZER},
+        {"torch/nn/utils/clip_grad.py", NULL, CAUSE_OPTIMIZER},
+    };
+    if (!str_has_any(file, "torch/ jax/ tensorflow/") || str_is(function, "<module>")) return CAUSE_HOST;
+    for (size_t i = 0; i < COUNT_OF(entries); i++)
+        if (str_has_any(file, entries[i].files) &&
+            (!entries[i].functions || str_is_any(function, entries[i].functions)))
+            return entries[i].cause;
+    return CAUSE_HOST;
 }

@@ -3,8 +3,10 @@
 #include "read/reader.h"
 
 extern const Reader run_folder_reader, chrome_trace_reader;
+extern const Reader pstats_reader, pyinstrument_reader, speedscope_reader, folded_reader;
 
-static const Reader *const readers[] = {&run_folder_reader, &chrome_trace_reader};
+static const Reader *const readers[] = {&run_folder_reader,   &chrome_trace_reader, &pstats_reader,
+                                        &pyinstrument_reader, &speedscope_reader,   &folded_reader};
 
 enum { HEAD_SIZE = 1 << 16 };
 

@@ -2,6 +2,7 @@
 
 #include "base/json_tokens.h"
 #include "model/args.h"
+#include "render/flame.h"
 #include "render/words.h"
 
 #include <inttypes.h>
@@ -199,6 +200,41 @@ static bool put_readings(Job *job) {
     return true;
 }
 
+static bool put_flame(Job *job, const Profile *profile, const U32Vec *rows, Place place) {
+    const Capture *capture = job->capture;
+    FlameBoxes boxes = {0};
+    TRY(lay_out_flame(&job->arena, capture, rows, &boxes));
+    for (size_t i = 0; i < boxes.count; i++) {
+        const Frame *frame = stack_frame(capture, boxes.items[i].stack);
+        TRY(open_timed_event(job, 'X', capture_text(capture, frame->function), place,
+                             add_capped(profile->time.start, boxes.items[i].offset)) &&
+            put_microseconds(job->writer, "dur", boxes.items[i].length) &&
+            put(job->writer, ", \"cat\": \"python_profile\", \"args\": {\"file\": ") &&
+            put_text(job->writer, capture_text(capture, frame->file)) &&
+            put_number(job->writer, "line", frame->line ? frame->line : UNKNOWN) && put(job->writer, "}}"));
+    }
+    return true;
+}
+
+// A Python profile has no timeline, so it is drawn as a flame graph over the time that it covered.
+static bool put_profiles(Job *job) {
+    const Capture *capture = job->capture;
+    U32Vec *rows = arena_new(&job->arena, U32Vec, capture->profiles.count);
+    TRY(rows);
+    for (uint32_t i = 0; i < capture->profile_stacks.count; i++)
+        TRY(vec_push(&job->arena, &rows[capture->profile_stacks.items[i].profile], i));
+    Place place = {first_process(job->piece) + PROCESSES_PER_PIECE - 1, 0};
+    for (size_t i = 0; i < capture->profiles.count; i++) {
+        const Profile *profile = &capture->profiles.items[i];
+        if (!interval_holds(job->piece->time, profile_middle(profile))) continue;
+        if (!place.thread) TRY(put_name(job, STR("process_name"), place, "Python profile (totals, not a timeline)"));
+        if (!place.thread || profile->thread) place.thread = (int64_t)++job->writer->next_thread;
+        if (profile->thread) TRY(put_name(job, STR("thread_name"), place, capture_text(capture, profile->thread).data));
+        TRY(put_flame(job, profile, &rows[i], place));
+    }
+    return true;
+}
+
 static bool put_piece(Job *job) {
     const Capture *capture = job->capture;
     TRY(place_tracks(job));
@@ -216,7 +252,7 @@ static bool put_piece(Job *job) {
     for (size_t i = 0; i < capture->allocations.count; i++)
         if (interval_holds(job->piece->time, capture->allocations.items[i].time))
             TRY(put_allocation(job, &capture->allocations.items[i]));
-    return put_readings(job);
+    return put_profiles(job) && put_readings(job);
 }
 
 bool trace_write_piece(TraceWriter *writer, const TracePiece *piece) {

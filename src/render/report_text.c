@@ -73,6 +73,12 @@ static bool print_all_clear(Page *page, Cause largest) {
     double useful = (double)(report->budget[CAUSE_COMPUTE] + report->budget[CAUSE_OPTIMIZER]) / budget_total(report);
     double share = (double)report->budget[largest] / budget_total(report);
     const char *span = report->steps ? "loop" : "capture";
+    if (report->is_coarse && largest == CAUSE_COMPUTE)
+        return print_paragraph(page, "1", "",
+                               text_format(&page->arena,
+                                           "No bottleneck is visible, but this source does not measure all of a step: "
+                                           "the %.0f%% shown as compute may hold other work.",
+                                           100 * share));
     // Saying that all is well takes more than no rule having fired.
     if (useful >= 0.7 && report->steps)
         return print_paragraph(
@@ -177,7 +183,8 @@ static bool print_page(Page *page) {
     const Findings *findings = &page->report->findings;
     Cause causes[CAUSE_COUNT];
     size_t count = causes_by_time(page->report, causes),
-           shown = findings->count && findings->items[0].severity > SEVERITY_INFO;
+           shown = findings->count &&
+                   (findings->items[0].severity > SEVERITY_INFO || !strcmp(findings->items[0].rule, "python_profile"));
     if (count == 0) return print_paragraph(page, "1", "", "There is no training to report on.");
     TRY(shown ? print_verdict(page, &findings->items[0]) : print_all_clear(page, causes[0]));
     print_budget(page, causes, count);

@@ -1,8 +1,8 @@
 #include "rules/argument.h"
 
-extern const Rule input_bound_rule, host_bound_rule, straggler_rule;
+extern const Rule input_bound_rule, host_bound_rule, straggler_rule, python_profile_rule;
 
-const Rule *const all_rules[] = {&input_bound_rule, &host_bound_rule, &straggler_rule};
+const Rule *const all_rules[] = {&input_bound_rule, &host_bound_rule, &straggler_rule, &python_profile_rule};
 const size_t rule_count = COUNT_OF(all_rules);
 
 const RuleInputSource rule_inputs[RULE_INPUT_COUNT] = {{"captures", false}, {"budget", false}, {"budget", true},

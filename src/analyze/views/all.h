@@ -7,7 +7,8 @@
 // In the order in which they are listed to users.
 // clang-format off
 #define EACH_VIEW(X) \
-    X(runs) X(captures) X(steps) X(epochs) X(budget) X(input) X(hotspots) X(functions) X(system) X(ops) \
+    X(runs) X(captures) X(steps) X(epochs) X(budget) X(input) X(hotspots) X(functions) \
+    X(functions_by_step) X(functions_by_caller) X(profiles) X(system) X(ops) \
     X(ops_by_shape) X(ops_by_stack) X(modules) X(kernels) X(kernels_by_op) X(graphs) X(device) X(idle) X(streams) \
     X(syncs) X(copies) X(memory) X(memory_by_op) X(memory_by_time) X(collectives) X(stragglers) X(clocks) \
     X(critical_path) X(spans) X(counters) X(samples)

@@ -16,6 +16,7 @@ static const Column columns[] = {
     {"step_ns", UNIT_DURATION, FOLD_FIRST, "their median length"},
     {"samples", UNIT_COUNT, FOLD_FIRST, "training samples in them"},
     {"basis", UNIT_TEXT, FOLD_FIRST, "what the budget rests on: host, device_events or device_trace"},
+    {"_detail", UNIT_ID, FOLD_FIRST, ""},
     {"usable_cores", UNIT_COUNT, FOLD_FIRST, "what its CPU affinity and its cgroup's quota allow"},
 };
 
@@ -48,7 +49,8 @@ static bool map(Scope *scope, Table *rows) {
                        count_of(lengths.count),
                        integer(median_i64(lengths.items, lengths.count)),
                        samples ? integer(samples) : NO_VALUE,
-                       word(basis_name(attribution->basis))};
+                       word(basis_name(attribution->basis)),
+                       integer((int64_t)facts->detail)};
     memcpy(&values[table_column(rows, "loop_start_ns")], of_loop, sizeof of_loop);
     return table_add_row(rows, values, COUNT_OF(values));
 }

@@ -1,3 +1,4 @@
+#include "analyze/profiles.h"
 #include "analyze/views/all.h"
 
 static const Column columns[] = {
@@ -77,15 +78,30 @@ static void add_calls(const Scope *scope, const uint32_t *of_frame, Function *fu
     }
 }
 
+// Returns whether the question selects any profile.
+static bool add_profiles(const Scope *scope, const bool *selected, const uint32_t *of_frame, Function *functions) {
+    bool any = false;
+    for (size_t i = 0; i < scope->capture->profile_calls.count; i++) {
+        const ProfileCall *call = &scope->capture->profile_calls.items[i];
+        if (!selected[call->profile] || call->caller != NO_ROW) continue;
+        Function *function = &functions[of_frame[call->frame]];
+        function->self = add_capped(function->self, call->self);
+        function->total = add_capped(function->total, call->total);
+        function->calls = add_capped(function->calls, max_i64(call->calls, 0));
+        any = true;
+    }
+    return any;
+}
+
 static bool map(Scope *scope, Table *rows) {
     uint32_t *of_frame;
     Function *functions;
     size_t count;
     TRY(group_frames(scope, &of_frame, &functions, &count));
-    if (scope->capture->samples.count)
-        add_samples(scope, of_frame, functions);
-    else
-        add_calls(scope, of_frame, functions);
+    const bool *selected = selected_profiles(scope);
+    TRY(selected);
+    if (!add_profiles(scope, selected, of_frame, functions))
+        (scope->capture->samples.count ? add_samples : add_calls)(scope, of_frame, functions);
     for (size_t i = 0; i < count; i++) {
         const Function *function = &functions[i];
         const Frame *frame = &function->frame;
@@ -98,8 +114,9 @@ static bool map(Scope *scope, Table *rows) {
 
 const View functions_view = {
     .name = "functions",
-    .help = "Python functions, from stack samples or traced calls",
+    .help = "Python functions, from the selected profiles or else from stack samples or traced calls",
     VIEW_COLUMNS(columns),
     .order = "-self_ns -total_ns function file line",
     .map = map,
-    .empty = "Functions need `stepscope record`, or a trace with Python calls (with_stack=True in a current PyTorch)."};
+    .empty = "Functions need `stepscope record`, a Python profile, or a trace with Python calls (with_stack=True in a "
+             "current PyTorch)."};

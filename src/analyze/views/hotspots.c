@@ -1,4 +1,5 @@
 #include "analyze/attribution.h"
+#include "analyze/profiles.h"
 #include "analyze/views/all.h"
 
 static const Column columns[] = {
@@ -124,14 +125,37 @@ static bool from_spans(Scope *scope, Table *rows, Interval loop, Cause cause, co
     return add_rows(scope, rows, cause, by_frame, 1, false);
 }
 
+// The time is that of the profiles which lie in the loop, and is not scaled up to the steps that they left out.
+static bool from_profiles(Scope *scope, Table *rows, Interval loop, Weights *by_frame) {
+    const Capture *capture = scope->capture;
+    const bool *selected = selected_profiles(scope);
+    uint32_t leading = leading_profile(capture);
+    TRY(selected);
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
+        memset(by_frame, 0, capture->frames.count * sizeof *by_frame);
+        for (size_t i = 0; i < capture->profile_stacks.count; i++) {
+            const ProfileStack *weight = &capture->profile_stacks.items[i];
+            if (weight->cause != cause || !selected[weight->profile]) continue;
+            const Profile *profile = &capture->profiles.items[weight->profile];
+            if (leading == NO_ROW ? interval_holds(loop, profile_middle(profile)) : weight->profile == leading)
+                weigh_stack(capture, weight->stack, (double)weight->time, false, by_frame);
+        }
+        TRY(add_rows(scope, rows, cause, by_frame, 1, false));
+    }
+    return true;
+}
+
 static bool map(Scope *scope, Table *rows) {
     const Capture *capture = scope->capture;
     Interval loop;
     TRY(attribute_time(scope->analysis) && scope_loop(scope, &loop));
-    if (capture->frames.count == 0 || scope->analysis->loop->track == NO_ROW) return true;
+    if (capture->frames.count == 0) return true;
     U32Vec located = {0};
     Weights *by_frame = arena_new(scope->arena, Weights, capture->frames.count);
-    TRY(by_frame && (capture->samples.count || list_located_spans(scope, &located)));
+    TRY(by_frame);
+    if (capture->profiles.count && !capture->samples.count) return from_profiles(scope, rows, loop, by_frame);
+    if (scope->analysis->loop->track == NO_ROW) return true;
+    TRY(capture->samples.count || list_located_spans(scope, &located));
     for (size_t group = 0; group < GROUP_COUNT; group++) {
         memset(by_frame, 0, capture->frames.count * sizeof *by_frame);
         if (capture->samples.count)
@@ -142,9 +166,10 @@ static bool map(Scope *scope, Table *rows) {
     return true;
 }
 
-const View hotspots_view = {.name = "hotspots",
-                            .help = "the lines of the user's code that hold each cause's time",
-                            VIEW_COLUMNS(columns),
-                            .order = "-self_ns -total_ns rank cause file line",
-                            .map = map,
-                            .empty = "Lines need `stepscope record`, or a trace taken with with_stack=True."};
+const View hotspots_view = {
+    .name = "hotspots",
+    .help = "the lines of the user's code that hold each cause's time",
+    VIEW_COLUMNS(columns),
+    .order = "-self_ns -total_ns rank cause file line",
+    .map = map,
+    .empty = "Lines need `stepscope record`, a Python profile, or a trace taken with with_stack=True."};

@@ -1,0 +1,42 @@
+#include "analyze/profiles.h"
+
+#include "analyze/loop.h"
+
+bool step_of_profile(Scope *scope, const Profile *profile, int64_t *step) {
+    const Loop *loop = find_loop(scope->analysis);
+    TRY(loop);
+    const Step *own = profile->step == UNKNOWN ? NULL : step_at(loop, profile_middle(profile));
+    bool is_training = !profile->mode || str_is(capture_text(scope->capture, profile->mode), "train");
+    *step = own && own->is_eval != is_training ? own->number : profile->step;
+    return true;
+}
+
+const bool *selected_profiles(Scope *scope) {
+    const Capture *capture = scope->capture;
+    const Loop *loop = find_loop(scope->analysis);
+    bool *selected = loop ? arena_new(scope->arena, bool, capture->profiles.count) : NULL;
+    Interval steps = scope->question->selection.steps;
+    for (size_t i = 0; selected && i < capture->profiles.count; i++) {
+        const Profile *profile = &capture->profiles.items[i];
+        bool in_steps = profile->step != UNKNOWN &&
+                        (step_at(loop, profile_middle(profile)) ? interval_holds(scope->steps, profile_middle(profile))
+                                                                : interval_holds(steps, profile->step));
+        selected[i] = interval_holds(scope->time, profile_middle(profile)) && (in_steps || !is_bounded(steps));
+    }
+    return selected;
+}
+
+uint32_t leading_profile(const Capture *capture) {
+    if (capture->facts.detail != DETAIL_PROFILE) return NO_ROW;
+    // The thread that trains; failing that, the busiest.
+    const ProfileStack *heaviest = NULL;
+    for (size_t i = 0; i < capture->profile_stacks.count; i++) {
+        const ProfileStack *weight = &capture->profile_stacks.items[i];
+        if (weight->cause == CAUSE_COMPUTE && (!heaviest || weight->time > heaviest->time)) heaviest = weight;
+    }
+    if (heaviest) return heaviest->profile;
+    uint32_t busiest = 0;
+    for (uint32_t i = 0; i < capture->profiles.count; i++)
+        if (capture->profiles.items[i].measured > capture->profiles.items[busiest].measured) busiest = i;
+    return busiest;
+}

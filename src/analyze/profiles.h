@@ -1,0 +1,13 @@
+// What the views of Python profiles share.
+#pragma once
+
+#include "analyze/view.h"
+
+// The loop's number for the step that a profile covers, which is not always the source's. May be UNKNOWN.
+bool step_of_profile(Scope *scope, const Profile *profile, int64_t *step);
+
+// By profile: whether the question selects it. A profile has no timeline, so it counts whole, where its middle is.
+const bool *selected_profiles(Scope *scope);
+
+// Of a capture that is only a profile, the thread that the budget is about. NO_ROW for any other capture.
+uint32_t leading_profile(const Capture *capture);

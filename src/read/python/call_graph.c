@@ -1,0 +1,104 @@
+// cProfile says how much of a function's own time came through each caller, and nothing of the callers' callers.
+// Further out, that time is shared among callers in proportion to the time of their calls, as gprof does.
+#include "read/python/tally.h"
+
+// Less than one part in FINEST_SPLIT of the profile follows the likeliest caller alone, and less than one in
+// FINEST_TRACE is given no callers. Together they bound the work on any graph.
+enum { DEEPEST = 256, FINEST_SPLIT = 2000, FINEST_TRACE = 100000, MOST_CALLERS = 16 };
+
+typedef struct {
+    const ProfileCall *callers[MOST_CALLERS]; // the heaviest, first
+    size_t caller_count;
+    bool is_on_path;
+} Node;
+
+typedef struct {
+    Tally *tally;
+    uint32_t profile;
+    IntMap node_of_frame;
+    VEC(Node) nodes;
+    int64_t total;
+    uint32_t path[DEEPEST]; // frames, innermost first
+} Graph;
+
+static Node *node_of(const Graph *graph, uint32_t frame) {
+    return &graph->nodes.items[int_map_get(&graph->node_of_frame, frame)];
+}
+
+static bool add_node(Graph *graph, uint32_t frame) {
+    Arena *arena = &graph->tally->arena;
+    return int_map_get(&graph->node_of_frame, frame) != NO_ROW ||
+           (int_map_put(arena, &graph->node_of_frame, frame, (uint32_t)graph->nodes.count) &&
+            vec_push(arena, &graph->nodes, (Node){0}));
+}
+
+static void add_caller(Node *node, const ProfileCall *call) {
+    if (node->caller_count == MOST_CALLERS && node->callers[MOST_CALLERS - 1]->total >= call->total) return;
+    size_t at = node->caller_count < MOST_CALLERS ? node->caller_count++ : MOST_CALLERS - 1;
+    for (; at > 0 && node->callers[at - 1]->total < call->total; at--) node->callers[at] = node->callers[at - 1];
+    node->callers[at] = call;
+}
+
+static bool weigh_path(Graph *graph, size_t depth, int64_t time) {
+    uint32_t stack = NO_ROW;
+    while (depth--) TRY(builder_stack(graph->tally->builder, stack, graph->path[depth], &stack));
+    return tally_stack(graph->tally, graph->profile, stack, time);
+}
+
+static bool climb(Graph *graph, uint32_t frame, size_t depth, int64_t time) {
+    Node *node = node_of(graph, frame);
+    graph->path[depth++] = frame;
+    node->is_on_path = true;
+    const ProfileCall *open[MOST_CALLERS];
+    size_t count = 0;
+    double weight = 0;
+    for (size_t i = 0; i < node->caller_count && depth < DEEPEST && time > graph->total / FINEST_TRACE; i++) {
+        if (node_of(graph, node->callers[i]->caller)->is_on_path) continue;
+        open[count++] = node->callers[i];
+        weight += (double)node->callers[i]->total;
+    }
+    int64_t left = time;
+    for (size_t i = 1; i < count; i++) {
+        int64_t part = min_i64(left, bounded_ns((double)time * (double)open[i]->total / weight));
+        if (part <= graph->total / FINEST_SPLIT) break;
+        TRY(climb(graph, open[i]->caller, depth, part));
+        left -= part;
+    }
+    TRY(count ? climb(graph, open[0]->caller, depth, left) : weigh_path(graph, depth, time));
+    node->is_on_path = false;
+    return true;
+}
+
+// `calls` is a function's row and then those of its callers.
+static bool trace_function(Graph *graph, const ProfileCall *calls, size_t count) {
+    Node *node = node_of(graph, calls->frame);
+    int64_t left = calls->self;
+    graph->path[0] = calls->frame;
+    node->is_on_path = true;
+    for (size_t i = 1; i < count; i++) {
+        int64_t time = min_i64(left, calls[i].self);
+        if (calls[i].caller == calls->frame || time == 0) continue;
+        TRY(climb(graph, calls[i].caller, 1, time));
+        left -= time;
+    }
+    node->is_on_path = false;
+    return left == 0 || climb(graph, calls->frame, 0, left);
+}
+
+bool tally_stacks_of_functions(Tally *tally, uint32_t profile, size_t first) {
+    const ProfileCall *calls = tally->builder->capture->profile_calls.items;
+    size_t count = tally->builder->capture->profile_calls.count;
+    Graph graph = {.tally = tally, .profile = profile};
+    for (size_t i = first; i < count; i++) {
+        TRY(add_node(&graph, calls[i].frame) && (calls[i].caller == NO_ROW || add_node(&graph, calls[i].caller)));
+        if (calls[i].caller == NO_ROW)
+            graph.total = add_capped(graph.total, calls[i].self);
+        else
+            add_caller(node_of(&graph, calls[i].frame), &calls[i]);
+    }
+    for (size_t start = first, end; start < count; start = end) {
+        for (end = start + 1; end < count && calls[end].caller != NO_ROW;) end++;
+        TRY(trace_function(&graph, &calls[start], end - start));
+    }
+    return true;
+}
