@@ -12,7 +12,7 @@ static bool index_roles(Arena *arena, const Capture *capture, U32Vec *by_role) {
         for (size_t j = 0; j < track->count; j++) {
             const Label *label = span_label(capture, rows[j]);
             if (label->role == ROLE_NONE || label->kind == KIND_DEVICE_PHASE) continue;
-            if (track->kind == TRACK_WORKER && label->role != ROLE_WORKER_BATCH) continue;
+            if (track->kind == TRACK_WORKER && label->role != ROLE_WORKER_BATCH && label->role != ROLE_STAGE) continue;
             TRY(vec_push(arena, &by_role[label->role], rows[j]));
         }
     }

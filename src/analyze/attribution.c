@@ -104,7 +104,7 @@ static bool gather_host(Painter *painter) {
         {ROLE_OPTIMIZER, CAUSE_OPTIMIZER, false}, {ROLE_FORWARD, CAUSE_COMPUTE, false},
         {ROLE_INFERENCE, CAUSE_COMPUTE, false},   {ROLE_HELD_OUT, CAUSE_COMPUTE, false},
         {ROLE_MODULE, CAUSE_COMPUTE, false},      {ROLE_BACKWARD, CAUSE_COMPUTE, true},
-        {ROLE_PROGRAM, CAUSE_COMPUTE, false},     {ROLE_DEFERRED, CAUSE_COMPUTE, true},
+        {ROLE_PROGRAM, CAUSE_COMPUTE, false},     {ROLE_TRACING, CAUSE_COMPILE, true},
         {ROLE_AWAITED_INPUT, CAUSE_INPUT, true},
     };
     Arena *arena = painter->arena;
@@ -115,6 +115,10 @@ static bool gather_host(Painter *painter) {
     for (size_t i = 0; i < COUNT_OF(meanings); i++)
         TRY(gather(painter, meanings[i].role, meanings[i].any_thread ? NO_ROW : painter->loop->track,
                    &host[meanings[i].cause]));
+    // A graph's update runs on whichever threads are free.
+    if (!capture->facts.is_whole_job && painter->analysis->by_role[ROLE_PROGRAM].count)
+        TRY(gather(painter, ROLE_OPTIMIZER, NO_ROW, &host[CAUSE_OPTIMIZER]) &&
+            gather(painter, ROLE_CHECKPOINT, NO_ROW, &host[CAUSE_CHECKPOINT]));
     for (size_t i = 0; i < capture->tracks.count; i++)
         if (capture->tracks.items[i].kind == TRACK_HOST) TRY(gather_operators(painter, &capture->tracks.items[i]));
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++) TRY(intervals_normalize(arena, &host[cause]));
@@ -138,6 +142,8 @@ static Cause cause_of_device_span(const Painter *painter, uint32_t row) {
     bool is_transfer = span_role(capture, row) == ROLE_TRANSFER;
     bool by_stepping_thread = launch != NO_ROW ? span_track(capture, launch) == painter->loop->track
                                                : span_kind(capture, row) == KIND_DEVICE_PHASE;
+    if (span_kind(capture, row) == KIND_KERNEL && span_role(capture, row) == ROLE_AWAITED_INPUT) return CAUSE_INPUT;
+    if (span_kind(capture, row) == KIND_KERNEL && span_role(capture, row) == ROLE_OPTIMIZER) return CAUSE_OPTIMIZER;
     int64_t issued = issue_time(capture, row);
     for (size_t i = 0; i < COUNT_OF(contexts) && by_stepping_thread; i++)
         if (intervals_hold(&painter->host[contexts[i]], issued) && !(is_transfer && contexts[i] > CAUSE_TRANSFER))
@@ -184,6 +190,13 @@ static bool paint_device(Painter *painter) {
                     : &(label->role == ROLE_TRANSFER ? hidable : work)[cause_of_device_span(painter, rows[j])];
             TRY(intervals_add(painter->arena, set, span_interval(capture, rows[j])));
         }
+    }
+    // A pool of threads that works behind the loop's back is as good as a device.
+    const U32Vec *deferred = &painter->analysis->by_role[ROLE_DEFERRED];
+    for (size_t i = 0; i < deferred->count; i++) {
+        bool is_eval = intervals_hold(&painter->host[CAUSE_EVAL], issue_time(capture, deferred->items[i]));
+        TRY(intervals_add(painter->arena, &work[is_eval ? CAUSE_EVAL : CAUSE_COMPUTE],
+                          span_interval(capture, deferred->items[i])));
     }
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
         TRY(intervals_normalize(painter->arena, &work[cause]) && paint(painter, cause, &work[cause]));

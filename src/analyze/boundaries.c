@@ -7,7 +7,8 @@
 #define REQUEST_GAP (20 * MILLISECOND)
 
 bool find_stepping_track(Analysis *analysis, uint32_t *track) {
-    static const Role signs[] = {ROLE_STEP, ROLE_EVAL_STEP, ROLE_PROGRAM, ROLE_UPDATE, ROLE_FORWARD, ROLE_INPUT};
+    static const Role signs[] = {ROLE_STEP,   ROLE_EVAL_STEP, ROLE_PROGRAM, ROLE_TRACING,
+                                 ROLE_UPDATE, ROLE_FORWARD,   ROLE_INPUT};
     const Capture *capture = analysis->capture;
     const U32Vec *by_role = spans_by_role(analysis);
     size_t *votes = arena_new(&analysis->arena, size_t, capture->tracks.count), total = 0;
@@ -169,7 +170,7 @@ bool find_boundaries(Analysis *analysis, Loop *loop, Steps *steps) {
         TRY(from_closers(analysis, loop, ROLE_BACKWARD, steps));
     U32Vec calls = {0};
     if (steps->count == 0)
-        TRY(find_main_program(analysis, loop->track, &calls) && from_markers(analysis, &calls, loop->track, steps));
+        TRY(find_main_program(analysis, loop, &calls) && from_markers(analysis, &calls, loop->track, steps));
     if (steps->count == 0) TRY(from_repeats(analysis, loop->track, steps));
     loop->boundary = steps->count ? boundary : NULL;
     return true;

@@ -18,14 +18,16 @@ static size_t calls_by(const Capture *capture, const U32Vec *calls, int64_t time
     return low;
 }
 
-bool find_main_program(Analysis *analysis, uint32_t track, U32Vec *calls) {
+bool find_main_program(Analysis *analysis, const Loop *loop, U32Vec *calls) {
     const Capture *capture = analysis->capture;
-    const U32Vec *programs = &analysis->by_role[ROLE_PROGRAM];
+    const Track *track = &capture->tracks.items[loop->track];
     U32Vec outermost = {0};
-    for (size_t i = 0; i < programs->count; i++) {
-        uint32_t row = programs->items[i];
+    for (size_t i = 0; i < track->count; i++) {
+        uint32_t row = track_rows(capture, track)[i];
+        if (!is_program(span_role(capture, row)) || intervals_hold(&loop->evaluation, span_start(capture, row)))
+            continue;
         bool is_nested = outermost.count && span_start(capture, row) < span_end(capture, vec_last(&outermost));
-        if (span_track(capture, row) == track && !is_nested) TRY(vec_push(&analysis->arena, &outermost, row));
+        if (!is_nested) TRY(vec_push(&analysis->arena, &outermost, row));
     }
     if (outermost.count == 0) return true;
     struct Total {

@@ -3,8 +3,9 @@
 
 #include "analyze/loop.h"
 
-// The outermost calls, on `track`, of the repeating program that takes most time with its work. None if none repeats.
-bool find_main_program(Analysis *analysis, uint32_t track, U32Vec *calls);
+// The outermost calls, on the stepping thread, of the repeating program that takes most time with its work. None if
+// none repeats.
+bool find_main_program(Analysis *analysis, const Loop *loop, U32Vec *calls);
 
 // Lets the last step run on until the loop's work is done, and sets each step's `work_ns`: from when the step before
 // it and its work had ended to when it and its own have. Does nothing to a loop with no programs.

@@ -45,6 +45,11 @@ bool operator_is_eligible(Str name) {
            str_has_any(name, "scaled_dot_product flash_attention efficient_attention cudnn_attention");
 }
 
+bool type_is_eligible(Str type) {
+    return str_has_any(type, "Conv2D Conv3D MatMul CudnnRNN XlaDot DepthwiseConv2dNative") ||
+           str_is_any(type, "Einsum dot dot_general conv_general_dilated convolution");
+}
+
 bool may_have_tensor_cores(const Device *device) {
     if (!device || device->major == UNKNOWN) return true;
     return device->major >= (device->is_amd ? 9 : 7);

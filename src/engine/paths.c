@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "engine/grouping.h"
+#include "read/xplane/logdir.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -12,6 +13,8 @@ typedef struct {
     Interner seen; // files and folders, so that links and repeated paths count once
     VEC(LooseFile) candidates;
     LooseFiles files;
+    Interner companions; // paths that some part reads, or stands for
+    bool saw_logdir;
 } Search;
 
 static bool is_first_visit(Search *search, const struct stat *status, bool *is_first) {
@@ -29,6 +32,9 @@ static bool warn_skipped(Search *search, const char *path, const char *cause) {
 }
 
 static bool add_source(Search *search, const Source *source, const char *root, const char *path) {
+    for (size_t i = 0; source->parts.count && i < source->parts.items[0].companions.count; i++)
+        TRY(intern(search->arena, &search->companions, str(source->parts.items[0].companions.items[i]),
+                   &(uint32_t){0}));
     if (!source->is_run)
         return source->parts.count == 0 ||
                vec_push(search->arena, &search->files, (LooseFile){source->parts.items[0], root});
@@ -43,6 +49,7 @@ static bool walk(Search *search, const char *root, const char *path, Error *erro
     struct stat status;
     if (stat(path, &status)) return !was_named || fail(error, "%s: %s", path, strerror(errno));
     TRY(is_first_visit(search, &status, &is_first));
+    search->saw_logdir |= is_sign_of_logdir(str(path));
     if (!is_first || !(was_named || S_ISDIR(status.st_mode) || S_ISREG(status.st_mode))) return true;
     if (!S_ISDIR(status.st_mode))
         return vec_push(search->arena, &search->candidates, (LooseFile){{.path = path}, was_named ? NULL : root});
@@ -72,6 +79,14 @@ static bool sniff_candidate(Search *search, const LooseFile *file, Error *error)
     // A folder holds all sorts of files. Only one that was meant to be a trace is worth a word.
     return (is_readable && !str_has(path_name(str(path)), ".pt.trace.json")) ||
            warn_skipped(search, path, error_text(&cause));
+}
+
+static void drop_companions(Search *search) {
+    size_t kept = 0;
+    for (size_t i = 0; i < search->files.count; i++)
+        if (intern_find(&search->companions, str(search->files.items[i].part.path)) == NO_ROW)
+            search->files.items[kept++] = search->files.items[i];
+    search->files.count = kept;
 }
 
 static bool has_trace_under(const Search *search, const char *root) {
@@ -120,8 +135,12 @@ bool find_runs(Arena *arena, const TextVec *paths, const char *name, Found *foun
             TRY(warn_skipped(&search, paths->items[i], "it holds no further run or trace"));
         else
             return fail(error, "%s: it holds no run and no trace%s%s", paths->items[i],
-                        found->warnings.count ? "; " : "", found->warnings.count ? found->warnings.items[0] : "");
+                        found->warnings.count || search.saw_logdir ? "; " : "",
+                        found->warnings.count ? found->warnings.items[0]
+                        : search.saw_logdir   ? NO_PROFILE_ADVICE
+                                              : "");
     }
+    drop_companions(&search);
     TRY(group_into_runs(arena, &search.files, found));
     if (found->runs.count == 0) return fail(error, "no path was given");
     make_names_unique(found);

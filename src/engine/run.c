@@ -71,7 +71,10 @@ static bool summarise(Survey *survey, Summary *summary) {
     Member *member = &summary->member;
     const Capture *capture = &member->capture;
     member->facts = capture->facts;
-    member->rank = capture->facts.is_system ? UNKNOWN : max_i64(capture->facts.rank, 0);
+    // Some files show their rank only by where they lie.
+    if (member->facts.rank == UNKNOWN) member->facts.rank = member->part.rank;
+    if (member->facts.world_size == UNKNOWN) member->facts.world_size = member->part.world_size;
+    member->rank = capture->facts.is_system ? UNKNOWN : max_i64(member->facts.rank, 0);
     if (capture->facts.host) TRY(member->host = text_copy(&summary->arena, capture_text(capture, capture->facts.host)));
     for (size_t i = 0; i < capture->warnings.count; i++) {
         const char *warning = text_format(&summary->arena, "%s %s", member->part.path,

@@ -54,9 +54,19 @@ typedef struct {
 typedef struct {
     int64_t time, bytes; // negative bytes free
     int64_t address, allocated, reserved;
-    int32_t device; // -1 for the host
+    int32_t device; // negative for the host
     uint32_t track;
+    StringId owner, unused; // the operator, if the source names it
 } Allocation;
+
+enum { HOST_MEMORY = -1, PINNED_MEMORY = -2 };
+
+// What an allocator said of itself.
+typedef struct {
+    int64_t device, capacity;
+    int64_t peak, lifetime_peak; // in the capture, and since the process began
+    double fragmentation;        // at the capture's peak
+} Pool;
 
 typedef struct {
     StringId metric, device, unit;
@@ -173,6 +183,7 @@ typedef struct {
     VEC(ProfileCall) profile_calls;
     VEC(ProfileStack) profile_stacks;
     VEC(Device) devices;
+    VEC(Pool) pools;
     VEC(Note) notes;
 } Capture;
 
@@ -182,7 +193,7 @@ typedef struct {
     X(strings.bytes) X(strings.ends) X(warnings) X(labels) X(tracks) X(spans.start) X(spans.duration) \
     X(spans.correlation) X(spans.label) X(spans.track) X(spans.values) X(spans.parent) X(spans.launch) X(order) \
     X(values) X(instants) X(allocations) X(readings) X(samples) X(series) X(frames) X(stacks) X(devices) \
-    X(profiles) X(profile_calls) X(profile_stacks) X(notes)
+    X(pools) X(profiles) X(profile_calls) X(profile_stacks) X(notes)
 // clang-format on
 
 void capture_free(Capture *capture);

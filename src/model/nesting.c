@@ -96,7 +96,10 @@ static bool link_launches(Arena *arena, const Capture *capture) {
     const int64_t *ids = capture->spans.correlation.items;
     U32Vec calls = {0};
     for (uint32_t row = 0; row < span_count(capture); row++)
-        if (span_kind(capture, row) == KIND_RUNTIME && ids[row] != UNKNOWN) TRY(vec_push(arena, &calls, row));
+        if (ids[row] != UNKNOWN &&
+            (span_kind(capture, row) == KIND_RUNTIME ||
+             (span_kind(capture, row) == KIND_ANNOTATION && span_role(capture, row) == ROLE_PROGRAM)))
+            TRY(vec_push(arena, &calls, row));
     uint32_t *scratch = arena_new(arena, uint32_t, calls.count);
     TRY(scratch);
     sort_by_correlation(calls.items, scratch, calls.count, capture);

@@ -49,9 +49,10 @@ typedef enum {
     ROLE_GRAPH_LAUNCH,
     ROLE_EVAL_STEP,     // a marker for one validation batch, numbered as ROLE_STEP is
     ROLE_PROGRAM,       // a call of a compiled function, which may return before its work is done
+    ROLE_TRACING,       // such a call that has to trace the function first
     ROLE_DEFERRED,      // work that a pool's thread does for such a call; its correlation is when it was asked for
     ROLE_AWAITED_INPUT, // a request for a batch that a program makes, and waits for, on another thread
-    ROLE_STAGE,         // one stage of an input pipeline giving one element; the label's number tells stages apart
+    ROLE_STAGE,         // one stage of an input pipeline giving one element
     ROLE_COUNT
 } Role;
 
@@ -100,4 +101,5 @@ const char *status_name(Status status);
 #define is_on_device(kind) ((kind) >= KIND_KERNEL)
 #define is_input(role) ((role) == ROLE_INPUT || (role) == ROLE_INPUT_START || (role) == ROLE_INPUT_END)
 #define is_forward(role) ((role) == ROLE_FORWARD || (role) == ROLE_INFERENCE || (role) == ROLE_HELD_OUT)
+#define is_program(role) ((role) == ROLE_PROGRAM || (role) == ROLE_TRACING)
 #define learns(role) ((role) == ROLE_BACKWARD || (role) == ROLE_UPDATE)

@@ -2,11 +2,11 @@
 #include "base/stream.h"
 #include "read/reader.h"
 
-extern const Reader run_folder_reader, chrome_trace_reader;
+extern const Reader run_folder_reader, xplane_reader, chrome_trace_reader;
 extern const Reader pstats_reader, pyinstrument_reader, speedscope_reader, folded_reader;
 
-static const Reader *const readers[] = {&run_folder_reader,   &chrome_trace_reader, &pstats_reader,
-                                        &pyinstrument_reader, &speedscope_reader,   &folded_reader};
+static const Reader *const readers[] = {&run_folder_reader,   &xplane_reader,     &chrome_trace_reader, &pstats_reader,
+                                        &pyinstrument_reader, &speedscope_reader, &folded_reader};
 
 enum { HEAD_SIZE = 1 << 16 };
 

@@ -1,5 +1,5 @@
 #include "base/clock.h"
-#include "rules/argument.h"
+#include "rules/stage_advice.h"
 
 // What taking a batch from a worker costs the loop, in messages and shared memory.
 #define HANDOVER_NS (300.0 * MICROSECOND)
@@ -150,6 +150,12 @@ static bool check(Case *facts) {
         advise_cheaper_batches(facts, &stake, &hotspot, NAN,
                                "the loop makes each batch itself, so a DataLoader with workers would also help",
                                &finding);
+    } else if (isnan(figure(facts, rank, "has_workers"))) {
+        // It is no DataLoader. Made beside the rest of the step, a batch costs only what it takes beyond that.
+        double fraction = fmin(rank->steady_loop / rank->steady[CAUSE_INPUT] - 1, 1);
+        finding.action = "Make the next batch in the background while the step runs";
+        finding.reason = "nothing trains while a batch is made; this assumes a free core for it";
+        finding.speedup = predict(facts, CAUSE_INPUT, fraction, fraction / 2, 1);
     } else if (has_workers && restart > rank->steady[CAUSE_INPUT] / 2) {
         double fraction = restart / rank->steady[CAUSE_INPUT];
         finding.action = "Set persistent_workers=True";
@@ -159,7 +165,7 @@ static bool check(Case *facts) {
     } else {
         advise_workers(facts, &stake, &hotspot, &finding);
     }
-    return conclude(facts, stake.steady_share, finding);
+    return finding.summary && advise_stage(facts, rank, &finding) && conclude(facts, stake.steady_share, finding);
 }
 
 const Rule input_bound_rule = {.name = "input_bound",

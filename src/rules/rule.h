@@ -3,10 +3,11 @@
 
 #include "model/report.h"
 
-// The views that rules read. All but the first two leave warm-up steps out.
+// The views that rules read. The steady ones leave warm-up steps out.
 typedef enum {
     ALL_CAPTURES,
     ALL_BUDGET,
+    ALL_PIPELINE,
     STEADY_BUDGET,
     STEADY_HOTSPOTS,
     STEADY_INPUT,

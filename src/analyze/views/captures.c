@@ -13,7 +13,7 @@ static const Column columns[] = {
     {"loop_end_ns", UNIT_TIME, FOLD_FIRST, "the end of the training loop"},
     {"loop_ns", UNIT_DURATION, FOLD_FIRST, "the selected part of the loop, which the budget covers"},
     {"steps", UNIT_COUNT, FOLD_FIRST, "training steps that start in that part"},
-    {"step_ns", UNIT_DURATION, FOLD_FIRST, "their median length"},
+    {"step_ns", UNIT_DURATION, FOLD_FIRST, "their median length, or that of their work where it runs behind them"},
     {"samples", UNIT_COUNT, FOLD_FIRST, "training samples in them"},
     {"basis", UNIT_TEXT, FOLD_FIRST, "what the budget rests on: host, device_events or device_trace"},
     {"_detail", UNIT_ID, FOLD_FIRST, ""},
@@ -40,7 +40,7 @@ static bool map(Scope *scope, Table *rows) {
     for (size_t i = 0; i < loop->steps.count; i++) {
         const Step *step = &loop->steps.items[i];
         if (step->is_eval || !interval_holds(selected, step->time.start)) continue;
-        TRY(vec_push(scope->arena, &lengths, interval_length(step->time)));
+        TRY(vec_push(scope->arena, &lengths, step->work_ns ? step->work_ns : interval_length(step->time)));
         samples = add_capped(samples, max_i64(step->samples, 0));
     }
     Value of_loop[] = {loop->steps.count ? scope_time(scope, loop->time.start) : NO_VALUE,

@@ -15,9 +15,15 @@ static const Column columns[] = {
 };
 
 static const char *direction_of(const Capture *capture, uint32_t row) {
-    static const char *const directions[] = {"HtoD", "DtoH", "DtoD", "HtoH", "PtoP"};
+    static const struct {
+        const char *name, *spellings;
+    } directions[] = {{"HtoD", "HtoD H2D HToD HostToDevice"},
+                      {"DtoH", "DtoH D2H DToH DeviceToHost"},
+                      {"DtoD", "DtoD D2D DToD DeviceToDevice"},
+                      {"HtoH", "HtoH H2H"},
+                      {"PtoP", "PtoP P2P"}};
     for (size_t i = 0; i < COUNT_OF(directions); i++)
-        if (str_has(span_name(capture, row), directions[i])) return directions[i];
+        if (str_has_any(span_name(capture, row), directions[i].spellings)) return directions[i].name;
     return span_kind(capture, row) == KIND_MEMSET ? "memset" : NULL;
 }
 

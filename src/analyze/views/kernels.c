@@ -1,5 +1,6 @@
 // Kernels by name, and by name and launching operator.
 #include "analyze/flops.h"
+#include "analyze/operators.h"
 #include "analyze/tensor_cores.h"
 #include "analyze/views/all.h"
 #include "model/args.h"
@@ -122,7 +123,10 @@ static bool add_group(const Capture *capture, const Group *group, Table *rows) {
     bool is_capable = may_have_tensor_cores(
         capture_device(capture, capture->tracks.items[span_track(capture, group->example)].device));
     int64_t uses = is_capable ? uses_tensor_cores(name) : 0;
+    const Label *label = span_label(capture, group->example);
+    Str stated = stated_operator(capture, label);
     int64_t eligible = !is_capable || uses == 1 ? uses
+                       : stated.length          ? type_is_eligible(operator_type(capture, label))
                        : group->op == NO_ROW    ? UNKNOWN
                                                 : operator_is_eligible(span_name(capture, group->op));
     Arithmetic arithmetic = {0};
@@ -130,7 +134,8 @@ static bool add_group(const Capture *capture, const Group *group, Table *rows) {
          outer = span_parent(capture, outer))
         arithmetic = count_arithmetic(capture, outer);
     return table_add(rows, text(name), integer(group->calls), integer(group->total), [TENSOR_CORE] = integer(uses),
-                     integer(eligible), span_name_or_null(capture, group->op), integer(group->shortest),
+                     integer(eligible), stated.length ? text(stated) : span_name_or_null(capture, group->op),
+                     integer(group->shortest),
                      integer(group->longest), [UNALIGNED] = text_or_null(str(arithmetic.unaligned)),
                      integer(group->graph_calls), integer(group->overlapping), real(group->squares),
                      real(group->occupied), real(group->occupied_time), real(group->filled), real(group->filled_time));

@@ -4,7 +4,9 @@
 #include <stdio.h>
 
 #define RANK_AND_DEVICE(fold)                                                                                          \
-    {"rank", UNIT_ID, fold, "the training process"}, { "device", UNIT_TEXT, fold, "cpu, or gpu and its number" }
+    {"rank", UNIT_ID, fold, "the training process"}, {                                                                 \
+        "device", UNIT_TEXT, fold, "cpu, pinned, or gpu or tpu and its number"                                         \
+    }
 
 static const Column peaks[] = {
     RANK_AND_DEVICE(FOLD_FIRST),
@@ -16,6 +18,10 @@ static const Column peaks[] = {
     {"peak_at_ns", UNIT_TIME, FOLD_FIRST, "when the allocated peak was first reached"},
     {"peak_operator", UNIT_TEXT, FOLD_FIRST, "the operator that reached it"},
     {"allocations", UNIT_COUNT, FOLD_FIRST, "how many there were"},
+    {"pool_bytes", UNIT_BYTES, FOLD_FIRST, "the most that the allocator may take, where it says"},
+    {"lifetime_peak_bytes", UNIT_BYTES, FOLD_FIRST, "its peak since the process began"},
+    {"fragmentation", UNIT_SHARE, FOLD_FIRST,
+     "free memory that is not in its largest free block, at the capture's peak"},
 };
 
 static const Column by_operator[] = {
@@ -78,6 +84,7 @@ static uint32_t span_around(const Ledger *ledger, const Allocation *event) {
 // Nearly all memory comes from aten::empty or its like, so the operator that called it is the one to name.
 static Value owner_of(const Ledger *ledger, const Allocation *event) {
     const Capture *capture = ledger->scope->capture;
+    if (event->owner) return scope_text(ledger->scope, event->owner);
     uint32_t row = event->bytes ? innermost_operator(capture, span_around(ledger, event)) : NO_ROW;
     while (row != NO_ROW && str_starts_any(span_name(capture, row), "aten::empty aten::new_empty aten::resize_")) {
         uint32_t caller = innermost_operator(capture, span_parent(capture, row));
@@ -96,17 +103,32 @@ static bool enter(Ledger *ledger, Allocation event, bool is_selected) {
     return true;
 }
 
+// A TPU's frees give no size. One whose block is older than the capture shows in the level alone.
+static bool settle_size(Ledger *ledger, IntMap *sizes, Allocation *event) {
+    if (event->bytes > 0 && ledger->scope->capture->pools.count)
+        return int_map_put(ledger->scope->arena, sizes, event->address, (uint32_t)ledger->events.count);
+    if (event->bytes != UNKNOWN) return true;
+    uint32_t made = int_map_get(sizes, event->address);
+    event->bytes = made < ledger->events.count ? -ledger->events.items[made].bytes : 0;
+    return true;
+}
+
 static bool open_ledger(Ledger *ledger) {
     Scope *scope = ledger->scope;
     int32_t device = ledger->device;
     const Capture *capture = scope->capture;
     Interval window = scope_window(scope);
 
-    if (device >= 0) snprintf(ledger->name, sizeof ledger->name, "gpu%d", device);
+    const Device *known = capture_device(capture, device);
+    bool is_tpu = known && str_starts(capture_text(capture, known->name), "TPU");
+    if (device >= 0) snprintf(ledger->name, sizeof ledger->name, "%s%d", is_tpu ? "tpu" : "gpu", device);
+    if (device == PINNED_MEMORY) strcpy(ledger->name, "pinned");
+    IntMap sizes = {0}; // by address, the event that allocated it
     int64_t level = 0;
     for (size_t i = 0; i < capture->allocations.count && capture->allocations.items[i].time < window.end; i++) {
         Allocation event = capture->allocations.items[i];
         if (event.device != device) continue;
+        TRY(settle_size(ledger, &sizes, &event));
         level = event.allocated = event.allocated >= 0 ? event.allocated : add_capped(level, event.bytes);
         bool is_selected = event.time >= window.start;
         // When the first thing to happen is a free, the level before it may be the peak.
@@ -115,6 +137,7 @@ static bool open_ledger(Ledger *ledger) {
             before.allocated = add_capped(level, -event.bytes);
             before.address = event.address == UNKNOWN ? UNKNOWN : 0;
             before.bytes = 0;
+            before.owner = 0;
             TRY(enter(ledger, before, true));
         }
         TRY(enter(ledger, event, is_selected));
@@ -129,6 +152,9 @@ static bool add_peak(const Ledger *ledger, Table *rows) {
     Scope *scope = ledger->scope;
     const Allocation *peak = &ledger->events.items[ledger->peak];
     const Device *device = capture_device(scope->capture, ledger->device);
+    Pool pool = {.capacity = UNKNOWN, .lifetime_peak = UNKNOWN, .fragmentation = NAN};
+    for (size_t i = 0; i < scope->capture->pools.count; i++)
+        if (scope->capture->pools.items[i].device == ledger->device) pool = scope->capture->pools.items[i];
     int64_t most_reserved = UNKNOWN, allocations = 0;
     for (size_t i = ledger->first; i < ledger->events.count; i++) {
         most_reserved = max_i64(most_reserved, ledger->events.items[i].reserved);
@@ -137,7 +163,8 @@ static bool add_peak(const Ledger *ledger, Table *rows) {
     return table_add(rows, scope_rank(scope), word(ledger->name), integer(scope->analysis->number),
                      integer(peak->allocated), reserved(ledger, most_reserved),
                      device ? integer(device->memory_bytes) : NO_VALUE, scope_time(scope, peak->time),
-                     owner_of(ledger, peak), integer(allocations));
+                     owner_of(ledger, peak), integer(allocations), integer(pool.capacity), integer(pool.lifetime_peak),
+                     real(pool.fragmentation));
 }
 
 static bool add_owners(const Ledger *ledger, Table *rows) {

@@ -1,5 +1,6 @@
-// Operators by name, by name and input shapes, and by name and call stack.
+// Operators by name, by type, by name and input shapes, and by name and call stack.
 #include "analyze/flops.h"
+#include "analyze/operators.h"
 #include "analyze/tensor_cores.h"
 #include "analyze/views/all.h"
 #include "model/args.h"
@@ -17,6 +18,8 @@
         {"flops_per_s", UNIT_FLOPS_PER_S, FOLD_FIRST, "over device_ns, or over total_ns with no device"},              \
         {"peak_share", UNIT_SHARE, FOLD_FIRST, "of the device's dense peak for the element type"},                     \
         {"unaligned", UNIT_TEXT, FOLD_MAX, "sizes that are not multiples of 8, in one of its calls"},                  \
+        {"type", UNIT_TEXT, FOLD_MAX, "in TensorFlow and XLA, where the name is that of a node in the graph"},         \
+        {"eager", UNIT_FLAG, FOLD_MAX, "whether TensorFlow ran it outside any tf.function"},                           \
         {"_timed_flops", UNIT_FLOPS, FOLD_SUM, ""}, {"_flops_ns", UNIT_DURATION, FOLD_SUM, ""},                        \
         {"_ideal_ns", UNIT_REAL, FOLD_SUM, ""}, {                                                                      \
         "_rated_ns", UNIT_DURATION, FOLD_SUM, ""                                                                       \
@@ -32,6 +35,8 @@ enum {
     RATE,
     PEAK_SHARE,
     UNALIGNED,
+    TYPE,
+    EAGER,
     TIMED_FLOPS,
     FLOPS_TIME,
     IDEAL_TIME,
@@ -40,6 +45,8 @@ enum {
 };
 
 static const Column by_name[] = {NAME_COLUMN, MEASURE_COLUMNS};
+static const Column by_type[] = {{"name", UNIT_TEXT, FOLD_KEY, "the type, or the name of an operator that has none"},
+                                 MEASURE_COLUMNS};
 static const Column by_shape[] = {
     NAME_COLUMN, {"shapes", UNIT_TEXT, FOLD_KEY, "of its inputs, as JSON"}, MEASURE_COLUMNS};
 static const Column by_stack[] = {
@@ -53,8 +60,15 @@ typedef struct {
     bool on_tensor_cores;
 } Group;
 
+// The device work with one label, where that names its operator.
+typedef struct {
+    Str name;
+    int64_t calls, runs, total; // a run is work that follows another operator's on its stream
+} Stated;
+
 typedef struct {
     Scope *scope;
+    Stated *stated;        // by label
     const uint32_t *paths; // by stack: numbers each chain of Python calls
     Interner keys;
     VEC(Group) groups;
@@ -104,12 +118,34 @@ static bool tally_host(Tally *tally) {
         group->total = add_capped(group->total, span_duration(capture, row));
     }
     for (uint32_t row = 0; row < span_count(capture); row++) {
+        if (span_kind(capture, row) == KIND_OTHER) continue;
         uint32_t parent = span_parent(capture, row);
+        while (parent != NO_ROW && span_kind(capture, parent) == KIND_OTHER) parent = span_parent(capture, parent);
         if (parent == NO_ROW || tally->group_of[parent] == NO_ROW) continue;
         Group *group = &tally->groups.items[tally->group_of[parent]];
         group->self = add_capped(group->self, -span_duration(capture, row));
     }
     return true;
+}
+
+static void tally_stated(Tally *tally) {
+    const Capture *capture = tally->scope->capture;
+    for (size_t i = 0; i < capture->labels.count; i++)
+        if (is_device_work(capture->labels.items[i].kind))
+            tally->stated[i].name = stated_operator(capture, &capture->labels.items[i]);
+    for (size_t i = 0; i < capture->tracks.count; i++) {
+        const Track *track = &capture->tracks.items[i];
+        Str previous = {0};
+        for (size_t j = 0; j < track->count && track->kind == TRACK_DEVICE; j++) {
+            uint32_t row = track_rows(capture, track)[j];
+            Stated *stated = &tally->stated[capture->spans.label.items[row]];
+            if (!stated->name.length || !scope_has_span(tally->scope, row)) continue;
+            stated->calls++;
+            stated->runs += !str_equal(stated->name, previous);
+            stated->total = add_capped(stated->total, span_duration(capture, row));
+            previous = stated->name;
+        }
+    }
 }
 
 static bool tally_device(Tally *tally) {
@@ -122,9 +158,11 @@ static bool tally_device(Tally *tally) {
         tally->has_device = true;
         uint8_t *verdict = &verdicts[capture->spans.label.items[row]];
         if (!*verdict) *verdict = (uint8_t)(1 + (uses_tensor_cores(span_name(capture, row)) != 0));
-        bool is_innermost = true;
+        Str stated = tally->stated[capture->spans.label.items[row]].name;
+        bool is_innermost = stated.length == 0;
         for (uint32_t outer = span_launch(capture, row); outer != NO_ROW; outer = span_parent(capture, outer)) {
-            if (tally->group_of[outer] == NO_ROW) continue;
+            if (tally->group_of[outer] == NO_ROW || (stated.length && str_equal(span_name(capture, outer), stated)))
+                continue;
             Group *group = &tally->groups.items[tally->group_of[outer]];
             group->device = add_capped(group->device, span_duration(capture, row));
             if (is_innermost) group->self_device = add_capped(group->self_device, span_duration(capture, row));
@@ -159,7 +197,9 @@ static bool add_group(const Tally *tally, const Group *group, Table *rows) {
     if (isnan(peak) && tally->has_device)
         peak = peak_flops(capture, capture_device(capture, group->device_id), arithmetic.element_size,
                           group->on_tensor_cores);
-    Value values[2 + MEASURE_COUNT] = {text(span_name(capture, group->example))};
+    Str type = operator_type(capture, span_label(capture, group->example));
+    Value values[2 + MEASURE_COUNT] = {
+        text(rows->columns == by_type && type.length ? type : span_name(capture, group->example))};
     if (rows->columns == by_shape) values[1] = text_or_null(span_arg(capture, group->example, ARG_SHAPES));
     if (rows->columns == by_stack) TRY(stack_text(scope, group->example, &values[1]));
     Value measures[MEASURE_COUNT] = {integer(group->calls),
@@ -169,6 +209,8 @@ static bool add_group(const Tally *tally, const Group *group, Table *rows) {
                                      tally->has_device ? integer(group->self_device) : NO_VALUE,
                                      real(arithmetic.flops * (double)group->calls),
                                      [UNALIGNED] = text_or_null(str(arithmetic.unaligned)),
+                                     text_or_null(type),
+                                     integer(span_arg_integer(capture, group->example, ARG_EAGER)),
                                      real(timed_flops),
                                      isfinite(timed_flops) ? integer(time) : NO_VALUE,
                                      real(timed_flops / peak * 1e9),
@@ -177,13 +219,45 @@ static bool add_group(const Tally *tally, const Group *group, Table *rows) {
     return table_add_row(rows, values, rows->column_count);
 }
 
+// The host may have a span for such an operator too, which then counts its calls.
+static bool add_stated(const Tally *tally, Table *rows) {
+    const Capture *capture = tally->scope->capture;
+    Interner on_host = {0};
+    uint32_t id;
+    for (size_t i = 0; i < tally->groups.count && tally->has_device; i++)
+        if (tally->groups.items[i].calls)
+            TRY(intern(tally->scope->arena, &on_host, span_name(capture, tally->groups.items[i].example), &id));
+    for (size_t i = 0; i < capture->labels.count; i++) {
+        const Stated *stated = &tally->stated[i];
+        if (!stated->calls) continue;
+        const Label *label = &capture->labels.items[i];
+        Str type = operator_type(capture, label);
+        double flops = parse_real(arg_place(capture, label, ARG_FLOPS).text) * (double)stated->calls;
+        Value values[2 + MEASURE_COUNT] = {text(rows->columns == by_type && type.length ? type : stated->name)};
+        Value measures[MEASURE_COUNT] = {integer(intern_find(&on_host, stated->name) == NO_ROW ? stated->runs : 0),
+                                         [DEVICE] = integer(stated->total),
+                                         integer(stated->total),
+                                         real(flops),
+                                         [TYPE] = text_or_null(type),
+                                         integer(parse_integer(arg_place(capture, label, ARG_EAGER).text)),
+                                         real(flops),
+                                         isnan(flops) ? NO_VALUE : integer(stated->total)};
+        memcpy(&values[rows->column_count - MEASURE_COUNT], measures, sizeof measures);
+        TRY(table_add_row(rows, values, rows->column_count));
+    }
+    return true;
+}
+
 static bool map(Scope *scope, Table *rows) {
-    Tally tally = {.scope = scope, .group_of = arena_new(scope->arena, uint32_t, span_count(scope->capture))};
-    TRY(tally.group_of && (rows->columns != by_stack || number_paths(scope, &tally.paths)) && tally_host(&tally) &&
-        tally_device(&tally));
+    Tally tally = {.scope = scope,
+                   .stated = arena_new(scope->arena, Stated, scope->capture->labels.count),
+                   .group_of = arena_new(scope->arena, uint32_t, span_count(scope->capture))};
+    TRY(tally.stated && tally.group_of);
+    tally_stated(&tally);
+    TRY((rows->columns != by_stack || number_paths(scope, &tally.paths)) && tally_host(&tally) && tally_device(&tally));
     for (size_t i = 0; i < tally.groups.count; i++)
         if (tally.groups.items[i].calls) TRY(add_group(&tally, &tally.groups.items[i], rows));
-    return true;
+    return add_stated(&tally, rows);
 }
 
 static bool finish(Table *rows) {
@@ -200,13 +274,18 @@ static bool finish(Table *rows) {
 
 #define OPS_VIEW                                                                                                       \
     .map = map, .finish = finish,                                                                                      \
-    .empty = "Operators need a trace from torch.profiler, or ranges named with stepscope.span()."
+    .empty = "Operators need a framework's own profile, or ranges named with stepscope.span()."
 
 const View ops_view = {.name = "ops",
                        .help = "operators: time on the host and the device, and FLOP/s",
                        VIEW_COLUMNS(by_name),
                        .order = "-self_device_ns -self_ns name",
                        OPS_VIEW};
+const View ops_by_type_view = {.name = "ops_by_type",
+                               .help = "the same for each type of operator in TensorFlow and XLA",
+                               VIEW_COLUMNS(by_type),
+                               .order = "-self_device_ns -self_ns name",
+                               OPS_VIEW};
 const View ops_by_shape_view = {.name = "ops_by_shape",
                                 .help = "the same for each set of input shapes",
                                 VIEW_COLUMNS(by_shape),

@@ -17,6 +17,8 @@ static const Column columns[] = {
     {"epoch", UNIT_ID, FOLD_FIRST, "counts passes over a training DataLoader from 0"},
     {"samples", UNIT_COUNT, FOLD_FIRST, "the batch size, summed over micro-batches"},
     {"device_ns", UNIT_DURATION, FOLD_FIRST, "summed length of the kernels, copies and memsets that the step launched"},
+    {"work_ns", UNIT_DURATION, FOLD_FIRST,
+     "in TensorFlow and JAX, from the end of the last step's work to the end of its own"},
     CAUSE_COLUMN("profiler"),
     CAUSE_COLUMN("gc"),
     CAUSE_COLUMN("compile"),
@@ -57,6 +59,8 @@ static bool map(Scope *scope, Table *rows) {
                       integer(interval_length(step->time)), integer(step->marker_ns), integer(step->is_warmup),
                       integer(step->epoch), integer(step->samples),
                       attribution->basis == BASIS_DEVICE_TRACE ? integer(launched[i]) : NO_VALUE));
+        if (step->work_ns)
+            table_set_number(rows, rows->row_count - 1, table_column(rows, "work_ns"), integer(step->work_ns));
         for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
             if (attribution->by_cause[cause].count)
                 table_set_number(rows, rows->row_count - 1, FIRST_CAUSE + cause,
