@@ -149,13 +149,12 @@ static bool count_samples_and_epochs(Analysis *analysis, Loop *loop) {
 static bool flag_warmup(Analysis *analysis, Loop *loop) {
     I64Vec lengths = {0};
     for (size_t i = 0; i < loop->steps.count; i++)
-        if (!loop->steps.items[i].is_eval)
-            TRY(vec_push(&analysis->arena, &lengths, interval_length(loop->steps.items[i].time)));
+        if (!loop->steps.items[i].is_eval) TRY(vec_push(&analysis->arena, &lengths, step_pace(&loop->steps.items[i])));
     int64_t usual = median_i64(lengths.items, lengths.count);
     bool is_whole_job = analysis->capture->facts.is_whole_job;
     for (size_t i = 0; i < loop->steps.count && 2 * (i + 1) <= lengths.count; i++) {
         Step *step = &loop->steps.items[i];
-        bool is_slow = lengths.count > 2 && interval_length(step->time) / 2 > usual;
+        bool is_slow = lengths.count > 2 && step_pace(step) / 2 > usual;
         if (step->is_eval || !(is_slow || (is_whole_job && i == 0))) break;
         step->is_warmup = true;
         loop->steady.start = step->time.end;

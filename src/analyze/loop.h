@@ -13,6 +13,11 @@ typedef struct {
 
 typedef VEC(Step) Steps;
 
+// Where work runs behind the loop, a step's own length says how fast it was asked for, not how fast it went.
+static inline int64_t step_pace(const Step *step) {
+    return step->work_ns ? step->work_ns : interval_length(step->time);
+}
+
 struct Loop {
     Steps steps;          // they tile `time`
     Interval time;        // the whole capture when there are no steps

@@ -40,7 +40,7 @@ static bool map(Scope *scope, Table *rows) {
     for (size_t i = 0; i < loop->steps.count; i++) {
         const Step *step = &loop->steps.items[i];
         if (step->is_eval || !interval_holds(selected, step->time.start)) continue;
-        TRY(vec_push(scope->arena, &lengths, step->work_ns ? step->work_ns : interval_length(step->time)));
+        TRY(vec_push(scope->arena, &lengths, step_pace(step)));
         samples = add_capped(samples, max_i64(step->samples, 0));
     }
     Value of_loop[] = {loop->steps.count ? scope_time(scope, loop->time.start) : NO_VALUE,
