@@ -1,7 +1,10 @@
 #include "record/job_identity.h"
 
+#include "base/files.h"
 #include "base/hash.h"
+#include "base/json_tokens.h"
 #include "base/numbers.h"
+#include "log/launch.h"
 
 #include <limits.h>
 #include <unistd.h>
@@ -30,29 +33,47 @@ static uint64_t mix_options(uint64_t hash, char *const *command, const char *nam
     return hash;
 }
 
-static bool has_siblings(char *const *command) {
-    static const char *const sizes[] = {"WORLD_SIZE", "HOROVOD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
-                                        "SLURM_STEP_NUM_TASKS"};
-    for (size_t i = 0; i < COUNT_OF(sizes); i++)
-        if (parse_integer(str(getenv(sizes[i]))) > 1) return true;
-    return getenv("PALS_RANKID") || getenv("PMIX_RANK") ||
-           (getenv("SLURM_STEP_ID") && parse_integer(str(getenv("SLURM_NTASKS"))) > 1) ||
-           mix_options(0, command, "--node_rank --node-rank --machine_rank --rdzv_endpoint --rdzv-endpoint");
+#define NODE_OPTIONS "--node_rank --node-rank --machine_rank"
+#define RENDEZVOUS_OPTIONS "--master_port --master-port --main_process_port --rdzv_id --rdzv-id"
+#define ENDPOINT_OPTIONS "--rdzv_endpoint --rdzv-endpoint"
+
+enum { MOST_LAUNCHER_RESTARTS = 1000000 };
+
+// The script if there is one, since its options may change with a restart.
+static Str program_of(char *const *command) {
+    for (size_t i = 0; command && command[i]; i++)
+        if (str_ends(str(command[i]), ".py")) return path_name(str(command[i]));
+    return command ? path_name(str(command[0])) : STR("");
+}
+
+static int64_t restarts_in(const char *variable) {
+    return min_i64(max_i64(parse_integer(str(getenv(variable))), 0), MOST_LAUNCHER_RESTARTS - 1);
+}
+
+static uint64_t identify_schedule(void) {
+    uint64_t id = mix_variables(0, "SLURM_JOB_ID PBS_JOBID LSB_JOBID LSB_JOBINDEX TRAINING_JOB_NAME");
+    Str elastic = str(getenv("TORCHELASTIC_RUN_ID"));
+    return id || str_is(elastic, "none") ? id : mix(0, elastic);
 }
 
 JobIdentity identify_job(char *const *command) {
-    if (!has_siblings(command)) return (JobIdentity){0};
-    uint64_t job =
-        mix_variables(1, "SLURM_JOB_ID SLURM_STEP_ID PBS_JOBID LSB_JOBID PALS_APID PMIX_NAMESPACE TRAINING_JOB_NAME "
-                         "TORCHELASTIC_RUN_ID MASTER_PORT WORLD_SIZE");
+    Launch launch = launch_from_environment();
+    bool is_rank = launch.launcher && launch.world_size != 1;
+    JobIdentity identity = {.schedule = identify_schedule(),
+                            .attempt = restarts_in("SLURM_RESTART_COUNT") * MOST_LAUNCHER_RESTARTS +
+                                       restarts_in("TORCHELASTIC_RESTART_COUNT"),
+                            .rank = is_rank ? launch.rank : UNKNOWN};
+    if (identity.schedule) identity.lineage = mix(identity.schedule, program_of(command));
+    uint64_t node = mix_options(mix_variables(0, "NODE_RANK"), command, NODE_OPTIONS);
+    if (is_rank || node || mix_options(0, command, ENDPOINT_OPTIONS)) {
+        // A node's recorder starts before its launcher has set any rank.
+        identity.job = mix_variables(identity.schedule + 1, is_rank ? launch.job_variables : "MASTER_PORT");
+        identity.job = mix(identity.job, json_member(str_trim(str(getenv("TF_CONFIG"))), "cluster"));
+        identity.job = mix_options(hash_u64(identity.job + (is_rank ? (uint64_t)launch.world_size : 0)), command,
+                                   RENDEZVOUS_OPTIONS " " ENDPOINT_OPTIONS);
+    }
     char host[HOST_NAME_MAX + 1] = "";
-    gethostname(host, sizeof host - 1);
-    uint64_t member =
-        mix_variables(0, "RANK HOROVOD_RANK OMPI_COMM_WORLD_RANK PMI_RANK PMIX_RANK PALS_RANKID SLURM_PROCID");
-    member = mix_options(member, command, "--node_rank --node-rank --machine_rank");
-    return (JobIdentity){
-        .job = mix_options(
-            job, command,
-            "--master_port --master-port --main_process_port --rdzv_id --rdzv-id --rdzv_endpoint --rdzv-endpoint"),
-        .member = mix_variables(member ? member : mix(0, str(host)), "TORCHELASTIC_RESTART_COUNT")};
+    if (identity.job && !is_rank && !node) gethostname(host, sizeof host - 1);
+    identity.member = hash_u64(hash_u64(mix(node, str(host)) + (uint64_t)identity.rank) + (uint64_t)identity.attempt);
+    return identity;
 }

@@ -2,72 +2,232 @@
 
 #include "base/clock.h"
 #include "base/threads.h"
-#include "record/cores.h"
+#include "log/quota.h"
+#include "record/lease.h"
 
-#define STOPPING_PATIENCE (3 * SECOND)
+#include <signal.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-extern const Sampler cpu_sampler, memory_sampler, disk_sampler, network_sampler, job_sampler, nvml_sampler;
+// A sampler that takes longer loses its thread's other work to a new thread.
+#define STUCK_AFTER (500 * MILLISECOND)
+#define STOPPING_PATIENCE SECOND
 
-static const Sampler *const samplers[] = {&cpu_sampler,     &memory_sampler, &disk_sampler,
-                                          &network_sampler, &job_sampler,    &nvml_sampler};
+// clang-format off
+#define EACH_SAMPLER(X) \
+    X(cpu) X(memory) X(disk) X(network) X(job) X(cgroup) X(memory_kills) X(pressure) X(shm) X(rapl) X(nvml) X(amd) \
+    X(infiniband) X(hardware) X(git)
+// clang-format on
+#define DECLARE_SAMPLER(name) extern const Sampler name##_sampler;
+#define LIST_SAMPLER(name) &name##_sampler,
+EACH_SAMPLER(DECLARE_SAMPLER)
+static const Sampler *const samplers[] = {EACH_SAMPLER(LIST_SAMPLER)};
+
+enum { SAMPLER_COUNT = COUNT_OF(samplers), LANE_FLAGS = SAMPLER_MAY_BLOCK | SAMPLER_ONCE, ROUNDS_IN_SLOW_ROUND = 5 };
 
 typedef struct {
-    Monitor *monitor;
-    bool may_block, is_running;
-    pthread_t thread;
+    const Sampler *sampler;
+    _Atomic int64_t busy_since; // 0 while no thread has it
+    void *state;                // NULL until opened
+    Lease lease;
     Gauge gauge;
+} Slot;
+
+// The samplers that share a thread.
+typedef struct {
+    Monitor *monitor;
+    unsigned flags;
+    Slot *_Atomic current; // whoever takes it from here goes on with the lane: its thread, or a new one
 } Lane;
 
 struct Monitor {
+    Arena arena;
+    Subject subject;
     int64_t interval;
-    Alarm alarm;
-    atomic_int last_series;
-    Lane lanes[2];
+    Alarm stopping, all_ended;
+    atomic_bool is_stopping;
+    atomic_int last_series, lane_threads;
+    pthread_t supervisor;
+    Slot slots[SAMPLER_COUNT];
+    Lane lanes[3];
 };
+
+static const int fault_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
+
+static void run_sampler(Slot *slot) {
+    const Sampler *sampler = slot->sampler;
+    Gauge *gauge = &slot->gauge;
+    if (sampler->flags & SAMPLER_HOST_WIDE && !hold_lease(gauge, &slot->lease, sampler->name)) return;
+    if (!slot->state) {
+        slot->state = arena_alloc(&gauge->arena, 1, sampler->state_size + 1);
+        if (!slot->state) return;
+        if (sampler->open) sampler->open(gauge, slot->state);
+        gauge->now = monotonic_ns();
+        gauge->is_slow_round = true;
+    }
+    if (sampler->sample) sampler->sample(gauge, slot->state);
+}
+
+// False if this thread was given up for stuck meanwhile.
+static bool run_round(Lane *lane, bool is_slow_round, unsigned needed_flags) {
+    for (Slot *slot = lane->monitor->slots; slot < lane->monitor->slots + SAMPLER_COUNT; slot++) {
+        unsigned flags = slot->sampler->flags;
+        if ((flags & LANE_FLAGS) != lane->flags || (flags & needed_flags) != needed_flags ||
+            (flags & SAMPLER_SLOW && !is_slow_round) || slot->busy_since)
+            continue;
+        slot->busy_since = slot->gauge.now = monotonic_ns();
+        slot->gauge.is_slow_round = is_slow_round;
+        lane->current = slot;
+        run_sampler(slot);
+        bool has_lane = atomic_compare_exchange_strong(&lane->current, &(Slot *){slot}, NULL);
+        slot->busy_since = 0;
+        TRY(has_lane);
+    }
+    return true;
+}
+
+static void run_rounds(Lane *lane) {
+    Monitor *monitor = lane->monitor;
+    int64_t due = monotonic_ns(), slow_due = due;
+    do {
+        Thinning thinning = log_thinning(monitor->subject.log);
+        int64_t interval = monitor->interval * thinning_stride(thinning);
+        bool is_slow_round = due >= slow_due;
+        if (is_slow_round) slow_due = due + min_i64(ROUNDS_IN_SLOW_ROUND * interval, SECOND);
+        if (!run_round(lane, is_slow_round, thinning >= THINNING_NO_SAMPLES ? SAMPLER_VITAL : 0) ||
+            lane->flags & SAMPLER_ONCE)
+            return;
+        // Rounds that were missed, as under SIGSTOP, are not made up for.
+        due += interval * (1 + (monotonic_ns() - due) / interval);
+    } while (alarm_sleep_until(&monitor->stopping, due));
+    run_round(lane, true, SAMPLER_VITAL);
+}
 
 static void *run_lane(void *context) {
     Lane *lane = context;
-    Gauge *gauge = &lane->gauge;
-    void *states[COUNT_OF(samplers)] = {0};
-    int64_t interval = lane->monitor->interval, due = monotonic_ns();
-    if (!lane->may_block)
-        log_write(gauge->log, &(Record){RECORD_FACT, due, FIELDS(usable_cores(gauge)), .text = STR("usable_cores")});
-    do {
-        for (size_t i = 0; i < COUNT_OF(samplers); i++) {
-            gauge->now = monotonic_ns();
-            if (samplers[i]->may_block == lane->may_block) samplers[i]->sample(gauge, &states[i]);
-        }
-        // Rounds that were missed, as under SIGSTOP, are not made up for.
-        due += interval * (1 + (monotonic_ns() - due) / interval);
-    } while (alarm_sleep_until(&lane->monitor->alarm, due));
-    for (size_t i = 0; i < COUNT_OF(samplers); i++)
-        if (states[i] && samplers[i]->close) samplers[i]->close(states[i]);
-    gauge_free(gauge);
+    Monitor *monitor = lane->monitor;
+    sigset_t faults;
+    sigemptyset(&faults);
+    for (size_t i = 0; i < COUNT_OF(fault_signals); i++) sigaddset(&faults, fault_signals[i]);
+    pthread_sigmask(SIG_UNBLOCK, &faults, NULL);
+    run_rounds(lane);
+    // Under the lock, so that the monitor is not freed while this thread still touches it.
+    pthread_mutex_lock(&monitor->all_ended.lock);
+    monitor->all_ended.woken = --monitor->lane_threads == 0;
+    pthread_cond_broadcast(&monitor->all_ended.changed);
+    pthread_mutex_unlock(&monitor->all_ended.lock);
     return NULL;
 }
 
-Monitor *monitor_start(LogWriter *log, pid_t job, int64_t interval_ns) {
-    Monitor *monitor = calloc(1, sizeof *monitor);
-    if (!monitor) return NULL;
-    monitor->interval = interval_ns;
-    alarm_init(&monitor->alarm);
-    const char *root = getenv("STEPSCOPE_PRIVATE_SYSTEM_ROOT");
-    for (size_t i = 0; i < COUNT_OF(monitor->lanes); i++) {
-        Lane *lane = &monitor->lanes[i];
-        *lane =
-            (Lane){.monitor = monitor,
-                   .may_block = i == 1,
-                   .gauge = {.log = log, .last_series = &monitor->last_series, .root = root ? root : "", .job = job}};
-        lane->is_running = start_quiet_thread(&lane->thread, run_lane, lane);
+static void start_lane(Lane *lane) {
+    pthread_t thread;
+    lane->monitor->lane_threads++;
+    if (start_quiet_thread(&thread, run_lane, lane))
+        pthread_detach(thread);
+    else
+        lane->monitor->lane_threads--;
+}
+
+static void relieve_if_stuck(Lane *lane) {
+    Slot *slot = lane->current;
+    int64_t since = slot ? slot->busy_since : 0;
+    if (since && monotonic_ns() - since >= STUCK_AFTER && atomic_compare_exchange_strong(&lane->current, &slot, NULL))
+        start_lane(lane);
+}
+
+static void *supervise(void *context) {
+    Monitor *monitor = context;
+    for (size_t i = 0; i < COUNT_OF(monitor->lanes); i++) start_lane(&monitor->lanes[i]);
+    while (alarm_sleep_until(&monitor->stopping, monotonic_ns() + STUCK_AFTER + STUCK_AFTER / 4))
+        for (size_t i = 0; i < COUNT_OF(monitor->lanes); i++) relieve_if_stuck(&monitor->lanes[i]);
+    return NULL;
+}
+
+static bool copy_subject(Monitor *monitor, const Subject *subject) {
+    Arena *arena = &monitor->arena;
+    Subject *own = &monitor->subject;
+    *own = *subject;
+    own->root = text_copy(arena, str(getenv("STEPSCOPE_PRIVATE_SYSTEM_ROOT")));
+    own->run_folder = text_copy(arena, str(subject->run_folder));
+    own->member = str(text_copy(arena, subject->member));
+    own->script = subject->script ? text_copy(arena, str(subject->script)) : NULL;
+    for (char **entry = environ; entry && *entry; entry++) {
+        const char *copy = text_copy(arena, str(*entry));
+        TRY(copy && vec_push(arena, &own->environment, copy));
     }
-    return monitor;
+    return own->root && own->run_folder && vec_push(arena, &own->environment, NULL);
+}
+
+static void monitor_free(Monitor *monitor) {
+    arena_free(&monitor->arena);
+    free(monitor);
+}
+
+Monitor *monitor_start(const Subject *subject, int64_t interval_ns) {
+    Monitor *monitor = malloc(sizeof *monitor);
+    if (!monitor) return NULL;
+    *monitor = (Monitor){.interval = interval_ns,
+                         .lanes = {{monitor, 0}, {monitor, SAMPLER_MAY_BLOCK}, {monitor, SAMPLER_ONCE}}};
+    alarm_init(&monitor->stopping);
+    alarm_init(&monitor->all_ended);
+    for (size_t i = 0; i < SAMPLER_COUNT; i++)
+        monitor->slots[i] = (Slot){.sampler = samplers[i],
+                                   .gauge = {.subject = &monitor->subject,
+                                             .last_series = &monitor->last_series,
+                                             .is_stopping = &monitor->is_stopping}};
+    if (copy_subject(monitor, subject) && start_quiet_thread(&monitor->supervisor, supervise, monitor)) return monitor;
+    monitor_free(monitor);
+    return NULL;
+}
+
+static bool await_lanes(Monitor *monitor) {
+    for (int64_t deadline = monotonic_ns() + STOPPING_PATIENCE; monitor->lane_threads && monotonic_ns() < deadline;) {
+        alarm_sleep_until(&monitor->all_ended, monotonic_ns() + STUCK_AFTER / 4);
+        for (size_t i = 0; i < COUNT_OF(monitor->lanes); i++) relieve_if_stuck(&monitor->lanes[i]);
+    }
+    pthread_mutex_lock(&monitor->all_ended.lock);
+    bool have_ended = monitor->lane_threads == 0;
+    pthread_mutex_unlock(&monitor->all_ended.lock);
+    return have_ended;
+}
+
+static void *close_samplers(void *context) {
+    Monitor *monitor = context;
+    for (Slot *slot = monitor->slots; slot < monitor->slots + SAMPLER_COUNT; slot++) {
+        if (slot->state && slot->sampler->close) slot->sampler->close(slot->state);
+        gauge_free(&slot->gauge);
+    }
+    monitor_free(monitor);
+    return NULL;
 }
 
 bool monitor_stop(Monitor *monitor) {
-    alarm_stop(&monitor->alarm);
-    bool all_ended = true;
-    for (size_t i = 0; i < COUNT_OF(monitor->lanes); i++)
-        if (monitor->lanes[i].is_running) all_ended &= join_or_detach(monitor->lanes[i].thread, STOPPING_PATIENCE);
-    if (all_ended) free(monitor);
-    return all_ended;
+    monitor->is_stopping = true;
+    alarm_stop(&monitor->stopping);
+    pthread_join(monitor->supervisor, NULL);
+    if (await_lanes(monitor)) {
+        // Leaving a driver can hang too.
+        pthread_t closer;
+        if (start_quiet_thread(&closer, close_samplers, monitor)) join_or_detach(closer, STOPPING_PATIENCE);
+        return true;
+    }
+    for (const Slot *slot = monitor->slots; slot < monitor->slots + SAMPLER_COUNT; slot++) {
+        char warning[128];
+        snprintf(warning, sizeof warning, "lacks some %s readings: their source had not answered when the job ended",
+                 slot->sampler->name);
+        if (slot->busy_since) log_note(monitor->subject.log, WARNING_TOPIC, STR("sampler"), str(warning));
+    }
+    return false;
+}
+
+static void park_thread(int signal_number) {
+    while (syscall(SYS_gettid) != getpid()) pause(); // NOLINT(bugprone-signal-handler)
+    signal(signal_number, SIG_DFL);
+    raise(signal_number);
+}
+
+void monitor_contain_crashes(void) {
+    for (size_t i = 0; i < COUNT_OF(fault_signals); i++)
+        sigaction(fault_signals[i], &(struct sigaction){.sa_handler = park_thread}, NULL);
 }

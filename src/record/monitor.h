@@ -1,14 +1,16 @@
-// Runs the system samplers on threads of their own, into the host's log.
+// Runs the system samplers on threads of their own, into the host's log. One that hangs holds up no other.
 #pragma once
 
-#include "log/writer.h"
-
-#include <sys/types.h>
+#include "record/sampler.h"
 
 typedef struct Monitor Monitor;
 
-// NULL when memory runs out.
-Monitor *monitor_start(LogWriter *log, pid_t job, int64_t interval_ns);
+// Copies what it needs of the subject, and fills in its `root` and `environment`. NULL when memory runs out.
+Monitor *monitor_start(const Subject *subject, int64_t interval_ns);
 
-// False if a sampler is stuck in a driver. It may then still use the log, so that must not be freed.
+// False if a sampler is stuck. It may then still use the log, so that must not be freed.
 bool monitor_stop(Monitor *monitor);
+
+// Makes a crash in a sampler, as in a driver's library, a hang of that sampler alone. It takes over the signals of
+// faults, so it is only for a process that is all ours.
+void monitor_contain_crashes(void);

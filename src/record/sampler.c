@@ -4,6 +4,7 @@
 #include "base/hash.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <math.h>
 #include <stdio.h>
@@ -14,17 +15,46 @@ typedef struct Meter {
     int64_t part, whole;
 } Meter;
 
-static int open_under_root(const Gauge *gauge, const char *path) {
-    char full[PATH_MAX];
-    snprintf(full, sizeof full, "%s%s", gauge->root, path);
-    return open(full, O_RDONLY | O_CLOEXEC);
+// No real source comes near the first. The kernel fills a read with whole lines up to a page, so a read that gives
+// less than the second has reached the end.
+enum { LARGEST_SOURCE = 4 << 20, SURELY_WHOLE = 2048 };
+
+#define FORMAT_PATH(gauge, path, format)                                                                               \
+    do {                                                                                                               \
+        va_list arguments;                                                                                             \
+        va_start(arguments, format);                                                                                   \
+        format_path(gauge, path, format, arguments);                                                                   \
+        va_end(arguments);                                                                                             \
+    } while (0)
+
+PRINTF_LIKE(3, 0)
+static void format_path(const Gauge *gauge, char path[PATH_MAX], const char *format, va_list arguments) {
+    size_t length = strnlen(gauge->subject->root, PATH_MAX / 2);
+    memcpy(path, gauge->subject->root, length);
+    vsnprintf(path + length, PATH_MAX - length, format, arguments);
 }
 
-static Str read_text(Gauge *gauge, int fd) {
-    return fd >= 0 && read_descriptor(&gauge->arena, fd, &gauge->text) ? buffer_str(&gauge->text) : STR("");
+int open_source(const Gauge *gauge, const char *format, ...) {
+    char path[PATH_MAX];
+    FORMAT_PATH(gauge, path, format);
+    return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-Str read_kept(Gauge *gauge, const char *path) {
+Str read_source(Gauge *gauge, int fd) {
+    Buffer *text = &gauge->text;
+    for (text->count = 0; fd >= 0 && text->count < LARGEST_SOURCE;) {
+        if (!vec_reserve(&gauge->arena, text, text->count + (size_t)4 * SURELY_WHOLE)) break;
+        ssize_t count = pread(fd, text->items + text->count, text->capacity - text->count, (off_t)text->count);
+        if (count < 0) break;
+        text->count += (size_t)count;
+        if (count < SURELY_WHOLE) return buffer_str(text);
+    }
+    return STR("");
+}
+
+Str read_kept(Gauge *gauge, const char *format, ...) {
+    char path[PATH_MAX];
+    FORMAT_PATH(gauge, path, format);
     int64_t key = (int64_t)hash_bytes(path, strlen(path));
     uint32_t index = int_map_get(&gauge->files, key);
     if (index == NO_ROW) {
@@ -32,27 +62,39 @@ Str read_kept(Gauge *gauge, const char *path) {
         if (!vec_reserve(&gauge->arena, &gauge->descriptors, (size_t)index + 1) ||
             !int_map_put(&gauge->arena, &gauge->files, key, index))
             return STR("");
-        gauge->descriptors.items[gauge->descriptors.count++] = open_under_root(gauge, path);
+        gauge->descriptors.items[gauge->descriptors.count++] = open(path, O_RDONLY | O_CLOEXEC);
     }
-    return read_text(gauge, gauge->descriptors.items[index]);
+    return read_source(gauge, gauge->descriptors.items[index]);
 }
 
 Str read_once(Gauge *gauge, const char *format, ...) {
-    char path[PATH_MAX / 2];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(path, sizeof path, format, arguments);
-    va_end(arguments);
-    int fd = open_under_root(gauge, path);
-    Str text = read_text(gauge, fd);
+    char path[PATH_MAX];
+    FORMAT_PATH(gauge, path, format);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    Str text = read_source(gauge, fd);
     if (fd >= 0) close(fd);
     return text;
+}
+
+TextVec list_source(Arena *arena, const Gauge *gauge, const char *format, ...) {
+    char path[PATH_MAX];
+    FORMAT_PATH(gauge, path, format);
+    TextVec names = {0};
+    list_folder(arena, path, &names);
+    return names;
+}
+
+const char *job_variable(const Gauge *gauge, const char *name) {
+    size_t length = strlen(name);
+    for (const char **entry = gauge->subject->environment.items; *entry; entry++)
+        if (!strncmp(*entry, name, length) && (*entry)[length] == '=') return *entry + length + 1;
+    return NULL;
 }
 
 int64_t value_after(Str text, const char *key) {
     while (text.length) {
         Str line = str_take(&text, '\n');
-        if (str_is(str_take_word(&line), key)) return parse_integer(str_take_word(&line));
+        if (line.length && line.data[0] == key[0] && str_is(str_take_word(&line), key)) return parse_integer(str_take_word(&line));
     }
     return UNKNOWN;
 }
@@ -79,14 +121,26 @@ static void log_reading(Gauge *gauge, Meter *meter, Metric metric, double value)
                               (int)min_size(metric.device.length, 120), metric.device.length ? metric.device.data : "",
                               0, metric.unit);
         meter->series = ++*gauge->last_series;
-        log_write(gauge->log,
+        log_write(gauge->subject->log,
                   &(Record){RECORD_SERIES, gauge->now, FIELDS(meter->series), .text = {names, (size_t)length}});
     }
-    log_write(gauge->log, &(Record){RECORD_READING, gauge->now, FIELDS(meter->series, llround(value * 1000))});
+    log_write(gauge->subject->log, &(Record){RECORD_READING, gauge->now, FIELDS(meter->series, llround(value * 1000))});
 }
 
 void log_level(Gauge *gauge, Metric metric, double value) {
     log_reading(gauge, find_meter(gauge, metric), metric, value);
+}
+
+void log_amount(Gauge *gauge, Metric metric, int64_t amount, double scale) {
+    if (amount >= 0) log_level(gauge, metric, (double)amount * scale);
+}
+
+void log_total(Gauge *gauge, Metric metric, int64_t counter, double scale) {
+    Meter *meter = counter < 0 ? NULL : find_meter(gauge, metric);
+    if (!meter) return;
+    if (meter->part != UNKNOWN && counter > meter->part) meter->whole = add_capped(meter->whole, counter - meter->part);
+    meter->part = counter;
+    log_reading(gauge, meter, metric, (double)meter->whole * scale);
 }
 
 static void log_change(Gauge *gauge, Metric metric, int64_t part, int64_t whole, double scale, double most) {
@@ -105,6 +159,16 @@ void log_rate(Gauge *gauge, Metric metric, int64_t counter, double scale) {
 
 void log_percentage(Gauge *gauge, Metric metric, int64_t part, int64_t whole) {
     log_change(gauge, metric, part, whole, 100, 100);
+}
+
+void note_text(const Gauge *gauge, const char *topic, const char *name, Str value) {
+    log_note(gauge->subject->log, topic, str(name), value);
+}
+
+void note_number(const Gauge *gauge, const char *topic, const char *name, int64_t value) {
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRId64, value);
+    if (value >= 0) note_text(gauge, topic, name, str(digits));
 }
 
 void gauge_free(Gauge *gauge) {

@@ -3,7 +3,7 @@
 enum { BYTES_RECEIVED = 0, BYTES_SENT = 8, FIELD_COUNT };
 
 // By interface and never summed, since bonds and bridges repeat their members' traffic.
-static void sample(Gauge *gauge, void **state) {
+static void sample(Gauge *gauge, void *state) {
     (void)state;
     for (Str rest = read_kept(gauge, "/proc/net/dev"); rest.length;) {
         Str line = str_take(&rest, '\n'), name = str_trim(str_take(&line, ':'));
@@ -16,4 +16,4 @@ static void sample(Gauge *gauge, void **state) {
     }
 }
 
-const Sampler network_sampler = {.sample = sample};
+const Sampler network_sampler = {"network", SAMPLER_HOST_WIDE, .sample = sample};

@@ -1,115 +1,178 @@
-// NVIDIA GPUs, through the driver's own library if there is one. It creates no CUDA context.
-#include "record/sampler.h"
+// NVIDIA GPUs, through the driver's own library if there is one. Nothing here waits for a measurement, as
+// nvmlDeviceGetPcieThroughput would.
+#include "base/clock.h"
+#include "record/samplers/nvml_devices.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 
-enum { SUCCESS = 0, NOT_SUPPORTED = 3, NO_PERMISSION = 4, NO_FUNCTION = 13, SM_CLOCK = 1, MOST_GPUS = 64 };
-enum { UTILIZATION, MEMORY, POWER, TEMPERATURE, CLOCK, THROTTLING, QUERY_COUNT };
+#define SHORTEST_GPM_PERIOD (110 * MILLISECOND)
+#define MEBIBYTE 1048576.0
 
-// Reasons for a lower clock that point to cooling or the power supply, rather than to an idle GPU or its set limit.
-#define TROUBLE_REASONS 0xE8u
-
-typedef struct {
-    void *handle;
-    char name[16];
-    bool refuses[QUERY_COUNT];
-} Gpu;
+enum { UTILIZATION, MEMORY, POWER, POWER_LIMIT, ENERGY, TEMPERATURE, SM_CLOCK, MEMORY_CLOCK, REASONS, LINKS };
+enum { CORE_SENSOR = 0, SM_DOMAIN = 1, MEMORY_DOMAIN = 2, GPM_VERSION = 1, FIELD_ULONG = 2, FIELD_ULLONG = 3 };
 
 typedef struct {
-    void *library;
-    int (*shutdown)(void);
-    int (*queries[QUERY_COUNT])(void);
-    Gpu gpus[MOST_GPUS];
-    size_t count;
-} Nvml;
+    Nvml nvml;
+    NvidiaGpus gpus;
+    GpmRequest *request;
+} Driver;
 
-static void find_function(const Nvml *nvml, const char *name, void *function) {
-    void *address = dlsym(nvml->library, name);
-    memcpy(function, &address, sizeof address);
+static bool is_answer(NvidiaGpu *gpu, unsigned query, int code) {
+    if (code == NVML_UNSUPPORTED || code == NVML_FORBIDDEN || code == NVML_NO_FUNCTION) gpu->refused |= 1u << query;
+    return code == NVML_OK;
 }
 
-// NVML ignores CUDA_VISIBLE_DEVICES. Its numbers are taken to follow the bus, as NVML's do.
-static bool is_visible(unsigned index, const char *uuid) {
-    const char *list = getenv("CUDA_VISIBLE_DEVICES");
-    for (Str rest = str(list); rest.length;) {
-        Str entry = str_trim(str_take(&rest, ','));
-        bool names_it =
-            str_starts(entry, "GPU-") && entry.length <= strlen(uuid) && str_equal(entry, (Str){uuid, entry.length});
-        if (names_it || parse_integer(entry) == index || str_starts(entry, "MIG-")) return true;
-        if (parse_integer(entry) < 0 && !str_starts(entry, "GPU-")) break;
-    }
-    return !list;
-}
+#define ASK(gpu, query, function, ...)                                                                                 \
+    (!((gpu)->refused >> (query) & 1) && is_answer(gpu, query, NVML_CALL(function, (gpu)->handle, __VA_ARGS__)))
 
-static void connect_to_driver(Nvml *nvml) {
-    static const char *const names[QUERY_COUNT] = {
-        "nvmlDeviceGetUtilizationRates", "nvmlDeviceGetMemoryInfo", "nvmlDeviceGetPowerUsage",
-        "nvmlDeviceGetTemperature",      "nvmlDeviceGetClockInfo",  "nvmlDeviceGetCurrentClocksEventReasons"};
-    nvml->library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!nvml->library) return;
-    int (*init)(void), (*get_count)(unsigned *), (*get_handle)(unsigned, void **),
-        (*get_uuid)(void *, char *, unsigned);
-    find_function(nvml, "nvmlInit_v2", &init);
-    find_function(nvml, "nvmlDeviceGetCount_v2", &get_count);
-    find_function(nvml, "nvmlDeviceGetHandleByIndex_v2", &get_handle);
-    find_function(nvml, "nvmlDeviceGetUUID", &get_uuid);
-    if (!init || !get_count || !get_handle || init() != SUCCESS) return;
-    find_function(nvml, "nvmlShutdown", &nvml->shutdown);
-    for (size_t i = 0; i < QUERY_COUNT; i++) find_function(nvml, names[i], &nvml->queries[i]);
-    if (!nvml->queries[THROTTLING])
-        find_function(nvml, "nvmlDeviceGetCurrentClocksThrottleReasons", &nvml->queries[THROTTLING]);
-    unsigned count = 0;
-    if (get_count(&count) != SUCCESS) return;
-    for (unsigned index = 0; index < count && index < MOST_GPUS; index++) {
-        Gpu *gpu = &nvml->gpus[nvml->count];
-        char uuid[96] = "";
-        if (get_handle(index, &gpu->handle) != SUCCESS) continue;
-        if (get_uuid) get_uuid(gpu->handle, uuid, sizeof uuid - 1);
-        snprintf(gpu->name, sizeof gpu->name, "gpu%u", index);
-        nvml->count += is_visible(index, uuid);
-    }
-}
+// Why the clock is below its best. `gpu_throttled` joins those that point to cooling or the power supply.
+static const struct {
+    const char *metric;
+    uint64_t bits;
+} reasons[] = {{"gpu_throttled", 0xE8},
+               {"gpu_throttled_thermal", 0x60},
+               {"gpu_throttled_power_brake", 0x80},
+               {"gpu_power_capped", 0x4}};
 
-// Two of the queries take a selector before their result.
-static bool ask(const Nvml *nvml, Gpu *gpu, size_t query, void *result) {
-    void (*function)(void) = (void (*)(void))nvml->queries[query];
-    TRY(function && !gpu->refuses[query]);
-    int code = query == TEMPERATURE || query == CLOCK
-                   ? ((int (*)(void *, unsigned, void *))function)(gpu->handle, query == CLOCK ? SM_CLOCK : 0, result)
-                   : ((int (*)(void *, void *))function)(gpu->handle, result);
-    gpu->refuses[query] = code == NOT_SUPPORTED || code == NO_PERMISSION || code == NO_FUNCTION;
-    return code == SUCCESS;
-}
-
-static void sample_gpu(Gauge *gauge, const Nvml *nvml, Gpu *gpu) {
-    Str name = str(gpu->name);
+static void sample_levels(Gauge *gauge, const Nvml *nvml, NvidiaGpu *gpu) {
+    Str name = gpu->shared.name;
     uint32_t small[2];
-    uint64_t large[3];
-    if (ask(nvml, gpu, UTILIZATION, small)) log_level(gauge, (Metric){"gpu_utilization", "percent", name}, small[0]);
-    if (ask(nvml, gpu, MEMORY, large)) log_level(gauge, (Metric){"gpu_memory_used", "bytes", name}, (double)large[2]);
-    if (ask(nvml, gpu, POWER, small)) log_level(gauge, (Metric){"gpu_power", "watts", name}, small[0] / 1000.0);
-    if (ask(nvml, gpu, TEMPERATURE, small)) log_level(gauge, (Metric){"gpu_temperature", "celsius", name}, small[0]);
-    if (ask(nvml, gpu, CLOCK, small)) log_level(gauge, (Metric){"gpu_clock", "MHz", name}, small[0]);
-    if (ask(nvml, gpu, THROTTLING, large))
-        log_level(gauge, (Metric){"gpu_throttled", "percent", name}, large[0] & TROUBLE_REASONS ? 100 : 0);
+    uint64_t large;
+    if (ASK(gpu, UTILIZATION, nvml->utilization, small) && small[0] <= 100 && small[1] <= 100) {
+        log_level(gauge, (Metric){"gpu_utilization", "percent", name}, small[0]);
+        log_level(gauge, (Metric){"gpu_memory_busy", "percent", name}, small[1]);
+    }
+    if (ASK(gpu, POWER, nvml->power, small)) log_amount(gauge, (Metric){"gpu_power", "watts", name}, small[0], 1e-3);
+    if (ASK(gpu, SM_CLOCK, nvml->clock, SM_DOMAIN, small)) log_level(gauge, (Metric){"gpu_clock", "MHz", name}, small[0]);
+    bool has_reasons = ASK(gpu, REASONS, nvml->clock_reasons, &large);
+    for (size_t i = 0; has_reasons && i < (gauge->is_slow_round ? COUNT_OF(reasons) : 1); i++)
+        log_level(gauge, (Metric){reasons[i].metric, "percent", name}, large & reasons[i].bits ? 100 : 0);
+    if (!gauge->is_slow_round) return;
+    if (ASK(gpu, POWER_LIMIT, nvml->power_limit, small))
+        log_amount(gauge, (Metric){"gpu_power_limit", "watts", name}, small[0], 1e-3);
+    if (ASK(gpu, ENERGY, nvml->energy, &large))
+        log_total(gauge, (Metric){"gpu_energy", "joules", name}, (int64_t)large, 1e-3);
+    if (ASK(gpu, TEMPERATURE, nvml->temperature, CORE_SENSOR, small))
+        log_level(gauge, (Metric){"gpu_temperature", "celsius", name}, small[0]);
+    if (ASK(gpu, MEMORY_CLOCK, nvml->clock, MEMORY_DOMAIN, small))
+        log_level(gauge, (Metric){"gpu_memory_clock", "MHz", name}, small[0]);
 }
 
-static void sample(Gauge *gauge, void **state) {
-    Nvml *nvml = *state;
-    if (!nvml) {
-        // Connecting can take seconds, so the first readings wait for the next round's time.
-        *state = nvml = arena_new(&gauge->arena, Nvml, 1);
-        if (nvml) connect_to_driver(nvml);
-        return;
+static void sample_memory(Gauge *gauge, const Nvml *nvml, NvidiaGpu *gpu) {
+    uint64_t bytes[3];
+    if (!ASK(gpu, MEMORY, nvml->memory, bytes) || bytes[2] > bytes[0]) return;
+    log_amount(gauge, (Metric){"gpu_memory_used", "bytes", gpu->shared.name}, (int64_t)bytes[2], 1);
+    if (gauge->is_slow_round)
+        log_amount(gauge, (Metric){"gpu_memory_total", "bytes", gpu->shared.name}, (int64_t)bytes[0], 1);
+}
+
+// For GPUs without GPM. A PCIe counter of 32 bits can wrap many times between readings, and only a larger value
+// shows that it has more.
+static void sample_links(Gauge *gauge, const Nvml *nvml, NvidiaGpu *gpu) {
+    static const struct {
+        const char *metric;
+        uint32_t id, scope;
+        double scale;
+        uint64_t least;
+    } links[] = {{"gpu_nvlink_send", 138, UINT32_MAX, 1024, 0},
+                 {"gpu_nvlink_receive", 139, UINT32_MAX, 1024, 0},
+                 {"gpu_pcie_send", 197, 0, 1, UINT64_C(1) << 32},
+                 {"gpu_pcie_receive", 198, 0, 1, UINT64_C(1) << 32}};
+    NvmlField fields[COUNT_OF(links)];
+    for (size_t i = 0; i < COUNT_OF(links); i++) fields[i] = (NvmlField){links[i].id, links[i].scope};
+    if (!ASK(gpu, LINKS, nvml->fields, COUNT_OF(fields), fields)) return;
+    for (size_t i = 0; i < COUNT_OF(links); i++)
+        if (fields[i].status == NVML_OK && (fields[i].type == FIELD_ULONG || fields[i].type == FIELD_ULLONG) &&
+            fields[i].value >= links[i].least)
+            log_rate(gauge, (Metric){links[i].metric, "bytes/s", gpu->shared.name}, (int64_t)fields[i].value,
+                     links[i].scale);
+}
+
+static const struct {
+    const char *metric, *unit;
+    uint32_t id;
+    double scale;
+} activities[] = {{"gpu_sm_active", "percent", 2, 1},           {"gpu_sm_occupancy", "percent", 3, 1},
+                  {"gpu_tensor_active", "percent", 5, 1},       {"gpu_memory_bandwidth", "percent", 10, 1},
+                  {"gpu_pcie_send", "bytes/s", 20, MEBIBYTE},   {"gpu_pcie_receive", "bytes/s", 21, MEBIBYTE},
+                  {"gpu_nvlink_send", "bytes/s", 61, MEBIBYTE}, {"gpu_nvlink_receive", "bytes/s", 60, MEBIBYTE}};
+
+// GPM, on Hopper and later, gives means between two samples. False when the device gave none.
+static bool sample_activity(Gauge *gauge, const Driver *driver, NvidiaGpu *gpu) {
+    const Nvml *nvml = &driver->nvml;
+    void *earlier = gpu->gpm_samples[0], *later = gpu->gpm_samples[1];
+    TRY(earlier && later);
+    if (gauge->now - gpu->gpm_sampled_at < SHORTEST_GPM_PERIOD) return true;
+    TRY((gpu->parent ? NVML_CALL(nvml->gpm_sample_instance, gpu->parent, gpu->instance_id, later)
+                     : NVML_CALL(nvml->gpm_sample, gpu->handle, later)) == NVML_OK);
+    bool has_earlier = gpu->gpm_sampled_at != 0;
+    gpu->gpm_samples[0] = later;
+    gpu->gpm_samples[1] = earlier;
+    gpu->gpm_sampled_at = gauge->now;
+    if (!has_earlier) return true;
+    GpmRequest *request = driver->request;
+    request->version = GPM_VERSION;
+    request->count = COUNT_OF(activities);
+    request->earlier = earlier;
+    request->later = later;
+    for (size_t i = 0; i < COUNT_OF(activities); i++) request->metrics[i] = (GpmMetric){activities[i].id};
+    TRY(NVML_CALL(nvml->gpm_metrics, request) == NVML_OK);
+    for (size_t i = 0; i < COUNT_OF(activities); i++)
+        if (request->metrics[i].status == NVML_OK && request->metrics[i].value >= 0)
+            log_level(gauge, (Metric){activities[i].metric, activities[i].unit, gpu->shared.name},
+                      request->metrics[i].value * activities[i].scale);
+    return true;
+}
+
+static void start_gpu(Gauge *gauge, const Nvml *nvml, NvidiaGpu *gpu) {
+    uint64_t bytes[3];
+    uint32_t support[2] = {GPM_VERSION};
+    note_text(gauge, gpu->shared.name.data, "name", str(gpu->model));
+    note_text(gauge, gpu->shared.name.data, "uuid", str(gpu->uuid));
+    if (ASK(gpu, MEMORY, nvml->memory, bytes))
+        note_number(gauge, gpu->shared.name.data, "memory_bytes", (int64_t)bytes[0]);
+    bool has_gpm = NVML_CALL(nvml->gpm_support, gpu->parent ? gpu->parent : gpu->handle, support) == NVML_OK;
+    for (size_t i = 0; i < COUNT_OF(gpu->gpm_samples) && has_gpm && support[1]; i++)
+        if (NVML_CALL(nvml->gpm_allocate, &gpu->gpm_samples[i]) != NVML_OK) gpu->gpm_samples[i] = NULL;
+    gpu->is_started = true;
+}
+
+static void connect_to_driver(Gauge *gauge, void *state) {
+    Driver *driver = state;
+    if (!nvml_connect(&driver->nvml)) return;
+    char version[NVML_TEXT_SIZE] = "";
+    int cuda = 0;
+    if (NVML_CALL(driver->nvml.driver_version, version, sizeof version - 1) == NVML_OK)
+        note_text(gauge, "version", "nvidia_driver", str(version));
+    if (NVML_CALL(driver->nvml.cuda_version, &cuda) == NVML_OK) {
+        snprintf(version, sizeof version, "%d.%d", cuda / 1000, cuda % 1000 / 10);
+        note_text(gauge, "version", "cuda_driver", str(version));
     }
-    for (size_t i = 0; i < nvml->count; i++) sample_gpu(gauge, nvml, &nvml->gpus[i]);
+    driver->request = arena_new(&gauge->arena, GpmRequest, 1);
+    if (driver->request) find_nvidia_gpus(gauge, &driver->nvml, &driver->gpus);
+}
+
+static void sample(Gauge *gauge, void *state) {
+    Driver *driver = state;
+    for (size_t i = 0; i < driver->gpus.count; i++) {
+        NvidiaGpu *gpu = &driver->gpus.items[i];
+        gauge->now = monotonic_ns();
+        if (!hold_shared(gauge, &gpu->shared, "gpu")) continue;
+        if (!gpu->is_started) start_gpu(gauge, &driver->nvml, gpu);
+        sample_memory(gauge, &driver->nvml, gpu);
+        if (!gpu->parent) sample_levels(gauge, &driver->nvml, gpu);
+        if (gauge->is_slow_round && !sample_activity(gauge, driver, gpu) && !gpu->parent)
+            sample_links(gauge, &driver->nvml, gpu);
+    }
 }
 
 static void disconnect(void *state) {
-    Nvml *nvml = state;
-    if (nvml->shutdown) nvml->shutdown();
-    if (nvml->library) dlclose(nvml->library);
+    Driver *driver = state;
+    for (size_t i = 0; i < driver->gpus.count; i++)
+        for (size_t j = 0; j < COUNT_OF(driver->gpus.items[i].gpm_samples); j++)
+            if (driver->gpus.items[i].gpm_samples[j])
+                (void)NVML_CALL(driver->nvml.gpm_free, driver->gpus.items[i].gpm_samples[j]);
+    nvml_disconnect(&driver->nvml);
 }
 
-const Sampler nvml_sampler = {.may_block = true, .sample = sample, .close = disconnect};
+const Sampler nvml_sampler = {"NVIDIA GPU", SAMPLER_MAY_BLOCK, sizeof(Driver), connect_to_driver, sample, disconnect};

@@ -1,0 +1,13 @@
+// What launchers and schedulers tell a process through its environment. The recorder, the C API and the Python agent
+// all ask here. Uses libc alone.
+#pragma once
+
+#include "base/text.h"
+
+typedef struct {
+    const char *launcher;      // NULL when none gave a rank
+    const char *job_variables; // those that the launcher sets alike for all of a job's ranks, separated by spaces
+    int64_t rank, world_size;  // may be UNKNOWN
+} Launch;
+
+Launch launch_from_environment(void);

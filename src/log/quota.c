@@ -1,0 +1,70 @@
+#include "log/quota.h"
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/numbers.h"
+
+#include <sys/stat.h>
+
+// Percentages of the room. What lies beyond the last covers allowances not yet spent, and how each process ended.
+static const int64_t thinning_starts[] = {
+    [THINNING_QUARTER] = 40, [THINNING_SIXTEENTH] = 50, [THINNING_NO_SAMPLES] = 60, [THINNING_NO_STEPS] = 90};
+
+enum { ALLOWANCE_PERCENT = 4, DEEPEST_FOLDER = 8, BUSY_SECONDS = 10 };
+
+static void add_folder(const char *folder, int depth, FolderSize *size) { // NOLINT(misc-no-recursion)
+    Arena arena = {0};
+    TextVec names = {0};
+    list_folder(&arena, folder, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        const char *path = path_join(&arena, folder, names.items[i]);
+        struct stat status;
+        if (!path || lstat(path, &status) != 0) continue;
+        int64_t before = size->bytes;
+        size->bytes = add_capped(size->bytes, status.st_size);
+        if (S_ISDIR(status.st_mode) && depth < DEEPEST_FOLDER) add_folder(path, depth + 1, size);
+        if (depth == 0 && str_is(str(names.items[i]), AGENT_FOLDER)) size->agent_bytes = size->bytes - before;
+        size->busy_logs += str_ends(str(folder), "/" PROCESSES_FOLDER) && str_ends(str(path), ".log") &&
+                           status.st_mtim.tv_sec + BUSY_SECONDS >= wall_ns() / SECOND;
+    }
+    arena_free(&arena);
+}
+
+FolderSize measure_run_folder(const char *run_folder) {
+    FolderSize size = {0};
+    add_folder(run_folder, 0, &size);
+    return size;
+}
+
+Quota quota_of(const char *run_folder) {
+    Arena arena = {0};
+    Buffer text = {0};
+    read_file(&arena, path_join(&arena, run_folder, SIZE_LIMIT_FILE), &text);
+    Quota quota = {.limit = max_i64(parse_integer(str_trim(buffer_str(&text))), 0)};
+    arena_free(&arena);
+    return quota;
+}
+
+static void measure(Quota *quota, const char *run_folder, int64_t wanted) {
+    int64_t start = monotonic_ns();
+    FolderSize size = measure_run_folder(run_folder);
+    // An agent that would take most of the limit is not counted. The recorder removes it when the job ends.
+    int64_t room = quota->limit - (size.agent_bytes <= quota->limit / 2 ? size.agent_bytes : 0), percent = room / 100,
+            used = size.bytes - size.agent_bytes, writers = max_i64(max_i64(size.busy_logs, quota->peers), 1),
+            share = max_i64(thinning_starts[THINNING_NO_STEPS] * percent - used, 0) / writers;
+    quota->allowance = min_i64(share, max_i64(wanted, ALLOWANCE_PERCENT * percent / writers));
+    while (quota->thinning < THINNING_NO_STEPS && used >= thinning_starts[quota->thinning + 1] * percent)
+        quota->thinning++;
+    // On a slow file system with many files, it is measured less often.
+    quota->measure_at = monotonic_ns() + max_i64(SECOND, 1000 * (monotonic_ns() - start));
+}
+
+size_t quota_take(Quota *quota, const char *run_folder, size_t wanted) {
+    if (quota->limit == 0) return wanted;
+    if ((int64_t)wanted > quota->allowance || monotonic_ns() >= quota->measure_at)
+        measure(quota, run_folder, (int64_t)wanted);
+    size_t granted = min_size(wanted, (size_t)quota->allowance);
+    quota->allowance -= (int64_t)granted;
+    if (granted < wanted) quota->thinning = THINNING_NO_STEPS;
+    return granted;
+}

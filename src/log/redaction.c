@@ -1,0 +1,129 @@
+#include "log/redaction.h"
+
+#include "base/numbers.h"
+
+enum { SHORTEST_BARE_KEY = 32, SHORTEST_PREFIXED_KEY = 16 };
+
+static bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
+static bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
+static bool is_alphanumeric(char c) { return is_upper(c) || is_lower(c) || is_digit(c); }
+static bool is_name_character(char c) { return is_alphanumeric(c) || c == '_' || c == '-' || c == '.'; }
+static bool is_quote(char c) { return c == '"' || c == '\''; }
+static bool is_blank(char c) { return c == ' ' || c == '\t'; }
+static bool is_quoting(char c) { return is_quote(c) || c == '\\'; }
+static bool is_unquoted(char c) { return !is_space(c) && !is_quote(c); }
+
+static size_t run_length(Str text, bool (*belongs)(char)) {
+    size_t length = 0;
+    while (length < text.length && belongs(text.data[length])) length++;
+    return length;
+}
+
+// Whole words and endings, so that "max_tokens", "tokenizer" and "keypoints" stay.
+static bool is_secret_word(Str word) {
+    char letters[64];
+    Str lower = {letters, min_size(word.length, sizeof letters)};
+    for (size_t i = 0; i < lower.length; i++) letters[i] = (char)(word.data[i] | (is_upper(word.data[i]) ? 0x20 : 0));
+    while (lower.length && is_digit(letters[lower.length - 1])) lower.length--;
+    return str_has_any(lower, "secret passw passphrase credential authorization cookie signature webhook") ||
+           str_ends(lower, "token") || str_ends(lower, "key") ||
+           str_is_any(lower, "auth oauth pass pwd pw pat jwt sas sig dsn bearer cred creds");
+}
+
+bool names_a_secret(Str name) {
+    for (size_t start = 0, end = 1; end <= name.length; end++) {
+        bool ends_word = end == name.length || !is_alphanumeric(name.data[end]) ||
+                         !is_alphanumeric(name.data[end - 1]) ||
+                         (is_lower(name.data[end - 1]) && is_upper(name.data[end]));
+        if (ends_word && is_secret_word((Str){name.data + start, end - start})) return true;
+        if (ends_word) start = end;
+    }
+    return false;
+}
+
+// The keys of well-known services, and any long run of mixed letters and digits.
+static bool looks_like_a_key(Str word) {
+    size_t longest = 0;
+    for (Str rest = word; rest.length;) {
+        size_t length = run_length(rest, is_alphanumeric), digits = 0;
+        for (size_t i = 0; i < length; i++) digits += is_digit(rest.data[i]);
+        if (length >= SHORTEST_BARE_KEY && digits > 0 && digits < length) return true;
+        if (length > longest) longest = length;
+        rest = str_skip(rest, length + 1);
+    }
+    return word.length >= SHORTEST_PREFIXED_KEY && longest >= SHORTEST_PREFIXED_KEY * 3 / 4 &&
+           str_starts_any(word, "hf_ sk- ghp_ gho_ ghs_ ghu_ github_pat_ glpat- xoxb- xoxp- AKIA ASIA AIza eyJ dapi");
+}
+
+typedef struct {
+    Arena *arena;
+    Buffer *out;
+    Str rest;
+} Scan;
+
+static bool keep(Scan *scan, size_t length) {
+    Str kept = {scan->rest.data, length};
+    scan->rest = str_skip(scan->rest, length);
+    return buffer_add(scan->arena, scan->out, kept);
+}
+
+static bool hide(Scan *scan, size_t length) {
+    scan->rest = str_skip(scan->rest, length);
+    return length == 0 || buffer_add(scan->arena, scan->out, STR(REDACTED));
+}
+
+// A quoted value runs to its closing quote, and any other to the next space.
+static bool hide_value(Scan *scan) {
+    TRY(keep(scan, run_length(scan->rest, is_blank)));
+    if (str_starts_any(scan->rest, "Bearer Basic Token"))
+        TRY(hide(scan, run_length(scan->rest, is_unquoted)) && keep(scan, run_length(scan->rest, is_blank)));
+    size_t opening = run_length(scan->rest, is_quoting), length = 0;
+    if (opening == 0 || !is_quote(scan->rest.data[opening - 1])) {
+        while (length < scan->rest.length && !is_space(scan->rest.data[length])) length++;
+        return hide(scan, length);
+    }
+    char quote = scan->rest.data[opening - 1];
+    TRY(keep(scan, opening));
+    while (length < scan->rest.length && scan->rest.data[length] != quote)
+        length += scan->rest.data[length] == '\\' ? 2 : 1;
+    return hide(scan, min_size(length, scan->rest.length));
+}
+
+// After a secret's name: `=x`, `: x`, `": "x"`, or for an option just ` x`.
+static bool hide_assignment(Scan *scan, Str name) {
+    size_t gap = run_length(scan->rest, is_quoting);
+    if (str_starts(str_skip(scan->rest, gap), "]")) gap++;
+    gap += run_length(str_skip(scan->rest, gap), is_blank);
+    if (str_starts_any(str_skip(scan->rest, gap), "= :")) return keep(scan, gap + 1) && hide_value(scan);
+    bool takes_next_word = str_starts(name, "-") || str_is_nocase(name, "bearer");
+    return !takes_next_word || run_length(scan->rest, is_blank) == 0 || hide_value(scan);
+}
+
+// A password may hold any character, so all up to the last "@" goes. Signed URLs keep their secret in the query.
+static bool hide_in_url(Scan *scan) {
+    TRY(keep(scan, strlen("://")));
+    const char *at = str_find_last((Str){scan->rest.data, run_length(scan->rest, is_unquoted)}, "@");
+    if (at) TRY(hide(scan, (size_t)(at - scan->rest.data)));
+    Str url = {scan->rest.data, run_length(scan->rest, is_unquoted)}, query = url, place = str_take(&query, '?');
+    while (scan->rest.data < place.data + place.length && scan->rest.length) {
+        Str word = {scan->rest.data, run_length(scan->rest, is_name_character)};
+        TRY(looks_like_a_key(word) ? hide(scan, word.length) : keep(scan, word.length ? word.length : 1));
+    }
+    return place.length == url.length || (keep(scan, 1) && hide(scan, query.length));
+}
+
+bool add_redacted(Arena *arena, Buffer *out, Str text) {
+    Scan scan = {arena, out, text};
+    while (scan.rest.length) {
+        Str word = {scan.rest.data, run_length(scan.rest, is_name_character)};
+        if (str_starts(scan.rest, "://"))
+            TRY(hide_in_url(&scan));
+        else if (word.length == 0)
+            TRY(keep(&scan, 1));
+        else if (looks_like_a_key(word))
+            TRY(hide(&scan, word.length));
+        else
+            TRY(keep(&scan, word.length) && (!names_a_secret(word) || hide_assignment(&scan, word)));
+    }
+    return true;
+}

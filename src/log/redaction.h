@@ -1,0 +1,12 @@
+// Keeps secrets out of a run. When in doubt, text is hidden. Uses libc alone.
+#pragma once
+
+#include "base/text.h"
+
+#define REDACTED "***"
+
+// Whether an option, a variable or a key of this name is likely to hold a secret.
+bool names_a_secret(Str name);
+
+// Appends `text` without the values of such names, the credentials and queries of URLs, and what looks like a key.
+bool add_redacted(Arena *arena, Buffer *out, Str text);

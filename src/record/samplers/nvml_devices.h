@@ -1,0 +1,23 @@
+// The NVIDIA GPUs and MIG instances that the job can use.
+#pragma once
+
+#include "record/lease.h"
+#include "record/samplers/nvml_api.h"
+
+typedef struct {
+    void *handle;
+    void *parent; // for a MIG instance, its GPU
+    unsigned instance_id;
+    char uuid[NVML_TEXT_SIZE], model[NVML_TEXT_SIZE];
+    Shared shared;
+
+    // The sampler's own.
+    bool is_started;
+    unsigned refused; // a bit for each query that the device will never answer
+    void *gpm_samples[2];
+    int64_t gpm_sampled_at; // 0 when there is no earlier sample
+} NvidiaGpu;
+
+typedef VEC(NvidiaGpu) NvidiaGpus;
+
+bool find_nvidia_gpus(Gauge *gauge, const Nvml *nvml, NvidiaGpus *visible);
