@@ -31,9 +31,10 @@ endif()
 # libstepscope-record runs inside the training process. It links libc alone, and is never sanitized, since Python
 # loads it.
 file(GLOB annotate_sources CONFIGURE_DEPENDS src/annotate/*.c)
-add_library(stepscope-record SHARED ${annotate_sources} src/log/writer.c src/base/arena.c src/base/files.c
+add_library(stepscope-record SHARED ${annotate_sources} src/log/launch.c src/log/quota.c src/log/redaction.c
+            src/log/writer.c src/base/arena.c src/base/files.c
             src/base/int_map.c src/base/json_tokens.c src/base/numbers.c src/base/text.c src/base/threads.c)
-target_link_libraries(stepscope-record PRIVATE Threads::Threads rt)
+target_link_libraries(stepscope-record PRIVATE Threads::Threads rt ${CMAKE_DL_LIBS})
 target_link_options(stepscope-record PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/annotate/symbols.map
                     LINKER:-z,nodelete LINKER:-z,now)
 
@@ -75,6 +76,10 @@ if(SKBUILD)
 else()
   install(TARGETS stepscope stepscope-library stepscope-record)
   install(DIRECTORY include/stepscope TYPE INCLUDE)
+  # Its paths are relative to itself, since the prefix may be chosen only at installation.
+  file(RELATIVE_PATH include_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  configure_file(cmake/stepscope.pc.in stepscope.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/stepscope.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endif()
 
 # The Python package with its libraries, usable in place through PYTHONPATH.

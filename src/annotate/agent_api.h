@@ -13,6 +13,11 @@ void stepscope_private_set_role(const char *role, int64_t rank, int64_t world_si
 const char *stepscope_private_log_name(void);
 void stepscope_private_warn(const char *run_folder, const char *message);
 
+// From the launcher's variables; -1 where they do not say.
+void stepscope_private_launch(int64_t rank_and_world_size[2]);
+// Hides secrets in place, and returns the new length, which is no greater.
+size_t stepscope_private_redact(char *text, size_t length);
+
 // Writes a record whose first field is a new id, and returns the id.
 int stepscope_private_define(int kind, const int64_t *fields, size_t count, const char *text, size_t length);
 // `time` 0 means now.

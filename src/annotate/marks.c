@@ -2,11 +2,13 @@
 #include "stepscope/stepscope.h"
 
 #include "annotate/agent_api.h"
+#include "annotate/nvtx.h"
 #include "annotate/process_log.h"
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/int_map.h"
 #include "base/numbers.h"
+#include "log/launch.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -62,22 +64,14 @@ static int id_of(Record definition, const char *name) {
 
 static void mark(Phase phase, const char *name, bool begins) {
     int label = id_of((Record){RECORD_LABEL, FIELDS(phase)}, name);
+    if (!label) nvtx_mark(name, begins);
     if (label && begins) stepscope_private_begin(label);
     if (label && !begins) stepscope_private_end(label, 0, 0);
 }
 
-// Launchers nest, so the innermost one's variables come first.
 static void become_rank(void) {
-    static const char *const variables[][2] = {{"RANK", "WORLD_SIZE"},
-                                               {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                                               {"PMI_RANK", "PMI_SIZE"},
-                                               {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
-    int64_t rank = UNKNOWN, world_size = UNKNOWN;
-    for (size_t i = 0; i < COUNT_OF(variables) && rank < 0; i++) {
-        rank = parse_integer(str(getenv(variables[i][0])));
-        world_size = parse_integer(str(getenv(variables[i][1])));
-    }
-    stepscope_private_set_role("rank", max_i64(rank, 0), world_size, NULL);
+    Launch launch = launch_from_environment();
+    stepscope_private_set_role("rank", max_i64(launch.rank, 0), launch.world_size, NULL);
 }
 
 void stepscope_step_begin(void) {

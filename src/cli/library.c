@@ -14,7 +14,7 @@ void stepscope_private_finish_recording(Recording *recording, int status);
 
 Recording *stepscope_private_start_recording(const char *folder) {
     Recording *recording = malloc(sizeof *recording);
-    if (recording && open_recording_or_warn(recording, folder, NULL)) {
+    if (recording && open_recording_or_warn(recording, folder, NULL, 0)) {
         recording_start(recording, getpid(), DEFAULT_INTERVAL_MS * MILLISECOND);
         return recording;
     }

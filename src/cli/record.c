@@ -4,17 +4,36 @@
 #include "record/launcher.h"
 #include "render/words.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { EXIT_OWN_USAGE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
+enum { SMALLEST_FOLDER = 64000 };
 
 static const Option options[] = {
     {"output", 'o', "DIR", "the run folder (default: a new one in stepscope-runs/)"},
     {"interval-ms", 0, "N", "milliseconds between system samples (default: 200)"},
+    {"max-disk", 0, "SIZE", "keep the run folder under this, such as 500M, by thinning samples and at last steps"},
     {0},
 };
+
+// K, M, G and T are powers of 1024, as is KiB; KB is 1000 bytes. These are the meanings that du gives them.
+static bool read_size_limit(const Arguments *arguments, int64_t *bytes, Error *error) {
+    const char *given = option_value(arguments, "max-disk");
+    if (!given) return true;
+    static const char prefixes[] = "kmgt";
+    Str number = {given, strspn(given, "0123456789.")}, unit = str_trim(str(given + number.length));
+    const char *prefix = unit.length ? strchr(prefixes, tolower((unsigned char)unit.data[0])) : NULL;
+    if (prefix) unit = str_skip(unit, 1);
+    bool is_decimal = str_is_nocase(unit, "b");
+    double size = parse_real(number) * pow(is_decimal ? 1000 : 1024, prefix ? (double)(prefix - prefixes + 1) : 0);
+    if (!(size >= SMALLEST_FOLDER && size < 1e18) || (unit.length && !is_decimal && !str_is_nocase(unit, "ib")))
+        return fail(error, "--max-disk takes a size of 64K or more, such as 500M or 2G, not '%s'", given);
+    *bytes = (int64_t)size;
+    return true;
+}
 
 // The recorder's own environment is the one that the job inherits.
 static void inject_agent(Recording *recording) {
@@ -44,9 +63,11 @@ static void print_verdict_apart(Recording *recording) {
 }
 
 static int run(Arguments *arguments, Error *error) {
-    int64_t interval_ms = DEFAULT_INTERVAL_MS;
+    int64_t interval_ms = DEFAULT_INTERVAL_MS, most_bytes = 0;
     const char *folder = option_value(arguments, "output");
-    if (!option_number(arguments, "interval-ms", 10, 3600000, &interval_ms, error)) return EXIT_OWN_USAGE;
+    if (!option_number(arguments, "interval-ms", 10, 3600000, &interval_ms, error) ||
+        !read_size_limit(arguments, &most_bytes, error))
+        return EXIT_OWN_USAGE;
     if (folder && (!folder[0] || strstr(folder, "://")))
         error_set(error, "-o takes the path of a local folder, not '%s'", folder);
     if (arguments->operands.count == 0)
@@ -57,11 +78,12 @@ static int run(Arguments *arguments, Error *error) {
     Launcher launcher;
     Recording recording = {0};
     launcher_prepare(&launcher, arguments->process_arguments, command);
-    bool is_recorded = command_exists(command[0]) && open_recording_or_warn(&recording, folder, command);
+    bool is_recorded = command_exists(command[0]) && open_recording_or_warn(&recording, folder, command, most_bytes);
     if (is_recorded) inject_agent(&recording);
     bool has_started = launcher_start(&launcher, command);
     int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, ending = 0;
     if (has_started) {
+        monitor_contain_crashes();
         recording_start(&recording, launcher.job, interval_ms * MILLISECOND);
         ending = launcher_wait(&launcher);
         status = WIFSIGNALED(ending) ? WTERMSIG(ending) : WEXITSTATUS(ending);

@@ -4,9 +4,9 @@
 #include "engine/report.h"
 #include "render/reports.h"
 
-bool open_recording_or_warn(Recording *recording, const char *wanted, char *const *command) {
+bool open_recording_or_warn(Recording *recording, const char *wanted, char *const *command, int64_t most_bytes) {
     Error error = {0};
-    if (!recording_open(recording, wanted, command, &error)) {
+    if (!recording_open(recording, wanted, command, most_bytes, &error)) {
         Error warning;
         error_set(&warning, "%s; the job runs unrecorded", error_text(&error));
         print_message("warning: ", warning.message);

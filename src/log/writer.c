@@ -2,9 +2,11 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/hash.h"
 #include "base/json_tokens.h"
 #include "base/numbers.h"
 #include "base/threads.h"
+#include "log/quota.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,13 +14,15 @@
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define FLUSH_PERIOD (250 * MILLISECOND)
 #define CLOCK_PERIOD (60 * SECOND)
+#define TOUCH_PERIOD (5 * SECOND)
 #define CLOSING_PATIENCE (5 * SECOND)
 
-enum { LONGEST_NUMBERS = 16 + 10 * (MOST_FIELDS + 1) };
+enum { LONGEST_NUMBERS = 16 + 10 * (MOST_FIELDS + 1), SAMPLE_WEIGHT = 2 };
 
 typedef struct {
     BlockHeader header;
@@ -34,11 +38,19 @@ struct LogWriter {
     void (*_Atomic task)(void);
     pthread_t thread;
     Alarm alarm;
-    bool failed; // the thread's own
+    _Atomic int64_t world_size;
+
+    // The thread's own.
+    bool failed;
+    Quota quota;
+    int64_t next_touch;
 
     pthread_mutex_t lock;
     Block *filling, *spare;
     int64_t last_time, lost;
+    _Atomic Thinning thinning;
+    uint64_t samples_seen;
+    Record exit; // kept, in case the block that holds it finds no room
 };
 
 // CRC-32 as in gzip, four bits at a time.
@@ -81,9 +93,30 @@ static uint8_t *put_signed(uint8_t *at, int64_t value) {
     return put_varint(at, (uint64_t)value << 1 ^ (value < 0 ? UINT64_MAX : 0));
 }
 
+// NULL to leave the record out. A stack sample that is kept stands for those that are not; they are drawn by lot, since
+// every fourth could fall into step with the loop. The system samplers slow down by themselves.
+static const Record *thin(LogWriter *writer, const Record *record, Record *copy) {
+    RecordKind kind = record->kind;
+    if (writer->thinning == THINNING_NO_STEPS)
+        return kind == RECORD_EXIT || kind == RECORD_THINNING || kind == RECORD_MEMORY_KILL ? record : NULL;
+    if (writer->thinning == THINNING_NO_SAMPLES) return kind == RECORD_SAMPLE || kind == RECORD_READING ? NULL : record;
+    if (kind != RECORD_SAMPLE) return record;
+    int64_t stride = thinning_stride(writer->thinning);
+    *copy = *record;
+    copy->fields[SAMPLE_WEIGHT] *= stride;
+    return hash_u64(hash_u64(writer->samples_seen++)) % (uint64_t)stride ? NULL : copy;
+}
+
 void log_write(LogWriter *writer, const Record *record) {
     size_t text_length = min_size(record->text.length, LONGEST_RECORD_TEXT);
+    Record thinned;
     pthread_mutex_lock(&writer->lock);
+    if (record->kind == RECORD_EXIT) writer->exit = *record;
+    if (writer->thinning) record = thin(writer, record, &thinned);
+    if (!record) {
+        pthread_mutex_unlock(&writer->lock);
+        return;
+    }
     Block *block = writer->filling;
     size_t before = block->header.length;
     if (before + LONGEST_NUMBERS + text_length > LARGEST_BLOCK) {
@@ -105,6 +138,61 @@ void log_write(LogWriter *writer, const Record *record) {
     if (is_filling_up) alarm_wake(&writer->alarm);
 }
 
+void log_note(LogWriter *writer, const char *topic, Str name, Str value) {
+    char text[LONGEST_RECORD_TEXT];
+    int length = snprintf(text, sizeof text, "%s%c%.*s%c%.*s", topic, 0, STR_ARGS(name), 0, STR_ARGS(value));
+    if (value.length && length > 0)
+        log_write(writer,
+                  &(Record){RECORD_NOTE, monotonic_ns(), .text = {text, min_size((size_t)length, sizeof text - 1)}});
+}
+
+Thinning log_thinning(const LogWriter *writer) { return writer->thinning; }
+
+// The length of the whole records among a block's first `most` bytes.
+static uint32_t whole_records(const Block *block, size_t most) {
+    size_t end = 0;
+    for (size_t next = 0; next <= most;) {
+        end = next;
+        if (end == block->header.length) break;
+        size_t length = 0, shift = 0;
+        do {
+            length |= (size_t)(block->records[++next] & 0x7F) << shift;
+            shift += 7;
+        } while (block->records[next] & 0x80);
+        next += 1 + length;
+    }
+    return (uint32_t)end;
+}
+
+static void start_thinning(LogWriter *writer, Thinning thinning) {
+    bool ends_steps = thinning == THINNING_NO_STEPS;
+    pthread_mutex_lock(&writer->lock);
+    writer->thinning = thinning;
+    Record exit = writer->exit;
+    if (ends_steps) writer->last_time = writer->filling->header.length = 0;
+    pthread_mutex_unlock(&writer->lock);
+    log_write(writer, &(Record){RECORD_THINNING, monotonic_ns(), FIELDS(thinning)});
+    if (ends_steps && exit.kind) log_write(writer, &exit);
+    const char *marker = ends_steps ? path_join(&writer->arena, writer->run_folder, FOLDER_FULL_FILE) : NULL;
+    if (marker) publish_file(marker, STR(""), false);
+    warn_once(writer->run_folder, SIZE_WARNING_TOKEN,
+              "the run folder nears --max-disk, so the recording is thinned: samples first, and steps last");
+}
+
+static void keep_within_quota(LogWriter *writer, Block *block) {
+    // A log that has fallen silent shows by its date that its process lives.
+    if (writer->thinning && monotonic_ns() >= writer->next_touch) {
+        futimens(writer->fd, NULL);
+        writer->next_touch = monotonic_ns() + TOUCH_PERIOD;
+    }
+    if (!block->header.length || writer->thinning == THINNING_NO_STEPS) return;
+    size_t size = sizeof block->header + block->header.length;
+    writer->quota.peers = writer->world_size;
+    size_t granted = quota_take(&writer->quota, writer->run_folder, size);
+    if (granted < size) block->header.length = whole_records(block, granted - min_size(granted, sizeof block->header));
+    if (writer->quota.thinning != writer->thinning) start_thinning(writer, writer->quota.thinning);
+}
+
 static void flush(LogWriter *writer) {
     pthread_mutex_lock(&writer->lock);
     Block *block = writer->filling;
@@ -114,6 +202,7 @@ static void flush(LogWriter *writer) {
     writer->last_time = writer->lost = 0;
     pthread_mutex_unlock(&writer->lock);
     if (lost) log_write(writer, &(Record){RECORD_LOST, monotonic_ns(), FIELDS(lost)});
+    keep_within_quota(writer, block);
     size_t size = sizeof block->header + block->header.length;
     if (block->header.length && !writer->failed) {
         memcpy(block->header.magic, BLOCK_MAGIC, sizeof block->header.magic);
@@ -143,6 +232,8 @@ static void *flush_until_stopped(void *context) {
         }
         flush(writer);
     }
+    // What the last flush itself had to say.
+    if (writer->thinning) flush(writer);
     return NULL;
 }
 
@@ -168,6 +259,7 @@ static bool write_manifest(const LogWriter *writer, const Manifest *manifest) {
 }
 
 void log_rewrite_manifest(LogWriter *writer, const Manifest *manifest) {
+    writer->world_size = manifest->world_size;
     if (!write_manifest(writer, manifest)) warn_of_failure(writer->run_folder);
 }
 
@@ -202,12 +294,20 @@ static bool start(LogWriter *writer, const char *run_folder, const char *folder,
     memcpy(header.magic, LOG_MAGIC, sizeof header.magic);
     header.checksum = checksum((char *)&header + offsetof(LogHeader, wall_ns), 2 * sizeof(int64_t));
     writer->size = sizeof header;
+    writer->quota = quota_of(run_folder);
     alarm_init(&writer->alarm);
     return write_all(writer->fd, &header, sizeof header) && write_manifest(writer, manifest) &&
            start_quiet_thread(&writer->thread, flush_until_stopped, writer);
 }
 
+static bool is_full(const char *run_folder) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/" FOLDER_FULL_FILE, run_folder);
+    return access(path, F_OK) == 0;
+}
+
 LogWriter *log_open(const char *run_folder, const char *folder, const Manifest *manifest) {
+    if (!strcmp(folder, PROCESSES_FOLDER) && is_full(run_folder)) return NULL;
     LogWriter *writer = malloc(sizeof *writer);
     if (writer) *writer = (LogWriter){.fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
     if (writer && start(writer, run_folder, folder, manifest)) return writer;
@@ -220,10 +320,14 @@ const char *log_name(const LogWriter *writer) { return writer->name; }
 
 void log_set_task(LogWriter *writer, void (*task)(void)) { writer->task = task; }
 
-void log_close(LogWriter *writer) {
+bool log_stop(LogWriter *writer) {
     alarm_stop(&writer->alarm);
     // A hung file system must not keep the job from ending. The thread then keeps the writer.
-    if (join_or_detach(writer->thread, CLOSING_PATIENCE)) log_abandon(writer);
+    return join_or_detach(writer->thread, CLOSING_PATIENCE);
+}
+
+void log_close(LogWriter *writer) {
+    if (log_stop(writer)) log_abandon(writer);
 }
 
 void log_abandon(LogWriter *writer) {

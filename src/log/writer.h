@@ -15,7 +15,7 @@ typedef struct {
 } Manifest;
 
 // Creates FOLDER/NAME.log and NAME.json in the run folder, with a name of this process's own. NULL, after the
-// warning, if it cannot.
+// warning, if it cannot, or for a process of the job when the folder has reached its limit.
 LogWriter *log_open(const char *run_folder, const char *folder, const Manifest *manifest);
 void log_rewrite_manifest(LogWriter *writer, const Manifest *manifest);
 const char *log_name(const LogWriter *writer);
@@ -23,10 +23,21 @@ const char *log_name(const LogWriter *writer);
 // Safe from any thread, but not from a signal handler. Never waits for the disk.
 void log_write(LogWriter *writer, const Record *record);
 
+// The topic of a note that readers give as a warning. Its value reads on from the log's name.
+#define WARNING_TOPIC "warning"
+
+// Adds to the run's context, unless the value is empty.
+void log_note(LogWriter *writer, const char *topic, Str name, Str value);
+
+// What the log leaves out by now, to keep the folder under its limit.
+Thinning log_thinning(const LogWriter *writer);
+
 // Calls `task` on the writer's thread before each flush.
 void log_set_task(LogWriter *writer, void (*task)(void));
 
 void log_close(LogWriter *writer);
+// Flushes for the last time but frees nothing, for when a thread that is stuck may yet write. False if that hangs.
+bool log_stop(LogWriter *writer);
 // For a forked child, in which the writer's thread does not exist.
 void log_abandon(LogWriter *writer);
 

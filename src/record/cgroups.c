@@ -43,8 +43,8 @@ Cgroup find_cgroup(Gauge *gauge, const char *controller) {
         if (path.length >= top.length && top.length > 1 && str_equal((Str){path.data, top.length}, top))
             path = str_skip(path, top.length);
         group.top_length = place.length;
-        group.folder = text_format(&gauge->arena, "%.*s%.*s", STR_ARGS(place), path.length > 1 ? (int)path.length : 0,
-                                   path.data);
+        group.folder =
+            text_format(&gauge->arena, "%.*s%.*s", STR_ARGS(place), path.length > 1 ? (int)path.length : 0, path.data);
     }
     return group;
 }
@@ -66,8 +66,8 @@ static int64_t cpu_quota_of(Gauge *gauge, Cgroup group) {
 }
 
 static int64_t memory_limit_of(Gauge *gauge, Cgroup group) {
-    int64_t bytes =
-        only_integer(read_once(gauge, "%s/%s", group.folder, group.is_unified ? "memory.max" : "memory.limit_in_bytes"));
+    int64_t bytes = only_integer(
+        read_once(gauge, "%s/%s", group.folder, group.is_unified ? "memory.max" : "memory.limit_in_bytes"));
     return bytes < NO_MEMORY_LIMIT ? bytes : UNKNOWN;
 }
 

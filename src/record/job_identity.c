@@ -39,11 +39,16 @@ static uint64_t mix_options(uint64_t hash, char *const *command, const char *nam
 
 enum { MOST_LAUNCHER_RESTARTS = 1000000 };
 
-// The script if there is one, since its options may change with a restart.
-static Str program_of(char *const *command) {
+const char *script_of(char *const *command) {
     for (size_t i = 0; command && command[i]; i++)
-        if (str_ends(str(command[i]), ".py")) return path_name(str(command[i]));
-    return command ? path_name(str(command[0])) : STR("");
+        if (str_ends(str(command[i]), ".py")) return command[i];
+    return NULL;
+}
+
+// Without its options, which may change with a restart.
+static Str program_of(char *const *command) {
+    const char *script = script_of(command);
+    return command ? path_name(str(script ? script : command[0])) : STR("");
 }
 
 static int64_t restarts_in(const char *variable) {

@@ -13,3 +13,6 @@ typedef struct {
 } JobIdentity;
 
 JobIdentity identify_job(char *const *command);
+
+// The first Python file that the command names, or NULL.
+const char *script_of(char *const *command);

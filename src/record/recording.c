@@ -2,14 +2,19 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "record/context.h"
 
+#include <errno.h>
+#include <inttypes.h>
 #include <unistd.h>
 
-bool recording_open(Recording *recording, const char *wanted, char *const *command, Error *error) {
+bool recording_open(Recording *recording, const char *wanted, char *const *command, int64_t most_bytes, Error *error) {
     *recording = (Recording){0};
     TRY(claim_run_folder(&recording->arena, wanted, command, &recording->folder, error));
+    if (most_bytes && !limit_run_folder(&recording->folder, most_bytes))
+        return fail(error, "cannot write to %s: %s", recording->folder.path, strerror(errno));
     TRY(recording->agent_folder = path_join(&recording->arena, recording->folder.absolute, AGENT_FOLDER));
-    // Only the program's name is kept, since arguments can hold secrets.
+    recording->command = command;
     const char *program = command ? text_copy(&recording->arena, path_name(str(command[0]))) : NULL;
     recording->log = log_open(recording->folder.absolute, HOSTS_FOLDER,
                               &(Manifest){.role = "host", .rank = -1, .world_size = -1, .command = program});
@@ -19,14 +24,27 @@ bool recording_open(Recording *recording, const char *wanted, char *const *comma
 void recording_start(Recording *recording, pid_t job, int64_t interval_ns) {
     if (!recording->log) return;
     log_write(recording->log, &(Record){RECORD_FACT, monotonic_ns(), FIELDS(interval_ns), .text = STR("interval_ns")});
-    recording->monitor = monitor_start(recording->log, job, interval_ns);
+    const JobIdentity *identity = &recording->folder.identity;
+    log_write(recording->log,
+              &(Record){RECORD_FACT, monotonic_ns(), FIELDS(identity->attempt), .text = STR("attempt")});
+    log_launch_context(recording->log, recording->command);
+    Subject subject = {.log = recording->log,
+                       .job = job,
+                       .run_folder = recording->folder.absolute,
+                       .script = script_of(recording->command),
+                       .has_siblings = identity->job != 0};
+    if (identity->rank != UNKNOWN) subject.member = str(text_format(&recording->arena, "rank%" PRId64, identity->rank));
+    recording->monitor = monitor_start(&subject, interval_ns);
 }
 
 void recording_finish(Recording *recording, Ending ending, int status) {
     if (!recording->log) return;
     log_write(recording->log, &(Record){RECORD_EXIT, monotonic_ns(), FIELDS(ending, status)});
-    // Waiting for a stuck sampler takes long enough for the log to flush by itself.
-    if (!recording->monitor || monitor_stop(recording->monitor)) log_close(recording->log);
+    if (!recording->monitor || monitor_stop(recording->monitor))
+        log_close(recording->log);
+    else
+        log_stop(recording->log);
+    fit_run_folder(&recording->folder, recording->agent_folder);
     recording->log = NULL;
     recording->monitor = NULL;
 }

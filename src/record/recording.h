@@ -10,12 +10,14 @@ typedef struct {
     Arena arena;
     RunFolder folder;
     const char *agent_folder;
+    char *const *command;
     LogWriter *log;
     Monitor *monitor;
 } Recording;
 
-// `wanted` and `command` may be NULL. Free the arena when done with the recording, even after a failure.
-bool recording_open(Recording *recording, const char *wanted, char *const *command, Error *error);
+// `wanted` and `command` may be NULL, and `most_bytes` 0 for no limit. Free the arena when done with the recording,
+// even after a failure.
+bool recording_open(Recording *recording, const char *wanted, char *const *command, int64_t most_bytes, Error *error);
 
 void recording_start(Recording *recording, pid_t job, int64_t interval_ns);
 void recording_finish(Recording *recording, Ending ending, int status);

@@ -2,13 +2,14 @@
 
 #include "base/files.h"
 #include "base/version.h"
-#include "log/format.h"
+#include "log/quota.h"
 #include "record/embedded.h"
-#include "record/job_identity.h"
 
 #include <errno.h>
+#include <ftw.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -32,16 +33,16 @@ static bool create_in(Arena *arena, const char *folder, const char *name, Str co
 }
 
 // Whoever creates the manifest owns the folder. Others of its job each get in once, so a second job that looks the
-// same finds its places taken.
+// same finds its places taken. After a restart, little but the lineage is as it was.
 static Claim claim(Arena *arena, const char *path, JobIdentity identity) {
     if (!make_folders(path)) return errno == ENOTDIR && access(path, F_OK) == 0 ? TAKEN : UNWRITABLE;
     if (holds_other_things(arena, path)) return TAKEN;
     const char *job = text_format(arena, "\"job\": \"%016" PRIx64 "\"", identity.job);
-    const char *manifest =
-        job ? text_format(arena,
-                          "{\"format\": \"stepscope\", \"format_version\": %d, \"stepscope_version\": \"%s\", %s}\n",
-                          RUN_FORMAT_VERSION, stepscope_version, job)
-            : NULL;
+    const char *lineage = text_format(arena, "\"lineage\": \"%016" PRIx64 "\"", identity.lineage);
+    if (!job || !lineage) return UNWRITABLE;
+    const char *manifest = text_format(
+        arena, "{\"format\": \"stepscope\", \"format_version\": %d, \"stepscope_version\": \"%s\", %s, %s}\n",
+        RUN_FORMAT_VERSION, stepscope_version, job, lineage);
     if (!manifest) return UNWRITABLE;
     if (create_in(arena, path, RUN_MANIFEST, str(manifest))) {
         if (!create_in(arena, path, WRITE_WARNING_TOKEN, STR("")) ||
@@ -50,11 +51,12 @@ static Claim claim(Arena *arena, const char *path, JobIdentity identity) {
     } else {
         Buffer present = {0};
         if (errno != EEXIST) return UNWRITABLE;
-        if (!identity.job || !read_file(arena, path_join(arena, path, RUN_MANIFEST), &present) ||
-            !str_has(buffer_str(&present), job))
-            return TAKEN;
+        read_file(arena, path_join(arena, path, RUN_MANIFEST), &present);
+        bool is_same_job = identity.job && str_has(buffer_str(&present), job),
+             is_restart = identity.attempt && identity.lineage && str_has(buffer_str(&present), lineage);
+        if (!is_same_job && !is_restart) return TAKEN;
     }
-    if (!identity.job ||
+    if ((!identity.job && !identity.lineage) ||
         create_in(arena, path, text_format(arena, HOSTS_FOLDER "/.member-%016" PRIx64, identity.member), STR("")))
         return CLAIMED;
     return errno == EEXIST ? TAKEN : UNWRITABLE;
@@ -72,7 +74,8 @@ static bool furnish(Arena *arena, const char *path) {
 }
 
 static const char *default_name(Arena *arena, JobIdentity identity) {
-    if (identity.job) return text_format(arena, DEFAULT_FOLDER "/job-%08" PRIx64, identity.job >> 32);
+    uint64_t id = identity.schedule ? identity.schedule : identity.job;
+    if (id) return text_format(arena, DEFAULT_FOLDER "/job-%08" PRIx64, id >> 32);
     char name[64];
     struct tm parts;
     time_t now = time(NULL);
@@ -98,6 +101,29 @@ bool claim_run_folder(Arena *arena, const char *wanted, char *const *command, Ru
     }
     if (result == UNWRITABLE || !furnish(arena, folder->path) || !realpath(folder->path, absolute))
         return fail(error, "cannot write to %s: %s", folder->path, strerror(errno));
+    folder->identity = identity;
     folder->is_elsewhere = wanted && folder->path != first;
     return (folder->absolute = text_copy(arena, str(absolute))) != NULL;
+}
+
+bool limit_run_folder(const RunFolder *folder, int64_t most_bytes) {
+    Arena arena = {0};
+    const char *limit = text_format(&arena, "%" PRId64 "\n", most_bytes);
+    // The first recorder's limit holds for the whole job.
+    bool done = limit && (create_in(&arena, folder->absolute, SIZE_LIMIT_FILE, str(limit))
+                              ? create_in(&arena, folder->absolute, SIZE_WARNING_TOKEN, STR(""))
+                              : errno == EEXIST);
+    arena_free(&arena);
+    return done;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
+    (void)status, (void)type, (void)place;
+    return remove(path);
+}
+
+void fit_run_folder(const RunFolder *folder, const char *agent_folder) {
+    int64_t limit = quota_of(folder->absolute).limit;
+    if (limit && !folder->identity.job && measure_run_folder(folder->absolute).bytes > limit)
+        nftw(agent_folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }

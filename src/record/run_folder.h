@@ -1,13 +1,20 @@
 // Chooses and prepares the folder that a job records into.
 #pragma once
 
-#include "base/text.h"
+#include "record/job_identity.h"
 
 typedef struct {
     const char *path; // as the user would type it
     const char *absolute;
     bool is_elsewhere; // the folder that was asked for holds something else
+    JobIdentity identity;
 } RunFolder;
 
 // `wanted` may be NULL. Joins a folder that holds the same job, and never writes into another's.
 bool claim_run_folder(Arena *arena, const char *wanted, char *const *command, RunFolder *folder, Error *error);
+
+// Has every writer of the job keep the folder under this size.
+bool limit_run_folder(const RunFolder *folder, int64_t most_bytes);
+
+// For when the job has ended. Removes the agent if the folder is over its limit, unless other recorders may need it.
+void fit_run_folder(const RunFolder *folder, const char *agent_folder);

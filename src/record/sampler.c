@@ -94,7 +94,8 @@ const char *job_variable(const Gauge *gauge, const char *name) {
 int64_t value_after(Str text, const char *key) {
     while (text.length) {
         Str line = str_take(&text, '\n');
-        if (line.length && line.data[0] == key[0] && str_is(str_take_word(&line), key)) return parse_integer(str_take_word(&line));
+        if (line.length && line.data[0] == key[0] && str_is(str_take_word(&line), key))
+            return parse_integer(str_take_word(&line));
     }
     return UNKNOWN;
 }

@@ -47,7 +47,7 @@ enum {
 typedef struct {
     const char *name;
     unsigned flags;
-    size_t state_size; // the state starts zeroed, and is the sampler's own
+    size_t state_size;                         // the state starts zeroed, and is the sampler's own
     void (*open)(Gauge *gauge, void *state);   // may be NULL
     void (*sample)(Gauge *gauge, void *state); // NULL with SAMPLER_ONCE
     void (*close)(void *state);                // may be NULL

@@ -104,5 +104,10 @@ def test_gpus_through_a_stand_in_for_nvml(visible, gpus):
         ("gpu_power", "gpu0"): 250.5,
         ("gpu_throttled", "gpu0"): 0,
         ("gpu_throttled", "gpu1"): 100,
+        **{("gpu_memory_busy", f"gpu{n}"): 7 for n in range(2)},
+        **{("gpu_memory_total", f"gpu{n}"): 80 * 2**30 for n in range(2)},
+        **{("gpu_power_capped", f"gpu{n}"): 100 - 100 * n for n in range(2)},
+        **{("gpu_throttled_thermal", f"gpu{n}"): 100 * n for n in range(2)},
+        **{("gpu_throttled_power_brake", f"gpu{n}"): 0 for n in range(2)},
     }
     assert readings == {key: value for key, value in every.items() if key[1] in gpus}

@@ -24,9 +24,8 @@ static bool add_gpu(Gauge *gauge, Gpus *gpus, const char *card) {
     gpu.sensors = text_format(arena, "%s/hwmon/%s", gpu.folder, sensors.count ? sensors.items[0] : "");
     Str id = str_trim(read_once(gauge, "%s/unique_id", gpu.folder));
     gpu.uuid = text_format(arena, "%s%.*s", id.length ? "GPU-" : "", STR_ARGS(id));
-    gpu.shared = (Shared){.identity = gpu.folder,
-                          .name = str(text_format(arena, "amdgpu%zu", gpus->count)),
-                          .other_name = str(card)};
+    gpu.shared = (Shared){
+        .identity = gpu.folder, .name = str(text_format(arena, "amdgpu%zu", gpus->count)), .other_name = str(card)};
     return gpu.sensors && gpu.uuid && vec_push(arena, gpus, gpu);
 }
 
@@ -42,7 +41,8 @@ static bool add_compute_nodes(Gauge *gauge, Gpus *gpus) {
 
 // The second list numbers what the first leaves.
 static void hide_others(const Gauge *gauge, Gpus *gpus) {
-    const char *first = job_variable(gauge, "ROCR_VISIBLE_DEVICES"), *second = job_variable(gauge, "HIP_VISIBLE_DEVICES");
+    const char *first = job_variable(gauge, "ROCR_VISIBLE_DEVICES"),
+               *second = job_variable(gauge, "HIP_VISIBLE_DEVICES");
     if (!second) second = job_variable(gauge, "CUDA_VISIBLE_DEVICES");
     int64_t count = (int64_t)gpus->count;
     for (int64_t i = 0; i < count; i++) {

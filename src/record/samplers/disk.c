@@ -24,7 +24,8 @@ static void sample(Gauge *gauge, void *state) {
         for (int word = 0; word < 3; word++) name = str_take_word(&line);
         int64_t fields[FIELD_COUNT];
         read_integers(line, fields, FIELD_COUNT);
-        if ((fields[SECTORS_READ] <= 0 && fields[SECTORS_WRITTEN] <= 0) || !is_physical_disk(gauge, state, name)) continue;
+        if ((fields[SECTORS_READ] <= 0 && fields[SECTORS_WRITTEN] <= 0) || !is_physical_disk(gauge, state, name))
+            continue;
         log_rate(gauge, (Metric){"disk_read", "bytes/s", name}, fields[SECTORS_READ], SECTOR_SIZE);
         log_rate(gauge, (Metric){"disk_write", "bytes/s", name}, fields[SECTORS_WRITTEN], SECTOR_SIZE);
         log_percentage(gauge, (Metric){"disk_busy", "percent", name}, fields[BUSY_MS], gauge->now / MILLISECOND);

@@ -44,15 +44,16 @@ static bool collect(Gauge *gauge, int fd) {
         char bytes[ENOUGH_OUTPUT];
         ssize_t count = read(fd, bytes, sizeof bytes);
         if (count <= 0) return count == 0;
-        if (gauge->text.count < ENOUGH_OUTPUT) TRY(buffer_add(&gauge->arena, &gauge->text, (Str){bytes, (size_t)count}));
+        if (gauge->text.count < ENOUGH_OUTPUT)
+            TRY(buffer_add(&gauge->arena, &gauge->text, (Str){bytes, (size_t)count}));
     }
     return false;
 }
 
 // It takes no lock and starts no file watcher, so the repository is left as it was.
 static bool ask_git(Gauge *gauge, const char *folder, const char *command, const char *first, const char *second) {
-    const char *const arguments[] = {"git", "--no-optional-locks", "-c", "core.fsmonitor=", "-C", folder, command,
-                                     first, second,                NULL};
+    const char *const arguments[] = {
+        "git", "--no-optional-locks", "-c", "core.fsmonitor=", "-C", folder, command, first, second, NULL};
     int ends[2], status = -1;
     TRY(folder && pipe2(ends, O_CLOEXEC) == 0);
     pid_t git = start_git(gauge, arguments, ends[1]);

@@ -23,7 +23,7 @@ static bool is_answer(NvidiaGpu *gpu, unsigned query, int code) {
 }
 
 #define ASK(gpu, query, function, ...)                                                                                 \
-    (!((gpu)->refused >> (query) & 1) && is_answer(gpu, query, NVML_CALL(function, (gpu)->handle, __VA_ARGS__)))
+    (!((gpu)->refused >> (query)&1) && is_answer(gpu, query, NVML_CALL(function, (gpu)->handle, __VA_ARGS__)))
 
 // Why the clock is below its best. `gpu_throttled` joins those that point to cooling or the power supply.
 static const struct {
@@ -43,7 +43,8 @@ static void sample_levels(Gauge *gauge, const Nvml *nvml, NvidiaGpu *gpu) {
         log_level(gauge, (Metric){"gpu_memory_busy", "percent", name}, small[1]);
     }
     if (ASK(gpu, POWER, nvml->power, small)) log_amount(gauge, (Metric){"gpu_power", "watts", name}, small[0], 1e-3);
-    if (ASK(gpu, SM_CLOCK, nvml->clock, SM_DOMAIN, small)) log_level(gauge, (Metric){"gpu_clock", "MHz", name}, small[0]);
+    if (ASK(gpu, SM_CLOCK, nvml->clock, SM_DOMAIN, small))
+        log_level(gauge, (Metric){"gpu_clock", "MHz", name}, small[0]);
     bool has_reasons = ASK(gpu, REASONS, nvml->clock_reasons, &large);
     for (size_t i = 0; has_reasons && i < (gauge->is_slow_round ? COUNT_OF(reasons) : 1); i++)
         log_level(gauge, (Metric){reasons[i].metric, "percent", name}, large & reasons[i].bits ? 100 : 0);

@@ -6,7 +6,8 @@
 #include <stddef.h>
 #include <string.h>
 
-#define FUNCTION(member, name) {offsetof(Nvml, member), name}
+#define FUNCTION(member, name)                                                                                         \
+    { offsetof(Nvml, member), name }
 
 // Where a member comes twice, the first name that the driver has is taken.
 static const struct {
