@@ -125,8 +125,8 @@ static bool place_tracks(Job *job) {
     return true;
 }
 
-// Adds the span's classes, and its device and stream where only its track knew them.
-static bool put_args(Job *job, const Label *label, uint64_t values, const Track *track) {
+// Adds the span's classes, and its device, stream and correlation where its arguments lack them.
+static bool put_args(Job *job, const Label *label, uint64_t values, const Track *track, int64_t correlation) {
     TraceWriter *writer = job->writer;
     job->args.count = 0;
     TRY(args_write(&job->arena, &job->args, job->capture, label, values) && put(writer, ", \"cat\": ") &&
@@ -144,6 +144,11 @@ static bool put_args(Job *job, const Label *label, uint64_t values, const Track 
         TRY(put_number(writer, ARG_DEVICE, track->device));
     if (is_on_device(label->kind) && !str_has(args, "\"" ARG_STREAM "\":"))
         TRY(put_number(writer, ARG_STREAM, track->stream));
+    if (label->role == ROLE_DEFERRED && correlation != UNKNOWN)
+        correlation = add_capped(correlation, job->piece->shift);
+    bool is_link = is_device_work(label->kind) || label->kind == KIND_RUNTIME || label->role == ROLE_PROGRAM ||
+                   label->role == ROLE_DEFERRED;
+    if (is_link && !str_has(args, "\"correlation\":")) TRY(put_number(writer, "correlation", correlation));
     return put(writer, "}}");
 }
 
@@ -164,7 +169,8 @@ static bool put_span(Job *job, uint32_t row) {
     }
     TRY(open_timed_event(job, 'X', span_name(capture, row), job->places[track], span_start(capture, row)) &&
         put_microseconds(job->writer, "dur", span_duration(capture, row)) &&
-        put_args(job, &label, capture->spans.values.items[row], &capture->tracks.items[track]));
+        put_args(job, &label, capture->spans.values.items[row], &capture->tracks.items[track],
+                 capture->spans.correlation.items[row]));
     if (launch == NO_ROW || !job->piece->choices[launch] || !is_device_work(label.kind)) return true;
     job->writer->next_flow++;
     return put_flow(job, 's', launch) && put_flow(job, 'f', row);
@@ -247,7 +253,7 @@ static bool put_piece(Job *job) {
             TRY(open_timed_event(job, 'i', capture_text(capture, label->name), job->places[instant->track],
                                  instant->time) &&
                 put(job->writer, ", \"s\": \"t\"") &&
-                put_args(job, label, instant->values, &capture->tracks.items[instant->track]));
+                put_args(job, label, instant->values, &capture->tracks.items[instant->track], UNKNOWN));
     }
     for (size_t i = 0; i < capture->allocations.count; i++)
         if (interval_holds(job->piece->time, capture->allocations.items[i].time))

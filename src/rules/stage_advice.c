@@ -36,7 +36,7 @@ bool advise_stage(Case *facts, const RankBudget *rank, Finding *finding) {
     const Table *stages = &facts->tables[ALL_PIPELINE];
     size_t row = 0, remedy = 0;
     while (row < stages->row_count &&
-           !(figure(stages, row, "rank") == (double)rank->rank && figure(stages, row, "slowest")))
+           !(figure(stages, row, "rank") == (double)rank->rank && figure(stages, row, "slowest") > 0))
         row++;
     if (row == stages->row_count) return true;
     Str kind = words(stages, row, "kind");

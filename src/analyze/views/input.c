@@ -85,6 +85,14 @@ static bool map(Scope *scope, Table *rows) {
             iterable = span_arg_integer(capture, row, ARG_ITERABLE);
         }
     }
+    const U32Vec *awaited = &scope->analysis->by_role[ROLE_AWAITED_INPUT];
+    for (size_t i = 0; i < awaited->count; i++) {
+        Interval time = interval_clip(span_interval(capture, awaited->items[i]), selected);
+        if (!interval_length(time) || intervals_hold(&loop->evaluation, time.start)) continue;
+        batches++;
+        TRY(intervals_add(scope->arena, &fetching, time));
+    }
+    TRY(intervals_normalize(scope->arena, &fetching));
     const U32Vec *made = &scope->analysis->by_role[ROLE_WORKER_BATCH];
     for (size_t i = 0; i < made->count; i++) {
         Interval time = span_interval(capture, made->items[i]);

@@ -77,7 +77,9 @@ typedef struct {
 } Tally;
 
 static bool is_listed(const Label *label) {
-    return label->kind == KIND_OPERATOR || (label->kind == KIND_ANNOTATION && label->role != ROLE_STEP);
+    return label->kind == KIND_OPERATOR ||
+           (label->kind == KIND_ANNOTATION && label->role != ROLE_STEP && label->role != ROLE_EVAL_STEP &&
+            label->role != ROLE_AWAITED_INPUT && !is_program(label->role));
 }
 
 static bool number_paths(Scope *scope, const uint32_t **result) {

@@ -61,6 +61,7 @@ static bool gather_calls(Tree *tree, const U32Vec *calls) {
             *known = (struct Known){index + 1, arg_place(capture, span_label(capture, row), ARG_PARALLELISM),
                                     arg_place(capture, span_label(capture, row), ARG_BUFFER_LIMIT)};
         }
+        TRY(known->stage_plus_one - 1 < tree->stages.count);
         Stage *stage = &tree->stages.items[known->stage_plus_one - 1];
         TRY(intervals_add(scope->arena, &stage->active,
                           interval_clip(span_interval(capture, row), scope_window(scope))));

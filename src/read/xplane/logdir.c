@@ -26,7 +26,7 @@ static bool place_among(Arena *arena, Part *part, const char *folder, const Text
         if (host.data && !(previous.data && str_equal(host, previous))) hosts++;
         if (host.data) previous = host;
         if (host.data && str_equal(host, own)) rank = hosts - 1;
-        bool is_own = name.length > own.length && !memcmp(name.data, own.data, own.length);
+        bool is_own = name.length > own.length && str_equal((Str){name.data, own.length}, own);
         if (!(is_own && str_is_any(str_skip(name, own.length), ".trace.json .trace.json.gz")) &&
             !str_starts(name, "perfetto_trace.json"))
             continue;

@@ -21,11 +21,13 @@ static bool starts_with_plane(Str head) {
 
 static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error) {
     if (probe->is_folder) return true;
+    // The first plane's length has bytes above 127, which such a conversion replaces.
+    if (host_in_name(str(probe->path)).data &&
+        str_has((Str){probe->head.data, min_size(probe->head.length, 8)}, "\xEF\xBF\xBD"))
+        return fail(error, "it was converted as if it were text, which cannot be undone; copy it again as binary");
     if (!starts_with_plane(probe->head)) {
         if (!host_in_name(str(probe->path)).data) return true;
         if (probe->head.length == 0) return fail(error, "it is empty: " NO_PROFILE_ADVICE);
-        if (str_has((Str){probe->head.data, min_size(probe->head.length, 64)}, "\xEF\xBF\xBD"))
-            return fail(error, "it was converted as if it were text, which cannot be undone; copy it again as binary");
         if (!strchr("\x0A\x12\x1A\x22", probe->head.data[0])) return true;
     }
     Part part = {
@@ -92,7 +94,7 @@ static bool read_stream(const Part *part, Stream *stream, const ReadOptions *opt
     TRY(content_open(&builder->scratch, stream, &content) && read_outline(&content, options->threads, outline) &&
         read_events(&content, outline, options, builder, &summary) &&
         warn_of_losses(&content, stream, outline, &summary, builder));
-    arena_release(&builder->scratch, content.memory.items);
+
     const Capture *capture = builder->capture;
     if (span_count(capture)) return link_events(builder, &summary) && describe_capture(part, outline, builder);
     if (capture->warnings.count == 0) return fail(error, "it holds no events: nothing ran while the profiler was on");
