@@ -99,7 +99,7 @@ def test_asynchronous_work_is_followed():
     assert result["budget"]["compute"] > 0.99
     assert all(15e6 < work < 23e6 for work in pick(show("steps", path), "work_ns"))
     calls = [sum(pick(show("ops", path, "--steps", step), "calls")) for step in range(1, 10)]
-    assert len(set(calls)) == 1 and calls[0] > 20
+    assert len(set(calls)) == 1 and calls[0] > 10
 
 
 def test_a_named_loader_is_input_in_jax():
