@@ -11,7 +11,8 @@ static bool index_roles(Arena *arena, const Capture *capture, U32Vec *by_role) {
         const uint32_t *rows = track_rows(capture, track);
         for (size_t j = 0; j < track->count; j++) {
             const Label *label = span_label(capture, rows[j]);
-            if (label->role == ROLE_NONE || label->kind == KIND_DEVICE_PHASE) continue;
+            if (label->role == ROLE_NONE || (label->kind == KIND_DEVICE_PHASE && label->role != ROLE_COLLECTIVE))
+                continue;
             if (track->kind == TRACK_WORKER && label->role != ROLE_WORKER_BATCH && label->role != ROLE_STAGE) continue;
             TRY(vec_push(arena, &by_role[label->role], rows[j]));
         }

@@ -152,7 +152,7 @@ static Cause cause_of_device_span(const Painter *painter, uint32_t row) {
 }
 
 // Paints collectives that run on the device, or those that run on the host. What `hiding` covers is left out.
-static bool paint_collectives(Painter *painter, bool on_device, const Intervals *hiding) {
+static bool paint_collectives(Painter *painter, bool on_device, bool blocking, const Intervals *hiding) {
     const Collectives *collectives = find_collectives(painter->analysis);
     const Peers *peers = painter->analysis->peers;
     TRY(collectives);
@@ -161,6 +161,10 @@ static bool paint_collectives(Painter *painter, bool on_device, const Intervals 
         uint32_t row = collectives->items[i].row;
         Interval time = span_interval(painter->capture, row);
         if (is_on_device(span_kind(painter->capture, row)) != on_device) continue;
+        // One that blocks the stepping thread is hidden by nothing, not even by the update that it is part of.
+        if (!on_device && (span_track(painter->capture, row) == painter->loop->track &&
+                           painter->capture->facts.is_whole_job) != blocking)
+            continue;
         TRY(intervals_add(painter->arena, &all, time));
         if (peers)
             TRY(intervals_add(painter->arena, &waits,
@@ -202,7 +206,7 @@ static bool paint_device(Painter *painter) {
         TRY(intervals_normalize(painter->arena, &work[cause]) && paint(painter, cause, &work[cause]));
         arena_release(painter->arena, work[cause].items);
     }
-    TRY(paint_collectives(painter, true, &(Intervals){0}));
+    TRY(paint_collectives(painter, true, false, &(Intervals){0}));
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
         TRY(intervals_normalize(painter->arena, &hidable[cause]) && paint(painter, cause, &hidable[cause]));
     return true;
@@ -215,7 +219,9 @@ static bool paint_host(Painter *painter) {
     // Gloo works on threads of its own, so it costs time only while the stepping thread has nothing else to do.
     if (painter->analysis->by_role[ROLE_COLLECTIVE].count && painter->analysis->collectives->any_on_host)
         TRY(intervals_union(arena, &host[CAUSE_INPUT], &host[CAUSE_OPTIMIZER], &busy) &&
-            intervals_union(arena, &busy, &painter->operators, &busy) && paint_collectives(painter, false, &busy));
+            intervals_union(arena, &busy, &painter->operators, &busy) &&
+            paint_collectives(painter, false, true, &(Intervals){0}) &&
+            paint_collectives(painter, false, false, &busy));
     TRY(paint(painter, CAUSE_INPUT, &host[CAUSE_INPUT]) && paint(painter, CAUSE_TRANSFER, &host[CAUSE_TRANSFER]));
 
     Intervals calls = {0};

@@ -1,5 +1,6 @@
 #include "analyze/boundaries.h"
 
+#include "analyze/callbacks.h"
 #include "analyze/programs.h"
 #include "base/clock.h"
 
@@ -160,6 +161,10 @@ static bool from_repeats(Analysis *analysis, uint32_t track_row, Steps *steps) {
 bool find_boundaries(Analysis *analysis, Loop *loop, Steps *steps) {
     const char *boundary = "marker";
     TRY(from_markers(analysis, &analysis->by_role[ROLE_STEP], loop->track, steps));
+    if (steps->count == 0) {
+        boundary = "callback";
+        TRY(steps_from_callbacks(analysis, steps));
+    }
     if (steps->count == 0) {
         boundary = "optimizer";
         TRY(from_closers(analysis, loop, ROLE_UPDATE, steps));

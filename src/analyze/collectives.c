@@ -41,7 +41,8 @@ typedef struct {
     const char *kind;
     Str group, members;
     ArgPlace elements_in, elements_out, group_size;
-    int64_t element_size, shape_bytes;
+    int64_t element_size, shape_bytes, stated_bytes;
+    bool is_overlapped;
 } Description;
 
 static const Description *describe(const Capture *capture, Description *descriptions, uint32_t row) {
@@ -60,6 +61,11 @@ static const Description *describe(const Capture *capture, Description *descript
                                  .elements_out = arg_place(capture, label, ARG_ELEMENTS_OUT),
                                  .group_size = arg_place(capture, label, ARG_GROUP_SIZE),
                                  .element_size = element_size(span_arg(capture, row, ARG_ELEMENT_TYPE)),
+                                 .stated_bytes = span_kind(capture, row) == KIND_PHASE ||
+                                                         span_kind(capture, row) == KIND_DEVICE_PHASE
+                                                     ? span_arg_integer(capture, row, ARG_BYTES)
+                                                     : UNKNOWN,
+                                 .is_overlapped = span_arg_integer(capture, row, ARG_OVERLAPPED) == 1,
                                  .shape_bytes = bytes > 0 && bytes < 1e18 ? (int64_t)bytes : UNKNOWN};
     return description;
 }
@@ -75,6 +81,8 @@ static void learn_from(const Capture *capture, Description *descriptions, uint32
     if (!collective->members.length) collective->members = description->members;
     if (collective->group_size <= 0)
         collective->group_size = parse_integer(arg_value(capture, row, description->group_size));
+    if (description->stated_bytes >= 0) collective->bytes = description->stated_bytes;
+    collective->is_overlapped |= description->is_overlapped;
     int64_t elements = max_i64(parse_integer(arg_value(capture, row, description->elements_in)),
                                parse_integer(arg_value(capture, row, description->elements_out)));
     if (collective->bytes == UNKNOWN && elements >= 0 && elements < LONGEST_TIME / 16 && description->element_size)
@@ -93,7 +101,8 @@ static Collective read_collective(const Capture *capture, const Loop *loop, Desc
     if (collective.group_size <= 0) collective.group_size = UNKNOWN;
     if (collective.bytes == UNKNOWN && strcmp(collective.kind, "all_gather") != 0) collective.bytes = input_bytes;
     // Work with no launch was issued before the trace began, whichever step it runs in.
-    bool has_issue = !is_on_device(span_kind(capture, row)) || span_launch(capture, row) != NO_ROW;
+    bool has_issue = !is_on_device(span_kind(capture, row)) || span_launch(capture, row) != NO_ROW ||
+                     span_kind(capture, row) == KIND_DEVICE_PHASE;
     const Step *step = has_issue ? step_at(loop, collective.issued) : NULL;
     collective.step = step && !step->is_eval ? step->number : UNKNOWN;
     return collective;

@@ -10,7 +10,8 @@ typedef struct {
     Str group, members;        // empty when the source does not say
     int64_t bytes, group_size; // may be UNKNOWN
     int64_t issued;
-    int64_t step; // in which it was issued, or UNKNOWN
+    int64_t step;       // in which it was issued, or UNKNOWN
+    bool is_overlapped; // its span is only the part that the rank waited for
 } Collective;
 
 struct Collectives {

@@ -1,8 +1,11 @@
 #include "analyze/loop.h"
 
 #include "analyze/boundaries.h"
+#include "analyze/callbacks.h"
+#include "analyze/dispatches.h"
 #include "analyze/evaluation.h"
 #include "analyze/programs.h"
+#include "analyze/work.h"
 #include "model/args.h"
 
 static bool list_phases(Analysis *analysis, Loop *loop) {
@@ -72,7 +75,9 @@ static bool tile(Analysis *analysis, Loop *loop, const Steps *training, const I6
     Tiler tiler = {.arena = &analysis->arena, .loop = loop, .batch_ends = batch_ends};
     for (size_t i = 0, phase = 0; i < training->count; i++) {
         Step step = training->items[i];
-        Interval lessons = {step.time.start, step.time.start};
+        // A callback comes as its step ends, even if no hook saw what the step did.
+        Interval lessons = step.steps_in_call ? (Interval){step.time.end, step.time.end}
+                                              : (Interval){step.time.start, step.time.start};
         for (bool first = true;
              phase < loop->phases.count && span_start(capture, loop->phases.items[phase]) < step.time.end; phase++) {
             Interval span = span_interval(capture, loop->phases.items[phase]);
@@ -116,7 +121,7 @@ static bool count_samples_and_epochs(Analysis *analysis, Loop *loop) {
     for (size_t i = 0; i < capture->labels.count; i++)
         if (capture->labels.items[i].kind == KIND_PHASE)
             places[i] = arg_place(capture, &capture->labels.items[i], ARG_SAMPLES);
-    int64_t epoch = UNKNOWN;
+    int64_t epoch = UNKNOWN, told_epoch = UNKNOWN;
     bool has_new_iterator = false;
     for (size_t i = 0, phase = 0; i < loop->steps.count; i++) {
         Step *step = &loop->steps.items[i];
@@ -134,18 +139,19 @@ static bool count_samples_and_epochs(Analysis *analysis, Loop *loop) {
             if (learns(role) && !learnt) has_new_iterator = false;
             learnt |= learns(role);
             if (in_eval != step->is_eval || span_start(capture, row) < loop->time.start) continue;
-            if (role == ROLE_INPUT)
+            if (is_input(role))
                 fetched = add_capped(fetched, samples);
             else
                 given = add_capped(given, samples);
         }
-        step->epoch = epoch;
+        if (step->epoch != UNKNOWN) told_epoch = step->epoch;
+        step->epoch = told_epoch != UNKNOWN ? told_epoch : epoch;
         if (fetched || given) step->samples = fetched ? fetched : given;
     }
     return true;
 }
 
-// A job's first step always warms up. So do the slow steps that follow it, or that open a trace.
+// A job's first step always warms up. So do the slow or counted steps that follow it, or that open a trace.
 static bool flag_warmup(Analysis *analysis, Loop *loop) {
     I64Vec lengths = {0};
     for (size_t i = 0; i < loop->steps.count; i++)
@@ -155,7 +161,7 @@ static bool flag_warmup(Analysis *analysis, Loop *loop) {
     for (size_t i = 0; i < loop->steps.count && 2 * (i + 1) <= lengths.count; i++) {
         Step *step = &loop->steps.items[i];
         bool is_slow = lengths.count > 2 && step_pace(step) / 2 > usual;
-        if (step->is_eval || !(is_slow || (is_whole_job && i == 0))) break;
+        if (step->is_eval || !(is_slow || step->is_counted || (is_whole_job && i == 0))) break;
         step->is_warmup = true;
         loop->steady.start = step->time.end;
     }
@@ -171,9 +177,13 @@ static bool build_loop(Analysis *analysis, Loop *loop) {
     TRY(list_phases(analysis, loop) && find_evaluation(analysis, loop, &batch_ends) &&
         find_boundaries(analysis, loop, &training));
     if (training.count == 0) return true;
-    TRY(follow_work(analysis, &training) && tile(analysis, loop, &training, &batch_ends));
+    TRY((analysis->capture->facts.is_whole_job || follow_work(analysis, &training)) &&
+        tile(analysis, loop, &training, &batch_ends));
     number_marked_batches(analysis, loop);
-    return count_samples_and_epochs(analysis, loop) && flag_warmup(analysis, loop);
+    count_tokens(analysis->capture, loop);
+    TRY(count_samples_and_epochs(analysis, loop) && follow_dispatches(analysis, loop) && split_calls(analysis, loop));
+    spread_flops(analysis->capture, loop);
+    return flag_warmup(analysis, loop);
 }
 
 const Loop *find_loop(Analysis *analysis) {

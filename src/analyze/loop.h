@@ -8,7 +8,12 @@ typedef struct {
     int64_t number;
     int64_t marker_ns, samples, epoch; // may be UNKNOWN
     int64_t work_ns;                   // see follow_work; 0 where work is not followed
+    int64_t steps_in_call;             // a framework's callback told of this many at once; 0 with other boundaries
+    int64_t tokens, masked_tokens;     // the second are those that came with a mask; 0 when none were counted
+    int64_t padding;                   // among those
+    double flops;                      // 0 when not known
     bool is_eval, is_warmup;
+    bool is_counted; // the recorder counted its FLOPs, which slowed it
 } Step;
 
 typedef VEC(Step) Steps;

@@ -58,6 +58,11 @@ typedef enum {
     RECORD_DEVICE_MARK = 14, // device, label, phase_ns, elapsed_ns or -1, pending_ns, done_ns
     RECORD_LOST = 15,        // records that found the buffer full
     RECORD_EXIT = 16,        // ending, exit status or signal
+    RECORD_CALLBACK = 20,    // first step's number, epoch or -1, steps that have just ended or 0 as a loop begins
+    RECORD_TOKENS = 21,      // tokens in a batch, those that are padding or -1
+    RECORD_FLOPS = 22,       // of a step or -1 as a count stops holding, whether the user gave it
+    RECORD_DISPATCH = 23,    // label, pending_ns, done_ns; as its call returns
+    RECORD_DEVICE = 24,      // device, memory in bytes, major, minor, multiprocessors; name
     RECORD_NOTE = 32,        // ; topic, name, value
     RECORD_MEMORY_KILL = 33, // processes killed, bytes in use before, their limit
     RECORD_THINNING = 34,    // thinning
@@ -80,6 +85,9 @@ typedef enum {
     PHASE_COMPILE = 14,
     PHASE_PROFILER = 15,
     PHASE_WORKER_BATCH = 16,
+    PHASE_EVAL_STEP = 20,
+    PHASE_PROGRAM = 21,
+    PHASE_COLLECTIVE = 22,
 } Phase;
 
 typedef enum {

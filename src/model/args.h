@@ -37,6 +37,12 @@
 #define ARG_GROUP "Process Group Name"
 #define ARG_GROUP_RANKS "Process Group Ranks"
 #define ARG_GROUP_SIZE "Group size"
+#define ARG_OVERLAPPED "overlapped" // the collective began before its span, which is only the wait for it
+#define ARG_FUNCTION "function"
+#define ARG_FILE "file"
+#define ARG_LINE "line"
+#define ARG_RECOMPILE "recompile"
+#define ARG_REASON "reason"
 
 // Where one argument is, for all spans of a label.
 typedef struct {

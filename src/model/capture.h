@@ -138,6 +138,21 @@ typedef struct {
     uint32_t is_amd;
 } Device;
 
+// A framework's loop has just made this many steps in one call, or for none is about to begin.
+typedef struct {
+    int64_t time, number, epoch, steps;
+} Callback;
+
+// Of one batch.
+typedef struct {
+    int64_t time, tokens, padding;
+} TokenCount;
+
+// Of the step that has just ended. UNKNOWN says that the count before no longer holds.
+typedef struct {
+    int64_t time, flops;
+} FlopCount;
+
 // Something about the setting in which the job ran, such as a version or a limit.
 typedef struct {
     StringId topic, name, value;
@@ -157,6 +172,8 @@ typedef struct {
     uint16_t is_cut_short; // and from some time on, steps too
     Outcome outcome;
     uint64_t detail;
+    uint64_t hides_input;            // a graph takes its own batches, unseen
+    int64_t given_flops, given_peak; // by the user, for a step and for a second; 0 when not given
 } Facts;
 
 typedef struct {
@@ -185,6 +202,9 @@ typedef struct {
     VEC(Device) devices;
     VEC(Pool) pools;
     VEC(Note) notes;
+    VEC(Callback) callbacks; // these three as they were logged
+    VEC(TokenCount) token_counts;
+    VEC(FlopCount) flop_counts;
 } Capture;
 
 // Calls X(member) for each table.
@@ -193,7 +213,8 @@ typedef struct {
     X(strings.bytes) X(strings.ends) X(warnings) X(labels) X(tracks) X(spans.start) X(spans.duration) \
     X(spans.correlation) X(spans.label) X(spans.track) X(spans.values) X(spans.parent) X(spans.launch) X(order) \
     X(values) X(instants) X(allocations) X(readings) X(samples) X(series) X(frames) X(stacks) X(devices) \
-    X(pools) X(profiles) X(profile_calls) X(profile_stacks) X(notes)
+    X(pools) X(callbacks) X(token_counts) X(flop_counts) \
+    X(profiles) X(profile_calls) X(profile_stacks) X(notes)
 // clang-format on
 
 void capture_free(Capture *capture);

@@ -12,21 +12,36 @@ TYPE_CHECKING = False  # every Python process of the job loads this file, and ty
 if TYPE_CHECKING:
     from types import ModuleType
 
-    from .pytorch import TorchHooks
     from .recorder import Recorder
+    from .training import Training
 
-# In the order in which they are patched when they are already loaded.
-_WATCHED = ("torch", "torch._dynamo", "torch.distributed.checkpoint.state_dict_saver", "safetensors.torch")
+# Each module that is hooked, and the file here that does it. Those already loaded are hooked in this order.
+_ADAPTERS = {
+    "torch": "pytorch",
+    "torch._dynamo": "torch_compile",
+    "torch.distributed.checkpoint.state_dict_saver": "pytorch",
+    "safetensors.torch": "pytorch",
+    "lightning.pytorch": "lightning",
+    "pytorch_lightning": "lightning",
+    "accelerate": "accelerate",
+    "transformers.trainer": "transformers",
+    "deepspeed.runtime.engine": "deepspeed",
+    "tensorflow": "tensorflow",
+    "jax": "jax",
+    "optax": "jax",
+    "orbax.checkpoint": "jax",
+    "keras": "keras",
+}
 
 
 class Attachment:
     def __init__(self, folder: str, *, from_process_start: bool) -> None:
         self.folder = folder
         self._from_process_start = from_process_start
-        self._watcher = ImportWatcher(_WATCHED, self._before_import, self._after_import)
+        self._watcher = ImportWatcher(tuple(_ADAPTERS), self._before_import, self._after_import)
         self._has_woken = False
         self._recorder: Recorder | None = None
-        self._torch: TorchHooks | None = None
+        self._training: Training | None = None
 
     def attach(self) -> None:
         marks.attached = self
@@ -53,21 +68,18 @@ class Attachment:
         self._watcher.stop()
         if self._recorder is not None:
             self._recorder.close()
-        self._recorder = self._torch = None
+        self._recorder = self._training = None
 
     def _before_import(self) -> None:
         self.wake()
 
     def _after_import(self, module: ModuleType) -> None:
         if self._recorder is not None:
-            self._recorder.guard.run("hooking PyTorch", self._patch, self._recorder, module)
+            self._recorder.guard.run("hooks in " + module.__name__, self._patch, self._recorder, module)
 
     def _patch(self, recorder: Recorder, module: ModuleType) -> None:
-        if module.__name__ == "torch._dynamo":
-            recorder.guard.hide_from(module)
-        if module.__name__ == "torch":
-            from .pytorch import TorchHooks
+        if self._training is None:
+            from .training import Training
 
-            self._torch = TorchHooks(recorder, module)
-        elif self._torch is not None:
-            self._torch.patch_library(module)
+            self._training = Training(recorder)
+        self._training.hook(_ADAPTERS[module.__name__], module)

@@ -33,43 +33,63 @@ class CudaEvents:
         self._recorder = recorder
         self._cuda = torch.cuda
         self._pending: collections.deque[_Mark] = collections.deque()
-        self._device: int | None = None
+        self.device: int | None = None
         self._last: _Mark | None = None
         self._spare: dict[int, list[Any]] = collections.defaultdict(list)
         recorder.guard.on_close(self._finish)
 
     def begin_batch(self, gpu: int | None) -> None:
         """`gpu` is the one that the model is on."""
-        self._device = gpu
+        self.device = gpu
         if gpu is not None:
             self._recorder.guard.run("device events", self._mark, 0, 0)
 
     def begin_phase(self) -> int:
         """Returns the time, or 0 when the model is on no GPU."""
-        return 0 if self._device is None else time.monotonic_ns()
+        return 0 if self.device is None else time.monotonic_ns()
 
     def end_phase(self, label: int, started: int) -> None:
         self._recorder.guard.run("device events", self._mark, label, started)
 
+    def begin_apart(self) -> int:
+        """For a phase that must not take in the work issued before it. Returns 0 if it cannot be timed."""
+        if self.device is None or not self._may_use_events():
+            return 0
+        self.end_phase(0, 0)
+        return time.monotonic_ns()
+
+    def split_backward(self, label: int, started: int) -> int:
+        """Ends a backward pass from autograd's own thread, while the one that trains waits for it."""
+        if self.device is None or not self._is_on_the_models_device():
+            return 0
+        self._record(self.device, label, started)
+        return time.monotonic_ns()
+
     def _may_use_events(self) -> bool:
         # While a CUDA graph is being captured, a query from any thread would spoil it. Only the thread that captures
         # can tell, so only one thread uses events: the one that trains.
-        if self._recorder.stepping_thread != threading.get_ident() or not self._cuda.is_initialized():
+        return self._recorder.stepping_thread == threading.get_ident() and self._is_on_the_models_device()
+
+    def _is_on_the_models_device(self) -> bool:
+        if not self._cuda.is_initialized():
             return False
         # On any other device than the model's, an event would time nothing and cost a CUDA context.
-        return self._cuda.current_device() == self._device and not self._cuda.is_current_stream_capturing()
+        return self._cuda.current_device() == self.device and not self._cuda.is_current_stream_capturing()
 
     def _mark(self, label: int, started: int) -> None:
-        device = self._device
+        device = self.device
         if device is None or not self._may_use_events():
             return
+        self._record(device, label, started)
+        if not label or len(self._pending) > 16:
+            self._collect()
+
+    def _record(self, device: int, label: int, started: int) -> None:
         if len(self._pending) < _MOST_PENDING:
             spare = self._spare[device]
             event = spare.pop() if spare else self._cuda.Event(enable_timing=True)
             event.record()
             self._pending.append(_Mark(event, device, label, started))
-        if not label or len(self._pending) > 16:
-            self._collect()
 
     def _collect(self) -> None:
         while self._pending:

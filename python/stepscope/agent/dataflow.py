@@ -128,6 +128,11 @@ class _Site:
         return found
 
 
+def is_worth_a_look(count: int) -> bool:
+    """Often at first and ever more rarely, so that a later loop of the job is found too."""
+    return count <= 8 or count % 257 == 0
+
+
 class Dataflow:
     """Each trace_ method takes the frame that made a call, and returns whether that call was new to it."""
 

@@ -21,6 +21,10 @@ def _code_of(handler: Any) -> object:
     return getattr(handler, "__code__", None) or getattr(type(handler).__call__, "__code__", None)
 
 
+def _ignore(*_: object) -> None:
+    pass
+
+
 class Guard:
     def __init__(self, library: native.Native, folder: str) -> None:
         self._library = library
@@ -101,7 +105,7 @@ class Guard:
         setattr(owner, name, replacement)
         self.on_close(undo)
 
-    def bracket(self, part: str, owners: list[Any], name: str, begin: Begin, end: End) -> None:
+    def bracket(self, part: str, owners: list[Any], name: str, begin: Begin, end: End = _ignore) -> None:
         """Wrap a function under each of its owners. `end` is called if `begin` gave a token."""
         original = vars(owners[0])[name]
         wrapper = self._wrap(part, original, begin, end)

@@ -4,91 +4,83 @@ from __future__ import annotations
 
 import collections
 import sys
-import threading
 import weakref
+from contextlib import ExitStack
 from types import FrameType, ModuleType
-from typing import Any
+from typing import Any, Optional, Tuple
 
 from . import native
 from .cuda_events import CudaEvents
-from .recorder import Recorder
-from .torch_loader import LoaderHooks, batch_size
+from .cuda_memory import CudaMemory
+from .dataflow import is_worth_a_look
+from .torch_collectives import Collectives
+from .torch_flops import FlopCounter
+from .torch_loader import LoaderHooks
+from .training import Training
 
 _MOST_MODULES = 4096
 
-
-class ThreadState(threading.local):
-    busy = False  # in a phase whose inner module calls are not phases of their own
-    in_backward = False
-    has_forward = False  # since the last backward pass, update or batch
-    has_sized_batch = False  # from a loader, and not yet given to a model
-    update: tuple[int, object] | None = None  # the open update's label, and the frame or optimizer that will end it
+# A label; samples, or whether the thread was busy; the start, on a GPU; and what counts FLOPs.
+_Pass = Tuple[int, int, int, Optional[ExitStack]]
 
 
 class _ModuleFacts:
-    def __init__(self, module: Any) -> None:
+    def __init__(self, module: Any, nn: Any) -> None:
         self.reference = weakref.ref(module)
         # torch.compile wraps the model in a module of its own.
         self.name = type(dict(vars(module).get("_modules", {}).items()).get("_orig_mod", module)).__name__
         parameter = next(module.parameters(), None)
         self.has_parameters = parameter is not None
         self.gpu = parameter.device.index if parameter is not None and parameter.device.type == "cuda" else None
-        self.was_trained = False
-
-
-def _is_worth_a_look(count: int) -> bool:
-    """Often at first and ever more rarely, so that a later loop of the job is found too."""
-    return count <= 8 or count % 257 == 0
+        self.was_trained = self.embeds = False
+        self.replicas: list[tuple[Any, int]] = []  # DDP modules, and the bytes of their gradients
+        for part in module.modules():
+            self.embeds |= "Embedding" in type(part).__name__
+            if isinstance(part, nn.parallel.DistributedDataParallel):
+                size = sum(
+                    weight.numel() * weight.element_size() for weight in part.parameters() if weight.requires_grad
+                )
+                self.replicas.append((weakref.ref(part), size))
 
 
 class TorchHooks:
-    def __init__(self, recorder: Recorder, torch: ModuleType) -> None:
+    def __init__(self, training: Training, torch: ModuleType) -> None:
+        recorder, guard = training.recorder, training.guard
+        self.loaders = LoaderHooks(training, torch)
+        self._training = training
         self._recorder = recorder
         self._library = recorder.library
         self._torch = torch
         self._is_grad_enabled = torch.is_grad_enabled
-        self._state = ThreadState()
+        self._state = training.state
         self._events = CudaEvents(recorder, torch)
+        self._memory = CudaMemory(recorder, torch.cuda)
+        self._collectives = Collectives(training, torch, self._events)
+        self._flops = FlopCounter(recorder, torch)
         self._modules: dict[int, _ModuleFacts] = {}
         self._optimizer_names: dict[object, str] = {}
         self._optimizer_counts: collections.Counter[str] = collections.Counter()
         self._first_model: _ModuleFacts | None = None
-        self._forwards = self._backwards = self._update_started = 0
-        recorder.has_framework = True
-        guard = recorder.guard
-        guard.run("input", LoaderHooks(recorder, torch, self._state).install)
+        self._forwards = self._backwards = self._update_started = self._trained_models = 0
+        self._repeats_batch = False  # in a closure that has run before
+        guard.run("input", self.loaders.install)
         guard.bracket_outermost_calls(
             "forward passes", torch.nn.Module, self._begin_forward, self._end_forward, self._state
         )
         guard.run("backward passes", self._hook_backward)
         guard.run("optimizers", self._hook_optimizers)
-        self._bracket_simply("checkpoints", [torch, torch.serialization], "save", native.CHECKPOINT)
-
-    def patch_library(self, module: ModuleType) -> None:
-        if module.__name__ == "torch._dynamo":
-            self._recorder.guard.run("compilation", self._hook_compiler, module)
-            return
-        # Packages bind these names as they import them, so each is patched where it is defined and where it is offered.
-        owners = [module, sys.modules[module.__name__.rpartition(".")[0]]]
-        for name in ("save_file",) if module.__name__ == "safetensors.torch" else ("save", "async_save"):
-            self._bracket_simply("checkpoints", owners, name, native.CHECKPOINT)
-
-    def _bracket_simply(self, part: str, owners: list[Any], name: str, phase: int) -> None:
-        recorder = self._recorder
-        if name in vars(owners[0]):
-            recorder.guard.bracket(
-                part, owners, name, lambda *_: recorder.begin(phase, name), lambda label, *_: recorder.end(label)
-            )
+        guard.run("collectives", self._collectives.install)
+        training.bracket_phase("checkpoints", [torch, torch.serialization], "save", native.CHECKPOINT)
 
     def _facts_of(self, module: Any) -> _ModuleFacts:
         facts = self._modules.get(id(module))
         if facts is None or facts.reference() is not module:
             if len(self._modules) >= _MOST_MODULES:
                 self._modules.clear()
-            facts = self._modules[id(module)] = _ModuleFacts(module)
+            facts = self._modules[id(module)] = _ModuleFacts(module, self._torch.nn)
         return facts
 
-    def _begin_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, int, int] | None:
+    def _begin_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Pass | None:
         module = args[0]
         facts = self._facts_of(module)
         # After the model, a module with no parameters is a loss. Before it, it is a transform of the data.
@@ -102,34 +94,42 @@ class TorchHooks:
         else:
             is_held_out = facts.was_trained and not module.training
             phase, name = native.HELD_OUT if is_held_out else native.INFERENCE, facts.name + " (no grad)"
-        facts.was_trained |= phase == native.FORWARD and facts.has_parameters
-        samples = 0
+        if phase == native.FORWARD and facts.has_parameters and not facts.was_trained:
+            facts.was_trained = True
+            self._trained_models += 1
+        samples, run = 0, self._recorder.guard.run
         if not self._state.has_forward:
             samples = self._begin_batch(facts, has_grad, (args[1:], kwargs))
             self._events.begin_batch(facts.gpu)
-        started = self._events.begin_phase()
+        if facts.replicas and has_grad:
+            run("collectives", self._collectives.note_forward, facts.replicas)
         self._state.has_forward = self._state.busy = True
-        return self._recorder.begin(phase, name), samples, started
+        label, started = self._recorder.begin(phase, name), self._events.begin_phase()
+        is_counted = self._flops.anchor and phase != native.HELD_OUT
+        return label, samples, started, run("FLOPs", self._flops.begin_forward, module) if is_counted else None
 
     def _begin_batch(self, model: _ModuleFacts, has_grad: bool, inputs: object) -> int:
         """Returns the batch's size. With several models, one batch goes through many times, so it is not known."""
         recorder = self._recorder
         self._forwards += 1
-        if _is_worth_a_look(self._forwards):
+        if is_worth_a_look(self._forwards):
             recorder.follow_data(recorder.dataflow.trace_forward, sys._getframe())
-        if has_grad and self._first_model is None:
+        if has_grad and (self._first_model is None or self._first_model.reference() is None):
             self._first_model = model
-        # A marked step can lack its request for the batch, so there the model's input is sized too.
-        is_sized, self._state.has_sized_batch = self._state.has_sized_batch and not recorder.has_markers, False
-        if is_sized or len(self._optimizer_names) > 1 or (has_grad and model is not self._first_model):
+        is_repeat, self._repeats_batch = self._repeats_batch, self._state.update is not None
+        takes_turns = len(self._optimizer_names) > 1 and self._trained_models > 1
+        if is_repeat or takes_turns or (has_grad and model is not self._first_model):
             return 0
-        return recorder.guard.run("batch sizes", batch_size, inputs, self._torch.Tensor) or 0
+        return self._training.feed.size_model_input(inputs, embeds=model.embeds)
 
-    def _end_forward(self, token: tuple[int, int, int], result: object, error: BaseException | None) -> None:
+    def _end_forward(self, token: _Pass, result: object, error: BaseException | None) -> None:
+        label, samples, started, counting = token
+        if counting is not None:
+            counting.close()
         self._state.busy = False
-        if token[2]:
-            self._events.end_phase(token[0], token[2])
-        self._library.end(token[0], token[1], 0)
+        if started:
+            self._events.end_phase(label, started)
+        self._library.end(label, samples, 0)
 
     def _hook_backward(self) -> None:
         autograd = self._torch.autograd
@@ -137,24 +137,35 @@ class TorchHooks:
         name = "_engine_run_backward" if "_engine_run_backward" in vars(autograd) else "backward"
         self._recorder.guard.bracket("backward passes", [autograd], name, self._begin_backward, self._end_backward)
 
-    def _begin_backward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, bool, int] | None:
+    def _begin_backward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Pass | None:
         state, recorder = self._state, self._recorder
         # A gradient that a model takes in its own forward pass is part of that pass.
         if state.in_backward or (state.busy and not kwargs.get("accumulate_grad", True)):
             return None
         self._become_rank()
         self._backwards += 1
-        if _is_worth_a_look(self._backwards):
+        if is_worth_a_look(self._backwards):
             recorder.follow_data(recorder.dataflow.trace_backward, sys._getframe())
         was_busy, state.busy, state.in_backward = state.busy, True, True
-        return recorder.begin(native.BACKWARD, "backward"), was_busy, self._events.begin_phase()
+        label, started = recorder.begin(native.BACKWARD, "backward"), self._events.begin_phase()
+        if self._collectives.replicas and kwargs.get("accumulate_grad", True):
+            recorder.guard.run("collectives", self._collectives.begin_backward, args[0], label, started)
+        counting = recorder.guard.run("FLOPs", self._flops.begin_backward, args) if self._flops.anchor else None
+        return label, was_busy, started, counting
 
-    def _end_backward(self, token: tuple[int, bool, int], result: object, error: BaseException | None) -> None:
-        self._state.busy = token[1]
+    def _end_backward(self, token: _Pass, result: object, error: BaseException | None) -> None:
+        label, was_busy, started, counting = token
+        if counting is not None:
+            counting.close()
+        self._state.busy = bool(was_busy)
         self._state.in_backward = self._state.has_forward = False
-        if token[2]:
-            self._events.end_phase(token[0], token[2])
-        self._library.end(token[0], 0, 0)
+        if self._collectives.hook is not None and self._recorder.guard.run(
+            "collectives", self._collectives.end_backward
+        ):
+            started = 0
+        if started:
+            self._events.end_phase(label, started)
+        self._library.end(label, 0, 0)
 
     def _become_rank(self) -> None:
         if self._recorder.stepping_thread is None or self._backwards == 1:
@@ -192,7 +203,7 @@ class TorchHooks:
             ([utils, utils.clip_grad], "clip_grad_norm_"),
             ([utils, utils.clip_grad], "clip_grad_value_"),
         ]:
-            self._bracket_simply("optimizers", owners, name, native.OPTIMIZER)
+            self._training.bracket_phase("optimizers", owners, name, native.OPTIMIZER)
 
     def _optimizer_name(self, optimizer: Any) -> str:
         """Steps are told by an optimizer coming again, so one that is rebuilt for the same weights keeps its name."""
@@ -222,7 +233,29 @@ class TorchHooks:
             if self._update_started:
                 self._events.end_phase(label, self._update_started)
             self._library.end(label, 0, 0)
+            self.after_update(label)
             self._recorder.steps.updated(label)
+
+    def after_update(self, label: int) -> None:
+        """Also for the optimizers of Keras and DeepSpeed."""
+        run, self._repeats_batch = self._recorder.guard.run, False
+        if self._flops.anchor or label not in self._flops.optimizers:
+            run("FLOPs", self._flops.after_update, label)
+        if self._events.device is not None:
+            run("allocator memory", self._memory.read, self._events.device)
+
+    def pause_update(self, *_: object) -> int | None:
+        """For a closure. Only the update's last part keeps its role, so that it ends one step."""
+        if self._state.update is None:
+            return None
+        label = self._state.update[0]
+        self._library.end(label, 0, self._recorder.label(native.OPTIMIZER, "before the closure"))
+        return label
+
+    def resume_update(self, label: int, *_: object) -> None:
+        if self._state.update is not None:
+            self._library.begin(label)
+            self._update_started = self._events.begin_phase()
 
     def _begin_scaled_step(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> int | None:
         optimizer = args[1] if len(args) > 1 else kwargs.get("optimizer")
@@ -243,20 +276,12 @@ class TorchHooks:
         if self._state.update is not None and self._state.update[1] is owner:
             self._end_update()
 
-    def _hook_compiler(self, dynamo: ModuleType) -> None:
-        recorder, handler = self._recorder, dynamo.callback_handler
 
-        def on_start(*_: object) -> None:
-            recorder.guard.run("compilation", recorder.begin, native.COMPILE, "torch.compile")
-
-        def on_end(*_: object) -> None:
-            recorder.guard.run("compilation", lambda: recorder.end(recorder.label(native.COMPILE, "torch.compile")))
-
-        def remove() -> None:
-            for callbacks, ours in ((handler.start_callbacks, on_start), (handler.end_callbacks, on_end)):
-                if ours in callbacks:  # torch._dynamo.reset() drops them
-                    callbacks.remove(ours)
-
-        handler.register_start_callback(on_start)
-        handler.register_end_callback(on_end)
-        recorder.guard.on_close(remove)
+def install(training: Training, module: ModuleType) -> None:
+    if module.__name__ == "torch":
+        training.torch = TorchHooks(training, module)
+        return
+    # Packages bind these names as they import them, so each is patched where it is defined and where it is offered.
+    owners = [module, sys.modules[module.__name__.rpartition(".")[0]]]
+    for name in ("save_file",) if module.__name__ == "safetensors.torch" else ("save", "async_save"):
+        training.bracket_phase("checkpoints", owners, name, native.CHECKPOINT)

@@ -12,6 +12,7 @@ from typing import Any, Hashable
 
 from . import native
 from .dataflow import Dataflow
+from .given_work import log_given_work
 from .guard import Guard
 from .ranks import rank_and_world_size
 from .sampling import Sampler
@@ -104,6 +105,7 @@ class Recorder:
         label = self.begin(native.PROFILER, "stepscope")
         self.library.set_role(b"rank", *rank_and_world_size(), None)
         self.guard.run("stack samples", self.sampler.follow_this_thread)
+        self.guard.run("the figures given", log_given_work, self.library)
         self.end(label)
         return True
 

@@ -16,7 +16,7 @@ import threading
 import time
 import warnings
 from types import FrameType
-from typing import Any
+from typing import Any, Callable
 
 from . import native
 from .guard import Guard
@@ -55,6 +55,7 @@ class Sampler:
     def __init__(self, library: native.Native, guard: Guard) -> None:
         self.stacks = Stacks(library)
         self.is_paused = False
+        self.on_sample: Callable[[], None] | None = None
         self._library = library
         self._guard = guard
         self._signal: int | None = None
@@ -163,6 +164,8 @@ class Sampler:
     def _number(self, frame: FrameType | None) -> int:
         if self.is_paused:
             return 0
+        if self.on_sample is not None:
+            self.on_sample()
         self._is_sampling = True
         try:
             start = time.perf_counter_ns()

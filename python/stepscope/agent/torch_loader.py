@@ -2,50 +2,38 @@
 
 from __future__ import annotations
 
-import collections
-import itertools
 import os
 import sys
-from types import ModuleType
+import weakref
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from . import native
-from .recorder import Recorder
+from .feed import UNSIZED, Request, Size
+from .training import Training
 
 # Tells a loader's workers, however they are started, whose they are.
 _PARENT_VARIABLE = "STEPSCOPE_PRIVATE_PARENT_LOG"
-_MOST_VISITS = 32
+_DISPATCHED: Size = (-1, 0, -1)
 
 
-def batch_size(batch: object, tensor: type) -> int:
-    """The first dimension of the first tensor, or 0. It looks only into plain containers."""
-    waiting = [batch]
-    for _ in range(_MOST_VISITS):
-        if not waiting:
-            break
-        item: Any = waiting.pop()
-        kind = type(item)
-        if issubclass(kind, tensor) or (kind.__name__ == "ndarray" and kind.__module__ == "numpy"):
-            if item.ndim and not getattr(item, "is_nested", False):
-                size = item.shape[0]
-                # Under tracing it is a symbol, and reading its value would fix it in the trace.
-                return min(size, 2**31 - 1) if type(size) is int else 0
-        elif issubclass(kind, (tuple, list)):
-            base: Any = tuple if issubclass(kind, tuple) else list
-            waiting += reversed(list(itertools.islice(base.__iter__(item), 8)))
-        elif issubclass(kind, (dict, collections.UserDict)):
-            members = item if issubclass(kind, dict) else vars(item).get("data", {})
-            waiting += reversed(list(itertools.islice(dict.values(members), 8)))
-        elif hasattr(kind, "__dataclass_fields__") and hasattr(item, "__dict__"):
-            waiting.append(vars(item))
-    return 0
+def _callers_code() -> CodeType | None:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    return frame.f_code if frame is not None else None
 
 
 class LoaderHooks:
-    def __init__(self, recorder: Recorder, torch: ModuleType, state: Any) -> None:
-        self._recorder = recorder
+    def __init__(self, training: Training, torch: ModuleType) -> None:
+        # Library functions that iterate over a loader, and hand each batch out one request late, or to other ranks.
+        self.reading_ahead: set[CodeType] = set()
+        self.dispatching: set[CodeType] = set()
+        self._held: weakref.WeakKeyDictionary[Any, Size] = weakref.WeakKeyDictionary()  # by their iterators
+        self._recorder = training.recorder
+        self._feed = training.feed
+        self._state = training.state
         self._torch = torch
-        self._state = state
         self._tensor = torch.Tensor
         self._has_workers = False
         self._settings: tuple[int, int] | None = None
@@ -67,14 +55,14 @@ class LoaderHooks:
             for fetcher in (fetchers._MapDatasetFetcher, fetchers._IterableDatasetFetcher):
                 self._recorder.guard.bracket("loader workers", [fetcher], "fetch", self._begin_work, self._end_work)
 
-    def _begin(self, phase: int, name: str, arguments: str = "") -> tuple[int, bool]:
+    def _begin(self, phase: int, name: str) -> tuple[int, bool]:
         # Transforms are often modules, and are not forward passes.
         was_busy, self._state.busy = self._state.busy, True
-        return self._recorder.begin(phase, name, arguments), was_busy
+        return self._recorder.begin(phase, name), was_busy
 
-    def _end(self, token: tuple[int, bool], samples: int = 0, replacement: int = 0) -> None:
+    def _end(self, token: tuple[int, bool]) -> None:
         self._state.busy = token[1]
-        self._recorder.library.end(token[0], samples, replacement)
+        self._recorder.end(token[0])
 
     def _begin_iterator(self, args: tuple[Any, ...], kwargs: object) -> tuple[int, bool]:
         token = self._begin(native.INPUT_START, "DataLoader.__iter__")
@@ -83,29 +71,32 @@ class LoaderHooks:
             os.environ[_PARENT_VARIABLE] = os.fsdecode(self._recorder.library.log_name())
         return token
 
-    def _end_iterator(self, token: tuple[int, bool], result: object, error: BaseException | None) -> None:
+    def _end_iterator(self, token: tuple[int, bool], iterator: object, error: BaseException | None) -> None:
         os.environ.pop(_PARENT_VARIABLE, None)
         self._end(token)
+        caller = _callers_code()
+        if error is None and (caller in self.reading_ahead or caller in self.dispatching):
+            self._held[iterator] = UNSIZED if caller in self.reading_ahead else _DISPATCHED
 
-    def _begin_request(self, args: tuple[Any, ...], kwargs: object) -> tuple[int, bool]:
+    def _begin_request(self, args: tuple[Any, ...], kwargs: object) -> tuple[Request, object] | None:
         settings = (args[0]._num_workers, args[0]._dataset_kind)
         if settings != self._settings:
             self._settings, self._arguments = settings, '{{"num_workers":{:d},"iterable":{:d}}}'.format(*settings)
-        return self._begin(native.INPUT, "DataLoader.__next__", self._arguments)
+        request = self._feed.begin("DataLoader.__next__", self._arguments)
+        return request and (request, args[0])
 
-    def _end_request(self, token: tuple[int, bool], batch: Any, error: BaseException | None) -> None:
-        recorder, tensor = self._recorder, self._tensor
-        if isinstance(error, StopIteration):
-            self._end(token, 0, recorder.label(native.INPUT_END, "DataLoader exhausted"))
-            return
+    def _end_request(self, token: tuple[Request, object], batch: Any, error: BaseException | None) -> None:
+        feed, (request, iterator) = self._feed, token
         # Nearly every batch is a list that starts with a plain tensor, and needs no search.
         first: Any = batch[0] if type(batch) is list and batch else None
-        is_plain = type(first) is tensor and not first.is_nested
-        shape = first.shape if is_plain else ()
-        samples = shape[0] if shape else recorder.guard.run("batch sizes", batch_size, batch, tensor) or 0
-        self._end(token, samples)
-        self._state.has_forward = False
-        self._state.has_sized_batch = samples > 0
+        shape = first.shape if type(first) is self._tensor and not first.is_nested else ()
+        size = (shape[0], 0, -1) if shape else feed.measure(batch)
+        if self.reading_ahead and iterator in self._held:
+            if self._held[iterator] is _DISPATCHED:
+                size = UNSIZED
+            else:
+                size, self._held[iterator] = self._held[iterator], size
+        feed.end(request, size, feed.exhausted("DataLoader") if isinstance(error, StopIteration) else 0)
 
     def _begin_work(self, args: object, kwargs: object) -> tuple[int, bool] | None:
         if self._torch.utils.data.get_worker_info() is None:

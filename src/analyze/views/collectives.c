@@ -11,12 +11,13 @@ static const Column columns[] = {
     {"duration_ns", UNIT_DURATION, FOLD_FIRST, "with the wait"},
     {"wait_ns", UNIT_DURATION, FOLD_FIRST, "for the last rank to arrive"},
     {"last_rank", UNIT_ID, FOLD_FIRST, "which that was"},
-    {"algorithm_bandwidth", UNIT_BYTES_PER_S, FOLD_FIRST, "bytes over the time without the wait; too low if unmatched"},
+    {"algorithm_bandwidth", UNIT_BYTES_PER_S, FOLD_FIRST,
+     "bytes over the time without the wait; too low if unmatched; null if only its end was seen"},
     {"bus_bandwidth", UNIT_BYTES_PER_S, FOLD_FIRST, "the same, scaled to what each link carried, as in nccl-tests"},
     {"group", UNIT_TEXT, FOLD_FIRST, "the process group's name"},
     {"group_size", UNIT_COUNT, FOLD_FIRST, "its ranks; the world size when the trace names no group"},
     {"algorithm", UNIT_TEXT, FOLD_FIRST, "ring, tree, nvls or collnet, from the kernel's name"},
-    {"name", UNIT_TEXT, FOLD_FIRST, "of the kernel, or of gloo's range"},
+    {"name", UNIT_TEXT, FOLD_FIRST, "of the kernel, of gloo's range, or of the recorded call"},
 };
 
 static double bus_factor(const char *kind, int64_t group_size) {
@@ -43,7 +44,9 @@ static bool map(Scope *scope, Table *rows) {
         int64_t size = collective->group_size != UNKNOWN || collective->group.length ? collective->group_size
                                                                                      : capture->facts.world_size;
         int64_t transfer = span_duration(capture, row) - max_i64(meeting.wait_ns, 0);
-        double bandwidth = collective->bytes == UNKNOWN ? NAN : (double)collective->bytes / (double)transfer * 1e9;
+        double bandwidth = collective->bytes == UNKNOWN || collective->is_overlapped
+                               ? NAN
+                               : (double)collective->bytes / (double)transfer * 1e9;
         TRY(table_add(rows, scope_rank(scope), integer(collective->step), integer(meeting.id), word(collective->kind),
                       integer(collective->bytes), scope_time(scope, span_start(capture, row)),
                       integer(span_duration(capture, row)), integer(meeting.wait_ns), integer(meeting.last_rank),
@@ -59,4 +62,4 @@ const View collectives_view = {.name = "collectives",
                                VIEW_COLUMNS(columns),
                                .order = "step id start_ns rank",
                                .map = map,
-                               .empty = "The trace has no collectives."};
+                               .empty = "The run has no collectives."};

@@ -1,4 +1,5 @@
 // The framework's allocator: each device's peak, what was live at it, and the level over time.
+#include "analyze/allocator.h"
 #include "analyze/views/all.h"
 
 #include <stdio.h>
@@ -36,7 +37,7 @@ static const Column by_operator[] = {
 
 static const Column by_time[] = {
     RANK_AND_DEVICE(FOLD_FIRST),
-    {"time_ns", UNIT_TIME, FOLD_FIRST, "of an allocation or a free"},
+    {"time_ns", UNIT_TIME, FOLD_FIRST, "of an allocation or a free, or in a recording of an update"},
     {"bytes", UNIT_BYTES, FOLD_FIRST, "its size; negative for a free"},
     {"allocated_bytes", UNIT_BYTES, FOLD_FIRST, "the level after it"},
     {"reserved_bytes", UNIT_BYTES, FOLD_FIRST, "with the allocator's cache"},
@@ -200,8 +201,41 @@ static bool add_levels(const Ledger *ledger, Table *rows) {
     return true;
 }
 
+static bool add_recorded_peak(Scope *scope, const AllocatorLevels *levels, size_t first, Value name, Table *rows) {
+    AllocatorLevel peak = levels->items[first];
+    int64_t most_reserved = UNKNOWN;
+    for (const AllocatorLevel *level = &levels->items[first]; level <= &vec_last(levels); level++) {
+        if (level->device != peak.device) continue;
+        if (level->peak > peak.peak) peak = *level;
+        most_reserved = max_i64(most_reserved, level->reserved);
+    }
+    const Device *device = capture_device(scope->capture, peak.device);
+    return table_add(rows, scope_rank(scope), name, integer(scope->analysis->number), integer(peak.peak),
+                     integer(most_reserved), device ? integer(device->memory_bytes) : NO_VALUE,
+                     scope_time(scope, peak.time));
+}
+
+// A recording's levels cover the whole job, so its peaks say more than those of a window inside it.
+static bool add_recorded(Scope *scope, IntMap *seen, Table *rows) {
+    AllocatorLevels levels = {0};
+    TRY(list_allocator_levels(scope->arena, scope->capture, scope_window(scope), &levels));
+    for (size_t i = 0; i < levels.count; i++) {
+        const AllocatorLevel *level = &levels.items[i];
+        char name[16];
+        snprintf(name, sizeof name, "gpu%d", level->device);
+        if (rows->columns == by_time)
+            TRY(table_add(rows, scope_rank(scope), word(name), scope_time(scope, level->time), NO_VALUE,
+                          integer(level->allocated), integer(level->reserved)));
+        else if (int_map_get(seen, level->device) == NO_ROW)
+            TRY(int_map_put(scope->arena, seen, level->device, 0) &&
+                add_recorded_peak(scope, &levels, i, word(name), rows));
+    }
+    return true;
+}
+
 static bool map(Scope *scope, Table *rows) {
     IntMap seen = {0};
+    if (rows->columns != by_operator) TRY(add_recorded(scope, &seen, rows));
     const uint32_t *latest = find_latest_spans(scope);
     TRY(latest);
     for (size_t i = 0; i < scope->capture->allocations.count; i++) {
@@ -216,7 +250,8 @@ static bool map(Scope *scope, Table *rows) {
     return true;
 }
 
-#define MEMORY_VIEW .map = map, .empty = "Memory needs a trace taken with profile_memory=True."
+#define MEMORY_VIEW                                                                                                    \
+    .map = map, .empty = "Memory needs a recorded job on a GPU, or a trace taken with profile_memory=True."
 
 const View memory_view = {.name = "memory",
                           .help = "the peak of allocated and reserved memory on each device",

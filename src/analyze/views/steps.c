@@ -9,13 +9,16 @@ static const Column columns[] = {
     {"capture", UNIT_ID, FOLD_FIRST, "the rank's profiled window or restart"},
     {"step", UNIT_ID, FOLD_FIRST, "the source's own number; recorded steps and validation batches each count from 0"},
     {"mode", UNIT_TEXT, FOLD_FIRST, "train or eval"},
-    {"boundary", UNIT_TEXT, FOLD_FIRST, "what told the steps apart: marker, optimizer or span"},
+    {"boundary", UNIT_TEXT, FOLD_FIRST, "what told the steps apart: marker, callback, optimizer or span"},
     {"start_ns", UNIT_TIME, FOLD_FIRST, "where the row before it ends"},
     {"duration_ns", UNIT_DURATION, FOLD_FIRST, "to where the next row starts"},
     {"marker_ns", UNIT_DURATION, FOLD_FIRST, "the marker's own length"},
     {"warmup", UNIT_FLAG, FOLD_FIRST, "left out of predictions"},
-    {"epoch", UNIT_ID, FOLD_FIRST, "counts passes over a training DataLoader from 0"},
+    {"epoch", UNIT_ID, FOLD_FIRST, "the framework's own number, or else passes over the training data from 0"},
     {"samples", UNIT_COUNT, FOLD_FIRST, "the batch size, summed over micro-batches"},
+    {"tokens", UNIT_COUNT, FOLD_FIRST, "positions in those batches, padding included"},
+    {"padding", UNIT_SHARE, FOLD_FIRST, "of them, where a mask on the host shows it"},
+    {"flops", UNIT_FLOPS, FOLD_FIRST, "as given, or a counted step's scaled by tokens or samples"},
     {"device_ns", UNIT_DURATION, FOLD_FIRST, "summed length of the kernels, copies and memsets that the step launched"},
     {"work_ns", UNIT_DURATION, FOLD_FIRST,
      "in TensorFlow and JAX, from the end of the last step's work to the end of its own"},
@@ -56,8 +59,11 @@ static bool map(Scope *scope, Table *rows) {
         if (step->time.end <= selected.start || step->time.start >= selected.end) continue;
         TRY(table_add(rows, scope_rank(scope), integer(scope->analysis->number), integer(step->number),
                       word(step->is_eval ? "eval" : "train"), word(loop->boundary), scope_time(scope, step->time.start),
-                      integer(interval_length(step->time)), integer(step->marker_ns), integer(step->is_warmup),
-                      integer(step->epoch), integer(step->samples),
+                      integer(interval_length(step->time)), integer(step->marker_ns),
+                      integer(step->is_warmup || step->is_counted), integer(step->epoch), integer(step->samples),
+                      step->tokens ? integer(step->tokens) : NO_VALUE,
+                      step->masked_tokens ? real((double)step->padding / (double)step->masked_tokens) : NO_VALUE,
+                      step->flops > 0 ? real(step->flops) : NO_VALUE,
                       attribution->basis == BASIS_DEVICE_TRACE ? integer(launched[i]) : NO_VALUE));
         if (step->work_ns)
             table_set_number(rows, rows->row_count - 1, table_column(rows, "work_ns"), integer(step->work_ns));

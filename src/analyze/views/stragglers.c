@@ -89,4 +89,4 @@ const View stragglers_view = {.name = "stragglers",
                               .flags = VIEW_JOINS_RANKS,
                               .map = map,
                               .finish = finish,
-                              .empty = "Stragglers need the traces of two or more ranks, with steps and collectives."};
+                              .empty = "Stragglers need two or more ranks, with steps and collectives."};

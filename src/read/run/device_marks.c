@@ -18,17 +18,41 @@ bool add_device_mark(Builder *builder, DeviceClock *clock, const Record *mark, u
     int64_t lag = continues ? clock->lag + fields[ELAPSED] - passed - passed / DRIFT_DIVISOR : 0;
     // The agent saw it still pending at one time and done at another.
     lag = max_i64(min_i64(max_i64(lag, fields[PENDING]), fields[DONE]), 0);
-    *clock = (DeviceClock){.is_started = true, .recorded_at = mark->time, .lag = lag};
+    clock->is_started = true;
+    clock->recorded_at = mark->time;
+    clock->lag = lag;
     if (phase == NO_ROW) return true;
 
     int64_t issued = mark->time - fields[PHASE_LENGTH], start = max_i64(issued, free_at);
     SpanRow span = {.start = start, .duration = mark->time + lag - start, .correlation = issued};
     Label label = builder->capture->labels.items[phase];
     label.kind = KIND_DEVICE_PHASE;
-    label.args = 0;
+    // Collectives are matched across ranks by their arguments and their order, so none may go missing.
+    if (label.role == ROLE_COLLECTIVE)
+        span.duration = max_i64(span.duration, 1);
+    else
+        label.args = 0;
     char device[24];
     snprintf(device, sizeof device, "%" PRId64, fields[DEVICE]);
     return span.duration <= 0 ||
            (builder_label(builder, label, &span.label) &&
             builder_track(builder, str(device), STR("device"), &span.track) && builder_span(builder, span));
+}
+
+bool add_dispatch(Builder *builder, DeviceClock *clock, const Record *dispatch, uint32_t call) {
+    int64_t pending = dispatch->fields[1], done = dispatch->fields[2];
+    if (call == NO_ROW || pending < 0 || done < pending || done > LONGEST_TIME) return true;
+    TRY(vec_cover(&builder->scratch, &clock->usual_lengths, call));
+    int64_t *usual = &clock->usual_lengths.items[call], start = max_i64(dispatch->time, clock->dispatches_done_at);
+    int64_t end = min_i64(max_i64(start + *usual, dispatch->time + pending), dispatch->time + done);
+    if (end <= start) return true;
+    *usual = end - start;
+    clock->dispatches_done_at = end;
+    SpanRow span = {.start = start, .duration = end - start, .correlation = dispatch->time};
+    Label label = builder->capture->labels.items[call];
+    label.kind = KIND_DEVICE_PHASE;
+    label.role = ROLE_DEFERRED;
+    label.args = 0;
+    return builder_label(builder, label, &span.label) && builder_track(builder, STR("0"), STR("device"), &span.track) &&
+           builder_span(builder, span);
 }

@@ -5,6 +5,7 @@
 #include "model/args.h"
 #include "read/run/device_marks.h"
 #include "read/run/ending.h"
+#include "read/run/training.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -60,15 +61,23 @@ static Role role_of_phase(int64_t phase) {
                                  [PHASE_GC] = ROLE_GC,
                                  [PHASE_COMPILE] = ROLE_COMPILE,
                                  [PHASE_PROFILER] = ROLE_PROFILER,
-                                 [PHASE_WORKER_BATCH] = ROLE_WORKER_BATCH};
+                                 [PHASE_WORKER_BATCH] = ROLE_WORKER_BATCH,
+                                 [PHASE_EVAL_STEP] = ROLE_EVAL_STEP,
+                                 [PHASE_PROGRAM] = ROLE_PROGRAM,
+                                 [PHASE_COLLECTIVE] = ROLE_COLLECTIVE};
     return phase >= 0 && phase < (int64_t)COUNT_OF(roles) ? roles[phase] : ROLE_NONE;
 }
 
-static bool counts_samples(Role role) { return role == ROLE_INPUT || is_forward(role); }
+// An iterator that reads ahead hands out its last batch as it runs out, and a compiled step is one backward span.
+static bool counts_samples(Role role) {
+    return role == ROLE_INPUT || role == ROLE_INPUT_END || is_forward(role) || role == ROLE_BACKWARD ||
+           role == ROLE_PROGRAM;
+}
 
 static bool define_label(Replay *replay, const Record *record) {
     Role role = role_of_phase(record->fields[1]);
-    Label label = {.kind = role == ROLE_NONE || role == ROLE_STEP ? KIND_ANNOTATION : KIND_PHASE,
+    Label label = {.kind =
+                       role == ROLE_NONE || role == ROLE_STEP || role == ROLE_EVAL_STEP ? KIND_ANNOTATION : KIND_PHASE,
                    .role = role,
                    .stack = NO_ROW,
                    .number = UNKNOWN};
@@ -182,6 +191,7 @@ static bool replay_own(Replay *replay, const Record *record) {
     Capture *capture = replay->builder->capture;
     const int64_t *fields = record->fields;
     builder_saw_time(replay->builder, record->time);
+    TRY(replay_training(replay->builder, record));
     switch (record->kind) {
     case RECORD_SERIES: return define_series(replay, record);
     case RECORD_READING: {
@@ -197,6 +207,8 @@ static bool replay_own(Replay *replay, const Record *record) {
     }
     case RECORD_DEVICE_MARK:
         return add_device_mark(replay->builder, &replay->device_clock, record, row_of(replay, RECORD_LABEL, fields[1]));
+    case RECORD_DISPATCH:
+        return add_dispatch(replay->builder, &replay->device_clock, record, row_of(replay, RECORD_LABEL, fields[0]));
     case RECORD_FACT:
         if (str_is(record->text, "usable_cores")) capture->facts.usable_cores = fields[0];
         if (str_is(record->text, "compute_threads")) capture->facts.compute_threads = fields[0];

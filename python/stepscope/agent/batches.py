@@ -1,0 +1,104 @@
+"""Sizes a batch of any framework from its shapes. It looks only into plain containers, and never waits for a device."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import itertools
+import math
+from typing import Any, Iterator
+
+_MOST_VISITS = 32
+_MOST_MEMBERS = 12
+_ARRAY_TYPES = {
+    ("torch", "Tensor"),
+    ("numpy", "ndarray"),
+    ("tensorflow", "EagerTensor"),
+    ("jaxlib", "ArrayImpl"),
+    ("jax", "ArrayImpl"),
+}
+_TOKEN_KEYS = ("input_ids", "token_ids")
+_ARRAY, _LIST, _TUPLE, _DICT, _USER_DICT, _DATACLASS, _OTHER = range(7)
+
+
+@functools.lru_cache(maxsize=256)
+def _sort_of(kind: type) -> int:
+    if any((str(base.__module__).partition(".")[0], base.__name__) in _ARRAY_TYPES for base in kind.__mro__):
+        return _ARRAY
+    for base, sort in ((list, _LIST), (tuple, _TUPLE), (dict, _DICT), (collections.UserDict, _USER_DICT)):
+        if issubclass(kind, base):
+            return sort
+    return _DATACLASS if hasattr(kind, "__dataclass_fields__") else _OTHER
+
+
+def is_array(item: object) -> bool:
+    return _sort_of(item.__class__) == _ARRAY
+
+
+def _walk(batch: object) -> Iterator[Any]:
+    """The arrays and dicts, depth first. A subclass's own methods are never called."""
+    waiting = [batch]
+    for _ in range(_MOST_VISITS):
+        if not waiting:
+            return
+        item: Any = waiting.pop()
+        kind: Any = type(item)
+        sort = _sort_of(kind)
+        if sort == _ARRAY:
+            yield item
+        elif sort in (_LIST, _TUPLE):
+            base: Any = list if sort == _LIST else tuple
+            waiting += reversed(list(itertools.islice(base.__iter__(item), _MOST_MEMBERS)))
+        elif sort != _OTHER:
+            members = item if sort == _DICT else getattr(item, "__dict__", {})
+            members = members.get("data", {}) if sort == _USER_DICT else members
+            yield members
+            waiting += reversed(list(itertools.islice(dict.values(members), _MOST_MEMBERS)))
+
+
+def arrays_in(batch: object) -> Iterator[Any]:
+    return (item for item in _walk(batch) if not isinstance(item, dict))
+
+
+def shape_of(array: Any) -> tuple[int, ...]:
+    """Empty when it is ragged, or holds symbols: reading one would fix its value in the trace."""
+    shape = () if getattr(array, "is_nested", False) else tuple(array.shape)
+    return shape if all(type(size) is int for size in shape) else ()
+
+
+def count_samples(batch: object, dimensions: int = 1) -> int:
+    """The product of the first array's leading dimensions, or 0."""
+    for array in arrays_in(batch):
+        if array.ndim:
+            shape = shape_of(array)
+            return min(math.prod(shape[:dimensions]), 2**31 - 1) if shape else 0
+    return 0
+
+
+def _count_padding(mask: Any, shape: tuple[int, ...]) -> int:
+    if not is_array(mask) or shape_of(mask) != shape:
+        return -1
+    if type(mask).__name__ == "ndarray":
+        return int((mask == 0).sum())
+    if type(mask).__name__ == "Tensor" and mask.device.type == "cpu":
+        return math.prod(shape) - int(mask.count_nonzero())
+    return -1
+
+
+def count_tokens(batch: object) -> tuple[int, int]:
+    """The positions in `input_ids`, or 0; and how many of them `attention_mask` hides, or -1."""
+    for item in _walk(batch):
+        if isinstance(item, dict):
+            for key in _TOKEN_KEYS:
+                ids = dict.get(item, key)
+                shape = shape_of(ids) if is_array(ids) else ()
+                if shape:
+                    return math.prod(shape), _count_padding(dict.get(item, "attention_mask"), shape)
+    return 0, -1
+
+
+def count_indices(inputs: object) -> int:
+    """The size of a model's first input, if that is a matrix of integers. Otherwise 0."""
+    first = next(arrays_in(inputs), None)
+    shape = () if first is None else shape_of(first)
+    return shape[0] * shape[1] if len(shape) == 2 and str(first.dtype).endswith(("int64", "int32")) else 0  # type: ignore[union-attr]

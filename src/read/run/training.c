@@ -1,0 +1,51 @@
+#include "read/run/training.h"
+
+enum { MOST_STEPS_IN_A_CALL = 1 << 16, MOST_FLOP_COUNTS = 256 };
+
+static bool is_count(int64_t value) { return value >= 0 && value <= LONGEST_TIME; }
+
+static bool add_device(Builder *builder, const Record *record) {
+    const int64_t *fields = record->fields;
+    Device device = {.id = fields[0],
+                     .memory_bytes = fields[1],
+                     .major = fields[2],
+                     .minor = fields[3],
+                     .multiprocessors = fields[4]};
+    Capture *capture = builder->capture;
+    device.is_amd = str_has_any(record->text, "AMD Instinct Radeon");
+    return capture_device(capture, device.id) || (builder_string(builder, record->text, &device.name) &&
+                                                  vec_push(&capture->arena, &capture->devices, device));
+}
+
+static bool add_fact(Builder *builder, const Record *record) {
+    Facts *facts = &builder->capture->facts;
+    if (str_is(record->text, "peak_flops")) facts->given_peak = max_i64(record->fields[0], 0);
+    if (!str_is(record->text, "input_in_graph") || facts->hides_input) return true;
+    facts->hides_input = true;
+    return builder_warn(builder, "takes its batches inside a TensorFlow graph, so the wait for them was not measured "
+                                 "and counts as compute; a detailed window or steps_per_execution=1 shows it");
+}
+
+bool replay_training(Builder *builder, const Record *record) {
+    Capture *capture = builder->capture;
+    const int64_t *fields = record->fields;
+    switch (record->kind) {
+    case RECORD_CALLBACK:
+        return !is_count(fields[0]) || fields[2] < 0 || fields[2] > MOST_STEPS_IN_A_CALL ||
+               vec_push(&capture->arena, &capture->callbacks,
+                        (Callback){record->time, fields[0], is_count(fields[1]) ? fields[1] : UNKNOWN, fields[2]});
+    case RECORD_TOKENS:
+        return !is_count(fields[0]) ||
+               vec_push(&capture->arena, &capture->token_counts,
+                        (TokenCount){record->time, fields[0],
+                                     fields[1] >= 0 && fields[1] <= fields[0] ? fields[1] : UNKNOWN});
+    case RECORD_FLOPS:
+        if (fields[1]) capture->facts.given_flops = max_i64(fields[0], 0);
+        return fields[1] || capture->flop_counts.count >= MOST_FLOP_COUNTS ||
+               vec_push(&capture->arena, &capture->flop_counts,
+                        (FlopCount){record->time, fields[0] > 0 ? fields[0] : UNKNOWN});
+    case RECORD_DEVICE: return add_device(builder, record);
+    case RECORD_FACT: return add_fact(builder, record);
+    default: return true;
+    }
+}
