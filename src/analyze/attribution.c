@@ -116,8 +116,10 @@ static bool gather_host(Painter *painter) {
         TRY(gather(painter, meanings[i].role, meanings[i].any_thread ? NO_ROW : painter->loop->track,
                    &host[meanings[i].cause]));
     // A graph's update runs on whichever threads are free.
-    if (!capture->facts.is_whole_job && painter->analysis->by_role[ROLE_PROGRAM].count)
-        TRY(gather(painter, ROLE_OPTIMIZER, NO_ROW, &host[CAUSE_OPTIMIZER]) &&
+    if (is_coarse(capture->facts.detail) ||
+        (!capture->facts.is_whole_job && painter->analysis->by_role[ROLE_PROGRAM].count))
+        TRY(gather(painter, ROLE_UPDATE, NO_ROW, &host[CAUSE_OPTIMIZER]) &&
+            gather(painter, ROLE_OPTIMIZER, NO_ROW, &host[CAUSE_OPTIMIZER]) &&
             gather(painter, ROLE_CHECKPOINT, NO_ROW, &host[CAUSE_CHECKPOINT]));
     for (size_t i = 0; i < capture->tracks.count; i++)
         if (capture->tracks.items[i].kind == TRACK_HOST) TRY(gather_operators(painter, &capture->tracks.items[i]));
@@ -143,7 +145,9 @@ static Cause cause_of_device_span(const Painter *painter, uint32_t row) {
     bool by_stepping_thread = launch != NO_ROW ? span_track(capture, launch) == painter->loop->track
                                                : span_kind(capture, row) == KIND_DEVICE_PHASE;
     if (span_kind(capture, row) == KIND_KERNEL && span_role(capture, row) == ROLE_AWAITED_INPUT) return CAUSE_INPUT;
-    if (span_kind(capture, row) == KIND_KERNEL && span_role(capture, row) == ROLE_OPTIMIZER) return CAUSE_OPTIMIZER;
+    if (span_kind(capture, row) == KIND_KERNEL &&
+        (span_role(capture, row) == ROLE_OPTIMIZER || span_role(capture, row) == ROLE_UPDATE))
+        return CAUSE_OPTIMIZER;
     int64_t issued = issue_time(capture, row);
     for (size_t i = 0; i < COUNT_OF(contexts) && by_stepping_thread; i++)
         if (intervals_hold(&painter->host[contexts[i]], issued) && !(is_transfer && contexts[i] > CAUSE_TRANSFER))
@@ -254,20 +258,31 @@ static bool attribute_bracketed_samples(Painter *painter, const Intervals *expos
 static bool paint_profile(Painter *painter) {
     const Capture *capture = painter->capture;
     uint32_t leading = leading_profile(capture);
+    Interval whole = {capture->facts.start, capture->facts.end};
     double times[CAUSE_COUNT] = {0}, total = 0, so_far = 0;
     for (size_t i = 0; i < capture->profile_stacks.count; i++) {
         const ProfileStack *weight = &capture->profile_stacks.items[i];
-        if (weight->profile != leading) continue;
+        if (capture->profiles.items[weight->profile].thread != capture->profiles.items[leading].thread) continue;
         times[weight->cause] += (double)weight->time;
         total += (double)weight->time;
     }
     for (Cause cause = 0; cause < CAUSE_HOST; cause++) {
         if (times[cause] == 0) continue;
         so_far += times[cause];
-        Interval part = {0, (int64_t)(so_far / total * (double)capture->facts.end)};
-        TRY(paint(painter, cause, &(Intervals){&part, part.end > 0}));
+        Interval part = {whole.start, whole.start + (int64_t)(so_far / total * (double)interval_length(whole))};
+        TRY(paint(painter, cause, &(Intervals){&part, part.end > part.start}));
     }
     return true;
+}
+
+// What the source did not measure is most likely the model's work, and must not be laid at the user's door.
+static bool paint_unmeasured(Painter *painter) {
+    Intervals work = {0};
+    if (painter->capture->facts.detail == DETAIL_PARTS)
+        TRY(intervals_add(painter->arena, &work, painter->loop->time));
+    else
+        TRY(gather(painter, ROLE_STEP, painter->loop->track, &work) && intervals_normalize(painter->arena, &work));
+    return paint(painter, CAUSE_COMPUTE, &work);
 }
 
 static bool build_attribution(Painter *painter) {
@@ -275,10 +290,14 @@ static bool build_attribution(Painter *painter) {
     Intervals exposed = {0}, shared[CAUSE_COUNT] = {0};
     TRY(intervals_add(painter->arena, &painter->free, (Interval){facts->start, facts->end}) && gather_host(painter) &&
         paint_device(painter));
+    // Such a source traces the device in a few steps at most, so a device that shows no work may not be idle.
+    if (is_coarse(facts->detail)) painter->result->basis = BASIS_HOST;
     if (painter->capture->samples.count) TRY(intervals_union(painter->arena, &painter->free, &exposed, &exposed));
     TRY(paint_host(painter) && attribute_bracketed_samples(painter, &exposed));
     if (facts->detail == DETAIL_PROFILE) TRY(paint_profile(painter));
-    if (facts->is_whole_job)
+    if (is_coarse(facts->detail))
+        TRY(paint_unmeasured(painter));
+    else if (facts->is_whole_job)
         TRY(share_unbracketed(painter->analysis, &painter->free, shared, painter->result->sample_causes));
     for (Cause cause = 0; cause < CAUSE_HOST; cause++) TRY(paint(painter, cause, &shared[cause]));
     painter->result->by_cause[CAUSE_HOST] = painter->free;

@@ -36,7 +36,7 @@ static bool describe_loop(const Table *captures, Report *report) {
     report->basis = "host";
     for (size_t row = 0; row < captures->row_count && figure(captures, row, "rank") != UNKNOWN; row++) {
         steps += figure(captures, row, "steps");
-        report->is_coarse |= figure(captures, row, "_detail") == DETAIL_STEPS;
+        report->is_coarse |= is_coarse(figure(captures, row, "_detail"));
         loop = add_capped(loop, figure(captures, row, "loop_ns"));
         samples = add_capped(samples, max_i64(figure(captures, row, "samples"), 0));
         if (figure(captures, row, "steps"))

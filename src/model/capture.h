@@ -128,9 +128,12 @@ typedef struct {
 // How much of the training the source shows.
 typedef enum {
     DETAIL_FULL,
-    DETAIL_STEPS,   // steps, but not all that is in them: what nothing accounts for is taken for compute
+    DETAIL_STEPS,   // where steps start and end; what is not accounted for in them is taken for compute
+    DETAIL_PARTS,   // only parts of steps; all that is not accounted for is taken for compute
     DETAIL_PROFILE, // a Python profile and nothing else
 } Detail;
+
+#define is_coarse(detail) ((detail) == DETAIL_STEPS || (detail) == DETAIL_PARTS)
 
 typedef struct {
     int64_t id, memory_bytes, major, minor, multiprocessors;

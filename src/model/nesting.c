@@ -40,6 +40,7 @@ static inline bool contains(const Capture *capture, uint32_t outer, uint32_t inn
 
 static void describe_device_track(const Capture *capture, Track *track, uint32_t row) {
     track->kind = TRACK_DEVICE;
+    if (track->device != UNKNOWN) return;
     track->device = span_arg_integer(capture, row, ARG_DEVICE);
     if (track->device == UNKNOWN) track->device = parse_integer(capture_text(capture, track->process));
     track->stream = span_arg_integer(capture, row, ARG_STREAM);

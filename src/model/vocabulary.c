@@ -9,12 +9,37 @@ const char *kind_name(Kind kind) {
 }
 
 const char *role_name(Role role) {
-    static const char *const names[ROLE_COUNT] = {
-        0,           "step",     "input",      "input_start",  "input_end",     "forward",
-        "inference", "held_out", "backward",   "update",       "optimizer",     "checkpoint",
-        "gc",        "compile",  "profiler",   "worker_batch", "collective",    "collective_call",
-        "module",    "transfer", "background", "copy_call",    "sync",          "graph_launch",
-        "eval_step", "program",  "tracing",    "deferred",     "awaited_input", "stage"};
+    static const char *const names[ROLE_COUNT] = {0,
+                                                  "step",
+                                                  "input",
+                                                  "input_start",
+                                                  "input_end",
+                                                  "forward",
+                                                  "inference",
+                                                  "held_out",
+                                                  "backward",
+                                                  "update",
+                                                  "optimizer",
+                                                  "checkpoint",
+                                                  "gc",
+                                                  "compile",
+                                                  "profiler",
+                                                  "worker_batch",
+                                                  "collective",
+                                                  "collective_call",
+                                                  "module",
+                                                  "transfer",
+                                                  "background",
+                                                  "copy_call",
+                                                  "sync",
+                                                  "graph_launch",
+                                                  "eval_step",
+                                                  "program",
+                                                  "tracing",
+                                                  "deferred",
+                                                  "awaited_input",
+                                                  "stage",
+                                                  "negotiation"};
     return names[role];
 }
 

@@ -53,6 +53,7 @@ typedef enum {
     ROLE_DEFERRED,      // work that a pool's thread does for such a call; its correlation is when it was asked for
     ROLE_AWAITED_INPUT, // a request for a batch that a program makes, and waits for, on another thread
     ROLE_STAGE,         // one stage of an input pipeline giving one element
+    ROLE_NEGOTIATION,   // the ranks agreeing that a tensor is ready for a collective, while they compute on
     ROLE_COUNT
 } Role;
 

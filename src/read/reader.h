@@ -20,6 +20,9 @@ typedef struct {
     int64_t first_time; // of some early event, comparable between the files of one job
 } Part;
 
+// A file that says nothing of its job, and so is grouped with no other.
+Part lone_part(const char *path);
+
 // What one path holds.
 typedef struct {
     VEC(Part) parts;

@@ -1,14 +1,26 @@
 #include "base/files.h"
+#include "base/hash.h"
 #include "base/stream.h"
 #include "read/reader.h"
 
 extern const Reader run_folder_reader, xplane_reader, chrome_trace_reader;
+extern const Reader horovod_reader, sagemaker_reader, tensorflow_trace_reader;
 extern const Reader pstats_reader, pyinstrument_reader, speedscope_reader, folded_reader;
 
-static const Reader *const readers[] = {&run_folder_reader,   &xplane_reader,     &chrome_trace_reader, &pstats_reader,
-                                        &pyinstrument_reader, &speedscope_reader, &folded_reader};
+static const Reader *const readers[] = {
+    &run_folder_reader,   &xplane_reader, &horovod_reader,      &sagemaker_reader,  &tensorflow_trace_reader,
+    &chrome_trace_reader, &pstats_reader, &pyinstrument_reader, &speedscope_reader, &folded_reader};
 
 enum { HEAD_SIZE = 1 << 16 };
+
+Part lone_part(const char *path) {
+    return (Part){.path = path,
+                  .variant = UNKNOWN,
+                  .rank = UNKNOWN,
+                  .world_size = UNKNOWN,
+                  .process = (int64_t)(hash_bytes(path, strlen(path)) >> 1),
+                  .first_time = UNKNOWN};
+}
 
 static bool ask_readers(Arena *arena, const Probe *probe, Source *source, Error *error) {
     for (size_t i = 0; i < COUNT_OF(readers) && source->parts.count == 0; i++) {

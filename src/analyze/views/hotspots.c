@@ -125,7 +125,8 @@ static bool from_spans(Scope *scope, Table *rows, Interval loop, Cause cause, co
     return add_rows(scope, rows, cause, by_frame, 1, false);
 }
 
-// The time is that of the profiles which lie in the loop, and is not scaled up to the steps that they left out.
+// A profile of a few steps splits the time that the budget gives a cause, as samples do. A cause that the budget
+// lacks keeps the profile's own time.
 static bool from_profiles(Scope *scope, Table *rows, Interval loop, Weights *by_frame) {
     const Capture *capture = scope->capture;
     const bool *selected = selected_profiles(scope);
@@ -133,14 +134,20 @@ static bool from_profiles(Scope *scope, Table *rows, Interval loop, Weights *by_
     TRY(selected);
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
         memset(by_frame, 0, capture->frames.count * sizeof *by_frame);
+        double profiled = 0;
         for (size_t i = 0; i < capture->profile_stacks.count; i++) {
             const ProfileStack *weight = &capture->profile_stacks.items[i];
-            if (weight->cause != cause || !selected[weight->profile]) continue;
             const Profile *profile = &capture->profiles.items[weight->profile];
-            if (leading == NO_ROW ? interval_holds(loop, profile_middle(profile)) : weight->profile == leading)
-                weigh_stack(capture, weight->stack, (double)weight->time, false, by_frame);
+            if (weight->cause != cause || !selected[weight->profile] ||
+                (leading == NO_ROW ? !interval_holds(loop, profile_middle(profile))
+                                   : profile->thread != capture->profiles.items[leading].thread))
+                continue;
+            profiled += (double)weight->time;
+            weigh_stack(capture, weight->stack, (double)weight->time, false, by_frame);
         }
-        TRY(add_rows(scope, rows, cause, by_frame, 1, false));
+        double time = (double)intervals_length_within(&scope->analysis->attribution->by_cause[cause], loop);
+        TRY(profiled == 0 ||
+            add_rows(scope, rows, cause, by_frame, leading == NO_ROW && time > 0 ? time / profiled : 1, false));
     }
     return true;
 }

@@ -110,7 +110,11 @@ static bool add_metadata(Assembler *assembler, Str name, SpanRow event) {
     Str args;
     Buffer given = {0};
     StringId id;
-    TRY(write_args(assembler, event, &args) && json_decode(&builder->scratch, &given, json_member(args, "name")) &&
+    TRY(write_args(assembler, event, &args));
+    Str base = json_member(args, "start_time_since_epoch_in_micros");
+    if (base.length) assembler->base_time = parse_scaled(json_unquoted(base), 3);
+    if (base.length && !json_member(args, "name").length) return true;
+    TRY(json_decode(&builder->scratch, &given, json_member(args, "name")) &&
         builder_string(builder, str_trim(buffer_str(&given)), &id));
     arena_release(&builder->scratch, given.items);
     Track *track = &builder->capture->tracks.items[event.track];
@@ -193,12 +197,14 @@ bool assembler_finish(Assembler *assembler) {
     }
     const EventCounts *counts = &assembler->counts;
     Unpaired unpaired;
-    return pair_halves(builder, &assembler->halves, &unpaired) &&
+    return pair_halves(builder, &assembler->halves, !assembler->is_foreign, &unpaired) &&
            warn_of(builder, counts->repaired, "in invalid JSON; repaired") &&
            warn_of(builder, counts->skipped, "in invalid JSON beyond repair; skipped") &&
            warn_of(builder, counts->untimed,
                    "with a negative, missing or impossible duration or time (dur, ts); skipped") &&
            warn_of(builder, counts->unknown_phase, "of a phase (ph) that stepscope does not use; skipped") &&
-           warn_of(builder, unpaired.begins, "begun (B) and never ended; left open until the end of the trace") &&
+           warn_of(builder, unpaired.begins,
+                   assembler->is_foreign ? "begun (B) and never ended; skipped"
+                                         : "begun (B) and never ended; left open until the end of the trace") &&
            warn_of(builder, unpaired.ends, "ended (E) and never begun; skipped") && kineto_warn_of_limits(builder);
 }

@@ -7,6 +7,8 @@
 typedef struct {
     Builder *builder;
     Interval processes; // only events of these process ids are kept, when it is bounded
+    bool is_foreign;    // as read_foreign_trace describes
+    int64_t base_time;  // from a record among the events; 0 when there is none
     EventCounts counts;
     Halves halves;
     IntMap process_names;

@@ -150,7 +150,7 @@ static bool run_thread(void *context, size_t index) {
     (void)index;
     Pipeline *pipeline = context;
     EventParser parser;
-    event_parser_init(&parser);
+    event_parser_init(&parser, pipeline->assembler->is_foreign);
     bool done = work_through_chunks(pipeline, &parser);
     event_parser_free(&parser);
     if (!done) {
@@ -174,7 +174,7 @@ bool read_event_list(Stream *stream, Str first, uint64_t offset, const ReadOptio
     uint64_t likely_size = stream_file_size(stream) * (stream_plain_descriptor(stream) < 0 ? 16 : 1);
     size_t threads = min_size(options->threads, 1 + likely_size / CHUNK_SIZE / 2);
     EventParser parser;
-    event_parser_init(&parser);
+    event_parser_init(&parser, assembler->is_foreign);
     Batch batch = {0};
     bool done = continue_rest(&pipeline, &parser, &batch, first, false) &&
                 parallel_for(threads, threads, run_thread, &pipeline) &&

@@ -8,8 +8,9 @@
 #define LONGEST_EVENT ((size_t)64 << 20)
 #define MOST_TEMPLATE_BYTES ((size_t)32 << 20)
 
-void event_parser_init(EventParser *parser) {
-    *parser = (EventParser){.splitter = json_best_splitter(), .split.arena = &parser->arena};
+void event_parser_init(EventParser *parser, bool unquotes_ids) {
+    *parser =
+        (EventParser){.unquotes_ids = unquotes_ids, .splitter = json_best_splitter(), .split.arena = &parser->arena};
 }
 
 void event_parser_free(EventParser *parser) { arena_free(&parser->arena); }
@@ -183,7 +184,22 @@ static bool take_fault(EventParser *parser, Str text, SplitResult result, bool i
     return true;
 }
 
+// Longer numbers stay text, as other readers of the arguments could not hold them exactly.
+static void unquote_ids(char *text, size_t length) {
+    enum { MOST_DIGITS = 15 };
+    char *end = text + length;
+    for (char *colon = text; (colon = memchr(colon, ':', (size_t)(end - colon))); colon++) {
+        char *open = colon + 1 + (colon[1] == ' '), *first = open + 1 + (open[1] == '-'), *close = first;
+        if (*open != '"' || !is_digit(*first) || colon - text < 5) continue;
+        while (close < end && is_digit(*close)) close++;
+        bool is_id = !memcmp(colon - 3, "id\"", 3) || !memcmp(colon - 5, "_num\"", 5);
+        if (is_id && close < end && *close == '"' && close - first <= (*first == '0' ? 1 : MOST_DIGITS))
+            *open = *close = ' ';
+    }
+}
+
 bool parse_events(EventParser *parser, Str *text, bool is_last, Batch *batch, EventsEnd *end) {
+    if (parser->unquotes_ids) unquote_ids((char *)text->data, text->length);
     const char *at = text->data, *limit = text->data + text->length;
     for (size_t length = 1; length;) {
         while (at < limit && (is_space(*at) || *at == ',')) at++;

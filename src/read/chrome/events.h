@@ -41,6 +41,7 @@ typedef struct {
 
 typedef struct {
     Arena arena;
+    bool unquotes_ids; // see event_parser_init
     JsonSplitter splitter;
     JsonSplit split;
     Interner skeletons, strings;
@@ -56,7 +57,9 @@ typedef enum {
     EVENTS_CLOSED,  // the list's closing bracket was reached
 } EventsEnd;
 
-void event_parser_init(EventParser *parser);
+// Some writers put counters in quotes, which would give each event a skeleton of its own. With `unquotes_ids`,
+// parse_events blanks out the quotes of "*_num" and "*id" numbers, in the text that it is given.
+void event_parser_init(EventParser *parser, bool unquotes_ids);
 void event_parser_free(EventParser *parser);
 // A parser full of templates should forget them, once none of its batches is waiting to be assembled.
 bool event_parser_is_full(const EventParser *parser);

@@ -42,7 +42,7 @@ static int64_t end_of_trace(const Capture *capture, const Halves *halves) {
     return end;
 }
 
-bool pair_halves(Builder *builder, Halves *halves, Unpaired *unpaired) {
+bool pair_halves(Builder *builder, Halves *halves, bool keeps_open, Unpaired *unpaired) {
     *unpaired = (Unpaired){0};
     if (halves->count == 0) return true;
     Half *open = arena_new(&builder->scratch, Half, halves->count);
@@ -60,7 +60,7 @@ bool pair_halves(Builder *builder, Halves *halves, Unpaired *unpaired) {
             unpaired->ends++;
         if (i + 1 < halves->count && half[1].key == half->key) continue;
         unpaired->begins += depth;
-        for (size_t j = 0; j < depth; j++) {
+        for (size_t j = 0; j < depth && keeps_open; j++) {
             open[j].span.duration = min_i64(end - open[j].span.start, LONGEST_TIME);
             TRY(builder_span(builder, open[j].span));
         }

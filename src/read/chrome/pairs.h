@@ -15,5 +15,5 @@ typedef struct {
     uint64_t begins, ends;
 } Unpaired;
 
-// A lone end is dropped, and a lone begin runs to the end of the trace.
-bool pair_halves(Builder *builder, Halves *halves, Unpaired *unpaired);
+// A lone end is dropped, as is a lone begin unless `keeps_open`: then it runs to the end of the trace.
+bool pair_halves(Builder *builder, Halves *halves, bool keeps_open, Unpaired *unpaired);

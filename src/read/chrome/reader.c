@@ -4,6 +4,7 @@
 #include "base/json_tokens.h"
 #include "read/chrome/chunks.h"
 #include "read/chrome/envelope.h"
+#include "read/chrome/import.h"
 #include "read/chrome/repair.h"
 
 #include <inttypes.h>
@@ -115,26 +116,42 @@ static bool warn_of_ending(Builder *builder, const Opening *opening, const Envel
            builder_warn(builder, "has more text after the end of the trace; skipped");
 }
 
-static bool read_stream(const Part *part, Stream *stream, const ReadOptions *options, Builder *builder, Error *error) {
+// `variant` picks one capture of an export.
+static bool read_stream(Stream *stream, int64_t variant, const ReadOptions *options, Assembler *assembler,
+                        Error *error) {
+    Builder *builder = assembler->builder;
     Opening opening;
     TRY(read_opening(&builder->scratch, stream, &opening));
     if (!opening.found) return fail(error, "it holds no trace events");
     Envelope envelope = {0};
     envelope_add(&envelope, opening.before, false);
-    Assembler assembler = {.builder = builder, .processes = ALL_TIME};
-    if (part->variant != UNKNOWN) {
-        Str own = json_item(envelope.captures, (size_t)part->variant), processes = json_member(own, "pids");
+    if (variant != UNKNOWN) {
+        Str own = json_item(envelope.captures, (size_t)variant), processes = json_member(own, "pids");
         envelope_add(&envelope, own, false);
-        assembler.processes =
+        assembler->processes =
             (Interval){parse_integer(json_item(processes, 0)), parse_integer(json_item(processes, 1))};
-        builder->capture->facts.is_system = part->is_system;
     }
     EventListEnd list;
-    TRY(read_event_list(stream, opening.events, opening.size, options, &assembler, &list));
+    TRY(read_event_list(stream, opening.events, opening.size, options, assembler, &list));
     if (!opening.is_array && list.end == EVENTS_CLOSED) envelope_add(&envelope, buffer_str(&list.rest), true);
-    TRY(warn_of_ending(builder, &opening, &envelope, &list, assembler.counts.events) && assembler_finish(&assembler) &&
-        envelope_apply(&envelope, builder));
+    return warn_of_ending(builder, &opening, &envelope, &list, assembler->counts.events) &&
+           assembler_finish(assembler) && envelope_apply(&envelope, builder);
+}
+
+static bool read_events(const char *path, int64_t variant, const ReadOptions *options, Assembler *assembler,
+                        Error *error) {
+    Stream *stream;
+    TRY(stream_open(&assembler->builder->scratch, path, &stream, error));
+    bool done = read_stream(stream, variant, options, assembler, error);
+    stream_close(stream);
+    return done;
+}
+
+static bool read_trace(const Part *part, const ReadOptions *options, Builder *builder, Error *error) {
+    TRY(read_events(part->path, part->variant, options, &(Assembler){.builder = builder, .processes = ALL_TIME},
+                    error));
     Capture *capture = builder->capture;
+    capture->facts.is_system = part->is_system;
     if (span_count(capture) == 0 && capture->readings.count == 0 && part->variant == UNKNOWN) {
         if (capture->warnings.count == 0) return fail(error, "it holds no timed events");
         return fail(error, "it holds no timed events: it %s", capture_text(capture, capture->warnings.items[0]).data);
@@ -145,11 +162,12 @@ static bool read_stream(const Part *part, Stream *stream, const ReadOptions *opt
     return true;
 }
 
-static bool read_trace(const Part *part, const ReadOptions *options, Builder *builder, Error *error) {
-    Stream *stream;
-    TRY(stream_open(&builder->scratch, part->path, &stream, error));
-    bool done = read_stream(part, stream, options, builder, error);
-    stream_close(stream);
+bool read_foreign_trace(const char *path, const ReadOptions *options, ForeignTrace *trace, Error *error) {
+    Builder builder;
+    Assembler assembler = {.builder = &builder, .processes = ALL_TIME, .is_foreign = true};
+    bool done = builder_init(&builder, &trace->capture) && read_events(path, UNKNOWN, options, &assembler, error);
+    builder_free(&builder);
+    trace->base_time = assembler.base_time > 0 ? assembler.base_time : UNKNOWN;
     return done;
 }
 

@@ -68,6 +68,7 @@ static Str link_of(Str event, Str args, char phase) {
         return id.length ? id : json_member(id2, "global");
     }
     Str correlation = json_member(args, "correlation");
+    if (!correlation.length) correlation = json_member(args, "correlation_id");
     // Device work that lacks a correlation has no launch; its External id is from another series.
     return correlation.length || json_member(args, "device").length ? correlation : json_member(args, "External id");
 }

@@ -1,6 +1,5 @@
 // Python profiles: as files of their own, and as segments of a larger capture.
 #include "read/reader.h"
-#include "base/hash.h"
 #include "base/stream.h"
 #include "read/python/formats.h"
 #include "read/python/segment.h"
@@ -102,14 +101,7 @@ static bool read_alone(const Part *part, const ReadOptions *options, Builder *bu
 
 static bool sniff_as(const ProfileFormat *format, Arena *arena, const Probe *probe, Source *source) {
     if (probe->is_folder || format_of(probe->head) != format) return true;
-    // Nothing in two profiles says that they are of one job, so each is a process of its own.
-    Part part = {.path = probe->path,
-                 .variant = UNKNOWN,
-                 .rank = UNKNOWN,
-                 .world_size = UNKNOWN,
-                 .process = (int64_t)(hash_bytes(probe->path, strlen(probe->path)) >> 1),
-                 .first_time = UNKNOWN};
-    return vec_push(arena, &source->parts, part);
+    return vec_push(arena, &source->parts, lone_part(probe->path));
 }
 
 #define DEFINE_READER(name)                                                                                            \

@@ -1,0 +1,93 @@
+#include "read/sagemaker/steps.h"
+
+#include <inttypes.h>
+
+int64_t start_of_step(const Capture *capture, int64_t number) {
+    for (uint32_t row = 0; row < span_count(capture); row++) {
+        const Label *label = span_label(capture, row);
+        if (label->role == ROLE_STEP && (number == UNKNOWN || label->number == number)) return span_start(capture, row);
+    }
+    return UNKNOWN;
+}
+
+bool tie_requests_to_loaders(Builder *builder) {
+    Capture *capture = builder->capture;
+    int64_t workers = UNKNOWN;
+    for (uint32_t row = 0; row < span_count(capture); row++) {
+        Label label = *span_label(capture, row);
+        if (label.role == ROLE_INPUT_START) workers = label.number;
+        if (label.role == ROLE_WORKER_BATCH && workers == UNKNOWN) workers = SOME_WORKERS;
+        if (label.role != ROLE_INPUT || workers == UNKNOWN) continue;
+        label.number = workers;
+        TRY(builder_label(builder, label, &capture->spans.label.items[row]));
+    }
+    return true;
+}
+
+typedef struct {
+    size_t steps, collectives;
+    bool is_pytorch;
+    Interval loading; // from the first request for a batch to the last
+} Survey;
+
+static Survey survey_spans(const Capture *capture) {
+    Survey survey = {.loading = {INT64_MAX, -INT64_MAX}};
+    for (uint32_t row = 0; row < span_count(capture); row++) {
+        const Label *label = span_label(capture, row);
+        survey.steps += label->role == ROLE_STEP;
+        survey.collectives += label->role == ROLE_COLLECTIVE && label->kind == KIND_ANNOTATION;
+        survey.is_pytorch |= label->kind == KIND_ANNOTATION && (label->role == ROLE_FORWARD || is_input(label->role));
+        if (label->role == ROLE_INPUT || label->role == ROLE_AWAITED_INPUT)
+            survey.loading = (Interval){min_i64(survey.loading.start, span_start(capture, row)),
+                                        max_i64(survey.loading.end, span_end(capture, row))};
+    }
+    for (size_t i = 0; i < capture->profiles.count; i++)
+        survey.is_pytorch |= str_is(capture_text(capture, capture->profiles.items[i].phase), "forward");
+    return survey;
+}
+
+// By default SageMaker profiles the loader in a single step.
+static bool warn_of_unseen_loading(Builder *builder, const Survey *survey) {
+    const Capture *capture = builder->capture;
+    if (survey->loading.start > survey->loading.end)
+        return builder_warn(builder, "has no data loader events, so any wait for data counts as compute");
+    size_t covered = 0;
+    Interval numbers = {INT64_MAX, -INT64_MAX};
+    int64_t before = UNKNOWN;
+    for (uint32_t row = 0; row < span_count(capture); row++) {
+        int64_t number = span_label(capture, row)->number;
+        if (span_role(capture, row) != ROLE_STEP || number == UNKNOWN || span_start(capture, row) > survey->loading.end)
+            continue;
+        if (span_start(capture, row) <= survey->loading.start) {
+            before = max_i64(before, number);
+            continue;
+        }
+        covered++;
+        numbers = (Interval){min_i64(numbers.start, number), max_i64(numbers.end, number)};
+    }
+    if (before != UNKNOWN) numbers = (Interval){before, max_i64(numbers.end, before)};
+    covered += before != UNKNOWN;
+    if (covered == 0 || 10 * (covered + 1) >= 9 * survey->steps) return true;
+    return builder_warn(builder,
+                        "has data loader events for only %zu of %zu steps, and in the rest any wait for data counts as "
+                        "compute; --steps %" PRId64 ":%" PRId64 " gives the budget of those",
+                        covered, survey->steps, numbers.start, add_capped(numbers.end, 1));
+}
+
+bool judge_detail(Builder *builder, bool warns) {
+    Capture *capture = builder->capture;
+    Survey survey = survey_spans(capture);
+    capture->facts.detail = survey.steps && !survey.is_pytorch ? DETAIL_STEPS : DETAIL_PARTS;
+    if (!warns) return true;
+    if (survey.steps && survey.is_pytorch)
+        TRY(builder_warn(
+            builder,
+            "has PyTorch step markers that cover only the forward pass, with no wait for a GPU; steps are taken from "
+            "start to start, and the rest (backward, the update and any other code) was not measured and counts as "
+            "compute"));
+    if (survey.collectives)
+        TRY(builder_warn(
+            builder,
+            "does not show the computing that may run beside its collectives, so communication is an upper bound"));
+    return !survey.steps || warn_of_unseen_loading(builder, &survey);
+}
