@@ -46,6 +46,13 @@ static bool add_call_frame(Builder *builder, const Placement *placement, uint32_
            builder_stack(builder, NO_ROW, row, stack);
 }
 
+static bool add_label(Import *import, Label label, uint32_t tag, uint32_t *row) {
+    U32Vec *tags = import->dialect->tags;
+    TRY(builder_label(import->builder, label, row) && (!tags || vec_cover(&import->builder->scratch, tags, *row)));
+    if (tags) tags->items[*row] = tag;
+    return true;
+}
+
 static bool make_target(Import *import, uint32_t label_row, uint32_t track_row, Target *target) {
     const Capture *trace = import->trace;
     const Label *source = &trace->labels.items[label_row];
@@ -69,7 +76,7 @@ static bool make_target(Import *import, uint32_t label_row, uint32_t track_row, 
     return (!placement->function.length || add_call_frame(builder, placement, &label.stack)) &&
            builder_string(builder, event.name, &label.name) && builder_string(builder, event.args, &label.args) &&
            builder_string(builder, event.process_name, &label.category) &&
-           builder_label(builder, label, &target->label) &&
+           add_label(import, label, placement->tag, &target->label) &&
            (target->thread.text.length || find_track(import, target, STR("")));
 }
 
@@ -99,7 +106,7 @@ static bool import_span(Import *import, uint32_t row, SpanRow span) {
     if (target->number.text.length) {
         Label label = import->builder->capture->labels.items[span.label];
         label.number = parse_integer(json_unquoted(arg_value(trace, row, target->number)));
-        TRY(builder_label(import->builder, label, &span.label));
+        TRY(add_label(import, label, target->placement.tag, &span.label));
     }
     builder_put_span(import->builder, span);
     return true;

@@ -33,12 +33,14 @@ typedef struct {
     int64_t device, stream;
     Str function, file; // of a Python call
     int64_t line;
+    uint32_t tag; // the dialect's own note on the label
 } Placement;
 
 typedef struct {
     bool (*classify)(void *context, Arena *arena, const ForeignEvent *event, Placement *placement);
     void *context;
     int64_t shift; // added to each time
+    U32Vec *tags;  // filled by label, in the builder's scratch; may be NULL
 } Dialect;
 
 bool import_trace(Builder *builder, const Capture *trace, const Dialect *dialect);

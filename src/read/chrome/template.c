@@ -68,7 +68,9 @@ static Str link_of(Str event, Str args, char phase) {
         return id.length ? id : json_member(id2, "global");
     }
     Str correlation = json_member(args, "correlation");
+    // TensorFlow's name for it; an XLA operator on the CPU has its program's run instead.
     if (!correlation.length) correlation = json_member(args, "correlation_id");
+    if (!correlation.length && json_member(args, "hlo_op").length) correlation = json_member(args, "run_id");
     // Device work that lacks a correlation has no launch; its External id is from another series.
     return correlation.length || json_member(args, "device").length ? correlation : json_member(args, "External id");
 }

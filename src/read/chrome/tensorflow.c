@@ -2,16 +2,7 @@
 
 #include "base/files.h"
 #include "base/json_tokens.h"
-#include "read/xplane/meanings.h"
-
-typedef struct {
-    bool finds_steps;
-    bool has_markers; // else the steps are the groups that an old profiler stored
-} Context;
-
-static bool is_marker(Str name, Str args) {
-    return json_member(args, "step_num").length || str_starts(name, "Profiled batch");
-}
+#include "read/xplane/linking.h"
 
 // SageMaker's TensorFlow puts each pass's operators in a name scope of its own.
 static Role role_of_scope(const ForeignEvent *event) {
@@ -41,9 +32,13 @@ static int64_t number_after(Str text, const char *prefix) {
 // Lines other than a GPU's streams and a TPU's operators repeat their time under other names.
 static LineKind kind_of_line(const ForeignEvent *event) {
     Str line = event->thread_name;
-    if (str_has(event->process_name, "/device:TPU")) return str_is(line, "XLA Ops") ? LINE_TPU_OPS : LINE_DEVICE_NOTES;
-    if (str_has(event->process_name, "/device:")) return str_starts(line, "Stream") ? LINE_STREAM : LINE_DEVICE_NOTES;
-    return str_starts(line, "tf_data") && !str_has(line, "get_next") ? LINE_INPUT_THREAD : LINE_THREAD;
+    if (!str_has(event->process_name, "/device:")) {
+        if (str_starts(line, "tf_data") && !str_has(line, "get_next")) return LINE_INPUT_THREAD;
+        return str_starts(line, "tf_XLA") ? LINE_XLA_THREAD : LINE_THREAD;
+    }
+    if (str_is(line, "Steps")) return LINE_DEVICE_STEPS;
+    if (!str_has(event->process_name, "TPU")) return str_starts(line, "Stream") ? LINE_STREAM : LINE_DEVICE_NOTES;
+    return str_is(line, "XLA Ops") ? LINE_TPU_OPS : str_is(line, "XLA Modules") ? LINE_TPU_MODULES : LINE_DEVICE_NOTES;
 }
 
 // Puts the event back into the form that it has in an XPlane, so that both are understood alike.
@@ -81,12 +76,13 @@ static void describe_python_call(Str name, Placement *placement) {
 
 static bool classify(void *context, Arena *arena, const ForeignEvent *event, Placement *placement) {
     (void)arena;
-    const Context *trace = context;
+    const bool *finds_steps = context;
     LineKind line = kind_of_line(event);
     Meaning meaning = meaning_of(event, line);
     *placement = (Placement){.kind = meaning.kind,
                              .role = meaning.role,
                              .number = meaning.number,
+                             .tag = meaning.cue,
                              .process = event->process_name,
                              .thread = event->thread,
                              .is_worker = line == LINE_INPUT_THREAD,
@@ -94,8 +90,7 @@ static bool classify(void *context, Arena *arena, const ForeignEvent *event, Pla
                              .stream = number_after(event->thread_name, "Stream #")};
     bool is_step = meaning.role == ROLE_STEP || meaning.role == ROLE_EVAL_STEP;
     if (is_step) placement->number_arg = "step_num";
-    if ((meaning.cue == CUE_STORED_STEP && trace->has_markers) ||
-        (!trace->finds_steps && (is_step || meaning.role == ROLE_PROGRAM)))
+    if (!*finds_steps && (is_step || meaning.role == ROLE_PROGRAM || meaning.role == ROLE_DEFERRED))
         placement->role = ROLE_NONE;
     bool is_computing =
         (meaning.kind == KIND_OPERATOR || meaning.kind == KIND_KERNEL) && meaning.role != ROLE_COLLECTIVE;
@@ -105,11 +100,13 @@ static bool classify(void *context, Arena *arena, const ForeignEvent *event, Pla
 }
 
 bool import_tensorflow_trace(Builder *builder, const Capture *trace, int64_t shift, bool finds_steps) {
-    Context context = {.finds_steps = finds_steps};
-    for (size_t i = 0; i < trace->labels.count && !context.has_markers; i++)
-        context.has_markers = is_marker(capture_text(trace, trace->labels.items[i].name),
-                                        capture_text(trace, trace->labels.items[i].args));
-    return import_trace(builder, trace, &(Dialect){classify, &context, shift});
+    U32Vec cues = {0};
+    TRY(import_trace(builder, trace, &(Dialect){classify, &finds_steps, shift, &cues}));
+    if (!finds_steps || cues.count == 0) return true;
+    EventSummary summary = {0};
+    TRY(vec_cover(&builder->scratch, &summary.cues, builder->capture->labels.count - 1));
+    for (size_t i = 0; i < cues.count; i++) summary.cues.items[i] = (uint8_t)cues.items[i];
+    return link_events(builder, &summary);
 }
 
 static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error) {
@@ -131,8 +128,8 @@ static bool import_alone(const char *path, const Capture *trace, Builder *builde
     Str name = path_name(str(path));
     const char *suffix = str_find(name, ".trace.json");
     return (!suffix || builder_valid_string(builder, str_between(name.data, suffix), &builder->capture->facts.host)) &&
-           builder_warn(builder, "is the profiler's JSON copy, which does not tie work on other threads to its step; "
-                                 "the .xplane.pb beside it, if there is one, tells more") &&
+           builder_warn(builder, "is the profiler's JSON copy, which leaves details out; the .xplane.pb beside it, if "
+                                 "there is one, tells more") &&
            import_tensorflow_trace(builder, trace, 0, true);
 }
 

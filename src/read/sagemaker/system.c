@@ -159,10 +159,10 @@ bool read_system_file(SystemReader *reader, const char *path, const char **damag
         stream_close(stream);
     }
     arena_free(&arena);
-    if (!*damage && (reader->bad_lines > is_torn || reader->foreign_lines))
-        *damage =
-            text_format(scratch, "has %zu lines that are not system records%s; skipped",
-                        reader->bad_lines + reader->foreign_lines, reader->foreign_lines ? " of its first node" : "");
+    size_t skipped = reader->bad_lines + reader->foreign_lines;
+    if (!*damage && skipped > is_torn)
+        *damage = text_format(scratch, "has %zu line%s with no whole system record%s; skipped", skipped,
+                              skipped == 1 ? "" : "s", reader->foreign_lines ? " of its first node" : "");
     if (!*damage && is_torn) *damage = "ends in mid-line; the lines before are kept";
     return done;
 }
