@@ -72,12 +72,18 @@ static bool is_an_input(const Job *job, const struct stat *output) {
     return false;
 }
 
+bool job_check_output(const Job *job, const Arguments *arguments, Error *error) {
+    const char *path = option_value(arguments, "output");
+    struct stat status;
+    return !path || stat(path, &status) != 0 || !is_an_input(job, &status) ||
+           fail(error, "%s: it is one of the inputs, and will not be overwritten", path);
+}
+
 bool job_open_output(Job *job, Arguments *arguments, Error *error) {
     const char *path = option_value(arguments, "output");
     if (!path || !strcmp(path, "-")) return true;
+    TRY(job_check_output(job, arguments, error));
     struct stat status;
-    if (stat(path, &status) == 0 && is_an_input(job, &status))
-        return fail(error, "%s: it is one of the inputs, and will not be overwritten", path);
     // A link, a pipe or a device has to be written through, not replaced.
     if (lstat(path, &status) != 0 || S_ISREG(status.st_mode)) {
         Str folder = path_folder(str(path));

@@ -26,6 +26,8 @@ int run_reading(Arguments *arguments, bool (*work)(Job *, Arguments *, int *stat
 bool job_find_runs(Job *job, Arguments *arguments, size_t first, Error *error);
 // Opens the only run, and prints its warnings.
 bool job_open_run(Job *job, Error *error);
+// Fails if the -o file is one of the job's inputs.
+bool job_check_output(const Job *job, const Arguments *arguments, Error *error);
 // Sets job->out: stdout, or a draft that replaces the -o file once the work has succeeded.
 bool job_open_output(Job *job, Arguments *arguments, Error *error);
 

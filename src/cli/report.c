@@ -1,9 +1,10 @@
 #include "engine/report.h"
 #include "cli/reading.h"
+#include "render/markdown.h"
 #include "render/reports.h"
 
 static const Option options[] = {
-    {"format", 0, "F", "text (default) or json"},
+    {"format", 0, "F", "text (default), json or markdown"},
     {"output", 'o', "FILE", "write to this file"},
     {"fail-on", 0, "LEVEL", "exit 1 if a finding is at least a warning, or critical"},
     {"rule", 0, "NAME.PARAM=V", "set a rule's parameter; NAME.enabled=0 switches it off"},
@@ -21,10 +22,17 @@ static bool read_settings(Arguments *arguments, RuleSettings *settings, Error *e
     return true;
 }
 
+enum { AS_TEXT, AS_JSON, AS_MARKDOWN };
+
+static bool print_report(FILE *out, const Report *report, int format) {
+    if (format == AS_TEXT) return print_report_text(out, report, describe_screen(out));
+    return format == AS_JSON ? print_report_json(out, report) : print_report_markdown(out, report);
+}
+
 static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
-    int is_json = 0, gate = -1;
+    int format = AS_TEXT, gate = -1;
     RuleSettings settings = {0};
-    TRY(option_choice(arguments, "format", "text json", &is_json, error) &&
+    TRY(option_choice(arguments, "format", "text json markdown", &format, error) &&
         option_choice(arguments, "fail-on", "warning critical", &gate, error) &&
         read_settings(arguments, &settings, error) && job_find_runs(job, arguments, 0, error) &&
         job_open_run(job, error) && job_open_output(job, arguments, error));
@@ -34,8 +42,7 @@ static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
         print_message("warning: ", report.warnings.items[i]);
     for (size_t i = 0; i < job->found.warnings.count && done; i++)
         done = vec_push(&report.arena, &report.warnings, job->found.warnings.items[i]);
-    done = done && (is_json ? print_report_json(job->out, &report)
-                            : print_report_text(job->out, &report, describe_screen(job->out)));
+    done = done && print_report(job->out, &report, format);
     if (gate >= 0 && report.findings.count && (int)report.findings.items[0].severity >= SEVERITY_WARNING + gate)
         *status = EXIT_GATE_FAILED;
     arena_free(&report.arena);

@@ -1,0 +1,31 @@
+// How far the mean of a series can be trusted when neighbours are alike, as step times are.
+#pragma once
+
+#include "model/comparison.h"
+
+// The variance of an estimate, and the degrees of freedom with which that is known.
+typedef struct {
+    double variance, freedom;
+} Spread;
+
+// Of the mean of two or more values, in the order in which they came.
+Spread spread_of_mean(const double *values, size_t count);
+
+// Of the sum of two independent estimates.
+Spread spread_of_sum(Spread a, Spread b);
+
+static inline Spread spread_scaled(Spread spread, double factor) {
+    return (Spread){spread.variance * factor * factor, spread.freedom};
+}
+
+typedef struct {
+    double value;
+    Spread spread;
+} Estimate;
+
+// Both values are above 0.
+Change estimate_change(Estimate before, Estimate after);
+
+static inline Verdict verdict_of(Change change) {
+    return change.low > 0 ? VERDICT_SLOWER : change.high < 0 ? VERDICT_FASTER : VERDICT_WITHIN_NOISE;
+}

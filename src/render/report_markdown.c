@@ -1,0 +1,79 @@
+#include "render/markdown.h"
+
+#include <inttypes.h>
+
+static bool print_item(FILE *out, const char *label, const char *text) {
+    TRY(text);
+    fprintf(out, "- %s: ", label);
+    TRY(print_markdown_text(out, str(text)));
+    fputs("\n", out);
+    return true;
+}
+
+static bool print_finding(FILE *out, Arena *arena, const Finding *finding) {
+    static const char *const labels[] = {"Minor", "Warning", "Critical"};
+    fprintf(out, "\n### %s: ", labels[finding->severity]);
+    TRY(print_markdown_text(out, str(finding->summary)));
+    fputs("\n\n", out);
+    const Location *place = &finding->location;
+    if (place->file) {
+        Figure line = show_figure(integer(place->line), UNIT_ID);
+        TRY(print_item(out, "Where",
+                       text_format(arena, "%s%s%s%s%s", place->function ? place->function : "",
+                                   place->function ? " in " : "", place->file, place->line == UNKNOWN ? "" : ":",
+                                   place->line == UNKNOWN ? "" : line.text)));
+    }
+    if (finding->rank != UNKNOWN) fprintf(out, "- Rank: %" PRId64 "\n", finding->rank);
+    if (finding->action)
+        TRY(print_item(out, "Fix",
+                       text_format(arena, "%s%s%s.", finding->action, finding->reason ? ": " : "",
+                                   finding->reason ? finding->reason : "")));
+    if (!isnan(finding->speedup.likely))
+        fprintf(out, "- Expect: about %.2fx faster (%.2fx to %.2fx)\n", finding->speedup.likely, finding->speedup.low,
+                finding->speedup.high);
+    if (finding->changes_numerics) fputs("- The fix changes the numerics.\n", out);
+    return print_item(out, "Rule", finding->rule);
+}
+
+static bool print_job(FILE *out, const Report *report) {
+    static const Column columns[] = {{"status", UNIT_TEXT},       {"ranks", UNIT_COUNT},
+                                     {"steps", UNIT_COUNT},       {"step", UNIT_DURATION},
+                                     {"samples/s", UNIT_REAL},    {"initialization", UNIT_DURATION},
+                                     {"training", UNIT_DURATION}, {"finalization", UNIT_DURATION}};
+    Table table;
+    table_init(&table, columns, COUNT_OF(columns));
+    fputs("\n", out);
+    bool done = table_add(&table, word(status_name(report->status)), integer(report->ranks), integer(report->steps),
+                          integer(report->step_ns), real(report->samples_per_s), integer(report->initialization_ns),
+                          integer(report->training_ns), integer(report->finalization_ns)) &&
+                print_table_markdown(out, &table);
+    table_free(&table);
+    return done;
+}
+
+static void print_budget(FILE *out, const Report *report) {
+    Cause causes[CAUSE_COUNT];
+    size_t count = causes_by_time(report, causes);
+    if (count) fputs("\n| cause | share | time per rank |\n| --- | --: | --: |\n", out);
+    for (size_t i = 0; i < count; i++)
+        fprintf(out, "| %s | %.1f%% | %s |\n", cause_name(causes[i]),
+                100 * (double)report->budget[causes[i]] / budget_total(report),
+                show_figure(integer(report->budget[causes[i]] / max_i64(report->ranks, 1)), UNIT_DURATION).text);
+}
+
+bool print_report_markdown(FILE *out, const Report *report) {
+    const Findings *findings = &report->findings;
+    size_t serious = 0;
+    for (size_t i = 0; i < findings->count; i++) serious += findings->items[i].severity > SEVERITY_INFO;
+    if (serious)
+        fprintf(out, "## stepscope: %zu finding%s to act on\n", serious, serious == 1 ? "" : "s");
+    else
+        fprintf(out, "## stepscope: %s\n", budget_total(report) > 0 ? "no rule warns" : "no training to report on");
+    Arena arena = {0};
+    bool done = print_job(out, report);
+    print_budget(out, report);
+    done = done && print_warnings_markdown(out, &report->warnings);
+    for (size_t i = 0; i < findings->count; i++) done = done && print_finding(out, &arena, &findings->items[i]);
+    arena_free(&arena);
+    return done;
+}
