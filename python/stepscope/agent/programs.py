@@ -31,6 +31,7 @@ class _Function:
         self.deeds: dict[tuple[bool, ...], int] = {}
         self.last_deeds = self.calls = self.compilations = 0
         self.batch_argument: int | str | None = None
+        self.signature: dict[Any, str] = {}  # of the call that it was last compiled for
 
 
 class Call:
@@ -56,6 +57,14 @@ def _find_batch(arguments: dict[Any, Any], result: object) -> int | str | None:
         if shapes and len({shape[0] for shape in shapes}) == 1 and not returned.issuperset(shapes):
             sizes.setdefault(shapes[0][0], key)
     return next(iter(sizes.values())) if len(sizes) == 1 else None
+
+
+def _describe(argument: object) -> str:
+    """What a compiler specialises on: an array's shape and type, or a plain number's value."""
+    if argument is None or type(argument) in (bool, int, float):
+        return str(argument)
+    arrays = [f"{getattr(array.dtype, 'name', '')}{list(shape_of(array))}" for array in arrays_in(argument)]
+    return " ".join(arrays[:4]) or f"a {type(argument).__name__}"
 
 
 class Programs:
@@ -111,7 +120,7 @@ class Programs:
             call.outer.deeds |= deeds & ~TRACED
             return
         if call.compiling:
-            self._log_compilation(function, *call.compiling)
+            self._log_compilation(call, *call.compiling)
         label = self._label(function, 0 if error else deeds)
         if watch is not None and not error:
             watch(result, label)
@@ -147,7 +156,8 @@ class Programs:
         if deeds & UPDATES:
             recorder.steps.updated(label)
 
-    def _log_compilation(self, function: _Function, start: int, end: int) -> None:
+    def _log_compilation(self, call: Call, start: int, end: int) -> None:
+        function = call.function
         source: Any = function.source()
         while hasattr(source, "__wrapped__"):
             source = source.__wrapped__
@@ -155,5 +165,12 @@ class Programs:
         facts = {"function": function.name, "recompile": int(function.compilations > 0)}
         if code is not None:
             facts.update(file=code.co_filename, line=code.co_firstlineno)
+        before, function.signature = (
+            function.signature,
+            {key: _describe(value) for key, value in call.arguments.items()},
+        )
+        changed = [(key, now) for key, now in function.signature.items() if before.get(key, now) != now]
+        if changed:
+            facts["reason"] = "; ".join(f"argument {key} was {before[key]}, and is {now}" for key, now in changed[:3])
         function.compilations += 1
         self._recorder.library.span(self._recorder.label(native.COMPILE, "compile", json.dumps(facts)), start, end)
