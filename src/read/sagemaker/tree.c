@@ -42,8 +42,8 @@ static void peek_at_timeline(const char *path, Node *node) {
     arena_free(&arena);
     node->is_worker = str_has(head, "\"DataLoaderWorker\"") && !str_has_any(head, "\"Step: \"Forward \"DataLoaderIter");
     node->has_steps = !node->is_worker;
-    const char *pid = str_find(head, "{\"pid\": ");
-    Str rest = pid ? str_between(pid + strlen("{\"pid\": "), bytes + head.length) : STR("");
+    const char *opening = "\"args\": {\"pid\": ", *pid = str_find(head, opening);
+    Str rest = pid ? str_between(pid + strlen(opening), bytes + head.length) : STR("");
     if (pid) node->pid = parse_integer(str_take(&rest, ','));
 }
 
