@@ -23,6 +23,7 @@ typedef struct {
     int64_t memory_kill_time; // when the kernel last killed a process for memory
     int64_t memory_used, memory_reserved, memory_limit;
     int64_t line;
+    int64_t rank_plus_one; // of the process that raised the exception, in a host's outcome
     StringId exception, message, function, file;
 } Outcome;
 

@@ -87,6 +87,15 @@ static bool run_round(Lane *lane, bool is_slow_round, unsigned needed_flags) {
     return true;
 }
 
+// Waking up is most of what a thread costs.
+static bool has_work(const Lane *lane) {
+    for (const Slot *slot = lane->monitor->slots; slot < lane->monitor->slots + SAMPLER_COUNT; slot++)
+        if ((slot->sampler->flags & LANE_FLAGS) == lane->flags && slot->sampler->sample &&
+            (slot->busy_since || !slot->gauge.is_absent))
+            return true;
+    return false;
+}
+
 static void run_rounds(Lane *lane) {
     Monitor *monitor = lane->monitor;
     int64_t due = monotonic_ns(), slow_due = due;
@@ -96,7 +105,7 @@ static void run_rounds(Lane *lane) {
         bool is_slow_round = due >= slow_due;
         if (is_slow_round) slow_due = due + min_i64(ROUNDS_IN_SLOW_ROUND * interval, SECOND);
         if (!run_round(lane, is_slow_round, thinning >= THINNING_NO_SAMPLES ? SAMPLER_VITAL : 0) ||
-            lane->flags & SAMPLER_ONCE)
+            !has_work(lane))
             return;
         // Rounds that were missed, as under SIGSTOP, are not made up for.
         due += interval * (1 + (monotonic_ns() - due) / interval);

@@ -29,6 +29,7 @@ typedef struct {
     const atomic_bool *is_stopping; // for a sampler that waits
     int64_t now;
     bool is_slow_round; // about one in five, and at least one a second
+    bool is_absent;     // set by a sampler that has found nothing to sample, so that its thread may end
 
     Buffer text;
     IntMap files, meter_of;

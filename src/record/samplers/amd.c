@@ -61,6 +61,7 @@ static void find_gpus(Gauge *gauge, void *state) {
     for (size_t i = 0; i < cards.count; i++)
         if (str_starts(str(cards.items[i]), "card") && !strchr(cards.items[i], '-'))
             add_gpu(gauge, gpus, cards.items[i]);
+    gauge->is_absent = gpus->count == 0;
 }
 
 static void describe(Gauge *gauge, const Gpu *gpu) {

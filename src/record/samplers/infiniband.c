@@ -24,6 +24,7 @@ static bool add_port(Gauge *gauge, Ports *ports, const char *adapter, const char
 
 static void find_ports(Gauge *gauge, void *state) {
     TextVec adapters = list_source(&gauge->arena, gauge, ADAPTERS);
+    gauge->is_absent = adapters.count == 0;
     for (size_t i = 0; i < adapters.count; i++) {
         TextVec numbers = list_source(&gauge->arena, gauge, ADAPTERS "/%s/ports", adapters.items[i]);
         for (size_t j = 0; j < numbers.count; j++)

@@ -5,13 +5,14 @@
 
 #include <unistd.h>
 
-// Each kind of work that grows with the job is done less often, when it would take more than this part of a core.
-enum { ONE_PART_IN = 1250 };
+// Each kind of work that grows with the job is done less often, when it would take more than one part in so many of
+// a core.
+enum { TOTALS_PARTS = 1250, SEARCH_PARTS = 3000, WAITS_PARTS = 3000 };
 // A tree this small is searched in every round, since a newcomer found late brings all its time to one reading.
 enum { FEW_PROCESSES = 4 };
 
 // Time that work has saved up, so that a burst, as when the job starts, need not slow it down.
-#define MOST_CREDIT (5 * SECOND)
+#define MOST_CREDIT (15 * SECOND)
 
 typedef struct {
     Arena arena;
@@ -83,22 +84,22 @@ static void log_waits(Gauge *gauge, Job *job) {
     job->waits = now;
 }
 
-static void run_when_due(Gauge *gauge, Job *job, int64_t *due, void (*work)(Gauge *, Job *)) {
+static void run_when_due(Gauge *gauge, Job *job, int64_t *due, int64_t parts, void (*work)(Gauge *, Job *)) {
     if (gauge->now < *due) return;
     int64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     work(gauge, job);
-    *due = max_i64(*due, gauge->now - MOST_CREDIT) + ONE_PART_IN * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before);
+    *due = max_i64(*due, gauge->now - MOST_CREDIT) + parts * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before);
 }
 
 static void sample(Gauge *gauge, void *state) {
     Job *job = state;
     bool is_small = job->tree.processes.count <= FEW_PROCESSES;
-    if (is_small || gauge->is_slow_round) run_when_due(gauge, job, &job->refresh_due, refresh);
+    if (is_small || gauge->is_slow_round) run_when_due(gauge, job, &job->refresh_due, SEARCH_PARTS, refresh);
     if (is_small)
         log_totals(gauge, job);
     else
-        run_when_due(gauge, job, &job->totals_due, log_totals);
-    if (gauge->is_slow_round) run_when_due(gauge, job, &job->waits_due, log_waits);
+        run_when_due(gauge, job, &job->totals_due, TOTALS_PARTS, log_totals);
+    if (gauge->is_slow_round) run_when_due(gauge, job, &job->waits_due, WAITS_PARTS, log_waits);
 }
 
 static void release(void *state) {

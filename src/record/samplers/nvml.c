@@ -140,7 +140,8 @@ static void start_gpu(Gauge *gauge, const Nvml *nvml, NvidiaGpu *gpu) {
 
 static void connect_to_driver(Gauge *gauge, void *state) {
     Driver *driver = state;
-    if (!nvml_connect(&driver->nvml)) return;
+    gauge->is_absent = !nvml_connect(&driver->nvml);
+    if (gauge->is_absent) return;
     char version[NVML_TEXT_SIZE] = "";
     int cuda = 0;
     if (NVML_CALL(driver->nvml.driver_version, version, sizeof version - 1) == NVML_OK)
