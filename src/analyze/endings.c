@@ -13,7 +13,8 @@ EndingFacts ending_of(const Capture *capture) {
     const Outcome *outcome = &capture->facts.outcome;
     bool is_about_memory = outcome->kind == OUTCOME_OUT_OF_MEMORY || outcome->kind == OUTCOME_DEVICE_OUT_OF_MEMORY;
     return (EndingFacts){.kind = outcome->kind,
-                         .rank = outcome->rank_plus_one && capture->facts.is_system ? outcome->rank_plus_one - 1 : UNKNOWN,
+                         .rank =
+                             outcome->rank_plus_one && capture->facts.is_system ? outcome->rank_plus_one - 1 : UNKNOWN,
                          .exit_status = outcome->kind == OUTCOME_FINISHED ? 0 : known(outcome->exit_status),
                          .signal = known(outcome->signal),
                          .line = known(outcome->line),
@@ -48,9 +49,9 @@ static bool add_place(Arena *arena, Buffer *text, const EndingFacts *ending) {
 
 static bool add_bytes(Arena *arena, Buffer *text, const char *before, int64_t bytes, const char *after) {
     bool is_large = bytes >= INT64_C(1) << 30;
-    return bytes == UNKNOWN || buffer_format(arena, text, "%s%.1f %s%s", before,
-                                             (double)bytes / (is_large ? 1 << 30 : 1 << 20), is_large ? "GiB" : "MiB",
-                                             after);
+    return bytes == UNKNOWN ||
+           buffer_format(arena, text, "%s%.1f %s%s", before, (double)bytes / (is_large ? 1 << 30 : 1 << 20),
+                         is_large ? "GiB" : "MiB", after);
 }
 
 static bool add_memory(Arena *arena, Buffer *text, const EndingFacts *ending, const char *use) {

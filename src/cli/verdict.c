@@ -36,7 +36,9 @@ static bool report_on(Recording *recording, Run *run, Report *report, Error *err
     for (size_t i = 0; i < report->warnings.count && !recording_was_cut_short(recording); i++)
         print_message("warning: ", report->warnings.items[i]);
     fputs("\n", stderr);
-    TRY(budget_total(report) == 0 || print_report_text(stderr, report, describe_screen(stderr)));
+    // With no training to report on, only a kill for memory is news: the job had no chance to say that itself.
+    bool is_news = budget_total(report) > 0 || str_is(str(report->ending.kind), outcome_name(OUTCOME_OUT_OF_MEMORY));
+    TRY(!is_news || print_report_text(stderr, report, describe_screen(stderr)));
     fputs("Recorded in ", stderr);
     print_printable(stderr, recording->folder.path);
     fputs("; `stepscope show` lists what else it can tell.\n", stderr);

@@ -38,6 +38,16 @@ typedef struct {
     const char *path, *format;
 } ReportSource;
 
+// Text that is not known is NULL, and such numbers UNKNOWN.
+typedef struct {
+    const char *kind;    // NULL when nothing is known, and then the rest means nothing
+    const char *summary; // reads on from "The job "
+    const char *exception, *message;
+    Location location;
+    int64_t rank, exit_status, signal;
+    int64_t memory_used, memory_reserved, memory_limit;
+} JobEnding;
+
 // Owns all its text through the arena.
 typedef struct {
     Arena arena;
@@ -47,6 +57,7 @@ typedef struct {
     int64_t initialization_ns, training_ns, finalization_ns;
     double samples_per_s;
     Status status;
+    JobEnding ending;
     bool lacks_ranks;
     bool is_coarse; // the source did not measure all that the budget calls compute
     const char *basis;

@@ -34,6 +34,15 @@ static void put_origin(Writer *writer, int64_t origin) {
 
 static Value rounded(double value) { return real(round(value * 1000) / 1000); }
 
+static void put_location(Writer *writer, const Location *location) {
+    if (location->file) {
+        put_value(writer, "{\"file\": ", word(location->file));
+        put_value(writer, ", \"line\": ", integer(location->line));
+        put_value(writer, ", \"function\": ", word(location->function));
+    }
+    put(writer, location->file ? "}" : "null");
+}
+
 static void put_finding(Writer *writer, const Finding *finding) {
     put_value(writer, "\n    {\"rule\": ", word(finding->rule));
     put_value(writer, ", \"cause\": ", word(finding->cause));
@@ -45,12 +54,8 @@ static void put_finding(Writer *writer, const Finding *finding) {
         put_value(writer, ": ", finding->evidence[i].value);
     }
     put(writer, "},\n     \"location\": ");
-    if (finding->location.file) {
-        put_value(writer, "{\"file\": ", word(finding->location.file));
-        put_value(writer, ", \"line\": ", integer(finding->location.line));
-        put_value(writer, ", \"function\": ", word(finding->location.function));
-    }
-    put_value(writer, finding->location.file ? "}, \"rank\": " : "null, \"rank\": ", integer(finding->rank));
+    put_location(writer, &finding->location);
+    put_value(writer, ", \"rank\": ", integer(finding->rank));
     const char *fix = text_format(&writer->arena, "%s: %s.", finding->action, finding->reason);
     writer->failed |= !fix;
     put_value(writer, ",\n     \"fix\": ", word(fix));
@@ -65,12 +70,31 @@ static void put_finding(Writer *writer, const Finding *finding) {
     put(writer, finding->changes_numerics ? ", \"changes_numerics\": true}" : ", \"changes_numerics\": false}");
 }
 
+static void put_ending(Writer *writer, const JobEnding *ending) {
+    put(writer, ending->kind ? ",\n          \"ending\": {" : ", \"ending\": null");
+    if (!ending->kind) return;
+    put_value(writer, "\"kind\": ", word(ending->kind));
+    put_value(writer, ", \"summary\": ", word(ending->summary));
+    put_value(writer, ",\n                     \"rank\": ", integer(ending->rank));
+    put_value(writer, ", \"exit_status\": ", integer(ending->exit_status));
+    put_value(writer, ", \"signal\": ", integer(ending->signal));
+    put_value(writer, ", \"exception\": ", word(ending->exception));
+    put_value(writer, ", \"message\": ", word(ending->message));
+    put(writer, ", \"location\": ");
+    put_location(writer, &ending->location);
+    put_value(writer, ",\n                     \"memory_used_bytes\": ", integer(ending->memory_used));
+    put_value(writer, ", \"memory_reserved_bytes\": ", integer(ending->memory_reserved));
+    put_value(writer, ", \"memory_limit_bytes\": ", integer(ending->memory_limit));
+    put(writer, "}");
+}
+
 static void put_job(Writer *writer, const Report *report) {
     put(writer, ",\n  \"job\": {");
     put_origin(writer, report->origin);
     put_value(writer, ", \"ranks\": ", integer(report->ranks));
     put_value(writer, ", \"status\": ", word(status_name(report->status)));
     put_value(writer, ", \"steps\": ", integer(report->steps));
+    put_ending(writer, &report->ending);
     put_value(writer, ",\n          \"initialization_ns\": ", integer(report->initialization_ns));
     put_value(writer, ", \"training_ns\": ", integer(report->training_ns));
     put_value(writer, ", \"finalization_ns\": ", integer(report->finalization_ns));

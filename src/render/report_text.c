@@ -171,12 +171,21 @@ static const char *describe_job(Page *page) {
         done = done && buffer_format(arena, &text, ", finalization %s",
                                      show_figure(integer(report->finalization_ns), UNIT_DURATION).text);
     if (report->initialization_ns != UNKNOWN) done = done && buffer_add(arena, &text, STR("."));
-    if (report->status > STATUS_FINISHED)
+    if (report->status > STATUS_FINISHED && !report->ending.kind)
         done = done && buffer_format(arena, &text, " The job %s.",
                                      report->status == STATUS_FAILED   ? "failed"
                                      : report->status == STATUS_KILLED ? "was killed"
                                                                        : "is still running");
     return done ? text.items : NULL;
+}
+
+static bool print_failure(Page *page) {
+    const char *summary = page->report->ending.summary;
+    if (!summary || page->report->status == STATUS_FINISHED) return true;
+    TRY(print_paragraph(page, "1", "",
+                        text_format(&page->arena, "The job %s%s", summary, str_ends(str(summary), ".") ? "" : ".")));
+    fputs("\n", page->out);
+    return true;
 }
 
 static bool print_page(Page *page) {
@@ -185,6 +194,7 @@ static bool print_page(Page *page) {
     size_t count = causes_by_time(page->report, causes),
            shown = findings->count &&
                    (findings->items[0].severity > SEVERITY_INFO || !strcmp(findings->items[0].rule, "python_profile"));
+    TRY(print_failure(page));
     if (count == 0) return print_paragraph(page, "1", "", "There is no training to report on.");
     TRY(shown ? print_verdict(page, &findings->items[0]) : print_all_clear(page, causes[0]));
     print_budget(page, causes, count);

@@ -1,4 +1,5 @@
 #include "analyze/attribution.h"
+#include "analyze/endings.h"
 #include "analyze/views/all.h"
 
 static const Column columns[] = {
@@ -16,8 +17,11 @@ static const Column columns[] = {
     {"step_ns", UNIT_DURATION, FOLD_FIRST, "their median length, or that of their work where it runs behind them"},
     {"samples", UNIT_COUNT, FOLD_FIRST, "training samples in them"},
     {"basis", UNIT_TEXT, FOLD_FIRST, "what the budget rests on: host, device_events or device_trace"},
-    {"_detail", UNIT_ID, FOLD_FIRST, ""},
     {"usable_cores", UNIT_COUNT, FOLD_FIRST, "what its CPU affinity and its cgroup's quota allow"},
+    {"ending", UNIT_TEXT, FOLD_FIRST,
+     "finished, exit, signal, exception, out_of_memory or device_out_of_memory; for a rank, only after an exception"},
+    {"ending_detail", UNIT_TEXT, FOLD_FIRST, "the same in words, with the place and the figures"},
+    {"_detail", UNIT_ID, FOLD_FIRST, ""},
 };
 
 static bool map(Scope *scope, Table *rows) {
@@ -28,8 +32,13 @@ static bool map(Scope *scope, Table *rows) {
                                        word(status_name(facts->status)),
                                        integer(facts->is_whole_job),
                                        scope_time(scope, facts->start),
-                                       scope_time(scope, facts->end),
-                                       [COUNT_OF(columns) - 1] = integer(facts->usable_cores)};
+                                       scope_time(scope, facts->end)};
+    EndingFacts ending = ending_of(scope->capture);
+    const char *detail = describe_ending(scope->arena, &ending);
+    TRY(detail);
+    values[table_column(rows, "usable_cores")] = integer(facts->usable_cores);
+    values[table_column(rows, "ending")] = word(outcome_name(ending.kind));
+    values[table_column(rows, "ending_detail")] = text_or_null(str(detail));
     if (facts->is_system) return table_add_row(rows, values, COUNT_OF(values));
     const Attribution *attribution = attribute_time(scope->analysis);
     Interval selected;
@@ -49,8 +58,8 @@ static bool map(Scope *scope, Table *rows) {
                        count_of(lengths.count),
                        integer(median_i64(lengths.items, lengths.count)),
                        samples ? integer(samples) : NO_VALUE,
-                       word(basis_name(attribution->basis)),
-                       integer((int64_t)facts->detail)};
+                       word(basis_name(attribution->basis))};
+    values[table_column(rows, "_detail")] = integer((int64_t)facts->detail);
     memcpy(&values[table_column(rows, "loop_start_ns")], of_loop, sizeof of_loop);
     return table_add_row(rows, values, COUNT_OF(values));
 }

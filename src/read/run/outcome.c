@@ -55,7 +55,9 @@ static int64_t number_in(const json_t *object, const char *key) {
     return min_i64(max_i64(json_integer_value(json_object_get(object, key)), 0), LONGEST_TIME);
 }
 
-static Str text_in(const json_t *object, const char *key) { return str(json_string_value(json_object_get(object, key))); }
+static Str text_in(const json_t *object, const char *key) {
+    return str(json_string_value(json_object_get(object, key)));
+}
 
 static bool has_rank(const json_t *exception) { return json_is_integer(json_object_get(exception, "rank")); }
 
