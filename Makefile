@@ -38,7 +38,7 @@ test-sanitized: dev
 	@cmake --preset asan >/dev/null && cmake --build --preset asan
 	ctest --test-dir build/asan --output-on-failure
 	STEPSCOPE_TEST_EXECUTABLE=build/asan/stepscope $(PYTEST) -q \
-		$(addprefix tests/python/test_,$(addsuffix .py,budget corpus output reading runs sql views xplane xplane_corpus))
+		$(addprefix tests/python/test_,$(addsuffix .py,budget corpus output reading runs sagemaker sagemaker_corpus python_profiles sql views xplane xplane_corpus))
 
 # On an x86 machine, under emulation.
 test-neon:
@@ -73,6 +73,8 @@ bench: build
 	$(VENV)/bin/python bench/reading.py "$(DEV_HOME)"
 	@scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/xprof" requirements/xprof.txt
 	$(VENV)/bin/python bench/xplane.py "$(DEV_HOME)"
+	@scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/smdebug" requirements/smdebug.txt
+	$(VENV)/bin/python bench/sagemaker.py "$(DEV_HOME)"
 	PYTHONPATH=build/release/site $(VENV)/bin/python bench/overhead.py
 
 clean:

@@ -115,10 +115,7 @@ def test_each_profiler_finds_the_slow_function(profiler):
     path = PROFILERS[profiler]()
     result = report(path)
     assert result["sources"][0]["format"] == profiler.split()[0]
-    assert (result["job"]["steps"], result["job"]["training_ns"], sum(result["budget"].values())) in [
-        (0, None, 1),
-        (None, None, 1),
-    ]
+    assert (result["job"]["training_ns"], result["budget"]) == (None, {"host": 1})
     (finding,) = result["findings"]
     assert (finding["severity"], finding["speedup"], finding["location"]["function"]) == ("info", None, "décode")
     assert line_of("# slow") <= finding["location"]["line"] <= line_of("pass")

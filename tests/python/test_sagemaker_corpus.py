@@ -24,7 +24,7 @@ SOURCES = {
     "cpu_utilization": "cpu|CPUUtilization",
     "cpu_iowait": "cpu|I/OWaitPercentage",
     "gpu_utilization": "gpu|GPUUtilization",
-    "gpu_memory_utilization": "gpu|GPUMemoryUtilization",
+    "gpu_memory_busy": "gpu|GPUMemoryUtilization",
     "memory_utilization": "memory|",
     "disk_operations": "i/o|",
     "disk_read": "i/o|",
@@ -110,15 +110,11 @@ def test_steps_and_phases_of_the_job(name):
 
 def test_load_is_not_averaged_with_waiting():
     means = dict(sql("select metric, avg(value) from counters group by 1", case("pt-cprofile")))
-    mixed = {
-        row[0]: row[2]
-        for row in answers("pt-cprofile")["pandas"]["analysis_all_step_modes"].get(
-            "utilization_stats", answers("pt-cprofile")["pandas"]["analysis_train_steps_only"]["utilization_stats"]
-        )["rows"]
-    }
+    statistics = answers("pt-cprofile")["pandas"]["analysis_train_steps_only"]["utilization_stats"]
+    mixed = {row[0]: row[2] for row in statistics["rows"]}
     # smdebug's one figure for the CPU is the mean of these two, and so half the true load.
     assert (means["cpu_utilization"] + means["cpu_iowait"]) / 2 == pytest.approx(mixed["cpu"])
-    assert (means["gpu_utilization"] + means["gpu_memory_utilization"]) / 2 == pytest.approx(mixed["gpu"])
+    assert (means["gpu_utilization"] + means["gpu_memory_busy"]) / 2 == pytest.approx(mixed["gpu"])
     assert means["cpu_utilization"] > 1.9 * mixed["cpu"]
     assert means["memory_utilization"] == pytest.approx(mixed["memory"])
 

@@ -56,7 +56,8 @@ static bool warn_of_unseen_loading(Builder *builder, const Survey *survey) {
     int64_t before = UNKNOWN;
     for (uint32_t row = 0; row < span_count(capture); row++) {
         int64_t number = span_label(capture, row)->number;
-        if (span_role(capture, row) != ROLE_STEP || number == UNKNOWN || span_start(capture, row) >= survey->loading.end)
+        if (span_role(capture, row) != ROLE_STEP || number == UNKNOWN ||
+            span_start(capture, row) >= survey->loading.end)
             continue;
         if (span_start(capture, row) <= survey->loading.start) {
             before = max_i64(before, number);

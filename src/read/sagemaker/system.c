@@ -20,7 +20,7 @@ static bool find_series(SystemReader *reader, Str record, uint32_t *series) {
         {"CPUUtilization", "cpu_utilization", "percent", true},
         {"I/OWaitPercentage", "cpu_iowait", "percent", true},
         {"GPUUtilization", "gpu_utilization", "percent", true},
-        {"GPUMemoryUtilization", "gpu_memory_utilization", "percent", true},
+        {"GPUMemoryUtilization", "gpu_memory_busy", "percent", true},
         {"MemoryUsedPercent", "memory_utilization", "percent"},
         {"IOPS", "disk_operations", "operations/s"},
         {"ReadThroughputInBytesPerSecond", "disk_read", "bytes/s"},

@@ -73,12 +73,15 @@ static void classify_framework_event(const ForeignEvent *event, Placement *place
 
 // A tensor is negotiated, with a tick for each rank that is ready, and then processed. The activities within, such as
 // NCCL_ALLREDUCE, are parts of that one collective.
-static void classify_exchange(Str name, Placement *placement) {
+static void classify_exchange(FileKind kind, Str name, Placement *placement) {
     static const char *const collectives[] = {"allreduce", "allgather",     "broadcast",
                                               "alltoall",  "reducescatter", "adasum"};
     if (str_starts(name, "NEGOTIATE_")) placement->role = ROLE_NEGOTIATION;
     for (size_t i = 0; i < COUNT_OF(collectives); i++)
         if (str_is_nocase(name, collectives[i])) placement->role = ROLE_COLLECTIVE;
+    // SageMaker's library has no published names for its events.
+    if (kind == FILE_DATA_PARALLEL_TIMELINE && str_has_any(name, "allreduce Allreduce AllReduce all_reduce"))
+        placement->role = ROLE_COLLECTIVE;
     if (placement->role != ROLE_NONE) placement->kind = KIND_ANNOTATION;
 }
 
@@ -87,7 +90,7 @@ static bool classify(void *context, Arena *arena, const ForeignEvent *event, Pla
     const Timeline *timeline = context;
     placement->process = timeline->node;
     if (timeline->kind >= FILE_HOROVOD_TIMELINE)
-        classify_exchange(event->name, placement);
+        classify_exchange(timeline->kind, event->name, placement);
     else if (is_of_loop(event, placement))
         return true;
     else
