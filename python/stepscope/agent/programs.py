@@ -63,7 +63,10 @@ def _describe(argument: object) -> str:
     """What a compiler specialises on: an array's shape and type, or a plain number's value."""
     if argument is None or type(argument) in (bool, int, float):
         return str(argument)
-    arrays = [f"{getattr(array.dtype, 'name', '')}{list(shape_of(array))}" for array in arrays_in(argument)]
+    arrays = [
+        f"{'weak ' * getattr(array, 'weak_type', False)}{getattr(array.dtype, 'name', '')}{list(shape_of(array))}"
+        for array in arrays_in(argument)
+    ]
     return " ".join(arrays[:4]) or f"a {type(argument).__name__}"
 
 
@@ -149,7 +152,7 @@ class Programs:
         if deeds & LEARNS and deeds & UPDATES:
             # The update is somewhere in the call and cannot be timed. This ends the step.
             label, now = recorder.label(native.UPDATE, function.name + " (update)"), time.monotonic_ns()
-            recorder.library.span(label, now, now)
+            recorder.library.span(label, now - 1, now)
         recorder.become_rank()
         if deeds & LEARNS and is_worth_a_look(function.calls):
             recorder.follow_data(recorder.dataflow.trace_forward, sys._getframe())
