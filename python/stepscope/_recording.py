@@ -5,10 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from typing import TYPE_CHECKING, Iterator
+from typing import TYPE_CHECKING, Iterator, Sequence
 
 if TYPE_CHECKING:
     import ctypes
+
+    Window = str | range | tuple[int, int]
+
+_ERROR_SIZE = 4096
 
 
 def _load_library() -> ctypes.CDLL:
@@ -16,7 +20,8 @@ def _load_library() -> ctypes.CDLL:
 
     library = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libstepscope.so"))
     for name, result, arguments in [
-        ("start_recording", ctypes.c_void_p, [ctypes.c_char_p]),
+        ("start_recording", ctypes.c_void_p, [ctypes.c_char_p, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p]),
+        ("plan_name", ctypes.c_char_p, [ctypes.c_void_p]),
         ("recording_folder", ctypes.c_char_p, [ctypes.c_void_p]),
         ("agent_folder", ctypes.c_char_p, [ctypes.c_void_p]),
         ("finish_recording", None, [ctypes.c_void_p, ctypes.c_int]),
@@ -42,16 +47,60 @@ def _environment(**values: str) -> Iterator[None]:
                 os.environ[name] = value
 
 
+def _as_text(setting: object) -> str:
+    if isinstance(setting, range) and setting.step == 1:
+        return f"{setting.start}:{setting.stop}"
+    if isinstance(setting, (tuple, list)):
+        is_pair = all(isinstance(item, int) for item in setting)
+        return (":" if is_pair else ",").join(map(_as_text, setting))
+    return str(setting)
+
+
+def _start(
+    library: ctypes.CDLL,
+    folder: str | os.PathLike[str] | None,
+    config: str | os.PathLike[str] | None,
+    settings: dict[str, object],
+) -> int | None:
+    import ctypes
+
+    words = [word.encode() for key, value in settings.items() if value is not None for word in (key, _as_text(value))]
+    error = ctypes.create_string_buffer(_ERROR_SIZE)
+    recording: int | None = library.stepscope_private_start_recording(
+        None if folder is None else os.fsencode(folder),
+        (ctypes.c_char_p * (len(words) + 1))(*words),
+        None if config is None else os.fsencode(config),
+        error,
+    )
+    if error.value:
+        raise ValueError(error.value.decode(errors="replace"))
+    return recording
+
+
 @contextlib.contextmanager
-def record(folder: str | os.PathLike[str] | None = None) -> Iterator[str | None]:
+def record(
+    folder: str | os.PathLike[str] | None = None,
+    *,
+    detailed: Window | Sequence[Window] | None = None,
+    dataloader: Window | Sequence[Window] | None = None,
+    python: Window | Sequence[Window] | None = None,
+    python_profiler: str | None = None,
+    python_timer: str | None = None,
+    detailed_when_slow: float | None = None,
+    stall_seconds: float | None = None,
+    config: str | os.PathLike[str] | None = None,
+) -> Iterator[str | None]:
     """Record the `with` block as `stepscope record` would, and print the verdict on stderr when it ends.
 
     `folder` is the run folder; the default is a new one in stepscope-runs/. One that holds another run is never
     overwritten: a sibling is used. The `with` statement gives the folder's absolute path, or None if it could not be
     written, in which case the block runs unrecorded after one warning.
 
+    The keywords are the options of `stepscope record`. A window is "5:8", (5, 8), range(5, 8) or "30s:40s", or a list
+    of them. A wrong value raises ValueError.
+
     Leaving the block removes every hook, timer and thread. Inside a recording that is already running, the block
-    stays part of that one.
+    stays part of that one, and that one's settings hold.
     """
     from .agent import attachment, marks
 
@@ -62,18 +111,28 @@ def record(folder: str | os.PathLike[str] | None = None) -> Iterator[str | None]
         return
 
     library = _load_library()
-    recording = library.stepscope_private_start_recording(None if folder is None else os.fsencode(folder))
+    settings: dict[str, object] = {
+        "detailed": detailed,
+        "dataloader": dataloader,
+        "python": python,
+        "python_profiler": python_profiler,
+        "python_timer": python_timer,
+        "detailed_when_slow": detailed_when_slow,
+        "stall_seconds": stall_seconds,
+    }
+    recording = _start(library, folder, config, settings)
     if not recording:
         yield None
         return
     run_folder = os.fsdecode(library.stepscope_private_recording_folder(recording))
     agent_folder = os.fsdecode(library.stepscope_private_agent_folder(recording))
     python_path = os.pathsep.join(filter(None, [agent_folder, os.environ.get("PYTHONPATH")]))
+    plan = library.stepscope_private_plan_name(recording).decode()
     agent = attachment.Attachment(run_folder, from_process_start=False)
     owner, status = os.getpid(), 1
     try:
         # Child processes, such as spawned ranks and loader workers, find the agent as they do under the command.
-        with _environment(STEPSCOPE_RUN=run_folder, PYTHONPATH=python_path):
+        with _environment(STEPSCOPE_RUN=run_folder, STEPSCOPE_PRIVATE_PLAN=plan, PYTHONPATH=python_path):
             agent.attach()
             agent.wake()
             yield run_folder

@@ -3,6 +3,7 @@
 #include "analyze/collectives.h"
 #include "analyze/profiles.h"
 #include "analyze/unbracketed.h"
+#include "analyze/windows.h"
 #include "base/clock.h"
 
 // In a trace, a shorter pause between two operators is the framework's own dispatch rather than the user's code, and
@@ -20,6 +21,7 @@ typedef struct {
 
     Intervals host[CAUSE_COUNT];
     Intervals operators;    // the host is in an operator or a runtime call, collectives aside
+    Intervals traced;       // where each kernel is known
     Intervals host_compute; // the long operators that use no device
 } Painter;
 
@@ -183,6 +185,10 @@ static bool paint_collectives(Painter *painter, bool on_device, bool blocking, c
 static bool paint_device(Painter *painter) {
     const Capture *capture = painter->capture;
     Intervals work[CAUSE_COUNT] = {0}, hidable[CAUSE_COUNT] = {0};
+    TRY(find_device_traces(painter->analysis, &painter->traced));
+    Interval loop = painter->loop->time;
+    bool is_mostly_untraced =
+        painter->traced.count && intervals_length_within(&painter->traced, loop) <= interval_length(loop) / 2;
     for (size_t i = 0; i < capture->tracks.count; i++) {
         const Track *track = &capture->tracks.items[i];
         const uint32_t *rows = track_rows(capture, track);
@@ -190,7 +196,8 @@ static bool paint_device(Painter *painter) {
             const Label *label = span_label(capture, rows[j]);
             if (!is_device_work(label->kind) && label->kind != KIND_DEVICE_PHASE) continue;
             Basis basis = label->kind == KIND_DEVICE_PHASE ? BASIS_DEVICE_EVENTS : BASIS_DEVICE_TRACE;
-            if (basis > painter->result->basis) painter->result->basis = basis;
+            if (basis > painter->result->basis && !(is_mostly_untraced && basis == BASIS_DEVICE_TRACE))
+                painter->result->basis = basis;
             if (label->role == ROLE_COLLECTIVE && label->kind == KIND_KERNEL) continue;
             Intervals *set =
                 label->role == ROLE_COLLECTIVE
@@ -216,9 +223,35 @@ static bool paint_device(Painter *painter) {
     return true;
 }
 
+// Where each kernel is known, the host's work is either computing of its own or the launching of the device's.
+static bool paint_launching(Painter *painter, const Intervals *dispatch) {
+    Arena *arena = painter->arena;
+    Intervals computing = {0}, updating = {0}, launching = {0};
+    return intervals_intersect(arena, &painter->host_compute, &painter->traced, &computing) &&
+           intervals_intersect(arena, &painter->host[CAUSE_OPTIMIZER], &computing, &updating) &&
+           intervals_intersect(arena, dispatch, &painter->traced, &launching) &&
+           paint(painter, CAUSE_OPTIMIZER, &updating) && paint(painter, CAUSE_COMPUTE, &computing) &&
+           paint(painter, CAUSE_LAUNCH, &launching);
+}
+
+static bool paint_work(Painter *painter) {
+    Arena *arena = painter->arena;
+    Intervals *host = painter->host, calls = {0}, dispatch = {0};
+    TRY(gather(painter, ROLE_COLLECTIVE_CALL, NO_ROW, &calls) && intervals_normalize(arena, &calls));
+    const Intervals *work[] = {&painter->operators, &host[CAUSE_COMPUTE], &host[CAUSE_OPTIMIZER], &calls};
+    TRY(join_work(arena, work, COUNT_OF(work), painter->operators.count ? DISPATCH_TIME : 0, &dispatch));
+    if (painter->result->basis == BASIS_DEVICE_TRACE && painter->traced.count == 0)
+        TRY(intervals_add(arena, &painter->traced,
+                          (Interval){painter->capture->facts.start, painter->capture->facts.end}));
+    TRY(painter->traced.count == 0 || paint_launching(painter, &dispatch));
+    // In a recording, samples tell better than a window's operators what lies between the phases.
+    return paint(painter, CAUSE_OPTIMIZER, &host[CAUSE_OPTIMIZER]) &&
+           paint(painter, CAUSE_COMPUTE, painter->capture->facts.is_whole_job ? &host[CAUSE_COMPUTE] : &dispatch);
+}
+
 static bool paint_host(Painter *painter) {
     Arena *arena = painter->arena;
-    Intervals *host = painter->host, busy = {0}, dispatch = {0};
+    Intervals *host = painter->host, busy = {0};
     for (Cause cause = CAUSE_PROFILER; cause <= CAUSE_EVAL; cause++) TRY(paint(painter, cause, &host[cause]));
     // Gloo works on threads of its own, so it costs time only while the stepping thread has nothing else to do.
     if (painter->analysis->by_role[ROLE_COLLECTIVE].count && painter->analysis->collectives->any_on_host)
@@ -228,15 +261,7 @@ static bool paint_host(Painter *painter) {
             paint_collectives(painter, false, false, &busy));
     TRY(paint(painter, CAUSE_INPUT, &host[CAUSE_INPUT]) && paint(painter, CAUSE_TRANSFER, &host[CAUSE_TRANSFER]));
 
-    Intervals calls = {0};
-    TRY(gather(painter, ROLE_COLLECTIVE_CALL, NO_ROW, &calls) && intervals_normalize(arena, &calls));
-    const Intervals *work[] = {&painter->operators, &host[CAUSE_COMPUTE], &host[CAUSE_OPTIMIZER], &calls};
-    TRY(join_work(arena, work, COUNT_OF(work), painter->operators.count ? DISPATCH_TIME : 0, &dispatch));
-    if (painter->result->basis != BASIS_DEVICE_TRACE)
-        return paint(painter, CAUSE_OPTIMIZER, &host[CAUSE_OPTIMIZER]) && paint(painter, CAUSE_COMPUTE, &dispatch);
-    return intervals_intersect(arena, &host[CAUSE_OPTIMIZER], &painter->host_compute, &busy) &&
-           paint(painter, CAUSE_OPTIMIZER, &busy) && paint(painter, CAUSE_COMPUTE, &painter->host_compute) &&
-           paint(painter, CAUSE_LAUNCH, &dispatch);
+    return paint_work(painter);
 }
 
 // A sample counts for the bracketed cause that it fell in, unless the device was working then.

@@ -5,6 +5,7 @@
 #include "analyze/dispatches.h"
 #include "analyze/evaluation.h"
 #include "analyze/programs.h"
+#include "analyze/windows.h"
 #include "analyze/work.h"
 #include "model/args.h"
 
@@ -183,7 +184,7 @@ static bool build_loop(Analysis *analysis, Loop *loop) {
     count_tokens(analysis->capture, loop);
     TRY(count_samples_and_epochs(analysis, loop) && follow_dispatches(analysis, loop) && split_calls(analysis, loop));
     spread_flops(analysis->capture, loop);
-    return flag_warmup(analysis, loop);
+    return flag_profiled_steps(analysis, loop) && flag_warmup(analysis, loop);
 }
 
 const Loop *find_loop(Analysis *analysis) {

@@ -14,6 +14,7 @@ typedef struct {
     double flops;                      // 0 when not known
     bool is_eval, is_warmup;
     bool is_counted; // the recorder counted its FLOPs, which slowed it
+    bool is_profiled;
 } Step;
 
 typedef VEC(Step) Steps;
@@ -30,6 +31,7 @@ struct Loop {
     const char *boundary; // what ends a step; NULL when there are none
     uint32_t track;       // the stepping thread, or NO_ROW
     U32Vec phases;        // its outermost input, forward, backward and update spans, in order
+    Intervals unprofiled; // `time` without the profiled steps; empty when none are to be left out
     Intervals evaluation; // validation passes
 };
 

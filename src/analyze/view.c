@@ -76,11 +76,29 @@ static bool copy_rows(const View *view, Scope *scope, Table *rows) {
     return true;
 }
 
+// A view sees one stretch of time, so it is asked for each that lies between profiled steps. Its rows fold together.
+static bool map_unprofiled(const View *view, Scope *scope, Table *rows) {
+    const Loop *loop = find_loop(scope->analysis);
+    TRY(loop);
+    if (loop->unprofiled.count == 0) return view->map(scope, rows);
+    Interval selected = scope->time;
+    for (size_t i = 0; i < loop->unprofiled.count; i++) {
+        scope->time = interval_clip(selected, loop->unprofiled.items[i]);
+        TRY(view->map(scope, rows));
+    }
+    return true;
+}
+
+static bool map_scope(const View *view, Scope *scope, Table *rows) {
+    if (!view->map) return copy_rows(view, scope, rows);
+    bool leaves_out = (scope->question->steady || scope->question->unprofiled) && !scope->capture->facts.is_system;
+    return leaves_out ? map_unprofiled(view, scope, rows) : view->map(scope, rows);
+}
+
 bool map_view(const View *view, Analysis *analysis, const Question *question, Table *rows) {
     Arena arena = {0};
     Scope scope;
-    bool done = scope_init(&scope, &arena, analysis, question) &&
-                (view->map ? view->map(&scope, rows) : copy_rows(view, &scope, rows)) && table_fold(rows);
+    bool done = scope_init(&scope, &arena, analysis, question) && map_scope(view, &scope, rows) && table_fold(rows);
     arena_free(&arena);
     return done;
 }

@@ -12,6 +12,7 @@
 typedef struct {
     Selection selection;
     bool steady;        // leave warm-up steps out
+    bool unprofiled;    // leave profiled steps out, which `steady` does too
     double peak_tflops; // the user's figure for the device's peak; NAN when there is none
 } Question;
 

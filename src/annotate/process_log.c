@@ -2,6 +2,7 @@
 
 #include "annotate/agent_api.h"
 #include "annotate/nvtx.h"
+#include "annotate/position.h"
 #include "annotate/sampling.h"
 #include "base/clock.h"
 #include "base/files.h"
@@ -48,6 +49,7 @@ int process_define(Record record) {
     if (record.kind == RECORD_LABEL && record.fields[0] < THINNED_LABELS)
         process.thins_ticks[record.fields[0]] = record.fields[1] == PHASE_BACKWARD || record.fields[1] == PHASE_UPDATE;
     process_write(&record);
+    if (record.kind == RECORD_LABEL) position_note_label((int)record.fields[0], record.fields[1], record.text);
     if (record.kind == RECORD_LABEL) nvtx_name_label((int)record.fields[0], str_take(&record.text, '\0'));
     return (int)record.fields[0];
 }
@@ -169,6 +171,7 @@ void stepscope_private_write(int kind, int64_t time, const int64_t *fields, size
 
 void stepscope_private_begin(int label) {
     nvtx_mark_label(label, true);
+    position_note_begin(label);
     int thread = process_thread();
     thin_ticks(label > 0 && label < THINNED_LABELS && process.thins_ticks[label]);
     process_write(&(Record){RECORD_BEGIN, monotonic_ns(), FIELDS(thread, label)});
@@ -176,6 +179,7 @@ void stepscope_private_begin(int label) {
 
 void stepscope_private_end(int label, int samples, int replacement) {
     nvtx_mark_label(label, false);
+    position_note_end(label);
     int thread = process_thread();
     thin_ticks(false);
     Record record = {RECORD_END, monotonic_ns(), FIELDS(thread, label, samples, replacement)};

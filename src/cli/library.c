@@ -2,33 +2,62 @@
 // python/stepscope/_recording.py.
 #include "base/clock.h"
 #include "cli/verdict.h"
+#include "record/planner.h"
+#include "render/words.h"
 
 #include <unistd.h>
 
-// Starts recording the calling process. NULL, after a warning, if the folder cannot be written.
-Recording *stepscope_private_start_recording(const char *folder);
-const char *stepscope_private_recording_folder(const Recording *recording);
-const char *stepscope_private_agent_folder(const Recording *recording);
-// Prints the verdict and frees the recording.
-void stepscope_private_finish_recording(Recording *recording, int status);
+typedef struct {
+    Recording recording;
+    Planner *planner;
+} Session;
 
-Recording *stepscope_private_start_recording(const char *folder) {
-    Recording *recording = malloc(sizeof *recording);
-    if (recording && open_recording_or_warn(recording, folder, NULL, 0)) {
-        recording_start(recording, getpid(), DEFAULT_INTERVAL_MS * MILLISECOND);
-        return recording;
+// Starts recording the calling process. `settings` holds keys of PLAN_KEYS and their values in turn, and then a NULL.
+// NULL with an error for a wrong setting, and NULL after a warning if the folder cannot be written.
+Session *stepscope_private_start_recording(const char *folder, const char *const *settings, const char *config_path,
+                                           Error *error);
+const char *stepscope_private_recording_folder(const Session *session);
+const char *stepscope_private_agent_folder(const Session *session);
+const char *stepscope_private_plan_name(const Session *session);
+// Prints the verdict and frees the session.
+void stepscope_private_finish_recording(Session *session, int status);
+
+static void warn(const char *message) { print_message("warning: ", message); }
+
+static bool read_settings(const char *const *settings, Plan *plan, Error *error) {
+    *plan = (Plan){.origin_ns = wall_ns()};
+    for (; *settings; settings += 2) {
+        Error cause = {0};
+        if (!plan_set(plan, str(settings[0]), str(settings[1]), &cause))
+            return fail(error, "%s %s", settings[0], error_text(&cause));
     }
-    free(recording);
-    return NULL;
+    return true;
 }
 
-const char *stepscope_private_recording_folder(const Recording *recording) { return recording->folder.absolute; }
+Session *stepscope_private_start_recording(const char *folder, const char *const *settings, const char *config_path,
+                                           Error *error) {
+    Plan plan;
+    Session *session = read_settings(settings, &plan, error) ? malloc(sizeof *session) : NULL;
+    if (!session || !open_recording_or_warn(&session->recording, folder, NULL, 0)) {
+        free(session);
+        return NULL;
+    }
+    session->planner = planner_open(session->recording.folder.absolute, &plan, config_path, warn);
+    planner_watch(session->planner);
+    recording_start(&session->recording, getpid(), DEFAULT_INTERVAL_MS * MILLISECOND);
+    return session;
+}
 
-const char *stepscope_private_agent_folder(const Recording *recording) { return recording->agent_folder; }
+const char *stepscope_private_recording_folder(const Session *session) { return session->recording.folder.absolute; }
 
-void stepscope_private_finish_recording(Recording *recording, int status) {
-    recording_finish(recording, ENDING_EXIT, status);
-    print_verdict(recording);
-    arena_free(&recording->arena);
-    free(recording);
+const char *stepscope_private_agent_folder(const Session *session) { return session->recording.agent_folder; }
+
+const char *stepscope_private_plan_name(const Session *session) { return planner_name(session->planner); }
+
+void stepscope_private_finish_recording(Session *session, int status) {
+    planner_close(session->planner);
+    recording_finish(&session->recording, ENDING_EXIT, status);
+    print_verdict(&session->recording);
+    arena_free(&session->recording.arena);
+    free(session);
 }

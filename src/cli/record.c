@@ -1,7 +1,10 @@
 #include "base/clock.h"
 #include "cli/command.h"
+#include "cli/plan_options.h"
 #include "cli/verdict.h"
+#include "log/control.h"
 #include "record/launcher.h"
+#include "record/planner.h"
 #include "render/words.h"
 
 #include <ctype.h>
@@ -35,8 +38,11 @@ static bool read_size_limit(const Arguments *arguments, int64_t *bytes, Error *e
     return true;
 }
 
+static void warn(const char *message) { print_message("warning: ", message); }
+
 // The recorder's own environment is the one that the job inherits.
-static void inject_agent(Recording *recording) {
+static void inject_agent(Recording *recording, const Planner *planner) {
+    setenv(PLAN_VARIABLE, planner_name(planner), 1);
     setenv(RUN_VARIABLE, recording->folder.absolute, 1);
     const char *before = getenv("PYTHONPATH");
     const char *path = before && before[0] ? text_format(&recording->arena, "%s:%s", recording->agent_folder, before)
@@ -65,8 +71,9 @@ static void print_verdict_apart(Recording *recording) {
 static int run(Arguments *arguments, Error *error) {
     int64_t interval_ms = DEFAULT_INTERVAL_MS, most_bytes = 0;
     const char *folder = option_value(arguments, "output");
+    Plan plan;
     if (!option_number(arguments, "interval-ms", 10, 3600000, &interval_ms, error) ||
-        !read_size_limit(arguments, &most_bytes, error))
+        !read_size_limit(arguments, &most_bytes, error) || !read_plan_options(arguments, &plan, error))
         return EXIT_OWN_USAGE;
     if (folder && (!folder[0] || strstr(folder, "://")))
         error_set(error, "-o takes the path of a local folder, not '%s'", folder);
@@ -79,17 +86,21 @@ static int run(Arguments *arguments, Error *error) {
     Recording recording = {0};
     launcher_prepare(&launcher, arguments->process_arguments, command);
     bool is_recorded = command_exists(command[0]) && open_recording_or_warn(&recording, folder, command, most_bytes);
-    if (is_recorded) inject_agent(&recording);
+    Planner *planner =
+        is_recorded ? planner_open(recording.folder.absolute, &plan, option_value(arguments, "config"), warn) : NULL;
+    if (is_recorded) inject_agent(&recording, planner);
     bool has_started = launcher_start(&launcher, command);
     int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, ending = 0;
     if (has_started) {
         monitor_contain_crashes();
         recording_start(&recording, launcher.job, interval_ms * MILLISECOND);
+        planner_watch(planner);
         ending = launcher_wait(&launcher);
         status = WIFSIGNALED(ending) ? WTERMSIG(ending) : WEXITSTATUS(ending);
     } else {
         error_set(error, "cannot run %s: %s", command[0], strerror(errno));
     }
+    planner_close(planner);
     recording_finish(&recording, WIFSIGNALED(ending) ? ENDING_SIGNAL : ENDING_EXIT, status);
     launcher_finish(&launcher);
     if (is_recorded && has_started) print_verdict_apart(&recording);
@@ -105,6 +116,7 @@ const Command record_command = {.name = "record",
                                     "  stepscope record -- python train.py\n"
                                     "  stepscope record -o runs/baseline -- torchrun --nproc-per-node 2 train.py\n",
                                 .options = options,
+                                .shared_options = plan_options,
                                 .takes_command = true,
                                 .usage_status = EXIT_OWN_USAGE,
                                 .run = run};

@@ -84,6 +84,7 @@ static bool map_member(void *context, size_t index) {
         is_acquired = true;
         Question question = member->rank == UNKNOWN ? *round->host_question : *round->question;
         question.steady = round->requests[i].steady;
+        question.unprofiled = round->requests[i].unprofiled;
         Table *partial = &round->partials[index * round->request_count + i];
         table_init(partial, view->columns, view->column_count);
         done = map_view(view, &member->analysis, &question, partial);

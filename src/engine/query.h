@@ -6,7 +6,7 @@
 
 typedef struct {
     const View *view;
-    bool steady;
+    bool steady, unprofiled;
     Table *result; // the caller frees it, even after a failure
 } Request;
 

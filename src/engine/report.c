@@ -108,7 +108,8 @@ bool make_report(Run *run, const Question *question, const RuleSettings *setting
     Table tables[RULE_INPUT_COUNT] = {0};
     Request requests[RULE_INPUT_COUNT];
     for (size_t i = 0; i < RULE_INPUT_COUNT; i++) {
-        requests[i] = (Request){.steady = rule_inputs[i].steady, .result = &tables[i]};
+        requests[i] =
+            (Request){.steady = rule_inputs[i].steady, .unprofiled = rule_inputs[i].unprofiled, .result = &tables[i]};
         TRY(find_view(rule_inputs[i].view, NULL, &requests[i].view, error));
     }
     bool done =

@@ -88,6 +88,7 @@ typedef enum {
     PHASE_EVAL_STEP = 20,
     PHASE_PROGRAM = 21,
     PHASE_COLLECTIVE = 22,
+    PHASE_WINDOW = 30, // of no thread
 } Phase;
 
 typedef enum {

@@ -39,7 +39,8 @@ const char *role_name(Role role) {
                                                   "deferred",
                                                   "awaited_input",
                                                   "stage",
-                                                  "negotiation"};
+                                                  "negotiation",
+                                                  "stack_dump"};
     return names[role];
 }
 

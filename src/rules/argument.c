@@ -9,7 +9,7 @@ static Cause cause_named(Str name) {
 }
 
 bool collect_budgets(Case *facts) {
-    const Table *whole = &facts->tables[ALL_BUDGET], *steady = &facts->tables[STEADY_BUDGET];
+    const Table *whole = &facts->tables[UNPROFILED_BUDGET], *steady = &facts->tables[STEADY_BUDGET];
     size_t rank = table_column(whole, "rank"), cause = table_column(whole, "cause"),
            time = table_column(whole, "time_ns");
     for (size_t row = 0; row < steady->row_count; row++) {

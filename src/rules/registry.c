@@ -1,13 +1,14 @@
 #include "rules/argument.h"
 
-extern const Rule input_bound_rule, host_bound_rule, straggler_rule, python_profile_rule;
+extern const Rule input_bound_rule, host_bound_rule, straggler_rule, python_profile_rule, hang_rule;
 
-const Rule *const all_rules[] = {&input_bound_rule, &host_bound_rule, &straggler_rule, &python_profile_rule};
+const Rule *const all_rules[] = {&input_bound_rule, &host_bound_rule, &straggler_rule, &python_profile_rule,
+                                 &hang_rule};
 const size_t rule_count = COUNT_OF(all_rules);
 
-const RuleInputSource rule_inputs[RULE_INPUT_COUNT] = {{"captures", false}, {"budget", false},  {"pipeline", false},
-                                                       {"budget", true},    {"hotspots", true}, {"input", true},
-                                                       {"stragglers", true}};
+const RuleInputSource rule_inputs[RULE_INPUT_COUNT] = {
+    {"captures", false}, {"budget", false},    {"pipeline", false},     {"budget", true}, {"hotspots", true},
+    {"input", true},     {"stragglers", true}, {"budget", false, true}, {"stacks", false}};
 
 static bool find_rule(const char *name, const Rule **rule, Error *error) {
     *rule = all_rules[0];

@@ -3,7 +3,7 @@
 
 #include "model/report.h"
 
-// The views that rules read. The steady ones leave warm-up steps out.
+// The views that rules read. The steady ones leave warm-up and profiled steps out.
 typedef enum {
     ALL_CAPTURES,
     ALL_BUDGET,
@@ -12,12 +12,14 @@ typedef enum {
     STEADY_HOTSPOTS,
     STEADY_INPUT,
     STEADY_STRAGGLERS,
+    UNPROFILED_BUDGET,
+    ALL_STACKS,
     RULE_INPUT_COUNT
 } RuleInput;
 
 typedef struct {
     const char *view;
-    bool steady;
+    bool steady, unprofiled;
 } RuleInputSource;
 
 extern const RuleInputSource rule_inputs[RULE_INPUT_COUNT];

@@ -75,6 +75,7 @@ class Attachment:
 
     def _after_import(self, module: ModuleType) -> None:
         if self._recorder is not None:
+            self._recorder.windows.after_import(module)
             self._recorder.guard.run("hooks in " + module.__name__, self._patch, self._recorder, module)
 
     def _patch(self, recorder: Recorder, module: ModuleType) -> None:

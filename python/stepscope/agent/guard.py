@@ -108,7 +108,7 @@ class Guard:
     def bracket(self, part: str, owners: list[Any], name: str, begin: Begin, end: End = _ignore) -> None:
         """Wrap a function under each of its owners. `end` is called if `begin` gave a token."""
         original = vars(owners[0])[name]
-        wrapper = self._wrap(part, original, begin, end)
+        wrapper = self.wrap(part, original, begin, end)
         for owner in owners:
             if vars(owner).get(name) is original:
                 self.replace(owner, name, wrapper)
@@ -116,7 +116,7 @@ class Guard:
     def bracket_outermost_calls(self, part: str, owner: type, begin: Begin, end: End, state: Any) -> None:
         """Wrap Module.__call__. Calls go straight through while `state.busy`, and for a module that holds nothing."""
         guard, original = self, vars(owner)["__call__"]
-        bracketed = self._wrap(part, original, begin, end)
+        bracketed = self.wrap(part, original, begin, end)
 
         # PyTorch's profiler takes each frame of Module.__call__'s code for a module, and reads its `self`. So this
         # code serves nothing else, and has that argument.
@@ -133,7 +133,7 @@ class Guard:
 
         self.replace(owner, "__call__", functools.update_wrapper(self.hidden(wrapper), original))
 
-    def _wrap(self, part: str, original: Callable[..., Any], begin: Begin, end: End) -> Callable[..., Any]:
+    def wrap(self, part: str, original: Callable[..., Any], begin: Begin, end: End) -> Callable[..., Any]:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             if self.is_compiling():
                 return original(*args, **kwargs)

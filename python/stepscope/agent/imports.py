@@ -75,7 +75,7 @@ class MarksFinder:
 
         from . import marks
 
-        def record(folder: object = None) -> object:
+        def record(folder: object = None, **settings: object) -> object:
             return nullcontext(marks.attached.folder if marks.attached else None)
 
         vars(module).update(step=marks.step, span=marks.span, record=record)

@@ -8,12 +8,14 @@ from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any, Sequence
 
 LABEL, FRAME, STACK, LINES, FACT, DEVICE_MARK = 3, 7, 8, 10, 13, 14
-SERIES, READING = 11, 12
+BEGIN, END, SERIES, READING = 4, 5, 11, 12
 CALLBACK, TOKENS, FLOPS, DISPATCH, DEVICE = range(20, 25)
 
 (SPAN, STEP, INPUT, INPUT_START, INPUT_END, FORWARD, INFERENCE, HELD_OUT) = range(1, 9)
 (BACKWARD, UPDATE, OPTIMIZER, CHECKPOINT, GC, COMPILE, PROFILER, WORKER_BATCH) = range(9, 17)
 EVAL_STEP, PROGRAM, COLLECTIVE = range(20, 23)
+
+WINDOW = 30
 
 LINE_USER, LINE_PROFILER, LINE_ITERATOR, LINE_FEEDS, LINE_FRAMEWORK, LINE_LOSS = 1, 2, 4, 8, 16, 32
 
@@ -31,6 +33,12 @@ def _library_path() -> str:
 
 def encode(text: str) -> bytes:
     return text.encode("utf-8", "backslashreplace")
+
+
+class StepState(ctypes.Structure):
+    """As in src/annotate/control_api.h."""
+
+    _fields_ = (("step", c_int64), ("has_news", c_int64), ("stall_ns", c_int64))
 
 
 class Native:
@@ -63,6 +71,18 @@ class Native:
         self.take_awaited = bind(quick, "take_awaited")
         self.stop_watching = bind(quick, "stop_watching")
         self.set_period = bind(quick, "set_period", None, [c_int64])
+        self.step_state: StepState = bind(quick, "step_state", ctypes.POINTER(StepState))().contents
+        self.follow_this_thread = bind(quick, "follow_this_thread")
+        self.forget_position = bind(quick, "forget_position")
+        self.open_phase = bind(quick, "open_phase", c_int)
+        self.start_control = bind(quick, "start_control", c_bool, [c_char_p])
+        self.stop_control = bind(blocking, "stop_control")
+        self.await_stacks_wanted = bind(blocking, "await_stacks_wanted", c_bool)
+        self.give_stacks = bind(quick, "give_stacks", None, [c_char_p])
+        self.free_signal = bind(quick, "free_signal", c_int)
+        self.set_dump_signal = bind(quick, "set_dump_signal")
+        self.owns_dump_signal = bind(quick, "owns_dump_signal", c_bool)
+        self.has_room = bind(blocking, "has_room", c_bool, [c_char_p])
         self._define = bind(quick, "define", c_int, [c_int, c_void_p, c_size_t, c_char_p, c_size_t])
         self._write = bind(quick, "write", None, [c_int, c_int64, c_void_p, c_size_t, c_char_p, c_size_t])
 

@@ -158,6 +158,8 @@ class Programs:
             recorder.follow_data(recorder.dataflow.trace_forward, sys._getframe())
         if deeds & UPDATES:
             recorder.steps.updated(label)
+        else:
+            recorder.steps.learnt(may_have_optimizer="optax" in sys.modules or "keras" in sys.modules)
 
     def _log_compilation(self, call: Call, start: int, end: int) -> None:
         function = call.function

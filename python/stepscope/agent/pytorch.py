@@ -166,9 +166,12 @@ class TorchHooks:
         if started:
             self._events.end_phase(label, started)
         self._library.end(label, 0, 0)
+        # Making any optimizer loads the compiler.
+        self._recorder.steps.learnt(may_have_optimizer="torch._dynamo" in sys.modules)
 
     def _become_rank(self) -> None:
         if self._recorder.stepping_thread is None or self._backwards == 1:
+            self._recorder.has_torch_learnt = True
             self._recorder.become_rank()
             self._library.write(native.FACT, [self._torch.get_num_threads()], "compute_threads")
 

@@ -11,12 +11,14 @@ from types import FrameType
 from typing import Any, Hashable
 
 from . import native
+from .control import Control
 from .dataflow import Dataflow
 from .given_work import log_given_work
 from .guard import Guard
 from .ranks import rank_and_world_size
 from .sampling import Sampler
 from .step_counter import FRAMEWORK, MARKS, StepCounter
+from .windows import Windows
 
 _MOST_LABELS = 20_000
 
@@ -30,8 +32,10 @@ class Recorder:
         self.guard = Guard(self.library, folder)
         self.sampler = Sampler(self.library, self.guard)
         self.dataflow = Dataflow(self.library, self.sampler.stacks)
-        self.steps = StepCounter()
-        self.has_framework = self.has_markers = False
+        self.steps = StepCounter(self.library.step_state)
+        self.control = Control(self.library, self.guard, folder)
+        self.windows = Windows(self, folder)
+        self.has_framework = self.has_markers = self.has_torch_learnt = self.is_worker = False
         self.stepping_thread: int | None = None
         self._folder = folder
         self._labels: dict[Hashable, int] = {}
@@ -48,14 +52,23 @@ class Recorder:
         self._is_open = True
         if self.library.open(os.fsencode(self._folder), from_process_start):
             self.guard.run("stack samples", self.sampler.start)
+            if not self.is_worker:
+                self.guard.run("requests and stalls", self.control.start)
+                self.guard.run("windows", self.windows.start)
 
     def close(self) -> None:
         global _current
         _current = None
+        self._stop_control()
         self.guard.close()
         self._close_log()
 
+    def _stop_control(self) -> None:
+        self.guard.run("the last window", self.windows.stop, self._role == "rank")
+        self.guard.run("the last requests", self.control.stop)
+
     def _close_log(self) -> None:
+        self._stop_control()
         self.sampler.stop()
         self.library.close(0, 0)
 
@@ -64,7 +77,11 @@ class Recorder:
         self._is_open = False
         self._role = self.stepping_thread = None
         self._labels.clear()
-        self.steps = StepCounter()
+        self.is_worker = False
+        self._open_steps = 0
+        self.steps = StepCounter(self.library.step_state)
+        self.windows.forget_parent()
+        self.control.forget_parent()
         self.sampler.forget_parent()
         self.dataflow.forget()
 
@@ -102,6 +119,7 @@ class Recorder:
             return False
         self._role = "rank"
         self.stepping_thread = threading.get_ident()
+        self.library.follow_this_thread()
         label = self.begin(native.PROFILER, "stepscope")
         self.library.set_role(b"rank", *rank_and_world_size(), None)
         self.guard.run("stack samples", self.sampler.follow_this_thread)
@@ -122,7 +140,8 @@ class Recorder:
 
     def become_worker(self, parent_log: bytes) -> None:
         if self._role is None:
-            self._role = "worker"
+            self._role, self.is_worker = "worker", True
+            self._stop_control()
             self.label(native.WORKER_BATCH, "batch")
             self.library.set_role(b"worker", -1, -1, parent_log)
             self._close_with_multiprocessing()

@@ -39,13 +39,13 @@ def _has_wakeup_fd() -> bool:
     return before != -1
 
 
-def _frame_of(thread: int) -> FrameType | None:
+def current_frames() -> dict[int, FrameType]:
     # Before 3.12 a collection can start inside this call, under a lock that threads need in order to start or end.
     holds_collector = sys.version_info < (3, 12) and gc.isenabled()
     if holds_collector:
         gc.disable()
     try:
-        return sys._current_frames().get(thread)
+        return sys._current_frames()
     finally:
         if holds_collector:
             gc.enable()
@@ -159,7 +159,7 @@ class Sampler:
 
     def _take_wait(self) -> None:
         if not self._is_sampling:
-            self._library.take_awaited(self._number(_frame_of(self._target)))
+            self._library.take_awaited(self._number(current_frames().get(self._target)))
 
     def _number(self, frame: FrameType | None) -> int:
         if self.is_paused:

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 from typing import Callable
 
+from . import native
+
 # What tells steps apart. Once one has spoken, those before it in this list are ignored.
-UPDATES, FRAMEWORK, MARKS = range(3)
+BACKWARDS, UPDATES, FRAMEWORK, MARKS = range(4)
+# No loop accumulates so many backward passes before its first update.
+_MOST_ACCUMULATED = 256
 
 
 class StepCounter:
-    def __init__(self) -> None:
+    def __init__(self, state: native.StepState) -> None:
         self.number = 0  # of the step that is under way, or about to be
-        self.listener: Callable[[int], None] | None = None  # set only while something waits for a boundary
-        self._source = UPDATES
+        self.listener: Callable[[int], None] = lambda number: None
+        self.is_wanted = False  # whether the listener waits for each boundary, rather than only for news
+        self._state = state
+        self._source = BACKWARDS
+        self._backwards = 0
         self._updated: set[int] = set()  # the optimizers seen in the step that had the last update
         self._updated_step = 0
         self._last_optimizer = 0
@@ -23,8 +30,9 @@ class StepCounter:
             if source < self._source:
                 return
             self._source, self.number = source, -1
-        self.number = self.number + 1 if number is None else number
-        if self.listener is not None:
+        state = self._state
+        state.step = self.number = self.number + 1 if number is None else number
+        if self.is_wanted or state.has_news:
             self.listener(self.number)
 
     def ended(self, number: int | None) -> None:
@@ -35,7 +43,7 @@ class StepCounter:
     def updated(self, optimizer: int) -> None:
         """A step ends at the last update before an optimizer repeats. That is only known later, so this goes by the
         step before, and makes up for a wrong guess at the next update."""
-        if self._source != UPDATES:
+        if self._source > UPDATES:
             return
         if optimizer in self._updated:
             self._updated.clear()
@@ -44,5 +52,12 @@ class StepCounter:
         self._updated.add(optimizer)
         self._last_optimizer = optimizer
         number = self._updated_step + (optimizer == self._closer or not self._closer)
-        if number > self.number:
+        if number > self.number or self._source != UPDATES:
             self.begins(UPDATES, number)
+
+    def learnt(self, *, may_have_optimizer: bool) -> None:
+        """A backward pass has ended. That ends a step in a loop that updates its weights by hand."""
+        if self._source == BACKWARDS:
+            self._backwards += 1
+            if not may_have_optimizer or self._backwards > _MOST_ACCUMULATED:
+                self.begins(BACKWARDS, self._backwards)

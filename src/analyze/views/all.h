@@ -12,7 +12,7 @@
     X(functions_by_step) X(functions_by_caller) X(profiles) X(system) X(context) X(ops) X(ops_by_shape) X(ops_by_stack) \
     X(ops_by_type) X(modules) X(kernels) X(kernels_by_op) X(kernels_by_launch) X(programs) X(graphs) X(device) \
     X(idle) X(streams) X(syncs) X(copies) X(memory) X(memory_by_op) X(memory_by_time) X(collectives) X(stragglers) \
-    X(clocks) X(critical_path) X(compilations) X(spans) X(counters) X(samples)
+    X(clocks) X(critical_path) X(compilations) X(spans) X(counters) X(samples) X(stacks)
 // clang-format on
 
 #define DECLARE_VIEW(name) extern const View name##_view;

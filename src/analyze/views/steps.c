@@ -22,6 +22,7 @@ static const Column columns[] = {
     {"device_ns", UNIT_DURATION, FOLD_FIRST, "summed length of the kernels, copies and memsets that the step launched"},
     {"work_ns", UNIT_DURATION, FOLD_FIRST,
      "in TensorFlow and JAX, from the end of the last step's work to the end of its own"},
+    {"profiled", UNIT_FLAG, FOLD_FIRST, "in a window of some profiler; left out of predictions"},
     CAUSE_COLUMN("profiler"),
     CAUSE_COLUMN("gc"),
     CAUSE_COLUMN("compile"),
@@ -57,14 +58,15 @@ static bool map(Scope *scope, Table *rows) {
     for (size_t i = 0; i < loop->steps.count; i++) {
         const Step *step = &loop->steps.items[i];
         if (step->time.end <= selected.start || step->time.start >= selected.end) continue;
+        bool is_traced = launched[i] || (attribution->basis == BASIS_DEVICE_TRACE && !capture->facts.is_whole_job);
         TRY(table_add(rows, scope_rank(scope), integer(scope->analysis->number), integer(step->number),
                       word(step->is_eval ? "eval" : "train"), word(loop->boundary), scope_time(scope, step->time.start),
                       integer(interval_length(step->time)), integer(step->marker_ns),
                       integer(step->is_warmup || step->is_counted), integer(step->epoch), integer(step->samples),
                       step->tokens ? integer(step->tokens) : NO_VALUE,
                       step->masked_tokens ? real((double)step->padding / (double)step->masked_tokens) : NO_VALUE,
-                      step->flops > 0 ? real(step->flops) : NO_VALUE,
-                      attribution->basis == BASIS_DEVICE_TRACE ? integer(launched[i]) : NO_VALUE));
+                      step->flops > 0 ? real(step->flops) : NO_VALUE, is_traced ? integer(launched[i]) : NO_VALUE));
+        table_set_number(rows, rows->row_count - 1, table_column(rows, "profiled"), integer(step->is_profiled));
         if (step->work_ns)
             table_set_number(rows, rows->row_count - 1, table_column(rows, "work_ns"), integer(step->work_ns));
         for (Cause cause = 0; cause < CAUSE_COUNT; cause++)

@@ -1,6 +1,7 @@
 // A run folder that `stepscope record` wrote.
 #include "base/files.h"
 #include "log/format.h"
+#include "read/run/attachments.h"
 #include "read/run/manifest.h"
 #include "read/run/replay.h"
 
@@ -57,6 +58,7 @@ static bool add_ranks(Arena *arena, Logs *logs, Source *source) {
         for (size_t j = 0; j < logs->count; j++)
             if (str_is(str(logs->items[j].manifest.parent), log->name))
                 TRY(vec_push(arena, &log->part.companions, logs->items[j].part.path));
+        log->part.process = log->manifest.pid;
         TRY(vec_push(arena, &source->parts, log->part));
     }
     return true;
@@ -69,7 +71,8 @@ static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error
         return fail(error, "it has format version %d; upgrade stepscope to read it", (int)min_i64(version, INT32_MAX));
     Logs processes = {0}, hosts = {0};
     TRY(list_logs(arena, probe->path, PROCESSES_FOLDER, &processes) &&
-        list_logs(arena, probe->path, HOSTS_FOLDER, &hosts) && add_ranks(arena, &processes, source));
+        list_logs(arena, probe->path, HOSTS_FOLDER, &hosts) && add_ranks(arena, &processes, source) &&
+        find_attachments(arena, probe->path, source));
     for (size_t i = 0; i < hosts.count; i++) TRY(vec_push(arena, &source->parts, hosts.items[i].part));
     source->is_run = true;
     return source->parts.count || fail(error, "it is a run folder in which nothing was recorded");
@@ -89,11 +92,13 @@ static bool read_logs(const Part *part, const ReadOptions *options, Builder *bui
     for (size_t i = 0; i < part->companions.count; i++) {
         Error cause = {0};
         const char *path = part->companions.items[i];
+        if (is_attachment(path)) continue;
         TRY(read_log_manifest(&builder->scratch, path, &manifest));
         if (!replay_log(builder, path, &manifest, true, &cause))
             TRY(builder_warn(builder, "has a loader worker's log that cannot be read (%s: %s); skipped", path,
                              error_text(&cause)));
     }
+    TRY(read_attachments(part, options, builder));
     progress_add(options->progress, part->size);
     return true;
 }

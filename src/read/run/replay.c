@@ -46,7 +46,7 @@ static bool take_string(Replay *replay, Str *text, StringId *id) {
     return builder_string(replay->builder, str_take(text, '\0'), id);
 }
 
-static Role role_of_phase(int64_t phase) {
+Role role_of_phase(int64_t phase) {
     static const Role roles[] = {[PHASE_STEP] = ROLE_STEP,
                                  [PHASE_INPUT] = ROLE_INPUT,
                                  [PHASE_INPUT_START] = ROLE_INPUT_START,
@@ -81,11 +81,17 @@ static bool define_label(Replay *replay, const Record *record) {
                    .role = role,
                    .stack = NO_ROW,
                    .number = UNKNOWN};
+    bool is_window = record->fields[1] == PHASE_WINDOW;
     Str text = record->text;
-    TRY(take_string(replay, &text, &label.name) &&
-        builder_string(replay->builder, str(role ? role_name(role) : "span"), &label.category));
+    TRY(take_string(replay, &text, &label.name) && builder_string(replay->builder,
+                                                                  str(role        ? role_name(role)
+                                                                      : is_window ? "window"
+                                                                                  : "span"),
+                                                                  &label.category));
     Str args = str_take(&text, '\0');
     if (!str_starts(args, "{") || json_value_length(args) != args.length || args.length == 2) args = STR("");
+    if (is_window) label.kind = KIND_WINDOW;
+    if (is_window && !str_is(json_member(args, "reason"), "\"script\"")) label.number = WINDOW_OF_RECORDER;
     if (is_input(role)) label.number = parse_integer(json_member(args, "num_workers"));
     replay->text.count = 0;
     if (counts_samples(role))
@@ -140,9 +146,17 @@ static bool define_series(Replay *replay, const Record *record) {
            remember(replay, record, row);
 }
 
+static bool add_window_track(Replay *replay, const Label *window, uint32_t *track) {
+    char *name = text_copy(&replay->arena, capture_text(replay->builder->capture, window->name));
+    return name && builder_track(replay->builder, STR("windows"), str(name), track);
+}
+
 static bool add_span(Replay *replay, uint32_t track, uint32_t label, Interval time, int64_t samples) {
-    if (track == NO_ROW || label == NO_ROW || time.end < time.start) return true;
     Capture *capture = replay->builder->capture;
+    // Windows overlap each other and the phases, so each sort has a track of its own.
+    if (label != NO_ROW && capture->labels.items[label].kind == KIND_WINDOW)
+        TRY(add_window_track(replay, &capture->labels.items[label], &track));
+    if (track == NO_ROW || label == NO_ROW || time.end < time.start) return true;
     SpanRow span = {.start = time.start,
                     .duration = min_i64(time.end - time.start, LONGEST_TIME),
                     .correlation = UNKNOWN,

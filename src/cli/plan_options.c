@@ -1,0 +1,31 @@
+#include "cli/plan_options.h"
+
+#include "base/clock.h"
+
+#include <stdio.h>
+
+const Option plan_options[] = {
+    {"detailed", 0, "A:B", "run the framework's profiler in steps A to B-1, or in seconds such as 30s:40s"},
+    {"dataloader", 0, "A:B", "time the DataLoader's items, collation and pinning there"},
+    {"python", 0, "A:B", "profile Python there, and before the first step and after the last"},
+    {"python-profiler", 0, "P", "cprofile (default) or pyinstrument"},
+    {"python-timer", 0, "T", "cProfile's clock: total (default), cpu or off_cpu"},
+    {"detailed-when-slow", 0, "X", "take a detailed window when steps turn X times slower"},
+    {"stall-seconds", 0, "S", "save the stacks after so long with no progress (default: 10, or 10 steps' time)"},
+    {"config", 0, "FILE", "these settings as JSON, or SageMaker's profilerconfig.json; reloaded as the job runs"},
+    {0},
+};
+
+bool read_plan_options(const Arguments *arguments, Plan *plan, Error *error) {
+    *plan = (Plan){.origin_ns = wall_ns()};
+    for (size_t i = 0; i < arguments->options.count; i++) {
+        Given given = arguments->options.items[i];
+        char key[32];
+        snprintf(key, sizeof key, "%s", given.name);
+        for (char *dash; (dash = strchr(key, '-'));) *dash = '_';
+        Error cause = {0};
+        if (str_is_any(str(key), PLAN_KEYS) && !plan_set(plan, str(key), str(given.value), &cause))
+            return fail(error, "--%s %s", given.name, error_text(&cause));
+    }
+    return true;
+}

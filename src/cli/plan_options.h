@@ -1,0 +1,9 @@
+// The options of `record` that make up its plan.
+#pragma once
+
+#include "cli/command.h"
+#include "record/plan.h"
+
+extern const Option plan_options[];
+
+bool read_plan_options(const Arguments *arguments, Plan *plan, Error *error);

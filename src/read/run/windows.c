@@ -1,0 +1,98 @@
+#include "read/run/windows.h"
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "log/control.h"
+#include "model/merge.h"
+#include "read/python/segment.h"
+
+#include <jansson.h>
+
+// A recording's last record can be older than its trace, when the job was killed between two flushes.
+#define SLACK (5 * SECOND)
+
+static int64_t natural_member(const json_t *object, const char *key, int64_t most) {
+    const json_t *value = json_object_get(object, key);
+    return json_is_integer(value) && json_integer_value(value) >= 0 && json_integer_value(value) <= most
+               ? json_integer_value(value)
+               : UNKNOWN;
+}
+
+// The wall clock may have been set since the log began, so a window says what it was then.
+static int64_t epoch_of_window(Arena *arena, const char *path, const char *own_windows) {
+    Str rest = str_skip(str(path), strlen(own_windows)), folder = str_take(&rest, '/');
+    const char *manifest_path = text_format(arena, "%s%.*s/" WINDOW_MANIFEST, own_windows, STR_ARGS(folder));
+    json_t *manifest = manifest_path ? json_load_file(manifest_path, 0, NULL) : NULL;
+    int64_t epoch = natural_member(manifest, "epoch_ns", LATEST_TIME);
+    json_decref(manifest);
+    return epoch;
+}
+
+static bool place_trace(Builder *builder, const Capture *trace, int64_t epoch, Intervals *traced, Error *error) {
+    const Facts *own = &builder->capture->facts, *facts = &trace->facts;
+    if (facts->epoch == UNKNOWN || epoch == UNKNOWN) return fail(error, "its times are not dated");
+    int64_t shift = add_capped(facts->epoch, -epoch);
+    Interval time = {add_capped(facts->start, shift), add_capped(facts->end, shift)};
+    if (time.start < own->start - SLACK || time.start > own->end || interval_length(time) > LONGEST_TIME)
+        return fail(error, "it was not taken while this process was recorded");
+    if (intervals_length_within(traced, time) > interval_length(time) / 2)
+        return fail(error, "another trace covers the same time");
+    return merge_trace(builder, trace, shift) && intervals_add(&builder->scratch, traced, time) &&
+           intervals_normalize(&builder->scratch, traced);
+}
+
+static bool use_trace(Builder *builder, const Capture *trace, const char *path, const char *own_windows,
+                      Intervals *traced, Error *error) {
+    const Facts *own = &builder->capture->facts;
+    bool is_ours = str_starts(str(path), own_windows);
+    if (span_count(trace) == 0) return true; // a Python profile, which has no timeline
+    if (!is_ours && trace->facts.rank != UNKNOWN && own->rank != UNKNOWN && trace->facts.rank != own->rank)
+        return fail(error, "it is of rank %d, which was not recorded", (int)min_i64(trace->facts.rank, INT32_MAX));
+    int64_t epoch = is_ours ? epoch_of_window(&builder->scratch, path, own_windows) : UNKNOWN;
+    TRY(place_trace(builder, trace, epoch == UNKNOWN ? own->epoch : epoch, traced, error));
+    for (size_t i = 0; i < trace->warnings.count; i++)
+        TRY(builder_warn(builder, "has a trace, %s, that %s", path,
+                         capture_text(trace, trace->warnings.items[i]).data));
+    return true;
+}
+
+bool add_trace(Builder *builder, const char *path, const char *own_windows, const ReadOptions *options,
+               Intervals *traced, Error *error) {
+    Source source;
+    Capture trace;
+    TRY(sniff_path(&builder->scratch, path, false, &source, error) && source.parts.count &&
+        read_part(&source.parts.items[0], &(ReadOptions){.threads = options->threads}, &trace, error));
+    bool done = use_trace(builder, &trace, path, own_windows, traced, error);
+    capture_free(&trace);
+    return done;
+}
+
+static bool add_segment(Builder *builder, Str folder, const json_t *facts, Error *error) {
+    const char *file = json_string_value(json_object_get(facts, "file"));
+    int64_t start = natural_member(facts, "start_ns", LONGEST_TIME),
+            length = natural_member(facts, "duration_ns", LONGEST_TIME);
+    if (!file || strchr(file, '/') || start == UNKNOWN || length == UNKNOWN)
+        return fail(error, "a segment lacks its file or its time");
+    Segment segment = {.time = {start, start + length},
+                       .step = natural_member(facts, "step", LATEST_TIME),
+                       .phase = json_string_value(json_object_get(facts, "phase")),
+                       .timer = json_string_value(json_object_get(facts, "timer")),
+                       .name = file};
+    if (segment.step != UNKNOWN) segment.mode = "train";
+    const char *path = text_format(&builder->scratch, "%.*s/%s", STR_ARGS(folder), file);
+    Error cause = {0};
+    return path && (add_python_profile(builder, path, &segment, &cause) ||
+                    builder_warn(builder, "is read without %s: %s", path, error_text(&cause)));
+}
+
+bool add_python_window(Builder *builder, const char *path, Error *error) {
+    json_error_t fault;
+    json_t *manifest = json_load_file(path, 0, &fault);
+    if (!manifest) return fail(error, "line %d: %s", fault.line, fault.text);
+    const json_t *segments = json_object_get(manifest, "segments");
+    bool done = true;
+    for (size_t i = 0; i < json_array_size(segments) && done; i++)
+        done = add_segment(builder, path_folder(str(path)), json_array_get(segments, i), error);
+    json_decref(manifest);
+    return done;
+}

@@ -1,0 +1,10 @@
+// The file that --config names: our JSON, or SageMaker's profilerconfig.json.
+#pragma once
+
+#include "record/plan.h"
+
+// Adds the file's settings to `plan`. `now_ns` is when they take effect. The error names the line, but not the file.
+bool config_apply(Str text, int64_t now_ns, Plan *plan, Error *error);
+
+// Whether two texts differ in no more than their layout.
+bool config_equal(Str a, Str b);
