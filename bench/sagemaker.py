@@ -16,7 +16,7 @@ from reading import STEPSCOPE, Case
 ROUNDS, PEER_ROUNDS, TARGET = 6, 2, 30
 START = 1_700_000_040  # a whole minute
 
-# It must find the rows that stepscope does. It prints its own time, so that starting Python and importing are not held against it.
+# It must find the rows that stepscope does. It prints its own time, which leaves out starting and importing.
 PANDAS_FRAME = """
 import os, sys, time
 from smdebug.profiler.analysis.utils.profiler_data_to_pandas import PandasFrame

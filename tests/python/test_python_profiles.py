@@ -174,6 +174,12 @@ def test_time_in_a_library_goes_to_the_caller_that_spent_it():
         assert hotspots[name]["self_ns"] == pytest.approx(functions[name]["total_ns"], rel=0.01)
 
 
+def test_nested_imports_go_to_the_code_that_started_them():
+    path = cprofile("import asyncio, email.mime.multipart, unittest.mock, xml.dom.minidom")
+    total = max(pick(show("functions", path), "total_ns"))
+    assert pick(show("hotspots", path), "file", "self_ns") == [("train.py", pytest.approx(total, rel=0.05))]
+
+
 def test_folded_stacks_and_speedscope_agree_on_random_stacks():
     chance = random.Random(3)
     stacks = [([chance.randrange(6) for _ in range(chance.randrange(1, 7))], chance.randrange(1, 9)) for _ in range(80)]

@@ -53,7 +53,8 @@ class Timeline:
 
 
 def record(seconds, value=50.0, host="algo-1", name="cpu0", dimension="CPUUtilization"):
-    return f'{{"Type":"cpu","Name":"{name}","Dimension":"{dimension}","Value":{value:.2f},"NodeId":"{host}","Timestamp":{MINUTE + seconds:.6f}}}\n'
+    series = f'"Type":"cpu","Name":"{name}","Dimension":"{dimension}"'
+    return f'{{{series},"Value":{value:.2f},"NodeId":"{host}","Timestamp":{MINUTE + seconds:.6f}}}\n'
 
 
 def system(text, host="algo-1"):
@@ -258,10 +259,8 @@ def test_system_records_read_alike_in_any_layout():
 def test_bad_files_and_lines_are_skipped_with_a_warning():
     Timeline().steps(range(3)).write()
     write(f"job/framework/pevents/2023111422/{BASE}_51-algo-1_model_timeline.json", "<Error>AccessDenied</Error>")
-    write(
-        f"job/framework/pytorch/cprofile/51-algo-1/train-1-stepstart-{BASE}.0_train-1-stepend-{BASE + 5}.0/python_stats",
-        "",
-    )
+    segment = f"train-1-stepstart-{BASE}.0_train-1-stepend-{BASE + 5}.0"
+    write(f"job/framework/pytorch/cprofile/51-algo-1/{segment}/python_stats", "")
     system(record(1) + "nonsense\n" + record(2, host="algo-9") + record(3, dimension="Future") + record(4))
     warnings = "\n".join(report("job")["warnings"])
     assert (

@@ -141,7 +141,8 @@ def test_the_rest_of_a_pytorch_step_is_not_blamed_on_the_user():
 )
 def test_cprofile_by_step_and_phase(answer, rows):
     wanted = answers("pt-cprofile")["python_stats"][answer]
-    query = "select count(distinct function || ifnull(file, '') || ifnull(line, '')), sum(calls), sum(primitive_calls), sum(self_ns) / 1e9"
+    identity = "function || ifnull(file, '') || ifnull(line, '')"
+    query = f"select count(distinct {identity}), sum(calls), sum(primitive_calls), sum(self_ns) / 1e9"
     found = sql(f"{query} from functions_by_step where {rows}", case("pt-cprofile"))[0]
     assert found == pytest.approx(
         tuple(wanted[key] for key in ("functions", "total_calls", "primitive_calls", "total_time_s"))

@@ -3,13 +3,15 @@
 #include "read/python/tally.h"
 
 // Less than one part in FINEST_SPLIT of the profile follows the likeliest caller alone, and less than one in
-// FINEST_TRACE is given no callers. Together they bound the work on any graph.
+// FINEST_TRACE goes straight to the user's code. Together they bound the work on any graph.
 enum { DEEPEST = 256, FINEST_SPLIT = 2000, FINEST_TRACE = 100000, MOST_CALLERS = 16 };
 
 typedef struct {
     const ProfileCall *callers[MOST_CALLERS]; // the heaviest, first
     size_t caller_count;
     bool is_on_path;
+    uint32_t way_out; // the caller on the widest way to the user's code, or NO_ROW
+    int64_t width;    // the least time of a call on that way
 } Node;
 
 typedef struct {
@@ -27,9 +29,10 @@ static Node *node_of(const Graph *graph, uint32_t frame) {
 
 static bool add_node(Graph *graph, uint32_t frame) {
     Arena *arena = &graph->tally->arena;
+    bool is_users = graph->tally->builder->capture->frames.items[frame].flags & FRAME_USER;
     return int_map_get(&graph->node_of_frame, frame) != NO_ROW ||
            (int_map_put(arena, &graph->node_of_frame, frame, (uint32_t)graph->nodes.count) &&
-            vec_push(arena, &graph->nodes, (Node){0}));
+            vec_push(arena, &graph->nodes, (Node){.way_out = NO_ROW, .width = is_users ? INT64_MAX : 0}));
 }
 
 static void add_caller(Node *node, const ProfileCall *call) {
@@ -39,7 +42,31 @@ static void add_caller(Node *node, const ProfileCall *call) {
     node->callers[at] = call;
 }
 
+static void find_ways_out(Graph *graph) {
+    bool has_changed = true;
+    for (size_t round = 0; round < DEEPEST && has_changed; round++) {
+        has_changed = false;
+        for (size_t i = 0; i < graph->nodes.count; i++) {
+            Node *node = &graph->nodes.items[i];
+            for (size_t j = 0; j < node->caller_count && node->callers[j]->total > node->width; j++) {
+                int64_t width = min_i64(node->callers[j]->total, node_of(graph, node->callers[j]->caller)->width);
+                if (width <= node->width) continue;
+                node->width = width;
+                node->way_out = node->callers[j]->caller;
+                has_changed = true;
+            }
+        }
+    }
+}
+
+// In a recursion, such as that of imports, a climb ends where every caller is already on its path. The user's code
+// that started the recursion is then further out.
 static bool weigh_path(Graph *graph, size_t depth, int64_t time) {
+    bool has_user = false;
+    for (size_t i = 0; i < depth; i++)
+        has_user |= graph->tally->builder->capture->frames.items[graph->path[i]].flags & FRAME_USER;
+    for (; !has_user && depth < DEEPEST && node_of(graph, graph->path[depth - 1])->way_out != NO_ROW; depth++)
+        graph->path[depth] = node_of(graph, graph->path[depth - 1])->way_out;
     uint32_t stack = NO_ROW;
     while (depth--) TRY(builder_stack(graph->tally->builder, stack, graph->path[depth], &stack));
     return tally_stack(graph->tally, graph->profile, stack, time);
@@ -96,6 +123,7 @@ bool tally_stacks_of_functions(Tally *tally, uint32_t profile, size_t first) {
         else
             add_caller(node_of(&graph, calls[i].frame), &calls[i]);
     }
+    find_ways_out(&graph);
     for (size_t start = first, end; start < count; start = end) {
         for (end = start + 1; end < count && calls[end].caller != NO_ROW;) end++;
         TRY(trace_function(&graph, &calls[start], end - start));
