@@ -122,9 +122,10 @@ def test_each_profiler_finds_the_slow_function(profiler):
     assert "décode" in run("report", path).stdout.splitlines()[0]
 
     functions = show("functions", path)
-    slow, main = by_name(functions)["décode"], by_name(functions)["main"]
+    own = by_name(row for row in functions if row["user_code"])
+    slow, main = own["décode"], own["main"]
     assert slow["calls"] == (1 if profiler == "pstats" else None)
-    assert slow["user_code"] and 0 < slow["self_ns"] <= slow["total_ns"] <= main["total_ns"]
+    assert 0 < slow["self_ns"] <= slow["total_ns"] <= main["total_ns"]
     assert not [name for name in by_name(functions) if name.startswith(("[self]", "thread (", "process "))]
     assert sum(pick(functions, "self_ns")) == sum(pick(show("profiles", path), "measured_ns"))
 

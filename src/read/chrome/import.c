@@ -83,7 +83,7 @@ static bool make_target(Import *import, uint32_t label_row, uint32_t track_row, 
 static bool find_target(Import *import, uint32_t label, uint32_t track, Target **target) {
     int64_t pair = (int64_t)((uint64_t)label << 32 | track);
     uint32_t index = int_map_get(&import->target_of_pair, pair);
-    if (index == NO_ROW) {
+    if (index >= import->targets.count) {
         Target made;
         index = (uint32_t)import->targets.count;
         TRY(make_target(import, label, track, &made) && vec_push(&import->arena, &import->targets, made) &&

@@ -104,7 +104,8 @@ bool import_tensorflow_trace(Builder *builder, const Capture *trace, int64_t shi
     TRY(import_trace(builder, trace, &(Dialect){classify, &finds_steps, shift, &cues}));
     if (!finds_steps || cues.count == 0) return true;
     EventSummary summary = {0};
-    TRY(vec_cover(&builder->scratch, &summary.cues, builder->capture->labels.count - 1));
+    TRY(vec_cover(&builder->scratch, &cues, builder->capture->labels.count - 1) &&
+        vec_resize(&builder->scratch, &summary.cues, cues.count));
     for (size_t i = 0; i < cues.count; i++) summary.cues.items[i] = (uint8_t)cues.items[i];
     return link_events(builder, &summary);
 }

@@ -35,7 +35,7 @@ static bool is_timeline(Str name, TreeFile *file) {
     file->is_open = str_ends(name, ".tmp");
     if (first.length >= 13) file->time = parse_date(first, 3);
     TRY(file->is_open || (file->time != UNKNOWN && str_ends(name, ".json")));
-    file->kind = FILE_PYTHON_TIMELINE + index;
+    file->kind = (FileKind)(FILE_PYTHON_TIMELINE + index);
     file->node = file->time == UNKNOWN ? first : str_take(&rest, '_');
     return true;
 }
