@@ -72,7 +72,7 @@ static bool add_ending(Arena *arena, Buffer *text, const EndingFacts *ending) {
     switch (ending->kind) {
     case OUTCOME_FINISHED: return buffer_add(arena, text, STR("finished"));
     case OUTCOME_EXIT: return buffer_format(arena, text, "failed with exit status %" PRId64, ending->exit_status);
-    case OUTCOME_SIGNAL: return add_signal(arena, text, ending->signal) && add_place(arena, text, ending);
+    case OUTCOME_SIGNAL: return add_signal(arena, text, ending->signal);
     case OUTCOME_EXCEPTION:
         return buffer_format(arena, text, "failed with %.*s", STR_ARGS(ending->exception)) &&
                add_place(arena, text, ending) && add_message(arena, text, ending->message);

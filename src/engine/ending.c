@@ -99,7 +99,6 @@ static bool explain(const Run *run, const Member *cause, Clue clue, const Member
         ending.exit_status = outcome_of(command)->exit_status ? outcome_of(command)->exit_status : UNKNOWN;
         ending.signal = outcome_of(command)->signal ? outcome_of(command)->signal : UNKNOWN;
     }
-    if (ending.signal != UNKNOWN && str_is(ending.exception, "KeyboardInterrupt")) ending.kind = OUTCOME_SIGNAL;
     // A loader's or a launcher's words for a child's SIGKILL.
     bool tells_of_kill = str_has(ending.message, "killed by signal: Killed") || str_has(ending.message, "SIGKILL");
     const Member *witness = clue == VANISHED_AT_A_KILL || tells_of_kill ? witness_of_kill(run, cause) : NULL;

@@ -15,6 +15,3 @@ add_test(NAME check_splitters COMMAND check_splitters)
 
 add_executable(marked_trainer ${PROJECT_SOURCE_DIR}/examples/marked_trainer.c)
 target_link_libraries(marked_trainer PRIVATE stepscope-record)
-
-add_library(fake-nvml SHARED fake_nvml.c)
-set_target_properties(fake-nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY fake-nvml)

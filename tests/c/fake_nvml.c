@@ -1,48 +1,213 @@
-// Stands in for NVIDIA's driver: two GPUs with fixed readings. The second has no power sensor.
-#include <stdint.h>
+// Stands in for NVIDIA's driver. The Python tests compile it against NVIDIA's own nvml.h, which so checks every
+// layout and number that the sampler assumes.
+//   GPU 0 has GPM. GPU 1 has link counters instead, no power sensor, and is too hot. GPU 2 has two MIG instances.
+// FAKE_NVML names a fault or a variation; FAKE_NVML_FIRST hides the GPUs before that one, as a device cgroup does.
+#include <nvml.h>
+#include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
 
-#pragma GCC diagnostic ignored "-Wmissing-prototypes"
+struct nvmlDevice_st {
+    unsigned gpu, instance; // the second is 0 for a whole GPU
+};
 
-enum { NOT_SUPPORTED = 3 };
+struct nvmlGpmSample_st {
+    double time;
+    unsigned instance;
+};
 
-static const unsigned indices[] = {0, 1};
+enum { GPUS = 3, MIG_GPU = 2, INSTANCE_SLOTS = 7 };
 
-int nvmlInit_v2(void) { return 0; }
+static struct nvmlDevice_st gpus[GPUS] = {{0, 0}, {1, 0}, {2, 0}}, instances[] = {{MIG_GPU, 5}, {MIG_GPU, 6}};
 
-int nvmlDeviceGetCount_v2(unsigned *count) {
-    *count = 2;
-    return 0;
+static int is(const char *variation) { return getenv("FAKE_NVML") && !strcmp(getenv("FAKE_NVML"), variation); }
+
+static unsigned first(void) { return getenv("FAKE_NVML_FIRST") ? (unsigned)atoi(getenv("FAKE_NVML_FIRST")) : 0; }
+
+static void hang_if(const char *fault) {
+    while (is(fault)) sleep(1);
 }
 
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, const unsigned **device) {
-    *device = &indices[index];
-    return 0;
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
-int nvmlDeviceGetUUID(const unsigned *device, char *uuid, unsigned size) {
-    return snprintf(uuid, size, "GPU-%u000-abcd", *device) < 0;
+static nvmlReturn_t answer(void) {
+    hang_if("hang");
+    if (is("crash")) raise(SIGSEGV);
+    return is("lost") ? NVML_ERROR_GPU_IS_LOST : NVML_SUCCESS;
 }
 
-int nvmlDeviceGetUtilizationRates(const unsigned *device, unsigned rates[2]) {
-    rates[0] = 40 + *device;
-    rates[1] = 7;
-    return 0;
+nvmlReturn_t nvmlInit_v2(void) {
+    hang_if("hang in init");
+    return is("no driver") ? NVML_ERROR_DRIVER_NOT_LOADED : NVML_SUCCESS;
 }
 
-int nvmlDeviceGetMemoryInfo(const unsigned *device, uint64_t memory[3]) {
-    memory[0] = UINT64_C(80) << 30;
-    memory[2] = (UINT64_C(10) + *device) << 30;
-    memory[1] = memory[0] - memory[2];
-    return 0;
+nvmlReturn_t nvmlShutdown(void) {
+    hang_if("hang in shutdown");
+    return NVML_SUCCESS;
 }
 
-int nvmlDeviceGetPowerUsage(const unsigned *device, unsigned *milliwatts) {
+nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned length) {
+    snprintf(version, length, "575.57.08");
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlSystemGetCudaDriverVersion(int *version) {
+    *version = 12090;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) {
+    *count = getenv("FAKE_NVML_FIRST") ? 1 : GPUS;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device) {
+    if (is("first forbidden") && index == 0) return NVML_ERROR_NO_PERMISSION;
+    *device = &gpus[first() + index];
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length) {
+    snprintf(uuid, length, "%s-%u%u00aaaa-bbbb", device->instance ? "MIG" : "GPU", device->gpu, device->instance);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length) {
+    snprintf(name, length, "Fake %s%s", is("mixed") && device->gpu ? "Fast" : "GPU", device->instance ? " MIG" : "");
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates) {
+    *rates = (nvmlUtilization_t){.gpu = is("garbage") ? ~0u : 40 + device->gpu, .memory = 7};
+    return device->gpu == MIG_GPU ? NVML_ERROR_NOT_SUPPORTED : answer();
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) {
+    memory->total = (device->instance ? 20ull : 80ull) << 30;
+    memory->used = is("garbage") ? ~0ull : (10ull + device->gpu + device->instance) << 30;
+    memory->free = memory->total - memory->used;
+    return device == &gpus[MIG_GPU] ? NVML_ERROR_NO_PERMISSION : answer();
+}
+
+nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned *milliwatts) {
     *milliwatts = 250500;
-    return *device ? NOT_SUPPORTED : 0;
+    return device->gpu == 1 ? NVML_ERROR_NOT_SUPPORTED : answer();
 }
 
-int nvmlDeviceGetCurrentClocksThrottleReasons(const unsigned *device, uint64_t *reasons) {
-    *reasons = *device ? 0x40 : 0x4;
-    return 0;
+nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t device, unsigned *milliwatts) {
+    *milliwatts = 700000;
+    return device->gpu == 1 ? NVML_ERROR_NOT_SUPPORTED : answer();
+}
+
+// Five joules more at each reading.
+nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned long long *millijoules) {
+    static unsigned long long readings[GPUS];
+    *millijoules = 987654321000 + 5000 * readings[device->gpu]++;
+    return answer();
+}
+
+nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t sensor, unsigned *celsius) {
+    *celsius = 60 + 30 * (device->gpu == 1);
+    return sensor == NVML_TEMPERATURE_GPU ? answer() : NVML_ERROR_INVALID_ARGUMENT;
+}
+
+nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *megahertz) {
+    (void)device;
+    *megahertz = type == NVML_CLOCK_SM ? 1980 : type == NVML_CLOCK_MEM ? 2619 : 1;
+    return answer();
+}
+
+nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device, unsigned long long *reasons) {
+    *reasons = device->gpu == 0   ? nvmlClocksEventReasonSwPowerCap
+               : device->gpu == 1 ? nvmlClocksThrottleReasonHwThermalSlowdown
+                                  : nvmlClocksThrottleReasonHwPowerBrakeSlowdown;
+    return answer();
+}
+
+// NVLink moves 1 and 2 GiB a second, and PCIe sends 3. What PCIe receives is counted in 32 bits.
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *fields) {
+    for (nvmlFieldValue_t *field = fields; field < fields + count; field++) {
+        unsigned long long bytes = (unsigned long long)((now() + 10) * (1 << 30));
+        int is_all_links = field->scopeId == ~0u;
+        field->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
+        field->nvmlReturn = device->gpu == 1 ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+        switch (field->fieldId) {
+        case NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX: field->value.ullVal = is_all_links * bytes / 1024; break;
+        case NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX: field->value.ullVal = is_all_links * 2 * bytes / 1024; break;
+        case NVML_FI_DEV_PCIE_COUNT_TX_BYTES: field->value.ullVal = 3 * bytes; break;
+        case NVML_FI_DEV_PCIE_COUNT_RX_BYTES: field->value.ullVal = (unsigned)(30 * bytes); break;
+        default: field->nvmlReturn = NVML_ERROR_INVALID_ARGUMENT;
+        }
+    }
+    return answer();
+}
+
+nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned *count) {
+    *count = device->gpu == MIG_GPU ? INSTANCE_SLOTS : 0;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned index, nvmlDevice_t *instance) {
+    if (device->gpu != MIG_GPU || (index != 0 && index != 2)) return NVML_ERROR_NOT_FOUND;
+    *instance = &instances[index / 2];
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t device, unsigned *id) {
+    *id = device->instance;
+    return device->instance ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t nvmlGpmQueryDeviceSupport(nvmlDevice_t device, nvmlGpmSupport_t *support) {
+    support->isSupportedDevice = device->gpu != 1;
+    return support->version == NVML_GPM_SUPPORT_VERSION ? NVML_SUCCESS : NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+}
+
+nvmlReturn_t nvmlGpmSampleAlloc(nvmlGpmSample_t *sample) {
+    *sample = calloc(1, sizeof **sample);
+    return *sample ? NVML_SUCCESS : NVML_ERROR_MEMORY;
+}
+
+nvmlReturn_t nvmlGpmSampleFree(nvmlGpmSample_t sample) {
+    free(sample);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlGpmSampleGet(nvmlDevice_t device, nvmlGpmSample_t sample) {
+    *sample = (struct nvmlGpmSample_st){now(), 0};
+    return device->gpu == 0 ? answer() : NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t nvmlGpmMigSampleGet(nvmlDevice_t device, unsigned instance, nvmlGpmSample_t sample) {
+    *sample = (struct nvmlGpmSample_st){now(), instance};
+    return device == &gpus[MIG_GPU] ? answer() : NVML_ERROR_INVALID_ARGUMENT;
+}
+
+nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *request) {
+    static const double values[NVML_GPM_METRIC_MAX] = {
+        [NVML_GPM_METRIC_SM_UTIL] = 80,
+        [NVML_GPM_METRIC_SM_OCCUPANCY] = 30,
+        [NVML_GPM_METRIC_ANY_TENSOR_UTIL] = 45,
+        [NVML_GPM_METRIC_DRAM_BW_UTIL] = 20,
+        [NVML_GPM_METRIC_PCIE_TX_PER_SEC] = 100,
+        [NVML_GPM_METRIC_PCIE_RX_PER_SEC] = 200,
+        [NVML_GPM_METRIC_NVLINK_TOTAL_TX_PER_SEC] = 300,
+        [NVML_GPM_METRIC_NVLINK_TOTAL_RX_PER_SEC] = 400,
+    };
+    if (request->version != NVML_GPM_METRICS_GET_VERSION || request->sample2->time - request->sample1->time <= 0.1)
+        return NVML_ERROR_INVALID_ARGUMENT;
+    unsigned instance = request->sample2->instance;
+    for (nvmlGpmMetric_t *metric = request->metrics; metric < request->metrics + request->numMetrics; metric++) {
+        int is_link = metric->metricId >= NVML_GPM_METRIC_PCIE_TX_PER_SEC;
+        metric->value = is("garbage") ? -1 : values[metric->metricId] + instance;
+        metric->nvmlReturn = instance && is_link ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
+    }
+    return answer();
 }

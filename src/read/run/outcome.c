@@ -83,8 +83,6 @@ static bool take_exception(Builder *builder, const json_t *exception) {
 static bool may_have_ended(const Facts *host, const json_t *exception) {
     int64_t time = number_in(exception, "time_ns"), before_end = host->outcome.time - time;
     if (time < host->start || before_end < 0) return false;
-    if (str_is(text_in(exception, "type"), "KeyboardInterrupt"))
-        return before_end <= DYING_TIME && host->outcome.signal == SIGINT;
     return has_rank(exception) ? before_end <= LAUNCHER_PATIENCE && host->outcome.exit_status
                                : before_end <= DYING_TIME && host->outcome.exit_status == PYTHON_FAILURE;
 }

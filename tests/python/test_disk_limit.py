@@ -1,0 +1,89 @@
+"""`record --max-disk`."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from support import report, run, script, show, sql
+
+
+def size_of(folder):
+    return sum(path.lstat().st_size for path in Path(folder).rglob("*"))
+
+
+def limited(size, job, *arguments):
+    return run(
+        "record", "-o", "run", "--max-disk", size, "--interval-ms", 10, "--", sys.executable, script(job), *arguments
+    )
+
+
+@pytest.mark.parametrize("size", ["", "0", "-1M", "12", "1Q", "1MBs", "M", "1e9", "9999999T"])
+def test_a_wrong_size_is_wrong_usage(size):
+    assert "--max-disk" in run("record", f"--max-disk={size}", "--", "true", status=125).stderr
+    assert os.listdir() == []
+
+
+@pytest.mark.parametrize(
+    ("size", "limit"), [("1.5G", 3 << 29), ("20MB", 20 * 10**6), ("9 MiB", 9 << 20), ("7000000", 7 * 10**6)]
+)
+def test_with_room_nothing_is_thinned(size, limit):
+    assert "warning" not in limited(size, "import stepscope\nwith stepscope.step(): pass").stderr
+    assert int(Path("run/max-disk").read_text()) == limit
+
+
+@pytest.mark.parametrize(("size", "limit"), [("100K", 100 << 10), ("2M", 2 << 20)])
+def test_the_limit_holds_across_ranks_that_write_as_fast_as_they_can(size, limit):
+    job = """
+        import os, subprocess, sys
+        if "RANK" in os.environ:
+            import stepscope
+            for _ in range(40_000):
+                with stepscope.step(): pass
+            sys.exit()
+        for count in (3, 1):
+            ranks = [subprocess.Popen([sys.executable, *sys.argv], env={**os.environ, "RANK": str(n)}) for n in range(count)]
+            assert not any([rank.wait() for rank in ranks])
+        print("trained")
+    """
+    result = limited(size, job)
+    assert (result.stdout, result.stderr.count("nears --max-disk")) == ("trained\n", 1)
+    assert size_of("run") <= limit
+    told = report("run")
+    assert (told["job"]["status"], told["job"]["finalization_ns"]) == ("finished", None)
+    assert 0 < told["job"]["steps"] < 40_000
+    assert all("--max-disk" in warning for warning in told["warnings"]) and told["warnings"]
+
+
+def test_samples_go_first_and_keep_their_weight_while_steps_stay():
+    # A file of the job's own fills the folder, in stages.
+    job = """
+        import os, stepscope, time
+        def early(): spin()
+        def middle(): spin()
+        def late(): spin()
+        def spin():
+            end = time.thread_time() + 0.02
+            while time.thread_time() < end: pass
+        def train(stage, steps):
+            for _ in range(steps):
+                with stepscope.step(): stage()
+        def fill(megabytes):
+            os.ftruncate(os.open("run/other", os.O_CREAT | os.O_WRONLY), megabytes << 20)
+            time.sleep(1.7)
+        train(early, 20); fill(44); train(middle, 80); fill(70); train(late, 10)
+    """
+    limited("100M", job)
+    told = report("run")
+    (warning,) = told["warnings"]
+    assert (told["job"]["steps"], "--max-disk" in warning) == (110, True)
+    seconds = dict(sql("select function, total_ns / 1e9 from functions", "run"))
+    assert (seconds["middle"], "late" in seconds) == (pytest.approx(1.6, rel=0.5), False)
+    steps = show("steps", "run")
+
+    def readings_a_second(first, last):
+        start, end = steps[first]["start_ns"], steps[last]["start_ns"]
+        query = f"select count(*) from counters where metric = 'memory_used' and time_ns between {start} and {end}"
+        return sql(query, "run")[0][0] / (end - start) * 1e9
+
+    assert readings_a_second(0, 19) > 26 >= readings_a_second(20, 99) > readings_a_second(100, 109) == 0
