@@ -45,9 +45,10 @@ static void from_tf_config(Launch *launch) {
 
 // A batch script has rank 0 and the job's number of tasks, but it is one process: it belongs to no step.
 static void from_slurm(Launch *launch) {
-    if (launch->world_size == UNKNOWN && number_in("SLURM_STEP_ID") != UNKNOWN)
-        launch->world_size = number_in("SLURM_NTASKS");
-    if (launch->world_size != UNKNOWN) launch->rank = number_in("SLURM_PROCID");
+    int64_t task = number_in("SLURM_PROCID");
+    if (task <= 0 && launch->world_size == UNKNOWN && number_in("SLURM_STEP_ID") == UNKNOWN) return;
+    launch->rank = task;
+    if (launch->world_size == UNKNOWN) launch->world_size = number_in("SLURM_NTASKS");
 }
 
 static void from_sagemaker(Launch *launch) {

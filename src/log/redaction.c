@@ -31,6 +31,7 @@ static bool is_secret_word(Str word) {
 }
 
 bool names_a_secret(Str name) {
+    if (str_ends(name, "Error")) return false;
     for (size_t start = 0, end = 1; end <= name.length; end++) {
         bool ends_word = end == name.length || !is_alphanumeric(name.data[end]) ||
                          !is_alphanumeric(name.data[end - 1]) ||

@@ -70,7 +70,7 @@ JobIdentity identify_job(char *const *command) {
                             .rank = is_rank ? launch.rank : UNKNOWN};
     if (identity.schedule) identity.lineage = mix(identity.schedule, program_of(command));
     uint64_t node = mix_options(mix_variables(0, "NODE_RANK"), command, NODE_OPTIONS);
-    if (is_rank || node || mix_options(0, command, ENDPOINT_OPTIONS)) {
+    if (is_rank || node || parse_integer(str(getenv("WORLD_SIZE"))) > 1 || mix_options(0, command, ENDPOINT_OPTIONS)) {
         // A node's recorder starts before its launcher has set any rank.
         identity.job = mix_variables(identity.schedule + 1, is_rank ? launch.job_variables : "MASTER_PORT");
         identity.job = mix(identity.job, json_member(str_trim(str(getenv("TF_CONFIG"))), "cluster"));

@@ -109,6 +109,7 @@ static void run_rounds(Lane *lane) {
             return;
         // Rounds that were missed, as under SIGSTOP, are not made up for.
         due += interval * (1 + (monotonic_ns() - due) / interval);
+        if (lane->flags & SAMPLER_ONCE) due = INT64_MAX;
     } while (alarm_sleep_until(&monitor->stopping, due));
     run_round(lane, true, SAMPLER_VITAL);
 }

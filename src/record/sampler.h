@@ -29,7 +29,7 @@ typedef struct {
     const atomic_bool *is_stopping; // for a sampler that waits
     int64_t now;
     bool is_slow_round; // about one in five, and at least one a second
-    bool is_absent;     // set by a sampler that has found nothing to sample, so that its thread may end
+    bool is_absent;     // set by a sampler that has nothing more to sample, so that its thread may end
 
     Buffer text;
     IntMap files, meter_of;
@@ -42,7 +42,7 @@ enum {
     SAMPLER_SLOW = 2,      // only in slow rounds
     SAMPLER_HOST_WIDE = 4, // only by one of a host's recorders
     SAMPLER_VITAL = 8,     // also after the job has ended, and when the folder has no room for samples
-    SAMPLER_ONCE = 16,     // by a thread of its own
+    SAMPLER_ONCE = 16,     // at the start only, on a thread apart
 };
 
 typedef struct {
@@ -50,7 +50,7 @@ typedef struct {
     unsigned flags;
     size_t state_size;                         // the state starts zeroed, and is the sampler's own
     void (*open)(Gauge *gauge, void *state);   // may be NULL
-    void (*sample)(Gauge *gauge, void *state); // NULL with SAMPLER_ONCE
+    void (*sample)(Gauge *gauge, void *state); // may be NULL
     void (*close)(void *state);                // may be NULL
 } Sampler;
 

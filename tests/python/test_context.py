@@ -63,6 +63,15 @@ def test_the_commit_of_the_script_and_whether_it_was_changed():
         found = context(dirty)
         assert (found["git", "commit"], found["git", "dirty"]) == (git("rev-parse", "HEAD"), dirty)
         script("import time; time.sleep(0.6)", name)
+    block = """
+        import os, pytest, stepscope
+        os.chdir("code")
+        with stepscope.record("../block"):
+            for _ in range(2000):
+                pytest.raises(ChildProcessError, os.wait)
+    """
+    run_python(block)
+    assert context("block")["git", "commit"] == git("rev-parse", "HEAD")
 
 
 SECRET_FORMS = [

@@ -71,11 +71,14 @@ static bool describe_repository(Gauge *gauge, const char *folder) {
     return true;
 }
 
+// Inside the job's own process it waits for the recording's end, since the job might reap a child that is not its own.
 static void describe(Gauge *gauge, void *state) {
     (void)state;
+    if (gauge->is_absent || (gauge->subject->job == getpid() && !*gauge->is_stopping)) return;
+    gauge->is_absent = true;
     Str beside_script = gauge->subject->script ? path_folder(str(gauge->subject->script)) : STR(".");
     if (!describe_repository(gauge, text_copy(&gauge->arena, beside_script)) && !str_is(beside_script, "."))
         describe_repository(gauge, ".");
 }
 
-const Sampler git_sampler = {"git", SAMPLER_ONCE | SAMPLER_HOST_WIDE, .open = describe};
+const Sampler git_sampler = {"git", SAMPLER_ONCE | SAMPLER_HOST_WIDE | SAMPLER_VITAL, .sample = describe};
