@@ -140,6 +140,9 @@ def record(
     except SystemExit as stop:
         status = int(bool(stop.code))
         raise
+    except BaseException as error:
+        agent.note_exception(error)
+        raise
     finally:
         agent.detach()
         if os.getpid() == owner:

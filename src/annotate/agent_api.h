@@ -18,6 +18,9 @@ void stepscope_private_launch(int64_t rank_and_world_size[2]);
 // Hides secrets in place, and returns the new length, which is no greater.
 size_t stepscope_private_redact(char *text, size_t length);
 
+// For a mark that is made outside a recording.
+void stepscope_private_mark_nvtx(const char *name, bool begins);
+
 // Writes a record whose first field is a new id, and returns the id.
 int stepscope_private_define(int kind, const int64_t *fields, size_t count, const char *text, size_t length);
 // `time` 0 means now.

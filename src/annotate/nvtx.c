@@ -2,6 +2,7 @@
 // loaded, is given tables of empty slots, and fills in its functions.
 #include "annotate/nvtx.h"
 
+#include "annotate/agent_api.h"
 #include "base/hash.h"
 #include "base/int_map.h"
 
@@ -129,3 +130,5 @@ void nvtx_mark(const char *name, bool begins) {
     pthread_mutex_unlock(&nvtx.lock);
     mark(interned, begins);
 }
+
+void stepscope_private_mark_nvtx(const char *name, bool begins) { nvtx_mark(name, begins); }

@@ -24,7 +24,7 @@ static void pause_for(int64_t ns) {
 static bool is_running(const char *log, const RunManifest *manifest) {
     struct stat status;
     return stat(log, &status) == 0 &&
-           status_of_open_log(log, manifest, status.st_mtim.tv_sec * SECOND, 0) == STATUS_RUNNING;
+           status_of_open_log(log, manifest, status.st_mtim.tv_sec * SECOND, 0, false) == STATUS_RUNNING;
 }
 
 typedef struct {

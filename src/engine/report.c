@@ -1,5 +1,7 @@
 #include "engine/report.h"
 
+#include "engine/ending.h"
+
 static int64_t figure(const Table *table, size_t row, const char *column) {
     return table_integer(table, row, table_column(table, column));
 }
@@ -112,8 +114,8 @@ bool make_report(Run *run, const Question *question, const RuleSettings *setting
             (Request){.steady = rule_inputs[i].steady, .unprofiled = rule_inputs[i].unprofiled, .result = &tables[i]};
         TRY(find_view(rule_inputs[i].view, NULL, &requests[i].view, error));
     }
-    bool done =
-        run_views(run, question, requests, RULE_INPUT_COUNT, error) && fill_report(run, tables, settings, report);
+    bool done = run_views(run, question, requests, RULE_INPUT_COUNT, error) &&
+                fill_report(run, tables, settings, report) && describe_job_ending(run, report, error);
     for (size_t i = 0; i < RULE_INPUT_COUNT; i++) table_free(&tables[i]);
     return done;
 }

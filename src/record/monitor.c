@@ -104,8 +104,7 @@ static void run_rounds(Lane *lane) {
         int64_t interval = monitor->interval * thinning_stride(thinning);
         bool is_slow_round = due >= slow_due;
         if (is_slow_round) slow_due = due + min_i64(ROUNDS_IN_SLOW_ROUND * interval, SECOND);
-        if (!run_round(lane, is_slow_round, thinning >= THINNING_NO_SAMPLES ? SAMPLER_VITAL : 0) ||
-            !has_work(lane))
+        if (!run_round(lane, is_slow_round, thinning >= THINNING_NO_SAMPLES ? SAMPLER_VITAL : 0) || !has_work(lane))
             return;
         // Rounds that were missed, as under SIGSTOP, are not made up for.
         due += interval * (1 + (monotonic_ns() - due) / interval);

@@ -49,6 +49,8 @@ class Attachment:
             sys.meta_path.append(MarksFinder())
         # Registered first, so it runs after the job's own exit handlers.
         atexit.register(self.detach)
+        if self._from_process_start:
+            atexit.register(self._note_uncaught_exception)
         self._watcher.start()
 
     def wake(self) -> Recorder | None:
@@ -69,6 +71,25 @@ class Attachment:
         if self._recorder is not None:
             self._recorder.close()
         self._recorder = self._training = None
+
+    def note_exception(self, error: BaseException) -> None:
+        """Tell the run what ended this process's recording."""
+        recorder = self._recorder
+        is_rank = recorder is not None and recorder.stepping_thread is not None
+        try:
+            from .endings import write_exception
+
+            write_exception(self.folder, recorder.library.log_name() if recorder and is_rank else b"", error)
+        except Exception:
+            return  # the job's own error is the one that matters
+
+    def _note_uncaught_exception(self) -> None:
+        # Debuggers and consoles set these too, but theirs have not come from the program's outermost frame.
+        error, traceback = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
+        is_outermost = traceback.tb_frame.f_back is None if traceback else isinstance(error, SyntaxError)
+        # After Ctrl-C, an import here could make Python exit with 1 instead of by the signal.
+        if isinstance(error, Exception) and is_outermost and not hasattr(sys, "ps1"):
+            self.note_exception(error)
 
     def _before_import(self) -> None:
         self.wake()

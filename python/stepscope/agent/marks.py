@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 TYPE_CHECKING = False  # every Python process of the job loads this file, and typing is slow to import
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from .recorder import Recorder
 
 attached: Attachment | None = None
+_HAS_NVTX_TOOL = bool(os.environ.get("NVTX_INJECTION64_PATH"))
 
 
 class _Mark:
@@ -25,14 +27,27 @@ class _Mark:
         recorder = attached.wake() if attached is not None and not _is_compiling() else None
         if recorder is None:
             self._open.append(None)
+            if _HAS_NVTX_TOOL:
+                _mark_nvtx(self._name, begins=True)
         else:
             label = recorder.guard.run("marks", recorder.begin_mark, self._name, sys._getframe(1))
             self._open.append((recorder, label))
 
     def __exit__(self, *exception: object) -> None:
         entered = self._open.pop()
+        if entered is None and _HAS_NVTX_TOOL:
+            _mark_nvtx(self._name, begins=False)
         if entered is not None and entered[1]:
             entered[0].guard.run("marks", entered[0].end_mark, self._name, entered[1])
+
+
+def _mark_nvtx(name: str | None, *, begins: bool) -> None:
+    """Outside a recording. A call into C would break a graph that is being compiled."""
+    compiler = getattr(sys.modules.get("torch"), "compiler", None)
+    if not (hasattr(compiler, "is_compiling") and compiler.is_compiling()):  # type: ignore[union-attr]
+        from .shared_code import mark_nvtx
+
+        mark_nvtx("step" if name is None else name, begins=begins)
 
 
 def _is_compiling() -> bool:

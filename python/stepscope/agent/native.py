@@ -20,7 +20,7 @@ WINDOW = 30
 LINE_USER, LINE_PROFILER, LINE_ITERATOR, LINE_FEEDS, LINE_FRAMEWORK, LINE_LOSS = 1, 2, 4, 8, 16, 32
 
 
-def _library_path() -> str:
+def library_path() -> str:
     path = os.path.join(os.path.dirname(__file__), "libstepscope-record.so")
     if not os.statvfs(path).f_flag & os.ST_NOEXEC:
         return path
@@ -43,7 +43,7 @@ class StepState(ctypes.Structure):
 
 class Native:
     def __init__(self) -> None:
-        path = _library_path()
+        path = library_path()
         # Giving up the GIL costs more than a quick call does, so only calls that can block give it up.
         quick, blocking = ctypes.PyDLL(path), ctypes.CDLL(path)
 

@@ -2,23 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import sys
 
-# Launchers nest, and inner ones inherit the outer ones' variables, so the innermost comes first.
-_LAUNCHERS = (
-    ("RANK", "WORLD_SIZE"),
-    ("HOROVOD_RANK", "HOROVOD_SIZE"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PALS_RANKID", "PMI_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-)
-
-
-def _number(variable: str) -> int:
-    value = os.environ.get(variable, "")
-    return int(value) if value.isdecimal() and len(value) < 10 else -1
+from .shared_code import launchers_rank_and_world_size
 
 
 def rank_and_world_size() -> tuple[int, int]:
@@ -26,7 +12,8 @@ def rank_and_world_size() -> tuple[int, int]:
     distributed = sys.modules.get("torch.distributed")
     if distributed is not None and distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()
-    for rank, size in _LAUNCHERS:
-        if _number(rank) >= 0:
-            return _number(rank), _number(size)
-    return 0, -1
+    jax = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
+    if jax is not None and jax.client is not None:
+        return jax.process_id, jax.num_processes
+    rank, world_size = launchers_rank_and_world_size()
+    return max(rank, 0), world_size

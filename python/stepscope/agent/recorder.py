@@ -12,6 +12,7 @@ from typing import Any, Hashable
 
 from . import native
 from .control import Control
+from .context import note_versions
 from .dataflow import Dataflow
 from .given_work import log_given_work
 from .guard import Guard
@@ -59,6 +60,8 @@ class Recorder:
     def close(self) -> None:
         global _current
         _current = None
+        if self._role is None:
+            self.guard.run("versions", note_versions, self.library)
         self._stop_control()
         self.guard.close()
         self._close_log()
@@ -122,6 +125,7 @@ class Recorder:
         self.library.follow_this_thread()
         label = self.begin(native.PROFILER, "stepscope")
         self.library.set_role(b"rank", *rank_and_world_size(), None)
+        self.guard.run("versions", note_versions, self.library)
         self.guard.run("stack samples", self.sampler.follow_this_thread)
         self.guard.run("the figures given", log_given_work, self.library)
         self.end(label)

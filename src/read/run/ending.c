@@ -44,8 +44,11 @@ static Status judge(Arena *arena, const char *path, const RunManifest *manifest,
                                                                                         : STATUS_KILLED;
 }
 
-Status status_of_open_log(const char *path, const RunManifest *manifest, int64_t last_wall_ns, int64_t interval_ns) {
+Status status_of_open_log(const char *path, const RunManifest *manifest, int64_t last_wall_ns, int64_t interval_ns,
+                          bool is_thinned) {
     Arena arena = {0};
+    struct stat log;
+    if (is_thinned && stat(path, &log) == 0) last_wall_ns = max_i64(last_wall_ns, log.st_mtim.tv_sec * SECOND);
     Status status =
         judge(&arena, path, manifest, add_capped(last_wall_ns, add_capped(SILENCE_ALLOWED, interval_ns)) > wall_ns());
     arena_free(&arena);

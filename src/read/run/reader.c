@@ -3,6 +3,7 @@
 #include "log/format.h"
 #include "read/run/attachments.h"
 #include "read/run/manifest.h"
+#include "read/run/outcome.h"
 #include "read/run/replay.h"
 
 #include <sys/stat.h>
@@ -99,6 +100,7 @@ static bool read_logs(const Part *part, const ReadOptions *options, Builder *bui
                              error_text(&cause)));
     }
     TRY(read_attachments(part, options, builder));
+    TRY(settle_outcome(builder, part->path));
     progress_add(options->progress, part->size);
     return true;
 }

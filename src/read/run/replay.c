@@ -5,6 +5,7 @@
 #include "model/args.h"
 #include "read/run/device_marks.h"
 #include "read/run/ending.h"
+#include "read/run/outcome.h"
 #include "read/run/training.h"
 
 #include <inttypes.h>
@@ -243,7 +244,7 @@ static bool replay_record(Replay *replay, const Record *record) {
     const int64_t *fields = record->fields;
     replay->last_time = max_i64(replay->last_time, record->time);
     replay->has_exit |= record->kind == RECORD_EXIT;
-    if (!replay->is_worker) TRY(replay_own(replay, record));
+    if (!replay->is_worker) TRY(replay_own(replay, record) && replay_setting(replay->builder, record));
     switch (record->kind) {
     case RECORD_THREAD: return define_thread(replay, record);
     case RECORD_LABEL: return define_label(replay, record);
@@ -305,8 +306,8 @@ static bool finish_own(Replay *replay, const LogReader *reader, const char *path
         TRY(builder_warn(builder, "has a damaged header, so its times are not dated"));
     if (reader->has_clocks) builder_saw_time(builder, reader->header.monotonic_ns);
     if (replay->has_exit) return true;
-    Status status =
-        status_of_open_log(path, replay->manifest, add_capped(replay->last_time, facts->epoch), replay->interval);
+    Status status = status_of_open_log(path, replay->manifest, add_capped(replay->last_time, facts->epoch),
+                                       replay->interval, facts->is_thinned);
     // A process can end in good order with no exit record, by os._exit or exec; only its recorder knows.
     facts->status = facts->is_system || status == STATUS_RUNNING ? status : STATUS_UNKNOWN;
     return status != STATUS_UNKNOWN || builder_warn(builder, "stops early, because the recorder could not write");

@@ -1,0 +1,102 @@
+"""Leaves the exception that ended this process in the run folder. Loaded only when there is one."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import sys
+import time
+import traceback
+
+from . import shared_code
+
+_LONGEST_MESSAGE = 2000
+_LIBRARY = re.compile(r"[/\\](site|dist)-packages[/\\]|^<frozen ")
+_PRINTED_FRAME = re.compile(r'^ *File "(.+)", line (\d+), in (\S+)$', re.MULTILINE)
+_DEVICE_MEMORY = re.compile(r"\b(CUDA|HIP|XPU)( error:)? out of memory|OOM when allocating tensor.*GPU")
+_SIZE = r"(\d+(?:\.\d+)?) (bytes|KiB|MiB|GiB)"
+
+
+def _is_users(file: str) -> bool:
+    libraries = (os.path.dirname(os.__file__), os.path.dirname(__file__), os.path.dirname(sys.executable or "/"))
+    is_ours = file == os.path.join(os.path.dirname(libraries[1]), "_recording.py")
+    return not (is_ours or _LIBRARY.search(file) or file.startswith(tuple(path + os.sep for path in libraries)))
+
+
+def _location(error: BaseException, message: str) -> dict[str, object]:
+    """The innermost frame of the user's code. A loader's worker or a spawned rank sends its frames in the message."""
+    frames = [(f.f_code.co_filename, line, f.f_code.co_name) for f, line in traceback.walk_tb(error.__traceback__)]
+    frames += [(file, int(line), function) for file, line, function in _PRINTED_FRAME.findall(message)]
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        frames.append((error.filename, error.lineno, "<module>"))
+    for file, line, function in reversed(frames):
+        if _is_users(file):
+            return {"file": os.fsencode(file).decode("utf-8", "replace"), "line": line, "function": function}
+    return {}
+
+
+def _without_traceback(message: str) -> str:
+    lines = message.strip().splitlines()
+    return f"{lines[0]} {lines[-1]}" if "Traceback (most recent call last)" in message else message
+
+
+def _is_device_memory(message: str) -> bool:
+    jax = sys.modules.get("jax")
+    if jax is not None and message.startswith("RESOURCE_EXHAUSTED") and "ut of memory" in message:
+        return bool(jax.default_backend() != "cpu")
+    return _DEVICE_MEMORY.search(message) is not None
+
+
+def _device_memory(message: str) -> dict[str, object]:
+    """PyTorch's message has the figures of the moment, which the allocator has changed since."""
+
+    def size(*patterns: str) -> int | None:
+        found = next(filter(None, (re.search(pattern.format(_SIZE), message) for pattern in patterns)), None)
+        return found and round(float(found[1]) * 1024 ** ("bytes", "KiB", "MiB", "GiB").index(found[2]))
+
+    allocated = size("{} is allocated by PyTorch", "{} already allocated")
+    spare, reserved = size("{} is reserved by PyTorch but unallocated"), size("{} reserved in total")
+    if allocated is not None and spare is not None:
+        reserved = allocated + spare
+    torch = sys.modules.get("torch")
+    if allocated is None and torch is not None:
+        with contextlib.suppress(Exception):
+            if torch.cuda.is_initialized():
+                allocated, reserved = torch.cuda.memory_allocated(), torch.cuda.memory_reserved()
+    total = size("total capaci?ty of {}", "{} total capacity")
+    return {
+        "device_out_of_memory": True,
+        "allocated_bytes": allocated,
+        "reserved_bytes": reserved,
+        "total_bytes": total,
+    }
+
+
+def _describe(error: BaseException) -> dict[str, object]:
+    try:
+        message = str(error)
+    except Exception:
+        message = ""
+    rank, _ = shared_code.launchers_rank_and_world_size()
+    return {
+        "time_ns": time.monotonic_ns(),
+        "rank": rank if rank >= 0 else None,
+        "type": type(error).__name__,
+        "message": shared_code.redact(_without_traceback(message)[: 4 * _LONGEST_MESSAGE])[:_LONGEST_MESSAGE],
+        **_location(error, message),
+        **(_device_memory(message) if _is_device_memory(message) else {}),
+    }
+
+
+def write_exception(run_folder: str, log_name: bytes, error: BaseException) -> None:
+    """`log_name` is empty for a process that is no rank."""
+    name = os.fsdecode(log_name) or f"{os.uname().nodename.replace('/', '_')}@{os.getpid()}-{time.time_ns()}"
+    folder = os.path.join(run_folder, "exceptions")
+    text = json.dumps(_describe(error))
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(folder)
+    with open(os.path.join(folder, "." + name), "w") as draft:
+        draft.write(text)
+    os.rename(draft.name, os.path.join(folder, name + ".json"))
