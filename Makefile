@@ -76,6 +76,7 @@ bench: build
 	@scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/smdebug" requirements/smdebug.txt
 	$(VENV)/bin/python bench/sagemaker.py "$(DEV_HOME)"
 	PYTHONPATH=build/release/site $(VENV)/bin/python bench/overhead.py
+	$(VENV)/bin/python bench/sampler.py
 
 clean:
 	rm -rf build

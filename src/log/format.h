@@ -12,6 +12,10 @@ enum { RUN_FORMAT_VERSION = 1 };
 #define EXCEPTIONS_FOLDER "exceptions"
 // Holds the most bytes that the folder may take, in decimal, if there is such a limit.
 #define SIZE_LIMIT_FILE "max-disk"
+// Exists once that limit has been reached.
+#define FOLDER_FULL_FILE ".full"
+// The topic of a note that readers give as a warning. Its value reads on from the log's name.
+#define WARNING_TOPIC "warning"
 // Tells a program that is not Python where to record.
 #define RUN_VARIABLE "STEPSCOPE_RUN"
 

@@ -4,9 +4,6 @@
 
 #include "log/format.h"
 
-// Exists once the limit has been reached.
-#define FOLDER_FULL_FILE ".full"
-
 typedef struct {
     int64_t limit; // 0 when there is none
     int64_t allowance, measure_at;

@@ -23,9 +23,6 @@ const char *log_name(const LogWriter *writer);
 // Safe from any thread, but not from a signal handler. Never waits for the disk.
 void log_write(LogWriter *writer, const Record *record);
 
-// The topic of a note that readers give as a warning. Its value reads on from the log's name.
-#define WARNING_TOPIC "warning"
-
 // Adds to the run's context, unless the value is empty.
 void log_note(LogWriter *writer, const char *topic, Str name, Str value);
 

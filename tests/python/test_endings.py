@@ -90,7 +90,8 @@ def test_a_message_keeps_no_secret_and_may_be_any_text():
 
 LAUNCHER = """
     import os, subprocess, sys
-    ranks = [subprocess.Popen([sys.executable, "rank.py"], env={**os.environ, "RANK": n, "WORLD_SIZE": "2"}) for n in "01"]
+    os.environ["WORLD_SIZE"] = "2"
+    ranks = [subprocess.Popen([sys.executable, "rank.py"], env={**os.environ, "RANK": n}) for n in "01"]
     raise RuntimeError([rank.wait() for rank in ranks])
 """
 

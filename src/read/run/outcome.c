@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/files.h"
-#include "log/writer.h"
 
 #include <jansson.h>
 #include <signal.h>
