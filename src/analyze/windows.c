@@ -30,8 +30,10 @@ static void flag_steps(const Capture *capture, Loop *loop, const Intervals *wind
         Interval marked = {step->time.start, step->time.start + max_i64(step->marker_ns, 0)};
         step->is_profiled = intervals_length_within(windows, marked) > interval_length(marked) / 2;
         for (; phase < loop->phases.count && span_start(capture, loop->phases.items[phase]) < step->time.end; phase++) {
-            int64_t start = span_start(capture, loop->phases.items[phase]);
-            step->is_profiled |= start >= step->time.start && intervals_hold(windows, start);
+            // One of no length only marks where the step before ended.
+            Interval time = span_interval(capture, loop->phases.items[phase]);
+            step->is_profiled |=
+                time.start >= step->time.start && time.end > time.start && intervals_hold(windows, time.start);
         }
         // A step with no marker ends with its work, even if no hook saw that.
         step->is_profiled |= step->marker_ns <= 0 && intervals_hold(windows, step->time.end - 1);
@@ -54,7 +56,7 @@ static int compare_longer(const void *a, const void *b) {
 }
 
 // With under two steps left, the profiled ones are all that there is to go by.
-static bool find_unprofiled(Arena *arena, Loop *loop) {
+bool find_unprofiled_time(Arena *arena, Loop *loop) {
     Intervals profiled = {0}, whole = {0};
     size_t left = 0;
     for (size_t i = 0; i < loop->steps.count; i++) {
@@ -76,5 +78,5 @@ bool flag_profiled_steps(Analysis *analysis, Loop *loop) {
     TRY(list_windows(analysis, WINDOW_OF_RECORDER, &ours));
     flag_steps(analysis->capture, loop, &all);
     move_boundaries(loop, &ours);
-    return find_unprofiled(&analysis->arena, loop);
+    return true;
 }

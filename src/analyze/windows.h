@@ -3,9 +3,12 @@
 
 #include "analyze/loop.h"
 
-// Flags the steps that were profiled, and fills `loop->unprofiled`. The time of opening and saving one of our windows
-// is moved into its steps, so that their neighbours keep their true lengths.
+// Call while the steps still have the host's times. The time of opening and saving one of our windows is moved into its
+// steps, so that their neighbours keep their true lengths.
 bool flag_profiled_steps(Analysis *analysis, Loop *loop);
+
+// Fills `loop->unprofiled`.
+bool find_unprofiled_time(Arena *arena, Loop *loop);
 
 // Where every kernel and copy of a recording is known.
 bool find_device_traces(Analysis *analysis, Intervals *traced);

@@ -239,3 +239,50 @@ def test_capture_and_stacks_reach_both_ranks():
     assert sql("select rank, count(*) from spans where name = 'aten::addmm' group by 1", "run") == [(0, 4), (1, 4)]
     finding = report("run")["findings"][0]
     assert (finding["cause"], finding["rank"], finding["location"]["function"]) == ("hang", 1, "get_stuck")
+
+
+JAX = """
+import jax, jax.numpy as jnp, optax
+optimizer = optax.sgd(0.01)
+@jax.jit
+def learn(w, state, x):
+    updates, state = optimizer.update(jax.grad(lambda w: jnp.tanh(x @ w).sum())(w), state)
+    return optax.apply_updates(w, updates), state
+w = jnp.ones((64, 64)); state = optimizer.init(w)
+for step in range(16):
+    if step == 10: jax.profiler.start_trace('own')
+    w, state = learn(w, state, jnp.ones((8, 64)))
+    if step == 12: w.block_until_ready(); jax.profiler.stop_trace()
+"""
+TENSORFLOW = """
+import tensorflow as tf, keras
+w = keras.Variable(tf.ones((64, 64))); optimizer = keras.optimizers.SGD(0.01)
+@tf.function
+def learn(x):
+    with tf.GradientTape() as tape: loss = tf.reduce_sum(tf.tanh(x @ w))
+    optimizer.apply_gradients([(tape.gradient(loss, w), w)])
+for step in range(16):
+    if step == 10: tf.profiler.experimental.start('own')
+    learn(tf.ones((8, 64)))
+    if step == 12: tf.profiler.experimental.stop()
+"""
+
+
+@pytest.mark.parametrize(("text", "operator"), [(JAX, "dot"), (TENSORFLOW, "MatMul")], ids=["jax", "tensorflow"])
+def test_xplane_windows(text, operator):
+    result = run(
+        "record",
+        "-o",
+        "run",
+        "--detailed",
+        "3:6,8:12",
+        "--",
+        sys.executable,
+        script(text),
+        env={"KERAS_BACKEND": "tensorflow"},
+    )
+    assert "ended early: the script runs a profiler of its own" in result.stderr and not report("run")["warnings"]
+    assert pick(show("steps", "run"), "capture", "step") == [(0, step) for step in range(16)]
+    assert profiled("run") == [3, 4, 5, 8, 9, 10, 11, 12]
+    found = f"select count(*) from spans where kind = 'operator' and name like '%{operator}%'"
+    assert sql(found, "run")[0][0] * 3 == sql(found, "own")[0][0] * 5 > 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Callable
 
 from .script_profilers import ScriptProfilers
 from .window_files import WindowFiles
@@ -65,13 +65,16 @@ class TensorFlowProfiler:
 
 
 class JaxProfiler:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, note_finished_work: Callable[[], None] | None) -> None:
+        self._note_finished_work = note_finished_work
         self._jax = sys.modules["jax"]
         self._folder = folder
 
     def _catch_up(self) -> None:
         """Calls return before their work is done, and the window should hold its own steps' work."""
         self._jax.block_until_ready([array for array in self._jax.live_arrays() if not array.is_deleted()])
+        if self._note_finished_work is not None:
+            self._note_finished_work()
 
     def start(self) -> None:
         self._catch_up()
@@ -117,8 +120,14 @@ class DetailedWindow:
 
     def __init__(self, recorder: Recorder, script: ScriptProfilers, files: WindowFiles) -> None:
         self._framework = _training_framework(recorder.has_torch_learnt)
+        self._sampler = recorder.sampler
         self._script = script
         self._files = files
+
+    def _new_profiler(self) -> TorchProfiler | TensorFlowProfiler | JaxProfiler:
+        if self._framework == "jax":
+            return JaxProfiler(self._folder, self._sampler.on_sample)
+        return (TorchProfiler if self._framework == "torch" else TensorFlowProfiler)(self._folder)
 
     def open(self, step: int) -> str | None:
         if self._framework is None:
@@ -126,9 +135,8 @@ class DetailedWindow:
         if self._script.is_using(self._framework) or _is_running(self._framework):
             return "the script runs a profiler of its own"
         self._folder, self._step = self._files.new_folder("detailed"), step
-        kinds: dict[str, Any] = {"torch": TorchProfiler, "tensorflow": TensorFlowProfiler, "jax": JaxProfiler}
         with self._script.our_turn():
-            self._profiler = kinds[self._framework](self._folder)
+            self._profiler = self._new_profiler()
             try:
                 self._profiler.start()
             except Exception:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import cProfile
+import functools
 import gc
 import marshal
 import operator
@@ -18,6 +19,7 @@ from typing import Any, Callable, Hashable
 
 _OWN_FOLDER = os.path.dirname(__file__) + os.sep
 _CALL_COST_NS = 500
+_MOST_SAMPLES = 2000
 # Freeing a profiler that was never disabled would take away the one that replaced it.
 _REPLACED: list[object] = []
 
@@ -112,14 +114,35 @@ class CProfiler:
         return stats
 
 
+@functools.lru_cache(maxsize=None)
+def _folding(profiler: Any) -> Any:
+    """pyinstrument keeps every sample, and start-up can last for hours. This sums those with the same stack."""
+
+    class Folding(profiler):  # type: ignore[misc]
+        fold_at = _MOST_SAMPLES
+
+        def _sampler_saw_call_stack(self, *args: Any) -> None:
+            super()._sampler_saw_call_stack(*args)
+            records = getattr(getattr(self, "_active_session", None), "frame_records", [])
+            if len(records) >= self.fold_at:
+                times: dict[tuple[str, ...], float] = collections.defaultdict(float)
+                for record in records:
+                    times[tuple(record[0])] += record[1]
+                records[:] = [(list(stack), seconds) for stack, seconds in times.items()]
+                self.fold_at = 2 * len(records) + _MOST_SAMPLES
+
+    return Folding
+
+
 class Pyinstrument:
     suffix = ".json"
     timer = "wall"
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_cut: bool) -> None:
         import pyinstrument
 
-        self._profiler = pyinstrument.Profiler(async_mode="disabled")
+        kind = pyinstrument.Profiler if is_cut else _folding(pyinstrument.Profiler)
+        self._profiler = kind(async_mode="disabled")
         self._cuts: list[tuple[Hashable, int]] = []
         self._started = self._cpu_at_start = 0
 
@@ -132,7 +155,7 @@ class Pyinstrument:
             self._profiler.stop()
 
     def cost_ns(self) -> int:
-        """It slows the densest Python by about a third."""
+        """A guess, as it counts no calls: a quarter of the CPU time."""
         return (time.thread_time_ns() - self._cpu_at_start) // 4
 
     def cut(self, key: Hashable) -> None:
@@ -183,4 +206,9 @@ def call_before_cprofile(callback: Callable[[], object]) -> Callable[[], None]:
         super(cProfile.Profile, self).enable(*args, **kwargs)
 
     cProfile.Profile.enable = enable  # type: ignore[method-assign]
-    return lambda: delattr(cProfile.Profile, "enable")
+
+    def undo() -> None:
+        if vars(cProfile.Profile).get("enable") is enable:
+            del cProfile.Profile.enable
+
+    return undo

@@ -82,12 +82,12 @@ class PythonWindow:
         self._start_up: _Recording | None = None  # stopped, and saved only if this process turns out to step
         self._has_given_way = False
         self._gap_at, self._gaps_to_skip = 0, 0
-        guard.on_close(call_before_cprofile(guard.hidden(lambda: guard.run("python windows", self.give_way))))
+        self._unhook = call_before_cprofile(guard.hidden(lambda: guard.run("python windows", self.give_way)))
 
     def _new_profiler(self, step: int | None) -> CProfiler | Pyinstrument:
         if self._schedule.settings.get("python_profiler") == "pyinstrument":
             if importlib.util.find_spec("pyinstrument"):
-                return Pyinstrument()
+                return Pyinstrument(is_cut=step is not None)
             self._files.warn_once("the job's Python has no pyinstrument (pip install pyinstrument); cProfile is used")
         return CProfiler(self._timer(step))
 
@@ -179,6 +179,7 @@ class PythonWindow:
         self._finish_steps()
 
     def finish(self, has_stepped: bool) -> None:
+        self._unhook()
         self._has_given_way = True
         last, self._outside = self._outside, None
         if last is not None:
@@ -188,6 +189,7 @@ class PythonWindow:
                 recording.finish(self._files)
 
     def abandon(self) -> None:
+        self._unhook()
         for recording in (self._in_steps, self._outside):
             if recording is not None:
                 recording.profiler.stop()
