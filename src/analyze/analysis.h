@@ -16,6 +16,7 @@ typedef struct {
     int64_t number;     // among its rank's captures
     int64_t shift;      // added to a time of the capture, gives the time from the run's origin
     const Peers *peers; // NULL when no other rank is known
+    bool is_adrift;     // its times cannot be placed on the run's clock
 
     U32Vec *by_role;
     uint32_t *callers;

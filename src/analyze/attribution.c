@@ -57,8 +57,11 @@ static bool gather_operators(Painter *painter, const Track *track) {
         if (!label) break;
         outermost = span_interval(capture, rows[i]);
         bool is_work = label->role != ROLE_BACKGROUND && label->role != ROLE_COLLECTIVE_CALL;
-        // Other threads poll the device all the time, as NCCL's watchdog does.
-        if (label->kind == KIND_RUNTIME && track != &capture->tracks.items[painter->loop->track]) is_work = false;
+        // Other threads poll the device all the time, as NCCL's watchdog does; the backward pass gives it work.
+        if (label->kind == KIND_RUNTIME && track != &capture->tracks.items[painter->loop->track]) {
+            TRY(device_times(painter->analysis));
+            is_work = painter->analysis->device_times[rows[i]] > 0;
+        }
         calls_device = !is_work || label->kind == KIND_RUNTIME;
         if (is_work) TRY(intervals_add(painter->arena, &painter->operators, outermost));
     }
@@ -313,6 +316,8 @@ static bool paint_unmeasured(Painter *painter) {
 static bool build_attribution(Painter *painter) {
     const Facts *facts = &painter->capture->facts;
     Intervals exposed = {0}, shared[CAUSE_COUNT] = {0};
+    const Collectives *collectives = find_collectives(painter->analysis);
+    if (!collectives || collectives->are_logged) return collectives != NULL;
     TRY(intervals_add(painter->arena, &painter->free, (Interval){facts->start, facts->end}) && gather_host(painter) &&
         paint_device(painter));
     // Such a source traces the device in a few steps at most, so a device that shows no work may not be idle.

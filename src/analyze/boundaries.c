@@ -2,6 +2,7 @@
 
 #include "analyze/callbacks.h"
 #include "analyze/programs.h"
+#include "analyze/repeats.h"
 #include "base/clock.h"
 
 // Requests for data further apart than this are not for the same step.
@@ -17,6 +18,8 @@ bool find_stepping_track(Analysis *analysis, uint32_t *track) {
     for (size_t i = 0; i < COUNT_OF(signs) && total == 0; i++)
         for (total = 0; total < by_role[signs[i]].count; total++)
             votes[span_track(capture, by_role[signs[i]].items[total])]++;
+    if (total == 0) TRY(find_repeating_track(analysis, track));
+    if (total == 0 && *track != NO_ROW) return true;
     // The autograd thread can have the most spans, but it is never the one that steps.
     for (size_t i = 0; i < capture->tracks.count && total == 0; i++)
         if (capture->tracks.items[i].kind == TRACK_HOST) votes[i] = 2 + capture->tracks.items[i].count;
@@ -120,42 +123,12 @@ static bool from_closers(Analysis *analysis, const Loop *loop, Role closer, Step
     return true;
 }
 
-typedef struct {
-    size_t count;
-    int64_t total;
-    Interval extent;
-} Repeats;
-
-static bool may_be_step(const Capture *capture, uint32_t row) {
-    const Label *label = span_label(capture, row);
-    return (label->kind == KIND_ANNOTATION || label->kind == KIND_PHASE) &&
-           (label->role == ROLE_NONE || label->role == ROLE_INPUT || is_forward(label->role));
-}
-
-// The named range that comes at least three times and takes most time. In a trace it must also fill most of it.
-static bool from_repeats(Analysis *analysis, uint32_t track_row, Steps *steps) {
-    const Capture *capture = analysis->capture;
-    const Track *track = &capture->tracks.items[track_row];
-    const uint32_t *rows = track_rows(capture, track);
-    Repeats *by_name = arena_new(&analysis->arena, Repeats, interner_count(&capture->strings)), *best = NULL;
-    TRY(by_name);
-    for (size_t i = 0; i < track->count; i++) {
-        Repeats *repeats = &by_name[span_label(capture, rows[i])->name];
-        if (!may_be_step(capture, rows[i]) || (repeats->count && span_start(capture, rows[i]) < repeats->extent.end))
-            continue;
-        if (repeats->count++ == 0) repeats->extent.start = span_start(capture, rows[i]);
-        repeats->extent.end = span_end(capture, rows[i]);
-        repeats->total += span_duration(capture, rows[i]);
-        if (repeats->count >= 3 && (!best || repeats->total > best->total)) best = repeats;
-    }
-    if (!best) return true;
-    int64_t whole = span_end(capture, rows[track->count - 1]) - span_start(capture, rows[0]);
-    if (!capture->facts.is_whole_job && best->total < max_i64(whole, interval_length(best->extent)) / 2) return true;
-    U32Vec markers = {0};
-    for (size_t i = 0; i < track->count; i++)
-        if (may_be_step(capture, rows[i]) && &by_name[span_label(capture, rows[i])->name] == best)
-            TRY(vec_push(&analysis->arena, &markers, rows[i]));
-    return from_markers(analysis, &markers, track_row, steps);
+static bool from_repeats(Analysis *analysis, uint32_t track, Steps *steps) {
+    Repeats repeats;
+    TRY(find_repeats(analysis, track, &repeats) && from_markers(analysis, &repeats.rows, track, steps));
+    for (size_t i = 0; i < steps->count && repeats.numbers.count == steps->count; i++)
+        steps->items[i].number = repeats.numbers.items[i];
+    return true;
 }
 
 bool find_boundaries(Analysis *analysis, Loop *loop, Steps *steps) {

@@ -39,8 +39,8 @@ static const char *kind_in(Str name) {
 typedef struct {
     bool ready;
     const char *kind;
-    Str group, members;
-    ArgPlace elements_in, elements_out, group_size;
+    Str group, members, logged_state;
+    ArgPlace elements_in, elements_out, group_size, sequence;
     int64_t element_size, shape_bytes, stated_bytes;
     bool is_overlapped;
 } Description;
@@ -57,6 +57,8 @@ static const Description *describe(const Capture *capture, Description *descript
                                  .kind = kind_in(name.length ? name : span_name(capture, row)),
                                  .group = json_unquoted(span_arg(capture, row, ARG_GROUP)),
                                  .members = json_unquoted(span_arg(capture, row, ARG_GROUP_RANKS)),
+                                 .logged_state = json_unquoted(span_arg(capture, row, ARG_LOGGED_STATE)),
+                                 .sequence = arg_place(capture, label, ARG_LOGGED_NUMBER),
                                  .elements_in = arg_place(capture, label, ARG_ELEMENTS_IN),
                                  .elements_out = arg_place(capture, label, ARG_ELEMENTS_OUT),
                                  .group_size = arg_place(capture, label, ARG_GROUP_SIZE),
@@ -92,6 +94,9 @@ static void learn_from(const Capture *capture, Description *descriptions, uint32
 
 static Collective read_collective(const Capture *capture, const Loop *loop, Description *descriptions, uint32_t row) {
     Collective collective = {.row = row, .bytes = UNKNOWN, .group_size = UNKNOWN, .issued = issue_time(capture, row)};
+    const Description *description = describe(capture, descriptions, row);
+    collective.logged_state = description->logged_state;
+    collective.sequence = parse_integer(arg_value(capture, row, description->sequence));
     int64_t input_bytes = UNKNOWN;
     learn_from(capture, descriptions, row, &collective, &input_bytes);
     for (uint32_t call = span_launch(capture, row); call != NO_ROW; call = span_parent(capture, call))
@@ -122,6 +127,7 @@ static bool list_collectives(Analysis *analysis, Collectives *collectives) {
     TRY(descriptions && scratch && vec_resize(&analysis->arena, collectives, rows->count));
     for (size_t i = 0; i < rows->count; i++) {
         collectives->items[i] = read_collective(capture, loop, descriptions, rows->items[i]);
+        collectives->are_logged |= collectives->items[i].logged_state.length > 0;
         collectives->any_on_host |= !is_on_device(span_kind(capture, rows->items[i]));
     }
     sort_by_issue(collectives->items, scratch, collectives->count, NULL);

@@ -12,12 +12,16 @@ typedef struct {
     int64_t issued;
     int64_t step;       // in which it was issued, or UNKNOWN
     bool is_overlapped; // its span is only the part that the rank waited for
+    // For an entry in a log of collectives, whose length is not exact, and is 0 when unknown. See ARG_LOGGED_STATE.
+    Str logged_state; // else empty
+    int64_t sequence; // or UNKNOWN
 } Collective;
 
 struct Collectives {
     Collective *items; // in order of issue
     size_t count, capacity;
     bool any_on_host;
+    bool are_logged; // the capture shows nothing of the time between them
 };
 
 const Collectives *find_collectives(Analysis *analysis);

@@ -24,6 +24,15 @@ Meeting meeting_of(const Peers *peers, size_t collective) {
                                                        : (Meeting){UNKNOWN, UNKNOWN, UNKNOWN};
 }
 
+// A log numbers its collectives, but does not time their ends well enough for waits or clock offsets.
+static bool add_logged_arrival(const Collective *collective, Table *arrivals) {
+    uint64_t series[] = {hash_bytes(collective->group.data, collective->group.length), (uint64_t)collective->sequence};
+    return table_add(arrivals,
+                     collective->sequence == UNKNOWN ? NO_VALUE
+                                                     : integer((int64_t)(hash_bytes(series, sizeof series) >> 1)),
+                     integer(0), NO_VALUE);
+}
+
 bool list_arrivals(Analysis *analysis, Table *arrivals) {
     const Capture *capture = analysis->capture;
     const Collectives *collectives = find_collectives(analysis);
@@ -31,6 +40,10 @@ bool list_arrivals(Analysis *analysis, Table *arrivals) {
     TRY(collectives);
     for (size_t i = 0; i < collectives->count; i++) {
         const Collective *collective = &collectives->items[i];
+        if (collective->logged_state.length) {
+            TRY(add_logged_arrival(collective, arrivals));
+            continue;
+        }
         bool on_device = is_on_device(span_kind(capture, collective->row));
         // Gloo's threads can start two collectives in either order, so only like ones are told apart by their order.
         int64_t size = str_is_any(str(collective->kind), "all_reduce broadcast") ? collective->bytes : 0;
@@ -113,6 +126,7 @@ static bool settle(Matcher *matcher, const Attendance *all, size_t index, Peers 
             meeting->id = UNKNOWN;
             continue;
         }
+        if (gathering->shortest == UNKNOWN) continue;
         peers->matched++;
         meeting->wait_ns = table_integer(arrivals, row, DURATION) - gathering->shortest;
         meeting->last_rank = gathering->last_rank;

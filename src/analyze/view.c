@@ -29,6 +29,7 @@ bool scope_init(Scope *scope, Arena *arena, Analysis *analysis, const Question *
                      .steps = ALL_TIME,
                      .time = {on_own_clock(selection->time.start, analysis->shift),
                               on_own_clock(selection->time.end, analysis->shift)}};
+    if (analysis->is_adrift && is_bounded(selection->time)) scope->time = (Interval){0, 0};
     if (!is_bounded(selection->steps) || analysis->capture->facts.is_system) return true;
     const Loop *loop = find_loop(analysis);
     TRY(loop);

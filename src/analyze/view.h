@@ -9,11 +9,17 @@
 #include "model/selection.h"
 #include "model/table.h"
 
+typedef struct RankPhases RankPhases;
+
 typedef struct {
     Selection selection;
     bool steady;        // leave warm-up steps out
     bool unprofiled;    // leave profiled steps out, which `steady` does too
     double peak_tflops; // the user's figure for the device's peak; NAN when there is none
+                        // What the engine adds.
+    bool has_ranks;
+    const RankPhases *phases; // one for each capture of a rank, if the view needs them
+    size_t phase_count;
 } Question;
 
 #define WHOLE_RUN ((Question){.selection = SELECT_ALL, .peak_tflops = NAN})
@@ -32,6 +38,7 @@ typedef struct {
 enum {
     VIEW_SEES_HOSTS = 1,  // map over the hosts' system samples too
     VIEW_JOINS_RANKS = 2, // a row depends on the rows of other ranks
+    VIEW_NEEDS_PHASES = 4,
 };
 
 typedef struct {

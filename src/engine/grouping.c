@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "engine/asides.h"
 
 // The ranks of one job profile the same steps, so their traces start within this, badly set clocks included.
 #define SAME_JOB (900 * SECOND)
@@ -21,6 +22,33 @@ static int64_t distance(const Part *a, const Part *b) {
     return a->first_time == UNKNOWN || b->first_time == UNKNOWN ? INT64_MAX : llabs(a->first_time - b->first_time);
 }
 
+// Recordings that overlap in time are of one job, and so are the processes of one file.
+static Fit fit_by_time(const Group *group, const Part *part, bool is_beside, const Part **twin) {
+    const Part *first = group->run.parts.items, *end = first + group->run.parts.count;
+    if (end[-1].path == part->path) return NEW_CAPTURE;
+    if (!is_beside || part->first_time == UNKNOWN) return APART;
+    Fit fit = APART;
+    for (const Part *other = first; other < end; other++) {
+        *twin = other;
+        if (other->first_time == part->first_time && other->process == part->process) return COPY;
+        if (part->rank != UNKNOWN && other->rank == part->rank) return APART;
+        if (other->first_time < part->last_time && part->first_time < other->last_time) fit = NEW_RANK;
+    }
+    return fit;
+}
+
+// Gives each part that has no rank the lowest that is free.
+static bool number_ranks(Arena *arena, FoundRun *run) {
+    IntMap taken = {0};
+    for (size_t i = 0; i < run->parts.count; i++) TRY(int_map_put(arena, &taken, run->parts.items[i].rank, 0));
+    int64_t next = 0;
+    for (size_t i = 0; i < run->parts.count; i++) {
+        while (int_map_get(&taken, next) != NO_ROW) next++;
+        if (run->parts.items[i].rank == UNKNOWN) run->parts.items[i].rank = next++;
+    }
+    return true;
+}
+
 // Two processes with one rank are two jobs: mixing a "before" with an "after" would give figures true of neither.
 static Fit fit_of(const Group *group, const LooseFile *file, const Part **twin) {
     const Part *part = &file->part, *first = group->run.parts.items;
@@ -28,6 +56,7 @@ static Fit fit_of(const Group *group, const LooseFile *file, const Part **twin) 
     Str folder = path_folder(str(part->path));
     bool were_named = !file->root && !group->root;
     bool is_beside = were_named || str_equal(folder, group->folder);
+    if (part->reader->joining == JOINS_BY_TIME) return fit_by_time(group, part, is_beside, twin);
     bool is_distributed = part->world_size > 1;
     if (!is_beside && !(is_distributed && str_equal(path_folder(folder), path_folder(group->folder)))) return APART;
     Fit fit = NEW_RANK;
@@ -58,6 +87,12 @@ static Str without_compression(Str path) {
     return (Str){path.data, path.length - (str_ends(path, ".gz") ? 3 : str_ends(path, ".zst") ? 4 : 0)};
 }
 
+// Files that are joined by time are dated to the nanosecond, so a copy is known by any name.
+static bool is_copy_of(const Part *part, const Part *twin) {
+    return part->reader->joining == JOINS_BY_TIME ||
+           str_equal(without_compression(str(twin->path)), without_compression(str(part->path)));
+}
+
 typedef VEC(Group) Groups;
 
 static bool place_file(Arena *arena, Groups *groups, const LooseFile *file, Found *found) {
@@ -66,7 +101,8 @@ static bool place_file(Arena *arena, Groups *groups, const LooseFile *file, Foun
         Group *group = &groups->items[i];
         const Part *twin = NULL;
         Fit fit = fit_of(group, file, &twin);
-        if (fit == COPY && str_equal(without_compression(str(twin->path)), without_compression(str(file->part.path)))) {
+        if (fit == COPY && is_copy_of(&file->part, twin)) {
+            if (file->part.variant > 0) return true;
             const char *warning = text_format(arena, "%s is a copy of %s; skipped", file->part.path, twin->path);
             return warning && vec_push(arena, &found->warnings, warning);
         }
@@ -95,17 +131,21 @@ const char *name_within(Arena *arena, const char *root, Str path) {
 
 bool group_into_runs(Arena *arena, const LooseFiles *files, Found *found) {
     Groups groups = {0};
-    for (size_t i = 0; i < files->count; i++) TRY(place_file(arena, &groups, &files->items[i], found));
+    for (size_t i = 0; i < files->count; i++)
+        if (files->items[i].part.reader->joining != JOINS_ANY_RUN)
+            TRY(place_file(arena, &groups, &files->items[i], found));
     for (size_t i = 0; i < groups.count; i++) {
         Group *group = &groups.items[i];
         Str file = str(group->run.parts.items[0].path),
             folder = group->spans_folders ? path_folder(group->folder) : group->folder;
-        bool owns_folder = group->root || group->run.parts.count > 1;
+        bool has_several_files = group->run.parts.items[0].path != vec_last(&group->run.parts).path;
+        bool owns_folder = group->root || has_several_files;
+        if (group->run.parts.items[0].reader->joining == JOINS_BY_TIME) TRY(number_ranks(arena, &group->run));
         for (size_t j = 0; j < groups.count; j++)
             owns_folder &= j == i || !str_equal(groups.items[j].folder, group->folder);
         group->run.name = name_within(arena, group->root, owns_folder ? folder : file);
-        group->run.path = text_copy(arena, group->run.parts.count > 1 ? folder : file);
+        group->run.path = text_copy(arena, has_several_files ? folder : file);
         TRY(group->run.name && group->run.path && vec_push(arena, &found->runs, group->run));
     }
-    return true;
+    return attach_asides(arena, files, found);
 }

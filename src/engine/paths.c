@@ -35,9 +35,9 @@ static bool add_source(Search *search, const Source *source, const char *root, c
     for (size_t i = 0; source->parts.count && i < source->parts.items[0].companions.count; i++)
         TRY(intern(search->arena, &search->companions, str(source->parts.items[0].companions.items[i]),
                    &(uint32_t){0}));
-    if (!source->is_run)
-        return source->parts.count == 0 ||
-               vec_push(search->arena, &search->files, (LooseFile){source->parts.items[0], root});
+    for (size_t i = 0; i < source->parts.count && !source->is_run; i++)
+        TRY(vec_push(search->arena, &search->files, (LooseFile){source->parts.items[i], root}));
+    if (!source->is_run) return true;
     FoundRun run = {.name = name_within(search->arena, root, str(path)),
                     .path = path,
                     .parts = {source->parts.items, source->parts.count, source->parts.capacity}};

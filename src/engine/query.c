@@ -1,5 +1,6 @@
 #include "engine/query.h"
 
+#include "analyze/phases.h"
 #include "analyze/views/all.h"
 #include "base/threads.h"
 
@@ -7,7 +8,7 @@
 
 bool member_is_asked(const Run *run, const Member *member, const Selection *selection, bool sees_hosts) {
     if (member->rank != UNKNOWN) return selects_rank(selection, member->rank);
-    if (!sees_hosts || selection->ranks.count == 0) return sees_hosts;
+    if (!sees_hosts || selection->ranks.count == 0 || member->facts.clock != CLOCK_OWN) return sees_hosts;
     for (size_t i = 0; i < run->capture_count; i++) {
         const Member *rank = &run->members.items[i];
         if (selects_rank(selection, rank->rank) && str_equal(str(rank->host), str(member->host))) return true;
@@ -35,6 +36,7 @@ static bool time_of_steps(Run *run, const Question *question, Interval *time, Er
 
 bool question_for_hosts(Run *run, const Question *question, Question *result, Error *error) {
     *result = *question;
+    result->has_ranks = run->capture_count > 0;
     if (!is_bounded(question->selection.steps) || run->members.count == run->capture_count) return true;
     Interval time;
     TRY(time_of_steps(run, question, &time, error));
@@ -124,6 +126,22 @@ static bool run_rounds(Arena *arena, Round *round, Error *error) {
     return true;
 }
 
+// Hosts have no steps, so their phases come from the ranks.
+static bool add_phases(Arena *arena, Run *run, Question *question, Error *error) {
+    RankPhases *phases = arena_new(arena, RankPhases, run->capture_count);
+    TRY(phases);
+    question->phases = phases;
+    for (size_t i = 0; i < run->capture_count; i++) {
+        Member *member = &run->members.items[i];
+        if (!selects_rank(&question->selection, member->rank)) continue;
+        TRY(member_acquire(run, member, error));
+        bool done = find_phases(arena, &member->analysis, member->host, &phases[question->phase_count++]);
+        member_release(member);
+        TRY(done);
+    }
+    return true;
+}
+
 bool run_views(Run *run, const Question *question, const Request *requests, size_t count, Error *error) {
     for (size_t i = 0; i < count; i++)
         table_init(requests[i].result, requests[i].view->columns, requests[i].view->column_count);
@@ -135,7 +153,10 @@ bool run_views(Run *run, const Question *question, const Request *requests, size
                    .host_question = &host_question,
                    .requests = requests,
                    .request_count = count};
-    bool done = run_rounds(&arena, &round, error);
+    unsigned flags = 0;
+    for (size_t i = 0; i < count; i++) flags |= requests[i].view->flags;
+    bool done = (!(flags & VIEW_NEEDS_PHASES) || add_phases(&arena, run, &host_question, error)) &&
+                run_rounds(&arena, &round, error);
     arena_free(&arena);
     for (size_t i = 0; i < count && done; i++)
         done = requests[i].view == &runs_view ? list_runs(&run->found, 1, requests[i].result)

@@ -66,14 +66,17 @@ static bool add_warning(Report *report, const char *text) {
 }
 
 static bool list_sources(const Run *run, Report *report) {
+    bool has_whole = false;
     for (size_t i = 0; i < run->members.count; i++) {
         const Part *part = &run->members.items[i].part;
         // The files of a run folder or an export are not the user's concern; the whole is the source.
-        bool is_one_source = !part->reader->cacheable || part->variant != UNKNOWN;
+        bool is_one_source =
+            part->reader->joining == JOINS_BY_RANK && (!part->reader->cacheable || part->variant != UNKNOWN);
+        if (is_one_source ? has_whole : i && !strcmp(part->path, run->members.items[i - 1].part.path)) continue;
+        has_whole |= is_one_source;
         ReportSource source = {text_copy(&report->arena, str(is_one_source ? run->found.path : part->path)),
                                part->reader->format};
         TRY(source.path && vec_push(&report->arena, &report->sources, source));
-        if (is_one_source) break;
     }
     for (size_t i = 0; i < run->warnings.count; i++) TRY(add_warning(report, run->warnings.items[i]));
     return true;

@@ -1,6 +1,7 @@
 #include "engine/run.h"
 
 #include "base/threads.h"
+#include "engine/clocks.h"
 #include "model/cache.h"
 
 #include <inttypes.h>
@@ -39,6 +40,7 @@ static void attach(Member *member) {
     analysis->number = member->number;
     analysis->shift = member->shift;
     analysis->peers = member->peers;
+    analysis->is_adrift = member->is_adrift;
 }
 
 bool member_acquire(const Run *run, Member *member, Error *error) {
@@ -167,21 +169,6 @@ static bool match_ranks(Run *run, const Summary *summaries) {
     return match_collectives(&run->arena, attendance, run->capture_count, peers);
 }
 
-static void align_clocks(Run *run) {
-    int64_t origin = INT64_MAX;
-    bool all_dated = true;
-    for (size_t i = 0; i < run->members.count; i++) all_dated &= run->members.items[i].facts.epoch != UNKNOWN;
-    for (size_t i = 0; i < run->members.count; i++) {
-        Member *member = &run->members.items[i];
-        int64_t offset = member->peers && member->peers->clock_offset != UNKNOWN ? member->peers->clock_offset : 0;
-        // Clocks with no date have nothing in common but that each starts with its capture.
-        member->shift = all_dated ? member->facts.epoch - offset : -member->facts.start;
-        origin = min_i64(origin, member->facts.start + member->shift);
-    }
-    for (size_t i = 0; i < run->members.count; i++) run->members.items[i].shift -= origin;
-    run->origin = all_dated ? origin : UNKNOWN;
-}
-
 static bool warn_of_missing_ranks(Run *run) {
     int64_t world_size = 0, missing = 0;
     for (size_t i = 0; i < run->capture_count; i++) {
@@ -205,8 +192,7 @@ bool run_open(Run *run, const FoundRun *found, RunOptions options, Error *error)
     for (size_t i = 0; i < count && options.progress; i++) options.progress->total += found->parts.items[i].size;
     bool done = parallel_for(options.threads, count, survey_part, &survey) &&
                 take_members(run, survey.summaries, error) && match_ranks(run, survey.summaries) &&
-                warn_of_missing_ranks(run);
-    if (done) align_clocks(run);
+                warn_of_missing_ranks(run) && align_clocks(run);
     for (size_t i = 0; i < count; i++) {
         unload(&survey.summaries[i].member);
         table_free(&survey.summaries[i].arrivals);

@@ -21,6 +21,7 @@ typedef struct {
     int64_t rank;     // UNKNOWN for a host's samples
     int64_t number, shift;
     Peers *peers;
+    bool is_adrift;
 
     Capture capture;
     Analysis analysis;

@@ -43,6 +43,10 @@
 #define ARG_LINE "line"
 #define ARG_RECOMPILE "recompile"
 #define ARG_REASON "reason"
+// Only in a log of collectives, which holds nothing else of the job.
+#define ARG_LOGGED_STATE "logged state"     // completed, pending, or retired: over, for better or worse
+#define ARG_LOGGED_NUMBER "logged sequence" // the same on all ranks of the group; absent between two ranks
+#define ARG_LOG_IS_PARTIAL "log is partial" // so the lack of a collective proves nothing
 
 // Where one argument is, for all spans of a label.
 typedef struct {

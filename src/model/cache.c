@@ -162,9 +162,20 @@ static bool evict(Arena *arena, const char *folder, int64_t room) {
     return true;
 }
 
-void cache_store(const CacheKey *key, const Capture *capture) {
+static int64_t cap_bytes(void) {
     int64_t cap_mb = parse_integer(str(getenv("STEPSCOPE_CACHE_MB")));
-    int64_t cap = (cap_mb < 0 || cap_mb > INT32_MAX ? DEFAULT_CAP_MB : cap_mb) << 20;
+    return (cap_mb < 0 || cap_mb > INT32_MAX ? DEFAULT_CAP_MB : cap_mb) << 20;
+}
+
+void cache_trim(const CacheKey *key) {
+    Arena arena = {0};
+    const char *folder = text_copy(&arena, path_folder(str(key->path)));
+    if (folder) evict(&arena, folder, cap_bytes());
+    arena_free(&arena);
+}
+
+void cache_store(const CacheKey *key, const Capture *capture) {
+    int64_t cap = cap_bytes();
     size_t size = capture_bytes(capture) + sizeof(Header) + (size_t)8 * TABLE_COUNT;
     struct rlimit limit; // passing it would raise a fatal signal
     if (!key->path[0] || size > (size_t)cap || (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)) return;

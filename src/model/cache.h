@@ -11,6 +11,9 @@ typedef struct {
 // The key covers the build, the file's real path, size and times, its first and last bytes, and `variant`.
 CacheKey cache_key(const char *source, int64_t variant);
 
+// Makes room after a reader has put a file of its own in the cache, under a name that starts with the key's path.
+void cache_trim(const CacheKey *key);
+
 bool cache_load(const CacheKey *key, Capture *capture);
 
 // Publishes the entry by rename, then evicts the oldest above the cap.

@@ -161,6 +161,22 @@ typedef struct {
     StringId topic, name, value;
 } Note;
 
+// A hardware counter's value over one launch of a kernel, from a run apart. Launches are numbered in rising order.
+typedef struct {
+    StringId kernel, section, metric, unit;
+    StringId text; // for a value that is no number
+    uint32_t launch;
+    uint32_t meaning, unused;
+    double value;
+} Measurement;
+
+// Any but the first means that the capture was made aside from the job, by a tool that knows nothing of it.
+typedef enum {
+    CLOCK_OWN,
+    CLOCK_LOCAL, // a date and time with no zone, counted as if it were UTC
+    CLOCK_NONE,
+} Clock;
+
 typedef struct {
     int64_t rank, world_size;
     int64_t epoch;      // added to a time, gives nanoseconds since 1970; UNKNOWN when the source does not say
@@ -174,7 +190,7 @@ typedef struct {
     uint16_t is_thinned;   // samples were left out to save space
     uint16_t is_cut_short; // and from some time on, steps too
     Outcome outcome;
-    uint64_t detail;
+    uint32_t detail, clock;
     uint64_t hides_input;            // a graph takes its own batches, unseen
     int64_t given_flops, given_peak; // by the user, for a step and for a second; 0 when not given
 } Facts;
@@ -208,6 +224,7 @@ typedef struct {
     VEC(Callback) callbacks; // these three as they were logged
     VEC(TokenCount) token_counts;
     VEC(FlopCount) flop_counts;
+    VEC(Measurement) measurements;
 } Capture;
 
 // Calls X(member) for each table.
@@ -217,7 +234,7 @@ typedef struct {
     X(spans.correlation) X(spans.label) X(spans.track) X(spans.values) X(spans.parent) X(spans.launch) X(order) \
     X(values) X(instants) X(allocations) X(readings) X(samples) X(series) X(frames) X(stacks) X(devices) \
     X(pools) X(callbacks) X(token_counts) X(flop_counts) \
-    X(profiles) X(profile_calls) X(profile_stacks) X(notes)
+    X(profiles) X(profile_calls) X(profile_stacks) X(notes) X(measurements)
 // clang-format on
 
 void capture_free(Capture *capture);

@@ -92,6 +92,18 @@ typedef enum {
     STATE_COUNT
 } SampleState;
 
+// The measurements of a kernel that analyses read. The duration is in nanoseconds, and the others in percent.
+typedef enum {
+    KERNEL_OTHER,
+    KERNEL_DURATION,
+    KERNEL_COMPUTE_THROUGHPUT,
+    KERNEL_MEMORY_THROUGHPUT,
+    KERNEL_DRAM_THROUGHPUT,
+    KERNEL_OCCUPANCY,
+    KERNEL_TENSOR_ACTIVITY,
+    KERNEL_METRIC_COUNT
+} KernelMetric;
+
 // In rising order of how much they say about the job as a whole.
 typedef enum { STATUS_UNKNOWN, STATUS_FINISHED, STATUS_FAILED, STATUS_KILLED, STATUS_RUNNING, STATUS_COUNT } Status;
 

@@ -18,10 +18,14 @@ typedef struct {
     // Hints for sorting files into runs, any of which may be UNKNOWN.
     int64_t rank, world_size, process;
     int64_t first_time; // of some early event, comparable between the files of one job
+    int64_t last_time;  // for JOINS_BY_TIME: when the recording ended
+    const char *host;   // for JOINS_ANY_RUN: what to call its host, or NULL
 } Part;
 
 // A file that says nothing of its job, and so is grouped with no other.
 Part lone_part(const char *path);
+// The one part of a file that JOINS_ANY_RUN.
+Part aside_part(const char *path);
 
 // What one path holds.
 typedef struct {
@@ -41,8 +45,16 @@ typedef struct {
     Progress *progress;
 } ReadOptions;
 
+// How the files of a format come together into runs.
+typedef enum {
+    JOINS_BY_RANK,
+    JOINS_BY_TIME, // files that were recorded at once; parts with no rank are numbered in order
+    JOINS_ANY_RUN, // it holds no rank, and adds to a run of any format
+} Joining;
+
 struct Reader {
     const char *format;
+    Joining joining;
     bool cacheable; // a part is one finished file
     // Adds no parts for a path of another format. Fails for a path of this format that cannot be used.
     bool (*sniff)(Arena *arena, const Probe *probe, Source *source, Error *error);

@@ -6,10 +6,13 @@
 extern const Reader run_folder_reader, xplane_reader, chrome_trace_reader;
 extern const Reader horovod_reader, sagemaker_reader, tensorflow_trace_reader;
 extern const Reader pstats_reader, pyinstrument_reader, speedscope_reader, folded_reader;
+extern const Reader nsys_reader, ncu_reader, nvidia_smi_reader, flight_recorder_reader;
 
-static const Reader *const readers[] = {
-    &run_folder_reader,   &xplane_reader, &horovod_reader,      &sagemaker_reader,  &tensorflow_trace_reader,
-    &chrome_trace_reader, &pstats_reader, &pyinstrument_reader, &speedscope_reader, &folded_reader};
+static const Reader *const readers[] = {&run_folder_reader,       &nsys_reader,         &flight_recorder_reader,
+                                        &xplane_reader,           &horovod_reader,      &sagemaker_reader,
+                                        &tensorflow_trace_reader, &chrome_trace_reader, &pstats_reader,
+                                        &pyinstrument_reader,     &speedscope_reader,   &ncu_reader,
+                                        &folded_reader,           &nvidia_smi_reader};
 
 enum { HEAD_SIZE = 1 << 16 };
 
@@ -20,6 +23,12 @@ Part lone_part(const char *path) {
                   .world_size = UNKNOWN,
                   .process = (int64_t)(hash_bytes(path, strlen(path)) >> 1),
                   .first_time = UNKNOWN};
+}
+
+Part aside_part(const char *path) {
+    Part part = lone_part(path);
+    part.is_system = true;
+    return part;
 }
 
 static bool ask_readers(Arena *arena, const Probe *probe, Source *source, Error *error) {

@@ -1,14 +1,16 @@
 #include "rules/argument.h"
 
 extern const Rule input_bound_rule, host_bound_rule, straggler_rule, python_profile_rule, hang_rule;
+extern const Rule stuck_collective_rule, kernel_limit_rule;
 
-const Rule *const all_rules[] = {&input_bound_rule, &host_bound_rule, &straggler_rule, &python_profile_rule,
-                                 &hang_rule};
+const Rule *const all_rules[] = {&input_bound_rule, &host_bound_rule,       &straggler_rule,   &python_profile_rule,
+                                 &hang_rule,        &stuck_collective_rule, &kernel_limit_rule};
 const size_t rule_count = COUNT_OF(all_rules);
 
 const RuleInputSource rule_inputs[RULE_INPUT_COUNT] = {
-    {"captures", false}, {"budget", false},    {"pipeline", false},     {"budget", true}, {"hotspots", true},
-    {"input", true},     {"stragglers", true}, {"budget", false, true}, {"stacks", false}};
+    {"captures", false},       {"budget", false},       {"pipeline", false}, {"hangs", false},
+    {"kernel_metrics", false}, {"budget", true},        {"hotspots", true},  {"input", true},
+    {"stragglers", true},      {"budget", false, true}, {"stacks", false}};
 
 static bool find_rule(const char *name, const Rule **rule, Error *error) {
     *rule = all_rules[0];
@@ -62,7 +64,8 @@ bool apply_rules(const Table tables[RULE_INPUT_COUNT], const RuleSettings *setti
                   .steps = report->steps,
                   .lacks_ranks = report->lacks_ranks};
     TRY(collect_budgets(&facts));
-    for (size_t i = 0; i < rule_count && facts.ranks.count; i++) {
+    for (size_t i = 0; i < rule_count; i++) {
+        if (facts.ranks.count == 0 && !all_rules[i]->needs_no_budget) continue;
         double values[MOST_PARAMETERS + 1] = {[MOST_PARAMETERS] = 1};
         for (size_t j = 0; j < MOST_PARAMETERS; j++) values[j] = all_rules[i]->parameters[j].value;
         for (size_t j = 0; j < settings->count; j++)

@@ -8,6 +8,8 @@ typedef enum {
     ALL_CAPTURES,
     ALL_BUDGET,
     ALL_PIPELINE,
+    ALL_HANGS,
+    ALL_KERNEL_METRICS,
     STEADY_BUDGET,
     STEADY_HOTSPOTS,
     STEADY_INPUT,
@@ -51,6 +53,7 @@ typedef struct {
 typedef struct {
     const char *name, *help;
     Parameter parameters[MOST_PARAMETERS];
+    bool needs_no_budget; // so it is asked even when there are no ranks with one
     bool (*check)(Case *facts);
 } Rule;
 

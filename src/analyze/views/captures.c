@@ -26,6 +26,7 @@ static const Column columns[] = {
 
 static bool map(Scope *scope, Table *rows) {
     const Facts *facts = &scope->capture->facts;
+    if (facts->clock != CLOCK_OWN) return true;
     Value values[COUNT_OF(columns)] = {scope_rank(scope),
                                        facts->is_system ? NO_VALUE : integer(scope->analysis->number),
                                        scope_text(scope, facts->host),

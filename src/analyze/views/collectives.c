@@ -18,6 +18,8 @@ static const Column columns[] = {
     {"group_size", UNIT_COUNT, FOLD_FIRST, "its ranks; the world size when the trace names no group"},
     {"algorithm", UNIT_TEXT, FOLD_FIRST, "ring, tree, nvls or collnet, from the kernel's name"},
     {"name", UNIT_TEXT, FOLD_FIRST, "of the kernel, of gloo's range, or of the recorded call"},
+    {"sequence", UNIT_ID, FOLD_FIRST, "its number in the group, from a flight recorder"},
+    {"state", UNIT_TEXT, FOLD_FIRST, "from a flight recorder: completed, pending, or retired with no word of success"},
 };
 
 static double bus_factor(const char *kind, int64_t group_size) {
@@ -43,16 +45,18 @@ static bool map(Scope *scope, Table *rows) {
         Meeting meeting = meeting_of(scope->analysis->peers, i);
         int64_t size = collective->group_size != UNKNOWN || collective->group.length ? collective->group_size
                                                                                      : capture->facts.world_size;
+        bool has_end = !collective->logged_state.length || span_duration(capture, row) > 0;
         int64_t transfer = span_duration(capture, row) - max_i64(meeting.wait_ns, 0);
-        double bandwidth = collective->bytes == UNKNOWN || collective->is_overlapped
+        double bandwidth = collective->bytes == UNKNOWN || collective->is_overlapped || collective->logged_state.length
                                ? NAN
                                : (double)collective->bytes / (double)transfer * 1e9;
         TRY(table_add(rows, scope_rank(scope), integer(collective->step), integer(meeting.id), word(collective->kind),
                       integer(collective->bytes), scope_time(scope, span_start(capture, row)),
-                      integer(span_duration(capture, row)), integer(meeting.wait_ns), integer(meeting.last_rank),
-                      real(bandwidth), real(bandwidth * bus_factor(collective->kind, size)),
+                      has_end ? integer(span_duration(capture, row)) : NO_VALUE, integer(meeting.wait_ns),
+                      integer(meeting.last_rank), real(bandwidth), real(bandwidth * bus_factor(collective->kind, size)),
                       text_or_null(collective->group), integer(size), word(algorithm_of(span_name(capture, row))),
-                      text(span_name(capture, row))));
+                      text(span_name(capture, row)), integer(collective->sequence),
+                      text_or_null(collective->logged_state)));
     }
     return true;
 }

@@ -23,7 +23,7 @@ static bool cell(Scope *scope, size_t row, size_t column, Value *value) {
                       scope_text(scope, series->device),
                       scope_text(scope, series->metric),
                       scope_text(scope, series->unit),
-                      scope_time(scope, reading->time),
+                      scope->analysis->is_adrift ? NO_VALUE : scope_time(scope, reading->time),
                       real(reading->value)};
     *value = values[column];
     return true;

@@ -1,4 +1,5 @@
 #include "analyze/attribution.h"
+#include "analyze/cpu_split.h"
 #include "analyze/views/all.h"
 #include "model/args.h"
 
@@ -21,27 +22,17 @@ static const Column columns[] = {
     {"compute_threads", UNIT_COUNT, FOLD_MAX, "the framework's threads for computing on the CPU; null on a GPU"},
 };
 
-typedef struct {
-    Value cpu, blocked;
-} Split;
-
-// Splits `total` by the samples in `time`. What they leave uncovered is time spent ready to run, with no core free.
-static Split split_by_samples(const Scope *scope, const Intervals *time, bool of_workers, int64_t total) {
+// Of the stepping thread, or of all the loader's workers.
+static CpuSplit split_by_samples(const Scope *scope, const Intervals *time, bool of_workers, int64_t total) {
     const Capture *capture = scope->capture;
-    double working = 0, blocked = 0, count = 0;
+    SampleTally tally = {0};
     for (size_t i = 0; i < capture->samples.count; i++) {
         const Sample *sample = &capture->samples.items[i];
         bool counts = of_workers ? capture->tracks.items[sample->track].kind == TRACK_WORKER
                                  : sample->track == scope->analysis->loop->track;
-        if (!counts || !intervals_hold(time, sample->time)) continue;
-        *(sample->state == STATE_WAITING ? &blocked : &working) += (double)sample->weight;
-        count++;
+        if (counts && intervals_hold(time, sample->time)) tally_sample(&tally, sample);
     }
-    double sampled = working + blocked;
-    if (sampled <= 0) return (Split){NO_VALUE, NO_VALUE};
-    bool is_short_by_chance = sampled * (1 + 2 / sqrt(count)) >= (double)total;
-    double scale = is_short_by_chance ? (double)total / sampled : 1;
-    return (Split){integer(llround(working * scale)), integer(llround(blocked * scale))};
+    return split_cpu_time(&tally, total);
 }
 
 static Value process_cpu(const Capture *capture, Interval loop) {
@@ -102,8 +93,8 @@ static bool map(Scope *scope, Table *rows) {
         TRY(intervals_add(scope->arena, &making, time));
     }
     int64_t fetch = intervals_length(&fetching);
-    Split own = split_by_samples(scope, &fetching, false, fetch),
-          workers_own = split_by_samples(scope, &making, true, worker_time);
+    CpuSplit own = split_by_samples(scope, &fetching, false, fetch),
+             workers_own = split_by_samples(scope, &making, true, worker_time);
     return table_add(rows, scope_rank(scope), integer(batches), workers < 0 ? NO_VALUE : integer(workers),
                      workers == UNKNOWN ? NO_VALUE : integer(workers != 0), integer(iterable),
                      integer(intervals_length_within(&attribution->by_cause[CAUSE_INPUT], selected)),

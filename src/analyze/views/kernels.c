@@ -1,5 +1,7 @@
 // Kernels by name, and by name and launching operator.
 #include "analyze/flops.h"
+#include "analyze/kernel_names.h"
+#include "analyze/measurements.h"
 #include "analyze/operators.h"
 #include "analyze/tensor_cores.h"
 #include "analyze/views/all.h"
@@ -23,8 +25,16 @@
         {"unaligned", UNIT_TEXT, FOLD_MAX, "sizes of an operator that launched it that are not multiples of 8"},       \
         {"graph_calls", UNIT_COUNT, FOLD_SUM, "calls from a CUDA or HIP graph"},                                       \
         {"overlapping_calls", UNIT_COUNT, FOLD_SUM, "calls that began before earlier work on their stream had ended"}, \
-        {"_squares", UNIT_REAL, FOLD_SUM, ""}, {"_occupancy", UNIT_REAL, FOLD_SUM, ""},                                \
-        {"_occupancy_ns", UNIT_REAL, FOLD_SUM, ""}, {"_filled", UNIT_REAL, FOLD_SUM, ""}, {                            \
+        {"measured_ns", UNIT_DURATION, FOLD_FIRST,                                                                     \
+         "its mean length under Nsight Compute, whose CSV gives the next five"},                                       \
+        {"compute_throughput", UNIT_SHARE, FOLD_FIRST, "of the multiprocessors' peak, weighted by time"},              \
+        {"memory_throughput", UNIT_SHARE, FOLD_FIRST, "of the peak of the busiest part of the memory system"},         \
+        {"dram_throughput", UNIT_SHARE, FOLD_FIRST, "of the device memory's peak"},                                    \
+        {"achieved_occupancy", UNIT_SHARE, FOLD_FIRST, "active warps over the most possible, as measured"},            \
+        {"tensor_active", UNIT_SHARE, FOLD_FIRST, "of the active cycles, those in which Tensor Cores worked"},         \
+        {"_source", UNIT_ID, FOLD_KEY, ""}, {"_squares", UNIT_REAL, FOLD_SUM, ""},                                     \
+        {"_occupancy", UNIT_REAL, FOLD_SUM, ""}, {"_occupancy_ns", UNIT_REAL, FOLD_SUM, ""},                           \
+        {"_filled", UNIT_REAL, FOLD_SUM, ""}, {                                                                        \
         "_filled_ns", UNIT_REAL, FOLD_SUM, ""                                                                          \
     }
 
@@ -45,6 +55,9 @@ enum {
     UNALIGNED,
     GRAPH_CALLS,
     OVERLAPPING,
+    FIRST_MEASURE, // a column for each KernelMetric, from KERNEL_DURATION on
+    SOURCE = FIRST_MEASURE + KERNEL_METRIC_COUNT -
+             KERNEL_DURATION, // null for a trace; else tells files of measurements apart
     SQUARES,
     OCCUPIED,
     OCCUPIED_TIME,
@@ -137,12 +150,41 @@ static bool add_group(const Capture *capture, const Group *group, Table *rows) {
                      integer(eligible), stated.length ? text(stated) : span_name_or_null(capture, group->op),
                      integer(group->shortest),
                      integer(group->longest), [UNALIGNED] = text_or_null(str(arithmetic.unaligned)),
-                     integer(group->graph_calls), integer(group->overlapping), real(group->squares),
+                     integer(group->graph_calls), integer(group->overlapping), [SQUARES] = real(group->squares),
                      real(group->occupied), real(group->occupied_time), real(group->filled), real(group->filled_time));
+}
+
+static Value nanoseconds(double time) { return time < (double)LATEST_TIME ? integer(llround(time)) : NO_VALUE; }
+
+// With no trace, the launches that were measured are all the calls there are.
+static bool add_measured(const Scope *scope, const MeasuredKernel *kernel, Table *rows) {
+    Str name = capture_text(scope->capture, kernel->name);
+    Value values[COUNT_OF(by_name)] = {text(name), [SOURCE] = integer(scope->analysis->number)};
+    for (KernelMetric meaning = KERNEL_DURATION; meaning < KERNEL_METRIC_COUNT; meaning++) {
+        double mean = weighted_mean(&kernel->tallies[meaning]);
+        values[FIRST_MEASURE + meaning - KERNEL_DURATION] =
+            meaning == KERNEL_DURATION ? nanoseconds(mean) : real(mean / 100);
+    }
+    const Tally *lengths = &kernel->tallies[KERNEL_DURATION];
+    if (!scope->question->has_ranks) {
+        double tensor_activity = weighted_mean(&kernel->tallies[KERNEL_TENSOR_ACTIVITY]);
+        values[CALLS] = integer(kernel->launches);
+        values[TENSOR_CORE] = integer(isnan(tensor_activity) ? uses_tensor_cores(name) : tensor_activity > 0);
+    }
+    if (!scope->question->has_ranks && lengths->launches == kernel->launches) {
+        values[TOTAL] = nanoseconds(lengths->sum);
+        values[SHORTEST] = nanoseconds(lengths->least);
+        values[LONGEST] = nanoseconds(lengths->most);
+        values[SQUARES] = real(kernel->squares);
+    }
+    return table_add_row(rows, values, COUNT_OF(values));
 }
 
 static bool map(Scope *scope, Table *rows) {
     const Capture *capture = scope->capture;
+    MeasuredKernels measured;
+    TRY(find_measured_kernels(scope->arena, capture, &measured));
+    for (size_t i = 0; i < measured.count; i++) TRY(add_measured(scope, &measured.items[i], rows));
     Groups groups = {0};
     for (size_t i = 0; i < capture->tracks.count; i++)
         if (capture->tracks.items[i].kind == TRACK_DEVICE) TRY(tally_track(scope, &capture->tracks.items[i], &groups));
@@ -156,13 +198,45 @@ static bool map(Scope *scope, Table *rows) {
     return done;
 }
 
+// A kernel that several files measured takes each figure from the first that has it.
+static bool join_measures(Arena *arena, Table *rows) {
+    Str *traced = arena_new(arena, Str, rows->row_count), *measured = arena_new(arena, Str, rows->row_count);
+    uint32_t *matches = arena_new(arena, uint32_t, rows->row_count);
+    TRY(traced && measured && matches);
+    int64_t last_source = UNKNOWN;
+    for (size_t row = 0; row < rows->row_count; row++)
+        last_source = max_i64(last_source, table_integer(rows, row, SOURCE));
+    for (int64_t source = 0; source <= last_source; source++) {
+        for (size_t row = 0; row < rows->row_count; row++) {
+            traced[row] = table_integer(rows, row, SOURCE) == UNKNOWN ? table_text(rows, row, NAME) : (Str){0};
+            measured[row] = table_integer(rows, row, SOURCE) == source ? table_text(rows, row, NAME) : (Str){0};
+        }
+        TRY(match_kernel_names(arena, traced, measured, rows->row_count, matches));
+        for (size_t row = 0; row < rows->row_count; row++)
+            for (size_t column = FIRST_MEASURE; column < SOURCE && matches[row] != NO_ROW; column++)
+                if (table_get(rows, row, column).type == VALUE_NULL)
+                    table_set_number(rows, row, column, table_get(rows, matches[row], column));
+    }
+    return true;
+}
+
+static bool has_calls(const Table *rows, size_t row, const void *context) {
+    (void)context;
+    return table_integer(rows, row, CALLS) != UNKNOWN;
+}
+
 static bool finish(Table *rows) {
+    Arena arena = {0};
+    bool is_joined = join_measures(&arena, rows);
+    arena_free(&arena);
+    TRY(is_joined);
+    table_filter(rows, has_calls, NULL);
     table_share(rows, SHARE, TOTAL, ALL_ROWS);
     for (size_t row = 0; row < rows->row_count; row++) {
         double calls = table_real(rows, row, CALLS), total = table_real(rows, row, TOTAL);
         double variance = fmax(table_real(rows, row, SQUARES) - total * total / calls, 0) / (calls - 1);
-        table_set_number(rows, row, MEAN, integer(llround(total / calls)));
-        table_set_number(rows, row, DEVIATION, calls > 1 ? integer(llround(sqrt(variance))) : NO_VALUE);
+        table_set_number(rows, row, MEAN, nanoseconds(total / calls));
+        table_set_number(rows, row, DEVIATION, calls > 1 && !isnan(total) ? nanoseconds(sqrt(variance)) : NO_VALUE);
         table_set_number(rows, row, OCCUPANCY,
                          real(table_real(rows, row, OCCUPIED) / table_real(rows, row, OCCUPIED_TIME)));
         table_set_number(rows, row, SM_EFFICIENCY,
@@ -171,7 +245,9 @@ static bool finish(Table *rows) {
     return true;
 }
 
-#define KERNELS_VIEW .order = "-total_ns name operator", .map = map, .finish = finish, .empty = NEEDS_DEVICE_TRACE
+#define KERNELS_VIEW                                                                                                   \
+    .order = "-total_ns name operator", .flags = VIEW_SEES_HOSTS, .map = map, .finish = finish,                        \
+    .empty = NEEDS_DEVICE_TRACE
 
 const View kernels_view = {
     .name = "kernels", .help = "device kernels: time, occupancy and Tensor Cores", VIEW_COLUMNS(by_name), KERNELS_VIEW};

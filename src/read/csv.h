@@ -1,0 +1,27 @@
+// Reads comma-separated text a line at a time. Tools' logs are mixed with other output, so a quote never spans lines.
+#pragma once
+
+#include "base/stream.h"
+
+typedef VEC(Str) Fields;
+
+typedef struct {
+    Arena *arena;
+    Stream *stream; // NULL when all the text is in `unread`
+    Str unread;
+    Buffer window, unquoted;
+    Fields fields;   // of the current line, trimmed
+    bool is_unended; // the file stops within the current line
+    bool is_out_of_memory;
+} CsvReader;
+
+// False at the end. A line whose last quote is not closed lacks that field.
+bool csv_next(CsvReader *reader);
+
+// NULL data for a field that the line does not have.
+static inline Str csv_field(const CsvReader *reader, size_t index) {
+    return index < reader->fields.count ? reader->fields.items[index] : (Str){0};
+}
+
+// SIZE_MAX when no field of the line is `name`.
+size_t csv_find(const CsvReader *reader, const char *name);

@@ -1,0 +1,126 @@
+// Dumps of PyTorch's flight recorder, as JSON: the last collectives that one rank called. Only its name says which.
+#include "read/reader.h"
+#include "base/files.h"
+#include "base/json_tokens.h"
+#include "base/stream.h"
+#include "read/flight_recorder/entries.h"
+#include "read/rank_names.h"
+
+#include <inttypes.h>
+
+enum { CHUNK_SIZE = 1 << 20, LARGEST_DUMP = 1 << 30 };
+
+#define DUMP_KEYS "comm_lib_version entries nccl_comm_state nccl_version pg_config pg_status version"
+
+typedef struct {
+    Str entries, groups; // the first is unclosed in a dump that was cut short there
+    bool is_whole;
+} Dump;
+
+static Str without_mark(Str text) { return str_trim(str_skip(text, str_starts(text, "\xEF\xBB\xBF") ? 3 : 0)); }
+
+// From the value of the first member of that name, at any depth, to the end of the text.
+static Str value_after(Str text, const char *quoted_key) {
+    const char *key = str_find(text, quoted_key);
+    Str rest = key ? str_between(key, text.data + text.length) : STR("");
+    str_take(&rest, ':');
+    return str_trim(rest);
+}
+
+static bool read_dump(Arena *arena, const char *path, Dump *dump, Error *error) {
+    Stream *stream;
+    Buffer content = {0};
+    TRY(stream_open(arena, path, &stream, error));
+    bool done = true;
+    for (size_t count = CHUNK_SIZE; done && count == CHUNK_SIZE && content.count < LARGEST_DUMP;
+         content.count += count) {
+        done = vec_reserve(arena, &content, content.count + CHUNK_SIZE);
+        count = done ? stream_read(stream, content.items + content.count, CHUNK_SIZE) : 0;
+    }
+    bool is_damaged = stream_damage(stream) != NULL;
+    stream_close(stream);
+    Str text = without_mark(buffer_str(&content));
+    *dump = (Dump){.entries = value_after(text, "\"entries\""),
+                   .groups = json_member(text, "pg_config"),
+                   .is_whole = !is_damaged && json_value_length(text)};
+    return done;
+}
+
+static bool looks_like_dump(Str head) {
+    head = without_mark(head);
+    if (!str_starts(head, "{") || str_has(head, "\"traceEvents\"")) return false;
+    Str rest = head;
+    str_take(&rest, '"');
+    return str_is_any(str_take(&rest, '"'), DUMP_KEYS) && str_has_any(head, "\"profiling_name\" \"pg_config\"");
+}
+
+// Ranks in folders of their own are joined as any distributed job's are, which takes the world size.
+static bool find_rank_by_folder(Part *part, Error *error) {
+    part->rank = rank_in_name(path_name(path_folder(str(part->path))));
+    if (part->rank == UNKNOWN) return true;
+    Arena scratch = {0};
+    Dump dump;
+    bool done = read_dump(&scratch, part->path, &dump, error);
+    if (done) part->world_size = world_size_of(dump.groups);
+    arena_free(&scratch);
+    return done;
+}
+
+static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error) {
+    Str head = probe->head;
+    if (str_starts(head, "\x80") && str_has_any(head, "pg_config profiling_name"))
+        return fail(error, "it is a pickled flight recorder dump, and unpickling can run code. Write JSON with "
+                           "torch._C._distributed_c10d._dump_nccl_trace_json() or _dump_fr_trace_json(). If you trust "
+                           "the file, this converts it, stacks included: python -c 'import json, pickle, sys; "
+                           "json.dump(pickle.load(sys.stdin.buffer), sys.stdout)' < FILE > FILE.json");
+    if (!looks_like_dump(head)) return true;
+    Str name = path_name(str(probe->path)), time = value_after(head, "\"time_created_ns\"");
+    // A second dump of a rank repeats the first one's entries, so it must not pass for a second capture.
+    Part part = lone_part(probe->path);
+    part.rank = rank_in_name(name);
+    part.first_time = parse_integer((Str){time.data, json_value_length(time)});
+    if (part.first_time < 0) part.first_time = UNKNOWN;
+    if (part.rank == UNKNOWN) part.rank = number_ending_name(name);
+    if (part.rank == UNKNOWN) TRY(find_rank_by_folder(&part, error));
+    return vec_push(arena, &source->parts, part);
+}
+
+static bool read_entries(const Part *part, const Dump *dump, Builder *builder, Error *error) {
+    size_t whole = 0, broken = 0;
+    Str entry;
+    for (JsonCursor cursor = json_enter(dump->entries); json_next_item(&cursor, &entry);)
+        ++*(is_whole_entry(entry) ? &whole : &broken);
+    EntryReader reader = {.builder = builder,
+                          .groups = part->rank == UNKNOWN ? STR("") : dump->groups,
+                          .is_partial = broken || !dump->is_whole};
+    if (whole == 0 && reader.is_partial)
+        return fail(error, "it is a flight recorder dump with no whole entry%s",
+                    broken ? "; PyTorch 2.4 or later writes what is needed" : "");
+    TRY(builder_track(builder, STR("c10d"), STR("collectives"), &reader.track));
+    for (JsonCursor cursor = json_enter(dump->entries); json_next_item(&cursor, &entry);)
+        if (is_whole_entry(entry)) TRY(add_entry(&reader, entry));
+    if (whole) builder->capture->facts.epoch = 0;
+    if (whole == 0) return builder_warn(builder, "lists no collectives: the rank called none, or the recorder was off");
+    return !reader.is_partial ||
+           builder_warn(builder, "is %s; %zu entries kept, and the rank is not blamed for any that it lacks",
+                        dump->is_whole ? "damaged" : "cut short", whole);
+}
+
+static bool read_rank(const Part *part, const ReadOptions *options, Builder *builder, Error *error) {
+    Dump dump;
+    TRY(read_dump(&builder->scratch, part->path, &dump, error));
+    progress_add(options->progress, part->size);
+    int64_t world_size = world_size_of(dump.groups);
+    if (world_size != UNKNOWN && part->rank >= world_size)
+        return fail(error,
+                    "its name gives rank %" PRId64 ", but its job had %" PRId64 " ranks; name it as in trace_0.json",
+                    part->rank, world_size);
+    if (part->rank == UNKNOWN)
+        TRY(builder_warn(builder, "has no rank in its name, as trace_3.json has; it is shown alone, as rank 0"));
+    else
+        builder->capture->facts.world_size = world_size;
+    return read_entries(part, &dump, builder, error);
+}
+
+const Reader flight_recorder_reader = {
+    .format = "flight_recorder", .cacheable = true, .sniff = sniff, .read = read_rank};

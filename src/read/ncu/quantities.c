@@ -1,0 +1,80 @@
+#include "read/ncu/quantities.h"
+
+#include "base/numbers.h"
+
+#include <math.h>
+
+bool shows_decimal_comma(Str number) {
+    const char *comma = str_find_last(number, ",");
+    if (!comma || isnan(parse_grouped(number, ','))) return false;
+    Str before = str_between(number.data, comma), after = str_between(comma + 1, number.data + number.length);
+    return parse_integer(after) >= 0 && (after.length != 3 || str_has(before, ".") || str_is(before, "0"));
+}
+
+double parse_grouped(Str number, char decimal_mark) {
+    char plain[64];
+    size_t length = 0;
+    if (number.length >= sizeof plain) return NAN;
+    for (size_t i = 0; i < number.length; i++) {
+        char c = number.data[i];
+        // Locales also group digits with apostrophes and with spaces that do not break.
+        bool groups = c == ',' || c == '.' || c == '\'' || (c & 0x80);
+        if (c == decimal_mark)
+            plain[length++] = '.';
+        else if (!groups)
+            plain[length++] = c;
+    }
+    return parse_real((Str){plain, length});
+}
+
+// 0 for what is not a unit of time.
+static double nanoseconds_in(Str unit) {
+    static const char *const names[] = {"ns nsecond", "us usecond", "ms msecond", "s second"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (str_is_any(unit, names[i])) return pow(1000, (double)i);
+    return 0;
+}
+
+static double take_prefix(Str *unit) {
+    static const char prefixes[] = "KMGT";
+    const char *prefix = unit->length > 2 && unit->data[0] ? strchr(prefixes, unit->data[0]) : NULL;
+    if (!prefix || !str_is_any(str_skip(*unit, 1), "byte hz cycle inst")) return 1;
+    *unit = str_skip(*unit, 1);
+    return pow(1000, (double)(prefix - prefixes + 1));
+}
+
+bool write_base_unit(Arena *arena, Buffer *out, Str unit, double *factor) {
+    Str above = str_take(&unit, '/'), below = unit;
+    double time_above = nanoseconds_in(above), time_below = nanoseconds_in(below);
+    *factor = time_above > 0 ? time_above : take_prefix(&above);
+    *factor = time_below > 0 ? *factor * (1e9 / time_below) : *factor / take_prefix(&below);
+    out->count = 0;
+    return buffer_add(arena, out, time_above > 0 ? STR("ns") : above) &&
+           (!below.length ||
+            (buffer_add(arena, out, STR("/")) && buffer_add(arena, out, time_below > 0 ? STR("s") : below)));
+}
+
+KernelMetric meaning_of_metric(Str metric, Str unit) {
+    static const struct {
+        KernelMetric meaning;
+        const char *names[5];
+    } known[] = {
+        {KERNEL_DURATION, {"gpu__time_duration.sum", "gpu__time_duration.avg", "Duration"}},
+        {KERNEL_COMPUTE_THROUGHPUT,
+         {"sm__throughput.avg.pct_of_peak_sustained_elapsed", "Compute (SM) Throughput", "Compute (SM) [%]", "SM [%]"}},
+        {KERNEL_MEMORY_THROUGHPUT,
+         {"gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed", "Memory Throughput", "Memory [%]"}},
+        {KERNEL_DRAM_THROUGHPUT,
+         {"gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed",
+          "dram__throughput.avg.pct_of_peak_sustained_elapsed", "DRAM Throughput", "SOL DRAM", "SOL FB"}},
+        {KERNEL_OCCUPANCY, {"sm__warps_active.avg.pct_of_peak_sustained_active", "Achieved Occupancy"}},
+        {KERNEL_TENSOR_ACTIVITY, {"sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_active"}},
+    };
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        // "Memory Throughput" is a share in one section and a rate in another.
+        if (!str_is(unit, known[i].meaning == KERNEL_DURATION ? "ns" : "%")) continue;
+        for (size_t j = 0; j < COUNT_OF(known[i].names) && known[i].names[j]; j++)
+            if (str_is(metric, known[i].names[j])) return known[i].meaning;
+    }
+    return KERNEL_OTHER;
+}

@@ -1,0 +1,17 @@
+// Nsight Compute prints for people: numbers in the user's locale, in units that it scales from launch to launch.
+#pragma once
+
+#include "base/text.h"
+#include "model/vocabulary.h"
+
+// Whether a number can only have been written with a decimal comma, as "1.024,5" and "31,87" were.
+bool shows_decimal_comma(Str number);
+
+// NAN for what is not one number.
+double parse_grouped(Str number, char decimal_mark);
+
+// Writes the unit without prefixes, times as "ns" and rates per "s", and gives the factor that converts to it.
+bool write_base_unit(Arena *arena, Buffer *out, Str unit, double *factor);
+
+// From a metric's name or its label, and its base unit.
+KernelMetric meaning_of_metric(Str metric, Str unit);

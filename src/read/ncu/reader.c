@@ -1,0 +1,179 @@
+// Nsight Compute's CSV. The details page has a row for each metric of a launch; the raw page has a column for each,
+// and a row of units under its header.
+#include "read/reader.h"
+#include "read/csv.h"
+#include "read/ncu/quantities.h"
+
+#include <math.h>
+
+#define ABSENT SIZE_MAX
+
+typedef struct {
+    size_t column;
+    Measurement blank; // its value is the factor of its unit
+} RawColumn;
+
+typedef struct {
+    Builder *builder;
+    CsvReader csv;
+    size_t width, kernel, section, item, metric, unit, value; // columns of the last header; the width is 0 before one
+    VEC(RawColumn) raw;
+    int64_t id;
+    StringId kernel_name;
+    uint32_t launch;
+    Interner values; // as written; until all are in, a measurement's `text` is one of these
+    bool has_decimal_comma;
+    size_t broken_rows;
+    Buffer text;
+} Sheet;
+
+static bool is_header(const CsvReader *csv) {
+    return str_is(csv_field(csv, 0), "ID") && csv_find(csv, "Kernel Name") != ABSENT;
+}
+
+static bool set_unit(Sheet *sheet, Str unit, Measurement *measurement) {
+    TRY(write_base_unit(&sheet->builder->scratch, &sheet->text, unit, &measurement->value));
+    measurement->meaning =
+        meaning_of_metric(capture_text(sheet->builder->capture, measurement->metric), buffer_str(&sheet->text));
+    return builder_string(sheet->builder, buffer_str(&sheet->text), &measurement->unit);
+}
+
+static bool take_header(Sheet *sheet) {
+    const CsvReader *csv = &sheet->csv;
+    sheet->width = csv->fields.count;
+    sheet->kernel = csv_find(csv, "Kernel Name");
+    sheet->section = csv_find(csv, "Section Name");
+    sheet->item = csv_find(csv, "Body Item Label");
+    sheet->metric = csv_find(csv, "Metric Name");
+    sheet->unit = csv_find(csv, "Metric Unit");
+    sheet->value = csv_find(csv, "Metric Value");
+    sheet->id = UNKNOWN;
+    sheet->raw.count = 0;
+    for (size_t i = 0; i < sheet->width && sheet->value == ABSENT; i++) {
+        RawColumn raw = {.column = i, .blank.value = 1};
+        if (str_has(csv_field(csv, i), "__"))
+            TRY(builder_string(sheet->builder, csv_field(csv, i), &raw.blank.metric) &&
+                vec_push(&sheet->builder->scratch, &sheet->raw, raw));
+    }
+    return true;
+}
+
+static bool add_measurement(Sheet *sheet, Measurement measurement, Str value) {
+    if (value.length == 0 || str_is_nocase(value, "n/a") || str_is_nocase(value, "nan")) return true;
+    Capture *capture = sheet->builder->capture;
+    sheet->has_decimal_comma |= shows_decimal_comma(value);
+    measurement.kernel = sheet->kernel_name;
+    measurement.launch = sheet->launch;
+    return intern(&sheet->builder->scratch, &sheet->values, value, &measurement.text) &&
+           vec_push(&capture->arena, &capture->measurements, measurement);
+}
+
+// A row with no metric holds a rule's advice. In a section's body, one label can stand for several metrics.
+static bool take_detail(Sheet *sheet) {
+    const CsvReader *csv = &sheet->csv;
+    if (csv_field(csv, sheet->metric).length == 0) return true;
+    Str item = csv_field(csv, sheet->item);
+    Measurement measurement = {0};
+    sheet->text.count = 0;
+    TRY(buffer_format(&sheet->builder->scratch, &sheet->text, "%.*s%s%.*s", STR_ARGS(csv_field(csv, sheet->section)),
+                      item.length ? ": " : "", STR_ARGS(item)) &&
+        builder_string(sheet->builder, buffer_str(&sheet->text), &measurement.section) &&
+        builder_string(sheet->builder, csv_field(csv, sheet->metric), &measurement.metric) &&
+        set_unit(sheet, csv_field(csv, sheet->unit), &measurement));
+    return add_measurement(sheet, measurement, csv_field(csv, sheet->value));
+}
+
+static bool take_launch(Sheet *sheet, int64_t id) {
+    const CsvReader *csv = &sheet->csv;
+    StringId kernel;
+    TRY(builder_string(sheet->builder, csv_field(csv, sheet->kernel), &kernel));
+    sheet->launch += id != sheet->id || kernel != sheet->kernel_name;
+    sheet->id = id;
+    sheet->kernel_name = kernel;
+    for (size_t i = 0; i < sheet->raw.count; i++)
+        TRY(add_measurement(sheet, sheet->raw.items[i].blank, csv_field(csv, sheet->raw.items[i].column)));
+    return sheet->value == ABSENT || take_detail(sheet);
+}
+
+// Any other line is the profiler's progress or the program's own output.
+static bool take_line(Sheet *sheet) {
+    const CsvReader *csv = &sheet->csv;
+    if (is_header(csv)) return take_header(sheet);
+    if (sheet->width == 0 || csv->fields.count < 2) return true;
+    int64_t id = parse_integer(csv_field(csv, 0));
+    bool is_whole = csv->fields.count >= (sheet->value == ABSENT ? sheet->width : sheet->value + 1);
+    sheet->broken_rows += id != UNKNOWN && !is_whole;
+    if (id != UNKNOWN) return !is_whole || take_launch(sheet, id);
+    for (size_t i = 0; i < sheet->raw.count && is_whole && csv_field(csv, 0).length == 0; i++)
+        TRY(set_unit(sheet, csv_field(csv, sheet->raw.items[i].column), &sheet->raw.items[i].blank));
+    return true;
+}
+
+// Only the whole file can show what a comma means.
+static bool convert_values(Sheet *sheet) {
+    Capture *capture = sheet->builder->capture;
+    for (size_t i = 0; i < capture->measurements.count; i++) {
+        Measurement *measurement = &capture->measurements.items[i];
+        Str written = interned(&sheet->values, measurement->text);
+        measurement->value *= parse_grouped(written, sheet->has_decimal_comma ? ',' : '.');
+        measurement->text = 0;
+        if (isfinite(measurement->value) && measurement->value >= 0) continue;
+        measurement->meaning = KERNEL_OTHER;
+        if (!isfinite(measurement->value)) TRY(builder_string(sheet->builder, written, &measurement->text));
+    }
+    return true;
+}
+
+static bool read_sheet(Sheet *sheet, Error *error) {
+    Builder *builder = sheet->builder;
+    while (csv_next(&sheet->csv)) TRY(take_line(sheet));
+    TRY(!sheet->csv.is_out_of_memory && convert_values(sheet));
+    const char *damage = stream_damage(sheet->csv.stream);
+    if (builder->capture->measurements.count == 0)
+        return fail(error,
+                    "it is Nsight Compute's output, but holds no table of metrics%s%s; write one with `ncu --csv`",
+                    damage ? ": " : "", damage ? damage : "");
+    builder->capture->facts.is_system = true;
+    builder->capture->facts.clock = CLOCK_NONE;
+    if (damage) TRY(builder_warn(builder, "ends badly (%s); the rows before that are kept", damage));
+    return !sheet->broken_rows || builder_warn(builder, "has %zu incomplete row(s); skipped", sheet->broken_rows);
+}
+
+static bool read_metrics(const Part *part, const ReadOptions *options, Builder *builder, Error *error) {
+    Sheet sheet = {.builder = builder, .csv.arena = &builder->scratch};
+    TRY(stream_open(&builder->scratch, part->path, &sheet.csv.stream, error));
+    bool done = read_sheet(&sheet, error);
+    stream_close(sheet.csv.stream);
+    progress_add(options->progress, part->size);
+    return done;
+}
+
+// The program's output can push the header beyond the head, but not the profiler's first word.
+static bool find_header(Arena *scratch, const Probe *probe, bool *is_found, Error *error) {
+    CsvReader csv = {.arena = scratch, .unread = probe->head};
+    if (str_has(probe->head, "==PROF== ")) {
+        csv.unread = STR("");
+        TRY(stream_open(scratch, probe->path, &csv.stream, error));
+    }
+    bool is_summary = false;
+    while (!*is_found && !is_summary && csv_next(&csv)) {
+        *is_found = is_header(&csv);
+        is_summary = csv_find(&csv, "Kernel Name") != ABSENT && csv_find(&csv, "Invocations") != ABSENT;
+    }
+    if (csv.stream) stream_close(csv.stream);
+    return !is_summary || fail(error, "it is Nsight Compute's summary; write the CSV without --print-summary");
+}
+
+static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error) {
+    if (probe->head.length > 4 && !memcmp(probe->head.data, "NVR", 4))
+        return fail(error,
+                    "it is an Nsight Compute report; run `ncu --import FILE --csv > metrics.csv`, and read that");
+    if (!str_has(probe->head, "Kernel Name") && !str_has(probe->head, "==PROF== ")) return true;
+    Arena scratch = {0};
+    bool is_found = false, done = find_header(&scratch, probe, &is_found, error);
+    arena_free(&scratch);
+    return done && (!is_found || vec_push(arena, &source->parts, aside_part(probe->path)));
+}
+
+const Reader ncu_reader = {
+    .format = "ncu", .joining = JOINS_ANY_RUN, .cacheable = true, .sniff = sniff, .read = read_metrics};

@@ -1,0 +1,140 @@
+// Nsight Systems' SQLite exports, and its own reports by way of them. Each process that uses a GPU is a part.
+//
+// An export also holds the environment, command lines and output of every process on the machine. Those tables are
+// never read.
+#include "read/reader.h"
+#include "base/files.h"
+#include "read/nsys/import.h"
+#include "read/rank_names.h"
+
+#include <inttypes.h>
+
+enum { MOST_PROCESSES = 4096 };
+
+typedef struct {
+    Arena *arena;
+    IntMap seen;
+    I64Vec processes;
+    Interval time;
+} Census;
+
+static bool count_event(void *context, Row *row) {
+    Census *census = context;
+    int64_t process = max_i64(row_integer(row, 0), 0) >> ID_BITS, start = row_integer(row, 1),
+            end = row_integer(row, 2);
+    if (start == UNKNOWN || end < start) return true;
+    census->time = (Interval){min_i64(census->time.start, start), max_i64(census->time.end, end)};
+    return int_map_get(&census->seen, process) != NO_ROW || (int_map_put(census->arena, &census->seen, process, 0) &&
+                                                             vec_push(census->arena, &census->processes, process));
+}
+
+// With no work on a GPU at all, the processes that have ranges or calls stand in.
+static bool take_census(Database *database, Census *census) {
+    static const char *const work[] = {"CUPTI_ACTIVITY_KIND_KERNEL", "CUPTI_ACTIVITY_KIND_GRAPH_TRACE",
+                                       "CUPTI_ACTIVITY_KIND_MEMCPY", "CUPTI_ACTIVITY_KIND_MEMSET"};
+    static const char *const others[] = {"NVTX_EVENTS", "CUPTI_ACTIVITY_KIND_RUNTIME"};
+    for (size_t i = 0; i < COUNT_OF(work); i++)
+        TRY(database_scan(database, (Scan){work[i], "globalPid start end", UNKNOWN, count_event}, census));
+    for (size_t i = 0; i < COUNT_OF(others) && census->processes.count == 0; i++)
+        TRY(database_scan(database, (Scan){others[i], "globalTid start end", UNKNOWN, count_event}, census));
+    vec_sort(&census->processes, compare_i64);
+    return true;
+}
+
+typedef struct {
+    int64_t start;
+    bool is_normalized;
+} Session;
+
+static bool take_start(void *context, Row *row) {
+    ((Session *)context)->start = row_integer(row, 0);
+    return true;
+}
+
+static bool take_setting(void *context, Row *row) {
+    Session *session = context;
+    Str name = row_text(row, 0), value = row_text(row, 1);
+    if (str_is(name, "EXPORT_PARAM_TIME_NORMALIZE")) session->is_normalized = str_is(value, "true");
+    return true;
+}
+
+// What to add to the export's times for nanoseconds since 1970, or UNKNOWN. A shift is the user's own correction of
+// the clock, so it stays in.
+static bool find_epoch(Database *database, int64_t *epoch) {
+    Session session = {.start = UNKNOWN};
+    TRY(database_scan(database, (Scan){"TARGET_INFO_SESSION_START_TIME", "utcEpochNs", UNKNOWN, take_start},
+                      &session) &&
+        database_scan(database, (Scan){"META_DATA_EXPORT", "name value", UNKNOWN, take_setting}, &session) &&
+        database_scan(database, (Scan){"EXPORT_META_DATA", "name value", UNKNOWN, take_setting}, &session));
+    *epoch = session.is_normalized ? 0 : session.start > 0 ? session.start : UNKNOWN;
+    return true;
+}
+
+static bool list_parts(Arena *arena, Database *database, const char *path, Source *source, Error *error) {
+    Census census = {.arena = &database->arena, .time = {INT64_MAX, -INT64_MAX}};
+    int64_t epoch;
+    TRY(take_census(database, &census) && find_epoch(database, &epoch));
+    if (census.processes.count == 0 && (database->missing_bytes || database->damaged_tables.count))
+        return fail(error, "it is an Nsight Systems export that %s, and no event is whole",
+                    database->missing_bytes ? "was cut short" : "is damaged");
+    if (census.processes.count == 0)
+        return fail(error, "it is an Nsight Systems export with no CUDA or NVTX events; record with --trace=cuda,nvtx");
+    if (census.processes.count > MOST_PROCESSES) return fail(error, "it names %zu processes", census.processes.count);
+    for (size_t i = 0; i < census.processes.count; i++)
+        TRY(vec_push(arena, &source->parts,
+                     (Part){.path = path,
+                            .variant = (int64_t)i,
+                            .process = census.processes.items[i],
+                            .rank = census.processes.count == 1 ? rank_in_name(path_name(str(path))) : UNKNOWN,
+                            .world_size = UNKNOWN,
+                            .first_time = epoch == UNKNOWN ? UNKNOWN : add_capped(epoch, census.time.start),
+                            .last_time = epoch == UNKNOWN ? UNKNOWN : add_capped(epoch, census.time.end)}));
+    return true;
+}
+
+// The list of tables starts on the first page, but can go on anywhere.
+static bool looks_like_export(Str head) { return str_has_any(head, "StringIds CUPTI_ACTIVITY_KIND NVTX_EVENTS"); }
+
+static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error) {
+    bool is_report = is_nsys_report(probe->head);
+    if (!is_report && !is_sqlite_file(probe->head)) return true;
+    Database database;
+    bool is_open = database_open(&database, probe->path, error);
+    bool is_export =
+        is_report || looks_like_export(probe->head) || (is_open && database_has_table(&database, "StringIds"));
+    bool done = !is_export || (is_open && list_parts(arena, &database, probe->path, source, error));
+    database_close(&database);
+    return done;
+}
+
+static bool warn_of_damage(const Import *import) {
+    const Database *database = import->database;
+    Builder *builder = import->builder;
+    Buffer tables = {0};
+    for (size_t i = 0; i < database->damaged_tables.count; i++)
+        TRY(buffer_format(import->arena, &tables, "%s%s", i ? ", " : "; rows are lost from ",
+                          database->damaged_tables.items[i]));
+    if (database->missing_bytes)
+        TRY(builder_warn(builder, "lacks its last %" PRIu64 " bytes%.*s; what is whole is kept",
+                         database->missing_bytes, STR_ARGS(buffer_str(&tables))));
+    else if (tables.count || database->image.damage[0])
+        TRY(builder_warn(builder, "is damaged%s%s%.*s; what is whole is kept", database->image.damage[0] ? ": " : "",
+                         database->image.damage, STR_ARGS(buffer_str(&tables))));
+    if (import->unnamed_rows) TRY(builder_warn(builder, "lacks the names of some events"));
+    return !import->bad_rows ||
+           builder_warn(builder, "has %zu events of process %" PRId64 " with impossible times; skipped",
+                        import->bad_rows, import->process & ID_MASK);
+}
+
+static bool read_process(const Part *part, const ReadOptions *options, Builder *builder, Error *error) {
+    Database database;
+    Import import = {.builder = builder, .arena = &builder->scratch, .database = &database, .process = part->process};
+    bool done = database_open(&database, part->path, error) && find_epoch(&database, &builder->capture->facts.epoch) &&
+                import_strings(&import) && import_cuda(&import) && import_nvtx(&import) && warn_of_damage(&import);
+    database_close(&database);
+    progress_add(options->progress, part->size);
+    return done && (span_count(builder->capture) || fail(error, "it holds no timed events"));
+}
+
+const Reader nsys_reader = {
+    .format = "nsys", .joining = JOINS_BY_TIME, .cacheable = true, .sniff = sniff, .read = read_process};

@@ -1,0 +1,73 @@
+#include "read/nvidia_smi/fields.h"
+
+#include "base/clock.h"
+
+#include <math.h>
+
+#define MEBIBYTE 1048576.0
+#define REASONS "clocks_event_reasons.active clocks_throttle_reasons.active"
+
+static const SmiField fields[] = {
+    {"utilization.gpu", "gpu_utilization", "percent", 1},
+    {"utilization.memory", "gpu_memory_busy", "percent", 1},
+    {"memory.used", "gpu_memory_used", "bytes", MEBIBYTE},
+    {"memory.free", "gpu_memory_free", "bytes", MEBIBYTE},
+    {"memory.total", "gpu_memory_total", "bytes", MEBIBYTE},
+    {"power.draw power.draw.average power.draw.instant", "gpu_power", "watts", 1},
+    {"power.limit enforced.power.limit", "gpu_power_limit", "watts", 1},
+    {"temperature.gpu", "gpu_temperature", "celsius", 1},
+    {"temperature.memory", "gpu_memory_temperature", "celsius", 1},
+    {"clocks.current.sm clocks.sm", "gpu_clock", "MHz", 1},
+    {"clocks.current.graphics clocks.gr", "gpu_graphics_clock", "MHz", 1},
+    {"clocks.current.memory clocks.mem", "gpu_memory_clock", "MHz", 1},
+    {"fan.speed", "gpu_fan_speed", "percent", 1},
+    {REASONS, "gpu_throttled", "percent", .mask = 0xE8},
+    {REASONS, "gpu_throttled_thermal", "percent", .mask = 0x60},
+    {REASONS, "gpu_throttled_power_brake", "percent", .mask = 0x80},
+    {REASONS, "gpu_power_capped", "percent", .mask = 0x4},
+};
+
+const SmiField *smi_field(Str heading) {
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (str_is_any(smi_column_name(heading), fields[i].names)) return &fields[i];
+    return NULL;
+}
+
+const SmiField *smi_next_field(const SmiField *field) {
+    return field + 1 < fields + COUNT_OF(fields) && !strcmp(field[1].names, field->names) ? field + 1 : NULL;
+}
+
+static double value_of_reasons(Str text, uint64_t mask) {
+    char digits[17] = "", *end;
+    if (!str_starts(text, "0x") || text.length < 3 || text.length > 18) return NAN;
+    memcpy(digits, text.data + 2, text.length - 2);
+    uint64_t reasons = strtoull(digits, &end, 16);
+    return *end ? NAN : reasons & mask ? 100 : 0;
+}
+
+double smi_value(const SmiField *field, Str text) {
+    if (field->mask) return value_of_reasons(text, field->mask);
+    Str number = str_take_word(&text);
+    if (str_ends(number, "%")) number.length--;
+    double value = parse_real(number) * field->factor;
+    return isfinite(value) ? value : NAN;
+}
+
+static int take_between(Str *text, char separator, int least, int most, bool *is_valid) {
+    int64_t value = parse_integer(str_take(text, separator));
+    *is_valid &= value >= least && value <= most;
+    return *is_valid ? (int)value : 0;
+}
+
+int64_t smi_time(Str text) {
+    bool is_valid = true;
+    struct tm date = {0};
+    date.tm_year = take_between(&text, '/', 1971, 2100, &is_valid) - 1900;
+    date.tm_mon = take_between(&text, '/', 1, 12, &is_valid) - 1;
+    date.tm_mday = take_between(&text, ' ', 1, 31, &is_valid);
+    date.tm_hour = take_between(&text, ':', 0, 23, &is_valid);
+    date.tm_min = take_between(&text, ':', 0, 59, &is_valid);
+    int64_t within_minute = parse_scaled(text, 9);
+    return is_valid && within_minute >= 0 && within_minute < 61 * SECOND ? timegm(&date) * SECOND + within_minute
+                                                                         : UNKNOWN;
+}

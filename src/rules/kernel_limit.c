@@ -1,0 +1,77 @@
+// Says what limits the heaviest kernel that hardware counters were measured for.
+#include "rules/rule.h"
+
+enum { BUSY_SHARE };
+
+typedef struct {
+    Str name;
+    double time;
+    double means[KERNEL_METRIC_COUNT];
+} Kernel;
+
+// Takes the rows of one kernel, which are adjacent.
+static Kernel read_kernel(const Table *table, size_t *row) {
+    size_t name = table_column(table, "name"), meaning = table_column(table, "_meaning"),
+           mean = table_column(table, "mean"), launches = table_column(table, "launches");
+    Kernel kernel = {.name = table_text(table, *row, name)};
+    for (KernelMetric i = 0; i < KERNEL_METRIC_COUNT; i++) kernel.means[i] = NAN;
+    for (; *row < table->row_count && str_equal(table_text(table, *row, name), kernel.name); ++*row) {
+        kernel.means[table_integer(table, *row, meaning)] = table_real(table, *row, mean);
+        if (table_integer(table, *row, meaning) == KERNEL_DURATION)
+            kernel.time = table_real(table, *row, mean) * table_real(table, *row, launches);
+    }
+    return kernel;
+}
+
+static void advise(Case *facts, double compute, double memory, Finding *finding) {
+    if (isnan(compute) || isnan(memory)) {
+        finding->action = "Collect the SpeedOfLight section to see what limits it";
+        finding->reason = "its compute and memory throughput were not both measured";
+        return;
+    }
+    finding->action = fmax(compute, memory) < facts->parameters[BUSY_SHARE]
+                          ? "Latency limits it, so give each launch more work"
+                      : memory > compute
+                          ? "Memory limits it, so move fewer bytes: fuse it with its neighbours, or use a narrower type"
+                          : "Arithmetic limits it, so use Tensor Cores or a lower precision";
+    finding->reason =
+        text_format(facts->arena, "it reaches %.0f%% of the device's compute throughput and %.0f%% of its memory's",
+                    100 * compute, 100 * memory);
+}
+
+static bool check(Case *facts) {
+    enum { LONGEST_NAME = 80 };
+    const Table *table = &facts->tables[ALL_KERNEL_METRICS];
+    Kernel heaviest = {0};
+    double total = 0;
+    for (size_t row = 0; row < table->row_count;) {
+        Kernel kernel = read_kernel(table, &row);
+        total += kernel.time;
+        if (kernel.time > heaviest.time) heaviest = kernel;
+    }
+    if (!heaviest.name.length) return true;
+    double compute = heaviest.means[KERNEL_COMPUTE_THROUGHPUT] / 100,
+           memory = heaviest.means[KERNEL_MEMORY_THROUGHPUT] / 100;
+    Finding finding = {.rule = "kernel_limit",
+                       .cause = cause_name(CAUSE_COMPUTE),
+                       .severity = SEVERITY_INFO,
+                       .summary =
+                           text_format(facts->arena, "%.0f%% of the time that Nsight Compute measured is in %.*s%s",
+                                       100 * heaviest.time / total, LONGEST_NAME, heaviest.name.data,
+                                       heaviest.name.length > LONGEST_NAME ? "..." : ""),
+                       .rank = UNKNOWN,
+                       .speedup = {NAN, NAN, NAN},
+                       .evidence = {{"kernel", word(text_copy(facts->arena, heaviest.name))},
+                                    {"share", real(heaviest.time / total)},
+                                    {"compute_throughput", real(compute)},
+                                    {"memory_throughput", real(memory)}}};
+    advise(facts, compute, memory, &finding);
+    return finding.summary && finding.reason && vec_push(facts->arena, facts->findings, finding);
+}
+
+const Rule kernel_limit_rule = {
+    .name = "kernel_limit",
+    .help = "what limits the heaviest kernel that Nsight Compute measured",
+    .parameters = {{"busy_share", 0.6, 0, 1, "below this share of both peaks, latency is the limit"}},
+    .needs_no_budget = true,
+    .check = check};
