@@ -239,6 +239,14 @@ def test_a_tree_that_is_still_being_written():
     assert (job["status"], job["training_ns"], job["finalization_ns"]) == ("finished", 5_000_000, 995_000_000)
 
 
+def test_a_restart_is_told_from_a_rotation():
+    Timeline().steps(range(3)).write(end=3000)
+    Timeline().steps(range(3, 6)).write(end=6000)
+    assert "restart" not in run("report", "job").stderr
+    Timeline(base=BASE + 10**7).steps(range(6, 9)).write(end=2 * 10**7)
+    assert "after a restart" in run("report", "job").stderr
+
+
 def test_with_the_start_missing_initialization_is_unknown():
     Timeline().steps(range(40, 43)).write()
     system(record(1))

@@ -21,6 +21,7 @@ typedef struct {
     VEC(TreeFile) files;
     SystemReader system;
     bool has_steps, has_timelines, is_dated;
+    int64_t stepping_base; // the base time of the last file with steps
     size_t warnings;
 } Job;
 
@@ -55,6 +56,19 @@ static bool place_trace(Job *job, const TreeFile *file, int64_t *shift) {
                              : "has no .metadata file to date it");
 }
 
+// A writer keeps its base time through all its files, so steps under another base are from another process.
+static bool note_steps(Job *job, const TreeFile *file, size_t first_row, int64_t base) {
+    const Capture *capture = job->builder->capture;
+    size_t row = first_row;
+    while (row < span_count(capture) && span_role(capture, (uint32_t)row) != ROLE_STEP) row++;
+    if (row == span_count(capture)) return true;
+    bool is_restart = job->has_steps && base != job->stepping_base;
+    job->has_steps = true;
+    job->stepping_base = base;
+    return !is_restart ||
+           warn_about(job, file, "is from after a restart; the pause counts as part of the step before it");
+}
+
 static bool import_file(Job *job, const TreeFile *file, const ForeignTrace *trace) {
     const Capture *events = &trace->capture;
     for (size_t i = 0; i < events->warnings.count; i++)
@@ -72,10 +86,9 @@ static bool import_file(Job *job, const TreeFile *file, const ForeignTrace *trac
     if (shift == UNKNOWN && job->is_dated) return warn_about(job, file, "has no base time; skipped");
     job->is_dated |= shift != UNKNOWN;
     job->has_timelines = true;
-    TRY(import_timeline(job->builder, events, file->kind, file->node, shift == UNKNOWN ? 0 : shift));
-    job->has_steps = job->has_steps ||
-                     (file->kind == FILE_PYTHON_TIMELINE && start_of_step(job->builder->capture, UNKNOWN) != UNKNOWN);
-    return true;
+    size_t first_row = span_count(job->builder->capture);
+    return import_timeline(job->builder, events, file->kind, file->node, shift == UNKNOWN ? 0 : shift) &&
+           note_steps(job, file, first_row, trace->base_time);
 }
 
 static bool read_file_of_kind(Job *job, const TreeFile *file, Error *error) {
