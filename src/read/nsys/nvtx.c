@@ -5,6 +5,8 @@
 
 #include <ctype.h>
 
+#define DLPROF_SETTINGS "{\"model_config\":"
+
 enum { TYPE = COMMON_COLUMNS, TEXT, TEXT_ID };
 enum { MARK = 34, PUSHED_RANGE = 59, STARTED_RANGE = 60, IMPORTED_PUSHED_RANGE = 70, IMPORTED_STARTED_RANGE = 71 };
 
@@ -120,6 +122,9 @@ static bool label_dlprof_place(Import *import, Str text, uint32_t *label) {
 static bool label_dlprof(Import *import, Str text, uint32_t *label) {
     if ((*label = import_known_label(import, text)) != NO_ROW) return true;
     import_start_label(import);
+    if (str_starts(text, DLPROF_SETTINGS))
+        return buffer_add(import->arena, &import->name, STR("model_config")) &&
+               import_label(import, text, "dlprof", label);
     return str_starts(text, "{'mod'") ? label_dlprof_call(import, text, label)
                                       : label_dlprof_place(import, text, label);
 }
@@ -157,7 +162,7 @@ static bool take_event(void *context, Row *row) {
     // Of a range that was never closed, only the start is known.
     if (type == MARK || row_integer(row, COLUMN_END) == UNKNOWN) return add_instant(import, row, text, span.track);
     if (!import_has_times(import, row)) return true;
-    if (str_starts_any(text, "{'mod': {'traceMarker':"))
+    if (str_starts_any(text, "{'mod': {'traceMarker': " DLPROF_SETTINGS))
         return label_dlprof(import, text, &span.label) && import_span(import, row, span, UNKNOWN);
     Emitted emitted = parse_emitted(text);
     span.correlation = emitted.id;
