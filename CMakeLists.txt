@@ -23,9 +23,9 @@ include(GNUInstallDirs)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(dependencies IMPORTED_TARGET libisal libzstd jansson sqlite3)
+pkg_check_modules(dependencies IMPORTED_TARGET libisal libzstd jansson sqlite3 yaml-0.1)
 if(NOT dependencies_FOUND)
-  message(FATAL_ERROR "stepscope needs ISA-L, zstd, Jansson and SQLite. Run `make setup` to install or list them.")
+  message(FATAL_ERROR "stepscope needs ISA-L, zstd, Jansson, libyaml and SQLite. Run `make setup` to install or list them.")
 endif()
 
 # libstepscope-record runs inside the training process. It links libc alone, and is never sanitized, since Python
@@ -39,7 +39,7 @@ target_link_options(stepscope-record PRIVATE LINKER:--version-script=${PROJECT_S
                     LINKER:-z,nodelete LINKER:-z,now)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/base/*.c src/model/*.c src/log/*.c src/record/*.c src/read/*.c
-     src/analyze/*.c src/rules/*.c src/engine/*.c src/render/*.c)
+     src/analyze/*.c src/rules/*.c src/engine/*.c src/render/*.c src/services/*.c src/act/*.c)
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(FILTER core_sources EXCLUDE REGEX "_avx2\\.c$")
 endif()

@@ -26,4 +26,20 @@ file(CONFIGURE OUTPUT agent_files.c
      CONTENT "#include \"record/embedded.h\"\n\n${data}\nconst EmbeddedFile agent_files[] = {\n${entries}    {0},\n};\n" @ONLY)
 set_source_files_properties(${PROJECT_BINARY_DIR}/agent_files.c PROPERTIES OBJECT_DEPENDS "${agent_paths}")
 
-set(generated_sources ${PROJECT_BINARY_DIR}/version.c ${PROJECT_BINARY_DIR}/agent_files.c)
+# Python imports the services straight from this archive, so they need no installed package and match the executable.
+set(package_dir ${PROJECT_SOURCE_DIR}/python/stepscope)
+set(archive ${PROJECT_BINARY_DIR}/services.zip)
+file(GLOB service_names CONFIGURE_DEPENDS RELATIVE ${package_dir} ${package_dir}/services/*.py)
+list(TRANSFORM service_names PREPEND ${package_dir}/ OUTPUT_VARIABLE service_paths)
+add_custom_command(
+  OUTPUT ${archive}
+  COMMAND ${CMAKE_COMMAND} -E tar cf ${archive} --format=zip --mtime=2020-01-01 ${service_names}
+  WORKING_DIRECTORY ${package_dir}
+  DEPENDS ${service_paths})
+file(CONFIGURE OUTPUT services_archive.c
+     CONTENT "__asm__(\".pushsection .rodata\\n.globl services_archive, services_archive_end\\n\"
+        \"services_archive: .incbin \\\"${archive}\\\"\\nservices_archive_end:\\n.popsection\");\n" @ONLY)
+set_source_files_properties(${PROJECT_BINARY_DIR}/services_archive.c PROPERTIES OBJECT_DEPENDS ${archive})
+
+set(generated_sources ${PROJECT_BINARY_DIR}/version.c ${PROJECT_BINARY_DIR}/agent_files.c
+                      ${PROJECT_BINARY_DIR}/services_archive.c)

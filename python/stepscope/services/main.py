@@ -1,0 +1,60 @@
+"""Answers one request: {"version", "service", "arguments"} in, {"version", "result"} or {"version", "error"} out.
+
+A new service is a function that takes and returns what JSON holds, and a line in SERVICES. The executable runs a copy
+of this package alone, so imports within it are relative, and it imports nothing else of stepscope.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import json
+import os
+import signal
+import sys
+from typing import Any
+
+from .failure import ServiceError, describe
+
+VERSION = 1
+
+# Each service, and the extra of pyproject.toml that it needs.
+SERVICES = {
+    "main.check": None,
+    "webhook.post": None,
+    "mail.send": None,
+    "aws.subscribe": "aws",
+    "aws.publish": "aws",
+    "aws.stop_training": "aws",
+}
+MODULES_OF_EXTRA = {"aws": ["boto3"]}
+
+
+def check(service: str) -> None:
+    extra = SERVICES[service]
+    for module in MODULES_OF_EXTRA[extra] if extra else []:
+        if importlib.util.find_spec(module) is None:
+            command = f"{sys.executable} -m pip install 'stepscope[{extra}]'"
+            raise ServiceError(f"it needs {module}; install that with: {command}")
+
+
+def answer(request: dict[str, Any]) -> Any:
+    if request["version"] != VERSION:
+        raise ServiceError(f"the request has version {request['version']}, not {VERSION}")
+    check(request["service"])
+    module, _, function = request["service"].partition(".")
+    return getattr(importlib.import_module(f".{module}", __package__), function)(**request["arguments"])
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Whatever a library prints must stay out of the reply.
+    with open(os.dup(1), "w") as out:
+        os.dup2(2, 1)
+        try:
+            reply = {"result": answer(json.load(sys.stdin.buffer))}
+        except ServiceError as error:
+            reply = {"error": str(error), "transient": error.transient}
+        except Exception as error:
+            reply = {"error": describe(error)}
+        json.dump({"version": VERSION, **reply}, out)

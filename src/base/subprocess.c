@@ -1,0 +1,112 @@
+#include "base/subprocess.h"
+
+#include "base/clock.h"
+#include "base/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { READ_END, WRITE_END };
+enum { ATTACHMENT_DESCRIPTOR = 3, TICK_MS = 10 };
+
+typedef struct {
+    int input[2], output[2], attachment;
+    pid_t pid;
+} Child;
+
+bool ending_was_asked(void) {
+    sigset_t held;
+    return sigpending(&held) == 0 &&
+           (sigismember(&held, SIGINT) || sigismember(&held, SIGTERM) || sigismember(&held, SIGHUP));
+}
+
+static void close_once(int *fd) {
+    if (*fd >= 0) close(*fd);
+    *fd = -1;
+}
+
+static bool open_descriptors(const Subprocess *subprocess, Child *child) {
+    TRY(pipe2(child->input, O_CLOEXEC) == 0 && fcntl(child->input[WRITE_END], F_SETFL, O_NONBLOCK) == 0);
+    TRY(!subprocess->output || pipe2(child->output, O_CLOEXEC) == 0);
+    if (!subprocess->attachment.length) return true;
+    child->attachment = memfd_create("stepscope", MFD_CLOEXEC);
+    return child->attachment >= 0 &&
+           write_all(child->attachment, subprocess->attachment.data, subprocess->attachment.length);
+}
+
+static bool spawn(const Subprocess *subprocess, Child *child) {
+    posix_spawn_file_actions_t moves;
+    posix_spawnattr_t attributes;
+    sigset_t none, all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawn_file_actions_init(&moves);
+    posix_spawn_file_actions_adddup2(&moves, child->input[READ_END], STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&moves, subprocess->output ? child->output[WRITE_END] : STDERR_FILENO,
+                                     STDOUT_FILENO);
+    if (child->attachment >= 0) posix_spawn_file_actions_adddup2(&moves, child->attachment, ATTACHMENT_DESCRIPTOR);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                              (subprocess->has_own_group ? POSIX_SPAWN_SETPGROUP : 0));
+    int cause =
+        posix_spawnp(&child->pid, subprocess->words[0], &moves, &attributes, (char *const *)subprocess->words, environ);
+    posix_spawn_file_actions_destroy(&moves);
+    posix_spawnattr_destroy(&attributes);
+    errno = cause;
+    return cause == 0;
+}
+
+// The pipe's other end stays open here too, so a program that reads nothing causes no SIGPIPE.
+static void feed(Child *child, Str *rest) {
+    ssize_t count = rest->length ? write(child->input[WRITE_END], rest->data, rest->length) : 0;
+    if (count > 0) *rest = str_skip(*rest, (size_t)count);
+    if (rest->length == 0) close_once(&child->input[WRITE_END]);
+}
+
+static bool drain(const Subprocess *subprocess, Child *child) {
+    char bytes[1 << 16];
+    ssize_t count = read(child->output[READ_END], bytes, sizeof bytes);
+    if (count == 0) close_once(&child->output[READ_END]);
+    return count <= 0 || buffer_add(subprocess->arena, subprocess->output, (Str){bytes, (size_t)count});
+}
+
+static bool converse(const Subprocess *subprocess, Child *child, int *status, Error *error) {
+    int64_t deadline = monotonic_ns() + subprocess->time_limit_ns;
+    for (Str rest = subprocess->input; monotonic_ns() < deadline;) {
+        if (ending_was_asked()) return fail(error, "it was interrupted");
+        struct pollfd pipes[] = {{child->input[WRITE_END], POLLOUT}, {child->output[READ_END], POLLIN}};
+        poll(pipes, COUNT_OF(pipes), TICK_MS);
+        if (pipes[0].revents) feed(child, &rest);
+        if (pipes[1].revents) TRY(drain(subprocess, child));
+        if (child->output[READ_END] >= 0 || waitpid(child->pid, status, WNOHANG) == 0) continue;
+        child->pid = 0;
+        return true;
+    }
+    return fail(error, "it did not finish within %.3g s", (double)subprocess->time_limit_ns / 1e9);
+}
+
+bool run_subprocess(const Subprocess *subprocess, Error *error) {
+    Child child = {.input = {-1, -1}, .output = {-1, -1}, .attachment = -1};
+    int status = 0;
+    bool has_started = (open_descriptors(subprocess, &child) && spawn(subprocess, &child)) ||
+                       fail(error, "cannot run %s: %s", subprocess->words[0], strerror(errno));
+    close_once(&child.output[WRITE_END]);
+    bool done = has_started && converse(subprocess, &child, &status, error);
+    if (has_started && child.pid) {
+        kill(subprocess->has_own_group ? -child.pid : child.pid, SIGKILL);
+        waitpid(child.pid, NULL, 0);
+    }
+    int *left[] = {&child.input[READ_END], &child.input[WRITE_END], &child.output[READ_END], &child.attachment};
+    for (size_t i = 0; i < COUNT_OF(left); i++) close_once(left[i]);
+    TRY(done);
+    if (WIFSIGNALED(status)) return fail(error, "it was killed by signal %d", WTERMSIG(status));
+    return WEXITSTATUS(status) == 0 || fail(error, "it exited with status %d", WEXITSTATUS(status));
+}

@@ -1,0 +1,24 @@
+// Runs another program to its end, within a time limit.
+#pragma once
+
+#include "base/text.h"
+
+// Where the program finds `Subprocess.attachment`.
+#define ATTACHMENT_PATH "/proc/self/fd/3"
+
+typedef struct {
+    const char *const *words; // the program, which is looked for on PATH, its arguments and a NULL
+    Str input;
+    Str attachment; // the content of a file for it, if any
+    int64_t time_limit_ns;
+    bool has_own_group; // so that whatever it starts is ended with it; Ctrl-C then does not reach it
+    // What it prints is added here. With no buffer, that goes to our stderr, as its own stderr does.
+    Arena *arena;
+    Buffer *output;
+} Subprocess;
+
+// Fails unless the program exits with 0. It is killed at the time limit, and when ending_was_asked.
+bool run_subprocess(const Subprocess *subprocess, Error *error);
+
+// Whether a signal to end this process has come, and is being held.
+bool ending_was_asked(void);

@@ -1,0 +1,75 @@
+#include "services/bridge.h"
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/subprocess.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { PROTOCOL_VERSION = 1 };
+
+// The package as a zip file; see cmake/generated.cmake.
+extern const char services_archive[], services_archive_end[];
+
+// The working folder comes off the path, where a user's own email.py would hide Python's.
+#define START_UP                                                                                                       \
+    "import sys; sys.path[:] = ['" ATTACHMENT_PATH "', *filter(None, sys.path)]; "                                     \
+    "from services.main import main; main()"
+
+static const char *find_python(Arena *arena) {
+    const char *chosen = getenv("STEPSCOPE_PYTHON");
+    if (chosen && chosen[0]) return chosen;
+    char own[PATH_MAX];
+    ssize_t length = readlink("/proc/self/exe", own, sizeof own);
+    const char *beside =
+        length > 0 ? text_format(arena, "%.*s/python3", STR_ARGS(path_folder((Str){own, (size_t)length}))) : NULL;
+    return beside && access(beside, X_OK) == 0 ? beside : "python3";
+}
+
+static bool read_reply(Str text, ServiceCall *call, Error *error) {
+    json_t *reply = json_loadb(text.data, text.length, 0, NULL);
+    const char *failure = json_string_value(json_object_get(reply, "error"));
+    bool done = json_integer_value(json_object_get(reply, "version")) == PROTOCOL_VERSION ||
+                fail(error, "Python gave no reply; STEPSCOPE_PYTHON may name Python 3.8 or later");
+    if (done && failure) done = fail(error, "%s", failure);
+    call->is_transient = json_is_true(json_object_get(reply, "transient"));
+    if (done) call->result = json_incref(json_object_get(reply, "result"));
+    json_decref(reply);
+    return done;
+}
+
+static bool exchange(Arena *arena, const char *request, ServiceCall *call, Error *error) {
+    Buffer reply = {0};
+    Subprocess python = {.words = (const char *[]){find_python(arena), "-c", START_UP, NULL},
+                         .input = str(request),
+                         .attachment = str_between(services_archive, services_archive_end),
+                         .time_limit_ns = call->time_limit_ns,
+                         .arena = arena,
+                         .output = &reply};
+    return run_subprocess(&python, error) && read_reply(buffer_str(&reply), call, error);
+}
+
+bool call_service(ServiceCall *call, Error *error) {
+    call->result = NULL;
+    call->is_transient = false;
+    json_t *request = json_pack("{s:i, s:s, s:O}", "version", PROTOCOL_VERSION, "service", call->name, "arguments",
+                                call->arguments);
+    char *text = json_dumps(request, JSON_COMPACT);
+    Arena arena = {0};
+    bool done = text ? exchange(&arena, text, call, error) : fail(error, "a setting is not UTF-8");
+    arena_free(&arena);
+    free(text);
+    json_decref(request);
+    return done;
+}
+
+bool check_service(const char *name, Error *error) {
+    json_t *arguments = json_pack("{s:s}", "service", name);
+    ServiceCall call = {.name = "main.check", .arguments = arguments, .time_limit_ns = 60 * SECOND};
+    bool done = call_service(&call, error);
+    json_decref(call.result);
+    json_decref(arguments);
+    return done;
+}
