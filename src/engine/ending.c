@@ -52,13 +52,23 @@ static Member *witness_of_kill(const Run *run, const Member *process) {
 }
 
 // In order of how much they explain.
-typedef enum { VANISHED_AT_A_KILL, KILLED_FOR_MEMORY, RANK_RAISED, OTHER_RAISED, SIGNALLED, ENDED, CLUE_COUNT } Clue;
+typedef enum {
+    VANISHED_AT_A_KILL,
+    KILLED_FOR_MEMORY,
+    RANK_RAISED,
+    OTHER_RAISED,
+    SIGNALLED,
+    LOST_PEER,
+    ENDED,
+    CLUE_COUNT
+} Clue;
 
 static Clue clue_of(const Run *run, const Member *member) {
     const Outcome *outcome = outcome_of(member);
     if (!member->facts.is_system && outcome->is_abrupt && !outcome->kind)
         return !member->facts.is_cut_short && witness_of_kill(run, member) ? VANISHED_AT_A_KILL : CLUE_COUNT;
     if (outcome->kind == OUTCOME_OUT_OF_MEMORY) return KILLED_FOR_MEMORY;
+    if (outcome->lost_peer) return LOST_PEER;
     if (outcome->exception) return member->facts.is_system ? OTHER_RAISED : RANK_RAISED;
     return outcome->kind == OUTCOME_SIGNAL ? SIGNALLED : outcome->kind == OUTCOME_EXIT ? ENDED : CLUE_COUNT;
 }
@@ -91,11 +101,11 @@ static bool fill_ending(Report *report, const EndingFacts *facts) {
            keep_text(report, facts->file, &ending->location.file);
 }
 
-// `command` is the recorder whose command failed first, if any is known.
+// `command` is the recorder whose command failed first.
 static bool explain(const Run *run, const Member *cause, Clue clue, const Member *command, Report *report) {
     EndingFacts ending = ending_of(&cause->capture);
     if (!cause->facts.is_system && (run->rank_count > 1 || cause->facts.world_size > 1)) ending.rank = cause->rank;
-    if (command && command != cause) {
+    if (command != cause) {
         ending.exit_status = outcome_of(command)->exit_status ? outcome_of(command)->exit_status : UNKNOWN;
         ending.signal = outcome_of(command)->signal ? outcome_of(command)->signal : UNKNOWN;
     }
@@ -131,9 +141,13 @@ bool describe_job_ending(Run *run, Report *report, Error *error) {
         if (!is_in(&attempt, run, member)) continue;
         Clue clue = clue_of(run, member);
         firsts[clue] = earlier(firsts[clue], member);
-        if (is_recorder(member) && member->facts.status == attempt.status) command = earlier(command, member);
+        if (is_recorder(member) &&
+            member->facts.status >= (attempt.status > STATUS_FINISHED ? STATUS_FAILED : STATUS_FINISHED))
+            command = earlier(command, member);
     }
-    if (report->status == STATUS_RUNNING || report->status == STATUS_UNKNOWN) return true;
+    if (report->status == STATUS_RUNNING || !command) return true;
+    // When one rank fails, its launcher kills the others.
+    report->status = command->facts.status;
     Clue clue = report->status == STATUS_FINISHED ? ENDED : 0;
     if (report->status == STATUS_FINISHED) firsts[ENDED] = command;
     while (clue < CLUE_COUNT && !firsts[clue]) clue++;

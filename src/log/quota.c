@@ -12,7 +12,7 @@ static const int64_t thinning_starts[] = {
 
 enum { ALLOWANCE_PERCENT = 4, DEEPEST_FOLDER = 8, BUSY_SECONDS = 10 };
 
-static void add_folder(const char *folder, int depth, FolderSize *size) { // NOLINT(misc-no-recursion)
+static void add_folder(const char *folder, int depth, FolderSize *size) {
     Arena arena = {0};
     TextVec names = {0};
     list_folder(&arena, folder, &names);

@@ -108,7 +108,6 @@ static const Record *thin(LogWriter *writer, const Record *record, Record *copy)
 }
 
 void log_write(LogWriter *writer, const Record *record) {
-    size_t text_length = min_size(record->text.length, LONGEST_RECORD_TEXT);
     Record thinned;
     pthread_mutex_lock(&writer->lock);
     if (record->kind == RECORD_EXIT) writer->exit = *record;
@@ -118,7 +117,7 @@ void log_write(LogWriter *writer, const Record *record) {
         return;
     }
     Block *block = writer->filling;
-    size_t before = block->header.length;
+    size_t before = block->header.length, text_length = min_size(record->text.length, LONGEST_RECORD_TEXT);
     if (before + LONGEST_NUMBERS + text_length > LARGEST_BLOCK) {
         writer->lost++;
     } else {

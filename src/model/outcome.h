@@ -17,7 +17,8 @@ typedef enum {
 // A number that is 0 is not known, or does not apply.
 typedef struct {
     uint32_t kind;
-    uint32_t is_abrupt; // a process that stopped without closing its log
+    uint16_t lost_peer; // its exception only follows from another rank's end
+    uint16_t is_abrupt; // a process that stopped without closing its log
     int64_t attempt;    // rises with each restart that starts the recorders again
     int64_t time, exit_status, signal;
     int64_t memory_kill_time; // when the kernel last killed a process for memory

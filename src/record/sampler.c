@@ -31,6 +31,7 @@ PRINTF_LIKE(3, 0)
 static void format_path(const Gauge *gauge, char path[PATH_MAX], const char *format, va_list arguments) {
     size_t length = strnlen(gauge->subject->root, PATH_MAX / 2);
     memcpy(path, gauge->subject->root, length);
+    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): it does not follow a va_list into a call
     vsnprintf(path + length, PATH_MAX - length, format, arguments);
 }
 

@@ -154,7 +154,7 @@ def test_another_program_of_a_requeued_job_is_another_run():
 
 
 @pytest.mark.torch
-def test_torchruns_restarts_are_captures():
+def test_torchruns_restarts_are_captures_and_its_failure_names_the_rank():
     job = FAILS_ONCE.replace('raise OSError("the node', 'assert os.environ["RANK"] == "0", ("the node')
     job = job.replace("    if not int", "    import time; time.sleep(1)\n    if not int")
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--max-restarts=1", "--master-addr=127.0.0.1"]
@@ -162,3 +162,6 @@ def test_torchruns_restarts_are_captures():
     run("record", "-o", "run", "--", sys.executable, *launcher, *endpoint, script(job))
     assert sql("select capture, ending from captures where rank = 1", "run") == [(0, "exception"), (1, None)]
     assert (report("run")["job"]["status"], report("run")["job"]["ranks"]) == ("finished", 2)
+    crash = script("import os\nif os.environ['RANK'] == '1': os.kill(os.getpid(), 9)")
+    run("record", "-o", "crash", "--", sys.executable, *launcher, *endpoint, crash, status=1)
+    assert report("crash")["job"]["ending"]["message"] == "rank 1 was killed by SIGKILL"

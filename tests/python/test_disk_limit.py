@@ -42,7 +42,8 @@ def test_the_limit_holds_across_ranks_that_write_as_fast_as_they_can(size, limit
                 with stepscope.step(): pass
             sys.exit()
         for count in (3, 1):
-            ranks = [subprocess.Popen([sys.executable, *sys.argv], env={**os.environ, "RANK": str(n)}) for n in range(count)]
+            environments = [{**os.environ, "RANK": str(rank)} for rank in range(count)]
+            ranks = [subprocess.Popen([sys.executable, *sys.argv], env=each) for each in environments]
             assert not any([rank.wait() for rank in ranks])
         print("trained")
     """

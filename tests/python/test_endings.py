@@ -202,3 +202,11 @@ def test_an_exception_in_a_loaders_worker_has_the_workers_line():
     found = ending()[1]
     assert (found["location"]["line"], found["message"].endswith("bad sample")) == (line_of("raise"), True)
     assert sql("select count(*) from context where name = 'torch'", "run") == [(1,)]
+
+
+def test_a_rank_that_only_lost_its_peer_is_not_the_cause_and_nor_is_one_killed_afterwards():
+    ends = ["raise OSError('Connection closed by peer')", "raise ValueError", "os.kill(os.getpid(), 15)"]
+    for rank, code in enumerate(ends):
+        record(STEP + code, status=None, env={"RANK": str(rank), "WORLD_SIZE": "3"})
+    status, found = ending()
+    assert (status, found["exception"], found["rank"], "signal" in found) == ("failed", "ValueError", 1, False)

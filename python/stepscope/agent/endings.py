@@ -9,6 +9,7 @@ import re
 import sys
 import time
 import traceback
+from typing import Any
 
 from . import shared_code
 
@@ -16,6 +17,7 @@ _LONGEST_MESSAGE = 2000
 _LIBRARY = re.compile(r"[/\\](site|dist)-packages[/\\]|^<frozen ")
 _PRINTED_FRAME = re.compile(r'^ *File "(.+)", line (\d+), in (\S+)$', re.MULTILINE)
 _DEVICE_MEMORY = re.compile(r"\b(CUDA|HIP|XPU)( error:)? out of memory|OOM when allocating tensor.*GPU")
+_LOST_PEER = re.compile(r"Connection (closed|reset) by peer|remote process exited|ncclRemoteError")
 _SIZE = r"(\d+(?:\.\d+)?) (bytes|KiB|MiB|GiB)"
 
 
@@ -74,17 +76,27 @@ def _device_memory(message: str) -> dict[str, object]:
     }
 
 
-def _describe(error: BaseException) -> dict[str, object]:
+def _message(error: Any) -> str:
     try:
-        message = str(error)
+        if type(error).__name__ != "ChildFailedError":
+            return str(error)
+        # torchrun's own text is a page long.
+        rank, failure = error.get_first_failure()
+        end = f"was killed by {failure.signal_name()}" if failure.exitcode < 0 else f"exited with {failure.exitcode}"
+        return f"rank {rank} {end}"
     except Exception:
-        message = ""
+        return ""
+
+
+def _describe(error: BaseException) -> dict[str, object]:
+    message = _message(error)
     rank, _ = shared_code.launchers_rank_and_world_size()
     return {
         "time_ns": time.monotonic_ns(),
         "rank": rank if rank >= 0 else None,
         "type": type(error).__name__,
         "message": shared_code.redact(_without_traceback(message)[: 4 * _LONGEST_MESSAGE])[:_LONGEST_MESSAGE],
+        "lost_peer": rank >= 0 and _LOST_PEER.search(message) is not None,
         **_location(error, message),
         **(_device_memory(message) if _is_device_memory(message) else {}),
     }

@@ -11,8 +11,8 @@ from types import FrameType
 from typing import Any, Hashable
 
 from . import native
-from .control import Control
 from .context import note_versions
+from .control import Control
 from .dataflow import Dataflow
 from .given_work import log_given_work
 from .guard import Guard

@@ -60,11 +60,14 @@ static Str text_in(const json_t *object, const char *key) {
 
 static bool has_rank(const json_t *exception) { return json_is_integer(json_object_get(exception, "rank")); }
 
+static bool lost_peer(const json_t *exception) { return json_is_true(json_object_get(exception, "lost_peer")); }
+
 static bool take_exception(Builder *builder, const json_t *exception) {
     Outcome *outcome = &builder->capture->facts.outcome;
     bool is_device_memory = json_is_true(json_object_get(exception, "device_out_of_memory"));
     outcome->kind = is_device_memory ? OUTCOME_DEVICE_OUT_OF_MEMORY : OUTCOME_EXCEPTION;
     outcome->time = number_in(exception, "time_ns");
+    outcome->lost_peer = lost_peer(exception);
     outcome->line = number_in(exception, "line");
     outcome->rank_plus_one = has_rank(exception) ? number_in(exception, "rank") + 1 : 0;
     if (is_device_memory) {
@@ -88,6 +91,7 @@ static bool may_have_ended(const Facts *host, const json_t *exception) {
 
 // The first rank to fail brings down the others and then the launcher. With no ranks, the command itself goes last.
 static bool is_likelier_cause(const json_t *exception, const json_t *other) {
+    if (lost_peer(exception) != lost_peer(other)) return lost_peer(other);
     if (has_rank(exception) != has_rank(other)) return has_rank(exception);
     return (number_in(exception, "time_ns") < number_in(other, "time_ns")) == has_rank(exception);
 }
