@@ -1,9 +1,11 @@
-// The steps that rules have in common: how much time is at stake, where it is spent, and what removing it would gain.
+// The steps that rules have in common: how much time is at stake, and whether that is worth a finding.
 #pragma once
 
-#include "rules/rule.h"
+#include "rules/location.h"
+#include "rules/prediction.h"
+#include "rules/setting.h"
 
-// The first two parameters of a rule that is about one cause.
+// The first two parameters of a rule that is about a share of the loop.
 #define SHARE_PARAMETERS(warn, info)                                                                                   \
     {"warn_share", warn, 0, 1, "warn from this share of the loop, warm-up aside"}, {                                   \
         "info_share", info, 0, 1, "mention it from this share"                                                         \
@@ -15,9 +17,6 @@ enum { WARN_SHARE, INFO_SHARE };
 
 bool collect_budgets(Case *facts);
 
-// A named cell of the first row for `rank`; NAN when there is none.
-double rank_figure(const Case *facts, RuleInput input, int64_t rank, const char *column);
-
 typedef struct {
     const RankBudget *worst; // the rank where the cause has its largest share
     int64_t culprit;         // that rank, if it stands out from the others; else UNKNOWN
@@ -27,23 +26,21 @@ typedef struct {
 
 Stake stake_of(const Case *facts, Cause cause);
 
-typedef struct {
-    Location location;
-    double time, waiting; // steady nanoseconds in the function, and the part off the CPU; NAN when unknown
-} Hotspot;
+static inline bool is_worth_a_look(const Case *facts, double share) {
+    return share > 0 && share >= fmin(facts->parameters[WARN_SHARE], facts->parameters[INFO_SHARE]);
+}
 
-// The innermost of the user's functions that holds the cause's time on a rank, and its busiest line.
-bool locate(const Case *facts, int64_t rank, Cause cause, bool in_workers, Hotspot *hotspot);
+// A finding about the cause, whose summary is "61% of the loop <predicate>". It names the rank where one stands out.
+Finding state_stake(Case *facts, Cause cause, const Stake *stake, const char *predicate);
 
-// Loop time now over loop time with `fraction` of the cause gone from every rank. Ranks move together, so the slowest
-// after the change sets the pace.
-double speedup_without(const Case *facts, Cause cause, double fraction);
+// Copies text. Evidence beyond what a finding holds is dropped.
+void add_evidence(Case *facts, Finding *finding, const char *name, Value value);
 
-// The fix removes `likely` of the cause's time, a milder one `low`, and none more than `high`.
-Speedup predict(const Case *facts, Cause cause, double likely, double low, double high);
-
-// "61% of the loop <predicate>", naming the rank where one stands out. NULL when memory runs out.
-const char *describe_stake(Case *facts, const Stake *stake, const char *predicate);
+// Adds the finding as it is, under the rule's name. Fails if some text of it could not be made.
+bool add_finding(Case *facts, Finding finding);
 
 // Sets the severity from the share and the gain, and adds the finding if it is worth mentioning.
 bool conclude(Case *facts, double share, Finding finding);
+
+// Whether an earlier rule has warned of this cause.
+bool was_warned_of(const Case *facts, const char *cause);

@@ -4,7 +4,7 @@
 // A Python profile has no steps, so nothing says which work comes round again, and no gain is predicted.
 static bool check(Case *facts) {
     const RankBudget *rank = facts->ranks.items;
-    if (rank_figure(facts, ALL_CAPTURES, rank->rank, "_detail") != DETAIL_PROFILE) return true;
+    if (row_integer(row_of_rank(whole(facts, "captures"), rank->rank), "_detail") != DETAIL_PROFILE) return true;
     Hotspot busiest = {0};
     Cause its_cause = CAUSE_HOST;
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
@@ -17,7 +17,6 @@ static bool check(Case *facts) {
     if (!busiest.location.function) return true;
     double share = fmin(busiest.time / rank->steady_loop, 1);
     Finding finding = {
-        .rule = "python_profile",
         .cause = cause_name(its_cause),
         .severity = SEVERITY_INFO,
         .summary = text_format(facts->arena, "%.0f%% of the profile is spent under one of your functions", 100 * share),
@@ -26,10 +25,10 @@ static bool check(Case *facts) {
                   "would gain",
         .location = busiest.location,
         .rank = UNKNOWN,
-        .speedup = {NAN, NAN, NAN},
+        .speedup = NO_SPEEDUP,
         .evidence = {{"share", real(share)}}};
-    return finding.summary && vec_push(facts->arena, facts->findings, finding);
+    return add_finding(facts, finding);
 }
 
 const Rule python_profile_rule = {
-    .name = "python_profile", .help = "the function that holds most of a Python profile", .check = check};
+    .name = "python_profile", .help = "the function that holds most of a Python profile", .view = "functions", .steady_views = "hotspots", .check = check};

@@ -1,38 +1,22 @@
-// A rule argues from the budget and a few other views to findings. A new rule is one file and one line in registry.c.
+// A rule argues from the budget and other views to findings. A new rule is one file and one entry in all.h.
 #pragma once
 
 #include "model/report.h"
-
-// The views that rules read. The steady ones leave warm-up and profiled steps out.
-typedef enum {
-    ALL_CAPTURES,
-    ALL_BUDGET,
-    ALL_PIPELINE,
-    ALL_HANGS,
-    ALL_KERNEL_METRICS,
-    STEADY_BUDGET,
-    STEADY_HOTSPOTS,
-    STEADY_INPUT,
-    STEADY_STRAGGLERS,
-    UNPROFILED_BUDGET,
-    ALL_STACKS,
-    RULE_INPUT_COUNT
-} RuleInput;
-
-typedef struct {
-    const char *view;
-    bool steady, unprofiled;
-} RuleInputSource;
-
-extern const RuleInputSource rule_inputs[RULE_INPUT_COUNT];
+#include "model/row.h"
 
 typedef struct {
     const char *name;
     double value, least, most;
     const char *help;
+    const char *choices; // words that stand for 0, 1, 2 and so on, if the value is one of a few
 } Parameter;
 
-enum { MOST_PARAMETERS = 4 };
+enum { MOST_PARAMETERS = 8 };
+
+// Where rules get their views. A table lasts as long as the source, and is empty if it could not be made.
+typedef struct ViewSource {
+    const Table *(*get)(struct ViewSource *source, const char *view, bool steady);
+} ViewSource;
 
 typedef struct {
     int64_t rank;
@@ -40,22 +24,35 @@ typedef struct {
     double whole_loop, steady_loop;
 } RankBudget;
 
-typedef struct {
-    Arena *arena;        // the report's
-    const Table *tables; // by RuleInput
-    VEC(RankBudget) ranks;
-    int64_t steps;
-    bool lacks_ranks;
-    double parameters[MOST_PARAMETERS];
-    Findings *findings;
-} Case;
+typedef struct Rule Rule;
 
 typedef struct {
+    Arena *arena;   // the report's
+    Report *report; // complete but for its findings
+    ViewSource *views;
+    VEC(RankBudget) ranks;
+    const Rule *rule;
+    double parameters[MOST_PARAMETERS];
+} Case;
+
+// A view of all that was selected, and the same without warm-up and profiled steps. Each is worked out when first
+// asked for, so a rule should look at the budget before it asks for one that is costly.
+static inline const Table *whole(const Case *facts, const char *view) {
+    return facts->views->get(facts->views, view, false);
+}
+static inline const Table *steady(const Case *facts, const char *view) {
+    return facts->views->get(facts->views, view, true);
+}
+
+struct Rule {
     const char *name, *help;
+    const char *view; // holds the evidence, unless a finding names another
+    // The views that it may ask for. A run too large to keep in memory has them all made in one pass.
+    const char *whole_views, *steady_views;
+    bool needs_no_ranks; // it also argues from a host's samples alone
     Parameter parameters[MOST_PARAMETERS];
-    bool needs_no_budget; // so it is asked even when there are no ranks with one
     bool (*check)(Case *facts);
-} Rule;
+};
 
 extern const Rule *const all_rules[];
 extern const size_t rule_count;
@@ -72,4 +69,7 @@ typedef VEC(RuleSetting) RuleSettings;
 // From "NAME.PARAMETER=VALUE".
 bool parse_rule_setting(const char *text, RuleSetting *setting, Error *error);
 
-bool apply_rules(const Table tables[RULE_INPUT_COUNT], const RuleSettings *settings, Report *report);
+// Adds the findings to the report, and then calls order_findings.
+bool apply_rules(ViewSource *views, const RuleSettings *settings, Report *report);
+// Most important first.
+void order_findings(Report *report);

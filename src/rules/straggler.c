@@ -4,7 +4,7 @@
 
 // The rank that was the straggler of more than half the steps, or NULL.
 static const RankBudget *find_culprit(const Case *facts, size_t *steps) {
-    const Table *table = &facts->tables[STEADY_STRAGGLERS];
+    const Table *table = steady(facts, "stragglers");
     size_t column = table_column(table, "rank");
     for (size_t i = 0; i < facts->ranks.count; i++) {
         *steps = 0;
@@ -17,8 +17,8 @@ static const RankBudget *find_culprit(const Case *facts, size_t *steps) {
 
 static bool check(Case *facts) {
     size_t steps;
-    const RankBudget *culprit = find_culprit(facts, &steps);
-    if (!culprit || facts->ranks.count < 2) return true;
+    const RankBudget *culprit = facts->ranks.count > 1 ? find_culprit(facts, &steps) : NULL;
+    if (!culprit) return true;
     double others[CAUSE_COUNT] = {0}, other_count = (double)facts->ranks.count - 1, whole_share = 0;
     for (const RankBudget *rank = facts->ranks.items; rank <= &vec_last(&facts->ranks); rank++) {
         if (rank == culprit) continue;
@@ -42,9 +42,8 @@ static bool check(Case *facts) {
         if (rank != culprit) least_wait = fmin(least_wait, rank->steady[CAUSE_STRAGGLER] / rank->steady_loop);
     if (least_wait < others[CAUSE_STRAGGLER] / 10) return true; // it is no slower than that one
     double gain = fmin(least_wait, 0.99), most = fmin(fmax(others[CAUSE_STRAGGLER], gain), 0.99);
-    size_t all_steps = facts->tables[STEADY_STRAGGLERS].row_count;
+    size_t all_steps = steady(facts, "stragglers")->row_count;
     Finding finding = {
-        .rule = "straggler",
         .cause = cause_name(CAUSE_STRAGGLER),
         .summary = text_format(facts->arena, "The other ranks wait for rank %" PRId64 " in %.0f%% of the loop",
                                culprit->rank, 100 * whole_share),
@@ -65,6 +64,6 @@ static bool check(Case *facts) {
 }
 
 const Rule straggler_rule = {.name = "straggler",
-                             .help = "the other ranks keep waiting for one rank",
+                             .help = "the other ranks keep waiting for one rank", .view = "stragglers", .steady_views = "stragglers hotspots",
                              .parameters = {SHARE_PARAMETERS(0.15, 0.05)},
                              .check = check};

@@ -1,5 +1,6 @@
 #include "analyze/attribution.h"
 #include "analyze/profiles.h"
+#include "analyze/stack_weights.h"
 #include "analyze/views/all.h"
 
 static const Column columns[] = {
@@ -15,30 +16,6 @@ static const Column columns[] = {
 };
 
 enum { WORKERS = CAUSE_COUNT, GROUP_COUNT };
-
-typedef struct {
-    double self, total, waiting;
-} Weights;
-
-static bool same_function(const Frame *a, const Frame *b) {
-    return a->function == b->function && a->file == b->file && a->first_line == b->first_line;
-}
-
-// A function that is on the stack twice counts once, at its innermost line.
-static void weigh_stack(const Capture *capture, uint32_t innermost, double weight, bool is_waiting, Weights *by_frame) {
-    bool is_first = true;
-    for (uint32_t stack = innermost; stack != NO_ROW; stack = stack_caller(capture, stack)) {
-        const Frame *frame = stack_frame(capture, stack);
-        if (!(frame->flags & FRAME_USER)) continue;
-        uint32_t inner = innermost;
-        while (!same_function(stack_frame(capture, inner), frame)) inner = stack_caller(capture, inner);
-        Weights *weights = &by_frame[frame - capture->frames.items];
-        if (inner == stack) weights->total += weight;
-        if (is_first) weights->self += weight;
-        if (is_first && is_waiting) weights->waiting += weight;
-        is_first = false;
-    }
-}
 
 static bool add_rows(Scope *scope, Table *rows, size_t group, const Weights *by_frame, double scale, bool is_sampled) {
     for (size_t i = 0; i < scope->capture->frames.count; i++) {

@@ -1,4 +1,4 @@
-#include "rules/stage_advice.h"
+#include "rules/argument.h"
 
 static const struct {
     const char *kinds, *action, *reason;
@@ -24,35 +24,30 @@ static const struct {
      "the stage handles one element at a time"},
 };
 
-static Str words(const Table *table, size_t row, const char *column) {
-    return table_text(table, row, table_column(table, column));
-}
-
-static double figure(const Table *table, size_t row, const char *column) {
-    return table_real(table, row, table_column(table, column));
-}
-
-bool advise_stage(Case *facts, const RankBudget *rank, Finding *finding) {
-    const Table *stages = &facts->tables[ALL_PIPELINE];
-    size_t row = 0, remedy = 0;
-    while (row < stages->row_count &&
-           !(figure(stages, row, "rank") == (double)rank->rank && figure(stages, row, "slowest") > 0))
-        row++;
-    if (row == stages->row_count) return true;
-    Str kind = words(stages, row, "kind");
+static bool check(Case *facts) {
+    Stake stake = stake_of(facts, CAUSE_INPUT);
+    if (!is_worth_a_look(facts, stake.steady_share)) return true;
+    Row first = row_of_rank(whole(facts, "pipeline"), stake.worst->rank), stage = first;
+    if (!row_exists(first)) return true;
+    while (row_integer(stage, "rank") == stake.worst->rank && row_integer(stage, "slowest") != 1) stage.index++;
+    if (row_integer(stage, "rank") != stake.worst->rank) stage = first;
+    Str kind = row_text(stage, "kind");
+    size_t remedy = 0;
     while (remedies[remedy].kinds && !str_is_any(kind, remedies[remedy].kinds)) remedy++;
     // TensorFlow fuses a plain map() with the batch() after it, into a stage that may still run one call at a time.
-    if (str_is(kind, "MapAndBatch") && figure(stages, row, "parallelism") == 1) remedy = 0;
-    const char *path = text_copy(facts->arena, words(stages, row, "stage"));
-    double share = figure(stages, row, "share");
-    finding->summary = text_format(facts->arena, "%s, %.0f%% of it in tf.data's %.*s stage", finding->summary,
-                                   100 * share, STR_ARGS(kind));
-    finding->action = remedies[remedy].action;
-    finding->reason = text_format(facts->arena, "%s. A profile does not show the cores, so the gain assumes enough",
-                                  remedies[remedy].reason);
-    finding->speedup = predict(facts, CAUSE_INPUT, 0.8 * share, 0.3 * share, 1);
-    finding->evidence[2] = (Evidence){"stage", word(path)};
-    finding->evidence[3] = (Evidence){"stage_share", real(share)};
-    finding->evidence[4] = (Evidence){0};
-    return path != NULL;
+    if (str_is(kind, "MapAndBatch") && row_integer(stage, "parallelism") == 1) remedy = 0;
+    double share = row_real(stage, "share"), fraction = isnan(share) ? 1 : share;
+    const char *predicate = isnan(share) ? "waits for data"
+        : text_format(facts->arena, "waits for data, %.0f%% of it in tf.data's %.*s stage", 100 * share, STR_ARGS(kind));
+    Finding finding = state_stake(facts, CAUSE_INPUT, &stake, predicate);
+    finding.action = remedies[remedy].action;
+    finding.reason = text_format(facts->arena, "%s. A profile does not show the cores, so the gain assumes enough",
+                                 remedies[remedy].reason);
+    finding.speedup = predict(facts, CAUSE_INPUT, 0.8 * fraction, 0.3 * fraction, 1);
+    add_evidence(facts, &finding, "stage", row_value(stage, "stage"));
+    add_evidence(facts, &finding, "stage_share", real(share));
+    return conclude(facts, stake.steady_share, finding);
 }
+
+const Rule pipeline_stage_rule = {.name = "pipeline_stage", .help = "the loop waits for one stage of a tf.data pipeline",
+    .view = "pipeline", .whole_views = "pipeline", .parameters = {SHARE_PARAMETERS(0.15, 0.05)}, .check = check};

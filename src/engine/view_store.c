@@ -1,0 +1,41 @@
+#include "engine/view_store.h"
+
+static const Table *find_made(const ViewStore *store, const char *name, bool is_steady) {
+    for (size_t i = 0; i < store->made.count; i++)
+        if (store->made.items[i].steady == is_steady && !strcmp(store->made.items[i].view->name, name))
+            return store->made.items[i].result;
+    return NULL;
+}
+
+static bool request(ViewStore *store, const char *names, bool is_steady) {
+    for (Str rest = str(names); rest.length;) {
+        const char *name = text_copy(&store->arena, str_take_word(&rest));
+        Request wanted = {.steady = is_steady, .result = arena_new(&store->arena, Table, 1)};
+        TRY(name && wanted.result && find_view(name, NULL, &wanted.view, store->error));
+        if (!find_made(store, name, is_steady)) TRY(vec_push(&store->arena, &store->made, wanted));
+    }
+    return true;
+}
+
+static const Table *get(ViewSource *source, const char *name, bool is_steady) {
+    ViewStore *store = (ViewStore *)source;
+    if (!store->failed && !find_made(store, name, is_steady))
+        store->failed = !(request(store, name, is_steady) &&
+                          run_views(store->run, store->question, &vec_last(&store->made), 1, store->error));
+    return store->failed ? &store->empty : find_made(store, name, is_steady);
+}
+
+bool view_store_open(ViewStore *store, Run *run, const Question *question, Error *error) {
+    *store = (ViewStore){.source.get = get, .run = run, .question = question, .error = error};
+    TRY(request(store, "captures budget", false) && request(store, "budget", true));
+    bool is_in_memory = true;
+    for (size_t i = 0; i < run->members.count; i++) is_in_memory &= run->members.items[i].stays_loaded;
+    for (size_t i = 0; i < rule_count && !is_in_memory; i++)
+        TRY(request(store, all_rules[i]->whole_views, false) && request(store, all_rules[i]->steady_views, true));
+    return run_views(run, question, store->made.items, store->made.count, error);
+}
+
+void view_store_close(ViewStore *store) {
+    for (size_t i = 0; i < store->made.count; i++) table_free(store->made.items[i].result);
+    arena_free(&store->arena);
+}

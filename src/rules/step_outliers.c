@@ -1,0 +1,84 @@
+#include "rules/argument.h"
+
+#include <inttypes.h>
+
+enum { IRREGULAR_SHARE = 2, LEAST_OUTLIERS = 3 };
+
+typedef struct {
+    const RankBudget *rank;
+    I64Vec gaps; // in steps, from each outlier to the next
+    double excess, by_cause[CAUSE_COUNT], starved;
+    int64_t count;
+    Row longest;
+} Outliers;
+
+static bool gather(const Case *facts, const RankBudget *rank, Outliers *found) {
+    Row row = row_of_rank(steady(facts, "outliers"), rank->rank);
+    *found = (Outliers){.rank = rank, .longest = row};
+    for (int64_t previous = UNKNOWN; row_integer(row, "rank") == rank->rank; row.index++) {
+        // A rank that was kept waiting has another's outlier.
+        if (row_is(row, "cause", "straggler")) continue;
+        if (previous != UNKNOWN) TRY(vec_push(facts->arena, &found->gaps, add_capped(row_integer(row, "step"), -previous)));
+        previous = row_integer(row, "step");
+        found->count++;
+        found->excess += row_real(row, "excess_ns");
+        found->starved += fmax(row_real(row, "starved_ns"), 0);
+        found->by_cause[cause_named(row_text(row, "cause"))] += row_real(row, "excess_ns");
+        if (row_real(row, "excess_ns") > row_real(found->longest, "excess_ns")) found->longest = row;
+    }
+    return true;
+}
+
+// The gap that most outliers keep, or UNKNOWN.
+static int64_t period_of(Outliers *outliers) {
+    int64_t usual = median_i64(outliers->gaps.items, outliers->gaps.count);
+    size_t regular = 0;
+    for (size_t i = 0; i < outliers->gaps.count; i++) regular += outliers->gaps.items[i] == usual;
+    return usual > 1 && regular >= 2 && 10 * regular >= 7 * outliers->gaps.count ? usual : UNKNOWN;
+}
+
+static bool check(Case *facts) {
+    Outliers worst = {0}, own;
+    for (size_t i = 0; i < facts->ranks.count; i++) {
+        TRY(gather(facts, &facts->ranks.items[i], &own));
+        if (own.excess > worst.excess) worst = own;
+    }
+    if (worst.count < LEAST_OUTLIERS) return true;
+    Cause why = 0;
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
+        if (worst.by_cause[cause] > worst.by_cause[why]) why = cause;
+    int64_t period = period_of(&worst);
+    double share = worst.excess / worst.rank->steady_loop;
+    bool is_starved = worst.starved > worst.excess / 2;
+    const char *when = period == UNKNOWN ? text_format(facts->arena, "%" PRId64 " steps", worst.count)
+                                         : text_format(facts->arena, "one step in every %" PRId64, period);
+    TRY(when);
+    Finding finding = {
+        .cause = "outliers",
+        .summary = text_format(facts->arena, "%.0f%% of the loop is the extra %s time of %s", 100 * share, cause_name(why), when),
+        .action = is_starved ? "Give the job cores of its own" : period == UNKNOWN ? "See what those steps' batches have in common, such as their size"
+                                                                                   : "Make what happens in those steps cheaper or rarer",
+        .reason = is_starved ? "in those steps the loop was ready to run, but something else had its core"
+                             : text_format(facts->arena, "they take up to %.1f times as long as the steps around them",
+                                           row_real(worst.longest, "duration_ns") / row_real(worst.longest, "usual_ns")),
+        .rank = facts->ranks.count > 1 ? worst.rank->rank : UNKNOWN,
+        .speedup = predict_removal(facts, why, worst.by_cause[why] / worst.rank->steady[why]),
+        // Uneven batches and a busy machine make stray slow steps in any job.
+        .is_symptom = was_warned_of(facts, cause_name(why)) || is_starved ||
+                      (period == UNKNOWN && share < facts->parameters[IRREGULAR_SHARE]),
+        .evidence = {{"share", real(share)}, {"steps", integer(worst.count)}, {"period", integer(period)}, {"slow_cause", word(cause_name(why))}}};
+    if (row_text(worst.longest, "file").length && !is_starved) {
+        finding.location = (Location){text_copy(facts->arena, row_text(worst.longest, "function")),
+                                      text_copy(facts->arena, row_text(worst.longest, "file")), row_integer(worst.longest, "line")};
+        TRY(finding.location.function && finding.location.file);
+    }
+    return conclude(facts, share, finding);
+}
+
+const Rule step_outliers_rule = {
+    .name = "step_outliers",
+    .help = "some steps take far longer than those around them",
+    .view = "outliers",
+    .steady_views = "outliers",
+    .parameters = {SHARE_PARAMETERS(0.15, 0.05), {"irregular_share", 0.3, 0, 1, "warn of steps with no period only from this share"}},
+    .check = check};
