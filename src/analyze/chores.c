@@ -21,7 +21,8 @@ static bool number_functions(Arena *arena, const Capture *capture, uint32_t **fu
     return true;
 }
 
-static void weigh_sample(const Analysis *analysis, size_t index, Cause cause, const uint32_t *function_of, Function *functions) {
+static void weigh_sample(const Analysis *analysis, size_t index, Cause cause, const uint32_t *function_of,
+                         Function *functions) {
     const Capture *capture = analysis->capture;
     const Sample *sample = &capture->samples.items[index];
     if (intervals_hold(&analysis->loop->evaluation, sample->time)) cause = CAUSE_EVAL;

@@ -1,5 +1,7 @@
 #include "analyze/unbracketed.h"
 
+#include "analyze/chores.h"
+
 // A gap with this many samples is split by its own. Shorter ones are split by all the samples at their place.
 enum { ENOUGH_SAMPLES = 4 };
 
@@ -191,6 +193,9 @@ bool share_unbracketed(Analysis *analysis, const Intervals *free, Intervals by_c
         for (size_t i = gap->first_sample; i < gap->end_sample; i++)
             if (capture->samples.items[i].track == evidence.loop->track)
                 sample_causes[i] = (uint8_t)cause_of_sample(&evidence, &capture->samples.items[i], gap->place);
+    }
+    TRY(extend_chores(analysis, sample_causes));
+    for (const Gap *gap = gaps.items; gaps.count && gap <= &vec_last(&gaps); gap++) {
         Tally own = tally_gap(&evidence, gap, sample_causes), *pool = &pools[place_index(gap->place)];
         if (own.samples >= ENOUGH_SAMPLES) continue;
         for (Cause cause = 0; cause < CAUSE_COUNT; cause++) pool->weights[cause] += own.weights[cause];

@@ -11,6 +11,7 @@
 #include "log/writer.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/syscall.h>
@@ -24,7 +25,7 @@ static struct {
     atomic_uint generation;
     atomic_int last_ids[RECORD_EXIT + 1];
     atomic_bool thins_ticks[THINNED_LABELS]; // by label
-    _Atomic int cpu_series;
+    _Atomic int cpu_series, memory_series;
     int64_t cpu_used, cpu_read_at; // the writer's thread's own
 } process = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -62,14 +63,28 @@ int process_thread(void) {
     return this_thread.id;
 }
 
+// Resident pages that no file backs, so that reading a mapped dataset is no growth.
+static int64_t own_memory(void) {
+    char text[128];
+    int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    ssize_t count = fd < 0 ? -1 : read(fd, text, sizeof text);
+    if (fd >= 0) close(fd);
+    Str rest = {text, count < 0 ? 0 : (size_t)count};
+    str_take_word(&rest);
+    int64_t resident = parse_integer(str_take_word(&rest)), shared = parse_integer(str_take_word(&rest));
+    return resident < 0 || shared < 0 ? 0 : (resident - shared) * sysconf(_SC_PAGESIZE);
+}
+
 // Also shows, when nothing else is logged, that the process is still alive.
-static void log_cpu_use(void) {
+static void log_use(void) {
     int64_t now = monotonic_ns(), used = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     if (now - process.cpu_read_at < 100 * MILLISECOND) return;
     process_write(
         &(Record){RECORD_READING, now,
                   FIELDS(process.cpu_series, 1000 * (used - process.cpu_used) / (now - process.cpu_read_at))});
     process.cpu_used = used;
+    int64_t memory = own_memory();
+    if (memory > 0) process_write(&(Record){RECORD_READING, now, FIELDS(process.memory_series, 1000 * memory)});
     process.cpu_read_at = now;
 }
 
@@ -119,9 +134,10 @@ bool stepscope_private_open(const char *run_folder, bool from_process_start) {
         process.cpu_read_at = monotonic_ns();
         process.cpu_used = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
         process.cpu_series = process_define((Record){RECORD_SERIES, .text = STR("process_cpu\0\0cores")});
+        process.memory_series = process_define((Record){RECORD_SERIES, .text = STR("process_memory\0\0bytes")});
         log_fact(STR("usable_cores"), monotonic_ns() - (from_process_start ? process_age() : 0),
                  (int64_t)allowed_cpu_count());
-        log_set_task(writer, log_cpu_use);
+        log_set_task(writer, log_use);
     }
     errno = saved_errno;
     return writer != NULL;

@@ -1,6 +1,7 @@
 #include "engine/report.h"
 
 #include "engine/ending.h"
+#include "engine/view_store.h"
 
 static int64_t figure(const Table *table, size_t row, const char *column) {
     return table_integer(table, row, table_column(table, column));
@@ -82,14 +83,15 @@ static bool list_sources(const Run *run, Report *report) {
     return true;
 }
 
-static bool fill_report(const Run *run, const Table *tables, const RuleSettings *settings, Report *report) {
-    const Table *budget = &tables[ALL_BUDGET];
+static bool fill_report(const Run *run, ViewSource *views, const RuleSettings *settings, Report *report) {
+    const Table *budget = views->get(views, "budget", WHOLE_LOOP),
+                *captures = views->get(views, "captures", WHOLE_LOOP);
     for (size_t row = 0; row < budget->row_count; row++)
         for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
             if (str_is(words(budget, row, "cause"), cause_name(cause)))
                 report->budget[cause] = add_capped(report->budget[cause], figure(budget, row, "time_ns"));
-    describe_phases(&tables[ALL_CAPTURES], report);
-    TRY(list_sources(run, report) && describe_loop(&tables[ALL_CAPTURES], report));
+    describe_phases(captures, report);
+    TRY(list_sources(run, report) && describe_loop(captures, report));
     bool is_recorded = run->members.items[0].facts.is_whole_job;
     if (report->training_ns == UNKNOWN && is_recorded && run->capture_count == 0)
         TRY(add_warning(
@@ -101,7 +103,7 @@ static bool fill_report(const Run *run, const Table *tables, const RuleSettings 
         TRY(add_warning(
             report, "no steps were found, so the budget covers the whole process: it made no optimizer update and no "
                     "backward pass; mark a loop's steps with stepscope.step()"));
-    return apply_rules(tables, settings, report);
+    return apply_rules(views, settings, report);
 }
 
 bool make_report(Run *run, const Question *question, const RuleSettings *settings, Report *report, Error *error) {
@@ -110,15 +112,9 @@ bool make_report(Run *run, const Question *question, const RuleSettings *setting
                        .initialization_ns = UNKNOWN,
                        .training_ns = UNKNOWN,
                        .finalization_ns = UNKNOWN};
-    Table tables[RULE_INPUT_COUNT] = {0};
-    Request requests[RULE_INPUT_COUNT];
-    for (size_t i = 0; i < RULE_INPUT_COUNT; i++) {
-        requests[i] =
-            (Request){.steady = rule_inputs[i].steady, .unprofiled = rule_inputs[i].unprofiled, .result = &tables[i]};
-        TRY(find_view(rule_inputs[i].view, NULL, &requests[i].view, error));
-    }
-    bool done = run_views(run, question, requests, RULE_INPUT_COUNT, error) &&
-                fill_report(run, tables, settings, report) && describe_job_ending(run, report, error);
-    for (size_t i = 0; i < RULE_INPUT_COUNT; i++) table_free(&tables[i]);
+    ViewStore store;
+    bool done = view_store_open(&store, run, question, error) && fill_report(run, &store.source, settings, report) &&
+                !store.failed;
+    view_store_close(&store);
     return done;
 }

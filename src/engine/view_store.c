@@ -1,37 +1,43 @@
 #include "engine/view_store.h"
 
-static const Table *find_made(const ViewStore *store, const char *name, bool is_steady) {
+static const Table *find_made(const ViewStore *store, const char *name, Coverage coverage) {
     for (size_t i = 0; i < store->made.count; i++)
-        if (store->made.items[i].steady == is_steady && !strcmp(store->made.items[i].view->name, name))
+        if (store->made.items[i].steady == (coverage == STEADY_STEPS) &&
+            store->made.items[i].unprofiled == (coverage == UNPROFILED_STEPS) &&
+            !strcmp(store->made.items[i].view->name, name))
             return store->made.items[i].result;
     return NULL;
 }
 
-static bool request(ViewStore *store, const char *names, bool is_steady) {
+static bool request(ViewStore *store, const char *names, Coverage coverage) {
     for (Str rest = str(names); rest.length;) {
         const char *name = text_copy(&store->arena, str_take_word(&rest));
-        Request wanted = {.steady = is_steady, .result = arena_new(&store->arena, Table, 1)};
+        Request wanted = {.steady = coverage == STEADY_STEPS,
+                          .unprofiled = coverage == UNPROFILED_STEPS,
+                          .result = arena_new(&store->arena, Table, 1)};
         TRY(name && wanted.result && find_view(name, NULL, &wanted.view, store->error));
-        if (!find_made(store, name, is_steady)) TRY(vec_push(&store->arena, &store->made, wanted));
+        if (!find_made(store, name, coverage)) TRY(vec_push(&store->arena, &store->made, wanted));
     }
     return true;
 }
 
-static const Table *get(ViewSource *source, const char *name, bool is_steady) {
+static const Table *get(ViewSource *source, const char *name, Coverage coverage) {
     ViewStore *store = (ViewStore *)source;
-    if (!store->failed && !find_made(store, name, is_steady))
-        store->failed = !(request(store, name, is_steady) &&
+    if (!store->failed && !find_made(store, name, coverage))
+        store->failed = !(request(store, name, coverage) &&
                           run_views(store->run, store->question, &vec_last(&store->made), 1, store->error));
-    return store->failed ? &store->empty : find_made(store, name, is_steady);
+    return store->failed ? &store->empty : find_made(store, name, coverage);
 }
 
 bool view_store_open(ViewStore *store, Run *run, const Question *question, Error *error) {
     *store = (ViewStore){.source.get = get, .run = run, .question = question, .error = error};
-    TRY(request(store, "captures budget", false) && request(store, "budget", true));
+    TRY(request(store, "captures budget", WHOLE_LOOP) && request(store, "budget", UNPROFILED_STEPS) &&
+        request(store, "budget", STEADY_STEPS));
     bool is_in_memory = true;
     for (size_t i = 0; i < run->members.count; i++) is_in_memory &= run->members.items[i].stays_loaded;
     for (size_t i = 0; i < rule_count && !is_in_memory; i++)
-        TRY(request(store, all_rules[i]->whole_views, false) && request(store, all_rules[i]->steady_views, true));
+        TRY(request(store, all_rules[i]->whole_views, WHOLE_LOOP) &&
+            request(store, all_rules[i]->steady_views, STEADY_STEPS));
     return run_views(run, question, store->made.items, store->made.count, error);
 }
 

@@ -18,10 +18,17 @@ typedef struct {
 
 typedef struct {
     double likely, low, high; // NAN where time is not the point
+    // For combining fixes:
+    double removed[CAUSE_COUNT]; // the likely fraction of each cause's time that goes
+    double ceiling;              // what no further fix of something else can pass; 0 for none
+    bool is_of_job;              // a ratio of whole-job time, not of loop time
 } Speedup;
+
+#define NO_SPEEDUP ((Speedup){NAN, NAN, NAN})
 
 typedef struct {
     const char *rule, *cause;
+    const char *view; // holds the evidence; may be NULL
     Severity severity;
     const char *summary;
     const char *action, *reason; // the fix, and why it should work; neither ends with a full stop
@@ -30,6 +37,7 @@ typedef struct {
     int64_t rank;
     Speedup speedup;
     bool changes_numerics;
+    bool is_symptom; // of something that another finding tells, or that is usual; so never a warning
 } Finding;
 
 typedef VEC(Finding) Findings;
@@ -63,6 +71,7 @@ typedef struct {
     const char *basis;
     int64_t budget[CAUSE_COUNT]; // summed over ranks
     Findings findings;           // most important first
+    Speedup combined;            // of the fixes of all warnings together
 } Report;
 
 static inline const char *severity_name(Severity severity) {

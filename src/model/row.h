@@ -8,7 +8,8 @@ typedef struct {
     size_t index;
 } Row;
 
-#define EACH_ROW(row, rows) for (Row row = {rows, 0}; row_exists(row); (row).index++) // NOLINT(bugprone-macro-parentheses)
+#define EACH_ROW(row, rows)                                                                                            \
+    for (Row row = {rows, 0}; row_exists(row); (row).index++) // NOLINT(bugprone-macro-parentheses)
 
 static inline bool row_exists(Row row) { return row.index < row.table->row_count; }
 

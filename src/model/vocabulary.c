@@ -51,6 +51,12 @@ const char *cause_name(Cause cause) {
     return names[cause];
 }
 
+Cause cause_named(Str name) {
+    Cause cause = 0;
+    while (cause < CAUSE_HOST && !str_is(name, cause_name(cause))) cause++;
+    return cause;
+}
+
 const char *state_name(SampleState state) {
     static const char *const names[STATE_COUNT] = {"python", "framework", "numeric", "driver", "native", "waiting"};
     return names[state];

@@ -1,6 +1,8 @@
 // The classes that readers put events in. Nothing after a reader looks at a format's own categories.
 #pragma once
 
+#include "base/text.h"
+
 // What sort of event a span is. Host kinds are listed outermost first, which settles the nesting of equal spans.
 typedef enum {
     KIND_OTHER,
@@ -109,6 +111,8 @@ typedef enum { STATUS_UNKNOWN, STATUS_FINISHED, STATUS_FAILED, STATUS_KILLED, ST
 
 const char *kind_name(Kind kind);
 const char *cause_name(Cause cause);
+// CAUSE_HOST for any other text.
+Cause cause_named(Str name);
 const char *state_name(SampleState state);
 // NULL for ROLE_NONE and STATUS_UNKNOWN.
 const char *role_name(Role role);

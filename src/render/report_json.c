@@ -43,10 +43,23 @@ static void put_location(Writer *writer, const Location *location) {
     put(writer, location->file ? "}" : "null");
 }
 
+static void put_speedup(Writer *writer, const char *key, const char *range_key, const Speedup *speedup) {
+    put_value(writer, key, rounded(speedup->likely));
+    put(writer, range_key);
+    if (isnan(speedup->likely)) {
+        put(writer, "null");
+        return;
+    }
+    put_value(writer, "[", rounded(speedup->low));
+    put_value(writer, ", ", rounded(speedup->high));
+    put(writer, "]");
+}
+
 static void put_finding(Writer *writer, const Finding *finding) {
     put_value(writer, "\n    {\"rule\": ", word(finding->rule));
     put_value(writer, ", \"cause\": ", word(finding->cause));
     put_value(writer, ", \"severity\": ", word(severity_name(finding->severity)));
+    put_value(writer, ", \"view\": ", word(finding->view));
     put_value(writer, ",\n     \"summary\": ", word(finding->summary));
     put(writer, ",\n     \"evidence\": {");
     for (size_t i = 0; i < COUNT_OF(finding->evidence) && finding->evidence[i].name; i++) {
@@ -59,14 +72,7 @@ static void put_finding(Writer *writer, const Finding *finding) {
     const char *fix = text_format(&writer->arena, "%s: %s.", finding->action, finding->reason);
     writer->failed |= !fix;
     put_value(writer, ",\n     \"fix\": ", word(fix));
-    put_value(writer, ",\n     \"speedup\": ", rounded(finding->speedup.likely));
-    if (isnan(finding->speedup.likely)) {
-        put(writer, ", \"speedup_range\": null");
-    } else {
-        put_value(writer, ", \"speedup_range\": [", rounded(finding->speedup.low));
-        put_value(writer, ", ", rounded(finding->speedup.high));
-        put(writer, "]");
-    }
+    put_speedup(writer, ",\n     \"speedup\": ", ", \"speedup_range\": ", &finding->speedup);
     put(writer, finding->changes_numerics ? ", \"changes_numerics\": true}" : ", \"changes_numerics\": false}");
 }
 
@@ -122,7 +128,8 @@ static void put_report(Writer *writer, const Report *report) {
         put_value(writer, i ? ", " : "", word(cause_name(causes[i])));
         put_value(writer, ": ", real((double)report->budget[causes[i]] / budget_total(report)));
     }
-    put(writer, "},\n  \"findings\": [");
+    put_speedup(writer, "},\n  \"combined_speedup\": ", ", \"combined_speedup_range\": ", &report->combined);
+    put(writer, ",\n  \"findings\": [");
     for (size_t i = 0; i < report->findings.count; i++) {
         put(writer, i ? "," : "");
         put_finding(writer, &report->findings.items[i]);

@@ -209,8 +209,12 @@ static bool print_page(Page *page) {
                             text_format(&page->arena, "%s: %s",
                                         findings->items[shown].severity == SEVERITY_INFO ? "Minor" : "Also", finding)));
     }
+    if (!isnan(page->report->combined.likely))
+        fprintf(page->out, "With all the fixes together: about %s faster.\n",
+                show_speedup(page->report->combined.likely).text);
     if (shown < findings->count)
-        fprintf(page->out, "%zu more findings are in --format json.\n", findings->count - shown);
+        fprintf(page->out, "%zu more finding%s in --format json.\n", findings->count - shown,
+                findings->count - shown == 1 ? " is" : "s are");
     return true;
 }
 

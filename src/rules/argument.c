@@ -10,7 +10,7 @@ bool collect_budgets(Case *facts) {
         vec_last(&facts->ranks).steady_loop += row_real(row, "time_ns");
     }
     size_t index = 0;
-    EACH_ROW(row, whole(facts, "budget")) {
+    EACH_ROW(row, facts->views->get(facts->views, "budget", UNPROFILED_STEPS)) {
         while (index < facts->ranks.count && facts->ranks.items[index].rank < row_integer(row, "rank")) index++;
         if (index == facts->ranks.count || facts->ranks.items[index].rank != row_integer(row, "rank")) continue;
         facts->ranks.items[index].whole[cause_named(row_text(row, "cause"))] = row_real(row, "time_ns");

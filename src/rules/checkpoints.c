@@ -15,7 +15,8 @@ static bool check(Case *facts) {
     Finding finding = state_stake(facts, CAUSE_CHECKPOINT, &stake, "is spent saving checkpoints");
     finding.location = hotspot.location;
     finding.action = actions[framework_of(facts)];
-    finding.reason = "nothing trains while one is written; the gain is for saving next to never, and its low end for half as often";
+    finding.reason =
+        "nothing trains while one is written; the gain is for saving next to never, and its low end for half as often";
     finding.speedup = predict_removal(facts, CAUSE_CHECKPOINT, 1);
     return conclude(facts, stake.steady_share, finding);
 }

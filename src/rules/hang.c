@@ -12,7 +12,7 @@ static Str words(const Table *table, size_t row, const char *column) {
 }
 
 static bool has_status(const Case *facts, Status status) {
-    const Table *captures = &facts->tables[ALL_CAPTURES];
+    const Table *captures = whole(facts, "captures");
     for (size_t row = 0; row < captures->row_count; row++)
         if (str_is(words(captures, row, "status"), status_name(status))) return true;
     return false;
@@ -58,7 +58,7 @@ static size_t longest_pause(const Table *stacks) {
 }
 
 static const char *describe(Case *facts, size_t row, int64_t culprit, const char *verb) {
-    const Table *stacks = &facts->tables[ALL_STACKS];
+    const Table *stacks = whole(facts, "stacks");
     Str phase = words(stacks, row, "phase");
     int64_t step = figure(stacks, row, "step");
     Buffer text = {0};
@@ -73,12 +73,12 @@ static const char *describe(Case *facts, size_t row, int64_t culprit, const char
     return done ? text.items : NULL;
 }
 
-static bool add_finding(Case *facts, size_t row, Finding finding) {
-    const Table *stacks = &facts->tables[ALL_STACKS];
+static bool tell_of(Case *facts, size_t row, Finding finding) {
+    const Table *stacks = whole(facts, "stacks");
     Str function = words(stacks, row, "function");
     const char *phase = text_copy(facts->arena, words(stacks, row, "phase"));
-    finding.rule = finding.cause = "hang";
-    finding.speedup = (Speedup){NAN, NAN, NAN};
+    finding.cause = "hang";
+    finding.speedup = NO_SPEEDUP;
     finding.location = (Location){.line = figure(stacks, row, "line")};
     if (function.length)
         TRY((finding.location.function = text_copy(facts->arena, function)) &&
@@ -88,11 +88,11 @@ static bool add_finding(Case *facts, size_t row, Finding finding) {
     finding.evidence[1] = (Evidence){"step", integer(figure(stacks, row, "step"))};
     finding.evidence[2] = (Evidence){"phase", text_or_null(str(phase))};
     finding.evidence[3] = (Evidence){"gil_held", integer(figure(stacks, row, "gil_held"))};
-    return vec_push(facts->arena, facts->findings, finding);
+    return add_finding(facts, finding);
 }
 
 static bool check(Case *facts) {
-    const Table *stacks = &facts->tables[ALL_STACKS];
+    const Table *stacks = whole(facts, "stacks");
     Stuck stuck = find_stuck(stacks);
     bool is_running = has_status(facts, STATUS_RUNNING);
     bool ended_badly = has_status(facts, STATUS_FAILED) || has_status(facts, STATUS_KILLED);
@@ -105,15 +105,19 @@ static bool check(Case *facts) {
         if (row == SIZE_MAX) return true;
         finding.summary = describe(facts, row, UNKNOWN, "made");
         finding.reason = "the job went on afterwards; `stepscope show stacks` has every thread's stack";
-        return add_finding(facts, row, finding);
+        return tell_of(facts, row, finding);
     }
     if (facts->ranks.count > 1 && stuck.ranks - stuck.waiting == 1) finding.rank = figure(stacks, stuck.row, "rank");
-    if (stuck.waiting == stuck.ranks && (facts->ranks.count > 1 || facts->lacks_ranks))
+    if (stuck.waiting == stuck.ranks && (facts->ranks.count > 1 || facts->report->lacks_ranks))
         finding.action = "Check that every rank is alive, and calls the same collectives in the same order";
     finding.severity = !is_running ? SEVERITY_CRITICAL : SEVERITY_WARNING;
     if (figure(stacks, stuck.row, "step") == UNKNOWN && is_running) finding.severity = SEVERITY_INFO;
     finding.summary = describe(facts, stuck.row, finding.rank, is_running ? "has made" : "ended after making");
-    return add_finding(facts, stuck.row, finding);
+    return tell_of(facts, stuck.row, finding);
 }
 
-const Rule hang_rule = {.name = "hang", .help = "a rank stopped making progress", .check = check};
+const Rule hang_rule = {.name = "hang",
+                        .help = "a rank stopped making progress",
+                        .view = "stacks",
+                        .whole_views = "stacks",
+                        .check = check};

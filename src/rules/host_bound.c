@@ -14,10 +14,12 @@ static bool report_hotspot(Case *facts, Stake stake, const Hotspot *hotspot) {
     Finding finding = state_stake(facts, CAUSE_HOST, &own, "is spent in other code than training and data loading");
     finding.location = hotspot->location;
     finding.speedup = predict_removal(facts, CAUSE_HOST, fraction);
-    finding.action = text_format(facts->arena, "Take %s out of the loop, or run it less often", name_or(hotspot, "that work"));
-    finding.reason = !is_located ? "nothing trains meanwhile; `stepscope record` or with_stack=True shows which line it is"
-                     : hotspot->waiting > hotspot->time / 2 ? "it mostly waits, as for I/O, so a background thread could do it"
-                                                            : "nothing trains while it runs";
+    finding.action =
+        text_format(facts->arena, "Take %s out of the loop, or run it less often", name_or(hotspot, "that work"));
+    finding.reason =
+        !is_located ? "nothing trains meanwhile; `stepscope record` or with_stack=True shows which line it is"
+        : hotspot->waiting > hotspot->time / 2 ? "it mostly waits, as for I/O, so a background thread could do it"
+                                               : "nothing trains while it runs";
     if (!is_located && runs_eagerly(facts)) {
         finding.action = "Wrap the training step in tf.function";
         finding.reason = "it runs eagerly, so Python dispatches each operator by itself";
@@ -39,8 +41,8 @@ static bool check(Case *facts) {
     double time = stake.worst->steady[CAUSE_HOST], left = time - first.time;
     for (size_t i = 0; i < candidates.count; i++) {
         const Candidate *candidate = &candidates.items[i];
-        if (candidate->self / time * stake.steady_share < facts->parameters[WARN_SHARE] || candidate->self > 1.02 * left ||
-            str_is(candidate->function, first.location.function))
+        if (candidate->self / time * stake.steady_share < facts->parameters[WARN_SHARE] ||
+            candidate->self > 1.02 * left || str_is(candidate->function, first.location.function))
             continue;
         TRY(hotspot_of(facts->arena, candidate, candidate->self, &other) && report_hotspot(facts, stake, &other));
         left -= candidate->self;

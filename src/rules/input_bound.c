@@ -1,7 +1,8 @@
 #include "rules/argument.h"
 #include "rules/loader.h"
 
-static void advise_cheaper_batches(Case *facts, const Hotspot *hotspot, double making, const char *reason, Finding *finding) {
+static void advise_cheaper_batches(Case *facts, const Hotspot *hotspot, double making, const char *reason,
+                                   Finding *finding) {
     double fraction = isnan(hotspot->time) ? 1 : hotspot->time / making;
     finding->action = text_format(facts->arena, "Take %s out of the loop, by preparing the data beforehand",
                                   name_or(hotspot, "that work"));
@@ -17,7 +18,8 @@ static const char *describe_workers(Case *facts, const Loader *loader, int worke
     const char *prefix = framework_of(facts) == TRANSFORMERS ? "dataloader_" : "";
     return text_format(facts->arena, "Set %snum_workers=%d%s%s%s%s", prefix, workers, should_persist ? " and " : "",
                        should_persist ? prefix : "", should_persist ? "persistent_workers=True" : "",
-                       needs_shards ? ", and shard the dataset by get_worker_info() or each worker repeats all of it" : "");
+                       needs_shards ? ", and shard the dataset by get_worker_info() or each worker repeats all of it"
+                                    : "");
 }
 
 static const char *explain_workers(Case *facts, const Loader *loader, int workers) {
@@ -79,7 +81,8 @@ static bool check(Case *facts) {
         advise_workers(facts, &loader, &hotspot, &finding);
     } else if (hotspot.location.file || !(loader.batches > 0)) {
         advise_cheaper_batches(facts, &hotspot, loader.wait,
-                               "the loop makes each batch itself, so making them in the background would also help", &finding);
+                               "the loop makes each batch itself, so making them in the background would also help",
+                               &finding);
     } else {
         // Made beside the rest of the step, a batch costs only what it takes beyond that.
         finding.action = framework_of(facts) == KERAS || framework_of(facts) == PLAIN_TENSORFLOW

@@ -1,5 +1,5 @@
 // Says what limits the heaviest kernel that hardware counters were measured for.
-#include "rules/rule.h"
+#include "rules/argument.h"
 
 enum { BUSY_SHARE };
 
@@ -41,7 +41,7 @@ static void advise(Case *facts, double compute, double memory, Finding *finding)
 
 static bool check(Case *facts) {
     enum { LONGEST_NAME = 80 };
-    const Table *table = &facts->tables[ALL_KERNEL_METRICS];
+    const Table *table = whole(facts, "kernel_metrics");
     Kernel heaviest = {0};
     double total = 0;
     for (size_t row = 0; row < table->row_count;) {
@@ -52,26 +52,27 @@ static bool check(Case *facts) {
     if (!heaviest.name.length) return true;
     double compute = heaviest.means[KERNEL_COMPUTE_THROUGHPUT] / 100,
            memory = heaviest.means[KERNEL_MEMORY_THROUGHPUT] / 100;
-    Finding finding = {.rule = "kernel_limit",
-                       .cause = cause_name(CAUSE_COMPUTE),
+    Finding finding = {.cause = cause_name(CAUSE_COMPUTE),
                        .severity = SEVERITY_INFO,
                        .summary =
                            text_format(facts->arena, "%.0f%% of the time that Nsight Compute measured is in %.*s%s",
                                        100 * heaviest.time / total, LONGEST_NAME, heaviest.name.data,
                                        heaviest.name.length > LONGEST_NAME ? "..." : ""),
                        .rank = UNKNOWN,
-                       .speedup = {NAN, NAN, NAN},
+                       .speedup = NO_SPEEDUP,
                        .evidence = {{"kernel", word(text_copy(facts->arena, heaviest.name))},
                                     {"share", real(heaviest.time / total)},
                                     {"compute_throughput", real(compute)},
                                     {"memory_throughput", real(memory)}}};
     advise(facts, compute, memory, &finding);
-    return finding.summary && finding.reason && vec_push(facts->arena, facts->findings, finding);
+    return add_finding(facts, finding);
 }
 
 const Rule kernel_limit_rule = {
     .name = "kernel_limit",
     .help = "what limits the heaviest kernel that Nsight Compute measured",
     .parameters = {{"busy_share", 0.6, 0, 1, "below this share of both peaks, latency is the limit"}},
-    .needs_no_budget = true,
+    .needs_no_ranks = true,
+    .view = "kernel_metrics",
+    .whole_views = "kernel_metrics",
     .check = check};

@@ -27,7 +27,8 @@ static bool list_turns(const Case *facts, Loader *loader) {
             continue;
         }
         // With no workers, a step's wait is its own batches' cost, less what a device hid.
-        double making = loader->has_workers ? loader->making / count : fmax(wait + (loader->making - loader->wait) / count, 0);
+        double making =
+            loader->has_workers ? loader->making / count : fmax(wait + (loader->making - loader->wait) / count, 0);
         for (int i = 0; i < per_step; i++)
             TRY(vec_push(facts->arena, &loader->turns,
                          (Turn){making / per_step, rest / per_step, i == 0 && row_real(row, "epoch") > epoch}));
@@ -35,7 +36,8 @@ static bool list_turns(const Case *facts, Loader *loader) {
     }
     // A trace with no steps has only its totals.
     Turn usual = {loader->making / loader->batches, loader->rest / loader->batches, false};
-    for (size_t wanted = loader->turns.count ? 0 : MOST_TURNS / 10; wanted--;) TRY(vec_push(facts->arena, &loader->turns, usual));
+    for (size_t wanted = loader->turns.count ? 0 : MOST_TURNS / 10; wanted--;)
+        TRY(vec_push(facts->arena, &loader->turns, usual));
     return true;
 }
 
@@ -57,12 +59,15 @@ bool describe_loader(const Case *facts, const RankBudget *rank, Loader *loader) 
         double scale = loader->batches / row_real(input, "worker_batches");
         loader->cpu = row_real(input, "worker_cpu_ns") * scale;
         // Time that workers spent waiting for a core is no part of a batch's cost.
-        loader->making = fmin(row_real(input, "worker_ns") * scale, loader->cpu + row_real(input, "worker_blocked_ns") * scale);
-        loader->restart = row_real(input, "persistent") > 0 ? 0 : fmin(fmax(row_real(input, "restart_ns"), 0), loader->wait);
+        loader->making =
+            fmin(row_real(input, "worker_ns") * scale, loader->cpu + row_real(input, "worker_blocked_ns") * scale);
+        loader->restart =
+            row_real(input, "persistent") > 0 ? 0 : fmin(fmax(row_real(input, "restart_ns"), 0), loader->wait);
     }
     if (isnan(loader->cpu)) loader->cpu = loader->making;
     double measured = row_real(input, "process_cpu_ns") - (loader->has_workers ? 0 : loader->cpu);
-    loader->other_cpu = isnan(measured) ? loader->rest : fmin(fmax(measured, 0), loader->rest * fmax(loader->threads, 1));
+    loader->other_cpu =
+        isnan(measured) ? loader->rest : fmin(fmax(measured, 0), loader->rest * fmax(loader->threads, 1));
     return !(loader->making > 0) || list_turns(facts, loader);
 }
 
@@ -115,15 +120,16 @@ double replay_loop(const Loader *loader, int workers) {
     for (size_t i = 0; i < loader->turns.count; i++) {
         recorded += turns[i].making + turns[i].rest;
         if (workers == 0) continue;
-        if (i == replay.epoch_end)
-            do replay.epoch_end++;
+        if (i == replay.epoch_end) do
+                replay.epoch_end++;
             while (replay.epoch_end < loader->turns.count && !turns[replay.epoch_end].starts_epoch);
         // The very first batch is warm-up. In a trace of a few steps, its wait would pass for a part of each.
         for (size_t events = 0; replay.next[i % replay.workers] <= i && events <= (size_t)4 * MOST_WORKERS; events++)
             time += advance(&replay) * (i > 0);
         replay.taken++;
         replay.resting = turns[i].rest + HANDOVER_NS;
-        for (size_t events = 0; replay.resting > 0 && events <= (size_t)4 * MOST_WORKERS; events++) time += advance(&replay);
+        for (size_t events = 0; replay.resting > 0 && events <= (size_t)4 * MOST_WORKERS; events++)
+            time += advance(&replay);
     }
     double ratio = workers ? time / recorded : 1, serial = loader->making + loader->rest;
     // However short the recording, a long run is no faster than its workers or its cores.

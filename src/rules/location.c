@@ -47,7 +47,8 @@ static const Candidate *choose(const Candidates *candidates, double all) {
         const Candidate *candidate = &candidates->items[i];
         if (candidate->total >= 0.6 * all && (!holder || candidate->total < holder->total)) holder = candidate;
     }
-    bool is_the_loop = holder && str_is_any(holder->function, "<module> main") && holder->line_time < 0.6 * holder->total;
+    bool is_the_loop =
+        holder && str_is_any(holder->function, "<module> main") && holder->line_time < 0.6 * holder->total;
     return holder && !is_the_loop ? holder : busiest;
 }
 
@@ -97,10 +98,12 @@ bool locate_chore(const Case *facts, int64_t rank, Cause cause, Hotspot *hotspot
                           holds_cause(facts, rank, candidate->function, candidate->file, CAUSE_INPUT)) &&
                          !holds_cause(facts, rank, candidate->function, candidate->file, CAUSE_OPTIMIZER);
         // Of two with the same time under them, the caller has less of its own.
-        bool is_inner = !best || candidate->total < best->total || (candidate->total == best->total && candidate->self > best->self);
+        bool is_inner = !best || candidate->total < best->total ||
+                        (candidate->total == best->total && candidate->self > best->self);
         if (!is_shared && candidate->total >= 0.6 * all && is_inner) best = candidate;
     }
-    return best ? hotspot_of(facts->arena, best, best->total, hotspot) : choose_hotspot(facts->arena, &candidates, hotspot);
+    return best ? hotspot_of(facts->arena, best, best->total, hotspot)
+                : choose_hotspot(facts->arena, &candidates, hotspot);
 }
 
 const char *name_or(const Hotspot *hotspot, const char *otherwise) {

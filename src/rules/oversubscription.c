@@ -12,15 +12,18 @@ static bool check(Case *facts) {
     // spends that time blocked or ready to run. With a core each it would be working.
     double working = 0, time = rank->steady[CAUSE_COMPUTE] + rank->steady[CAUSE_OPTIMIZER];
     EACH_ROW(row, steady(facts, "hotspots")) {
-        if (row_integer(row, "rank") == rank->rank && (row_is(row, "cause", "compute") || row_is(row, "cause", "optimizer")))
+        if (row_integer(row, "rank") == rank->rank &&
+            (row_is(row, "cause", "compute") || row_is(row, "cause", "optimizer")))
             working += row_real(row, "self_ns") - row_real(row, "waiting_ns");
     }
     double lost = 0.5 * fmax(1 - working / time, 0), share = lost * time / rank->steady_loop;
     int enough = (int)fmax(floor(cores), 1);
     Finding finding = {
         .cause = cause_name(CAUSE_COMPUTE),
-        .summary = text_format(facts->arena, "%.0f threads compute on %.3g core%s", threads, cores, cores == 1 ? "" : "s"),
-        .action = text_format(facts->arena, "Set OMP_NUM_THREADS=%d, or call torch.set_num_threads(%d)", enough, enough),
+        .summary =
+            text_format(facts->arena, "%.0f threads compute on %.3g core%s", threads, cores, cores == 1 ? "" : "s"),
+        .action =
+            text_format(facts->arena, "Set OMP_NUM_THREADS=%d, or call torch.set_num_threads(%d)", enough, enough),
         .reason = "each operator waits for its slowest thread, and threads that share a core take turns",
         .rank = UNKNOWN,
         .speedup = predict(facts, CAUSE_COMPUTE, lost, 0, 0.95),

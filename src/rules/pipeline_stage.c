@@ -37,8 +37,10 @@ static bool check(Case *facts) {
     // TensorFlow fuses a plain map() with the batch() after it, into a stage that may still run one call at a time.
     if (str_is(kind, "MapAndBatch") && row_integer(stage, "parallelism") == 1) remedy = 0;
     double share = row_real(stage, "share"), fraction = isnan(share) ? 1 : share;
-    const char *predicate = isnan(share) ? "waits for data"
-        : text_format(facts->arena, "waits for data, %.0f%% of it in tf.data's %.*s stage", 100 * share, STR_ARGS(kind));
+    const char *predicate = isnan(share)
+                                ? "waits for data"
+                                : text_format(facts->arena, "waits for data, %.0f%% of it in tf.data's %.*s stage",
+                                              100 * share, STR_ARGS(kind));
     Finding finding = state_stake(facts, CAUSE_INPUT, &stake, predicate);
     finding.action = remedies[remedy].action;
     finding.reason = text_format(facts->arena, "%s. A profile does not show the cores, so the gain assumes enough",
@@ -49,5 +51,9 @@ static bool check(Case *facts) {
     return conclude(facts, stake.steady_share, finding);
 }
 
-const Rule pipeline_stage_rule = {.name = "pipeline_stage", .help = "the loop waits for one stage of a tf.data pipeline",
-    .view = "pipeline", .whole_views = "pipeline", .parameters = {SHARE_PARAMETERS(0.15, 0.05)}, .check = check};
+const Rule pipeline_stage_rule = {.name = "pipeline_stage",
+                                  .help = "the loop waits for one stage of a tf.data pipeline",
+                                  .view = "pipeline",
+                                  .whole_views = "pipeline",
+                                  .parameters = {SHARE_PARAMETERS(0.15, 0.05)},
+                                  .check = check};

@@ -18,7 +18,8 @@ static double speedup_without_all(const Case *facts, const double fractions[CAUS
         const RankBudget *rank = &facts->ranks.items[i];
         double left = 1 - (rank->steady[waiting] / rank->steady_loop - lasting);
         for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
-            left -= fmin(fractions[cause] * rank->steady[cause] / rank->steady_loop, rank->whole[cause] / rank->whole_loop);
+            left -=
+                fmin(fractions[cause] * rank->steady[cause] / rank->steady_loop, rank->whole[cause] / rank->whole_loop);
         after = fmax(after, left);
     }
     return 1 / fmax(after, 0.01);

@@ -3,7 +3,8 @@
 
 #include "rules/rule.h"
 
-// With `fraction` of the cause gone from every rank. Ranks move together, so the slowest after the change sets the pace.
+// With `fraction` of the cause gone from every rank. Ranks move together, so the slowest after the change sets the
+// pace.
 double speedup_without(const Case *facts, Cause cause, double fraction);
 
 // The fix removes the fraction `likely` of the cause's time, a milder one `low`, and none more than `high`.

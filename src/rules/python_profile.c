@@ -30,5 +30,8 @@ static bool check(Case *facts) {
     return add_finding(facts, finding);
 }
 
-const Rule python_profile_rule = {
-    .name = "python_profile", .help = "the function that holds most of a Python profile", .view = "functions", .steady_views = "hotspots", .check = check};
+const Rule python_profile_rule = {.name = "python_profile",
+                                  .help = "the function that holds most of a Python profile",
+                                  .view = "functions",
+                                  .steady_views = "hotspots",
+                                  .check = check};

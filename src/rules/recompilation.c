@@ -31,8 +31,10 @@ static Recompiles count_recompiles(const Case *facts, int64_t rank) {
 static bool check(Case *facts) {
     static const char *const actions[FRAMEWORK_COUNT] = {
         [KERAS] = "Give every batch one shape, by padding and by dropping the last",
-        [PLAIN_TENSORFLOW] = "Pass tensors of one shape rather than Python values, or give tf.function an input_signature",
-        [PLAIN_JAX] = "Pad the inputs to a few fixed shapes, pass changing values as arrays, and call jax.jit only once"};
+        [PLAIN_TENSORFLOW] =
+            "Pass tensors of one shape rather than Python values, or give tf.function an input_signature",
+        [PLAIN_JAX] =
+            "Pad the inputs to a few fixed shapes, pass changing values as arrays, and call jax.jit only once"};
     // Recompiling is over in a few steps, which then pass for warm-up. So this goes by the whole loop.
     const RankBudget *rank = facts->ranks.items;
     for (const RankBudget *other = rank; other <= &vec_last(&facts->ranks); other++)
@@ -43,15 +45,16 @@ static bool check(Case *facts) {
     double share = fmin(fmin(recompiles.time, rank->whole[CAUSE_COMPILE]) / rank->whole_loop, 0.99);
     Str reason = row_text(recompiles.longest, "reason"), file = row_text(recompiles.longest, "file");
     Finding finding = state_stake(facts, CAUSE_COMPILE, &(Stake){rank, UNKNOWN, share, share},
-                                  text_format(facts->arena, "goes to compiling again, %" PRId64 " time%s", recompiles.count,
-                                              recompiles.count == 1 ? "" : "s"));
+                                  text_format(facts->arena, "goes to compiling again, %" PRId64 " time%s",
+                                              recompiles.count, recompiles.count == 1 ? "" : "s"));
     if (file.length)
         finding.location = (Location){text_copy(facts->arena, row_text(recompiles.longest, "function")),
                                       text_copy(facts->arena, file), row_integer(recompiles.longest, "line")};
     finding.action = actions[framework_of(facts)]
                          ? actions[framework_of(facts)]
                          : "Pad the inputs to fixed shapes or pass dynamic=True, and pass changing numbers as tensors";
-    finding.reason = reason.length ? text_format(facts->arena, "the reason given was %.*s", (int)min_size(reason.length, 200), reason.data)
+    finding.reason = reason.length ? text_format(facts->arena, "the reason given was %.*s",
+                                                 (int)min_size(reason.length, 200), reason.data)
                                    : "each new shape or Python value makes another program";
     finding.speedup = (Speedup){1 / (1 - share), 1 / (1 - share / 2), 1 / (1 - share)};
     // Once for a last, short batch, and once for validation, is the way of things.
@@ -61,9 +64,10 @@ static bool check(Case *facts) {
     return conclude(facts, share, finding);
 }
 
-const Rule recompilation_rule = {.name = "recompilation",
-                                 .help = "a compiled function is compiled again and again",
-                                 .view = "compilations",
-                                 .whole_views = "compilations",
-                                 .parameters = {SHARE_PARAMETERS(0.15, 0.05), {"least_count", 3, 1, 1e9, "warn from so many recompilations"}},
-                                 .check = check};
+const Rule recompilation_rule = {
+    .name = "recompilation",
+    .help = "a compiled function is compiled again and again",
+    .view = "compilations",
+    .whole_views = "compilations",
+    .parameters = {SHARE_PARAMETERS(0.15, 0.05), {"least_count", 3, 1, 1e9, "warn from so many recompilations"}},
+    .check = check};

@@ -13,9 +13,11 @@ typedef struct {
 
 enum { MOST_PARAMETERS = 8 };
 
+typedef enum { WHOLE_LOOP, UNPROFILED_STEPS, STEADY_STEPS } Coverage;
+
 // Where rules get their views. A table lasts as long as the source, and is empty if it could not be made.
 typedef struct ViewSource {
-    const Table *(*get)(struct ViewSource *source, const char *view, bool steady);
+    const Table *(*get)(struct ViewSource *source, const char *view, Coverage coverage);
 } ViewSource;
 
 typedef struct {
@@ -38,10 +40,10 @@ typedef struct {
 // A view of all that was selected, and the same without warm-up and profiled steps. Each is worked out when first
 // asked for, so a rule should look at the budget before it asks for one that is costly.
 static inline const Table *whole(const Case *facts, const char *view) {
-    return facts->views->get(facts->views, view, false);
+    return facts->views->get(facts->views, view, WHOLE_LOOP);
 }
 static inline const Table *steady(const Case *facts, const char *view) {
-    return facts->views->get(facts->views, view, true);
+    return facts->views->get(facts->views, view, STEADY_STEPS);
 }
 
 struct Rule {

@@ -1,7 +1,8 @@
 #include "rules/setting.h"
 
 Framework framework_of(const Case *facts) {
-    static const char *const names[FRAMEWORK_COUNT] = {"torch", "lightning", "transformers", "keras", "tensorflow", "jax"};
+    static const char *const names[FRAMEWORK_COUNT] = {"torch", "lightning",  "transformers",
+                                                       "keras", "tensorflow", "jax"};
     Str name = row_text((Row){whole(facts, "captures"), 0}, "framework");
     for (Framework framework = 0; framework < FRAMEWORK_COUNT; framework++)
         if (str_is(name, names[framework])) return framework;

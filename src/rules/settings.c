@@ -15,11 +15,12 @@ static bool parse_value(const char *rule, const Parameter *parameter, Str text, 
         if (choice.length == text.length && !strncasecmp(choice.data, text.data, text.length)) return true;
     }
     if (parameter->choices)
-        return fail(error, "%s.%s must be one of %s, not '%.*s'", rule, parameter->name, parameter->choices, STR_ARGS(text));
+        return fail(error, "%s.%s must be one of %s, not '%.*s'", rule, parameter->name, parameter->choices,
+                    STR_ARGS(text));
     *value = str_is_nocase(text, "true") ? 1 : str_is_nocase(text, "false") ? 0 : parse_real(text);
     return (*value >= parameter->least && *value <= parameter->most) ||
-           fail(error, "%s.%s must be from %g to %g, not '%.*s'", rule, parameter->name, parameter->least, parameter->most,
-                STR_ARGS(text));
+           fail(error, "%s.%s must be from %g to %g, not '%.*s'", rule, parameter->name, parameter->least,
+                parameter->most, STR_ARGS(text));
 }
 
 static bool parse_setting_with(Arena *arena, const char *text, RuleSetting *setting, Error *error) {

@@ -34,8 +34,8 @@ static bool check(Case *facts) {
     Hotspot hotspot;
     TRY(locate(facts, rank->rank, CAUSE_OPTIMIZER, false, &hotspot));
     // The line that calls a library's optimizer is in a function that also runs the passes.
-    bool is_own = hotspot.location.file &&
-                  !holds_cause(facts, rank->rank, str(hotspot.location.function), str(hotspot.location.file), CAUSE_COMPUTE);
+    bool is_own = hotspot.location.file && !holds_cause(facts, rank->rank, str(hotspot.location.function),
+                                                        str(hotspot.location.file), CAUSE_COMPUTE);
     Updates updates = describe_updates(facts, rank->rank);
     bool is_torch = framework_of(facts) <= TRANSFORMERS, is_sized = !isnan(updates.fused_time) && !has_device(facts);
     Finding finding = state_stake(facts, CAUSE_OPTIMIZER, &stake, "is the optimizer's update");
@@ -48,10 +48,12 @@ static bool check(Case *facts) {
         finding.speedup = predict(facts, CAUSE_OPTIMIZER, 0.5, 0.25, 0.75);
         finding.changes_numerics = true;
     } else if (is_own) {
-        finding.action = "Use a built-in optimizer with fused=True, or write the update with torch._foreach_ operations";
+        finding.action =
+            "Use a built-in optimizer with fused=True, or write the update with torch._foreach_ operations";
         finding.reason = "the update is your own code, which pays for a call to each operator on each tensor";
     } else {
-        finding.action = framework_of(facts) == TRANSFORMERS ? "Set optim=\"adamw_torch_fused\"" : "Pass fused=True to the optimizer";
+        finding.action = framework_of(facts) == TRANSFORMERS ? "Set optim=\"adamw_torch_fused\""
+                                                             : "Pass fused=True to the optimizer";
         finding.reason = "it then updates all tensors in one pass, with no temporaries";
     }
     add_evidence(facts, &finding, "tensors", updates.tensors > 0 ? integer(llround(updates.tensors)) : NO_VALUE);
@@ -65,5 +67,6 @@ const Rule slow_optimizer_rule = {
     .help = "the update takes much of each step",
     .view = "optimizers",
     .steady_views = "optimizers hotspots",
-    .parameters = {SHARE_PARAMETERS(0.25, 0.2), {"stock_share", 0.5, 0, 1, "warn of a library's optimizer only from this share"}},
+    .parameters = {SHARE_PARAMETERS(0.25, 0.2),
+                   {"stock_share", 0.5, 0, 1, "warn of a library's optimizer only from this share"}},
     .check = check};

@@ -25,7 +25,8 @@ static bool check(Case *facts) {
     double share = fmin(hotspot.time, startup) / job;
     Finding finding = {
         .cause = "startup",
-        .summary = text_format(facts->arena, "%.0f%% of the job, %.1f s, is spent before the first step", 100 * share, share * job / SECOND),
+        .summary = text_format(facts->arena, "%.0f%% of the job, %.1f s, is spent before the first step", 100 * share,
+                               share * job / SECOND),
         .action = text_format(facts->arena, "Save the result of %s to a file and load that, or do it in the background",
                               name_or(&hotspot, "that work")),
         .reason = "it is done again each time that the job starts; the gain is for the whole job",

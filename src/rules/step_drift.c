@@ -3,7 +3,7 @@
 enum { LEAST_RATIO };
 
 static bool check(Case *facts) {
-    const Table *trends = steady(facts, "trends");
+    const Table *trends = whole(facts, "trends");
     Row steps = {trends, trends->row_count}, part = steps;
     EACH_ROW(row, trends) {
         bool drifts = row_is(row, "metric", "step") && row_real(row, "steadiness") >= 0.4 &&
@@ -22,24 +22,31 @@ static bool check(Case *facts) {
     Hotspot hotspot;
     TRY(locate(facts, rank, why, false, &hotspot));
     // `first` is the level an eighth of the way in, and `last` an eighth from the end.
-    double first = row_real(steps, "first"), last = row_real(steps, "last"), share = (last - first) * 4 / 3 / (first + last);
+    double first = row_real(steps, "first"), last = row_real(steps, "last"),
+           share = (last - first) * 4 / 3 / (first + last);
     Finding finding = {
         .cause = "outliers",
-        .summary = text_format(facts->arena, "Steps get slower as the job goes on, from %.3g to %.3g ms", first / 1e6, last / 1e6),
+        .summary = text_format(facts->arena, "Steps get slower as the job goes on, from %.3g to %.3g ms", first / 1e6,
+                               last / 1e6),
         .action = "Look for work that goes over all that earlier steps have kept, such as a list that only grows",
-        .reason = text_format(facts->arena, "it is their %s time that rises; the gain is for steps that stay as fast as the first", cause_name(why)),
+        .reason = text_format(facts->arena,
+                              "it is their %s time that rises; the gain is for steps that stay as fast as the first",
+                              cause_name(why)),
         .location = hotspot.location,
         .rank = facts->ranks.count > 1 ? rank : UNKNOWN,
         .speedup = predict_removal(facts, why, share * budget->steady_loop / budget->steady[why]),
         .is_symptom = was_warned_of(facts, cause_name(why)),
-        .evidence = {{"first_step_ns", real(first)}, {"last_step_ns", real(last)}, {"slow_cause", word(cause_name(why))}}};
+        .evidence = {
+            {"first_step_ns", real(first)}, {"last_step_ns", real(last)}, {"slow_cause", word(cause_name(why))}}};
     finding.severity = finding.is_symptom ? SEVERITY_INFO : SEVERITY_WARNING;
     return add_finding(facts, finding);
 }
 
-const Rule step_drift_rule = {.name = "step_drift",
-                              .help = "steps get steadily slower",
-                              .view = "trends",
-                              .steady_views = "trends hotspots",
-                              .parameters = {{"least_ratio", 1.5, 1, 1000, "of the last steps' length to the first ones'"}},
-                              .check = check};
+const Rule step_drift_rule = {
+    .name = "step_drift",
+    .help = "steps get steadily slower",
+    .view = "trends",
+    .whole_views = "trends",
+    .steady_views = "hotspots",
+    .parameters = {{"least_ratio", 1.5, 1, 1000, "of the last steps' length to the first ones'"}},
+    .check = check};

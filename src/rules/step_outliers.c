@@ -13,12 +13,13 @@ typedef struct {
 } Outliers;
 
 static bool gather(const Case *facts, const RankBudget *rank, Outliers *found) {
-    Row row = row_of_rank(steady(facts, "outliers"), rank->rank);
+    Row row = row_of_rank(whole(facts, "outliers"), rank->rank);
     *found = (Outliers){.rank = rank, .longest = row};
     for (int64_t previous = UNKNOWN; row_integer(row, "rank") == rank->rank; row.index++) {
         // A rank that was kept waiting has another's outlier.
         if (row_is(row, "cause", "straggler")) continue;
-        if (previous != UNKNOWN) TRY(vec_push(facts->arena, &found->gaps, add_capped(row_integer(row, "step"), -previous)));
+        if (previous != UNKNOWN)
+            TRY(vec_push(facts->arena, &found->gaps, add_capped(row_integer(row, "step"), -previous)));
         previous = row_integer(row, "step");
         found->count++;
         found->excess += row_real(row, "excess_ns");
@@ -55,21 +56,28 @@ static bool check(Case *facts) {
     TRY(when);
     Finding finding = {
         .cause = "outliers",
-        .summary = text_format(facts->arena, "%.0f%% of the loop is the extra %s time of %s", 100 * share, cause_name(why), when),
-        .action = is_starved ? "Give the job cores of its own" : period == UNKNOWN ? "See what those steps' batches have in common, such as their size"
-                                                                                   : "Make what happens in those steps cheaper or rarer",
-        .reason = is_starved ? "in those steps the loop was ready to run, but something else had its core"
-                             : text_format(facts->arena, "they take up to %.1f times as long as the steps around them",
-                                           row_real(worst.longest, "duration_ns") / row_real(worst.longest, "usual_ns")),
+        .summary = text_format(facts->arena, "%.0f%% of the loop is the extra %s time of %s", 100 * share,
+                               cause_name(why), when),
+        .action = is_starved          ? "Give the job cores of its own"
+                  : period == UNKNOWN ? "See what those steps' batches have in common, such as their size"
+                                      : "Make what happens in those steps cheaper or rarer",
+        .reason = is_starved
+                      ? "in those steps the loop was ready to run, but something else had its core"
+                      : text_format(facts->arena, "they take up to %.1f times as long as the steps around them",
+                                    row_real(worst.longest, "duration_ns") / row_real(worst.longest, "usual_ns")),
         .rank = facts->ranks.count > 1 ? worst.rank->rank : UNKNOWN,
         .speedup = predict_removal(facts, why, worst.by_cause[why] / worst.rank->steady[why]),
         // Uneven batches and a busy machine make stray slow steps in any job.
         .is_symptom = was_warned_of(facts, cause_name(why)) || is_starved ||
                       (period == UNKNOWN && share < facts->parameters[IRREGULAR_SHARE]),
-        .evidence = {{"share", real(share)}, {"steps", integer(worst.count)}, {"period", integer(period)}, {"slow_cause", word(cause_name(why))}}};
+        .evidence = {{"share", real(share)},
+                     {"steps", integer(worst.count)},
+                     {"period", integer(period)},
+                     {"slow_cause", word(cause_name(why))}}};
     if (row_text(worst.longest, "file").length && !is_starved) {
-        finding.location = (Location){text_copy(facts->arena, row_text(worst.longest, "function")),
-                                      text_copy(facts->arena, row_text(worst.longest, "file")), row_integer(worst.longest, "line")};
+        finding.location =
+            (Location){text_copy(facts->arena, row_text(worst.longest, "function")),
+                       text_copy(facts->arena, row_text(worst.longest, "file")), row_integer(worst.longest, "line")};
         TRY(finding.location.function && finding.location.file);
     }
     return conclude(facts, share, finding);
@@ -79,6 +87,7 @@ const Rule step_outliers_rule = {
     .name = "step_outliers",
     .help = "some steps take far longer than those around them",
     .view = "outliers",
-    .steady_views = "outliers",
-    .parameters = {SHARE_PARAMETERS(0.15, 0.05), {"irregular_share", 0.3, 0, 1, "warn of steps with no period only from this share"}},
+    .whole_views = "outliers",
+    .parameters = {SHARE_PARAMETERS(0.15, 0.05),
+                   {"irregular_share", 0.3, 0, 1, "warn of steps with no period only from this share"}},
     .check = check};

@@ -64,6 +64,8 @@ static bool check(Case *facts) {
 }
 
 const Rule straggler_rule = {.name = "straggler",
-                             .help = "the other ranks keep waiting for one rank", .view = "stragglers", .steady_views = "stragglers hotspots",
+                             .help = "the other ranks keep waiting for one rank",
+                             .view = "stragglers",
+                             .steady_views = "stragglers hotspots",
                              .parameters = {SHARE_PARAMETERS(0.15, 0.05)},
                              .check = check};

@@ -1,5 +1,5 @@
 // Names the rank that keeps the others waiting in a collective, from the `hangs` view.
-#include "rules/rule.h"
+#include "rules/argument.h"
 
 #include <inttypes.h>
 
@@ -115,17 +115,16 @@ static bool word_finding(Arena *arena, const Hang *hang, Finding *finding) {
     return true;
 }
 
-static bool add_finding(Case *facts, const Hang *hang) {
+static bool tell_of(Case *facts, const Hang *hang) {
     Arena *arena = facts->arena;
     size_t caller = strcmp(hang->state, "mismatched") ? hang->witness : hang->culprit;
     if (hang->culprits == 0 || caller == hang->end) return true;
-    Finding finding = {.rule = "stuck_collective",
-                       .cause = "hang",
+    Finding finding = {.cause = "hang",
                        .severity = SEVERITY_CRITICAL,
                        .rank = hang->culprits == 1 && strcmp(hang->state, "waiting") != 0
                                    ? figure(hang, hang->culprit, "rank")
                                    : UNKNOWN,
-                       .speedup = {NAN, NAN, NAN},
+                       .speedup = NO_SPEEDUP,
                        .evidence = {{"state", word(hang->state)},
                                     {"ranks_in_state", count_of(hang->culprits)},
                                     {"group", word(text_copy(arena, words(hang, caller, "group")))},
@@ -137,11 +136,11 @@ static bool add_finding(Case *facts, const Hang *hang) {
                                       text_copy(arena, words(hang, caller, "file")), figure(hang, caller, "line")};
         TRY(finding.location.function && finding.location.file);
     }
-    return word_finding(arena, hang, &finding) && finding.summary && vec_push(arena, facts->findings, finding);
+    return word_finding(arena, hang, &finding) && add_finding(facts, finding);
 }
 
 static bool check(Case *facts) {
-    const Table *table = &facts->tables[ALL_HANGS];
+    const Table *table = whole(facts, "hangs");
     Hang earliest = {0};
     int64_t its_time = INT64_MAX;
     bool has_cause = false;
@@ -150,16 +149,18 @@ static bool check(Case *facts) {
         first = hang.end;
         if (!is_consequence(&hang)) {
             has_cause |= strcmp(hang.state, "waiting") != 0;
-            TRY(add_finding(facts, &hang));
+            TRY(tell_of(facts, &hang));
         } else if (hang.witness < hang.end && figure(&hang, hang.witness, "start_ns") < its_time) {
             earliest = hang;
             its_time = figure(&hang, hang.witness, "start_ns");
         }
     }
-    return has_cause || !earliest.table || add_finding(facts, &earliest);
+    return has_cause || !earliest.table || tell_of(facts, &earliest);
 }
 
 const Rule stuck_collective_rule = {.name = "stuck_collective",
                                     .help = "a rank is missing from a collective, or calls another one",
-                                    .needs_no_budget = true,
+                                    .needs_no_ranks = true,
+                                    .view = "hangs",
+                                    .whole_views = "hangs",
                                     .check = check};

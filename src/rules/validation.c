@@ -11,8 +11,10 @@ static bool check(Case *facts) {
     TRY(locate_chore(facts, stake.worst->rank, CAUSE_EVAL, &hotspot));
     Finding finding = state_stake(facts, CAUSE_EVAL, &stake, "is validation");
     finding.location = hotspot.location;
-    finding.action = actions[framework_of(facts)] ? actions[framework_of(facts)] : "Validate less often, or on a part of the data";
-    finding.reason = "nothing trains meanwhile; the gain is for validating next to never, and its low end for half as often";
+    finding.action =
+        actions[framework_of(facts)] ? actions[framework_of(facts)] : "Validate less often, or on a part of the data";
+    finding.reason =
+        "nothing trains meanwhile; the gain is for validating next to never, and its low end for half as often";
     finding.speedup = predict_removal(facts, CAUSE_EVAL, 1);
     return conclude(facts, stake.steady_share, finding);
 }

@@ -10,12 +10,15 @@ static bool check(Case *facts) {
     // Workers that stay still make an epoch's first batch while the loop waits. The replay has that.
     int workers = (int)fmin(loader.workers, MOST_WORKERS);
     double most = loader.restart / loader.wait, fraction = 0.8 * most;
-    if (loader.making > 0) fraction = fmin((loader.wait + loader.rest - replay_loop(&loader, workers)) / loader.wait, 1);
+    if (loader.making > 0)
+        fraction = fmin((loader.wait + loader.rest - replay_loop(&loader, workers)) / loader.wait, 1);
     Hotspot hotspot;
     TRY(locate(facts, stake.worst->rank, CAUSE_INPUT, false, &hotspot));
-    Finding finding = state_stake(facts, CAUSE_INPUT, &stake, "waits for data, mostly at the start and the end of each epoch");
+    Finding finding =
+        state_stake(facts, CAUSE_INPUT, &stake, "waits for data, mostly at the start and the end of each epoch");
     finding.location = hotspot.location;
-    finding.action = framework_of(facts) == TRANSFORMERS ? "Set dataloader_persistent_workers=True" : "Set persistent_workers=True";
+    finding.action =
+        framework_of(facts) == TRANSFORMERS ? "Set dataloader_persistent_workers=True" : "Set persistent_workers=True";
     finding.reason = text_format(facts->arena, "the loader starts and stops its %d worker%s for each epoch", workers,
                                  workers == 1 ? "" : "s");
     finding.speedup = predict(facts, CAUSE_INPUT, fraction, fraction / 2, 1);

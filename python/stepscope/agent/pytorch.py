@@ -43,6 +43,14 @@ class _ModuleFacts:
                 self.replicas.append((weakref.ref(part), size))
 
 
+def _describe(optimizer: Any) -> str:
+    weights = [tensor for group in optimizer.param_groups for tensor in group["params"] if tensor.requires_grad]
+    # A lazy module's weights have no size before their first use.
+    elements = sum(tensor.numel() for tensor in weights if not hasattr(tensor, "materialize"))
+    fused = bool(getattr(optimizer, "defaults", {}).get("fused"))
+    return f'{{"tensors":{len(weights)},"elements":{elements},"fused":{fused:d}}}'
+
+
 class TorchHooks:
     def __init__(self, training: Training, torch: ModuleType) -> None:
         recorder, guard = training.recorder, training.guard
@@ -59,6 +67,7 @@ class TorchHooks:
         self._flops = FlopCounter(recorder, torch)
         self._modules: dict[int, _ModuleFacts] = {}
         self._optimizer_names: dict[object, str] = {}
+        self._optimizer_sizes: dict[str, str] = {}
         self._optimizer_counts: collections.Counter[str] = collections.Counter()
         self._first_model: _ModuleFacts | None = None
         self._forwards = self._backwards = self._update_started = self._trained_models = 0
@@ -224,7 +233,10 @@ class TorchHooks:
 
     def _begin_update(self, optimizer: Any, owner: object) -> int:
         self._become_rank()
-        label = self._recorder.begin(native.UPDATE, self._optimizer_name(optimizer))
+        name = self._optimizer_name(optimizer)
+        if name not in self._optimizer_sizes:
+            self._optimizer_sizes[name] = self._recorder.guard.run("optimizer sizes", _describe, optimizer) or ""
+        label = self._recorder.begin(native.UPDATE, name, self._optimizer_sizes[name])
         self._state.update = (label, owner)
         self._update_started = self._events.begin_phase()
         return label

@@ -14,6 +14,7 @@ from .training import Training
 
 # Tells a loader's workers, however they are started, whose they are.
 _PARENT_VARIABLE = "STEPSCOPE_PRIVATE_PARENT_LOG"
+_SETTINGS = '{{"num_workers":{},"iterable":{},"persistent_workers":{},"pin_memory":{}}}'
 _DISPATCHED: Size = (-1, 0, -1)
 
 
@@ -36,7 +37,7 @@ class LoaderHooks:
         self._torch = torch
         self._tensor = torch.Tensor
         self._has_workers = False
-        self._settings: tuple[int, int] | None = None
+        self._settings: tuple[int, int, bool, bool] | None = None
         self._arguments = ""
 
     def install(self) -> None:
@@ -79,9 +80,10 @@ class LoaderHooks:
             self._held[iterator] = UNSIZED if caller in self.reading_ahead else _DISPATCHED
 
     def _begin_request(self, args: tuple[Any, ...], kwargs: object) -> tuple[Request, object] | None:
-        settings = (args[0]._num_workers, args[0]._dataset_kind)
+        iterator = args[0]
+        settings = (iterator._num_workers, iterator._dataset_kind, iterator._persistent_workers, iterator._pin_memory)
         if settings != self._settings:
-            self._settings, self._arguments = settings, '{{"num_workers":{:d},"iterable":{:d}}}'.format(*settings)
+            self._settings, self._arguments = settings, _SETTINGS.format(*map(int, settings))
         request = self._feed.begin("DataLoader.__next__", self._arguments)
         return request and (request, args[0])
 

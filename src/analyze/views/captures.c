@@ -21,8 +21,30 @@ static const Column columns[] = {
     {"ending", UNIT_TEXT, FOLD_FIRST,
      "finished, exit, signal, exception, out_of_memory or device_out_of_memory; for a rank, only after an exception"},
     {"ending_detail", UNIT_TEXT, FOLD_FIRST, "the same in words, with the place and the figures"},
+    {"framework", UNIT_TEXT, FOLD_FIRST,
+     "what drives the loop: lightning, transformers, keras, torch, jax or tensorflow"},
     {"_detail", UNIT_ID, FOLD_FIRST, ""},
 };
+
+static bool has_version_of(const Capture *capture, const char *packages) {
+    for (size_t i = 0; i < capture->notes.count; i++)
+        if (str_is(capture_text(capture, capture->notes.items[i].topic), "version") &&
+            str_is_any(capture_text(capture, capture->notes.items[i].name), packages))
+            return true;
+    return false;
+}
+
+// A library that was only imported drives nothing; one that does reports its steps.
+static const char *framework_of(const Analysis *analysis) {
+    const Capture *capture = analysis->capture;
+    if (capture->callbacks.count && has_version_of(capture, "lightning pytorch_lightning")) return "lightning";
+    if (capture->callbacks.count && has_version_of(capture, "transformers")) return "transformers";
+    if (capture->callbacks.count && has_version_of(capture, "keras")) return "keras";
+    if (analysis->by_role[ROLE_BACKWARD].count && has_version_of(capture, "torch")) return "torch";
+    // Keras and TensorFlow import JAX if it is there, but JAX does not import them.
+    if (has_version_of(capture, "tensorflow")) return "tensorflow";
+    return has_version_of(capture, "jax") ? "jax" : has_version_of(capture, "torch") ? "torch" : NULL;
+}
 
 static bool map(Scope *scope, Table *rows) {
     const Facts *facts = &scope->capture->facts;
@@ -60,6 +82,7 @@ static bool map(Scope *scope, Table *rows) {
                        integer(median_i64(lengths.items, lengths.count)),
                        samples ? integer(samples) : NO_VALUE,
                        word(basis_name(attribution->basis))};
+    values[table_column(rows, "framework")] = word(framework_of(scope->analysis));
     values[table_column(rows, "_detail")] = integer((int64_t)facts->detail);
     memcpy(&values[table_column(rows, "loop_start_ns")], of_loop, sizeof of_loop);
     return table_add_row(rows, values, COUNT_OF(values));

@@ -20,6 +20,8 @@ static const Column columns[] = {
     {"worker_blocked_ns", UNIT_DURATION, FOLD_SUM, "the part of it blocked; the rest waited for a core"},
     {"process_cpu_ns", UNIT_DURATION, FOLD_SUM, "CPU time of all the rank's threads during the loop, workers aside"},
     {"compute_threads", UNIT_COUNT, FOLD_MAX, "the framework's threads for computing on the CPU; null on a GPU"},
+    {"persistent", UNIT_FLAG, FOLD_MAX, "the loader's persistent_workers"},
+    {"pinned", UNIT_FLAG, FOLD_MAX, "its pin_memory"},
 };
 
 // Of the stepping thread, or of all the loader's workers.
@@ -58,8 +60,8 @@ static bool map(Scope *scope, Table *rows) {
     TRY(attribution && scope_loop(scope, &selected));
     const Loop *loop = scope->analysis->loop;
     Intervals fetching = {0}, making = {0};
-    int64_t batches = 0, workers = UNKNOWN, iterable = UNKNOWN, longest = -1, restart = 0, worker_batches = 0,
-            worker_time = 0;
+    int64_t batches = 0, workers = UNKNOWN, iterable = UNKNOWN, persistent = UNKNOWN, pinned = UNKNOWN, longest = -1,
+            restart = 0, worker_batches = 0, worker_time = 0;
     for (size_t i = 0; i < loop->phases.count; i++) {
         uint32_t row = loop->phases.items[i];
         Role role = span_role(capture, row);
@@ -74,6 +76,8 @@ static bool map(Scope *scope, Table *rows) {
             longest = interval_length(time);
             workers = span_label(capture, row)->number;
             iterable = span_arg_integer(capture, row, ARG_ITERABLE);
+            persistent = span_arg_integer(capture, row, ARG_PERSISTENT);
+            pinned = span_arg_integer(capture, row, ARG_PINNED);
         }
     }
     const U32Vec *awaited = &scope->analysis->by_role[ROLE_AWAITED_INPUT];
@@ -103,7 +107,8 @@ static bool map(Scope *scope, Table *rows) {
                      worker_batches ? integer(worker_batches) : NO_VALUE,
                      worker_batches ? integer(worker_time) : NO_VALUE, workers_own.cpu, workers_own.blocked,
                      process_cpu(capture, selected),
-                     attribution->basis == BASIS_HOST ? integer(capture->facts.compute_threads) : NO_VALUE);
+                     attribution->basis == BASIS_HOST ? integer(capture->facts.compute_threads) : NO_VALUE,
+                     integer(persistent), integer(pinned));
 }
 
 const View input_view = {.name = "input",

@@ -44,11 +44,13 @@ static bool add_outlier(Search *search, const Step *step, const Step *usual, Tab
     const Capture *capture = scope->capture;
     const Sample *samples = capture->samples.items;
     Cause cause = slow_cause(scope->analysis->attribution, step, usual);
-    while (search->next_sample < capture->samples.count && samples[search->next_sample].time < step->time.start) search->next_sample++;
+    while (search->next_sample < capture->samples.count && samples[search->next_sample].time < step->time.start)
+        search->next_sample++;
     size_t first = search->next_sample;
     const Frame *busiest = NULL;
     double sampled = 0, most = 0;
-    for (; search->next_sample < capture->samples.count && samples[search->next_sample].time < step->time.end; search->next_sample++) {
+    for (; search->next_sample < capture->samples.count && samples[search->next_sample].time < step->time.end;
+         search->next_sample++) {
         const Sample *sample = &samples[search->next_sample];
         const Frame *frame = users_frame(capture, sample->stack);
         if (sample->track == scope->analysis->loop->track) sampled += (double)sample->weight;
@@ -63,8 +65,8 @@ static bool add_outlier(Search *search, const Step *step, const Step *usual, Tab
     }
     int64_t excess = step_pace(step) - step_pace(usual);
     double starved = fmin(fmax((double)interval_length(step->time) - sampled, 0), (double)excess);
-    return table_add(rows, scope_rank(scope), integer(step->number), scope_time(scope, step->time.start), integer(step_pace(step)),
-                     integer(step_pace(usual)), integer(excess), word(cause_name(cause)),
+    return table_add(rows, scope_rank(scope), integer(step->number), scope_time(scope, step->time.start),
+                     integer(step_pace(step)), integer(step_pace(usual)), integer(excess), word(cause_name(cause)),
                      capture->samples.count ? integer(llround(starved)) : NO_VALUE, FRAME_VALUES(scope, busiest));
 }
 
@@ -77,9 +79,11 @@ static bool search_block(Search *search, const Step *const *steps, size_t count,
         values[i] = llabs(step_pace(steps[i]) - median);
         if (values[i] < llabs(step_pace(usual) - median)) usual = steps[i];
     }
-    double limit = fmax(LEAST_RATIO * (double)median, (double)median + LEAST_DEVIATIONS * (double)median_i64(values, count));
+    double limit =
+        fmax(LEAST_RATIO * (double)median, (double)median + LEAST_DEVIATIONS * (double)median_i64(values, count));
     for (size_t i = 0; i < count; i++)
-        if ((double)step_pace(steps[i]) > limit && step_pace(steps[i]) > step_pace(usual)) TRY(add_outlier(search, steps[i], usual, rows));
+        if ((double)step_pace(steps[i]) > limit && step_pace(steps[i]) > step_pace(usual))
+            TRY(add_outlier(search, steps[i], usual, rows));
     return true;
 }
 

@@ -15,10 +15,12 @@ static const Column columns[] = {
 
 typedef enum { OWN, FRAMEWORK, IMPORT, ACTIVITY_COUNT } Activity;
 
-// Only what lies within the user's innermost frame counts: a module of theirs that works as it is imported is their own.
+// Only what lies within the user's innermost frame counts: a module of theirs that works as it is imported is their
+// own.
 static Activity activity_of(const Capture *capture, uint32_t stack) {
     Activity activity = OWN;
-    for (; stack != NO_ROW && !(stack_frame(capture, stack)->flags & FRAME_USER); stack = stack_caller(capture, stack)) {
+    for (; stack != NO_ROW && !(stack_frame(capture, stack)->flags & FRAME_USER);
+         stack = stack_caller(capture, stack)) {
         const Frame *frame = stack_frame(capture, stack);
         if (str_has(capture_text(capture, frame->file), "importlib._bootstrap")) return IMPORT;
         if (frame->flags & (FRAME_FRAMEWORK | FRAME_PROFILER)) activity = FRAMEWORK;
@@ -44,7 +46,8 @@ static bool map(Scope *scope, Table *rows) {
         const Frame *frame = &capture->frames.items[i % frames];
         if (weights[i].total > 0)
             TRY(table_add(rows, scope_rank(scope), word(names[i / frames]), FRAME_VALUES(scope, frame),
-                          integer(llround(weights[i].self)), integer(llround(weights[i].total)), integer(llround(weights[i].waiting))));
+                          integer(llround(weights[i].self)), integer(llround(weights[i].total)),
+                          integer(llround(weights[i].waiting))));
     }
     return true;
 }

@@ -14,7 +14,8 @@ static const Column columns[] = {
     {"last", UNIT_REAL, FOLD_FIRST, "and in the last"},
     {"per_step", UNIT_REAL, FOLD_FIRST, "how fast it rises between those"},
     {"per_s", UNIT_REAL, FOLD_FIRST, "the same for each second"},
-    {"steadiness", UNIT_REAL, FOLD_FIRST, "its slowest rise from a quarter to the next over the mean: 1 for a straight line; null if it does not rise"},
+    {"steadiness", UNIT_REAL, FOLD_FIRST,
+     "its slowest rise from a quarter to the next over the mean: 1 for a straight line; null if it does not rise"},
 };
 
 // Points in order of time.
@@ -26,7 +27,8 @@ static bool add_point(Arena *arena, Points *points, int64_t time, int64_t value)
     return vec_push(arena, &points->times, time) && vec_push(arena, &points->values, value);
 }
 
-static bool add_trend(Scope *scope, const Points *points, const Series *series, const char *metric, double steps_per_s, Table *rows) {
+static bool add_trend(Scope *scope, const Points *points, const Series *series, const char *metric, double steps_per_s,
+                      Table *rows) {
     double levels[PARTS], times[PARTS], slowest = INFINITY;
     size_t count = points->times.count;
     for (size_t part = 0; part < PARTS; part++) {
@@ -36,9 +38,11 @@ static bool add_trend(Scope *scope, const Points *points, const Series *series, 
         if (part) slowest = fmin(slowest, (levels[part] - levels[part - 1]) / (times[part] - times[part - 1]));
     }
     double rate = (levels[PARTS - 1] - levels[0]) / (times[PARTS - 1] - times[0]);
-    return table_add(rows, scope_rank(scope), integer(scope->analysis->number), series ? scope_text(scope, series->metric) : word(metric),
-                     series ? scope_text(scope, series->device) : NO_VALUE, word(series ? "bytes" : "ns"), real(levels[0]),
-                     real(levels[PARTS - 1]), real(rate / steps_per_s), real(rate), rate > 0 ? real(slowest / rate) : NO_VALUE);
+    return table_add(rows, scope_rank(scope), integer(scope->analysis->number),
+                     series ? scope_text(scope, series->metric) : word(metric),
+                     series ? scope_text(scope, series->device) : NO_VALUE, word(series ? "bytes" : "ns"),
+                     real(levels[0]), real(levels[PARTS - 1]), real(rate / steps_per_s), real(rate),
+                     rate > 0 ? real(slowest / rate) : NO_VALUE);
 }
 
 // CAUSE_COUNT stands for the whole step.
@@ -47,9 +51,11 @@ static bool add_step_trend(Scope *scope, const StepList *steps, Cause cause, dou
     Points points = {0};
     for (size_t i = 0; i < steps->count && (!time || time->count); i += steps->count / MOST_POINTS + 1) {
         const Step *step = steps->items[i];
-        TRY(add_point(scope->arena, &points, step->time.start, time ? intervals_length_within(time, step->time) : step_pace(step)));
+        TRY(add_point(scope->arena, &points, step->time.start,
+                      time ? intervals_length_within(time, step->time) : step_pace(step)));
     }
-    return points.times.count < LEAST_STEPS || add_trend(scope, &points, NULL, time ? cause_name(cause) : "step", steps_per_s, rows);
+    return points.times.count < LEAST_STEPS ||
+           add_trend(scope, &points, NULL, time ? cause_name(cause) : "step", steps_per_s, rows);
 }
 
 static bool add_memory_trends(Scope *scope, Interval time, double steps_per_s, Table *rows) {
