@@ -26,9 +26,9 @@ class Callbacks:
         self.log_steps(number, epoch, 1)
         self._recorder.step_ended(following - 1)
 
-    def log_steps(self, number: int, epoch: int, count: int, at: int = 0) -> None:
+    def log_steps(self, number: int, epoch: int, count: int, samples: int = 0, at: int = 0) -> None:
         """`count` steps, from `number` on, were made by one call that has ended now, or `at` that time."""
-        self._recorder.library.write(native.CALLBACK, [number, epoch, count], time=at)
+        self._recorder.library.write(native.CALLBACK, [number, epoch, count, samples], time=at)
 
     def begin_validation(self, *_: object) -> bool:
         self._validations += 1

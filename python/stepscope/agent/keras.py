@@ -37,9 +37,10 @@ class _Fit:
         self._fetches_in_graph = fetches_in_graph
         self._model: Any = lambda: None
         self._is_starting = False
-        self._epoch = self._batches = self._first_batch = self._optimizers_count = 0
+        self._epoch = self._batches = self._first_batch = self._optimizers_count = self._samples = 0
         self._accumulation = 1
-        self._held: tuple[int, int] | None = None  # the time and the batches of a call that may have been short
+        self._held: tuple[int, int, int] | None = None  # a call that may have been short: time, first batch, batches
+        self._arrays: tuple[int, int] | None = None  # the batch size and the samples, if arrays are being fitted
         self.fetched = 0  # batches for the call that is under way, where Python sees them
 
     def begin_training(self, args: tuple[Any, ...], kwargs: object) -> None:
@@ -60,6 +61,12 @@ class _Fit:
         self._accumulation = getattr(getattr(model, "optimizer", None), "gradient_accumulation_steps", None) or 1
         self._training.callbacks.begin_training(self._batches // self._accumulation)
 
+    def note_data(self, args: tuple[Any, ...], kwargs: object) -> None:
+        """Python never sees the batches that a graph takes, but for arrays their sizes are known."""
+        data = args[0].data_adapter
+        is_known = type(data).__name__ == "ArrayDataAdapter" and args[0].steps_per_epoch is None
+        self._arrays = (data.batch_size, data._num_samples) if is_known else None
+
     def begin_batch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._first_batch = int(args[1] if len(args) > 1 else kwargs["batch"])
 
@@ -74,9 +81,10 @@ class _Fit:
             self._held = None
         before = self._batches // self._accumulation
         if count > 1 and self._fetches_in_graph:
-            self._held, after = (time.monotonic_ns(), count), (self._batches + count) // self._accumulation
+            self._held = (time.monotonic_ns(), self._first_batch, count)
+            after = (self._batches + count) // self._accumulation
         else:
-            self._log(0, count)
+            self._log(0, None, count)
             after = self._batches // self._accumulation
         if after > before:
             self._training.recorder.step_ended(after - 1)
@@ -84,18 +92,23 @@ class _Fit:
     def end_epoch(self, *_: object) -> None:
         """The graph does not say how many batches were left for its last call, but the optimizer has counted."""
         if self._held is not None:
-            (at, count), self._held = self._held, None
+            (at, first, count), self._held = self._held, None
             done = _batches_done(self._model()) or 0
             counted = done - self._optimizers_count
-            self._log(at, counted if 0 < counted < count else count)
+            self._log(at, first, counted if 0 < counted < count else count)
             self._optimizers_count = done
 
-    def _log(self, at: int, count: int) -> None:
+    def _log(self, at: int, first_batch: int | None, count: int) -> None:
+        if first_batch is not None and self._arrays is not None:
+            size, total = self._arrays
+            self._samples += min(count * size, total - first_batch * size)
         number = self._batches // self._accumulation
         self._batches += count
         self._optimizers_count += count
-        if self._batches // self._accumulation > number:
-            self._training.callbacks.log_steps(number, self._epoch, self._batches // self._accumulation - number, at)
+        steps = self._batches // self._accumulation - number
+        if steps:
+            self._training.callbacks.log_steps(number, self._epoch, steps, self._samples, at)
+            self._samples = 0
 
 
 class _Requests:
@@ -258,9 +271,11 @@ def install(training: Training, keras: ModuleType) -> None:
     guard.run("optimizers", _hook_optimizers, training, keras)
     training.bracket_checkpoints("keras", "Model", "save", "save_weights")
     training.bracket_phase("checkpoints", [keras.saving, keras.models], "save_model", native.CHECKPOINT)
+    epochs = sys.modules["keras.src.trainers.epoch_iterator"].EpochIterator
     if backend == "tensorflow":
         guard.run("forward passes", _hook_layers, training, keras.layers.Layer)
+        guard.bracket("batch sizes", [epochs], "__iter__", fit.note_data)
     elif backend == "jax":
         _Requests(training, fit).hook_jax(sys.modules["keras.src.backend.jax.trainer"].JAXEpochIterator)
     elif backend == "torch":
-        _Requests(training, fit).hook_torch(sys.modules["keras.src.trainers.epoch_iterator"].EpochIterator)
+        _Requests(training, fit).hook_torch(epochs)
