@@ -21,7 +21,7 @@ bool steps_from_callbacks(Analysis *analysis, Steps *steps) {
                             .epoch = callback->epoch,
                             .steps_in_call = callback->steps,
                             .marker_ns = UNKNOWN,
-                            .samples = UNKNOWN}));
+                            .samples = callback->samples}));
         start = callback->time;
     }
     return true;

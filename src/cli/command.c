@@ -86,6 +86,13 @@ bool option_number(const Arguments *arguments, const char *name, int64_t least, 
            fail(error, "--%s takes a whole number from %" PRId64 " to %" PRId64 ", not '%s'", name, least, most, value);
 }
 
+bool option_real(const Arguments *arguments, const char *name, double *result, Error *error) {
+    const char *value = option_value(arguments, name);
+    if (!value) return true;
+    *result = parse_real(str(value));
+    return (*result > 0 && *result < 9e18) || fail(error, "--%s takes a number above 0, not '%s'", name, value);
+}
+
 bool option_choice(const Arguments *arguments, const char *name, const char *choices, int *result, Error *error) {
     const char *value = option_value(arguments, name);
     if (!value) return true;

@@ -41,5 +41,7 @@ const char *option_value(const Arguments *arguments, const char *name);
 // Each leaves `result` as it is when the option was not given.
 bool option_number(const Arguments *arguments, const char *name, int64_t least, int64_t most, int64_t *result,
                    Error *error);
+// A number above 0.
+bool option_real(const Arguments *arguments, const char *name, double *result, Error *error);
 // `choices` are separated by spaces; the result is the index.
 bool option_choice(const Arguments *arguments, const char *name, const char *choices, int *result, Error *error);

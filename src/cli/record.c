@@ -19,8 +19,21 @@ static const Option options[] = {
     {"output", 'o', "DIR", "the run folder (default: a new one in stepscope-runs/)"},
     {"interval-ms", 0, "N", "milliseconds between system samples (default: 200)"},
     {"max-disk", 0, "SIZE", "keep the run folder under this, such as 500M, by thinning samples and at last steps"},
+    {"flops", 0, "N", "FLOPs of one rank's step; or `always` to count a compiled model's too, or `off`"},
+    {"peak-tflops", 0, "N", "one device's peak, for model FLOPs utilisation"},
     {0},
 };
+
+// The agent reads these from its environment.
+static bool pass_on_figures(const Arguments *arguments, Error *error) {
+    const char *flops = option_value(arguments, "flops"), *peak = option_value(arguments, "peak-tflops");
+    double figure;
+    TRY((str_is_any(str(flops), "always off") || option_real(arguments, "flops", &figure, error)) &&
+        option_real(arguments, "peak-tflops", &figure, error));
+    if (flops) setenv("STEPSCOPE_FLOPS", flops, 1);
+    if (peak) setenv("STEPSCOPE_PEAK_TFLOPS", peak, 1);
+    return true;
+}
 
 // K, M, G and T are powers of 1024, as is KiB; KB is 1000 bytes. These are the meanings that du gives them.
 static bool read_size_limit(const Arguments *arguments, int64_t *bytes, Error *error) {
@@ -73,7 +86,8 @@ static int run(Arguments *arguments, Error *error) {
     const char *folder = option_value(arguments, "output");
     Plan plan;
     if (!option_number(arguments, "interval-ms", 10, 3600000, &interval_ms, error) ||
-        !read_size_limit(arguments, &most_bytes, error) || !read_plan_options(arguments, &plan, error))
+        !read_size_limit(arguments, &most_bytes, error) || !pass_on_figures(arguments, error) ||
+        !read_plan_options(arguments, &plan, error))
         return EXIT_OWN_USAGE;
     if (folder && (!folder[0] || strstr(folder, "://")))
         error_set(error, "-o takes the path of a local folder, not '%s'", folder);

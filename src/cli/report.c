@@ -8,6 +8,7 @@ static const Option options[] = {
     {"output", 'o', "FILE", "write to this file"},
     {"fail-on", 0, "LEVEL", "exit 1 if a finding is at least a warning, or critical"},
     {"rule", 0, "NAME.PARAM=V", "set a rule's parameter; NAME.enabled=0 switches it off"},
+    {"peak-tflops", 0, "N", "one device's peak, for model FLOPs utilisation"},
     {0},
 };
 
@@ -34,6 +35,7 @@ static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
     RuleSettings settings = {0};
     TRY(option_choice(arguments, "format", "text json markdown", &format, error) &&
         option_choice(arguments, "fail-on", "warning critical", &gate, error) &&
+        option_real(arguments, "peak-tflops", &job->question.peak_tflops, error) &&
         read_settings(arguments, &settings, error) && job_find_runs(job, arguments, 0, error) &&
         job_open_run(job, error) && job_open_output(job, arguments, error));
     Report report;

@@ -62,7 +62,7 @@ typedef enum {
     RECORD_DEVICE_MARK = 14, // device, label, phase_ns, elapsed_ns or -1, pending_ns, done_ns
     RECORD_LOST = 15,        // records that found the buffer full
     RECORD_EXIT = 16,        // ending, exit status or signal
-    RECORD_CALLBACK = 20,    // first step's number, epoch or -1, steps that have just ended or 0 as a loop begins
+    RECORD_CALLBACK = 20,    // number, epoch or -1, steps just ended or 0 as a loop begins, samples
     RECORD_TOKENS = 21,      // tokens in a batch, those that are padding or -1
     RECORD_FLOPS = 22,       // of a step or -1 as a count stops holding, whether the user gave it
     RECORD_DISPATCH = 23,    // label, pending_ns, done_ns; as its call returns

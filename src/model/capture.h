@@ -144,6 +144,7 @@ typedef struct {
 // A framework's loop has just made this many steps in one call, or for none is about to begin.
 typedef struct {
     int64_t time, number, epoch, steps;
+    int64_t samples; // where no hook could see them
 } Callback;
 
 // Of one batch.

@@ -33,7 +33,8 @@ bool replay_training(Builder *builder, const Record *record) {
     case RECORD_CALLBACK:
         return !is_count(fields[0]) || fields[2] < 0 || fields[2] > MOST_STEPS_IN_A_CALL ||
                vec_push(&capture->arena, &capture->callbacks,
-                        (Callback){record->time, fields[0], is_count(fields[1]) ? fields[1] : UNKNOWN, fields[2]});
+                        (Callback){record->time, fields[0], is_count(fields[1]) ? fields[1] : UNKNOWN, fields[2],
+                                   fields[3] > 0 && is_count(fields[3]) ? fields[3] : UNKNOWN});
     case RECORD_TOKENS:
         return !is_count(fields[0]) ||
                vec_push(&capture->arena, &capture->token_counts,
