@@ -42,6 +42,7 @@ typedef struct {
     size_t count, first, last; // the last two are places on the track
     int64_t total, counter;
     Interval extent;
+    bool is_nested; // somewhere, inside another span
     bool is_called_step, has_counter, always_rises, rises_by_one;
 } Family;
 
@@ -112,7 +113,9 @@ static void count_range(Family *family, Interval time, size_t place, int64_t cou
 static bool will_do(const Search *search, const Family *family) {
     const Capture *capture = search->capture;
     const uint32_t *rows = track_rows(capture, search->track);
-    if (family->count < 3 || (family->has_counter && !family->is_called_step && !family->rises_by_one)) return false;
+    if (family->count < (family->is_called_step ? 2 : 3) ||
+        (family->has_counter && !family->is_called_step && !family->rises_by_one))
+        return false;
     if (capture->facts.is_whole_job && !family->is_called_step) return true;
     int64_t whole = span_end(capture, rows[search->track->count - 1]) - span_start(capture, rows[0]);
     bool holds_most_events =
@@ -123,6 +126,32 @@ static bool will_do(const Search *search, const Family *family) {
 
 static bool is_better(bool is_step, int64_t total, bool other_is_step, int64_t other_total) {
     return is_step != other_is_step ? is_step : total > other_total;
+}
+
+static bool may_be_part_of_step(const Family *family) {
+    return family->count >= 3 && !family->is_nested && !family->has_counter;
+}
+
+// Outermost ranges that take turns, as "data", "forward" and "backward" do, make a step together. The first opens it.
+static const Family *find_opening_part(const Search *search) {
+    const Family *all = search->families.items, *longest = NULL, *opening = NULL;
+    for (size_t i = 0; i < search->families.count; i++)
+        if (may_be_part_of_step(&all[i]) && (!longest || all[i].total > longest->total)) longest = &all[i];
+    if (!longest) return NULL;
+    Family round = {.count = longest->count, .last = longest->last, .extent = longest->extent};
+    int64_t period = interval_length(longest->extent) / (int64_t)(longest->count - 1);
+    for (size_t i = 0; i < search->families.count; i++) {
+        const Family *part = &all[i];
+        if (!may_be_part_of_step(part) || part->count != longest->count ||
+            part->extent.end < longest->extent.end - period || part->extent.start > longest->extent.end - period)
+            continue;
+        if (!opening || part->first < opening->first) opening = part;
+        round.total = add_capped(round.total, part->total);
+        round.first = opening->first;
+        round.last = part->last > round.last ? part->last : round.last;
+        round.extent = (Interval){opening->extent.start, max_i64(round.extent.end, part->extent.end)};
+    }
+    return opening && will_do(search, &round) ? opening : NULL;
 }
 
 static bool collect(Search *search, Arena *arena, uint32_t chosen, Repeats *repeats) {
@@ -149,6 +178,7 @@ static bool search_track(Search *search, Arena *arena, Repeats *repeats) {
         Membership member;
         if (!may_be_step(span_label(capture, row))) continue;
         TRY(find_member(search, span_label(capture, row)->name, &member));
+        search->families.items[member.own].is_nested |= span_parent(capture, row) != NO_ROW;
         count_range(&search->families.items[member.own], span_interval(capture, row), i, UNKNOWN);
         if (member.counted != NO_ROW)
             count_range(&search->families.items[member.counted], span_interval(capture, row), i, member.counter);
@@ -160,6 +190,7 @@ static bool search_track(Search *search, Arena *arena, Repeats *repeats) {
             (!best || is_better(family->is_called_step, family->total, best->is_called_step, best->total)))
             best = family;
     }
+    if (!best) best = find_opening_part(search);
     return !best || collect(search, arena, (uint32_t)(best - search->families.items), repeats);
 }
 

@@ -10,7 +10,7 @@ typedef struct {
     bool is_called_step;
 } Repeats;
 
-// A range that comes at least three times and fills most of the time from its first to its last. One that is called
+// A range that keeps coming and fills most of the time from its first to its last. One that is called
 // a step, an iteration or a batch comes first, and then the one that takes most time.
 bool find_repeats(Analysis *analysis, uint32_t track, Repeats *repeats);
 

@@ -124,6 +124,13 @@ static int compare_summaries(const void *left, const void *right) {
 
 static bool warn(Run *run, const char *text) { return text && vec_push(&run->arena, &run->warnings, text); }
 
+// The parts of one file each report what is wrong with it.
+static bool is_repeated(const Run *run, const Member *member, const char *warning) {
+    for (size_t i = 0; i < run->warnings.count && member->part.variant > 0; i++)
+        if (!strcmp(run->warnings.items[i], warning)) return true;
+    return false;
+}
+
 static bool take_members(Run *run, Summary *summaries, Error *error) {
     size_t count = run->found.parts.count;
     qsort(summaries, count, sizeof *summaries, compare_summaries);
@@ -148,7 +155,8 @@ static bool take_members(Run *run, Summary *summaries, Error *error) {
         run->capture_count += member->rank != UNKNOWN;
         run->rank_count += member->rank != UNKNOWN && member->number == 0;
         for (size_t i = 0; i < summary->warnings.count; i++)
-            TRY(warn(run, text_copy(&run->arena, str(summary->warnings.items[i]))));
+            if (!is_repeated(run, member, summary->warnings.items[i]))
+                TRY(warn(run, text_copy(&run->arena, str(summary->warnings.items[i]))));
     }
     return true;
 }

@@ -2,11 +2,13 @@
 
 import json
 import pickle
+import random
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from damage import damaged
 from support import BASE_NS, line_of, pick, report, run, script, show
 
 JOB = """
@@ -166,3 +168,13 @@ def test_a_pickle_is_never_loaded():
     Path("trace_0").write_bytes(pickle.dumps({"pg_config": {}, "entries": [Trap()]}))
     assert "JSON" in run("report", "trace_0", status=2).stderr
     assert not Path("unpickled").exists()
+
+
+def test_random_damage_never_crashes():
+    frames = [{"name": "f", "filename": "train.py", "line": 3}]
+    dumps(WAITS, [*DONE, entry(3, "broadcast", "started", frames=frames)])
+    path, rng = Path("job/nccl_trace_rank_1.json"), random.Random(2)
+    whole = path.read_bytes()
+    for _ in range(30):
+        path.write_bytes(damaged(whole, rng))
+        run("report", "job", "--no-cache")

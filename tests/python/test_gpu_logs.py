@@ -3,10 +3,12 @@
 import csv
 import io
 import json
+import random
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
+from damage import damaged
 from support import BASE_NS, Trace, pick, report, run, show, sql
 
 LAUNCH = ["ID", "Process ID", "Process Name", "Host Name", "Kernel Name", "Context", "Stream"]
@@ -147,7 +149,7 @@ def test_a_log_gives_the_recorders_metrics(units):
     for second in range(2):
         lines += [
             header,
-            f"{stamp(second)}, NVIDIA A100, 0, {100 * second}{percent}, 2{mebibytes}, 70.5{watts}, 40, 0x0000000000000040",
+            f"{stamp(second)}, A100, 0, {100 * second}{percent}, 2{mebibytes}, 70.5{watts}, 40, 0x0000000000000040",
             f"{stamp(second)}, NVIDIA A100, 3, 10{percent}, [N/A], [Not Supported], N/A, [N/A]",
         ]
     found = means(write_log(lines))
@@ -184,6 +186,11 @@ def test_logs_that_say_too_little():
     assert "no readings" in run("report", write_log(["index, power.draw [W]", "0, [N/A]"]), status=2).stderr
     Path("cut.csv").write_text("index, memory.used [MiB]\n0, 4096\n0, 40")
     assert means("cut.csv") == {("gpu0", "gpu_memory_used", "bytes"): 4096 << 20}
+
+
+def test_a_whole_last_line_needs_no_newline():
+    Path("gpu.csv").write_text("index, temperature.gpu\n0, 40\n0, 60")
+    assert means("gpu.csv") == {("gpu0", "gpu_temperature", "celsius"): 50}
 
 
 def ten_seconds_of_steps():
@@ -238,3 +245,14 @@ def test_statistics_and_histograms_lose_no_value():
     bins = show("utilization", path)
     assert pick(bins, "low", "high", "samples") == [(low, low + 10, 10 + (low == 90)) for low in range(0, 100, 10)]
     assert sum(pick(bins, "share")) == pytest.approx(1)
+
+
+def test_random_damage_never_crashes():
+    trace, rng = ten_seconds_of_steps(), random.Random(7)
+    for path in (log_around(0), details([("void n::k<(int)1>(T1)", "1,000.5", "us", "10")] * 2)):
+        whole = Path(path).read_bytes()
+        for _ in range(15):
+            Path("damaged").write_bytes(damaged(whole, rng))
+            assert run(
+                "sql", "select * from kernels, utilization_by_phase", trace, "damaged", status=None
+            ).returncode in (0, 2)

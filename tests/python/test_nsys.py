@@ -145,6 +145,27 @@ def test_steps_are_preferred_to_the_epochs_around_them_and_layers_are_not_steps(
     assert show("steps", layers.write("layers.sqlite")) == []
 
 
+def test_ranges_that_take_turns_make_a_step():
+    export = Export()
+    for at in range(0, 4000, 1000):
+        for i, name in enumerate(["data", "forward", "backward", "step"]):
+            export.range(name, at + 240 * i, at + 240 * i + 200 + i).kernel("k", at + 240 * i + 1, at + 950, at + 960)
+    assert pick(show("steps", export.write()), "start_ns") == [0, 1000 * US, 2000 * US, 3000 * US]
+
+
+def test_a_large_compressed_export_is_unpacked_once():
+    path = training("step {}").write()
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript("PRAGMA synchronous = OFF; CREATE TABLE ballast AS SELECT zeroblob(70 << 20)")
+    Path("large.gz").write_bytes(gzip.compress(Path(path).read_bytes(), 1))
+    assert len(show("steps", "large.gz")) == 5
+    [kept] = Path(os.environ["XDG_CACHE_HOME"], "stepscope").glob("*.sqlite")
+    kept.write_bytes(kept.read_bytes()[:8192])
+    assert len(show("steps", "large.gz", "--no-cache")) == 5
+    assert len(show("steps", "large.gz", env={"XDG_CACHE_HOME": "/dev/null/none", "TMPDIR": "."})) == 5
+    assert sorted(os.listdir()) == ["large.gz", path]
+
+
 def test_pytorch_names_have_their_roles_and_sizes_are_shapes():
     export = Export()
     for at in (0, 1000, 2000):
@@ -228,6 +249,15 @@ def test_a_cut_export_keeps_what_is_whole(pack):
     [row] = json.loads(result.stdout)
     assert 0 < row["calls"] < 3000
     assert row["total_ns"] == 2 * US * row["calls"]
+
+
+def test_damage_is_reported_once_and_by_its_cause():
+    whole = unpacked("h100-2gpu-nccl")
+    Path("cut").write_bytes(whole[: len(whole) // 2])
+    result = report("cut")
+    assert (result["job"]["ranks"], len(result["warnings"])) == (2, 1)
+    Path("stub").write_bytes(unpacked("dlprof-rtx2070")[:15000])
+    assert "stub: it is a database that was cut short" in run("report", "stub", status=2).stderr
 
 
 def test_rows_beyond_a_damaged_page_are_kept():

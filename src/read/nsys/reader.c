@@ -100,8 +100,9 @@ static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error
     if (!is_report && !is_sqlite_file(probe->head)) return true;
     Database database;
     bool is_open = database_open(&database, probe->path, error);
+    // With its list of tables lost, it may have been one.
     bool is_export =
-        is_report || looks_like_export(probe->head) || (is_open && database_has_table(&database, "StringIds"));
+        !is_open || is_report || database_has_table(&database, "StringIds") || looks_like_export(probe->head);
     bool done = !is_export || (is_open && list_parts(arena, &database, probe->path, source, error));
     database_close(&database);
     return done;

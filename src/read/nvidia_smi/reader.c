@@ -30,7 +30,7 @@ typedef struct {
     CsvReader csv;
     VEC(const SmiField *) columns; // of the last header
     size_t time_column, index_column, identity_column;
-    size_t headers, broken_rows;
+    size_t headers, broken_rows, longest_last_field;
     bool follows_header, has_times;
     Interner identities;
     VEC(LogRow) rows;
@@ -68,6 +68,15 @@ static bool take_header(Log *log) {
     return true;
 }
 
+// A last line with no end may have lost digits, unless a unit follows them or there are as many as in any other line.
+static bool may_be_cut(Log *log) {
+    Str last = vec_last(&log->csv.fields);
+    bool is_short = last.length < log->longest_last_field;
+    if (!is_short) log->longest_last_field = last.length;
+    return log->csv.is_unended && is_short &&
+           (!last.length || is_digit(last.data[last.length - 1]) || str_ends(last, "."));
+}
+
 static bool take_row(Log *log) {
     const CsvReader *csv = &log->csv;
     if (log->headers == 0 || csv->fields.count == 0) return true;
@@ -75,11 +84,9 @@ static bool take_row(Log *log) {
                   .gpu = parse_integer(csv_field(csv, log->index_column)),
                   .opens_round = log->follows_header,
                   .first_cell = log->cells.count};
-    // A last line with no end may have lost digits, unless a unit shows that it did not.
-    Str last = vec_last(&csv->fields);
-    bool is_cut =
-        csv->is_unended && (!last.length || is_digit(last.data[last.length - 1]) || last.data[last.length - 1] == '.');
-    if (is_cut || csv->fields.count != log->columns.count || (log->time_column != ABSENT && row.time == UNKNOWN) ||
+    bool is_cut = may_be_cut(log);
+    if ((is_cut && !vec_last(&log->columns)) || csv->fields.count != log->columns.count ||
+        (log->time_column != ABSENT && row.time == UNKNOWN) ||
         (log->index_column != ABSENT && (row.gpu < 0 || row.gpu > INT16_MAX))) {
         log->broken_rows++;
         return true;
@@ -89,7 +96,8 @@ static bool take_row(Log *log) {
         TRY(intern(log->arena, &log->identities, csv_field(csv, log->identity_column), &number));
         row.gpu = number;
     }
-    for (size_t i = 0; i < log->columns.count; i++)
+    if (is_cut) TRY(builder_warn(log->builder, "ends in mid-line, so its last value is skipped"));
+    for (size_t i = 0; i < log->columns.count - is_cut; i++)
         for (const SmiField *field = log->columns.items[i]; field; field = smi_next_field(field)) {
             double value = smi_value(field, csv_field(csv, i));
             if (!isnan(value)) TRY(vec_push(log->arena, &log->cells, (Cell){field, value}));
