@@ -31,13 +31,11 @@ bool find_stepping_track(Analysis *analysis, uint32_t *track) {
     return true;
 }
 
-static bool add_step(Arena *arena, Steps *steps, Interval time, int64_t number, int64_t marker_ns) {
-    return vec_push(arena, steps,
-                    (Step){.time = time,
-                           .number = number == UNKNOWN ? (int64_t)steps->count : number,
-                           .marker_ns = marker_ns,
-                           .samples = UNKNOWN,
-                           .epoch = UNKNOWN});
+static bool add_step(Analysis *analysis, Steps *steps, Interval time, int64_t number, int64_t marker_ns) {
+    if (number == UNKNOWN) number = analysis->capture->facts.steps_before + (int64_t)steps->count;
+    return vec_push(
+        &analysis->arena, steps,
+        (Step){.time = time, .number = number, .marker_ns = marker_ns, .samples = UNKNOWN, .epoch = UNKNOWN});
 }
 
 static bool from_markers(Analysis *analysis, const U32Vec *markers, uint32_t track, Steps *steps) {
@@ -52,8 +50,8 @@ static bool from_markers(Analysis *analysis, const U32Vec *markers, uint32_t tra
             if (is_nested) continue;
             vec_last(steps).time.end = span_start(capture, row);
         }
-        TRY(add_step(&analysis->arena, steps, span_interval(capture, row),
-                     label->role == ROLE_STEP ? label->number : UNKNOWN, span_duration(capture, row)));
+        TRY(add_step(analysis, steps, span_interval(capture, row), label->role == ROLE_STEP ? label->number : UNKNOWN,
+                     span_duration(capture, row)));
     }
     return true;
 }
@@ -115,7 +113,7 @@ static bool from_closers(Analysis *analysis, const Loop *loop, Role closer, Step
         size_t *seen = &seen_in[span_label(capture, row)->name];
         if (*seen == steps->count) {
             int64_t start = steps->count ? vec_last(steps).time.end : start_of_first_step(capture, loop);
-            TRY(add_step(&analysis->arena, steps, (Interval){start, start}, UNKNOWN, UNKNOWN));
+            TRY(add_step(analysis, steps, (Interval){start, start}, UNKNOWN, UNKNOWN));
         }
         *seen = steps->count;
         vec_last(steps).time.end = span_end(capture, row);

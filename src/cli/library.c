@@ -57,7 +57,7 @@ const char *stepscope_private_plan_name(const Session *session) { return planner
 void stepscope_private_finish_recording(Session *session, int status) {
     planner_close(session->planner);
     recording_finish(&session->recording, ENDING_EXIT, status);
-    print_verdict(&session->recording);
+    print_verdict(&session->recording, &(Policy){0});
     arena_free(&session->recording.arena);
     free(session);
 }

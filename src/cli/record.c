@@ -1,6 +1,7 @@
 #include "base/clock.h"
 #include "cli/command.h"
 #include "cli/plan_options.h"
+#include "cli/sentry.h"
 #include "cli/verdict.h"
 #include "log/control.h"
 #include "record/launcher.h"
@@ -21,6 +22,8 @@ static const Option options[] = {
     {"max-disk", 0, "SIZE", "keep the run folder under this, such as 500M, by thinning samples and at last steps"},
     {"flops", 0, "N", "FLOPs of one rank's step; or `always` to count a compiled model's too, or `off`"},
     {"peak-tflops", 0, "N", "one device's peak, for model FLOPs utilisation"},
+    RULE_OPTIONS,
+    ACTION_OPTION,
     {0},
 };
 
@@ -67,7 +70,7 @@ static void inject_agent(Recording *recording, const Planner *planner) {
 }
 
 // In a process of its own, which Ctrl-C may end, so that nothing can change the exit status.
-static void print_verdict_apart(Recording *recording) {
+static void print_verdict_apart(Recording *recording, const Policy *policy) {
     pid_t child = fork();
     if (child == 0) {
         sigset_t stopping;
@@ -75,7 +78,7 @@ static void print_verdict_apart(Recording *recording) {
         sigaddset(&stopping, SIGINT);
         sigaddset(&stopping, SIGTERM);
         sigprocmask(SIG_UNBLOCK, &stopping, NULL);
-        print_verdict(recording);
+        print_verdict(recording, policy);
         _exit(0);
     }
     if (child > 0) waitpid(child, NULL, 0);
@@ -85,9 +88,10 @@ static int run(Arguments *arguments, Error *error) {
     int64_t interval_ms = DEFAULT_INTERVAL_MS, most_bytes = 0;
     const char *folder = option_value(arguments, "output");
     Plan plan;
+    Policy policy;
     if (!option_number(arguments, "interval-ms", 10, 3600000, &interval_ms, error) ||
         !read_size_limit(arguments, &most_bytes, error) || !pass_on_figures(arguments, error) ||
-        !read_plan_options(arguments, &plan, error))
+        !read_plan_options(arguments, &plan, error) || !read_policy(arguments, true, &policy, error))
         return EXIT_OWN_USAGE;
     if (folder && (!folder[0] || strstr(folder, "://")))
         error_set(error, "-o takes the path of a local folder, not '%s'", folder);
@@ -100,6 +104,7 @@ static int run(Arguments *arguments, Error *error) {
     Recording recording = {0};
     launcher_prepare(&launcher, arguments->process_arguments, command);
     bool is_recorded = command_exists(command[0]) && open_recording_or_warn(&recording, folder, command, most_bytes);
+    Sentry sentry = is_recorded ? sentry_start(&recording.folder, &policy) : (Sentry){0};
     Planner *planner =
         is_recorded ? planner_open(recording.folder.absolute, &plan, option_value(arguments, "config"), warn) : NULL;
     if (is_recorded) inject_agent(&recording, planner);
@@ -117,7 +122,8 @@ static int run(Arguments *arguments, Error *error) {
     planner_close(planner);
     recording_finish(&recording, WIFSIGNALED(ending) ? ENDING_SIGNAL : ENDING_EXIT, status);
     launcher_finish(&launcher);
-    if (is_recorded && has_started) print_verdict_apart(&recording);
+    sentry_finish(&sentry, &policy);
+    if (is_recorded && has_started) print_verdict_apart(&recording, &policy);
     arena_free(&recording.arena);
     return WIFSIGNALED(ending) ? EXIT_SIGNAL_BASE + status : status;
 }

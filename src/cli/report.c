@@ -1,4 +1,4 @@
-#include "engine/report.h"
+#include "cli/policy.h"
 #include "cli/reading.h"
 #include "render/markdown.h"
 #include "render/reports.h"
@@ -7,21 +7,10 @@ static const Option options[] = {
     {"format", 0, "F", "text (default), json or markdown"},
     {"output", 'o', "FILE", "write to this file"},
     {"fail-on", 0, "LEVEL", "exit 1 if a finding is at least a warning, or critical"},
-    {"rule", 0, "NAME.PARAM=V", "set a rule's parameter; NAME.enabled=0 switches it off"},
+    RULE_OPTIONS,
     {"peak-tflops", 0, "N", "one device's peak, for model FLOPs utilisation"},
     {0},
 };
-
-static bool read_settings(Arguments *arguments, RuleSettings *settings, Error *error) {
-    for (size_t i = 0; i < arguments->options.count; i++) {
-        RuleSetting setting;
-        if (strcmp(arguments->options.items[i].name, "rule") != 0) continue;
-        if (!parse_rule_setting(arguments->options.items[i].value, &setting, error))
-            return fail_within(error, "--rule");
-        TRY(vec_push(&arguments->arena, settings, setting));
-    }
-    return true;
-}
 
 enum { AS_TEXT, AS_JSON, AS_MARKDOWN };
 
@@ -32,14 +21,14 @@ static bool print_report(FILE *out, const Report *report, int format) {
 
 static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
     int format = AS_TEXT, gate = -1;
-    RuleSettings settings = {0};
+    Policy policy;
     TRY(option_choice(arguments, "format", "text json markdown", &format, error) &&
         option_choice(arguments, "fail-on", "warning critical", &gate, error) &&
         option_real(arguments, "peak-tflops", &job->question.peak_tflops, error) &&
-        read_settings(arguments, &settings, error) && job_find_runs(job, arguments, 0, error) &&
+        read_policy(arguments, false, &policy, error) && job_find_runs(job, arguments, 0, error) &&
         job_open_run(job, error) && job_open_output(job, arguments, error));
     Report report;
-    bool done = make_report(&job->run, &job->question, &settings, &report, error);
+    bool done = judge_run(&job->run, &job->question, &policy.rules, &report, error);
     for (size_t i = job->run.warnings.count; i < report.warnings.count; i++)
         print_message("warning: ", report.warnings.items[i]);
     for (size_t i = 0; i < job->found.warnings.count && done; i++)

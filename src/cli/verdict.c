@@ -1,7 +1,6 @@
 #include "cli/verdict.h"
 
 #include "base/threads.h"
-#include "engine/report.h"
 #include "render/reports.h"
 
 bool open_recording_or_warn(Recording *recording, const char *wanted, char *const *command, int64_t most_bytes) {
@@ -26,13 +25,13 @@ static bool has_running_recorder(const Run *run) {
     return false;
 }
 
-static bool report_on(Recording *recording, Run *run, Report *report, Error *error) {
+static bool report_on(Recording *recording, const Policy *policy, Run *run, Report *report, Error *error) {
     Found found;
     TextVec paths = {&recording->folder.absolute, 1, 0};
     TRY(find_runs(&recording->arena, &paths, NULL, &found, error) &&
         run_open(run, &found.runs.items[0], (RunOptions){.threads = min_size(allowed_cpu_count(), 4)}, error));
     if (has_running_recorder(run)) return true;
-    TRY(make_report(run, &WHOLE_RUN, &(RuleSettings){0}, report, error));
+    TRY(judge_run(run, &WHOLE_RUN, &policy->rules, report, error));
     for (size_t i = 0; i < report->warnings.count && !recording_was_cut_short(recording); i++)
         print_message("warning: ", report->warnings.items[i]);
     fputs("\n", stderr);
@@ -42,14 +41,17 @@ static bool report_on(Recording *recording, Run *run, Report *report, Error *err
     fputs("Recorded in ", stderr);
     print_printable(stderr, recording->folder.path);
     fputs("; `stepscope show` lists what else it can tell.\n", stderr);
-    return true;
+    Alerts alerts = policy_alerts(policy, (Claimed){recording->folder.absolute, .is_run_folder = true});
+    bool done = alerts_review(&alerts, report);
+    alerts_free(&alerts);
+    return done;
 }
 
-void print_verdict(Recording *recording) {
+void print_verdict(Recording *recording, const Policy *policy) {
     Run run = {0};
     Report report = {0};
     Error error = {0};
-    if (!report_on(recording, &run, &report, &error) && !recording_was_cut_short(recording))
+    if (!report_on(recording, policy, &run, &report, &error) && !recording_was_cut_short(recording))
         print_message("warning: no verdict: ", error_text(&error));
     arena_free(&report.arena);
     run_close(&run);

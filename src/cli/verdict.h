@@ -1,10 +1,12 @@
 // What a recording says on stderr, for `stepscope record` and stepscope.record() alike.
 #pragma once
 
+#include "cli/policy.h"
 #include "record/recording.h"
 
 // On failure, warns and leaves nothing to free.
 bool open_recording_or_warn(Recording *recording, const char *wanted, char *const *command, int64_t most_bytes);
 
-// Reads the finished recording back and prints its report. Of a job's several recorders, the last to end does.
-void print_verdict(Recording *recording);
+// Reads the finished recording back, prints its report, and takes the actions that are still due. Of a job's several
+// recorders, the last to end does.
+void print_verdict(Recording *recording, const Policy *policy);

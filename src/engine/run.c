@@ -18,8 +18,8 @@ static bool load(const Run *run, Member *member, Progress *progress, Error *erro
     } else {
         // Threads that have no file of their own share the work on the others'.
         size_t threads = run->options.threads / min_size(run->options.threads, run->found.parts.count);
-        if (!read_part(part, &(ReadOptions){.threads = threads, .progress = progress}, &member->capture, error))
-            return fail_within(error, part->path);
+        ReadOptions options = {.threads = threads, .progress = progress, .tails = run->options.tails};
+        if (!read_part(part, &options, &member->capture, error)) return fail_within(error, part->path);
         if (uses_cache) cache_store(&key, &member->capture);
     }
     member->analysis = (Analysis){0};

@@ -12,6 +12,7 @@ typedef struct {
     size_t threads;
     bool use_cache;
     Progress *progress;
+    LogTails *tails; // set when a running job is followed
 } RunOptions;
 
 typedef struct {

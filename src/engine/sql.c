@@ -1,6 +1,9 @@
 #include "engine/sql.h"
 
+#include "base/clock.h"
 #include "engine/sql_parts.h"
+
+enum { INSTRUCTIONS_BETWEEN_LOOKS = 10000 };
 
 static int allow_reading(void *context, int action, const char *first, const char *second, const char *database,
                          const char *trigger) {
@@ -14,7 +17,10 @@ static int allow_reading(void *context, int action, const char *first, const cha
     return reads ? SQLITE_OK : SQLITE_DENY;
 }
 
+static int is_out_of_time(void *deadline) { return clock_ns(CLOCK_THREAD_CPUTIME_ID) > *(const int64_t *)deadline; }
+
 static bool query_failed(sqlite3 *database, Error *error) {
+    if (sqlite3_errcode(database) == SQLITE_INTERRUPT) return fail(error, "the query ran past its time limit");
     bool is_refusal =
         sqlite3_errcode(database) == SQLITE_AUTH || str_has(str(sqlite3_errmsg(database)), "may not be modified");
     return fail(error, "%s%s", sqlite3_errmsg(database), is_refusal ? " (queries are read-only)" : "");
@@ -47,10 +53,27 @@ static bool name_columns(sqlite3_stmt *statement, Table *result) {
     return true;
 }
 
-static bool collect_rows(sqlite3 *database, sqlite3_stmt *statement, Table *result, Error *error) {
+static bool bind_values(sqlite3_stmt *statement, const SqlOptions *options, Error *error) {
+    for (int index = 1; index <= sqlite3_bind_parameter_count(statement); index++) {
+        const char *name = sqlite3_bind_parameter_name(statement, index);
+        size_t at = 0;
+        while (at < options->binding_count && !(name && !strcmp(name + 1, options->bindings[at].name))) at++;
+        if (at == options->binding_count) return fail(error, "the parameter %s has no value", name ? name : "?");
+        Value value = options->bindings[at].value;
+        int code = value.type == VALUE_TEXT ? sqlite3_bind_text64(statement, index, value.text.data, value.text.length,
+                                                                  SQLITE_STATIC, SQLITE_UTF8)
+                                            : sqlite3_bind_double(statement, index, value.real);
+        TRY(code == SQLITE_OK);
+    }
+    return true;
+}
+
+static bool collect_rows(sqlite3 *database, sqlite3_stmt *statement, const SqlOptions *options, Table *result,
+                         Error *error) {
     if (!sqlite3_stmt_readonly(statement)) return fail(error, "not authorized (queries are read-only)");
-    TRY(name_columns(statement, result));
-    for (int code; (code = sqlite3_step(statement)) != SQLITE_DONE;) {
+    TRY(name_columns(statement, result) && bind_values(statement, options, error));
+    size_t most_rows = options->only_prepares ? 0 : options->most_rows ? options->most_rows : SIZE_MAX;
+    for (int code; result->row_count < most_rows && (code = sqlite3_step(statement)) != SQLITE_DONE;) {
         if (code != SQLITE_ROW) return query_failed(database, error);
         TRY(table_add_row(result, NULL, 0));
         for (size_t i = 0; i < result->column_count; i++)
@@ -59,20 +82,21 @@ static bool collect_rows(sqlite3 *database, sqlite3_stmt *statement, Table *resu
     return true;
 }
 
-static bool answer(sqlite3 *database, const char *query, Table *result, Error *error) {
+static bool answer(sqlite3 *database, const char *query, const SqlOptions *options, Table *result, Error *error) {
     sqlite3_stmt *statement = NULL, *another = NULL;
     const char *rest;
     if (sqlite3_prepare_v2(database, query, -1, &statement, &rest) != SQLITE_OK) return query_failed(database, error);
     if (!statement) return fail(error, "the query is empty");
     bool is_alone = sqlite3_prepare_v2(database, rest, -1, &another, NULL) == SQLITE_OK && !another;
-    bool done =
-        is_alone ? collect_rows(database, statement, result, error) : fail(error, "give one statement at a time");
+    bool done = is_alone ? collect_rows(database, statement, options, result, error)
+                         : fail(error, "give one statement at a time");
     sqlite3_finalize(another);
     sqlite3_finalize(statement);
     return done;
 }
 
-bool run_sql(Run *run, const Question *question, const char *query, Table *result, Error *error) {
+bool run_sql_with(Run *run, const Question *question, const char *query, SqlOptions options, Table *result,
+                  Error *error) {
     table_init(result, NULL, 0);
     SqlContext context = {.run = run, .question = *question};
     TRY(question_for_hosts(run, question, &context.host_question, error));
@@ -81,7 +105,14 @@ bool run_sql(Run *run, const Question *question, const char *query, Table *resul
         sqlite3_open_v2(":memory:", &database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) == SQLITE_OK &&
         install_functions(database) == SQLITE_OK && install_view_tables(database, &context) == SQLITE_OK &&
         sqlite3_set_authorizer(database, allow_reading, NULL) == SQLITE_OK;
-    bool done = is_ready ? answer(database, query, result, error) : query_failed(database, error);
+    int64_t deadline = clock_ns(CLOCK_THREAD_CPUTIME_ID) + options.time_limit_ns;
+    if (is_ready && options.time_limit_ns)
+        sqlite3_progress_handler(database, INSTRUCTIONS_BETWEEN_LOOKS, is_out_of_time, &deadline);
+    bool done = is_ready ? answer(database, query, &options, result, error) : query_failed(database, error);
     sqlite3_close(database);
     return done;
+}
+
+bool run_sql(Run *run, const Question *question, const char *query, Table *result, Error *error) {
+    return run_sql_with(run, question, query, (SqlOptions){0}, result, error);
 }

@@ -15,6 +15,7 @@
 #define CAPTURE_PREFIX "capture-"
 #define WHERE_PREFIX "where-"
 #define STACKS_PREFIX "stacks-"
+#define STOP_PREFIX "stop-"
 
 // Tells a process which recorder's plans are meant for it.
 #define PLAN_VARIABLE "STEPSCOPE_PRIVATE_PLAN"

@@ -55,7 +55,19 @@ static bool find_block_after(LogReader *reader, uint64_t position) {
     return false;
 }
 
-static bool next_block(LogReader *reader) {
+static bool take_held_block(LogReader *reader) {
+    TRY(reader->held_count);
+    const HeldBlock *block = reader->held++;
+    reader->held_count--;
+    reader->rest = block->records;
+    reader->time = 0;
+    reader->follows_gap |= block->follows_gap;
+    reader->is_in_digest = block->is_digest;
+    return true;
+}
+
+bool log_read_block(LogReader *reader) {
+    if (reader->held) return take_held_block(reader);
     uint64_t position = reader->position;
     TRY(position < reader->size && !reader->torn_at);
     if (read_block_at(reader, position)) return true;
@@ -103,11 +115,40 @@ static bool take_record(LogReader *reader, Record *record) {
     return true;
 }
 
+bool record_lasts(const Record *record) {
+    switch (record->kind) {
+    case RECORD_CLOCK:
+    case RECORD_BEGIN:
+    case RECORD_END:
+    case RECORD_SPAN:
+    case RECORD_SAMPLE:
+    case RECORD_READING:
+    case RECORD_DEVICE_MARK:
+    case RECORD_LOST:
+    case RECORD_CALLBACK:
+    case RECORD_TOKENS:
+    case RECORD_DISPATCH: return false;
+    default: return true;
+    }
+}
+
+// What lasts moves up to the start. At the start itself, what ends there is gone and what begins there stays.
+static bool survives_start(LogReader *reader, Record *record) {
+    if (reader->is_in_digest) record->time = reader->time = 0;
+    if (reader->start == 0 || record->time > reader->start) return true;
+    bool begins = record->time == reader->start && (record->kind == RECORD_BEGIN || record->kind == RECORD_SPAN);
+    record->time = reader->start;
+    return begins || record_lasts(record);
+}
+
 bool log_read(LogReader *reader, Record *record) {
     reader->follows_gap = false;
     for (;;) {
-        while (reader->rest.length == 0) TRY(next_block(reader));
-        if (take_record(reader, record)) return true;
+        while (reader->rest.length == 0) TRY(log_read_block(reader));
+        if (take_record(reader, record)) {
+            if (survives_start(reader, record)) return true;
+            continue;
+        }
         if (reader->damaged_blocks++ == 0) reader->first_damage = reader->position;
         reader->follows_gap = true;
         reader->rest.length = 0;

@@ -190,6 +190,7 @@ typedef struct {
     uint32_t known_lines;  // FRAME_FEEDS and FRAME_LOSS, if the source showed which lines those are
     uint16_t is_thinned;   // samples were left out to save space
     uint16_t is_cut_short; // and from some time on, steps too
+    int64_t steps_before;  // that are no longer in it, as it follows a running job
     Outcome outcome;
     uint32_t detail, clock;
     uint64_t hides_input;            // a graph takes its own batches, unseen

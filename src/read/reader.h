@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/progress.h"
+#include "log/tail.h"
 #include "model/builder.h"
 
 typedef struct Reader Reader;
@@ -43,6 +44,7 @@ typedef struct {
 typedef struct {
     size_t threads;
     Progress *progress;
+    LogTails *tails; // set when a running job is followed
 } ReadOptions;
 
 // How the files of a format come together into runs.

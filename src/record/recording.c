@@ -35,10 +35,13 @@ void recording_start(Recording *recording, pid_t job, int64_t interval_ns) {
                        .has_siblings = identity->job != 0};
     if (identity->rank != UNKNOWN) subject.member = str(text_format(&recording->arena, "rank%" PRId64, identity->rank));
     recording->monitor = monitor_start(&subject, interval_ns);
+    recording->stopper = stopper_start(recording->folder.absolute, job);
 }
 
 void recording_finish(Recording *recording, Ending ending, int status) {
     if (!recording->log) return;
+    stopper_finish(recording->stopper, ending == ENDING_SIGNAL ? status : 0);
+    recording->stopper = NULL;
     log_write(recording->log, &(Record){RECORD_EXIT, monotonic_ns(), FIELDS(ending, status)});
     if (!recording->monitor || monitor_stop(recording->monitor))
         log_close(recording->log);

@@ -3,6 +3,7 @@
 
 #include "record/monitor.h"
 #include "record/run_folder.h"
+#include "record/stopper.h"
 
 enum { DEFAULT_INTERVAL_MS = 200 };
 
@@ -13,6 +14,7 @@ typedef struct {
     char *const *command;
     LogWriter *log;
     Monitor *monitor;
+    Stopper *stopper;
 } Recording;
 
 // `wanted` and `command` may be NULL, and `most_bytes` 0 for no limit. Free the arena when done with the recording,

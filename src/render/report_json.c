@@ -69,8 +69,11 @@ static void put_finding(Writer *writer, const Finding *finding) {
     put(writer, "},\n     \"location\": ");
     put_location(writer, &finding->location);
     put_value(writer, ", \"rank\": ", integer(finding->rank));
-    const char *fix = text_format(&writer->arena, "%s: %s.", finding->action, finding->reason);
-    writer->failed |= !fix;
+    const char *fix = !finding->action
+                          ? NULL
+                          : text_format(&writer->arena, "%s%s%s.", finding->action, finding->reason ? ": " : "",
+                                        finding->reason ? finding->reason : "");
+    writer->failed |= finding->action && !fix;
     put_value(writer, ",\n     \"fix\": ", word(fix));
     put_speedup(writer, ",\n     \"speedup\": ", ", \"speedup_range\": ", &finding->speedup);
     put(writer, finding->changes_numerics ? ", \"changes_numerics\": true}" : ", \"changes_numerics\": false}");
@@ -143,4 +146,12 @@ bool print_report_json(FILE *out, const Report *report) {
     if (!writer.failed) fwrite(writer.text.items, 1, writer.text.count, out);
     arena_free(&writer.arena);
     return !writer.failed;
+}
+
+const char *finding_as_json(Arena *arena, const Finding *finding) {
+    Writer writer = {0};
+    put_finding(&writer, finding);
+    const char *text = writer.failed ? NULL : text_copy(arena, buffer_str(&writer.text));
+    arena_free(&writer.arena);
+    return text;
 }

@@ -50,7 +50,7 @@ static const char *describe_finding(Page *page, const Finding *finding) {
         if (location->line != UNKNOWN) done = done && buffer_format(&page->arena, &text, ":%" PRId64, location->line);
         done = done && buffer_add(&page->arena, &text, is_named ? STR(")") : STR(""));
     }
-    done = done && buffer_format(&page->arena, &text, ". %s", finding->action);
+    if (finding->action) done = done && buffer_format(&page->arena, &text, ". %s", finding->action);
     if (!isnan(finding->speedup.likely))
         done =
             done && buffer_format(&page->arena, &text, ": about %s faster", show_speedup(finding->speedup.likely).text);
@@ -59,6 +59,7 @@ static const char *describe_finding(Page *page, const Finding *finding) {
 
 static bool print_verdict(Page *page, const Finding *finding) {
     TRY(print_paragraph(page, "1", "", describe_finding(page, finding)));
+    if (!finding->reason) return true;
     Figure low = show_speedup(finding->speedup.low), high = show_speedup(finding->speedup.high);
     const char *range = isnan(finding->speedup.likely) || !strcmp(low.text, high.text)
                             ? ""

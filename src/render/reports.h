@@ -8,3 +8,6 @@
 bool print_report_text(FILE *out, const Report *report, Screen screen);
 
 bool print_report_json(FILE *out, const Report *report);
+
+// As it is in the report. NULL when memory runs out.
+const char *finding_as_json(Arena *arena, const Finding *finding);

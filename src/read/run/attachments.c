@@ -1,5 +1,6 @@
 #include "read/run/attachments.h"
 
+#include "base/clock.h"
 #include "base/files.h"
 #include "log/control.h"
 #include "log/format.h"
@@ -123,6 +124,12 @@ bool find_attachments(Arena *arena, const char *run_folder, Source *source) {
     return true;
 }
 
+static bool is_of_capture(const char *path, const Facts *facts) {
+    struct stat status;
+    return facts->epoch == UNKNOWN ||
+           (stat(path, &status) == 0 && status.st_mtime + 1 >= add_capped(facts->start, facts->epoch) / SECOND);
+}
+
 bool read_attachments(const Part *part, const ReadOptions *options, Builder *builder) {
     Str run_folder = path_folder(path_folder(str(part->path)));
     const char *own_windows = text_format(&builder->scratch, "%.*s/" WINDOWS_FOLDER "/%.*s/", STR_ARGS(run_folder),
@@ -133,6 +140,8 @@ bool read_attachments(const Part *part, const ReadOptions *options, Builder *bui
         const char *path = part->companions.items[i];
         Error cause = {0};
         bool is_dump = str_ends(str(path), ".txt") && str_is(path_name(path_folder(str(path))), STACKS_FOLDER);
+        // A job that is followed is read again and again, and a window is too large for that.
+        if (options->tails && !(is_dump && is_of_capture(path, &builder->capture->facts))) continue;
         bool done = !is_attachment(path) || (is_dump ? add_stack_dump(builder, path, &cause)
                                              : str_is(path_name(str(path)), WINDOW_MANIFEST)
                                                  ? add_python_window(builder, path, &cause)

@@ -89,13 +89,13 @@ static bool read_logs(const Part *part, const ReadOptions *options, Builder *bui
     facts->world_size = manifest.world_size;
     facts->is_whole_job = true;
     facts->is_system = part->is_system;
-    TRY(replay_log(builder, part->path, &manifest, false, error));
+    TRY(replay_log(builder, part->path, options->tails, &manifest, false, error));
     for (size_t i = 0; i < part->companions.count; i++) {
         Error cause = {0};
         const char *path = part->companions.items[i];
         if (is_attachment(path)) continue;
         TRY(read_log_manifest(&builder->scratch, path, &manifest));
-        if (!replay_log(builder, path, &manifest, true, &cause))
+        if (!replay_log(builder, path, options->tails, &manifest, true, &cause))
             TRY(builder_warn(builder, "has a loader worker's log that cannot be read (%s: %s); skipped", path,
                              error_text(&cause)));
     }

@@ -300,6 +300,7 @@ static bool finish_own(Replay *replay, const LogReader *reader, const char *path
     Builder *builder = replay->builder;
     Facts *facts = &builder->capture->facts;
     flag_lines(replay);
+    facts->steps_before = reader->steps_before;
     if (reader->has_clocks)
         facts->epoch = reader->header.wall_ns - reader->header.monotonic_ns;
     else
@@ -336,10 +337,12 @@ static bool replay_all(Replay *replay, LogReader *reader, const char *path) {
                         replay->lost);
 }
 
-bool replay_log(Builder *builder, const char *path, const RunManifest *manifest, bool is_worker, Error *error) {
+bool replay_log(Builder *builder, const char *path, LogTails *tails, const RunManifest *manifest, bool is_worker,
+                Error *error) {
     LogReader reader;
     Replay replay = {.builder = builder, .manifest = manifest, .is_worker = is_worker};
-    bool done = log_reader_open(&reader, path, error) && replay_all(&replay, &reader, path);
+    bool done = (tails ? log_tail_open(tails, path, &reader, error) : log_reader_open(&reader, path, error)) &&
+                replay_all(&replay, &reader, path);
     log_reader_close(&reader);
     arena_free(&replay.arena);
     return done;

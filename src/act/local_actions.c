@@ -1,0 +1,56 @@
+// Actions that need no service: on the job, through its run folder, and the user's own command.
+#include "act/action.h"
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/subprocess.h"
+#include "log/stop_request.h"
+
+#include <errno.h>
+
+static bool check_run_folder(const Occasion *occasion, Error *error) {
+    return occasion->is_run_folder || fail(error, "%s was not recorded by `stepscope record`", occasion->run_path);
+}
+
+static bool check_stop(Arena *arena, Action *action, Error *error) {
+    (void)arena;
+    return stop_signal_named(str(action->target)) ||
+           fail(error, "the signal is one of TERM, INT, HUP, USR1 and USR2, not '%s'", action->target);
+}
+
+static bool stop(const Action *action, const Occasion *occasion, Error *error) {
+    return check_run_folder(occasion, error) &&
+           (request_stop(occasion->run_path, str(action->target)) ||
+            fail(error, "cannot write to %s: %s", occasion->run_path, strerror(errno)));
+}
+
+const ActionKind stop_action = {"stop", .needs_running_job = true, .check = check_stop, .take = stop};
+
+static bool check_capture(Arena *arena, Action *action, Error *error) {
+    (void)arena;
+    if (!action->target[0]) action->target = "3";
+    int64_t steps = parse_integer(str(action->target));
+    return (steps >= 1 && steps <= 100000) || fail(error, "it takes a number of steps, not '%s'", action->target);
+}
+
+// The request stands after the command's short wait, so the window is taken however slow the steps are.
+static bool capture(const Action *action, const Occasion *occasion, Error *error) {
+    Subprocess asking = {.words = (const char *[]){"/proc/self/exe", "capture", "--count", action->target, "--timeout",
+                                                   "5", "--", occasion->run_path, NULL},
+                         .time_limit_ns = occasion->deadline - monotonic_ns()};
+    return check_run_folder(occasion, error) && run_subprocess(&asking, error);
+}
+
+const ActionKind capture_action = {"capture", .needs_running_job = true, .check = check_capture, .take = capture};
+
+// It is never tried again, since it may have done half of its work.
+static bool run_command(const Action *action, const Occasion *occasion, Error *error) {
+    char *document = json_dumps(occasion->document, 0);
+    Subprocess shell = {.words = (const char *[]){"/bin/sh", "-c", action->target, NULL},
+                        .input = str(document ? text_format(occasion->arena, "%s\n", document) : NULL),
+                        .time_limit_ns = occasion->deadline - monotonic_ns(),
+                        .has_own_group = true};
+    free(document);
+    return shell.input.length && run_subprocess(&shell, error);
+}
+
+const ActionKind command_action = {"command", "./notify.sh", .take = run_command};

@@ -1,0 +1,55 @@
+#include "act/occasion.h"
+
+#include "render/reports.h"
+
+#include <inttypes.h>
+#include <limits.h>
+
+static const char *printable(Arena *arena, const char *text) {
+    Buffer result = {0};
+    size_t columns;
+    return text && add_printable(arena, &result, str(text), SIZE_MAX / 2, &columns) ? buffer_str(&result).data : NULL;
+}
+
+const char *describe_alert(Arena *arena, const Finding *finding) {
+    const Location *place = &finding->location;
+    Buffer line = {0};
+    bool done = buffer_format(arena, &line, "%s: %s", finding->rule, finding->summary);
+    if (place->file) done = done && buffer_format(arena, &line, ", at %s", place->file);
+    if (place->file && place->line != UNKNOWN) done = done && buffer_format(arena, &line, ":%" PRId64, place->line);
+    if (finding->action) done = done && buffer_format(arena, &line, ". %s", finding->action);
+    if (!isnan(finding->speedup.likely))
+        done = done && buffer_format(arena, &line, ": about %.2fx faster", finding->speedup.likely);
+    return done && buffer_add(arena, &line, STR(".")) ? printable(arena, line.items) : NULL;
+}
+
+// Chat services read `text`, and take what is between angle brackets for a link or a call to everyone.
+static const char *for_chat(Arena *arena, const char *text) {
+    Buffer result = {0};
+    for (; *text; text++) {
+        const char *entity = *text == '<' ? "&lt;" : *text == '>' ? "&gt;" : *text == '&' ? "&amp;" : NULL;
+        if (!buffer_add(arena, &result, entity ? str(entity) : (Str){text, 1})) return NULL;
+    }
+    return result.items;
+}
+
+json_t *describe_occasion(Occasion *occasion, const Report *report, const Finding *finding) {
+    Arena *arena = occasion->arena;
+    char absolute[PATH_MAX];
+    const char *run = printable(arena, realpath(occasion->run_path, absolute) ? absolute : occasion->run_path);
+    const char *line = describe_alert(arena, finding), *severity = severity_name(finding->severity);
+    occasion->rule = finding->rule;
+    occasion->subject =
+        printable(arena, text_format(arena, "stepscope %s: %s: %s", severity, finding->rule, finding->summary));
+    occasion->text = line && run ? text_format(arena, "stepscope %s: %s\nRun: %s", severity, line, run) : NULL;
+    const char *written = finding_as_json(arena, finding);
+    if (!occasion->subject || !occasion->text || !written) return NULL;
+    json_t *document = json_loads(written, JSON_ALLOW_NUL, NULL);
+    json_t *more = json_pack("{s:s, s:s?, s:s}", "run", run, "status", status_name(report->status), "text",
+                             for_chat(arena, occasion->text));
+    bool done = json_object_update(document, more) == 0;
+    json_decref(more);
+    if (!done) json_decref(document);
+    occasion->document = done ? document : NULL;
+    return done ? document : NULL;
+}

@@ -1,0 +1,10 @@
+// A finding in the words and the JSON that leave the machine.
+#pragma once
+
+#include "act/action.h"
+
+// One line: the rule, the summary, the place and the fix. NULL when memory runs out.
+const char *describe_alert(Arena *arena, const Finding *finding);
+
+// Fills in the occasion, whose arena and run are set. Returns its document, for the caller to release, or NULL.
+json_t *describe_occasion(Occasion *occasion, const Report *report, const Finding *finding);

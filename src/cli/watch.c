@@ -1,0 +1,149 @@
+#include "base/clock.h"
+#include "cli/policy.h"
+#include "cli/reading.h"
+#include "cli/terminal.h"
+#include "engine/glance.h"
+#include "render/live_view.h"
+#include "render/reports.h"
+
+static const Option options[] = {
+    {"interval-ms", 0, "N", "least time between two refreshes (default: 1000)"},
+    RULE_OPTIONS,
+    ACTION_OPTION,
+    {0},
+};
+
+// A refresh that is slow, as for a large job, is followed by a rest so many times as long.
+enum { REST_FACTOR = 10 };
+// In a pipe, a job that makes no steps still gets a line this often.
+#define QUIET_TIME (60 * SECOND)
+
+typedef struct {
+    const Question *question;
+    Policy policy;
+    Follower follower;
+    Alerts alerts;
+    Terminal terminal;
+    bool has_told_of_waiting;
+    int64_t printed_steps, printed_at;
+} Watch;
+
+static void announce(void *context, const Finding *finding, const char *line, bool is_news) {
+    Watch *watch = context;
+    terminal_release(&watch->terminal);
+    if (is_news && watch->follower.state == FOLLOW_RUNNING) printf("%s: %s\n", severity_name(finding->severity), line);
+    fflush(stdout);
+}
+
+static bool review(Watch *watch, const Report *report) {
+    const Run *run = &watch->follower.run;
+    watch->alerts.job = (Claimed){run->found.path, .is_run_folder = run->members.items[0].facts.is_whole_job,
+                                  .origin = watch->follower.origin};
+    return alerts_review(&watch->alerts, report);
+}
+
+static bool draw(Watch *watch, const Glance *glance, const Report *report) {
+    char *page = NULL;
+    size_t length = 0;
+    FILE *out = open_memstream(&page, &length);
+    TRY(out);
+    bool done = print_live_page(out, watch->follower.run.found.path, glance, report, describe_screen(stdout));
+    done = fclose(out) == 0 && done;
+    if (done) terminal_draw(&watch->terminal, (Str){page, length});
+    free(page);
+    return done;
+}
+
+static void print_news(Watch *watch, const Glance *glance, const Report *report) {
+    if (glance->steps == watch->printed_steps && monotonic_ns() - watch->printed_at < QUIET_TIME) return;
+    watch->printed_steps = glance->steps;
+    watch->printed_at = monotonic_ns();
+    print_live_line(stdout, glance, report);
+    fflush(stdout);
+}
+
+static bool show_running(Watch *watch, Error *error) {
+    Report report = {0};
+    Glance glance = {0};
+    bool done = follower_report(&watch->follower, watch->question, &watch->policy.rules, &report, error) &&
+                take_glance(&watch->follower, watch->question, &glance, error);
+    if (done && !watch->terminal.is_screen) print_news(watch, &glance, &report);
+    done = done && review(watch, &report) && (!watch->terminal.is_screen || draw(watch, &glance, &report));
+    table_free(&glance.devices);
+    arena_free(&report.arena);
+    return done;
+}
+
+static bool show_ending(Watch *watch, Error *error) {
+    terminal_release(&watch->terminal);
+    Report report = {0};
+    bool done = check_selection(&watch->follower.run, &watch->question->selection, error) &&
+                follower_report(&watch->follower, watch->question, &watch->policy.rules, &report, error);
+    for (size_t i = 0; i < report.warnings.count; i++) print_message("warning: ", report.warnings.items[i]);
+    done = done && print_report_text(stdout, &report, describe_screen(stdout));
+    fflush(stdout);
+    done = done && review(watch, &report);
+    arena_free(&report.arena);
+    return done;
+}
+
+static void show_waiting(Watch *watch) {
+    if (watch->has_told_of_waiting) return;
+    watch->has_told_of_waiting = true;
+    terminal_release(&watch->terminal);
+    print_message("waiting for a run: ", error_text(&watch->follower.awaited));
+}
+
+static bool follow(Watch *watch, int64_t interval, Error *error) {
+    for (int64_t before = clock_ns(CLOCK_PROCESS_CPUTIME_ID); watch->follower.state != FOLLOW_ENDED;) {
+        if (watch->follower.state == FOLLOW_WAITING)
+            show_waiting(watch);
+        else
+            TRY(show_running(watch, error));
+        int64_t cost = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - before;
+        if (ferror(stdout) || !terminal_wait(&watch->terminal, max_i64(interval, REST_FACTOR * cost))) return true;
+        before = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+        TRY(follower_refresh(&watch->follower, error));
+    }
+    return show_ending(watch, error);
+}
+
+static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
+    (void)status;
+    int64_t interval_ms = 1000;
+    if (arguments->operands.count != 1) return fail(error, "give one PATH: a run folder or a SageMaker tree");
+    if (strstr(arguments->operands.items[0], "://")) return fail(error, "only a local PATH can be watched");
+    Watch watch = {.question = &job->question,
+                   .printed_steps = UNKNOWN,
+                   .follower = {.path = arguments->operands.items[0],
+                                .run_name = option_value(arguments, "run"),
+                                .options = {.threads = job->options.threads, .use_cache = job->options.use_cache}}};
+    TRY(option_number(arguments, "interval-ms", 10, 3600000, &interval_ms, error) &&
+        read_policy(arguments, true, &watch.policy, error));
+    watch.alerts = policy_alerts(&watch.policy, (Claimed){0});
+    watch.alerts.announce = announce;
+    watch.alerts.context = &watch;
+    // The first reading may be long, so Ctrl-C is not held back until it is over.
+    bool done = follower_refresh(&watch.follower, error);
+    if (done) alerts_prepare(&watch.alerts);
+    terminal_open(&watch.terminal);
+    done = done && follow(&watch, interval_ms * MILLISECOND, error);
+    terminal_close(&watch.terminal);
+    follower_close(&watch.follower);
+    alerts_free(&watch.alerts);
+    return done;
+}
+
+static int run(Arguments *arguments, Error *error) { return run_reading(arguments, work, error); }
+
+const Command watch_command = {.name = "watch",
+                               .summary = "Follows a running job: its steps, budget, devices and findings.\n"
+                                          "It waits for the job to start, and ends with its report.",
+                               .usage = "PATH [options]",
+                               .examples = "  stepscope watch runs/baseline\n"
+                                           "  stepscope watch runs/baseline --action hang=stop --action "
+                                           "command:./notify.sh\n",
+                               .options = options,
+                               .shared_options = reading_options,
+                               .usage_status = EXIT_BAD_INPUT,
+                               .run = run};

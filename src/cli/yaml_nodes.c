@@ -1,0 +1,107 @@
+#include "cli/yaml_nodes.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+enum { LARGEST_FILE = 1 << 18 };
+
+// By stdio, so that it may be a pipe.
+static bool read_small_file(Arena *arena, const char *path, Str *text, Error *error) {
+    char *bytes = arena_new(arena, char, LARGEST_FILE + 1);
+    FILE *file = bytes ? fopen(path, "re") : NULL;
+    *text = (Str){bytes, file ? fread(bytes, 1, LARGEST_FILE + 1, file) : 0};
+    bool done = (file && !ferror(file)) || fail(error, "%s", strerror(errno));
+    if (file) fclose(file);
+    return done && (text->length <= LARGEST_FILE || fail(error, "it is larger than %d KiB", LARGEST_FILE >> 10));
+}
+
+static bool parsing_failed(const yaml_parser_t *parser, Str text, Error *error) {
+    TRY(parser->problem);
+    size_t line = parser->problem_mark.line + 1;
+    for (size_t i = 0; parser->error == YAML_READER_ERROR && i < parser->problem_offset && i < text.length; i++)
+        line += text.data[i] == '\n';
+    if (parser->error == YAML_READER_ERROR) return fail(error, "line %zu: %s; save it as UTF-8", line, parser->problem);
+    const char *at = parser->problem_mark.index < text.length ? text.data + parser->problem_mark.index : "";
+    const char *hint = *at == '\t'                                       ? "; indent with spaces, not tabs"
+                       : str_has(str(parser->problem), "mapping values") ? "; put quotes around text that holds \": \""
+                                                                         : "";
+    if (!parser->context) return fail(error, "line %zu: %s%s", line, parser->problem, hint);
+    return fail(error, "line %zu: %s, %s from line %zu%s", line, parser->problem, parser->context,
+                parser->context_mark.line + 1, hint);
+}
+
+static bool check_end(yaml_parser_t *parser, Str text, Error *error) {
+    yaml_document_t next;
+    if (!yaml_parser_load(parser, &next)) return parsing_failed(parser, text, error);
+    const yaml_node_t *root = yaml_document_get_root_node(&next);
+    bool done = node_is_null(root) || fail(error, "a second document begins; a file holds one") || fail_at(root, error);
+    yaml_document_delete(&next);
+    return done;
+}
+
+bool load_yaml(Arena *arena, const char *path, yaml_document_t *document, Error *error) {
+    Str text;
+    yaml_parser_t parser;
+    TRY(read_small_file(arena, path, &text, error) && yaml_parser_initialize(&parser));
+    yaml_parser_set_input_string(&parser, (const unsigned char *)text.data, text.length);
+    bool is_loaded = yaml_parser_load(&parser, document) || parsing_failed(&parser, text, error);
+    bool done = is_loaded && check_end(&parser, text, error);
+    if (is_loaded && !done) yaml_document_delete(document);
+    yaml_parser_delete(&parser);
+    return done;
+}
+
+bool fail_at(const yaml_node_t *node, Error *error) {
+    char line[32];
+    snprintf(line, sizeof line, "line %zu", node->start_mark.line + 1);
+    return fail_within(error, line);
+}
+
+static Str scalar_of(const yaml_node_t *node) {
+    return (Str){(const char *)node->data.scalar.value, node->data.scalar.length};
+}
+
+bool node_is_null(const yaml_node_t *node) {
+    return !node || (node->type == YAML_SCALAR_NODE && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+                     (scalar_of(node).length == 0 || str_is_any(scalar_of(node), "null Null NULL ~")));
+}
+
+bool node_text(Arena *arena, const yaml_node_t *node, const char *what, const char **text, Error *error) {
+    if (node->type == YAML_SCALAR_NODE) return (*text = text_copy(arena, str_trim(scalar_of(node)))) != NULL;
+    error_set(error, "%s should be one value; put quotes around text that starts with { or [", what);
+    return fail_at(node, error);
+}
+
+bool check_choice(Arena *arena, const char *kind, const char *name, const char *choices, Error *error) {
+    const char *nearest = NULL;
+    for (Str rest = str(choices); rest.length;) {
+        const char *choice = text_copy(arena, str_take(&rest, ' '));
+        TRY(choice);
+        if (!strcmp(name, choice)) return true;
+        if (!nearest || edit_distance(name, choice) < edit_distance(name, nearest)) nearest = choice;
+    }
+    return fail(error, "there is no %s '%s'; did you mean '%s'?", kind, name, nearest ? nearest : "");
+}
+
+const yaml_node_t *entry_value(const Entries *entries, const char *name) {
+    for (size_t i = 0; i < entries->count; i++)
+        if (!strcmp(entries->items[i].name, name)) return entries->items[i].value;
+    return NULL;
+}
+
+bool node_entries(Arena *arena, yaml_document_t *document, const yaml_node_t *node, const char *what, const char *keys,
+                  Entries *entries, Error *error) {
+    *entries = (Entries){0};
+    if (node_is_null(node)) return true;
+    if (node->type != YAML_MAPPING_NODE)
+        return fail(error, "%s should hold lines of `name: value`", what) || fail_at(node, error);
+    for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start; pair < node->data.mapping.pairs.top; pair++) {
+        Entry entry = {.key = yaml_document_get_node(document, pair->key),
+                       .value = yaml_document_get_node(document, pair->value)};
+        TRY(node_text(arena, entry.key, "a name", &entry.name, error));
+        bool is_allowed = (!keys || check_choice(arena, "key", entry.name, keys, error)) &&
+                          (!entry_value(entries, entry.name) || fail(error, "'%s' comes twice", entry.name));
+        TRY((is_allowed || fail_at(entry.key, error)) && vec_push(arena, entries, entry));
+    }
+    return true;
+}

@@ -1,0 +1,11 @@
+// A running job, as `watch` shows it. Each returns false only when memory runs out; the caller checks the stream.
+#pragma once
+
+#include "model/glance.h"
+#include "model/report.h"
+#include "render/words.h"
+
+bool print_live_page(FILE *out, const char *path, const Glance *glance, const Report *report, Screen screen);
+
+// The same in one plain line, without the findings.
+void print_live_line(FILE *out, const Glance *glance, const Report *report);
