@@ -32,16 +32,42 @@ static void describe_phases(const Table *captures, Report *report) {
     if (report->status != STATUS_RUNNING) report->finalization_ns = job.end - loop.end;
 }
 
+// Each rank's sum over its own loop time, summed over the ranks that have one.
+static double rate_of(const Table *captures, const char *name) {
+    size_t column = table_column(captures, name);
+    double rate = 0, sum = 0, loop = 0;
+    for (size_t row = 0; row < captures->row_count && figure(captures, row, "rank") != UNKNOWN; row++) {
+        sum += fmax(table_real(captures, row, column), 0);
+        loop += (double)figure(captures, row, "loop_ns");
+        if (row + 1 < captures->row_count && figure(captures, row + 1, "rank") == figure(captures, row, "rank"))
+            continue;
+        if (sum > 0 && loop > 0) rate += sum / loop * 1e9;
+        sum = loop = 0;
+    }
+    return rate > 0 ? rate : NAN;
+}
+
+// NAN if any rank that stepped lacks its FLOPs or its peak.
+static double utilization_of(const Table *captures) {
+    double done = 0, possible = 0;
+    for (size_t row = 0; row < captures->row_count; row++) {
+        if (figure(captures, row, "steps") <= 0) continue;
+        done += table_real(captures, row, table_column(captures, "flops"));
+        possible += table_real(captures, row, table_column(captures, "peak_flops")) *
+                    (double)figure(captures, row, "loop_ns") / 1e9;
+    }
+    return possible > 0 ? done / possible : NAN;
+}
+
 static bool describe_loop(const Table *captures, Report *report) {
     I64Vec step_lengths = {0};
-    int64_t steps = 0, loop = 0, samples = 0;
-    double rate = 0;
+    int64_t steps = 0, loop = 0;
     report->basis = "host";
     for (size_t row = 0; row < captures->row_count && figure(captures, row, "rank") != UNKNOWN; row++) {
         steps += figure(captures, row, "steps");
         report->is_coarse |= is_coarse(figure(captures, row, "_detail"));
         loop = add_capped(loop, figure(captures, row, "loop_ns"));
-        samples = add_capped(samples, max_i64(figure(captures, row, "samples"), 0));
+
         if (figure(captures, row, "steps"))
             TRY(vec_push(&report->arena, &step_lengths, figure(captures, row, "step_ns")));
         if (str_is(words(captures, row, "basis"), "device_trace"))
@@ -53,11 +79,12 @@ static bool describe_loop(const Table *captures, Report *report) {
         report->ranks++;
         report->steps = max_i64(report->steps, steps);
         if (figure(captures, row, "loop_start_ns") != UNKNOWN) report->training_ns = max_i64(report->training_ns, loop);
-        if (samples) rate += (double)samples / (double)loop * 1e9;
-        steps = loop = samples = 0;
+        steps = loop = 0;
     }
     report->step_ns = median_i64(step_lengths.items, step_lengths.count);
-    report->samples_per_s = rate > 0 ? rate : NAN;
+    report->samples_per_s = rate_of(captures, "samples");
+    report->tokens_per_s = rate_of(captures, "tokens");
+    report->mfu = utilization_of(captures);
     return true;
 }
 
@@ -96,7 +123,7 @@ static bool fill_report(const Run *run, ViewSource *views, const RuleSettings *s
     if (report->training_ns == UNKNOWN && is_recorded && run->capture_count == 0)
         TRY(add_warning(
             report,
-            "no steps were recorded, only system metrics: no Python process of the job imported torch or called "
+            "no steps were recorded, only system metrics: no Python process of the job imported a framework or called "
             "stepscope.step(), or the agent could not reach it (python -I, -E or -S, a container, a reset "
             "PYTHONPATH)"));
     else if (report->training_ns == UNKNOWN && is_recorded)

@@ -63,7 +63,7 @@ typedef struct {
     TextVec warnings;
     int64_t origin, ranks, steps, step_ns;
     int64_t initialization_ns, training_ns, finalization_ns;
-    double samples_per_s;
+    double samples_per_s, tokens_per_s, mfu; // NAN when not known
     Status status;
     JobEnding ending;
     bool lacks_ranks;

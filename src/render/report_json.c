@@ -108,7 +108,9 @@ static void put_job(Writer *writer, const Report *report) {
     put_value(writer, ", \"training_ns\": ", integer(report->training_ns));
     put_value(writer, ", \"finalization_ns\": ", integer(report->finalization_ns));
     put_value(writer, ",\n          \"samples_per_s\": ", real(report->samples_per_s));
-    put(writer, ", \"tokens_per_s\": null, \"mfu\": null}");
+    put_value(writer, ", \"tokens_per_s\": ", real(report->tokens_per_s));
+    put_value(writer, ", \"mfu\": ", real(report->mfu));
+    put(writer, "}");
 }
 
 static void put_report(Writer *writer, const Report *report) {

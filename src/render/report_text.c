@@ -159,6 +159,10 @@ static const char *describe_job(Page *page) {
     if (!isnan(report->samples_per_s))
         done = done &&
                buffer_format(arena, &text, "%s samples/s, ", show_figure(real(report->samples_per_s), UNIT_REAL).text);
+    if (!isnan(report->tokens_per_s))
+        done = done &&
+               buffer_format(arena, &text, "%s tokens/s, ", show_figure(real(report->tokens_per_s), UNIT_REAL).text);
+    if (!isnan(report->mfu)) done = done && buffer_format(arena, &text, "%.1f%% of peak FLOPs, ", 100 * report->mfu);
     const char *basis = !strcmp(report->basis, "host")           ? "the host"
                         : !strcmp(report->basis, "device_trace") ? "the device's trace"
                                                                  : "device events";

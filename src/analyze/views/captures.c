@@ -1,6 +1,7 @@
 #include "analyze/attribution.h"
 #include "analyze/endings.h"
 #include "analyze/views/all.h"
+#include "analyze/work.h"
 
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_FIRST, "null for a host's system samples"},
@@ -16,6 +17,9 @@ static const Column columns[] = {
     {"steps", UNIT_COUNT, FOLD_FIRST, "training steps that start in that part"},
     {"step_ns", UNIT_DURATION, FOLD_FIRST, "their median length, or that of their work where it runs behind them"},
     {"samples", UNIT_COUNT, FOLD_FIRST, "training samples in them"},
+    {"tokens", UNIT_COUNT, FOLD_FIRST, "training tokens in them, padding included"},
+    {"flops", UNIT_FLOPS, FOLD_FIRST, "of the model in them; null unless known for each"},
+    {"peak_flops", UNIT_FLOPS_PER_S, FOLD_FIRST, "the device's peak: as given, or its maker's dense 16-bit figure"},
     {"basis", UNIT_TEXT, FOLD_FIRST, "what the budget rests on: host, device_events or device_trace"},
     {"usable_cores", UNIT_COUNT, FOLD_FIRST, "what its CPU affinity and its cgroup's quota allow"},
     {"ending", UNIT_TEXT, FOLD_FIRST,
@@ -68,12 +72,15 @@ static bool map(Scope *scope, Table *rows) {
     TRY(attribution && scope_loop(scope, &selected));
     const Loop *loop = scope->analysis->loop;
     I64Vec lengths = {0};
-    int64_t samples = 0;
+    int64_t samples = 0, tokens = 0;
+    double flops = 0;
     for (size_t i = 0; i < loop->steps.count; i++) {
         const Step *step = &loop->steps.items[i];
         if (step->is_eval || !interval_holds(selected, step->time.start)) continue;
         TRY(vec_push(scope->arena, &lengths, step_pace(step)));
         samples = add_capped(samples, max_i64(step->samples, 0));
+        tokens = add_capped(tokens, step->tokens);
+        flops += step->flops > 0 ? step->flops : NAN;
     }
     Value of_loop[] = {loop->steps.count ? scope_time(scope, loop->time.start) : NO_VALUE,
                        loop->steps.count ? scope_time(scope, loop->time.end) : NO_VALUE,
@@ -81,6 +88,9 @@ static bool map(Scope *scope, Table *rows) {
                        count_of(lengths.count),
                        integer(median_i64(lengths.items, lengths.count)),
                        samples ? integer(samples) : NO_VALUE,
+                       tokens ? integer(tokens) : NO_VALUE,
+                       flops > 0 ? real(flops) : NO_VALUE,
+                       real(peak_for_utilization(scope->capture, scope->question->peak_tflops)),
                        word(basis_name(attribution->basis))};
     values[table_column(rows, "framework")] = word(framework_of(scope->analysis));
     values[table_column(rows, "_detail")] = integer((int64_t)facts->detail);
