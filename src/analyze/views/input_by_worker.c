@@ -6,7 +6,8 @@ static const Column columns[] = {
     {"worker", UNIT_TEXT, FOLD_FIRST, "process/thread; workers that do not persist are new in each epoch"},
     {"start_ns", UNIT_TIME, FOLD_FIRST, "when it began its first batch"},
     {"startup_ns", UNIT_DURATION, FOLD_FIRST, "from the request for the iterator until then"},
-    {"batches", UNIT_COUNT, FOLD_FIRST, "that it made"},
+    {"span_ns", UNIT_DURATION, FOLD_FIRST, "from then to the end of its last"},
+    {"batches", UNIT_COUNT, FOLD_FIRST, "that it made; null where the source shows only how long it lived"},
     {"mean_ns", UNIT_DURATION, FOLD_FIRST, "of one batch"},
     {"p50_ns", UNIT_DURATION, FOLD_FIRST, "their median"},
     {"max_ns", UNIT_DURATION, FOLD_FIRST, "the longest"},
@@ -20,7 +21,8 @@ typedef struct {
     I64Vec lengths;
     Intervals busy;
     Interval extent;
-    bool has_begun; // by a batch that may not be selected
+    bool has_begun;     // by a batch that may not be selected
+    bool shows_batches; // only the recorder brackets them; another source's span is the worker's whole life
     int64_t startup;
     SampleTally samples;
 } Worker;
@@ -34,6 +36,7 @@ static bool gather_batches(Scope *scope, const U32Vec *by_role, Worker *workers)
         while (made < iterators->count && span_start(capture, iterators->items[made]) <= time.start) made++;
         bool is_first = !worker->has_begun;
         worker->has_begun = true;
+        worker->shows_batches = span_kind(capture, batches->items[i]) == KIND_PHASE;
         if (!scope_has_span(scope, batches->items[i])) continue;
         if (worker->lengths.count == 0) {
             worker->extent = time;
@@ -54,11 +57,21 @@ static bool add_worker(Scope *scope, uint32_t track, Worker *worker, Table *rows
     }
     CpuSplit split = split_cpu_time(&worker->samples, busy);
     Value name;
-    return scope_track_name(scope, track, &name) &&
-           table_add(rows, scope_rank(scope), name, scope_time(scope, worker->extent.start), integer(worker->startup),
-                     count_of(worker->lengths.count), integer(total / (int64_t)worker->lengths.count),
-                     integer(median_i64(worker->lengths.items, worker->lengths.count)), integer(longest), integer(busy),
-                     integer(interval_length(worker->extent) - busy), split.cpu, split.blocked);
+    TRY(scope_track_name(scope, track, &name));
+    Value row[] = {scope_rank(scope),
+                   name,
+                   scope_time(scope, worker->extent.start),
+                   integer(worker->startup),
+                   integer(interval_length(worker->extent)),
+                   count_of(worker->lengths.count),
+                   integer(total / (int64_t)worker->lengths.count),
+                   integer(median_i64(worker->lengths.items, worker->lengths.count)),
+                   integer(longest),
+                   integer(busy),
+                   integer(interval_length(worker->extent) - busy),
+                   split.cpu,
+                   split.blocked};
+    return table_add_row(rows, row, worker->shows_batches ? COUNT_OF(row) : table_column(rows, "batches"));
 }
 
 static bool map(Scope *scope, Table *rows) {
