@@ -185,7 +185,7 @@ static bool build_loop(Analysis *analysis, Loop *loop) {
     TRY(count_samples_and_epochs(analysis, loop) && flag_profiled_steps(analysis, loop) &&
         follow_dispatches(analysis, loop) && split_calls(analysis, loop));
     spread_flops(analysis->capture, loop);
-    return find_unprofiled_time(&analysis->arena, loop) && flag_warmup(analysis, loop);
+    return find_unprofiled_time(analysis, loop) && flag_warmup(analysis, loop);
 }
 
 const Loop *find_loop(Analysis *analysis) {

@@ -55,8 +55,20 @@ static int compare_longer(const void *a, const void *b) {
     return COMPARE(interval_length(*(const Interval *)b), interval_length(*(const Interval *)a));
 }
 
+// A job that is stuck has a last step of no meaning.
+static bool ends_in_stall(const Capture *capture, const Loop *loop) {
+    for (size_t i = 0; i < capture->instants.count && capture->facts.is_whole_job; i++) {
+        const Label *label = &capture->labels.items[capture->instants.items[i].label];
+        if (label->role == ROLE_STACK_DUMP && str_is(capture_text(capture, label->name), "stall") &&
+            interval_holds(vec_last(&loop->steps).time, capture->instants.items[i].time))
+            return true;
+    }
+    return false;
+}
+
 // With under two steps left, the profiled ones are all that there is to go by.
-bool find_unprofiled_time(Arena *arena, Loop *loop) {
+bool find_unprofiled_time(Analysis *analysis, Loop *loop) {
+    Arena *arena = &analysis->arena;
     Intervals profiled = {0}, whole = {0};
     size_t left = 0;
     for (size_t i = 0; i < loop->steps.count; i++) {
@@ -64,6 +76,7 @@ bool find_unprofiled_time(Arena *arena, Loop *loop) {
         left += i > 0 && !step->is_profiled && !step->is_eval;
         if (step->is_profiled) TRY(intervals_add(arena, &profiled, step->time));
     }
+    if (ends_in_stall(analysis->capture, loop)) TRY(intervals_add(arena, &profiled, vec_last(&loop->steps).time));
     if (left < 2 || profiled.count == 0) return true;
     TRY(intervals_add(arena, &whole, loop->time) && intervals_subtract(arena, &whole, &profiled, &loop->unprofiled));
     vec_sort(&loop->unprofiled, compare_longer);

@@ -7,8 +7,8 @@
 // steps, so that their neighbours keep their true lengths.
 bool flag_profiled_steps(Analysis *analysis, Loop *loop);
 
-// Fills `loop->unprofiled`.
-bool find_unprofiled_time(Arena *arena, Loop *loop);
+// Fills `loop->unprofiled`, which also lacks a last step that stalled.
+bool find_unprofiled_time(Analysis *analysis, Loop *loop);
 
 // Where every kernel and copy of a recording is known.
 bool find_device_traces(Analysis *analysis, Intervals *traced);

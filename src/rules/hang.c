@@ -63,13 +63,14 @@ static const char *describe(Case *facts, size_t row, int64_t culprit, const char
     int64_t step = figure(stacks, row, "step");
     Buffer text = {0};
     Arena *arena = facts->arena;
-    bool done = (culprit == UNKNOWN ? buffer_add(arena, &text, STR("the job"))
-                                    : buffer_format(arena, &text, "rank %" PRId64, culprit)) &&
-                buffer_format(arena, &text, " %s no progress for %" PRId64 " s", verb,
-                              max_i64(figure(stacks, row, "stalled_ns") / SECOND, 1)) &&
-                (step == UNKNOWN ? buffer_add(arena, &text, STR(" before its first step ended"))
-                                 : buffer_format(arena, &text, " at step %" PRId64, step)) &&
-                (!phase.length || buffer_format(arena, &text, " (%.*s)", STR_ARGS(phase)));
+    bool done =
+        (culprit == UNKNOWN ? buffer_add(arena, &text, STR("The job"))
+                            : buffer_format(arena, &text, "Rank %" PRId64, culprit)) &&
+        buffer_format(arena, &text, " %s no progress for %" PRId64 " s", verb,
+                      max_i64(figure(stacks, row, "stalled_ns") / SECOND, 1)) &&
+        (step == UNKNOWN ? buffer_add(arena, &text, STR(" before its first step ended"))
+                         : buffer_format(arena, &text, " at step %" PRId64, step)) &&
+        (!phase.length || str_is_any(phase, "step span") || buffer_format(arena, &text, " (%.*s)", STR_ARGS(phase)));
     return done ? text.items : NULL;
 }
 

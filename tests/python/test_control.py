@@ -139,6 +139,12 @@ assert before == (sys.getprofile(), before[1], dict(os.environ))
     assert not Path("never").exists()
 
 
+def test_a_window_that_would_fill_the_folder_is_dropped():
+    text = LOOP + "loop(3)\nopen('run/weights', 'wb').write(bytes(8_000_000))\nloop(3)"
+    assert "a window was dropped" in record(text, "--python", "1:2,4:5", "--max-disk", "10M").stderr
+    assert pick(by_step("work"), "step") == [1] and len(show("steps", "run")) == 6
+
+
 def test_a_window_by_time():
     record(LOOP + "end = time.time() + 2\nwhile time.time() < end: loop(1)", "--python", "1s:1.5s")
     steps = show("steps", "run")
@@ -279,6 +285,8 @@ def test_stalls_leave_stacks_even_with_the_gil_held():
     finding = wait_until(lambda: report("run")["job"]["status"] == "killed") and report("run")["findings"][0]
     assert (finding["cause"], finding["severity"], finding["evidence"]["step"]) == ("hang", "critical", 9)
     assert (finding["location"]["function"], finding["location"]["line"]) == ("hold_the_gil", line_of("stuck"))
+    # The step that never ended is no ground for a prediction.
+    assert "hold_the_gil" not in str(report("run")["findings"][1:])
     stalls = sql(
         "select distinct step, phase_name, resumed from stacks where reason = 'stall' and step in (5, 9)", "run"
     )

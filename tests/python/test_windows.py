@@ -64,6 +64,21 @@ scenario('forked', lambda: train(num_workers=1), dataloader='0:4', detailed='0:2
 scenario('stream', lambda: train(Stream), dataloader='2:3')
 scenario('slow', lambda: train(accumulate=1, data=type('Long', (Items,), {'__len__': lambda _: 120}),
                                after=lambda step: time.sleep(0.25 if 15 <= step < 19 else 0.01)), detailed_when_slow=5)
+def pin():
+    class Batch:
+        def pin_memory(self): return self
+    train(after=lambda _: torch.utils.data._utils.pin_memory.pin_memory([Batch(), {'a': Batch()}]))
+scenario('pinned', pin, dataloader='2:3')
+def compiled():
+    torch._dynamo.reset()
+    graphs, model = [], nn.Linear(4, 1)
+    fast = torch.compile(model, backend=lambda graph, _: graphs.append(graph) or graph.forward, fullgraph=True)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for x in DataLoader(torch.ones(16, 4), 2):
+        fast(x).sum().backward()
+        optimizer.step()
+    return len(graphs)
+scenario('compiled', compiled, detailed='2:4', dataloader='2:4', python='3:6')
 def by_hand():
     weight = torch.ones(8, requires_grad=True)
     for _ in range(300):
@@ -81,7 +96,8 @@ for owner, name in faults:
     scenario('fault-' + name, fault=broken(owner, name), detailed='3:5', dataloader='3:5', python='3:5')
 real = planning.Schedule.wanted_at
 def fails_later(self, step): return real(self, step) if step < 4 else 1 / 0
-scenario('fault-schedule', fault=mock.patch.object(planning.Schedule, 'wanted_at', fails_later), detailed='3:5', python='3:5')
+late_fault = mock.patch.object(planning.Schedule, 'wanted_at', fails_later)
+scenario('fault-schedule', fault=late_fault, detailed='3:5', python='3:5')
 
 def own_profiler(first, last, path):
     made = []
@@ -142,11 +158,20 @@ def test_windows_count_steps_as_the_analysis_does(results):
     assert profiled("by_hand") == [280, 281] and calls_by_step("aten::square", "by_hand") == [(280, 1), (281, 1)]
 
 
+def test_windows_leave_compiled_graphs_alone(results):
+    assert results["compiled"][0] == 1 and "warning" not in results["compiled"][1]
+    assert calls_by_step("aten::addmm", "compiled") == [(2, 1), (3, 1)]
+
+
 def test_a_dataloader_window(results):
+    assert calls_by_step("pin_memory", "pinned") == [(2, 1)]
     assert calls_by_step("Items.__getitem__", "all") == [(8, 4), (9, 4)]
     assert calls_by_step("collate", "all") == [(8, 1), (9, 1)]
     assert calls_by_step("Stream.__next__", "stream") == [(2, 4)]
-    in_workers = "select count(*) from spans s join spans p on p.id = s.parent where p.role = 'worker_batch' and s.name = 'collate'"
+    in_workers = (
+        "select count(*) from spans s join spans p on p.id = s.parent "
+        "where p.role = 'worker_batch' and s.name = 'collate'"
+    )
     assert 4 <= sql(in_workers, "forked")[0][0] <= 6 and "warning" not in results["forked"][1]
     assert len(list(Path("forked/windows").iterdir())) == 1
 
@@ -286,3 +311,22 @@ def test_xplane_windows(text, operator):
     assert profiled("run") == [3, 4, 5, 8, 9, 10, 11, 12]
     found = f"select count(*) from spans where kind = 'operator' and name like '%{operator}%'"
     assert sql(found, "run")[0][0] * 3 == sql(found, "own")[0][0] * 5 > 0
+
+
+def test_a_trainer_numbers_the_windows_and_says_when_training_is_over():
+    text = """
+import keras, numpy as np
+def wrap_up(): sum(range(1000))
+model = keras.Sequential([keras.layers.Dense(1)]); model.compile('sgd', 'mse')
+model.fit(np.ones((32, 4), 'f'), np.ones((32, 1), 'f'), batch_size=8, epochs=2, verbose=0)
+model.predict(np.ones((8, 4), 'f'), verbose=0)
+wrap_up()
+"""
+    options = ("--python", "3:5", "--detailed", "6:100")
+    run("record", "-o", "run", *options, "--", sys.executable, script(text), env={"KERAS_BACKEND": "jax"})
+    assert profiled("run") == [3, 4, 6, 7]
+    assert sql("select distinct step from spans where kind = 'operator' and step is not null order by 1", "run") == [
+        (6,),
+        (7,),
+    ]
+    assert sql("select phase from functions_by_step where function = 'wrap_up'", "run") == [("finalization",)]

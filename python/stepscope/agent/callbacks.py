@@ -22,6 +22,9 @@ class Callbacks:
         self._recorder.step_begins(number)
         self._recorder.library.write(native.CALLBACK, [number, -1, 0])
 
+    def end_training(self, *_: object) -> None:
+        self._recorder.windows.end_training()
+
     def end_step(self, number: int, epoch: int, following: int) -> None:
         self.log_steps(number, epoch, 1)
         self._recorder.step_ended(following - 1)

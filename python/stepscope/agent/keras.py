@@ -190,6 +190,7 @@ def _hook_loop(training: Training, fit: _Fit, events: type) -> None:
         training.guard.bracket(_PART, [events], name, *hooks)
 
     hook("on_train_begin", fit.begin_training)
+    hook("on_train_end", callbacks.end_training)
     hook("on_epoch_begin", fit.begin_epoch, fit.after_begin_epoch)
     hook("on_train_batch_begin", fit.begin_batch)
     hook("on_train_batch_end", fit.end_batch, fit.after_end_batch)

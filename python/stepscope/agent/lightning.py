@@ -9,7 +9,9 @@ from typing import Any
 from .training import Training
 
 _PART = "Lightning's loop"
-_EVENTS = frozenset({"on_train_start", "on_train_batch_end", "on_validation_batch_end", "on_test_batch_end"})
+_EVENTS = frozenset(
+    {"on_train_start", "on_train_end", "on_train_batch_end", "on_validation_batch_end", "on_test_batch_end"}
+)
 
 
 class _Loop:
@@ -25,6 +27,8 @@ class _Loop:
         if event == "on_train_start":
             self._step = trainer.global_step
             self._callbacks.begin_training(self._step)
+        elif event == "on_train_end":
+            self._callbacks.end_training()
         elif event != "on_train_batch_end":
             self._callbacks.end_validation_batch()
         elif trainer.global_step != self._step:  # else the batch only added to the gradients

@@ -16,6 +16,7 @@ class PhaseTap:
         self._library = library
         self._guard = guard
         self._listeners: tuple[Listener, ...] = ()
+        self.last_ended = 0  # while anything listens: the phase that ended last, unless another has begun since
         self._plain_begin, self._plain_end = library.begin, library.end
 
     def listen(self, listener: Listener) -> None:
@@ -47,5 +48,8 @@ class PhaseTap:
 
     def _tell(self, ended: int) -> None:
         phase = self._library.open_phase()
-        for listener in self._listeners if phase >= 0 else ():
-            self._guard.run("phases of windows", listener, phase, ended if ended != phase else 0)
+        if phase < 0:
+            return
+        self.last_ended = ended = ended if ended != phase else 0
+        for listener in self._listeners:
+            self._guard.run("phases of windows", listener, phase, ended)

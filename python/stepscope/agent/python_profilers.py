@@ -68,7 +68,8 @@ class CProfiler:
         super(cProfile.Profile, self._profile).enable()
 
     def stop(self) -> None:
-        if sys.version_info < (3, 12) and sys.getprofile() is not self._profile:
+        current: object = sys.getprofile()
+        if sys.version_info < (3, 12) and current is not self._profile:
             _REPLACED.append(self._profile)
         else:
             self._profile.disable()

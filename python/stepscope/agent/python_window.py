@@ -5,14 +5,16 @@ from __future__ import annotations
 import importlib.util
 import os
 import time
-from typing import Any, Hashable
+from typing import TYPE_CHECKING, Any, Hashable
 
 from . import native
-from .guard import Guard
 from .phase_tap import PhaseTap
 from .python_profilers import CProfiler, Pyinstrument, call_before_cprofile, is_another_running
 from .schedule import Schedule
 from .window_files import WindowFiles
+
+if TYPE_CHECKING:
+    from .recorder import Recorder
 
 _PHASE_NAMES = {
     **dict.fromkeys((native.INPUT, native.INPUT_START), "input"),
@@ -23,10 +25,10 @@ _PHASE_NAMES = {
     native.CHECKPOINT: "checkpoint",
     native.COMPILE: "compile",
 }
-_LAST_PHASES = (native.STEP, native.UPDATE, native.INFERENCE, native.HELD_OUT, native.INPUT_END)
+_LAST_PHASES = (native.STEP, native.PROGRAM, native.UPDATE, native.INFERENCE, native.HELD_OUT, native.INPUT_END)
 _LOOP_PHASES = (*_LAST_PHASES, native.INPUT, native.INPUT_START, native.FORWARD, native.BACKWARD)
 _TIMERS_IN_TURN = {10: "cpu", 11: "off_cpu"}
-_MOST_CUTS = 256
+_MOST_CUTS, _MOST_SKIPPED = 256, 1000
 # Profiling a gap between two steps, in case it is the last, may cost the larger of these.
 _GAP_SHARE, _GAP_NS = 0.02, 100_000
 
@@ -38,9 +40,11 @@ class _Recording:
         self.profiler = profiler
         self.key = (step, phase)
         self.cuts = 0
+        self.started = time.monotonic_ns()
         self._times: dict[Hashable, list[int]] = {}  # for each key, its first start and its summed length
         self._segments: list[dict[str, Any]] = []
         self._folder = ""
+        self._timed_step: int | None = None
         profiler.start()
         self._since = time.monotonic_ns()
 
@@ -49,6 +53,12 @@ class _Recording:
         self.profiler.cut(self.key)
         self.key, self._since = (step, phase), time.monotonic_ns()
         self.cuts += 1
+
+    def note_phase(self, phase: int) -> None:
+        """A marked step is announced just before its marker. Its piece must not seem to lie in the step before."""
+        if phase == native.STEP and self._timed_step != self.key[0]:
+            self._since = time.monotonic_ns()
+        self._timed_step = self.key[0]
 
     def save(self, files: WindowFiles) -> None:
         self._folder = self._folder or files.new_folder("python")
@@ -73,7 +83,8 @@ class _Recording:
 
 
 class PythonWindow:
-    def __init__(self, guard: Guard, tap: PhaseTap, files: WindowFiles, schedule: Schedule) -> None:
+    def __init__(self, recorder: Recorder, tap: PhaseTap, files: WindowFiles, schedule: Schedule) -> None:
+        self._recorder, guard = recorder, recorder.guard
         self._tap = tap
         self._files = files
         self._schedule = schedule
@@ -81,7 +92,7 @@ class PythonWindow:
         self._outside: _Recording | None = None  # before the first step, or in a gap that may follow the last
         self._start_up: _Recording | None = None  # stopped, and saved only if this process turns out to step
         self._has_given_way = False
-        self._gap_at, self._gaps_to_skip = 0, 0
+        self._gap_at, self._gaps_to_skip = time.monotonic_ns(), 0
         self._unhook = call_before_cprofile(guard.hidden(lambda: guard.run("python windows", self.give_way)))
 
     def _new_profiler(self, step: int | None) -> CProfiler | Pyinstrument:
@@ -114,7 +125,11 @@ class PythonWindow:
         now = time.monotonic_ns()
         allowed = max(_GAP_NS, _GAP_SHARE * (now - self._gap_at))
         cost, self._gap_at = recording.profiler.cost_ns(), now
-        self._gaps_to_skip = int(cost / allowed) * 10
+        self._gaps_to_skip = min(int(cost / allowed) * 10, _MOST_SKIPPED)
+        # No step is flagged for this, so the budget has to show it.
+        if cost > allowed:
+            start = now - min(cost, (now - recording.started) // 2)
+            self._recorder.library.span(self._recorder.label(native.PROFILER, "stepscope"), start, now)
 
     def _watch_for_end(self, phase: int, ended: int) -> None:
         """Nothing says which step is the last, so each gap after one is profiled, and dropped if the loop goes on."""
@@ -133,10 +148,17 @@ class PythonWindow:
         ):
             self._outside = _Recording(self._new_profiler(None), None, "finalization")
 
+    def profile_ending(self) -> None:
+        self._tap.ignore(self._watch_for_end)
+        self._enter_gap()
+
     def step_begins(self, step: int) -> None:
         if self._outside is not None and self._outside.key[1] == "initialization":
             self._leave_outside()
         self._tap.listen(self._watch_for_end)
+        # A compiled step has no update of its own to end.
+        if self._tap.last_ended == native.BACKWARD:
+            self._watch_for_end(0, native.UPDATE)
         recording = self._in_steps
         if recording is None or step == recording.key[0]:
             return
@@ -150,7 +172,10 @@ class PythonWindow:
 
     def _follow_phase(self, phase: int, ended: int) -> None:
         recording, name = self._in_steps, _PHASE_NAMES.get(phase, "other")
-        if recording is not None and name != recording.key[1] and recording.cuts < 4 * _MOST_CUTS:
+        if recording is None:
+            return
+        recording.note_phase(phase)
+        if name != recording.key[1] and recording.cuts < 4 * _MOST_CUTS:
             recording.cut(recording.key[0], name)
 
     def open(self, step: int) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any
 from .training import Training
 
 _PART = "the Trainer's loop"
-_EVENTS = frozenset({"on_train_begin", "on_epoch_begin", "on_step_end", "on_prediction_step"})
+_EVENTS = frozenset({"on_train_begin", "on_train_end", "on_epoch_begin", "on_step_end", "on_prediction_step"})
 
 
 class _Loop:
@@ -28,6 +28,8 @@ class _Loop:
             self._callbacks.end_step(state.global_step - 1, epoch, state.global_step)
         elif event == "on_prediction_step":
             self._callbacks.end_validation_batch()
+        elif event == "on_train_end":
+            self._callbacks.end_training()
         elif event == "on_train_begin":
             self._is_starting = True
         elif self._is_starting:  # only now, as a validation may come first

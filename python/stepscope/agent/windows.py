@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _KINDS = ("detailed", "dataloader", "python")
 _FIRST_PHASES = (native.INPUT_START, native.INPUT, native.FORWARD, native.BACKWARD, native.UPDATE)
 _PATIENCE_S = 30
+_FAILED = "its profiler failed"
 
 
 class Window(Protocol):
@@ -36,6 +37,11 @@ class Window(Protocol):
         """In a forked child, which must neither go on profiling nor save."""
 
 
+def _close(window: Window) -> bool:
+    window.close()
+    return True
+
+
 class Windows:
     def __init__(self, recorder: Recorder, folder: str) -> None:
         self._recorder = recorder
@@ -43,6 +49,7 @@ class Windows:
         self._tap = PhaseTap(recorder.library, recorder.guard)
         self._script = ScriptProfilers(recorder, self._make_way)
         self._loader = LoaderWindow(recorder)
+        self._broken: set[str] = set()  # kinds that could not be closed, and so must not open again
         self._reset()
 
     def _reset(self) -> None:
@@ -129,7 +136,7 @@ class Windows:
         if self._python is None:
             from .python_window import PythonWindow
 
-            self._python = PythonWindow(self._recorder.guard, self._tap, self._files, schedule)
+            self._python = PythonWindow(self._recorder, self._tap, self._files, schedule)
         return self._python
 
     def _start(self, schedule: Schedule, kind: str, step: int) -> Window | str:
@@ -145,9 +152,13 @@ class Windows:
     def _try_to_open(self, schedule: Schedule, kind: str, reason: str, step: int) -> None:
         recorder, start = self._recorder, time.monotonic_ns()
         with self._own_time():
-            result = recorder.guard.run(f"{kind} windows", self._start, schedule, kind, step)
+            result = (
+                None
+                if kind in self._broken
+                else recorder.guard.run(f"{kind} windows", self._start, schedule, kind, step)
+            )
         if result is None:
-            self._refusals[kind] = "its profiler failed"
+            self._refusals[kind] = _FAILED
         elif isinstance(result, str):
             self._refusals[kind] = result
             self._files.warn_once(f"a {kind} window was not taken: {result}")
@@ -163,8 +174,9 @@ class Windows:
         try:
             with self._own_time():
                 # Under a name of its own, since a window must be stopped even after it has failed.
-                if self._recorder.guard.run(f"saving of window {label}", lambda: window.close() is None) is None:
-                    self._refusals[kind] = "its profiler failed"
+                if not self._recorder.guard.run(f"the end of a {kind} window", _close, window):
+                    self._refusals[kind] = _FAILED
+                    self._broken.add(kind)
         finally:
             del self._open[kind]
             self._recorder.library.write(native.END, [0, label])
@@ -188,6 +200,15 @@ class Windows:
             self._must_make_way, deadline = True, time.monotonic() + _PATIENCE_S
             while "detailed" in self._open and time.monotonic() < deadline:
                 time.sleep(0.01)
+
+    def end_training(self) -> None:
+        """A framework's loop has returned. A window that is still wanted opens again if another loop begins."""
+        if not self._is_stepping_thread():
+            return
+        for kind in reversed(_KINDS):
+            self._close(kind)
+        if self._python is not None:
+            self._recorder.guard.run("python windows", self._python.profile_ending)
 
     def stop(self, has_stepped: bool) -> None:
         schedule, run = self._schedule, self._recorder.guard.run
