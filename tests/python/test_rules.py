@@ -1,0 +1,267 @@
+"""The rules about the loader, the host and step times. Sleeps stand for work, so that a busy machine changes little."""
+
+import random
+import re
+
+import pytest
+from support import ROOT, SITE, Trace, corpus, line_of, pick, record, report, run, show, warnings_of
+
+IMPORTABLE = {"PYTHONPATH": str(SITE)}
+
+
+def findings_of(rule, *arguments):
+    return [finding for finding in report(*arguments)["findings"] if finding["rule"] == rule]
+
+
+def place_of(finding):
+    return finding["location"]["function"], finding["location"]["line"]
+
+
+def steps_trace(lengths, idle=lambda step: 0, fetch=lambda step: 0):
+    """Each step fetches, computes for its length, and then does nothing that the trace shows."""
+    trace, at = Trace(), 0
+    for step, length in enumerate(lengths):
+        end = at + fetch(step) + length + idle(step)
+        trace.step(step, at, end).op("aten::mm", at + fetch(step), at + fetch(step) + length)
+        if fetch(step):
+            trace.fetch(at, at + fetch(step))
+        at = end
+    return trace.write()
+
+
+def test_every_rule_has_a_page_with_its_parameters():
+    names = re.findall(r"\bX\((\w+)\)", (ROOT / "src/rules/all.h").read_text())
+    pages = {page.stem: page.read_text() for page in (ROOT / "docs/rules").glob("*.md")}
+    assert len(pages) == len(names)
+    index, trace = (ROOT / "docs/rules.md").read_text(), steps_trace([10] * 3)
+    for name, text in pages.items():
+        assert f"(rules/{name}.md)" in index
+        # A value that is not the default would be no error, so this shows only that the names are real.
+        settings = [f"{name}.{key}={value}" for key, value in re.findall(r"^\| `(\w+)` \| `?([\w.]+)", text, re.M)]
+        run("report", trace, *[word for setting in [f"{name}.enabled=1", *settings] for word in ("--rule", setting)])
+
+
+def test_periodic_outliers():
+    (finding,) = warnings_of(report(steps_trace([5000 if step % 10 == 7 else 1000 for step in range(100)])))
+    assert (finding["cause"], finding["view"]) == ("outliers", "outliers")
+    assert (finding["evidence"]["period"], finding["evidence"]["slow_cause"]) == (10, "compute")
+    assert finding["speedup"] == pytest.approx(1.4, abs=0.001)
+    assert pick(show("outliers", "trace.json"), "step", "excess_ns") == [
+        (step, 4_000_000) for step in range(7, 100, 10)
+    ]
+
+
+def test_outliers_that_another_rule_explains_are_only_mentioned():
+    result = report(steps_trace([1000] * 100, idle=lambda step: 9000 * (step % 10 == 7)))
+    assert pick(result["findings"], "rule", "severity") == [("host_bound", "warning"), ("step_outliers", "info")]
+    assert result["combined_speedup"] is None
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_uneven_steps_are_no_fault(seed):
+    chance = random.Random(seed)
+    assert not warnings_of(report(steps_trace([round(chance.lognormvariate(8, 0.5)) for _ in range(300)])))
+
+
+def test_drift():
+    (finding,) = warnings_of(report(steps_trace([1000 + 20 * step for step in range(100)])))
+    assert (finding["rule"], finding["cause"]) == ("step_drift", "outliers")
+    assert finding["speedup"] == pytest.approx(1.99, rel=0.03)
+    assert not show("outliers", "trace.json")
+    assert not findings_of("step_drift", steps_trace([1000] * 50 + [3000] * 50))
+
+
+def test_the_replay_finds_the_workers_that_keep_up():
+    (finding,) = warnings_of(report(steps_trace([10_000] * 200, fetch=lambda step: 35_000)))
+    assert finding["evidence"]["suggested_workers"] in (4, 5)
+    assert 4.2 < finding["speedup"] < 4.5
+
+
+def test_fixes_together_are_limited_by_the_next_bottleneck():
+    result = report(steps_trace([10_000] * 200, fetch=lambda step: 30_000, idle=lambda step: 20_000))
+    waits, idles = result["findings"]
+    assert (waits["cause"], idles["cause"], idles["speedup"]) == ("input", "host", 1.5)
+    # With both causes gone it would be 6, but so many workers make a batch only this often.
+    assert result["combined_speedup"] == pytest.approx(60 / (30 / waits["evidence"]["suggested_workers"]))
+    assert result["combined_speedup_range"][1] == pytest.approx(6)
+    assert "together" in run("report", "trace.json").stdout
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_prediction_passes_what_the_budget_allows(seed):
+    chance = random.Random(seed)
+    scales = [chance.choice([0, 1000, 5000, 20_000]) for _ in range(3)]
+    lengths, idle, fetch = ([1 + round(scale * chance.expovariate(1)) for _ in range(60)] for scale in scales)
+    result = report(steps_trace(lengths, idle.__getitem__, fetch.__getitem__))
+    causes = set()
+    for finding in result["findings"]:
+        cause = finding["evidence"].get("slow_cause", finding["cause"])
+        causes.add(cause)
+        low, high = finding["speedup_range"]
+        assert 1 <= low <= finding["speedup"] <= high <= 1.001 / max(1 - result["budget"][cause], 0.01)
+    if result["combined_speedup"]:
+        left = 1 - sum(result["budget"][cause] for cause in causes)
+        assert max(pick(warnings_of(result), "speedup")) <= result["combined_speedup"] <= 1.001 / max(left, 0.01)
+
+
+def test_the_prediction_on_a_real_pair_of_gpu_runs():
+    before, after = (report(corpus(f"v100-resnet-workers{workers}")) for workers in (0, 4))
+    finding = before["findings"][0]
+    measured = (before["job"]["training_ns"] / before["job"]["steps"]) / (
+        after["job"]["training_ns"] / after["job"]["steps"]
+    )
+    assert finding["cause"] == "input"
+    assert finding["speedup"] == pytest.approx(measured, rel=0.25)
+
+
+def test_start_up_is_told_from_importing():
+    library = "lib/site-packages/heavy.py"
+    record(
+        f"""
+        import os, sys, time
+        import stepscope
+        with stepscope.span("wake"):
+            os.makedirs("lib/site-packages")
+            open("{library}", "w").write("import time; time.sleep(1.2)")
+            sys.path.append("lib/site-packages")
+        import heavy
+        def scan():
+            time.sleep(0.8)  # the scan
+        scan()
+        for _ in range(10):
+            with stepscope.step():
+                time.sleep(0.01)
+        """,
+        env=IMPORTABLE,
+    )
+    times = {row["activity"]: row["self_ns"] for row in reversed(show("startup", "run"))}
+    assert times["import"] > times["own"] > 0.5e9
+    assert not findings_of("slow_startup", "run")
+    result = report("run", "--rule", "slow_startup.least_seconds=0.4", "--rule", "slow_startup.warn_share=0.1")
+    (finding,) = [finding for finding in warnings_of(result) if finding["rule"] == "slow_startup"]
+    assert (finding["cause"], place_of(finding)) == ("startup", ("scan", line_of("the scan")))
+    job = sum(result["job"][phase + "_ns"] for phase in ("initialization", "training", "finalization"))
+    assert finding["speedup"] == pytest.approx(job / (job - 0.8e9), rel=0.15)
+
+
+def test_garbage_collection():
+    record(
+        """
+        import gc, stepscope
+        kept = [[] for _ in range(500_000)]
+        def tidy():
+            gc.collect()  # here
+        for _ in range(30):
+            with stepscope.step():
+                tidy()
+        """,
+        env=IMPORTABLE,
+    )
+    finding = report("run")["findings"][0]
+    assert (finding["cause"], finding["severity"], place_of(finding)) == ("gc", "warning", ("tidy", line_of("here")))
+
+
+@pytest.mark.parametrize("most, grows", [(1000, True), (25, False)])
+def test_a_leak_is_told_from_a_cache_that_fills(most, grows):
+    record(
+        f"""
+        import collections, time, stepscope
+        kept = collections.deque(maxlen={most})
+        for _ in range(100):
+            with stepscope.step():
+                kept.append(b"x" * 3_000_000)
+                time.sleep(0.025)
+        """,
+        env=IMPORTABLE,
+    )
+    found = findings_of("memory_growth", "run")
+    assert len(found) == grows
+    for finding in found:
+        assert (finding["severity"], finding["speedup"]) == ("warning", None)
+        assert finding["evidence"]["bytes_per_step"] == pytest.approx(3e6, rel=0.25)
+        assert finding["evidence"]["seconds_to_exhaustion"] > 0
+
+
+TORCH_LOOP = """
+import time, torch
+from torch.utils.data import DataLoader
+torch.set_num_threads(1)
+class Net(torch.nn.Linear):
+    def forward(self, x):
+        time.sleep(0.005)
+        return super().forward(x)
+model, x = Net(4, 1), torch.ones(2, 4)
+optimizer = torch.optim.SGD(model.parameters(), lr=0)
+def train(batch):
+    model(batch).sum().backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.torch
+def test_chores_are_found_whole_and_named_by_their_function():
+    record(
+        TORCH_LOOP
+        + """
+class Slow:
+    def __reduce__(self):
+        time.sleep(0.03)
+        return int, ()
+def store():
+    torch.save(Slow(), "last.pt")
+    time.sleep(0.01)  # a slow rename
+def score():
+    model.eval()
+    with torch.no_grad():
+        for _ in range(10):
+            model(x)
+    time.sleep(0.02)  # the metric
+    model.train()
+for _ in range(40):
+    train(x)
+    store()
+    score()
+"""
+    )
+    result = report("run")
+    assert pick(warnings_of(result), "cause") == ["eval", "checkpoint"]
+    assert place_of(result["findings"][0])[0] == "score"
+    assert place_of(result["findings"][1])[0] in ("store", "__reduce__")
+    assert result["budget"].get("host", 0) < 0.08
+    assert result["combined_speedup"] > 1.5 * result["findings"][0]["speedup"]
+
+
+@pytest.mark.torch
+def test_workers_that_are_started_for_each_epoch():
+    record(
+        TORCH_LOOP
+        + """
+loader = DataLoader([x] * 4, batch_size=None, num_workers=2, worker_init_fn=lambda _: time.sleep(0.1))
+for _ in range(8):
+    for batch in loader:
+        train(batch)
+"""
+    )
+    (finding,) = warnings_of(report("run"))
+    assert (finding["rule"], finding["cause"]) == ("worker_restarts", "input")
+    assert "persistent_workers=True" in finding["fix"] and finding["speedup"] > 2
+
+
+@pytest.mark.torch
+def test_an_optimizer_of_ones_own_and_far_too_many_workers():
+    record(
+        TORCH_LOOP
+        + """
+class Own(torch.optim.SGD):
+    def step(self):
+        time.sleep(0.02)  # row by row
+optimizer = Own(model.parameters(), lr=0)
+for batch in DataLoader([x] * 80, batch_size=None, num_workers=6):
+    train(batch)
+"""
+    )
+    (finding,) = warnings_of(report("run"))
+    assert (finding["cause"], place_of(finding)) == ("optimizer", ("step", line_of("row by row")))
+    assert pick(show("optimizers", "run"), "updates", "tensors", "elements", "fused") == [(80, 2, 5, False)]
+    (surplus,) = findings_of("too_many_workers", "run", "--rule", "too_many_workers.per_core=0")
+    assert surplus["severity"] == "info" and surplus["evidence"]["suggested_workers"] <= 2
