@@ -13,6 +13,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define LONGEST_PERIOD (50 * MILLISECOND)
+enum { PATIENCE = 16, MOST_SLOWING = 5 };
+
 static struct {
     Alarm alarm;
     bool is_started;
@@ -23,6 +26,7 @@ static struct {
     // The sampling thread's own.
     int64_t looked_at;
     uint32_t noise;
+    int64_t idle_looks; // in a row, that found the thread at work
     Record due;
 } watcher = {.stat_fd = -1, .period = 10 * MILLISECOND};
 
@@ -70,12 +74,16 @@ bool stepscope_private_await_sample(void) {
     for (;;) {
         // An uneven period cannot fall into step with the training loop.
         watcher.noise = watcher.noise * 1664525 + 1013904223;
-        int64_t period = watcher.period, pause = period / 2 + period * (watcher.noise >> 22) / 1024;
+        // Each look takes a core from the job for a moment, so a thread that seldom waits gets fewer.
+        int64_t period = min_i64(watcher.period * min_i64(1 + watcher.idle_looks / PATIENCE, MOST_SLOWING),
+                                 max_i64(watcher.period, LONGEST_PERIOD));
+        int64_t pause = period / 2 + period * (watcher.noise >> 22) / 1024;
         TRY(alarm_sleep_until(&watcher.alarm, monotonic_ns() + pause));
         int64_t now = monotonic_ns(), weight = min_i64(now - watcher.looked_at, 4 * period);
         watcher.looked_at = now;
         char state = thread_state();
-        if (!state || (state == 'R' && watcher.has_ticks)) continue;
+        watcher.idle_looks = !state || (state == 'R' && watcher.has_ticks) ? watcher.idle_looks + 1 : 0;
+        if (watcher.idle_looks) continue;
         watcher.due =
             (Record){RECORD_SAMPLE, now,
                      FIELDS(watcher.thread, 0, weight / MICROSECOND, state == 'R' ? CODE_NATIVE : CODE_WAITING)};

@@ -37,7 +37,7 @@ typedef struct {
     int64_t rank;
     Speedup speedup;
     bool changes_numerics;
-    bool is_symptom; // of something that another finding tells, or that is usual; so never a warning
+    bool is_symptom; // of something that another finding tells, or that is usual; so it comes after
 } Finding;
 
 typedef VEC(Finding) Findings;

@@ -5,6 +5,7 @@ enum { LEAST_MEGABYTES, WARN_HOURS };
 
 // A cache or an allocator that is filling up rises less and less. A leak goes on as it began.
 #define LEAST_STEADINESS 0.4
+#define LONG_ENOUGH_SECONDS 300
 
 static double figure_of(const Case *facts, Str host, Str device, const char *metric, const char *column) {
     EACH_ROW(row, whole(facts, "system")) {
@@ -48,12 +49,18 @@ static const char *describe_time(Arena *arena, double seconds) {
 static bool report_growth(Case *facts, Row trend, bool is_host, double rate) {
     double room = room_left(facts, trend, is_host), seconds = room >= 0 ? room / rate : room < 0 ? 0 : NAN;
     const char *outlook = describe_time(facts->arena, seconds);
-    bool is_soon = seconds < 600 && facts->report->status == STATUS_RUNNING;
+    // Each new program takes memory too.
+    bool is_explained = is_host && was_warned_of(facts, cause_name(CAUSE_COMPILE));
+    // Over a short loop, a small rise is as likely to be the allocator settling.
+    double rise = row_real(trend, "last") - row_real(trend, "first");
+    bool is_sure = rise >= 2e6 * facts->parameters[LEAST_MEGABYTES] &&
+                   (rise >= row_real(trend, "first") / 5 || rise / row_real(trend, "per_s") >= LONG_ENOUGH_SECONDS);
+    bool is_soon = is_sure && seconds < 600 && facts->report->status == STATUS_RUNNING;
     Finding finding = {
         .cause = "memory_growth",
-        .severity = is_soon                                          ? SEVERITY_CRITICAL
-                    : seconds > 3600 * facts->parameters[WARN_HOURS] ? SEVERITY_INFO
-                                                                     : SEVERITY_WARNING,
+        .severity = is_soon                                                                      ? SEVERITY_CRITICAL
+                    : is_explained || !is_sure || seconds > 3600 * facts->parameters[WARN_HOURS] ? SEVERITY_INFO
+                                                                                                 : SEVERITY_WARNING,
         .summary = outlook ? text_format(facts->arena, "%s memory grows by %.3g MB a step%s",
                                          is_host ? "Host" : "Device", row_real(trend, "per_step") / 1e6, outlook)
                            : NULL,
@@ -93,10 +100,11 @@ static bool check(Case *facts) {
     return check_memory(facts, "process_memory", true) && check_memory(facts, "allocator_allocated", false);
 }
 
-const Rule memory_growth_rule = {.name = "memory_growth",
-                                 .help = "memory use rises step after step, on the host or on a device",
-                                 .view = "trends",
-                                 .whole_views = "trends",
-                                 .parameters = {{"least_megabytes", 50, 0, 1e9, "how much it must have risen"},
-                                                {"warn_hours", 48, 0, 1e9, "warn if it would run out within so long"}},
-                                 .check = check};
+const Rule memory_growth_rule = {
+    .name = "memory_growth",
+    .help = "memory use rises step after step, on the host or on a device",
+    .view = "trends",
+    .whole_views = "trends",
+    .parameters = {{"least_megabytes", 50, 0, 1e9, "how much it must have risen; twice that for a warning"},
+                   {"warn_hours", 48, 0, 1e9, "warn if it would run out within so long"}},
+    .check = check};

@@ -52,7 +52,9 @@ Speedup combine_predictions(const Case *facts) {
     size_t count = 0;
     for (size_t i = 0; i < findings->count; i++) {
         const Speedup *own = &findings->items[i].speedup;
-        if (findings->items[i].severity == SEVERITY_INFO || !(own->likely > 1) || own->is_of_job) continue;
+        if (findings->items[i].severity == SEVERITY_INFO || findings->items[i].is_symptom || !(own->likely > 1) ||
+            own->is_of_job)
+            continue;
         count++;
         best = (Speedup){fmax(best.likely, own->likely), fmax(best.low, own->low), fmax(best.high, own->high)};
         if (own->ceiling > 0) ceiling = fmin(ceiling, own->ceiling);

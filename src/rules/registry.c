@@ -8,10 +8,22 @@ const size_t rule_count = COUNT_OF(all_rules);
 static int compare_importance(const void *left, const void *right) {
     const Finding *a = left, *b = right;
     if (a->severity != b->severity) return COMPARE(b->severity, a->severity);
+    if (a->is_symptom != b->is_symptom) return COMPARE(a->is_symptom, b->is_symptom);
     int order = COMPARE(fmax(b->speedup.likely, 1), fmax(a->speedup.likely, 1));
-    if (!order) order = COMPARE(a->is_symptom, b->is_symptom);
     if (!order) order = strcmp(a->rule, b->rule);
     return order ? order : strcmp(a->summary, b->summary);
+}
+
+// Ranks waiting for one is the fault, whatever slows that one. Findings about it alone tell of the same time.
+static void defer_to_straggler(Findings *findings) {
+    for (size_t i = 0; i < findings->count; i++) {
+        const Finding *straggler = &findings->items[i];
+        if (straggler->severity == SEVERITY_INFO || strcmp(straggler->cause, cause_name(CAUSE_STRAGGLER)) != 0)
+            continue;
+        for (size_t j = 0; j < findings->count; j++)
+            findings->items[j].is_symptom |=
+                j != i && findings->items[j].rank == straggler->rank && !isnan(findings->items[j].speedup.likely);
+    }
 }
 
 void order_findings(Report *report) { vec_sort(&report->findings, compare_importance); }
@@ -28,6 +40,7 @@ bool apply_rules(ViewSource *views, const RuleSettings *settings, Report *report
         memcpy(facts.parameters, values, sizeof facts.parameters);
         if (values[MOST_PARAMETERS] != 0 && (facts.ranks.count || rule->needs_no_ranks)) TRY(rule->check(&facts));
     }
+    defer_to_straggler(&report->findings);
     order_findings(report);
     report->combined = combine_predictions(&facts);
     return true;

@@ -20,7 +20,7 @@ class Blocks(Dataset):
         return 100
 
     def __getitem__(self, index):
-        time.sleep(0.022)
+        time.sleep(0.04)
         return torch.ones(192, 256), torch.zeros(192, dtype=torch.long)
 
 
