@@ -29,6 +29,7 @@ test-fast: dev
 # Tests what `pip install .` installs.
 test: dev
 	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/torch.txt
+	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/frameworks.txt
 	ctest --test-dir build/dev --output-on-failure
 	rm -rf build/installed
 	$(VENV)/bin/python -m pip install -q --no-build-isolation --no-deps --target build/installed -Cbuild-dir=build/wheel .

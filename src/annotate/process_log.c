@@ -163,6 +163,12 @@ void stepscope_private_set_role(const char *role, int64_t rank, int64_t world_si
     log_fact(STR("usable_cores"), monotonic_ns(), (int64_t)allowed_cpu_count());
 }
 
+void stepscope_private_flush_soon(void) {
+    pthread_mutex_lock(&process.lock);
+    if (process.writer) log_flush_soon(process.writer);
+    pthread_mutex_unlock(&process.lock);
+}
+
 const char *stepscope_private_log_name(void) { return process.writer ? log_name(process.writer) : ""; }
 
 void stepscope_private_warn(const char *run_folder, const char *message) {

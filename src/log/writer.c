@@ -145,6 +145,8 @@ void log_note(LogWriter *writer, const char *topic, Str name, Str value) {
                   &(Record){RECORD_NOTE, monotonic_ns(), .text = {text, min_size((size_t)length, sizeof text - 1)}});
 }
 
+void log_flush_soon(LogWriter *writer) { alarm_wake(&writer->alarm); }
+
 Thinning log_thinning(const LogWriter *writer) { return writer->thinning; }
 
 // The length of the whole records among a block's first `most` bytes.

@@ -23,6 +23,9 @@ const char *log_name(const LogWriter *writer);
 // Safe from any thread, but not from a signal handler. Never waits for the disk.
 void log_write(LogWriter *writer, const Record *record);
 
+// Has the writer's thread flush now, without waiting for it.
+void log_flush_soon(LogWriter *writer);
+
 // Adds to the run's context, unless the value is empty.
 void log_note(LogWriter *writer, const char *topic, Str name, Str value);
 

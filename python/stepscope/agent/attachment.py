@@ -26,6 +26,7 @@ _ADAPTERS = {
     "accelerate": "accelerate",
     "transformers.trainer": "transformers",
     "deepspeed.runtime.engine": "deepspeed",
+    "horovod.torch.optimizer": "horovod",
     "tensorflow": "tensorflow",
     "jax": "jax",
     "optax": "jax",

@@ -32,7 +32,8 @@ def _sort_of(kind: type) -> int:
 
 
 def is_array(item: object) -> bool:
-    return _sort_of(item.__class__) == _ARRAY
+    kind: Any = type(item)
+    return _sort_of(kind) == _ARRAY
 
 
 def _walk(batch: object) -> Iterator[Any]:

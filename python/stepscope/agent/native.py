@@ -57,6 +57,7 @@ class Native:
         self.open = bind(quick, "open", c_bool, [c_char_p, c_bool])
         self.close = bind(blocking, "close")
         self.set_role = bind(quick, "set_role", None, [c_char_p, c_int64, c_int64, c_char_p])
+        self.flush_soon = bind(quick, "flush_soon")
         self.log_name = bind(quick, "log_name", c_char_p)
         self.warn = bind(quick, "warn")
         self.begin = bind(quick, "begin")

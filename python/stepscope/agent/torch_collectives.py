@@ -20,7 +20,7 @@ gather_single scatter barrier monitored_barrier send recv"""
 
 
 def _bytes_in(value: object) -> int:
-    tensors = value if isinstance(value, (list, tuple)) else [value]
+    tensors: Any = value if isinstance(value, (list, tuple)) else [value]
     return sum(tensor.numel() * tensor.element_size() for tensor in tensors if hasattr(tensor, "element_size"))
 
 

@@ -15,6 +15,7 @@ from .training import Training
 # Tells a loader's workers, however they are started, whose they are.
 _PARENT_VARIABLE = "STEPSCOPE_PRIVATE_PARENT_LOG"
 _SETTINGS = '{{"num_workers":{},"iterable":{},"persistent_workers":{},"pin_memory":{}}}'
+_PERSISTS_VARIABLE = "STEPSCOPE_PRIVATE_WORKER_PERSISTS"
 _DISPATCHED: Size = (-1, 0, -1)
 
 
@@ -70,10 +71,13 @@ class LoaderHooks:
         if args[0].num_workers:
             self._hook_workers()
             os.environ[_PARENT_VARIABLE] = os.fsdecode(self._recorder.library.log_name())
+            if args[0].persistent_workers:
+                os.environ[_PERSISTS_VARIABLE] = "1"
         return token
 
     def _end_iterator(self, token: tuple[int, bool], iterator: object, error: BaseException | None) -> None:
         os.environ.pop(_PARENT_VARIABLE, None)
+        os.environ.pop(_PERSISTS_VARIABLE, None)
         self._end(token)
         caller = _callers_code()
         if error is None and (caller in self.reading_ahead or caller in self.dispatching):
@@ -111,3 +115,6 @@ class LoaderHooks:
         self._end(token)
         # A worker that is ahead of the loop only waits, which is nothing to sample.
         self._recorder.sampler.is_paused = True
+        # A persistent worker is killed as the job exits, with no chance to close its log.
+        if _PERSISTS_VARIABLE in os.environ:
+            self._recorder.library.flush_soon()

@@ -1,0 +1,70 @@
+"""Two real gloo ranks on loopback, recorded with no detailed window."""
+
+import sys
+
+import pytest
+from support import line_of, pick, report, run, script, show, sql, warnings_of
+
+pytestmark = pytest.mark.torch
+
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+TORCHRUN += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+
+JOB = """
+    import os, time, torch, torch.distributed as dist
+    from torch import nn
+    from torch.nn.parallel import DistributedDataParallel
+    dist.init_process_group("gloo")
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(16, 32), nn.BatchNorm1d(32), nn.Linear(32, 1))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    plain = DistributedDataParallel(model, broadcast_buffers=False)
+    with_buffers = DistributedDataParallel(nn.Sequential(nn.Linear(16, 32), nn.BatchNorm1d(32)))
+    X = torch.randn(8, 16) + dist.get_rank()
+    def dawdle():
+        time.sleep(0.06 * dist.get_rank())  # only on rank 1
+    def replicated():
+        with plain.no_sync():
+            plain(X).sum().backward()
+        plain(X).sum().backward()
+    def by_hand():
+        with plain.no_sync():
+            model(X).sum().backward()
+        dist.all_reduce(model[0].weight.grad)
+        dist.all_gather([torch.zeros(3), torch.zeros(3)], torch.ones(3))
+    def overlapped():
+        with plain.no_sync():
+            model(X).sum().backward()
+        dist.all_reduce(model[0].weight.grad, async_op=True).wait()
+    def normalized():
+        with_buffers(X).sum().backward()
+    for learn in (replicated, normalized, by_hand, overlapped):
+        for _ in range(10):
+            dawdle()
+            learn()
+            optimizer.step()
+            optimizer.zero_grad()
+    dist.barrier()
+    open(f"weights{dist.get_rank()}", "a").write(str(model[0].weight.sum().item()) + "\\n")
+    dist.destroy_process_group()
+"""
+
+
+def test_a_slow_rank_shows_as_a_straggler_however_the_ranks_meet():
+    result = run("record", "-o", "run", "--", *TORCHRUN, script(JOB))
+    assert " is off after" not in result.stderr
+    calls = "select distinct name, kind, bytes, group_size from collectives where step = {} order by start_ns"
+    assert sql(calls.format(5), "run") == [("DDP all_reduce", "all_reduce", 4 * (17 * 32 + 64 + 33), 2)]
+    assert pick(sql(calls.format(15), "run"), 0) == ["DDP broadcast", "DDP all_reduce"]
+    assert sql(calls.format(25), "run") == [("all_reduce", "all_reduce", 2048, 2), ("all_gather", "all_gather", 24, 2)]
+    assert sql(calls.format(35), "run") == [("all_reduce", "all_reduce", 2048, 2)]
+    assert sql("select count(*) from collectives where step = 5", "run") == [(2,)]
+    # Most of a bucket's transfer may be over before the wait for it begins.
+    assert sql("select distinct algorithm_bandwidth from collectives where name = 'DDP all_reduce'", "run") == [(None,)]
+    for steps in ("2:10", "12:20", "21:30", "31:40"):
+        assert pick(show("stragglers", "run", "--steps", steps), "rank").count(1) >= 6
+        waits = {(row["rank"], row["cause"]): row["share"] for row in show("budget", "run", "--steps", steps)}
+        assert waits[0, "straggler"] > 0.5 > waits.get((1, "straggler"), 0)
+        assert (0, "communication") in waits
+    (finding,) = [finding for finding in warnings_of(report("run")) if finding["cause"] == "straggler"]
+    assert (finding["rank"], finding["location"]["line"]) == (1, line_of("on rank 1"))

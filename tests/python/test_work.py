@@ -1,0 +1,152 @@
+"""Tokens, FLOPs and utilisation; compilations; and a fault in each of PyTorch's hooks."""
+
+import sys
+
+import pytest
+from support import line_of, pick, record, report, run, script, show, sql
+from test_frameworks import printed, rows, train
+
+pytestmark = pytest.mark.torch
+
+MODEL = """
+    import torch
+    from torch import nn
+    from torch.utils.checkpoint import checkpoint
+    from torch.utils.data import DataLoader
+    def make_model():
+        torch.manual_seed(0)
+        return nn.Sequential(nn.Embedding(50, 16), nn.TransformerEncoderLayer(16, 2, 32, batch_first=True),
+                             nn.Linear(16, 50))
+    def fit(model, lengths=(8,) * 5, call=None):
+        optimizer = torch.optim.AdamW(model.parameters())
+        for length in lengths:
+            (call or model)(torch.randint(50, (4, length))).logsumexp(-1).mean().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        return [weight.tolist() for weight in model.parameters()], torch.rand(1).item()
+"""
+
+
+def test_flops_are_counted_where_that_is_safe_and_changes_nothing():
+    jobs = """
+    import os
+    from torch.utils.flop_counter import FlopCounterMode
+    with FlopCounterMode(display=False) as counter:
+        fit(make_model(), [8])
+    print("flops", counter.get_total_flops())
+    class Saving(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.inner = make_model()
+        def forward(self, x):
+            return checkpoint(self.inner, x, use_reentrant=False)
+    class Recurrent(nn.Module):
+        def __init__(self):
+            super().__init__()
+            torch.manual_seed(0)
+            self.embedding, self.inner, self.out = nn.Embedding(50, 4), nn.LSTM(4, 4), nn.Linear(4, 4)
+        def forward(self, x):
+            return self.out(self.inner(self.embedding(x))[0])
+    for name, job in {
+        "plain": lambda: fit(make_model(), [8, 8, 8, 16, 4]),
+        "recomputed": lambda: fit(Saving()),
+        "no formula": lambda: fit(Recurrent()),
+        "two models": lambda: [fit(make_model()), fit(nn.Sequential(nn.Embedding(50, 3), nn.Linear(3, 5)))],
+    }.items():
+        with stepscope.record(name):
+            result = job()
+        assert result == job(), name
+
+    def compiled():
+        graphs = []
+        torch._dynamo.reset()
+        model = make_model()
+        call = torch.compile(lambda x: model(x), dynamic=False, fullgraph=True,
+                             backend=lambda graph, _: graphs.append(len(graph.graph.nodes)) or graph.forward)
+        return fit(model, [8, 8, 8, 16, 16], call), graphs
+    alone = compiled()
+    for name in ("compiled", "always"):
+        os.environ["STEPSCOPE_FLOPS"] = name if name == "always" else ""
+        with stepscope.record(name):
+            assert compiled() == alone
+    """
+    flops = printed("flops", train(MODEL + jobs))
+    assert rows("plain", "tokens", "flops") == [(4 * n, flops * n / 8) for n in (8, 8, 8, 16, 4)]
+    assert rows("plain", "warmup")[:2] == [True, True]
+    assert rows("recomputed", "flops") == [flops] * 5
+    assert rows("no formula", "flops") == [None] * 5
+    both = rows("two models", "flops")
+    assert (both[:4], both[-4:]) == ([flops] * 4, [3 * 2 * 32 * 3 * 5] * 4)
+    assert (rows("compiled", "flops"), rows("always", "flops")[1]) == ([None] * 5, flops)
+
+    compilations = show("compilations", "compiled")
+    assert pick(compilations, "line", "recompile") == [(line_of("torch.compile"), again) for again in (False, True)]
+    assert (compilations[1]["step"], "size mismatch at index 1" in compilations[1]["reason"]) == (3, True)
+
+    job = report("plain")["job"]
+    assert (job["mfu"], job["tokens_per_s"]) == (None, pytest.approx(176e9 / job["training_ns"]))
+    rate = 5.5 * flops * 1e9 / job["training_ns"]
+    assert report("plain", "--peak-tflops", "0.5")["job"]["mfu"] == pytest.approx(rate / 0.5e12)
+
+
+def test_the_user_can_give_the_flops_and_the_peak():
+    loop = "import stepscope\nfor _ in range(4):\n    with stepscope.step():\n        sum(range(10000))"
+    result = run("record", "-o", "run", "--flops", "2e6", "--peak-tflops", "0.1", "--", sys.executable, script(loop))
+    job = report("run")["job"]
+    assert job["mfu"] == pytest.approx(4 * 2e6 * 1e9 / job["training_ns"] / 0.1e12)
+    assert "% of peak FLOPs" in result.stderr
+    assert report("run", "--peak-tflops", "0.2")["job"]["mfu"] == pytest.approx(job["mfu"] / 2)
+    for option, value in [("--flops", "many"), ("--flops", "0"), ("--peak-tflops", "-1"), ("--peak-tflops", "inf")]:
+        assert option in run("record", option, value, "--", "true", status=125).stderr
+    assert "--peak-tflops" in run("report", "run", "--peak-tflops", "fast", status=2).stderr
+
+
+def test_a_fault_in_any_of_pytorchs_hooks_leaves_the_same_weights():
+    job = """
+    import torch.distributed as dist
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    def everything():
+        model = make_model()
+        replica = nn.parallel.DistributedDataParallel(model)
+        optimizer, scaler = torch.optim.AdamW(model.parameters()), torch.amp.GradScaler("cpu")
+        for batch in DataLoader([{"input_ids": torch.randint(50, (8,))} for _ in range(12)], 4, shuffle=True):
+            scaler.scale(replica(batch["input_ids"]).mean()).backward()
+            dist.all_reduce(model[0].weight.grad, async_op=True).wait()
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.zero_grad()
+        torch.save(model.state_dict(), "model.pt")
+        torch._dynamo.reset()
+        return fit(model, [8], lambda x: torch.compile(torch.sin, backend="eager")(model(x)))
+    train_with_each_fault(everything, "pytorch", "torch_loader", "torch_flops", "torch_collectives", "torch_compile",
+                          "training", "feed", "batches", "given_work")
+    """
+    assert printed("faults", train(MODEL + job)) >= 20
+
+
+def test_persistent_workers_are_recorded_in_every_epoch():
+    text = """
+        import time, torch
+        class Slow(torch.utils.data.Dataset):
+            def __len__(self):
+                return 20
+            def __getitem__(self, index):
+                time.sleep(0.03)
+                return torch.ones(4, 4)
+        if __name__ == "__main__":
+            model = torch.nn.Linear(4, 1)
+            optimizer = torch.optim.SGD(model.parameters())
+            for method in ("fork", "spawn"):
+                loader = torch.utils.data.DataLoader(Slow(), None, num_workers=1, persistent_workers=True,
+                                                     multiprocessing_context=method)
+                for epoch in range(2):
+                    for x in loader:
+                        model(x).sum().backward()
+                        optimizer.step()
+    """
+    record(text)
+    (loader,) = show("input", "run")
+    assert (loader["batches"], loader["worker_batches"]) == (80, 80)
+    assert loader["worker_blocked_ns"] > 4 * loader["worker_cpu_ns"]
+    assert sql("select count(distinct track) from spans where role = 'worker_batch'", "run") == [(2,)]
+    assert report("run")["findings"][0]["location"]["line"] == line_of("time.sleep")
