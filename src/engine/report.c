@@ -110,7 +110,7 @@ static bool list_sources(const Run *run, Report *report) {
     return true;
 }
 
-static bool fill_report(const Run *run, ViewSource *views, const RuleSettings *settings, Report *report) {
+static bool fill_report(Run *run, ViewSource *views, const RuleSettings *settings, Report *report, Error *error) {
     const Table *budget = views->get(views, "budget", WHOLE_LOOP),
                 *captures = views->get(views, "captures", WHOLE_LOOP);
     for (size_t row = 0; row < budget->row_count; row++)
@@ -130,7 +130,7 @@ static bool fill_report(const Run *run, ViewSource *views, const RuleSettings *s
         TRY(add_warning(
             report, "no steps were found, so the budget covers the whole process: it made no optimizer update and no "
                     "backward pass; mark a loop's steps with stepscope.step()"));
-    return apply_rules(views, settings, report);
+    return describe_job_ending(run, report, error) && apply_rules(views, settings, report);
 }
 
 bool make_report(Run *run, const Question *question, const RuleSettings *settings, Report *report, Error *error) {
@@ -140,8 +140,8 @@ bool make_report(Run *run, const Question *question, const RuleSettings *setting
                        .training_ns = UNKNOWN,
                        .finalization_ns = UNKNOWN};
     ViewStore store;
-    bool done = view_store_open(&store, run, question, error) && fill_report(run, &store.source, settings, report) &&
-                !store.failed;
+    bool done = view_store_open(&store, run, question, error) &&
+                fill_report(run, &store.source, settings, report, error) && !store.failed;
     view_store_close(&store);
     return done;
 }

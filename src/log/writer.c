@@ -128,7 +128,7 @@ void log_write(LogWriter *writer, const Record *record) {
         size_t numbers_length = (size_t)(end - numbers);
         *at++ = (uint8_t)record->kind;
         at = mempcpy(put_varint(at, numbers_length + text_length), numbers, numbers_length);
-        if (text_length) at = mempcpy(at, record->text.data, text_length);
+        if (text_length && record->text.data) at = mempcpy(at, record->text.data, text_length);
         block->header.length = (uint32_t)(at - block->records);
         writer->last_time = record->time;
     }
