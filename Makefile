@@ -6,7 +6,7 @@ VENV := $(DEV_HOME)/venv
 PYTEST := $(VENV)/bin/python -m pytest
 C_FILES = $(shell find src include tests examples bench -name '*.[ch]')
 
-.PHONY: build setup demo dev test test-fast test-sanitized test-neon lint format docs bench clean
+.PHONY: build setup demo dev test test-fast test-sanitized test-neon lint format docs bench exam clean
 
 build: setup
 	@cmake --preset release >/dev/null && cmake --build --preset release
@@ -69,6 +69,8 @@ docs: dev
 bench: build
 	@scripts/install-packages bench
 	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/torch.txt
+	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/frameworks.txt
+	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/test.txt
 	@scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/hta" requirements/hta.txt
 	$(CXX) -std=c++17 -O2 -o build/simdjson_parse bench/simdjson_parse.cpp -lsimdjson
 	$(VENV)/bin/python bench/reading.py "$(DEV_HOME)"
@@ -76,8 +78,15 @@ bench: build
 	$(VENV)/bin/python bench/xplane.py "$(DEV_HOME)"
 	@scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/smdebug" requirements/smdebug.txt
 	$(VENV)/bin/python bench/sagemaker.py "$(DEV_HOME)"
-	PYTHONPATH=build/release/site $(VENV)/bin/python bench/overhead.py
+	@scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/traceml" requirements/traceml.txt
+	PYTHONPATH=build/release/site $(VENV)/bin/python bench/overhead.py "$(DEV_HOME)"
+	$(VENV)/bin/python bench/footprint.py
 	$(VENV)/bin/python bench/sampler.py
+
+exam: build
+	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/torch.txt
+	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/frameworks.txt
+	$(VENV)/bin/python tests/exam/take_exam.py
 
 clean:
 	rm -rf build

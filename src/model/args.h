@@ -15,6 +15,7 @@
 #define ARG_TENSORS "tensors"
 #define ARG_ELEMENTS "elements"
 #define ARG_FUSED "fused"
+#define ARG_OWN "own"
 #define ARG_SHAPES "Input Dims"
 #define ARG_TYPES "Input type"
 #define ARG_SCALARS "Concrete Inputs"

@@ -11,7 +11,7 @@ enum { STOCK_SHARE = 2 };
 typedef struct {
     double fused_time; // NAN when the optimizers' sizes are not known
     double tensors;
-    bool is_fused;
+    bool is_fused, is_own, is_seen;
 } Updates;
 
 static Updates describe_updates(const Case *facts, int64_t rank) {
@@ -21,6 +21,8 @@ static Updates describe_updates(const Case *facts, int64_t rank) {
         double each = CALL_NS + TENSOR_NS * row_real(row, "tensors") + ELEMENT_NS * row_real(row, "elements");
         if (!isnan(each)) updates.fused_time = fmax(updates.fused_time, 0) + each * row_real(row, "updates");
         updates.tensors += row_real(row, "tensors");
+        updates.is_own |= row_integer(row, "own") == 1;
+        updates.is_seen = true;
         updates.is_fused &= row_integer(row, "fused") == 1;
     }
     updates.is_fused &= !isnan(updates.fused_time);
@@ -33,10 +35,9 @@ static bool check(Case *facts) {
     if (facts->report->steps < 2 || !is_worth_a_look(facts, stake.steady_share)) return true;
     Hotspot hotspot;
     TRY(locate(facts, rank->rank, CAUSE_OPTIMIZER, false, &hotspot));
-    // The line that calls a library's optimizer is in a function that also runs the passes.
-    bool is_own = hotspot.location.file && !holds_cause(facts, rank->rank, str(hotspot.location.function),
-                                                        str(hotspot.location.file), CAUSE_COMPUTE);
     Updates updates = describe_updates(facts, rank->rank);
+    // With no optimizer at all, the loop updates the weights itself.
+    bool is_own = updates.is_own || (!updates.is_seen && hotspot.location.file);
     bool is_torch = framework_of(facts) <= TRANSFORMERS, is_sized = !isnan(updates.fused_time) && !has_device(facts);
     Finding finding = state_stake(facts, CAUSE_OPTIMIZER, &stake, "is the optimizer's update");
     finding.location = hotspot.location;

@@ -16,6 +16,7 @@ QUIET = {"HF_HUB_OFFLINE": "1", "TF_CPP_MIN_LOG_LEVEL": "3", "GLOO_SOCKET_IFNAME
 # Each fault's cause and function, the largest first. With no function, the work is in none of the script's.
 FAULTS = {
     "compressed_images": [("input", "decode")],
+    "shared_cores": [("input", "decode")],
     "remote_records": [("input", "read")],
     "one_worker": [("input", "fetch_tile")],
     "short_epochs": [("input", None)],

@@ -13,6 +13,7 @@ from . import native
 from .cuda_events import CudaEvents
 from .cuda_memory import CudaMemory
 from .dataflow import is_worth_a_look
+from .stacks import Stacks
 from .torch_collectives import Collectives
 from .torch_flops import FlopCounter
 from .torch_loader import LoaderHooks
@@ -43,12 +44,14 @@ class _ModuleFacts:
                 self.replicas.append((weakref.ref(part), size))
 
 
-def _describe(optimizer: Any) -> str:
+def _describe(optimizer: Any, stacks: Stacks) -> str:
     weights = [tensor for group in optimizer.param_groups for tensor in group["params"] if tensor.requires_grad]
     # A lazy module's weights have no size before their first use.
     elements = sum(tensor.numel() for tensor in weights if not hasattr(tensor, "materialize"))
     fused = bool(getattr(optimizer, "defaults", {}).get("fused"))
-    return f'{{"tensors":{len(weights)},"elements":{elements},"fused":{fused:d}}}'
+    file = getattr(sys.modules.get(type(optimizer).__module__), "__file__", None)
+    is_own = file is None or stacks.file_flags(file) == native.LINE_USER
+    return f'{{"tensors":{len(weights)},"elements":{elements},"fused":{fused:d},"own":{is_own:d}}}'
 
 
 class TorchHooks:
@@ -235,7 +238,10 @@ class TorchHooks:
         self._become_rank()
         name = self._optimizer_name(optimizer)
         if name not in self._optimizer_sizes:
-            self._optimizer_sizes[name] = self._recorder.guard.run("optimizer sizes", _describe, optimizer) or ""
+            stacks = self._recorder.sampler.stacks
+            self._optimizer_sizes[name] = (
+                self._recorder.guard.run("optimizer sizes", _describe, optimizer, stacks) or ""
+            )
         label = self._recorder.begin(native.UPDATE, name, self._optimizer_sizes[name])
         self._state.update = (label, owner)
         self._update_started = self._events.begin_phase()

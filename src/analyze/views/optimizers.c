@@ -9,6 +9,7 @@ static const Column columns[] = {
     {"tensors", UNIT_COUNT, FOLD_MAX, "that it updates; null in a trace"},
     {"elements", UNIT_COUNT, FOLD_MAX, "in those tensors"},
     {"fused", UNIT_FLAG, FOLD_MAX, "whether it was made with fused=True"},
+    {"own", UNIT_FLAG, FOLD_MAX, "whether its class is in the user's own code"},
 };
 
 static bool map(Scope *scope, Table *rows) {
@@ -31,7 +32,8 @@ static bool map(Scope *scope, Table *rows) {
             TRY(table_add(rows, scope_rank(scope), text(span_name(capture, total->example)), integer(total->updates),
                           integer(total->time), integer(span_arg_integer(capture, total->example, ARG_TENSORS)),
                           integer(span_arg_integer(capture, total->example, ARG_ELEMENTS)),
-                          integer(span_arg_integer(capture, total->example, ARG_FUSED))));
+                          integer(span_arg_integer(capture, total->example, ARG_FUSED)),
+                          integer(span_arg_integer(capture, total->example, ARG_OWN))));
     return true;
 }
 
