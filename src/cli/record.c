@@ -69,6 +69,15 @@ static void inject_agent(Recording *recording, const Planner *planner) {
         setenv("PYTHONPATH", path, 1);
 }
 
+// So that an action's programs are not recorded as part of the job.
+static void withdraw_agent(const Recording *recording) {
+    unsetenv(PLAN_VARIABLE);
+    unsetenv(RUN_VARIABLE);
+    Str path = str(getenv("PYTHONPATH"));
+    if (!str_is(str_take(&path, ':'), recording->agent_folder)) return;
+    path.length ? setenv("PYTHONPATH", path.data, 1) : unsetenv("PYTHONPATH");
+}
+
 // In a process of its own, which Ctrl-C may end, so that nothing can change the exit status.
 static void print_verdict_apart(Recording *recording, const Policy *policy) {
     pid_t child = fork();
@@ -78,6 +87,7 @@ static void print_verdict_apart(Recording *recording, const Policy *policy) {
         sigaddset(&stopping, SIGINT);
         sigaddset(&stopping, SIGTERM);
         sigprocmask(SIG_UNBLOCK, &stopping, NULL);
+        withdraw_agent(recording);
         print_verdict(recording, policy);
         _exit(0);
     }

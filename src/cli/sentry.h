@@ -10,7 +10,7 @@ typedef struct {
     int lifeline; // it ends when this is closed
 } Sentry;
 
-// Call while the process has one thread, and before its environment is changed for the job.
+// Call before the samplers start, and before the environment is changed for the job.
 Sentry sentry_start(const RunFolder *folder, const Policy *policy);
 
 // Lets an action that is under way finish, unless a signal asks to hurry.

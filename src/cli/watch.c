@@ -36,9 +36,8 @@ static void announce(void *context, const Finding *finding, const char *line, bo
 }
 
 static bool review(Watch *watch, const Report *report) {
-    const Run *run = &watch->follower.run;
-    watch->alerts.job = (Claimed){run->found.path, .is_run_folder = run->members.items[0].facts.is_whole_job,
-                                  .origin = watch->follower.origin};
+    const Follower *follower = &watch->follower;
+    watch->alerts.job = (Claimed){follower->run.found.path, follower->is_run_folder, follower->origin};
     return alerts_review(&watch->alerts, report);
 }
 

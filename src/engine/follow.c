@@ -45,16 +45,15 @@ static bool is_running(const Run *run) {
     return false;
 }
 
-static bool is_recording(const Run *run) { return run->members.count && run->members.items[0].facts.is_whole_job; }
-
 static bool reopen(Follower *follower, Error *error) {
     Run *run = &follower->run;
     RunOptions options = follower->options;
     FoundRun chosen;
     options.tails = follower->tails;
     log_tails_expire(follower->tails);
+    follower->is_run_folder = !strcmp(follower->found.runs.items[0].parts.items[0].reader->format, "stepscope");
     TRY(choose_parts(follower, &chosen) && (chosen.parts.count == 0 || run_open(run, &chosen, options, error)));
-    bool is_cut_down = is_recording(run) || chosen.parts.count < follower->found.runs.items[0].parts.count;
+    bool is_cut_down = follower->is_run_folder || chosen.parts.count < follower->found.runs.items[0].parts.count;
     if (!is_running(run) && is_cut_down && !follower->skips_ending) {
         run_close(run);
         TRY(search(follower, error) && run_open(run, &follower->found.runs.items[0], follower->options, error));
@@ -78,8 +77,8 @@ bool follower_refresh(Follower *follower, Error *error) {
     bool was_running = follower->state == FOLLOW_RUNNING;
     bool must_search = follower->state == FOLLOW_WAITING || follower->fingerprint.hash != before.hash ||
                        monotonic_ns() - follower->searched_at > SEARCH_PERIOD;
-    if (!must_search && !(was_running && is_recording(&follower->run))) return true;
-    if (was_running && is_recording(&follower->run))
+    if (!must_search && !(was_running && follower->is_run_folder)) return true;
+    if (was_running && follower->is_run_folder)
         TRY(close_and_forget(&follower->run, follower->tails, &follower->is_recent_only));
     run_close(&follower->run);
     follower->state = FOLLOW_WAITING;

@@ -18,8 +18,9 @@ typedef struct {
     bool skips_ending;  // leaves an ended job unread
 
     FollowState state;
-    Run run;             // open unless waiting; a refresh replaces it
-    Error awaited;       // why it is waiting
+    Run run;       // open unless waiting; a refresh replaces it
+    Error awaited; // why it is waiting
+    bool is_run_folder;
     bool is_recent_only; // earlier steps have been forgotten, and the run's origin has moved up
     int64_t origin;      // of the whole run
 

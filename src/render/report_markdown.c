@@ -69,6 +69,8 @@ bool print_report_markdown(FILE *out, const Report *report) {
         fprintf(out, "## stepscope: %zu finding%s to act on\n", serious, serious == 1 ? "" : "s");
     else
         fprintf(out, "## stepscope: %s\n", budget_total(report) > 0 ? "no rule warns" : "no training to report on");
+    if (serious > 1 && report->combined.likely > 1)
+        fprintf(out, "\nTogether, the fixes make the loop about %.2fx faster.\n", report->combined.likely);
     Arena arena = {0};
     bool done = print_job(out, report);
     print_budget(out, report);
