@@ -52,8 +52,8 @@ def test_the_limit_holds_across_ranks_that_write_as_fast_as_they_can(size, limit
     assert size_of("run") <= limit
     told = report("run")
     assert (told["job"]["status"], told["job"]["finalization_ns"]) == ("finished", None)
-    assert 0 < told["job"]["steps"] < 40_000
-    assert all("--max-disk" in warning for warning in told["warnings"]) and told["warnings"]
+    assert 0 < sql("select count(*) from steps", "run")[0][0] < 3 * 40_000
+    assert sum(warning.startswith("the run folder reached --max-disk") for warning in told["warnings"]) == 1
 
 
 def test_samples_go_first_and_keep_their_weight_while_steps_stay():

@@ -30,14 +30,14 @@ def context(topic):
 def test_the_jobs_process_tree_and_each_core_are_sampled():
     job = """
         import subprocess, sys
-        child = "import time; data = b'x' * 200_000_000; end = time.monotonic() + 0.8\\n"
-        child += "while time.monotonic() < end: pass"
+        child = "import time; data = b'x' * 200_000_000\\n"
+        child += "while time.process_time() < 0.8: pass\\ntime.sleep(0.2)"
         subprocess.run(["sh", "-c", '"$0" -c "$1"; true', sys.executable, child], check=True)
     """
     found = metrics(sys.executable, script(job))
     assert found["job_processes", None]["max"] == 3
     assert found["job_memory", None]["max"] > 200_000_000
-    assert 0.3 < found["job_cpu", None]["mean"] < 1.3
+    assert 0.6 < total_of("job_cpu") < 1.3
     assert len([key for key in found if key[0] == "cpu_utilization" and key[1]]) == os.cpu_count()
     assert (
         0 < found["memory_used", None]["p50"] <= found["memory_used", None]["p95"] <= found["memory_used", None]["max"]
