@@ -28,6 +28,11 @@ if(NOT dependencies_FOUND)
   message(FATAL_ERROR "stepscope needs ISA-L, zstd, Jansson, libyaml and SQLite. Run `make setup` to install or list them.")
 endif()
 
+pkg_check_modules(libevent IMPORTED_TARGET libevent libevent_pthreads)
+if(NOT libevent_FOUND)
+  message(FATAL_ERROR "stepscope needs libevent. Run `make setup` to install or list it.")
+endif()
+
 # libstepscope-record runs inside the training process. It links libc alone, and is never sanitized, since Python
 # loads it.
 file(GLOB annotate_sources CONFIGURE_DEPENDS src/annotate/*.c)
@@ -39,7 +44,7 @@ target_link_options(stepscope-record PRIVATE LINKER:--version-script=${PROJECT_S
                     LINKER:-z,nodelete LINKER:-z,now)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/base/*.c src/model/*.c src/log/*.c src/record/*.c src/read/*.c
-     src/analyze/*.c src/rules/*.c src/engine/*.c src/render/*.c src/services/*.c src/act/*.c)
+     src/analyze/*.c src/rules/*.c src/engine/*.c src/render/*.c src/pages/*.c src/services/*.c src/act/*.c)
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(FILTER core_sources EXCLUDE REGEX "_avx2\\.c$")
 endif()
@@ -49,8 +54,9 @@ endif()
 set_source_files_properties(src/base/json_split_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mbmi;-mpclmul")
 
 include(cmake/generated.cmake)
+include(cmake/web.cmake)
 
-add_library(core STATIC ${core_sources} ${generated_sources})
+add_library(core STATIC ${core_sources} ${generated_sources} ${web_source})
 add_dependencies(core stepscope-record)
 target_link_libraries(core PUBLIC PkgConfig::dependencies Threads::Threads m ${CMAKE_DL_LIBS})
 if(STEPSCOPE_SANITIZE)
@@ -58,10 +64,10 @@ if(STEPSCOPE_SANITIZE)
   target_link_options(core PUBLIC -fsanitize=${STEPSCOPE_SANITIZE})
 endif()
 
-file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c src/serve/*.c)
 list(FILTER cli_sources EXCLUDE REGEX "/library\\.c$")
 add_executable(stepscope ${cli_sources})
-target_link_libraries(stepscope PRIVATE core)
+target_link_libraries(stepscope PRIVATE core PkgConfig::libevent)
 
 add_library(stepscope-library SHARED src/cli/library.c src/cli/verdict.c)
 set_target_properties(stepscope-library PROPERTIES OUTPUT_NAME stepscope)

@@ -28,6 +28,7 @@ test-fast: dev
 
 # Tests what `pip install .` installs.
 test: dev
+	@scripts/install-packages browser
 	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/torch.txt
 	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/frameworks.txt
 	ctest --test-dir build/dev --output-on-failure
@@ -39,7 +40,7 @@ test-sanitized: dev
 	@cmake --preset asan >/dev/null && cmake --build --preset asan
 	ctest --test-dir build/asan --output-on-failure
 	STEPSCOPE_TEST_EXECUTABLE=build/asan/stepscope $(PYTEST) -q \
-		$(addprefix tests/python/test_,$(addsuffix .py,budget corpus output reading runs sagemaker sagemaker_corpus python_profiles sql views xplane xplane_corpus nsys gpu_logs flight_recorder))
+		$(addprefix tests/python/test_,$(addsuffix .py,budget corpus output reading runs sagemaker sagemaker_corpus python_profiles serve sql views xplane xplane_corpus nsys gpu_logs flight_recorder))
 
 # On an x86 machine, under emulation.
 test-neon:
@@ -49,17 +50,22 @@ test-neon:
 		tests/c/check_splitters.c $(addprefix src/base/,arena.c text.c json_split.c json_split_neon.c)
 	qemu-aarch64 build/check-neon
 
-lint: dev
+web/node_modules: web/package-lock.json
+	cd web && npm ci --ignore-scripts --prefer-offline --no-audit --no-fund --loglevel=error
+
+lint: dev web/node_modules
 	@scripts/install-packages lint
 	clang-format --dry-run --Werror $(C_FILES)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy
 	shellcheck .ci/run scripts/demo scripts/install-*
+	cd web && npx --no-install biome ci --error-on-warnings && npx --no-install tsc
 	scripts/check_layers.py
 	run-clang-tidy -quiet -p build/dev '^(?!.*/build/dev/)' >build/tidy.log 2>&1 || { cat build/tidy.log; exit 1; }
 
-format: dev
+format: dev web/node_modules
+	cd web && npx --no-install biome check --write
 	clang-format -i $(C_FILES)
 	$(VENV)/bin/ruff format .
 
@@ -67,13 +73,15 @@ docs: dev
 	scripts/write_view_reference.py build/dev/stepscope >docs/views.md
 
 bench: build
-	@scripts/install-packages bench
+	@scripts/install-packages bench browser
 	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/torch.txt
 	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/frameworks.txt
 	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/test.txt
 	@scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/hta" requirements/hta.txt
 	$(CXX) -std=c++17 -O2 -o build/simdjson_parse bench/simdjson_parse.cpp -lsimdjson
 	$(VENV)/bin/python bench/reading.py "$(DEV_HOME)"
+	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/test.txt
+	$(VENV)/bin/python bench/web.py "$(DEV_HOME)"
 	@scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/xprof" requirements/xprof.txt
 	$(VENV)/bin/python bench/xplane.py "$(DEV_HOME)"
 	@scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/smdebug" requirements/smdebug.txt

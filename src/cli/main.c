@@ -4,11 +4,11 @@
 
 extern const Command record_command, capture_command, stacks_command, report_command, show_command, sql_command,
     export_command;
-extern const Command diff_command, watch_command;
+extern const Command serve_command, diff_command, watch_command;
 
-static const Command *const commands[] = {&record_command, &report_command,  &show_command,
-                                          &sql_command,    &export_command,  &diff_command,
-                                          &watch_command,  &capture_command, &stacks_command};
+static const Command *const commands[] = {&record_command,  &report_command, &show_command, &sql_command,
+                                          &export_command,  &serve_command,  &diff_command, &watch_command,
+                                          &capture_command, &stacks_command};
 
 static void print_help(FILE *out) {
     fputs("stepscope says where a training job's time goes, and what to change.\n\nUsage: stepscope COMMAND "

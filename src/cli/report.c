@@ -1,10 +1,11 @@
 #include "cli/policy.h"
 #include "cli/reading.h"
+#include "pages/html_report.h"
 #include "render/markdown.h"
 #include "render/reports.h"
 
 static const Option options[] = {
-    {"format", 0, "F", "text (default), json or markdown"},
+    {"format", 0, "F", "text (default), json, markdown, or html: the web UI as one file"},
     {"output", 'o', "FILE", "write to this file"},
     {"fail-on", 0, "LEVEL", "exit 1 if a finding is at least a warning, or critical"},
     RULE_OPTIONS,
@@ -12,7 +13,7 @@ static const Option options[] = {
     {0},
 };
 
-enum { AS_TEXT, AS_JSON, AS_MARKDOWN };
+enum { AS_TEXT, AS_JSON, AS_MARKDOWN, AS_HTML };
 
 static bool print_report(FILE *out, const Report *report, int format) {
     if (format == AS_TEXT) return print_report_text(out, report, describe_screen(out));
@@ -22,7 +23,7 @@ static bool print_report(FILE *out, const Report *report, int format) {
 static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
     int format = AS_TEXT, gate = -1;
     Policy policy;
-    TRY(option_choice(arguments, "format", "text json markdown", &format, error) &&
+    TRY(option_choice(arguments, "format", "text json markdown html", &format, error) &&
         option_choice(arguments, "fail-on", "warning critical", &gate, error) &&
         option_real(arguments, "peak-tflops", &job->question.peak_tflops, error) &&
         read_policy(arguments, false, &policy, error) && job_find_runs(job, arguments, 0, error) &&
@@ -33,7 +34,9 @@ static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
         print_message("warning: ", report.warnings.items[i]);
     for (size_t i = 0; i < job->found.warnings.count && done; i++)
         done = vec_push(&report.arena, &report.warnings, job->found.warnings.items[i]);
-    done = done && print_report(job->out, &report, format);
+    done = done && (format == AS_HTML ? print_html_report(job->out, &job->run, &job->question, &policy.rules,
+                                                          &arguments->operands, error)
+                                      : print_report(job->out, &report, format));
     if (gate >= 0 && report.findings.count && (int)report.findings.items[0].severity >= SEVERITY_WARNING + gate)
         *status = EXIT_GATE_FAILED;
     arena_free(&report.arena);
@@ -47,6 +50,7 @@ const Command report_command = {.name = "report",
                                 .usage = "PATH... [options]",
                                 .examples = "  stepscope report stepscope-runs/20260105-100000\n"
                                             "  stepscope report trace.pt.trace.json.gz --format json\n"
+                                            "  stepscope report runs/a --format html -o report.html\n"
                                             "  stepscope report logs/ --steps 5:8 --fail-on warning\n",
                                 .options = options,
                                 .shared_options = reading_options,

@@ -1,6 +1,7 @@
 #include "cli/verdict.h"
 
 #include "base/threads.h"
+#include "engine/excerpts.h"
 #include "render/reports.h"
 
 bool open_recording_or_warn(Recording *recording, const char *wanted, char *const *command, int64_t most_bytes) {
@@ -32,6 +33,7 @@ static bool report_on(Recording *recording, const Policy *policy, Run *run, Repo
         run_open(run, &found.runs.items[0], (RunOptions){.threads = min_size(allowed_cpu_count(), 4)}, error));
     if (has_running_recorder(run)) return true;
     TRY(judge_run(run, &WHOLE_RUN, &policy->rules, report, error));
+    keep_excerpts(run, report);
     for (size_t i = 0; i < report->warnings.count && !recording_was_cut_short(recording); i++)
         print_message("warning: ", report->warnings.items[i]);
     fputs("\n", stderr);

@@ -16,7 +16,7 @@ bool member_is_asked(const Run *run, const Member *member, const Selection *sele
     return false;
 }
 
-static bool time_of_steps(Run *run, const Question *question, Interval *time, Error *error) {
+bool time_of_steps(Run *run, const Question *question, Interval *time, Error *error) {
     *time = (Interval){INT64_MAX, -INT64_MAX};
     for (size_t i = 0; i < run->capture_count; i++) {
         Member *member = &run->members.items[i];

@@ -19,5 +19,8 @@ bool check_selection(Run *run, const Selection *selection, Error *error);
 // Whether the member has a part in the answer.
 bool member_is_asked(const Run *run, const Member *member, const Selection *selection, bool sees_hosts);
 
+// From the start of the selected steps to their end, on any selected rank.
+bool time_of_steps(Run *run, const Question *question, Interval *time, Error *error);
+
 // Hosts have no steps, so for them a choice of steps becomes the time that those steps covered on the ranks.
 bool question_for_hosts(Run *run, const Question *question, Question *result, Error *error);

@@ -1,5 +1,6 @@
 #include "engine/run.h"
 
+#include "base/clock.h"
 #include "base/threads.h"
 #include "engine/clocks.h"
 #include "model/cache.h"
@@ -43,7 +44,10 @@ static void attach(Member *member) {
     analysis->is_adrift = member->is_adrift;
 }
 
+bool run_is_overdue(const Run *run) { return run->options.deadline && monotonic_ns() > run->options.deadline; }
+
 bool member_acquire(const Run *run, Member *member, Error *error) {
+    if (run_is_overdue(run)) return fail(error, "the query ran past its time limit");
     TRY(member->is_loaded || load(run, member, NULL, error));
     attach(member);
     member->users++;
@@ -105,7 +109,7 @@ static bool survey_part(void *context, size_t index) {
     size_t bytes = capture_bytes(&member->capture);
     // A file that is still being written would not load the same twice.
     member->stays_loaded = run->found.parts.count <= run->options.threads || member->facts.status == STATUS_RUNNING ||
-                           atomic_fetch_add(&survey->kept_bytes, bytes) + bytes <= KEPT_BYTES;
+                           atomic_fetch_add(&survey->kept_bytes, bytes) + bytes <= KEPT_BYTES + run->options.kept_bytes;
     if (!member->stays_loaded) unload(member);
     return true;
 }

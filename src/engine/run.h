@@ -12,7 +12,9 @@ typedef struct {
     size_t threads;
     bool use_cache;
     Progress *progress;
-    LogTails *tails; // set when a running job is followed
+    LogTails *tails;   // set when a running job is followed
+    size_t kept_bytes; // how much more than usual may stay loaded
+    int64_t deadline;  // on the monotonic clock, after which questions fail; 0 for none
 } RunOptions;
 
 typedef struct {
@@ -44,6 +46,8 @@ typedef struct {
 // `found` must outlive the run. Close it even if opening failed.
 bool run_open(Run *run, const FoundRun *found, RunOptions options, Error *error);
 void run_close(Run *run);
+
+bool run_is_overdue(const Run *run);
 
 // Loads the member if need be. Several threads may work at once, but on different members.
 bool member_acquire(const Run *run, Member *member, Error *error);

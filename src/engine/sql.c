@@ -17,7 +17,16 @@ static int allow_reading(void *context, int action, const char *first, const cha
     return reads ? SQLITE_OK : SQLITE_DENY;
 }
 
-static int is_out_of_time(void *deadline) { return clock_ns(CLOCK_THREAD_CPUTIME_ID) > *(const int64_t *)deadline; }
+typedef struct {
+    const Run *run;
+    int64_t processor_deadline; // 0 for none
+} Limits;
+
+static int is_out_of_time(void *context) {
+    const Limits *limits = context;
+    return run_is_overdue(limits->run) ||
+           (limits->processor_deadline && clock_ns(CLOCK_THREAD_CPUTIME_ID) > limits->processor_deadline);
+}
 
 static bool query_failed(sqlite3 *database, Error *error) {
     if (sqlite3_errcode(database) == SQLITE_INTERRUPT) return fail(error, "the query ran past its time limit");
@@ -75,6 +84,8 @@ static bool collect_rows(sqlite3 *database, sqlite3_stmt *statement, const SqlOp
     size_t most_rows = options->only_prepares ? 0 : options->most_rows ? options->most_rows : SIZE_MAX;
     for (int code; result->row_count < most_rows && (code = sqlite3_step(statement)) != SQLITE_DONE;) {
         if (code != SQLITE_ROW) return query_failed(database, error);
+        if (options->most_bytes && result->strings.bytes.count > options->most_bytes)
+            return fail(error, "the result is too large; select less");
         TRY(table_add_row(result, NULL, 0));
         for (size_t i = 0; i < result->column_count; i++)
             TRY(table_set(result, result->row_count - 1, i, column_value(statement, (int)i)));
@@ -105,9 +116,10 @@ bool run_sql_with(Run *run, const Question *question, const char *query, SqlOpti
         sqlite3_open_v2(":memory:", &database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) == SQLITE_OK &&
         install_functions(database) == SQLITE_OK && install_view_tables(database, &context) == SQLITE_OK &&
         sqlite3_set_authorizer(database, allow_reading, NULL) == SQLITE_OK;
-    int64_t deadline = clock_ns(CLOCK_THREAD_CPUTIME_ID) + options.time_limit_ns;
-    if (is_ready && options.time_limit_ns)
-        sqlite3_progress_handler(database, INSTRUCTIONS_BETWEEN_LOOKS, is_out_of_time, &deadline);
+    Limits limits = {run, options.time_limit_ns ? clock_ns(CLOCK_THREAD_CPUTIME_ID) + options.time_limit_ns : 0};
+    if (is_ready) sqlite3_progress_handler(database, INSTRUCTIONS_BETWEEN_LOOKS, is_out_of_time, &limits);
+    if (is_ready && options.most_bytes)
+        sqlite3_limit(database, SQLITE_LIMIT_LENGTH, (int)min_size(options.most_bytes / 16, INT32_MAX));
     bool done = is_ready ? answer(database, query, &options, result, error) : query_failed(database, error);
     sqlite3_close(database);
     return done;

@@ -19,6 +19,7 @@ typedef struct {
     int64_t time_limit_ns; // of processor time
     size_t most_rows;      // the result ends there
     bool only_prepares;    // the result has its columns, and no rows
+    size_t most_bytes;     // of text in the result, and a sixteenth of it in one value; more is a failure
 } SqlOptions;
 
 bool run_sql_with(Run *run, const Question *question, const char *query, SqlOptions options, Table *result,

@@ -1,0 +1,91 @@
+#include "base/clock.h"
+#include "cli/policy.h"
+#include "cli/reading.h"
+#include "render/words.h"
+#include "serve/server.h"
+
+#include <unistd.h>
+
+enum { USUAL_TIMEOUT = 30, LONGEST_TIMEOUT = 86400 };
+
+static const Option options[] = {
+    {"logdir", 0, "PATH", "the same as giving PATH"},
+    {"port", 0, "N", "the port; 0 for any free one (default: the first free from 6116)"},
+    {"host", 0, "H", "the address to listen on (default: 127.0.0.1)"},
+    {"bind_all", 0, NULL, "listen on every interface; the token is still needed"},
+    {"no-token", 0, NULL, "let in anyone who can reach the port"},
+    {"allow-host", 0, "NAME", "also answer to this name, such as a proxy's"},
+    {"query-timeout", 0, "S", "stop a query after so many seconds (default: 30)"},
+    RULE_OPTIONS,
+    {0},
+};
+
+static bool gather(Arguments *arguments, const char *name, TextVec *values) {
+    for (size_t i = 0; i < arguments->options.count; i++)
+        if (!strcmp(arguments->options.items[i].name, name))
+            TRY(vec_push(&arguments->arena, values, arguments->options.items[i].value));
+    return true;
+}
+
+static bool describe_door(Arguments *arguments, Door *door, Error *error) {
+    const char *host = option_value(arguments, "host");
+    bool binds_all = option_value(arguments, "bind_all") != NULL;
+    if (host && binds_all) return fail(error, "give --host or --bind_all, not both");
+    int64_t port = ANY_USUAL_PORT;
+    TRY(option_number(arguments, "port", 0, UINT16_MAX, &port, error));
+    *door = (Door){.host = binds_all ? NULL : host ? host : "127.0.0.1", .port = (int)port};
+    return gather(arguments, "allow-host", &door->allowed_hosts);
+}
+
+static bool describe_catalog(const Job *job, Arguments *arguments, Catalog *catalog, Error *error) {
+    *catalog = (Catalog){.only_run = option_value(arguments, "run"), .options = job->options};
+    catalog->options.progress = NULL;
+    // Pages ask again and again, so more captures stay loaded than for one command.
+    catalog->options.kept_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) / 16;
+    for (size_t i = 0; i < arguments->operands.count; i++)
+        TRY(vec_push(&arguments->arena, &catalog->roots, arguments->operands.items[i]));
+    TRY(gather(arguments, "logdir", &catalog->roots));
+    return catalog->roots.count || fail(error, "give the PATH of a run folder, a trace, or a folder that holds them");
+}
+
+static void announce(const Service *service) {
+    const Door *door = service->door;
+    if (!door->token[0] && !door->is_loopback)
+        print_message("warning: ", "with --no-token, anyone who can reach this machine can read these runs");
+    print_way_in(stderr, door);
+    print_url(stdout, door);
+    fflush(stdout);
+    if (isatty(STDERR_FILENO)) fputs("Open that in a browser. Ctrl-C stops the server.\n", stderr);
+}
+
+static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
+    *status = EXIT_DONE;
+    Door door;
+    Catalog catalog;
+    Policy policy;
+    Service service = {.rules = &policy.rules, .door = &door, .catalog = &catalog, .question = job->question};
+    int64_t timeout = USUAL_TIMEOUT;
+    TRY(option_number(arguments, "query-timeout", 1, LONGEST_TIMEOUT, &timeout, error) &&
+        read_policy(arguments, false, &policy, error) && describe_door(arguments, &door, error) &&
+        describe_catalog(job, arguments, &catalog, error));
+    service.time_limit = timeout * SECOND;
+    TextVec warnings = {0};
+    bool done = catalog_open(&catalog, &warnings, error);
+    for (size_t i = 0; i < warnings.count; i++) print_message("warning: ", warnings.items[i]);
+    done = done && door_open(&door, !option_value(arguments, "no-token"), error) && serve(&service, announce, error);
+    catalog_close(&catalog);
+    return done;
+}
+
+static int run(Arguments *arguments, Error *error) { return run_reading(arguments, work, error); }
+
+const Command serve_command = {.name = "serve",
+                               .summary = "Shows runs and traces in the browser, and prints the URL.\n"
+                                          "A running job updates live, and new runs appear as they are written.",
+                               .usage = "[--logdir] PATH... [options]",
+                               .examples = "  stepscope serve stepscope-runs/\n"
+                                           "  stepscope serve --logdir logs/ --port 6006\n",
+                               .options = options,
+                               .shared_options = reading_options,
+                               .usage_status = EXIT_BAD_INPUT,
+                               .run = run};

@@ -1,0 +1,76 @@
+#include "engine/excerpts.h"
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/hash.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#define EXCERPTS_FOLDER "excerpts"
+
+enum { LINES_AROUND = 2, LONGEST_LINE = 200, LARGEST_SOURCE = 4 << 20, LARGEST_EXCERPT = 4096 };
+
+bool lies_within(const TextVec *roots, const char *path) {
+    char real[PATH_MAX], root[PATH_MAX];
+    TRY(realpath(path, real));
+    for (size_t i = 0; i < roots->count; i++) {
+        if (!realpath(roots->items[i], root) || !str_starts(str(real), root)) continue;
+        size_t length = strlen(root);
+        if (length == 1 || real[length] == '/' || real[length] == '\0') return true;
+    }
+    return false;
+}
+
+static bool read_if_plain(Arena *arena, const char *path, off_t largest, int64_t latest, Buffer *text) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= largest &&
+           status.st_mtim.tv_sec <= latest / SECOND && read_file(arena, path, text);
+}
+
+static int64_t first_line_of(const Location *location) { return max_i64(location->line - LINES_AROUND, 1); }
+
+static bool quote_source(Arena *arena, const Run *run, const Location *location, Buffer *lines) {
+    Buffer source = {0};
+    TRY(str_ends(str(location->file), ".py") && run->origin != UNKNOWN &&
+        read_if_plain(arena, location->file, LARGEST_SOURCE, run->origin, &source));
+    Str rest = buffer_str(&source);
+    int64_t number = 1;
+    for (; rest.length && number - LINES_AROUND <= location->line; number++) {
+        Str line = str_take(&rest, '\n');
+        line.length = min_size(line.length, LONGEST_LINE);
+        if (number >= first_line_of(location))
+            TRY(buffer_add(arena, lines, line) && buffer_add(arena, lines, STR("\n")));
+    }
+    return number > location->line;
+}
+
+// NULL for a location with no line.
+static const char *path_of_copy(Arena *arena, const Run *run, const Location *location) {
+    if (!location->file || location->line <= 0) return NULL;
+    return text_format(arena, "%s/" EXCERPTS_FOLDER "/%016" PRIx64 "-%" PRId64 ".txt", run->found.path,
+                       hash_bytes(location->file, strlen(location->file)), location->line);
+}
+
+void keep_excerpts(const Run *run, const Report *report) {
+    Arena arena = {0};
+    const char *folder = path_join(&arena, run->found.path, EXCERPTS_FOLDER);
+    for (size_t i = 0; folder && i < report->findings.count; i++) {
+        const Location *location = &report->findings.items[i].location;
+        const char *path = path_of_copy(&arena, run, location);
+        Buffer lines = {0};
+        if (path && quote_source(&arena, run, location, &lines) && make_folders(folder))
+            publish_file(path, buffer_str(&lines), true);
+    }
+    arena_free(&arena);
+}
+
+bool find_excerpt(Arena *arena, const Run *run, const TextVec *roots, const Location *location, Excerpt *excerpt) {
+    const char *copy = path_of_copy(arena, run, location);
+    Buffer lines = {0};
+    TRY(copy && ((lies_within(roots, copy) && read_if_plain(arena, copy, LARGEST_EXCERPT, INT64_MAX, &lines)) ||
+                 (lies_within(roots, location->file) && quote_source(arena, run, location, &lines))));
+    *excerpt = (Excerpt){first_line_of(location), buffer_str(&lines)};
+    return true;
+}

@@ -1,0 +1,72 @@
+// What the web UI asks about a run. The server answers over HTTP; the HTML report holds a fixed set of answers.
+// web/src/data/answers.ts has the shape of each. None of this is a public interface.
+#pragma once
+
+#include "engine/query.h"
+#include "engine/rulebook.h"
+#include "pages/json.h"
+#include "pages/subject.h"
+
+#include <stdio.h>
+
+typedef struct {
+    const char *name, *value;
+} AskParameter;
+
+typedef struct {
+    const AskParameter *parameters; // up to the first with no name
+    Subject *subject, *baseline;    // the baseline is only for `compare`
+    const Rulebook *rules;
+    Question question; // the parameters `host`, `ranks`, `steps` and `time` replace its parts
+    int64_t deadline;  // as in RunOptions
+
+    Json answer; // the caller frees its arena, even after a failure
+    bool is_csv; // the answer's text is that instead
+
+    // Only while answering.
+    Arena arena;
+    Run *run;
+} Ask;
+
+typedef bool (*Answerer)(Ask *ask, Error *error);
+
+// NULL when there is none of that name.
+Answerer find_answerer(Str name);
+bool answer_with(Answerer answerer, Ask *ask, Error *error);
+
+// NULL when it is absent or empty.
+const char *parameter_value(const AskParameter *parameters, const char *name);
+
+// The rest is for answerers.
+
+static inline const char *ask_text(const Ask *ask, const char *name) { return parameter_value(ask->parameters, name); }
+// `usual` when it is absent or no integer; else held between the bounds.
+int64_t ask_number(const Ask *ask, const char *name, int64_t usual, int64_t least, int64_t most);
+
+// The selected time or steps, within the run.
+bool ask_window(Ask *ask, Interval *window, Error *error);
+
+// Runs a view for the selection. The caller frees the table, even after a failure.
+bool ask_view(Ask *ask, const char *name, Table *table, Error *error);
+
+// Calls `visit` for each selected capture, hosts' included, with a scope whose arena lasts for the call.
+typedef bool (*Visitor)(void *context, Member *member, Scope *scope);
+bool ask_visit(Ask *ask, Visitor visit, void *context, Error *error);
+
+// Nests the JSON that `print` writes.
+bool ask_nest(Ask *ask, const char *key, bool (*print)(FILE *out, const void *what), const void *what);
+bool printed_text(Arena *arena, bool (*print)(FILE *out, const void *what), const void *what, Buffer *text);
+
+// The members of an object. `only` names the columns wanted, separated by spaces; NULL for all.
+void put_table(Json *json, const Table *table, const char *only, size_t most_rows);
+
+#define EACH_ANSWERER(X)                                                                                               \
+    X(about)                                                                                                           \
+    X(overview)                                                                                                        \
+    X(view) X(sql) X(steps) X(counters) X(memory) X(bands) X(timeline) X(span) X(search) X(flame) X(compare)           \
+        X(activity)
+#define DECLARE_ANSWERER(name) bool answer_##name(Ask *ask, Error *error);
+EACH_ANSWERER(DECLARE_ANSWERER)
+
+// Tables that only the pages show. NULL past the last.
+const char *digest_name(size_t index);

@@ -1,0 +1,51 @@
+// What `stepscope diff` says of the baseline and the run.
+#include "engine/diff.h"
+#include "pages/ask.h"
+#include "render/comparisons.h"
+
+enum { MOST_ROWS = 2000 };
+
+static bool print_text(FILE *out, const void *comparison) {
+    return print_comparison_text(out, comparison, (Screen){0});
+}
+
+static void put_run(Json *json, const char *key, const ComparedRun *run) {
+    json_open(json, key, '{');
+    json_put(json, "ranks", integer(run->ranks));
+    json_put(json, "steps", integer(run->steps));
+    json_put(json, "step_ns", real(run->step_ns));
+    json_close(json, '}');
+}
+
+static bool put_comparison(Ask *ask, const Comparison *comparison) {
+    static const char *const tables[COMPARED_TABLES] = {"budget", "ops", "kernels", "memory"};
+    Json *json = &ask->answer;
+    Buffer printed = {0};
+    TRY(printed_text(&ask->arena, print_text, comparison, &printed));
+    Str lines = buffer_str(&printed);
+    json_put(json, "verdict", text(str_take(&lines, '\n')));
+    json_put(json, "detail", isnan(comparison->change.likely) ? NO_VALUE : text(str_take(&lines, '\n')));
+    json_put(json, "per", word(divisor_name(comparison->per)));
+    json_texts(json, "warnings", &comparison->warnings);
+    put_run(json, "before", &comparison->runs[BEFORE]);
+    put_run(json, "after", &comparison->runs[AFTER]);
+    for (size_t i = 0; i < COMPARED_TABLES; i++) {
+        json_open(json, tables[i], '{');
+        put_table(json, &comparison->tables[i], NULL, MOST_ROWS);
+        json_close(json, '}');
+    }
+    return true;
+}
+
+bool answer_compare(Ask *ask, Error *error) {
+    if (!ask->baseline) return fail(error, "name a baseline to compare with");
+    Run before;
+    Comparison comparison = {0};
+    bool done = subject_borrow(ask->baseline, &before);
+    before.options.deadline = ask->deadline;
+    done =
+        done && compare_runs(&before, ask->run, &ask->question, &comparison, error) && put_comparison(ask, &comparison);
+    comparison_free(&comparison);
+    subject_give_back(&before);
+    return done;
+}

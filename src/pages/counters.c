@@ -1,0 +1,149 @@
+// Readings and allocator levels in equal bins of time, which all series of an answer share.
+#include "pages/ask.h"
+
+enum { USUAL_BINS = 300, MOST_BINS = 4000, BUCKETS = 10, LONGEST_GAP_FACTOR = 5 };
+
+typedef struct {
+    Ask *ask;
+    Interval window;
+    size_t count;
+    double width;
+} Bins;
+
+static bool open_bins(Ask *ask, Bins *bins, Error *error) {
+    *bins = (Bins){.ask = ask, .count = (size_t)ask_number(ask, "bins", USUAL_BINS, 1, MOST_BINS)};
+    TRY(ask_window(ask, &bins->window, error));
+    bins->width = (double)interval_length(bins->window) / (double)bins->count;
+    json_put(&ask->answer, "start", integer(bins->window.start));
+    json_put(&ask->answer, "end", integer(bins->window.end));
+    json_open(&ask->answer, "series", '[');
+    return true;
+}
+
+static size_t bin_at(const Bins *bins, int64_t time) {
+    return min_size((size_t)((double)(time - bins->window.start) / bins->width), bins->count - 1);
+}
+
+typedef struct {
+    double *sums, *weights; // NULL for a series that was not asked for
+    const Reading *last;
+    int64_t last_gap;
+    size_t histogram[BUCKETS];
+    bool is_seen;
+} Tally;
+
+static void spread(const Bins *bins, Tally *tally, Interval time, double value) {
+    time = interval_clip(time, bins->window);
+    if (!interval_length(time)) return;
+    double start = (double)(time.start - bins->window.start), end = (double)(time.end - bins->window.start);
+    for (size_t i = bin_at(bins, time.start), last = bin_at(bins, time.end - 1); i <= last; i++) {
+        double weight = fmax(fmin(end, (double)(i + 1) * bins->width) - fmax(start, (double)i * bins->width), 0);
+        tally->sums[i] += weight * value;
+        tally->weights[i] += weight;
+    }
+    tally->is_seen = true;
+}
+
+// A host's reading speaks for the time since the one before, unless sampling had stopped. A trace's holds until the
+// next.
+static void tally_reading(const Bins *bins, const Member *member, const Reading *reading, Tally *tally) {
+    int64_t time = add_capped(reading->time, member->shift), gap = tally->last ? reading->time - tally->last->time : 0;
+    if (tally->last && !member->facts.is_system) spread(bins, tally, (Interval){time - gap, time}, tally->last->value);
+    bool follows_pause = tally->last_gap && gap / LONGEST_GAP_FACTOR > tally->last_gap;
+    int64_t covered = !member->facts.is_system ? 0 : follows_pause ? tally->last_gap : gap;
+    spread(bins, tally, (Interval){time - max_i64(covered, 1), time}, reading->value);
+    if (interval_holds(bins->window, time))
+        tally->histogram[(size_t)fmin(fmax(reading->value * BUCKETS / 100, 0), BUCKETS - 1)]++;
+    tally->last = reading;
+    tally->last_gap = gap;
+}
+
+static void put_series(const Bins *bins, const Scope *scope, const Series *series, const char *id, const Tally *tally) {
+    Json *json = &bins->ask->answer;
+    json_open(json, NULL, '{');
+    json_put(json, "id", word(id));
+    json_put(json, "host", scope_text(scope, scope->capture->facts.host));
+    json_put(json, "rank", scope_rank(scope));
+    json_put(json, "device", scope_text(scope, series->device));
+    json_put(json, "metric", scope_text(scope, series->metric));
+    json_put(json, "unit", scope_text(scope, series->unit));
+    json_open(json, "values", '[');
+    for (size_t i = 0; i < bins->count; i++)
+        json_rounded(json, tally->weights[i] ? tally->sums[i] / tally->weights[i] : NAN);
+    json_close(json, ']');
+    if (str_is(capture_text(scope->capture, series->unit), "percent")) {
+        json_open(json, "histogram", '[');
+        for (size_t i = 0; i < BUCKETS; i++) json_put(json, NULL, count_of(tally->histogram[i]));
+        json_close(json, ']');
+    }
+    json_close(json, '}');
+}
+
+static bool put_readings(void *context, Member *member, Scope *scope) {
+    const Bins *bins = context;
+    const Capture *capture = scope->capture;
+    const char *wanted = ask_text(bins->ask, "series");
+    Tally *tallies = arena_new(scope->arena, Tally, capture->series.count);
+    const char **ids = arena_new(scope->arena, const char *, capture->series.count);
+    TRY(tallies && ids);
+    for (size_t i = 0; i < capture->series.count; i++) {
+        TRY(ids[i] = text_format(scope->arena, "%td.c%zu", member - bins->ask->run->members.items, i));
+        if (wanted && !str_is_any(str(ids[i]), wanted)) continue;
+        TRY(tallies[i].sums = arena_new(scope->arena, double, 2 * bins->count));
+        tallies[i].weights = tallies[i].sums + bins->count;
+    }
+    for (size_t i = 0; i < capture->readings.count; i++) {
+        const Reading *reading = &capture->readings.items[i];
+        if (tallies[reading->series].sums && isfinite(reading->value))
+            tally_reading(bins, member, reading, &tallies[reading->series]);
+    }
+    for (size_t i = 0; i < capture->series.count; i++)
+        if (tallies[i].is_seen) put_series(bins, scope, &capture->series.items[i], ids[i], &tallies[i]);
+    return true;
+}
+
+bool answer_counters(Ask *ask, Error *error) {
+    Bins bins;
+    TRY(open_bins(ask, &bins, error) && ask_visit(ask, put_readings, &bins, error));
+    json_close(&ask->answer, ']');
+    return true;
+}
+
+// Each bin has its highest level, since a peak is what runs out of memory.
+static void put_levels(const Bins *bins, const Table *rows, size_t first, size_t end, const char *metric) {
+    Json *json = &bins->ask->answer;
+    size_t time = table_column(rows, "time_ns"), column = table_column(rows, metric);
+    if (table_integer(rows, first, column) == UNKNOWN) return;
+    json_open(json, NULL, '{');
+    json_put(json, "rank", table_get(rows, first, table_column(rows, "rank")));
+    json_put(json, "device", table_get(rows, first, table_column(rows, "device")));
+    json_put(json, "metric", word(metric));
+    json_put(json, "unit", word("bytes"));
+    json_open(json, "values", '[');
+    double level = NAN;
+    for (size_t i = 0, row = first; i < bins->count; i++) {
+        double highest = row < end ? level : NAN;
+        for (; row < end && bin_at(bins, max_i64(table_integer(rows, row, time), bins->window.start)) <= i; row++)
+            highest = fmax(highest, level = table_real(rows, row, column));
+        json_rounded(json, highest);
+    }
+    json_close(json, ']');
+    json_close(json, '}');
+}
+
+bool answer_memory(Ask *ask, Error *error) {
+    Bins bins;
+    Table rows = {0};
+    bool done = open_bins(ask, &bins, error) && ask_view(ask, "memory_by_time", &rows, error);
+    size_t rank = table_column(&rows, "rank"), device = table_column(&rows, "device");
+    for (size_t first = 0, end = 0; done && first < rows.row_count; first = end) {
+        while (end < rows.row_count && table_integer(&rows, end, rank) == table_integer(&rows, first, rank) &&
+               str_equal(table_text(&rows, end, device), table_text(&rows, first, device)))
+            end++;
+        put_levels(&bins, &rows, first, end, "allocated_bytes");
+        put_levels(&bins, &rows, first, end, "reserved_bytes");
+    }
+    json_close(&ask->answer, ']');
+    table_free(&rows);
+    return done;
+}

@@ -1,0 +1,225 @@
+#include "pages/html_report.h"
+
+#include "base/clock.h"
+#include "base/json_tokens.h"
+#include "pages/bundle.h"
+
+#include <inttypes.h>
+
+enum {
+    MOST_BYTES = 8700000,
+    OUTLINE_BYTES = 1500000, // the whole timeline, coarsely
+    DETAIL_BYTES = 3000000,  // all of it span by span, or else its middle
+    SLICE_BYTES = 1000000,   // what ran in each slice of the run
+    MOST_SLICES = 100,
+    TABLE_BYTES = 200000,
+    TABLE_ROWS = 2000,
+    EVENT_ROWS = 125,
+    MOST_CHOICES = 8, // of ranks or hosts
+};
+
+typedef struct {
+    FILE *out;
+    Subject subject;
+    const Question *question;
+    const Rulebook *rules;
+    Error *error;
+    Arena arena;
+    Json last; // the latest answer
+    size_t written;
+    AskParameter choice; // the host or rank that the questions are about, if any
+} Writer;
+
+#define PARAMETERS(...) ((const AskParameter[]){__VA_ARGS__, {0}})
+#define NO_PARAMETERS ((const AskParameter[]){{0}})
+
+// Without "<", no text from a trace can end the element that holds it.
+static size_t escaped_size(Str text) {
+    size_t size = text.length;
+    for (size_t i = 0; i < text.length; i++) size += text.data[i] == '<' ? strlen("\\u003c") - 1 : 0;
+    return size;
+}
+
+static void write_escaped(Writer *writer, Str text) {
+    writer->written += escaped_size(text);
+    for (size_t i = 0; i < text.length; i++)
+        if (text.data[i] == '<')
+            fputs("\\u003c", writer->out);
+        else
+            putc_unlocked(text.data[i], writer->out);
+}
+
+static bool ask(Writer *writer, const char *name, const AskParameter *parameters) {
+    AskParameter all[8] = {0};
+    size_t count = 0;
+    for (; parameters[count].name; count++) all[count] = parameters[count];
+    all[count] = writer->choice;
+    Ask question = {
+        .parameters = all, .subject = &writer->subject, .rules = writer->rules, .question = *writer->question};
+    bool done = answer_with(find_answerer(str(name)), &question, writer->error);
+    arena_free(&writer->last.arena);
+    writer->last = question.answer;
+    return done;
+}
+
+static Str last_answer(const Writer *writer) { return buffer_str(&writer->last.text); }
+static bool last_says(const Writer *writer, const char *flag) {
+    return str_is(json_member(last_answer(writer), flag), "true");
+}
+
+// Files the latest answer, if there is room, under the question that the page will put.
+static bool keep(Writer *writer, const char *name, const AskParameter *key) {
+    if (writer->written + escaped_size(last_answer(writer)) > MOST_BYTES) return true;
+    Json entry = {0};
+    json_open(&entry, NULL, '{');
+    json_put(&entry, "ask", word(name));
+    json_open(&entry, "parameters", '{');
+    for (; key->name; key++) json_put(&entry, key->name, word(key->value));
+    if (writer->choice.name) json_put(&entry, writer->choice.name, word(writer->choice.value));
+    json_close(&entry, '}');
+    json_nest(&entry, "answer", last_answer(writer));
+    json_close(&entry, '}');
+    if (writer->written) fputs(",\n", writer->out);
+    write_escaped(writer, buffer_str(&entry.text));
+    arena_free(&entry.arena);
+    return !entry.failed;
+}
+
+static bool embed(Writer *writer, const char *name, const AskParameter *parameters) {
+    return ask(writer, name, parameters) && keep(writer, name, parameters);
+}
+
+static const char *number_text(Writer *writer, int64_t value) { return text_format(&writer->arena, "%" PRId64, value); }
+
+static bool embed_table(Writer *writer, const char *name, size_t rows) {
+    for (;; rows /= 2) {
+        TRY(ask(writer, "view", PARAMETERS({"name", name}, {"limit", number_text(writer, (int64_t)rows)})));
+        size_t size = escaped_size(last_answer(writer));
+        if (size <= TABLE_BYTES || rows < 2) return keep(writer, "view", PARAMETERS({"name", name}));
+        rows = 2 * (rows * TABLE_BYTES / size * 3 / 4 + 1) - 1;
+    }
+}
+
+static bool embed_tables(Writer *writer) {
+    for (size_t i = 0; digest_name(i); i++) TRY(embed_table(writer, digest_name(i), TABLE_ROWS));
+    for (size_t i = 0; i < view_count; i++)
+        TRY(embed_table(writer, all_views[i]->name,
+                        (all_views[i]->next ? EVENT_ROWS : TABLE_ROWS) / (writer->choice.name ? 4U : 1U)));
+    return true;
+}
+
+static bool embed_flames(Writer *writer) {
+    TRY(embed(writer, "flame", NO_PARAMETERS));
+    const char *phases = text_copy(&writer->arena, json_member(last_answer(writer), "phases"));
+    TRY(phases);
+    JsonCursor cursor = json_enter(str(phases));
+    for (Str key, time; json_next_member(&cursor, &key, &time);) {
+        const char *phase = text_copy(&writer->arena, key);
+        TRY(phase && embed(writer, "flame", PARAMETERS({"phase", phase})));
+    }
+    return true;
+}
+
+static bool embed_charts(Writer *writer) {
+    return embed(writer, "overview", NO_PARAMETERS) && embed(writer, "steps", NO_PARAMETERS) &&
+           embed(writer, "steps", PARAMETERS({"mode", "eval"})) && embed(writer, "bands", NO_PARAMETERS) &&
+           embed(writer, "memory", NO_PARAMETERS) && embed(writer, "counters", NO_PARAMETERS);
+}
+
+static bool try_timeline(Writer *writer, int64_t pixels, const char *time, int64_t bytes, bool *fits) {
+    TRY(ask(
+        writer, "timeline",
+        PARAMETERS({"pixels", number_text(writer, pixels)}, {"bytes", number_text(writer, bytes)}, {"time", time})));
+    *fits = !last_says(writer, "cut");
+    return true;
+}
+
+static const char *seconds_text(Writer *writer, Interval time) {
+    return text_format(&writer->arena, "%" PRId64 "e-9:%" PRId64 "e-9", time.start, time.end);
+}
+
+// Span by span, as long a stretch as fits around the start of the middle step.
+static bool embed_detail(Writer *writer, Interval whole) {
+    TRY(ask(writer, "steps", NO_PARAMETERS));
+    Str bars = json_member(last_answer(writer), "bars"), bar;
+    size_t count = 0;
+    for (JsonCursor cursor = json_enter(bars); json_next_item(&cursor, &bar);) count++;
+    int64_t start = parse_integer(json_member(json_item(bars, count / 2), "start"));
+    start = start == UNKNOWN ? whole.start + interval_length(whole) / 2 : max_i64(start, whole.start);
+    for (int64_t length = whole.end - start; length > MICROSECOND; length = length / 3 * 2) {
+        const char *time = seconds_text(writer, (Interval){start, start + length});
+        bool fits;
+        TRY(time && try_timeline(writer, INT64_MAX, time, DETAIL_BYTES, &fits));
+        if (fits) return keep(writer, "timeline", PARAMETERS({"part", "detail"}));
+    }
+    return true;
+}
+
+static bool embed_timeline(Writer *writer, Interval whole) {
+    bool fits;
+    TRY(try_timeline(writer, INT64_MAX, NULL, OUTLINE_BYTES + DETAIL_BYTES, &fits));
+    if (fits) return keep(writer, "timeline", NO_PARAMETERS);
+    for (int64_t pixels = 32768; pixels >= 64 && !fits; pixels /= 2)
+        TRY(try_timeline(writer, pixels, NULL, OUTLINE_BYTES, &fits));
+    return keep(writer, "timeline", NO_PARAMETERS) && embed_detail(writer, whole);
+}
+
+// A slice's operators and functions are at most those of the whole, and its steps a share of them.
+static bool embed_slices(Writer *writer, Interval whole) {
+    size_t room = min_size(SLICE_BYTES, MOST_BYTES - min_size(writer->written, MOST_BYTES));
+    size_t each = escaped_size(json_member(last_answer(writer), "ops")) +
+                  escaped_size(json_member(last_answer(writer), "functions")) + last_answer(writer).length / 8;
+    int64_t count = (int64_t)min_size(room / (each + 1), MOST_SLICES);
+    int64_t length = count ? interval_length(whole) / count + 1 : 0;
+    for (int64_t start = whole.start; count > 1 && start < whole.end; start += length) {
+        const char *time = seconds_text(writer, interval_clip((Interval){start, start + length}, whole));
+        TRY(time && embed(writer, "activity", PARAMETERS({"time", time})));
+    }
+    return true;
+}
+
+static bool embed_over_time(Writer *writer) {
+    TRY(ask(writer, "activity", NO_PARAMETERS));
+    Interval whole = {parse_integer(json_member(last_answer(writer), "start")),
+                      parse_integer(json_member(last_answer(writer), "end"))};
+    return embed_slices(writer, whole) && embed_timeline(writer, whole);
+}
+
+static bool embed_choices(Writer *writer, const char *name, const Interner *values) {
+    size_t count = interner_count(values);
+    for (uint32_t i = 0; count > 1 && i < count; i++) {
+        writer->choice = (AskParameter){name, interned(values, i).data};
+        if (count <= MOST_CHOICES)
+            TRY(embed_charts(writer) && embed_flames(writer) && embed_tables(writer));
+        else if (!strcmp(name, "host"))
+            TRY(embed(writer, "counters", NO_PARAMETERS));
+    }
+    writer->choice = (AskParameter){0};
+    return true;
+}
+
+static bool embed_all(Writer *writer) {
+    const Run *run = writer->subject.run;
+    Interner ranks = {0}, hosts = {0};
+    for (const Member *member = run->members.items; member < run->members.items + run->members.count; member++) {
+        if (!member_is_asked(run, member, &writer->question->selection, true)) continue;
+        if (member->rank != UNKNOWN)
+            TRY(intern(&writer->arena, &ranks, str(number_text(writer, member->rank)), &(uint32_t){0}));
+        if (member->host) TRY(intern(&writer->arena, &hosts, str(member->host), &(uint32_t){0}));
+    }
+    return embed(writer, "about", NO_PARAMETERS) && embed_charts(writer) && embed_tables(writer) &&
+           embed_over_time(writer) && embed_flames(writer) && embed_choices(writer, "host", &hosts) &&
+           embed_choices(writer, "ranks", &ranks);
+}
+
+bool print_html_report(FILE *out, Run *run, const Question *question, const Rulebook *rules, const TextVec *roots,
+                       Error *error) {
+    Writer writer = {.out = out, .question = question, .rules = rules, .error = error};
+    fprintf(out, "%s<script type=\"application/json\" id=\"answers\">[\n", web_page);
+    bool done = subject_init(&writer.subject, run, roots) && embed_all(&writer);
+    fputs("\n]</script>\n", out);
+    subject_free(&writer.subject);
+    arena_free(&writer.last.arena);
+    arena_free(&writer.arena);
+    return done;
+}

@@ -1,0 +1,8 @@
+// The web UI as one file that opens offline: the page, then the answers that fit in a cap of 9 MB.
+#pragma once
+
+#include "pages/ask.h"
+
+// `roots` are the paths that the user gave. The caller checks the stream.
+bool print_html_report(FILE *out, Run *run, const Question *question, const Rulebook *rules, const TextVec *roots,
+                       Error *error);

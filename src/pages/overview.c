@@ -1,0 +1,48 @@
+// The report, with its verdict in the terminal's words and the source around each finding.
+#include "engine/excerpts.h"
+#include "pages/ask.h"
+#include "render/reports.h"
+
+static bool print_json(FILE *out, const void *report) { return print_report_json(out, report); }
+static bool print_text(FILE *out, const void *report) { return print_report_text(out, report, (Screen){0}); }
+
+static bool put_verdict(Ask *ask, const Report *report) {
+    Buffer printed = {0};
+    TRY(printed_text(&ask->arena, print_text, report, &printed));
+    Str lines = buffer_str(&printed);
+    json_put(&ask->answer, "verdict", text(str_take(&lines, '\n')));
+    return true;
+}
+
+static void put_excerpts(Ask *ask, const Findings *findings) {
+    Json *json = &ask->answer;
+    json_open(json, "excerpts", '[');
+    for (size_t i = 0; i < findings->count; i++) {
+        Excerpt excerpt;
+        if (!find_excerpt(&ask->arena, ask->run, ask->subject->roots, &findings->items[i].location, &excerpt)) {
+            json_put(json, NULL, NO_VALUE);
+            continue;
+        }
+        json_open(json, NULL, '{');
+        json_put(json, "first_line", integer(excerpt.first_line));
+        json_put(json, "text", text(excerpt.text));
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static bool put_report(Ask *ask, const Report *report) {
+    Json *json = &ask->answer;
+    TRY(ask_nest(ask, "report", print_json, report) && put_verdict(ask, report));
+    put_excerpts(ask, &report->findings);
+    json_put(json, "step_ns", integer(report->step_ns));
+    json_put(json, "budget_ns", real(budget_total(report) / (double)max_i64(report->ranks, 1)));
+    return true;
+}
+
+bool answer_overview(Ask *ask, Error *error) {
+    Report report;
+    bool done = judge_run(ask->run, &ask->question, ask->rules, &report, error) && put_report(ask, &report);
+    arena_free(&report.arena);
+    return done;
+}

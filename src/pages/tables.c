@@ -1,0 +1,186 @@
+// Any view, digest or query as a table: filtered, sorted and cut to what a page can hold, or whole as CSV.
+#include "render/tables.h"
+#include "engine/sql.h"
+#include "pages/ask.h"
+
+enum { USUAL_ROWS = 2000, MOST_ROWS = 20000, MOST_CSV_ROWS = 1000000, MOST_QUERY_BYTES = 256 << 20 };
+
+// A sum over a view, for one panel.
+typedef struct {
+    const char *name, *of_view, *query;
+    Column columns[8]; // up to the first with no name
+} Digest;
+
+static const Digest digests[] = {
+    {"_tensor_core_use",
+     "kernels",
+     "select case when tensor_core then 'used' when tensor_core is null then 'unknown' when tensor_core_eligible then "
+     "'eligible' else 'other' end, sum(total_ns), sum(share) from kernels group by 1",
+     {{"use", UNIT_TEXT}, {"total_ns", UNIT_DURATION}, {"share", UNIT_SHARE}}},
+    {"_tensor_cores_by_op",
+     "kernels",
+     "select operator, sum(calls), sum(total_ns), "
+     "iif(count(tensor_core), total(total_ns * tensor_core) / sum(total_ns), null), "
+     "sum(total_ns * (tensor_core_eligible and not tensor_core)) from kernels_by_op group by 1 order by 3 desc",
+     {{"operator", UNIT_TEXT, .help = "the innermost one around the launch"},
+      {"kernels", UNIT_COUNT, .help = "how many it launched"},
+      {"device_ns", UNIT_DURATION, .help = "their summed length"},
+      {"tensor_core_share", UNIT_SHARE, .help = "the part of it in kernels known to run on Tensor Cores"},
+      {"eligible_unused_ns", UNIT_DURATION, .help = "in kernels that could have run on them, and did not"}}},
+    {"_collectives_by_kind",
+     "collectives",
+     "select kind, count(*), sum(bytes), sum(duration_ns), sum(wait_ns), median(bus_bandwidth) from collectives "
+     "group by 1 order by 4 desc",
+     {{"kind", UNIT_TEXT},
+      {"calls", UNIT_COUNT, .help = "summed over ranks, as the sizes and times are"},
+      {"bytes", UNIT_BYTES},
+      {"duration_ns", UNIT_DURATION, .help = "with the wait"},
+      {"wait_ns", UNIT_DURATION, .help = "for the last rank to arrive"},
+      {"bus_bandwidth", UNIT_BYTES_PER_S, .help = "the median"}}},
+};
+
+const char *digest_name(size_t index) { return index < COUNT_OF(digests) ? digests[index].name : NULL; }
+
+static const char *unit_key(Unit unit) {
+    static const char *const keys[] = {"text", "flag",  "id",      "count", "duration", "time", "bytes",
+                                       "real", "share", "bytes/s", "flops", "flops/s",  "any"};
+    return keys[unit];
+}
+
+static size_t shown_columns(const Column *columns, size_t count) {
+    size_t shown = 0;
+    while (shown < count && columns[shown].name && column_is_shown(&columns[shown])) shown++;
+    return shown;
+}
+
+static bool is_wanted(const Column *column, const char *only) { return !only || str_is_any(str(column->name), only); }
+
+void put_table(Json *json, const Table *table, const char *only, size_t most_rows) {
+    size_t columns = shown_columns(table->columns, table->column_count);
+    json_open(json, "columns", '[');
+    for (size_t i = 0; i < columns; i++) {
+        if (!is_wanted(&table->columns[i], only)) continue;
+        json_open(json, NULL, '{');
+        json_put(json, "name", word(table->columns[i].name));
+        json_put(json, "unit", word(unit_key(table->columns[i].unit)));
+        json_put(json, "help", word(table->columns[i].help));
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+    json_open(json, "rows", '[');
+    for (size_t row = 0; row < min_size(table->row_count, most_rows); row++) {
+        json_open(json, NULL, '[');
+        for (size_t i = 0; i < columns; i++)
+            if (is_wanted(&table->columns[i], only)) json_put(json, NULL, table_get(table, row, i));
+        json_close(json, ']');
+    }
+    json_close(json, ']');
+    json_flag(json, "cut", table->row_count > most_rows);
+}
+
+static size_t row_limit(const Ask *ask) {
+    return ask->is_csv ? MOST_CSV_ROWS : (size_t)ask_number(ask, "limit", USUAL_ROWS, 1, MOST_ROWS);
+}
+
+static bool print_csv(FILE *out, const void *table) { return print_table_csv(out, table); }
+
+static bool deliver(Ask *ask, const Table *table, const char *empty, Error *error) {
+    if (!ask->is_csv) {
+        put_table(&ask->answer, table, NULL, row_limit(ask));
+        json_put(&ask->answer, "empty", word(empty));
+        return true;
+    }
+    if (table->row_count > MOST_CSV_ROWS)
+        return fail(error, "there are over %d rows; select fewer, or use the command with --format csv", MOST_CSV_ROWS);
+    ask->answer.text.count = 0;
+    return printed_text(&ask->answer.arena, print_csv, table, &ask->answer.text);
+}
+
+static bool has_text(const Table *table, size_t row, const void *wanted) {
+    for (size_t i = 0; i < table->column_count && column_is_shown(&table->columns[i]); i++) {
+        Value value = table_get(table, row, i);
+        if (value.type == VALUE_TEXT && strcasestr(value.text.data, wanted)) return true;
+    }
+    return false;
+}
+
+static bool check_order(const Column *columns, size_t count, const char *order, Error *error) {
+    for (size_t i = 0; order && i < count; i++)
+        if (!strcmp(columns[i].name, order + (order[0] == '-'))) return true;
+    return !order || fail(error, "there is no column '%s' to sort by", order);
+}
+
+static bool arrange(Ask *ask, Table *table, Error *error) {
+    const char *filter = ask_text(ask, "filter"), *order = ask_text(ask, "sort");
+    if (filter) table_filter(table, has_text, filter);
+    return check_order(table->columns, table->column_count, order, error) && (!order || table_sort(table, order));
+}
+
+static bool run_query(Ask *ask, const char *query, Table *table, Error *error) {
+    SqlOptions limits = {.most_rows = row_limit(ask) + 1, .most_bytes = MOST_QUERY_BYTES};
+    return run_sql_with(ask->run, &ask->question, query, limits, table, error);
+}
+
+static bool query_as(Ask *ask, const char *query, const Column *columns, Table *table, Error *error) {
+    TRY(run_query(ask, query, table, error));
+    table->columns = columns;
+    return true;
+}
+
+static bool add_filter(Arena *arena, Buffer *query, const View *view, Str filter) {
+    Buffer hex = {0};
+    for (size_t i = 0; i < filter.length; i++) TRY(buffer_format(arena, &hex, "%02x", (unsigned char)filter.data[i]));
+    TRY(buffer_add(arena, query, STR(" where 0")));
+    for (size_t i = 0; i < shown_columns(view->columns, view->column_count); i++)
+        if (view->columns[i].unit == UNIT_TEXT)
+            TRY(buffer_format(arena, query, " or instr(lower(\"%s\"), lower(cast(x'%s' as text)))",
+                              view->columns[i].name, hex.items));
+    return true;
+}
+
+// A view with a row for each event may not fit in memory. SQL reads it in place, and keeps only the rows wanted.
+static bool read_in_place(Ask *ask, const View *view, Table *table, Error *error) {
+    const char *filter = ask_text(ask, "filter"), *order = ask_text(ask, "sort");
+    size_t columns = shown_columns(view->columns, view->column_count);
+    Buffer query = {0};
+    TRY(check_order(view->columns, columns, order, error));
+    for (size_t i = 0; i < columns; i++)
+        TRY(buffer_format(&ask->arena, &query, "%s\"%s\"", i ? ", " : "select ", view->columns[i].name));
+    TRY(buffer_format(&ask->arena, &query, " from \"%s\"", view->name));
+    if (filter) TRY(add_filter(&ask->arena, &query, view, str(filter)));
+    if (order)
+        TRY(buffer_format(&ask->arena, &query, " order by \"%s\" %s nulls last", order + (order[0] == '-'),
+                          order[0] == '-' ? "desc" : "asc"));
+    return buffer_format(&ask->arena, &query, " limit %zu", row_limit(ask) + 1) &&
+           query_as(ask, query.items, view->columns, table, error);
+}
+
+static bool fill_view(Ask *ask, Table *table, const View **view, Error *error) {
+    const char *name = ask_text(ask, "name");
+    if (!name) return fail(error, "name a view");
+    for (const Digest *digest = digests; digest < digests + COUNT_OF(digests); digest++)
+        if (!strcmp(digest->name, name))
+            return find_view(digest->of_view, NULL, view, error) &&
+                   query_as(ask, digest->query, digest->columns, table, error) && arrange(ask, table, error);
+    TRY(find_view(name, NULL, view, error));
+    if ((*view)->next) return read_in_place(ask, *view, table, error);
+    return ask_view(ask, name, table, error) && arrange(ask, table, error);
+}
+
+bool answer_view(Ask *ask, Error *error) {
+    Table table = {0};
+    const View *view;
+    ask->is_csv = ask_text(ask, "csv") != NULL;
+    bool done = fill_view(ask, &table, &view, error) && deliver(ask, &table, view->empty, error);
+    table_free(&table);
+    return done;
+}
+
+bool answer_sql(Ask *ask, Error *error) {
+    const char *query = ask_text(ask, "query");
+    Table table = {0};
+    ask->is_csv = ask_text(ask, "csv") != NULL;
+    bool done = run_query(ask, query ? query : "", &table, error) && deliver(ask, &table, NULL, error);
+    table_free(&table);
+    return done;
+}

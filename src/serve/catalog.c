@@ -1,0 +1,228 @@
+#include "serve/catalog.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "engine/excerpts.h"
+
+// Work that keeps things fresh rests for this many times as long as it took, to leave the machine to the job.
+enum { REST_FACTOR = 10, MOST_OPEN_RUNS = 4 };
+
+struct Scan {
+    Arena arena;
+    Found found;
+    int64_t due;
+    size_t users;
+};
+
+typedef struct {
+    Subject subject; // first, so that one is the other
+    Run run;
+    Scan *scan;
+    int64_t due;
+    size_t users;
+} OpenRun;
+
+struct Slot {
+    const char *name;
+    OpenRun *current;
+    int64_t used_at;
+    bool is_opening;
+};
+
+static int64_t next_due(int64_t began) {
+    int64_t now = monotonic_ns();
+    return now + max_i64(REST_FACTOR * (now - began), 500 * MILLISECOND);
+}
+
+static void drop_scan(Scan *scan) {
+    if (!scan || --scan->users) return;
+    arena_free(&scan->arena);
+    free(scan);
+}
+
+static void drop_run(OpenRun *open) {
+    if (!open || --open->users) return;
+    subject_free(&open->subject);
+    run_close(&open->run);
+    drop_scan(open->scan);
+    free(open);
+}
+
+static bool leads_out(const TextVec *roots, const char *path) {
+    for (size_t i = 0; i < roots->count; i++)
+        if (str_starts(str(path), roots->items[i])) return !lies_within(roots, path);
+    return false;
+}
+
+static const char *first_file_outside(const TextVec *roots, const FoundRun *run) {
+    for (const Part *part = run->parts.items; part < run->parts.items + run->parts.count; part++) {
+        if (leads_out(roots, part->path)) return part->path;
+        for (size_t i = 0; i < part->companions.count; i++)
+            if (leads_out(roots, part->companions.items[i])) return part->companions.items[i];
+    }
+    return NULL;
+}
+
+static bool confine(const TextVec *roots, Scan *scan, Error *error) {
+    Found *found = &scan->found;
+    size_t kept = 0;
+    for (size_t i = 0; i < found->runs.count; i++) {
+        const char *outside = first_file_outside(roots, &found->runs.items[i]);
+        if (!outside) found->runs.items[kept++] = found->runs.items[i];
+        if (!outside) continue;
+        const char *warning =
+            text_format(&scan->arena,
+                        "%s: a link leads out of the served paths; give its target as a PATH too to serve it", outside);
+        TRY(warning && vec_push(&scan->arena, &found->warnings, warning));
+    }
+    found->runs.count = kept;
+    return kept || fail(error, "%s", vec_last(&found->warnings));
+}
+
+static Scan *make_scan(const Catalog *catalog, Error *error) {
+    int64_t began = monotonic_ns();
+    Scan *scan = calloc(1, sizeof *scan);
+    if (!scan) return NULL;
+    scan->users = 1;
+    bool done = find_runs(&scan->arena, &catalog->roots, catalog->only_run, &scan->found, error) &&
+                confine(&catalog->roots, scan, error);
+    scan->due = next_due(began);
+    if (!done) drop_scan(scan);
+    return done ? scan : NULL;
+}
+
+// Called with the lock, which it lets go meanwhile. If the paths have become unreadable, what was found stays.
+static void rescan_if_due(Catalog *catalog) {
+    int64_t began = monotonic_ns();
+    if (catalog->is_scanning || began < catalog->scan->due) return;
+    catalog->is_scanning = true;
+    pthread_mutex_unlock(&catalog->lock);
+    Scan *scan = make_scan(catalog, &(Error){0});
+    pthread_mutex_lock(&catalog->lock);
+    catalog->is_scanning = false;
+    catalog->scan->due = next_due(began);
+    if (!scan) return;
+    drop_scan(catalog->scan);
+    catalog->scan = scan;
+}
+
+bool catalog_open(Catalog *catalog, TextVec *warnings, Error *error) {
+    pthread_mutex_init(&catalog->lock, NULL);
+    pthread_cond_init(&catalog->opened, NULL);
+    TRY(catalog->scan = make_scan(catalog, error));
+    *warnings = catalog->scan->found.warnings;
+    return true;
+}
+
+void catalog_close(Catalog *catalog) {
+    for (size_t i = 0; i < catalog->slots.count; i++) drop_run(catalog->slots.items[i]->current);
+    drop_scan(catalog->scan);
+    arena_free(&catalog->arena);
+}
+
+void catalog_list(Catalog *catalog, Json *json) {
+    pthread_mutex_lock(&catalog->lock);
+    rescan_if_due(catalog);
+    const Found *found = &catalog->scan->found;
+    json_open(json, NULL, '{');
+    json_open(json, "runs", '[');
+    for (size_t i = 0; i < found->runs.count; i++) json_put(json, NULL, word(found->runs.items[i].name));
+    json_close(json, ']');
+    json_texts(json, "warnings", &found->warnings);
+    json_close(json, '}');
+    pthread_mutex_unlock(&catalog->lock);
+}
+
+static const FoundRun *find_run(const Scan *scan, const char *name) {
+    for (size_t i = 0; i < scan->found.runs.count; i++)
+        if (!name || !strcmp(scan->found.runs.items[i].name, name)) return &scan->found.runs.items[i];
+    return NULL;
+}
+
+static Slot *slot_for(Catalog *catalog, const char *name) {
+    for (size_t i = 0; i < catalog->slots.count; i++)
+        if (!strcmp(catalog->slots.items[i]->name, name)) return catalog->slots.items[i];
+    Slot *slot = arena_new(&catalog->arena, Slot, 1);
+    bool done = slot && (slot->name = text_copy(&catalog->arena, str(name))) &&
+                vec_push(&catalog->arena, &catalog->slots, slot);
+    return done ? slot : NULL;
+}
+
+static uint64_t fingerprint(const FoundRun *run) {
+    uint64_t sum = 0;
+    for (const Part *part = run->parts.items; part < run->parts.items + run->parts.count; part++)
+        sum += hash_u64(hash_bytes(part->path, strlen(part->path)) + part->size + (part->companions.count << 48));
+    return sum;
+}
+
+static bool is_stale(const Catalog *catalog, const Slot *slot) {
+    const FoundRun *found = find_run(catalog->scan, slot->name);
+    const Run *run = &slot->current->run;
+    return found && monotonic_ns() >= slot->current->due &&
+           (run_is_live(run) || fingerprint(found) != fingerprint(&run->found));
+}
+
+static void close_least_used(Catalog *catalog) {
+    Slot *oldest = NULL;
+    size_t open = 0;
+    for (size_t i = 0; i < catalog->slots.count; i++) {
+        Slot *slot = catalog->slots.items[i];
+        open += slot->current != NULL;
+        if (slot->current && (!oldest || slot->used_at < oldest->used_at)) oldest = slot;
+    }
+    if (open <= MOST_OPEN_RUNS) return;
+    drop_run(oldest->current);
+    oldest->current = NULL;
+}
+
+// Called with the lock, which it lets go meanwhile.
+static bool read_into(Catalog *catalog, Slot *slot, Error *error) {
+    const FoundRun *found = find_run(catalog->scan, slot->name);
+    if (!found) return fail(error, "the run '%s' has gone", slot->name);
+    OpenRun *open = calloc(1, sizeof *open);
+    TRY(open);
+    *open = (OpenRun){.scan = catalog->scan, .users = 1};
+    open->scan->users++;
+    slot->is_opening = true;
+    pthread_mutex_unlock(&catalog->lock);
+    int64_t began = monotonic_ns();
+    bool done = run_open(&open->run, found, catalog->options, error) &&
+                subject_init(&open->subject, &open->run, &catalog->roots);
+    open->due = next_due(began);
+    pthread_mutex_lock(&catalog->lock);
+    slot->is_opening = false;
+    slot->used_at = monotonic_ns();
+    pthread_cond_broadcast(&catalog->opened);
+    drop_run(done ? slot->current : open);
+    if (done) slot->current = open;
+    close_least_used(catalog);
+    return done;
+}
+
+static bool take(Catalog *catalog, const char *name, bool refresh, Subject **subject, Error *error) {
+    if (refresh) rescan_if_due(catalog);
+    const FoundRun *found = find_run(catalog->scan, name);
+    if (!found) return fail(error, "there is no run '%s'", name);
+    Slot *slot = slot_for(catalog, found->name);
+    TRY(slot);
+    while (!slot->current && slot->is_opening) pthread_cond_wait(&catalog->opened, &catalog->lock);
+    if (!slot->current || (refresh && !slot->is_opening && is_stale(catalog, slot)))
+        TRY(read_into(catalog, slot, error) || slot->current);
+    slot->used_at = monotonic_ns();
+    slot->current->users++;
+    *subject = &slot->current->subject;
+    return true;
+}
+
+bool catalog_take(Catalog *catalog, const char *name, bool refresh, Subject **subject, Error *error) {
+    pthread_mutex_lock(&catalog->lock);
+    bool done = take(catalog, name, refresh, subject, error);
+    pthread_mutex_unlock(&catalog->lock);
+    return done;
+}
+
+void catalog_give_back(Catalog *catalog, Subject *subject) {
+    pthread_mutex_lock(&catalog->lock);
+    drop_run((OpenRun *)subject);
+    pthread_mutex_unlock(&catalog->lock);
+}

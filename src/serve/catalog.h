@@ -1,0 +1,34 @@
+// The runs under the served paths, and those of them that are open. Any thread may call these. A run that has changed
+// is read again beside the old reading, which lasts until its last user has done with it.
+#pragma once
+
+#include "pages/json.h"
+#include "pages/subject.h"
+
+typedef struct Scan Scan;
+typedef struct Slot Slot;
+
+typedef struct {
+    TextVec roots;
+    const char *only_run; // may be NULL
+    RunOptions options;
+
+    pthread_mutex_t lock;
+    pthread_cond_t opened;
+    Scan *scan;
+    bool is_scanning;
+    VEC(Slot *) slots;
+    Arena arena;
+} Catalog;
+
+// Fails if the paths hold no run. The first three members are the caller's to set. Close it even if this failed.
+bool catalog_open(Catalog *catalog, TextVec *warnings, Error *error);
+void catalog_close(Catalog *catalog);
+
+// Looks for new runs if that is due, and writes the list.
+void catalog_list(Catalog *catalog, Json *json);
+
+// With no name, the first run. With `refresh`, reads it again if it has changed and that is due.
+bool catalog_take(Catalog *catalog, const char *name, bool refresh, Subject **subject, Error *error);
+// NULL is allowed.
+void catalog_give_back(Catalog *catalog, Subject *subject);

@@ -1,0 +1,28 @@
+// Threads that take tasks from one queue, in order of arrival.
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { CREW_SIZE = 6, LONGEST_QUEUE = 1024 };
+
+typedef struct {
+    void (*work)(void *task);
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    void *queue[LONGEST_QUEUE];
+    size_t first, waiting, working;
+    pthread_t threads[CREW_SIZE];
+    size_t thread_count;
+    bool is_stopped;
+} Crew;
+
+// Stop it even if this failed.
+bool crew_start(Crew *crew, void (*work)(void *task));
+
+// False when the queue is full.
+bool crew_add(Crew *crew, void *task);
+
+// Does not wait for work: false means that a thread is still using what the tasks use.
+bool crew_stop(Crew *crew);

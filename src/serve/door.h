@@ -1,0 +1,29 @@
+// Where the server listens, who may come in, and how to tell the user the way.
+#pragma once
+
+#include "base/text.h"
+
+#include <stdio.h>
+
+enum { USUAL_PORT = 6116, ANY_USUAL_PORT = -1 };
+
+typedef struct {
+    const char *host;      // NULL for every interface
+    int port;              // 0 lets the system choose; then the port that was taken
+    TextVec allowed_hosts; // further names that a request may use
+    char token[33];        // empty for none
+    char machine[256];
+    int socket;
+    bool is_loopback;
+} Door;
+
+// The caller sets the first three members, and closes the socket.
+bool door_open(Door *door, bool wants_token, Error *error);
+
+// Either may be NULL, which is refused.
+bool door_knows_host(const Door *door, const char *host_header);
+bool door_takes_token(const Door *door, const char *token);
+
+void print_url(FILE *out, const Door *door);
+// Under ssh or in a batch job, the command that forwards the port.
+void print_way_in(FILE *out, const Door *door);

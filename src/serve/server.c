@@ -1,0 +1,209 @@
+#include "serve/server.h"
+
+#include "base/clock.h"
+#include "pages/bundle.h"
+#include "serve/crew.h"
+
+#include <event2/buffer.h>
+#include <event2/event.h>
+#include <event2/http.h>
+#include <event2/keyvalq_struct.h>
+#include <event2/thread.h>
+#include <signal.h>
+#include <unistd.h>
+
+enum { LARGEST_HEAD = 64 << 10, LARGEST_BODY = 1 << 10, MOST_KEYS = 24, IDLE_SECONDS = 120 };
+enum { FORBIDDEN = 403, TIMED_OUT = 504 };
+
+// Slow queries can keep only their own crew waiting.
+enum { FOR_CHARTS, FOR_TABLES, FOR_SQL, CREW_COUNT };
+
+typedef struct {
+    const Service *service;
+    struct event_base *base;
+    Crew crews[CREW_COUNT];
+} Server;
+
+// Only the loop touches `request`.
+typedef struct {
+    Server *server;
+    struct evhttp_request *request;
+    struct evkeyvalq query;
+    AskParameter parameters[MOST_KEYS + 1];
+    Answerer answerer; // NULL for the list of runs
+    Ask ask;
+    int status;
+    Error error;
+} Task;
+
+static void reply(struct evhttp_request *request, int status, const char *type, Str body) {
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    char policy[512];
+    snprintf(policy, sizeof policy, "%s; frame-ancestors 'self'", web_policy);
+    evhttp_add_header(headers, "Content-Type", type);
+    evhttp_add_header(headers, "Content-Security-Policy", policy);
+    evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
+    evhttp_add_header(headers, "Cross-Origin-Resource-Policy", "same-origin");
+    evhttp_add_header(headers, "Referrer-Policy", "no-referrer");
+    evhttp_add_header(headers, "Cache-Control", "no-store");
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
+        evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.length);
+    evhttp_send_reply(request, status, NULL, NULL);
+}
+
+static void refuse(struct evhttp_request *request, int status, const char *why) {
+    reply(request, status, "text/plain; charset=utf-8", str(why));
+}
+
+static void free_task(Task *task) {
+    evhttp_clear_headers(&task->query);
+    arena_free(&task->ask.answer.arena);
+    free(task);
+}
+
+// If the client has gone, libevent has kept the request for us, and replying frees it.
+static void finish_task(evutil_socket_t unused, short events, void *context) {
+    (void)unused, (void)events;
+    Task *task = context;
+    // The page asks for its failures as answers, since a browser logs any other status as a fault of the page.
+    bool is_soft = parameter_value(task->parameters, "soft") != NULL;
+    if (task->request && task->status != HTTP_OK)
+        refuse(task->request, is_soft ? HTTP_OK : task->status, error_text(&task->error));
+    else if (task->request)
+        reply(task->request, HTTP_OK, task->ask.is_csv ? "text/csv; charset=utf-8" : "application/json",
+              buffer_str(&task->ask.answer.text));
+    free_task(task);
+}
+
+static int answer_task(Task *task) {
+    const Service *service = task->server->service;
+    Ask *ask = &task->ask;
+    *ask = (Ask){.parameters = task->parameters, .rules = service->rules, .question = service->question};
+    if (!task->answerer) {
+        catalog_list(service->catalog, &ask->answer);
+        return ask->answer.failed ? HTTP_INTERNAL : HTTP_OK;
+    }
+    const char *baseline = ask_text(ask, "baseline");
+    if (!catalog_take(service->catalog, ask_text(ask, "run"), task->answerer == answer_about, &ask->subject,
+                      &task->error) ||
+        (baseline && !catalog_take(service->catalog, baseline, false, &ask->baseline, &task->error)))
+        return HTTP_NOTFOUND;
+    ask->deadline = monotonic_ns() + service->time_limit;
+    if (answer_with(task->answerer, ask, &task->error)) return HTTP_OK;
+    if (monotonic_ns() < ask->deadline) return task->error.message[0] ? HTTP_BADREQUEST : HTTP_INTERNAL;
+    error_set(&task->error, "the query was stopped after %g s; select less, or raise --query-timeout",
+              (double)service->time_limit / SECOND);
+    return TIMED_OUT;
+}
+
+static void work_on_task(void *context) {
+    Task *task = context;
+    task->status = answer_task(task);
+    catalog_give_back(task->server->service->catalog, task->ask.subject);
+    catalog_give_back(task->server->service->catalog, task->ask.baseline);
+    if (event_base_once(task->server->base, -1, EV_TIMEOUT, finish_task, task, NULL)) free_task(task);
+}
+
+static void read_parameters(Task *task) {
+    const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(task->request);
+    const char *query = uri ? evhttp_uri_get_query(uri) : NULL;
+    evhttp_parse_query_str(query ? query : "", &task->query);
+    size_t count = 0;
+    for (struct evkeyval *pair = task->query.tqh_first; pair && count < MOST_KEYS; pair = pair->next.tqe_next)
+        task->parameters[count++] = (AskParameter){pair->key, pair->value};
+}
+
+static bool queue_task(Task *task) {
+    size_t crew = task->answerer == answer_sql                                        ? FOR_SQL
+                  : task->answerer == answer_view || task->answerer == answer_compare ? FOR_TABLES
+                                                                                      : FOR_CHARTS;
+    return crew_add(&task->server->crews[crew], task);
+}
+
+// Returns whether a crew has the task now. No path names a file.
+static bool route(Task *task) {
+    struct evhttp_request *request = task->request;
+    const Door *door = task->server->service->door;
+    const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
+    Str path = str(uri ? evhttp_uri_get_path(uri) : NULL);
+    if (str_starts(path, "/api/")) task->answerer = find_answerer(str_skip(path, strlen("/api/")));
+    if (!door_takes_token(door, parameter_value(task->parameters, "token")))
+        refuse(request, FORBIDDEN, "This needs the token. Open the whole URL that `stepscope serve` printed.\n");
+    else if (!door_knows_host(door, evhttp_find_header(evhttp_request_get_input_headers(request), "Host")))
+        refuse(request, FORBIDDEN, "The server does not go by this name. Behind a proxy, use --allow-host NAME.\n");
+    else if (!(evhttp_request_get_command(request) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD)))
+        refuse(request, HTTP_BADMETHOD, "The server is read-only.\n");
+    else if (str_is(path, "/"))
+        reply(request, HTTP_OK, "text/html; charset=utf-8", str(web_page));
+    else if (!task->answerer && !str_is(path, "/api/runs"))
+        refuse(request, HTTP_NOTFOUND, "There is no such page.\n");
+    else if (queue_task(task))
+        return true;
+    else
+        refuse(request, HTTP_SERVUNAVAIL, "Too many requests are waiting.\n");
+    return false;
+}
+
+static void take_request(struct evhttp_request *request, void *server) {
+    Task *task = calloc(1, sizeof *task);
+    if (!task) {
+        refuse(request, HTTP_INTERNAL, "out of memory");
+        return;
+    }
+    task->server = server;
+    task->request = request;
+    read_parameters(task);
+    if (!route(task)) free_task(task);
+}
+
+// The first run is read while the user opens the page.
+static void read_ahead(Server *server) {
+    Task *task = calloc(1, sizeof *task);
+    if (!task) return;
+    task->server = server;
+    task->answerer = answer_about;
+    evhttp_parse_query_str("", &task->query);
+    if (!queue_task(task)) free_task(task);
+}
+
+static void stop(evutil_socket_t number, short events, void *base) {
+    (void)number, (void)events;
+    event_base_loopbreak(base);
+}
+
+static bool start(Server *server, struct evhttp *http) {
+    // Other methods come this far too, so that the token is the first thing checked.
+    evhttp_set_allowed_methods(http, UINT16_MAX);
+    evhttp_set_max_headers_size(http, LARGEST_HEAD);
+    evhttp_set_max_body_size(http, LARGEST_BODY);
+    evhttp_set_timeout(http, IDLE_SECONDS);
+    evhttp_set_gencb(http, take_request, server);
+    for (size_t i = 0; i < CREW_COUNT; i++) TRY(crew_start(&server->crews[i], work_on_task));
+    return evhttp_accept_socket(http, server->service->door->socket) == 0;
+}
+
+static void wind_up(Server *server) {
+    for (size_t i = 0; i < CREW_COUNT; i++)
+        if (!crew_stop(&server->crews[i])) _exit(0);
+    if (server->base) event_base_loop(server->base, EVLOOP_NONBLOCK);
+}
+
+bool serve(const Service *service, void (*announce)(const Service *), Error *error) {
+    signal(SIGPIPE, SIG_IGN);
+    Server server = {.service = service, .base = evthread_use_pthreads() ? NULL : event_base_new()};
+    if (!server.base) return fail(error, "libevent could not start");
+    struct evhttp *http = evhttp_new(server.base);
+    struct event *signals[] = {evsignal_new(server.base, SIGINT, stop, server.base),
+                               evsignal_new(server.base, SIGTERM, stop, server.base)};
+    bool done = http && start(&server, http);
+    for (size_t i = 0; i < COUNT_OF(signals); i++) done = done && signals[i] && event_add(signals[i], NULL) == 0;
+    if (done) announce(service);
+    if (done) read_ahead(&server);
+    done = done && event_base_dispatch(server.base) >= 0;
+    wind_up(&server);
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        if (signals[i]) event_free(signals[i]);
+    if (http) evhttp_free(http);
+    event_base_free(server.base);
+    return done || fail(error, "the server could not start: the process is short of memory, threads or descriptors");
+}

@@ -1,0 +1,18 @@
+// The HTTP server. Its loop only checks and routes; crews of threads work out the answers.
+#pragma once
+
+#include "pages/ask.h"
+#include "serve/catalog.h"
+#include "serve/door.h"
+
+typedef struct {
+    Door *door;
+    Catalog *catalog;
+    Question question;
+    const Rulebook *rules;
+    int64_t time_limit; // for one query
+} Service;
+
+// Calls `announce` once it is ready, and serves until SIGINT or SIGTERM. It takes the door's socket over. If an answer
+// is still being worked out at the end, the process exits there and then.
+bool serve(const Service *service, void (*announce)(const Service *service), Error *error);

@@ -1,0 +1,212 @@
+"""Drives the system's Chromium through the web UI, served and from the HTML report."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from serving import HOSTILE, MARKED_JOB, serve, training_trace
+from support import EXECUTABLE, SITE, corpus, run, script
+
+pytestmark = pytest.mark.slow
+expect.set_options(timeout=60_000)
+both_ways = pytest.mark.parametrize("is_served", [True, False], ids=["served", "file"])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert program, "these tests need Chromium: scripts/install-packages browser"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """A test fails if its page logs anything, or asks for anything beyond where it came from."""
+    faults, requests = [], []
+    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+        page = context.new_page()
+        page.set_default_timeout(60_000)
+        page.on("console", lambda message: faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("request", lambda request: requests.append(request.url))
+        yield page
+    assert faults == []
+    home = requests[0].split("?")[0].split("#")[0]
+    assert [url for url in requests if not url.startswith((home, "blob:"))] == []
+
+
+@contextlib.contextmanager
+def opened(page, path, is_served=True, place=""):
+    if not is_served:
+        run("report", path, "--format", "html", "-o", "report.html")
+    with serve(path) if is_served else contextlib.nullcontext() as server:
+        page.goto(f"{server.url if server else Path('report.html').resolve().as_uri()}#{place}")
+        settle(page)
+        yield
+        page.close()
+
+
+def settle(page):
+    expect(page.get_by_role("main")).to_be_visible()
+    expect(page.locator("[aria-busy=true]")).to_have_count(0)
+
+
+def visit(page, title):
+    page.get_by_role("navigation", name="Pages").get_by_role("link", name=title).click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(title)
+    settle(page)
+
+
+def visit_all(page):
+    """Returns each page's text."""
+    texts = {}
+    for title in page.get_by_role("navigation", name="Pages").get_by_role("link").all_inner_texts():
+        visit(page, title)
+        texts[title] = page.get_by_role("main").inner_text()
+        assert page.get_by_role("alert").count() == 0, texts[title]
+        assert not re.search(r"\b(NaN|undefined|Infinity|Not in this file)\b", texts[title]), texts[title]
+        assert page.evaluate("document.querySelector('main').scrollWidth") <= 1280 - 168
+    return texts
+
+
+def drag(page, chart, start, end):
+    box = page.get_by_label(chart, exact=True).locator(".u-over").bounding_box()
+    page.mouse.move(box["x"] + start * box["width"], box["y"] + 10)
+    page.mouse.down()
+    page.mouse.move(box["x"] + end * box["width"], box["y"] + 10, steps=3)
+    page.mouse.up()
+
+
+def two_ranks():
+    for rank in (0, 1):
+        training_trace(rank, fetch=2000, slow_step=12, name=HOSTILE).write(f"logs/rank{rank}.json")
+    return "logs"
+
+
+def column(card, index):
+    return card.locator(f"tbody td:nth-child({index})")
+
+
+@both_ways
+def test_every_page_of_a_trace(page, is_served):
+    with opened(page, two_ranks(), is_served):
+        texts = visit_all(page)
+        assert page.evaluate("[window.pwned, document.images.length]") == [None, 0]
+    wanted = {
+        "Overview": ["of the loop waits for data", "train.py:9", "faster, predicted"],
+        "Steps": ["▼ outlier", "2.60 ms"],
+        "System": ["stepscope record"],
+        "Timeline": ["Rank 1", "stream 7"],
+        "Operators": [HOSTILE, "Tensor Core share"],
+        "Memory": ["20.0 kB"],
+        "Ranks": ["Ranks by step"],
+        "Python": ["Flame graph", "decode"],
+    }
+    assert [(title, part) for title, parts in wanted.items() for part in parts if part not in texts[title]] == []
+
+
+@both_ways
+def test_every_page_of_a_recording(page, is_served):
+    command = (sys.executable, script(MARKED_JOB), 40)
+    run("record", "-o", "run", "--interval-ms", 50, "--", *command, env={"PYTHONPATH": str(SITE)})
+    with opened(page, "run", is_served, "theme=dark"):
+        expect(page.locator(".at-fault").first).to_contain_text("the slow line")
+        texts = visit_all(page)
+        assert "Job phases" in texts["Overview"] and "profile_memory=True" in texts["Memory"]
+        visit(page, "System")
+        drag(page, "Utilisation heatmap", 0.02, 0.98)
+        expect(page.get_by_label("Steps in the range")).to_contain_text("train")
+        expect(page.get_by_label("Functions in the range")).to_contain_text("prepare")
+
+
+@both_ways
+def test_tables_sort_filter_and_download_and_the_url_keeps_the_selection(page, is_served):
+    with opened(page, two_ranks(), is_served, "page=steps"):
+        drag(page, "Step time by cause", 0.21, 0.29)
+        expect(page.get_by_label("Operators in the range")).to_contain_text("aten::relu")
+        steps = set(column(page.get_by_label("Steps in the range"), 2).all_inner_texts())
+        assert steps == {"4", "5"} if is_served else {"4", "5"} <= steps <= {"3", "4", "5", "6"}
+        page.get_by_label("Rank", exact=True).select_option("1")
+        visit(page, "All tables")
+        page.reload()
+        card = page.get_by_label("steps", exact=True).and_(page.locator("section"))
+        expect(column(card, 1)).to_have_text(["1"] * 20)
+        card.get_by_role("button", name="Duration").click()
+        expect(column(card, 3).first).to_have_text("12")
+        page.get_by_role("link", name="ops", exact=True).click()
+        page.get_by_label("Filter ops").fill("relu")
+        expect(column(page, 1)).to_have_text(["aten::relu"])
+        with page.expect_download() as download:
+            page.get_by_role("button", name="CSV").click()
+        assert re.search(r'aten::relu"?,20,1000000,', Path(download.value.path()).read_text())
+
+
+@both_ways
+def test_the_timeline_by_keyboard(page, is_served):
+    with opened(page, two_ranks(), is_served, "page=timeline&zoom=0:0.01"):
+        canvas, details = page.get_by_label("Timeline", exact=True), page.get_by_label("Details", exact=True)
+
+        def changes_picture(action):
+            before = canvas.evaluate("canvas => canvas.toDataURL()")
+            action()
+            page.wait_for_function("([c, old]) => c.toDataURL() !== old", arg=[canvas.element_handle(), before])
+            settle(page)
+
+        for key, zoom in (("w", "0.0015%3A0.0085"), ("d", "0.00234%3A0.00934"), ("a", "0.0015%3A"), ("s", "0%3A0.01")):
+            page.keyboard.press(key)
+            expect(page).to_have_url(re.compile(f"zoom={zoom}"))
+        for name in ("Launch arrows", "Critical path"):
+            changes_picture(page.get_by_role("button", name=name).click)
+        page.keyboard.press("/")
+        page.keyboard.type("H884")
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("40 matches")).to_be_visible()
+        expect(details).to_contain_text("volta_h884gemm_64x64")
+        expect(details).to_contain_text(HOSTILE if is_served else "300 µs")
+        canvas.press("ArrowRight")
+        expect(details).to_contain_text("relu_kernel")
+
+
+def test_compare_and_sql(page):
+    training_trace(fetch=1400).write("runs/a/trace.json")
+    training_trace(fetch=400).write("runs/b/trace.json")
+    with opened(page, "runs", place="page=compare"):
+        expect(page.get_by_label("Verdict")).to_contain_text("Slower: 2.00x")
+        page.get_by_label("Swap the runs").click()
+        expect(page.get_by_label("Verdict")).to_contain_text("Faster: 2.00x")
+        expect(page.get_by_label("Causes", exact=True)).to_contain_text("-1.00 ms")
+        visit(page, "SQL")
+        for query, wanted in (("select max(duration_ns) + 1 from steps", "1000001"), ("selec", "syntax error")):
+            page.get_by_label("SQL query").fill(query)
+            page.keyboard.press("Control+Enter")
+            expect(page.get_by_label("Result")).to_contain_text(wanted)
+
+
+def test_a_running_job_updates_live(page):
+    command = [EXECUTABLE, "record", "-o", "runs/live", "--", sys.executable, script(MARKED_JOB), "10000"]
+    training_trace().write("runs/earlier/trace.json")
+    with opened(page, "runs"), subprocess.Popen(command, env={**os.environ, "PYTHONPATH": str(SITE)}):
+        try:
+            page.get_by_label("Run", exact=True).select_option("live")
+            expect(page.locator(".badge.live")).to_be_visible()
+            steps = page.locator("dt:text-is('Steps') + dd").first
+            expect(steps).to_have_text(re.compile("^[1-9]"))
+            expect(steps).not_to_have_text(steps.inner_text())
+        finally:
+            Path("stop").touch()
+        expect(page.locator("dt:text-is('Status') + dd")).to_contain_text("finished")
+        expect(page.locator(".badge.live")).to_have_count(0)
+
+
+def test_the_report_of_a_real_trace_says_what_it_left_out(page):
+    with opened(page, corpus("a100-diff-control"), is_served=False):
+        assert Path("report.html").stat().st_size < 10_000_000
+        texts = visit_all(page)
+        assert "merges short spans" in texts["Timeline"] and "stepscope serve" in texts["SQL"]

@@ -1,0 +1,57 @@
+import { heat } from "../colours";
+import type { Range, Values } from "../data/answers";
+import { measure } from "../format";
+import { largest } from "./axes";
+import { type Axis, type Fill, Plot, type RangeProps } from "./Plot";
+import { TipRow } from "./Tip";
+
+interface Props extends RangeProps {
+  label: string;
+  rows: { label: string; values: Values }[];
+  x: Axis;
+  scale: Range;
+  unit: string;
+  link?: string;
+  cellTitle(cell: number): string;
+}
+
+export function Heatmap({ rows, scale: [low, high], unit, cellTitle, ...plotting }: Props) {
+  const [start, end] = plotting.x.range;
+  const cells = rows[0].values.length;
+  const edge = (cell: number) => start + (cell * (end - start)) / cells;
+  const rowHeight = Math.min(Math.max(400 / rows.length, 1), 26);
+  const labelled = rows.map((_, i) => i).filter((i) => i % Math.ceil(14 / rowHeight) === 0);
+  const rowAt = (y: number) => rows[Math.min(Math.max(Math.floor(rows.length - y), 0), rows.length - 1)];
+
+  function paint(fill: Fill) {
+    const [gap, side] = [rowHeight > 8 ? 0.04 : 0, cells < 60 ? cells / 1000 : 0];
+    for (const [i, { values }] of rows.entries()) {
+      const y: Range = [rows.length - i - 1 + gap, rows.length - i - gap];
+      for (const [cell, value] of values.entries())
+        if (value !== null)
+          fill([edge(cell + side), edge(cell + 1 - side)], y, heat((value - low) / (high - low || 1)));
+    }
+  }
+
+  function tip(cell: number, y: number) {
+    const { label, values } = rowAt(y);
+    const value = values[cell];
+    return value !== null && <TipRow label={`${label}, ${cellTitle(cell)}`} value={measure(value, unit)} />;
+  }
+
+  return (
+    <>
+      <Plot
+        {...{ ...plotting, cells, paint, tip }}
+        height={Math.round(rows.length * rowHeight) + (plotting.x.title ? 50 : 34)}
+        y={{ range: [0, rows.length], ticks: labelled.map((i) => rows.length - i - 0.5), tick: (y) => rowAt(y).label }}
+      />
+      <div class="legends">
+        <span>
+          {measure(low, unit)} <i class="ramp" /> {measure(high, unit)}
+          {largest(rows.map(({ values }) => values)) > high && " or more"}
+        </span>
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,82 @@
+import type uPlot from "uplot";
+import { CAUSES, colour } from "../colours";
+import type { Steps } from "../data/answers";
+import { duration } from "../format";
+import { Legend } from "../parts/Card";
+import { largest, overBars, stepAxis, stepTitle, valueAxis } from "./axes";
+import { type Fill, Plot, type RangeProps } from "./Plot";
+import { TipRow } from "./Tip";
+
+/** A triangle that points up or down, with its lowest point at `y`. */
+function mark({ ctx }: uPlot, x: number, y: number, direction: "up" | "down", fill: string): void {
+  const size = 4 * devicePixelRatio;
+  const [base, point] = direction === "up" ? [y, y - 1.6 * size] : [y - 1.6 * size, y];
+  ctx.fillStyle = fill;
+  ctx.fill(new Path2D(`M${x - size} ${base}H${x + size}L${x} ${point}z`));
+}
+
+interface Props extends RangeProps {
+  steps: Steps;
+  height: number;
+  /** Just this cause. */
+  only?: string;
+}
+
+/** Each step's length, stacked by cause. Warm-up may run off the top, so that it does not flatten the rest. */
+export function StepChart({ steps, height, only, ...ranging }: Props) {
+  const { bars } = steps;
+  const outliers = only ? [] : steps.outliers;
+  const causes = Object.keys(CAUSES).filter((cause) => steps.causes[cause] && cause === (only ?? cause));
+  const totals = bars.map((_, i) => causes.reduce((sum, cause) => sum + (steps.causes[cause][i] ?? 0), 0));
+  const steady = largest([totals.filter((_, i) => !bars[i].warmup), outliers.map(({ duration }) => duration)]);
+  const highest = largest([totals]);
+  const y = valueAxis(steady && highest > 1.5 * steady ? steady : Math.max(highest, steady), "duration");
+  const half = bars.length > 120 ? 0.5 : Math.min(0.42, bars.length * 0.04);
+
+  function paint(fill: Fill, plot: uPlot) {
+    const [across, down] = [(x: number) => plot.valToPos(x, "x", true), (v: number) => plot.valToPos(v, "y", true)];
+    bars.forEach((_, i) => {
+      let level = 0;
+      for (const cause of causes) {
+        const time = steps.causes[cause][i] ?? 0;
+        fill([i - half, i + half], [level, level + time], colour(cause));
+        level += time;
+      }
+      if (level > y.range[1]) mark(plot, across(i), plot.bbox.top - 2, "up", colour("muted"));
+    });
+    for (const { bar, duration } of outliers) mark(plot, across(bar), down(duration) - 2, "down", colour("text"));
+  }
+
+  const tip = (i: number) => (
+    <>
+      <TipRow label={stepTitle(bars[i])} value={duration(totals[i])} />
+      {causes.toReversed().map((cause) => {
+        const time = steps.causes[cause][i];
+        return time ? <TipRow key={cause} colour={cause} label={cause} value={duration(time)} /> : null;
+      })}
+      {outliers
+        .filter(({ bar }) => bar === i)
+        .slice(0, 5)
+        .map((outlier) => (
+          <TipRow key={outlier.step} label={`▼ outlier: step ${outlier.step}`} value={duration(outlier.duration)} />
+        ))}
+    </>
+  );
+
+  return (
+    <>
+      <Plot
+        label="Step time by cause"
+        cells={bars.length}
+        x={stepAxis(bars)}
+        link="steps"
+        {...{ height, y, paint, tip, ...overBars(bars, ranging) }}
+      />
+      <div class="legends">
+        <Legend entries={causes.map((cause) => [cause, cause])} />
+        {outliers.length > 0 && <span>▼ outlier</span>}
+        {totals.some((total) => total > y.range[1]) && <span>▲ warm-up, off the scale</span>}
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,79 @@
+// Colours are declared once, in style/theme.css. A canvas reads them from there.
+import { useEffect, useState } from "preact/hooks";
+
+/** In the order in which they stack: useful work first. */
+export const CAUSES: Record<string, string> = {
+  compute: "forward and backward",
+  optimizer: "the update",
+  launch: "the device waits for launches",
+  transfer: "copies to and from the device",
+  input: "getting the next batch",
+  communication: "collectives that nothing hides",
+  straggler: "waiting for a slower rank",
+  host: "other code in the loop",
+  eval: "validating",
+  checkpoint: "saving",
+  compile: "compiling",
+  gc: "collecting garbage",
+  profiler: "profiling itself",
+};
+
+export const isCause = (name: unknown): name is string => typeof name === "string" && Object.hasOwn(CAUSES, name);
+
+export const lineColour = (index: number) => `line-${index % 8}`;
+
+const known = new Map<string, string>();
+const listeners = new Set<() => void>();
+
+/** The value of the CSS variable of that name, as #rrggbb. */
+export function colour(name: string): string {
+  let value = known.get(name);
+  if (value === undefined) {
+    value = getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+    if (value.length === 4) value = value.replace(/\w/g, "$&$&");
+    known.set(name, value);
+  }
+  return value;
+}
+
+const channels = (hex: string) => [1, 3, 5].map((at) => Number.parseInt(hex.slice(at, at + 2), 16));
+
+export function mix(from: string, to: string, share: number): string {
+  const ends = channels(to);
+  const mixed = channels(from).map((value, i) => Math.round(value + (ends[i] - value) * share));
+  return `#${mixed.map((value) => value.toString(16).padStart(2, "0")).join("")}`;
+}
+
+export function inkOn(background: string): string {
+  const [red, green, blue] = channels(background);
+  return 0.3 * red + 0.59 * green + 0.11 * blue > 135 ? "#14181f" : "#ffffff";
+}
+
+/** From 0 to 1, steadily further from the background. */
+export function heat(share: number): string {
+  const place = Math.min(Math.max(share, 0), 1) * 2;
+  return place < 1
+    ? mix(colour("heat-0"), colour("heat-1"), place)
+    : mix(colour("heat-1"), colour("heat-2"), place - 1);
+}
+
+export function setTheme(theme: string): void {
+  if (document.documentElement.dataset.theme === theme) return;
+  document.documentElement.dataset.theme = theme;
+  known.clear();
+  for (const listener of listeners) listener();
+}
+
+/** Renders the caller again when the theme changes. */
+export function useTheme(): string | undefined {
+  const [theme, update] = useState(document.documentElement.dataset.theme);
+  useEffect(() => {
+    const listener = () => update(document.documentElement.dataset.theme);
+    listeners.add(listener);
+    listener();
+    return () => listeners.delete(listener);
+  }, []);
+  return theme;
+}
+
+export const CANVAS_FONT = '11px system-ui, "Segoe UI", Roboto, sans-serif';

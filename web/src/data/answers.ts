@@ -1,0 +1,217 @@
+// The shape of each answer of src/pages/. Times are nanoseconds from the run's origin.
+
+export type Range = [start: number, end: number];
+export type Cell = string | number | null;
+
+export interface Column {
+  name: string;
+  unit: string;
+  help: string | null;
+}
+
+export interface Table {
+  columns: Column[];
+  rows: Cell[][];
+  /** There are more rows than these. */
+  cut: boolean;
+  /** What to record to fill it. */
+  empty?: string | null;
+}
+
+export interface About {
+  run: string;
+  edition: number;
+  live: boolean;
+  captures: { rank: number | null; host: string | null }[];
+  views: { name: string; help: string }[];
+}
+
+export interface Finding {
+  rule: string;
+  cause: string;
+  severity: "info" | "warning" | "critical";
+  summary: string;
+  evidence: Record<string, Cell>;
+  location: { file: string; line: number | null; function: string } | null;
+  rank: number | null;
+  fix: string;
+  speedup: number | null;
+  speedup_range: Range | null;
+  changes_numerics: boolean;
+  view: string | null;
+}
+
+export interface Excerpt {
+  first_line: number;
+  text: string;
+}
+
+export interface Job {
+  origin: string | null;
+  ranks: number;
+  steps: number;
+  status: string | null;
+  initialization_ns: number | null;
+  training_ns: number | null;
+  finalization_ns: number | null;
+  samples_per_s: number | null;
+  tokens_per_s: number | null;
+  mfu: number | null;
+  ending: { kind: string; summary: string } | null;
+}
+
+export interface Overview {
+  report: {
+    sources: { path: string; format: string }[];
+    warnings: string[];
+    job: Job;
+    budget_basis: string;
+    budget: Record<string, number>;
+    combined_speedup: number | null;
+    findings: Finding[];
+  };
+  verdict: string;
+  excerpts: (Excerpt | null)[];
+  step_ns: number | null;
+  budget_ns: number;
+}
+
+export interface StepBar {
+  first: number;
+  last: number;
+  start: number;
+  end: number;
+  warmup?: boolean;
+}
+
+export type Values = (number | null)[];
+
+/** With a count of 0, only the first three. */
+export interface Steps {
+  count: number;
+  has_other_mode: boolean;
+  empty: string;
+  bars: StepBar[];
+  causes: Record<string, Values>;
+  ranks: number[];
+  by_rank: Record<"working" | "waiting" | "duration", Values[]>;
+  median: number | null;
+  p95: number | null;
+  longest: number | null;
+  histogram?: { low: number; width: number; counts: number[] };
+  outliers: { step: number; bar: number; duration: number }[];
+  outlier_count: number;
+  fence: number | null;
+}
+
+export interface Series {
+  id?: string;
+  host?: string | null;
+  rank: number | null;
+  device: string | null;
+  metric: string;
+  unit: string | null;
+  values: Values;
+  /** Of the readings, in ten buckets from 0 to 100%. */
+  histogram?: number[];
+}
+
+export interface Counters {
+  start: number;
+  end: number;
+  series: Series[];
+}
+
+export interface BandGroup {
+  rank: number | null;
+  capture: number;
+  host: string | null;
+  bands: { id: string; title: string; track: string | null; lanes: number }[];
+  counters: { id: string; metric: string; device: string | null }[];
+}
+
+export interface Bands {
+  start: number;
+  end: number;
+  groups: BandGroup[];
+}
+
+type Corner = [band: string, lane: number, time: number, id: number];
+export type Arrow = [...Corner, ...Corner];
+
+export interface Timeline {
+  start: number;
+  end: number;
+  /** Each lane has five numbers for a box: start, length, index in `names`, id, percent full. */
+  bands: { id: string; lanes: number[][] }[];
+  names: [name: string, kind: string, cause: string | null][];
+  arrows: Arrow[];
+  exact: boolean;
+  cut: boolean;
+}
+
+export interface SpanDetails {
+  step?: number | null;
+  category?: string | null;
+  operator?: string | null;
+  args?: string;
+  stack?: string | null;
+  launched?: number;
+  device_ns?: number | null;
+  arrows: Arrow[];
+}
+
+export interface Hit {
+  band: string;
+  lane: number;
+  id: number;
+  start: number;
+  duration: number;
+  name: string;
+  kind: string;
+}
+
+export type FlameNode = [
+  depth: number,
+  start: number,
+  total: number,
+  self: number,
+  name: string,
+  file: string | null,
+  line: number | null,
+  isUsers: number,
+];
+
+export interface Flame {
+  phase: string;
+  total: number;
+  phases: Record<string, number>;
+  nodes: FlameNode[];
+}
+
+export interface Comparison extends Record<"budget" | "ops" | "kernels" | "memory", Table> {
+  verdict: string;
+  detail: string | null;
+  per: string;
+  warnings: string[];
+  before: { ranks: number; steps: number; step_ns: number | null };
+  after: Comparison["before"];
+}
+
+export interface Answers {
+  runs: { runs: string[]; warnings: string[] };
+  about: About;
+  overview: Overview;
+  view: Table;
+  sql: Table;
+  steps: Steps;
+  counters: Counters;
+  memory: Counters;
+  activity: Record<"steps" | "ops" | "functions", Table> & { start: number; end: number };
+  bands: Bands;
+  timeline: Timeline;
+  span: SpanDetails;
+  search: { count: number; hit?: Hit };
+  flame: Flame;
+  compare: Comparison;
+}

@@ -1,0 +1,66 @@
+import { StepChart } from "../charts/StepChart";
+import type { Table } from "../data/answers";
+import { useAnswer } from "../data/useAnswer";
+import { cell } from "../format";
+import { Await, Empty } from "../parts/Await";
+import { Card, Figures } from "../parts/Card";
+import { FindingCard } from "../parts/Finding";
+import { RangePanel, rangeProps } from "../parts/RangePanel";
+import { ViewCard } from "../parts/ViewCard";
+import type { PageProps } from "./page";
+
+const TABLES = { pipeline: "Pipeline stages", workers: "Workers", batches: "Batches" };
+
+const LOADER_FIGURES = {
+  batches: "Batches",
+  workers: "Workers",
+  wait_ns: "The loop waited",
+  cpu_ns: "Loading on the CPU",
+  blocked_ns: "Blocked",
+  restart_ns: "Starting epochs",
+  worker_ns: "Workers worked",
+};
+
+function LoaderFigures({ columns, rows: [row] }: Table) {
+  const figures = Object.entries(LOADER_FIGURES).map(([name, label]): [string, string | false] => {
+    const at = columns.findIndex((column) => column.name === name);
+    return [label, at >= 0 && row[at] !== null && cell(row[at], columns[at].unit)];
+  });
+  return <Figures figures={figures} />;
+}
+
+export function InputPage(props: PageProps) {
+  const { scope, about } = props;
+  const steps = useAnswer(scope, "steps");
+  const loader = useAnswer(scope, "view", { name: "input" }).answer;
+  const overview = useAnswer(scope, "overview").answer;
+  return (
+    <>
+      <Await on={steps}>
+        {(answer) => (
+          <Card title="Waiting for input" note="in each step">
+            {loader?.rows.length === 1 && <LoaderFigures {...loader} />}
+            {answer.count > 0 && answer.causes.input ? (
+              <StepChart steps={answer} only="input" height={190} {...rangeProps(props)} />
+            ) : (
+              <Empty
+                title="No step was seen waiting for input"
+                advice="`stepscope record` times every batch. A trace shows only those of a DataLoader or of tf.data, and only while nothing hides them."
+              />
+            )}
+          </Card>
+        )}
+      </Await>
+      {overview?.report.findings.map(
+        (finding, i) =>
+          finding.cause === "input" && <FindingCard key={i} finding={finding} excerpt={overview.excerpts[i]} />,
+      )}
+      {Object.entries({ ...TABLES, input: "Loader" })
+        .filter(([view]) => about.views.some(({ name }) => name === view))
+        .map(([view, title]) => (
+          <ViewCard key={view} {...{ scope, view, title }} pageSize={10} optional />
+        ))}
+      <RangePanel {...props} />
+    </>
+  );
+}

@@ -1,0 +1,60 @@
+import { LineChart } from "../charts/LineChart";
+import { useAnswer } from "../data/useAnswer";
+import { Await, Empty } from "../parts/Await";
+import { Card } from "../parts/Card";
+import { RangePanel, rangeProps } from "../parts/RangePanel";
+import { ViewCard } from "../parts/ViewCard";
+import type { PageProps } from "./page";
+import { groupBy, MetricCharts, seriesLabel } from "./System";
+
+const ADVICE = "Each allocation, and the operators that hold the peak, need a trace taken with `profile_memory=True`.";
+
+export function MemoryPage(props: PageProps) {
+  const { scope } = props;
+  const memory = useAnswer(scope, "memory");
+  const counters = useAnswer(scope, "counters");
+  const sampled =
+    counters.answer?.series.filter(({ metric, unit }) => unit === "bytes" && /memory|alloc|reserved/.test(metric)) ??
+    [];
+  const hosts = groupBy(sampled, ({ host }) => host ?? "");
+  return (
+    <Await on={{ ...memory, isBusy: memory.isBusy || counters.isBusy }}>
+      {({ start, end, series }) => (
+        <>
+          {series.length > 0 && (
+            <Card title="Allocator" note="the highest level in each moment">
+              <div class="chart-grid fitted">
+                {groupBy(series, seriesLabel).map(([title, levels]) => (
+                  <div key={title}>
+                    <h3>{title}</h3>
+                    <LineChart
+                      label={`Memory of ${title}`}
+                      time={[start, end]}
+                      unit="bytes"
+                      height={180}
+                      lines={levels.map(({ metric, values }) => ({ label: metric.replace("_bytes", ""), values }))}
+                      {...rangeProps(props)}
+                    />
+                  </div>
+                ))}
+              </div>
+            </Card>
+          )}
+          <ViewCard scope={scope} view="memory" title="Peaks" optional />
+          <ViewCard scope={scope} view="memory_by_op" title="By operator" pageSize={12} optional />
+          {hosts.map(([host, series]) => (
+            <Card key={host} title="Sampled memory" note={host}>
+              <MetricCharts series={series} time={[start, end]} {...rangeProps(props)} />
+            </Card>
+          ))}
+          {series.length === 0 && (
+            <Card>
+              <Empty title="No allocations were traced" advice={ADVICE} />
+            </Card>
+          )}
+          <RangePanel {...props} />
+        </>
+      )}
+    </Await>
+  );
+}

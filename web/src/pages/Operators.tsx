@@ -1,0 +1,89 @@
+import { ShareBar } from "../charts/ShareBar";
+import type { Scope } from "../data/source";
+import { useAnswer } from "../data/useAnswer";
+import { heading } from "../format";
+import { Card, Tabs } from "../parts/Card";
+import { ViewCard } from "../parts/ViewCard";
+import type { PageProps } from "./page";
+
+/** Each comes with the views named after it, such as ops_by_shape. */
+const SUBJECTS: [view: string, title: string][] = [
+  ["ops", "Operators"],
+  ["modules", "Modules"],
+  ["kernels", "Kernels"],
+  ["device", "Devices"],
+  ["programs", "Programs"],
+];
+
+const DEVICE_TABLES = {
+  idle: "Why it was idle",
+  streams: "Streams",
+  syncs: "Synchronisations",
+  copies: "Copies",
+  graphs: "Graphs",
+};
+
+const USES = [
+  { use: "used", label: "on Tensor Cores", colour: "phase-1" },
+  { use: "eligible", label: "eligible, unused", colour: "attention", note: "the operator could use them, and did not" },
+  { use: "unknown", label: "not known", colour: "phase-2", note: "matrix kernels whose names do not say" },
+  { use: "other", label: "other kernels", colour: "phase-0" },
+];
+
+function TensorCores({ scope }: { scope: Scope }) {
+  const { answer, isBusy } = useAnswer(scope, "view", { name: "_tensor_core_use" });
+  const shares = USES.flatMap((part) => {
+    const row = answer?.rows.find(([use]) => use === part.use);
+    return row || part.use === "used" ? [{ ...part, time: Number(row?.[1] ?? 0), share: Number(row?.[2] ?? 0) }] : [];
+  });
+  if (!answer?.rows.length) return <div hidden aria-busy={isBusy} />;
+  return (
+    <Card title="Tensor Core share" note="of kernel time, judged by the kernels' names">
+      <ShareBar shares={shares} />
+    </Card>
+  );
+}
+
+export function OperatorsPage({ scope, about, place, move }: PageProps) {
+  const [subject, title] = SUBJECTS.find(([view]) => view === place.view?.split("_by_")[0]) ?? SUBJECTS[0];
+  const family = about.views.filter(({ name }) => name.split("_by_")[0] === subject);
+  const view = family.find(({ name }) => name === place.view) ?? family[0];
+  const choose = (view: string) => move({ view });
+  return (
+    <>
+      <div class="toolbar">
+        <Tabs label="Subject" choices={SUBJECTS} value={subject} onChange={choose} />
+        {family.length > 1 && (
+          <Tabs
+            label="Grouping"
+            choices={family.map(({ name }) => [name, heading(`by ${name.split("_by_")[1] ?? "name"}`)])}
+            value={view.name}
+            onChange={choose}
+          />
+        )}
+      </div>
+      {subject === "kernels" && <TensorCores scope={scope} />}
+      <ViewCard
+        key={view.name}
+        view={view.name}
+        note={view.help}
+        sort={subject === "kernels" ? "-total_ns" : undefined}
+        pageSize={15}
+        {...{ scope, title }}
+      />
+      {subject === "ops" && (
+        <ViewCard
+          scope={scope}
+          view="_tensor_cores_by_op"
+          title="Tensor Core share by operator"
+          pageSize={10}
+          optional
+        />
+      )}
+      {subject === "device" &&
+        Object.entries(DEVICE_TABLES).map(([view, title]) => (
+          <ViewCard key={view} {...{ scope, view, title }} pageSize={10} optional />
+        ))}
+    </>
+  );
+}

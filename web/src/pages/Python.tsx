@@ -1,0 +1,74 @@
+import { useState } from "preact/hooks";
+import { FlameGraph } from "../charts/FlameGraph";
+import { useAnswer } from "../data/useAnswer";
+import { duration, heading } from "../format";
+import { Await, Empty } from "../parts/Await";
+import { Card, Tabs } from "../parts/Card";
+import { ViewCard } from "../parts/ViewCard";
+import type { PageProps } from "./page";
+
+/** Any other comes after these. */
+const PHASES = "all before_loop loop input forward backward update eval rest_of_loop after_loop".split(" ");
+const placeOf = (phase: string) => (PHASES.includes(phase) ? PHASES.indexOf(phase) : PHASES.length);
+
+const ADVICE = "Stacks need `stepscope record`, a Python profile, or a trace taken with `with_stack=True`.";
+
+export function PythonPage({ scope, place, move }: PageProps) {
+  const flame = useAnswer(scope, "flame", { phase: place.phase });
+  const [search, setSearch] = useState("");
+  const phases = Object.keys(flame.answer?.phases ?? {}).sort((a, b) => placeOf(a) - placeOf(b));
+  const field = (
+    <input
+      type="search"
+      placeholder="Highlight"
+      aria-label="Highlight functions"
+      value={search}
+      onInput={(event) => setSearch(event.currentTarget.value)}
+    />
+  );
+  return (
+    <>
+      <Await on={flame}>
+        {(answer) => (
+          <>
+            {phases.length > 1 && (
+              <Tabs
+                label="Phase"
+                choices={phases.map((phase) => [phase, heading(phase)])}
+                value={answer.phase}
+                onChange={(phase) => move({ phase })}
+              />
+            )}
+            {answer.total > 0 ? (
+              <Card title="Flame graph" note={duration(answer.total)} tools={field}>
+                <FlameGraph flame={answer} search={search} />
+              </Card>
+            ) : (
+              <Card>
+                <Empty title="No Python stacks in this selection" advice={ADVICE} />
+              </Card>
+            )}
+          </>
+        )}
+      </Await>
+      <ViewCard
+        scope={scope}
+        view="hotspots"
+        title="Your lines"
+        note="in the loop, by cause"
+        sort="-self_ns"
+        pageSize={8}
+        optional
+      />
+      <ViewCard
+        scope={scope}
+        view="functions"
+        title="Functions"
+        note="in all phases"
+        sort="-self_ns"
+        pageSize={12}
+        optional
+      />
+    </>
+  );
+}

@@ -1,0 +1,112 @@
+import { largest, overBars, stepAxis, stepTitle } from "../charts/axes";
+import { Heatmap } from "../charts/Heatmap";
+import type { RangeProps } from "../charts/Plot";
+import { Stripe } from "../charts/ShareBar";
+import { CAUSES } from "../colours";
+import type { Steps, Table } from "../data/answers";
+import { useAnswer } from "../data/useAnswer";
+import { Await, Empty } from "../parts/Await";
+import { Card, Legend, Tabs } from "../parts/Card";
+import { RangePanel, rangeProps } from "../parts/RangePanel";
+import { ViewCard } from "../parts/ViewCard";
+import type { PageProps } from "./page";
+import { groupBy } from "./System";
+
+type Measure = keyof Steps["by_rank"];
+
+const MEASURES: [Measure, title: string, note: string][] = [
+  ["working", "Own work", "the step without its collectives and waits, so a straggler stands out"],
+  ["waiting", "Waiting", "for a slower rank"],
+  ["duration", "Whole step", ""],
+];
+
+const MOST_BUDGETS = 16;
+
+function RankHeatmap({ steps, measure, ...ranging }: { steps: Steps; measure: Measure } & RangeProps) {
+  const { bars, ranks, by_rank } = steps;
+  // A few long steps would leave no contrast for the rest.
+  const isUsual = (bar: number) => !bars[bar].warmup && !steps.outliers.some((outlier) => outlier.bar === bar);
+  const steady = by_rank[measure].map((values) => values.filter((_, bar) => isUsual(bar)));
+  return (
+    <Heatmap
+      label="Heatmap of ranks by step"
+      rows={ranks.map((rank, i) => ({ label: `rank ${rank}`, values: by_rank[measure][i] }))}
+      x={stepAxis(bars)}
+      scale={[0, largest(steady) || largest(by_rank[measure]) || 1]}
+      unit="duration"
+      cellTitle={(cell) => stepTitle(bars[cell]).toLowerCase()}
+      {...overBars(bars, ranging)}
+    />
+  );
+}
+
+function Budgets({ rows }: Table) {
+  const order = Object.keys(CAUSES);
+  const all = rows.map(([rank, cause, time, share]) => ({
+    rank,
+    label: String(cause),
+    colour: String(cause),
+    time: Number(time),
+    share: Number(share),
+  }));
+  const ranks = groupBy(
+    all.sort((a, b) => order.indexOf(a.label) - order.indexOf(b.label)),
+    ({ rank }) => String(rank),
+  );
+  return (
+    <Card title="Time budget of each rank" note={ranks.length > MOST_BUDGETS && `the first ${MOST_BUDGETS}`}>
+      <div class="stripes">
+        {ranks
+          .sort(([a], [b]) => Number(a) - Number(b))
+          .slice(0, MOST_BUDGETS)
+          .flatMap(([rank, shares]) => [
+            <span key={rank}>rank {rank}</span>,
+            <Stripe key={`${rank} bar`} shares={shares} />,
+          ])}
+      </div>
+      <div class="legends">
+        <Legend entries={[...new Set(all.map(({ label }) => label))].map((cause) => [cause, cause])} />
+      </div>
+    </Card>
+  );
+}
+
+export function RanksPage(props: PageProps) {
+  const { scope, place, move } = props;
+  const steps = useAnswer(scope, "steps");
+  const budget = useAnswer(scope, "view", { name: "budget" }).answer;
+  const [measure, , note] = MEASURES.find(([name]) => name === place.measure) ?? MEASURES[0];
+  const tabs = (
+    <Tabs
+      label="Measure"
+      choices={MEASURES.map(([name, title]) => [name, title])}
+      value={measure}
+      onChange={(measure) => move({ measure })}
+    />
+  );
+  return (
+    <>
+      <Await on={steps}>
+        {(answer) =>
+          answer.count > 0 && answer.ranks.length > 1 ? (
+            <Card title="Ranks by step" note={note} tools={tabs}>
+              <RankHeatmap steps={answer} measure={measure} {...rangeProps(props)} />
+            </Card>
+          ) : (
+            <Card>
+              <Empty
+                title="There are no ranks to compare"
+                advice="This needs steps on two ranks or more. Record them all with `stepscope record -- torchrun ...`, or put every rank's trace in one folder."
+              />
+            </Card>
+          )
+        }
+      </Await>
+      {budget?.rows.some(([rank]) => rank !== budget.rows[0][0]) && <Budgets {...budget} />}
+      <ViewCard scope={scope} view="_collectives_by_kind" title="Collectives by kind" optional />
+      <ViewCard scope={scope} view="stragglers" title="Stragglers" pageSize={8} optional />
+      <ViewCard scope={scope} view="collectives" title="Every collective" pageSize={10} optional />
+      <RangePanel {...props} />
+    </>
+  );
+}

@@ -1,0 +1,159 @@
+import { timeAxis } from "../charts/axes";
+import { Heatmap } from "../charts/Heatmap";
+import { Histogram } from "../charts/Histogram";
+import { LineChart } from "../charts/LineChart";
+import type { RangeProps } from "../charts/Plot";
+import type { Counters, Range, Series } from "../data/answers";
+import { useAnswer } from "../data/useAnswer";
+import { heading, moment } from "../format";
+import { Await, Empty } from "../parts/Await";
+import { Card, Tabs } from "../parts/Card";
+import { RangePanel, rangeProps } from "../parts/RangePanel";
+import { ViewCard } from "../parts/ViewCard";
+import type { PageProps } from "./page";
+import { DRAG_HINT } from "./Steps";
+
+const isCore = ({ metric, device }: Series) => metric === "cpu_utilization" && device !== null;
+
+/** A series belongs to the first that matches its metric. */
+const TOPICS: [title: string, metrics: RegExp][] = [
+  ["GPUs", /^(gpu|tpu|cuda)/],
+  ["Memory", /memory|shm|swap|oom/],
+  ["CPU", /cpu|threads|processes/],
+  ["Disks", /^disk|^job_(read|write)|io_|_io|iops|iowait/],
+  ["Network", /^(network|infiniband)/],
+  ["Other", /(?:)/],
+];
+
+const topicOf = ({ metric }: Series) => TOPICS.find(([, metrics]) => metrics.test(metric))?.[0];
+
+export const seriesLabel = ({ device, rank }: Series) =>
+  [rank !== null && device !== `rank${rank}` && `rank ${rank}`, device].filter(Boolean).join(", ") || "whole host";
+
+export function groupBy<Item>(items: Item[], keyOf: (item: Item) => string): [string, Item[]][] {
+  const groups = new Map<string, Item[]>();
+  for (const item of items) groups.get(keyOf(item))?.push(item) ?? groups.set(keyOf(item), [item]);
+  return [...groups];
+}
+
+export function MetricCharts({ series, time, ...ranging }: { series: Series[]; time: Range } & RangeProps) {
+  const metrics = groupBy(series, (one) => (isCore(one) ? "Each core" : heading(one.metric)));
+  const isFlat = (all: Series[]) => all.every(({ values }) => values.every((value) => !value));
+  const flat = metrics.filter(([, all]) => isFlat(all)).map(([title]) => title);
+  return (
+    <>
+      <div class="chart-grid">
+        {metrics
+          .filter(([, all]) => !isFlat(all))
+          .map(([title, all]) => (
+            <div key={title}>
+              <h3>{title}</h3>
+              <LineChart
+                label={title}
+                unit={all[0].unit}
+                lines={all.map((one) => ({ label: seriesLabel(one), values: one.values }))}
+                {...{ time, ...ranging }}
+              />
+            </div>
+          ))}
+      </div>
+      {flat.length > 0 && <p class="note">Zero throughout: {flat.join(", ")}.</p>}
+    </>
+  );
+}
+
+function Utilisation({ series, time, ...ranging }: { series: Series[]; time: Range } & RangeProps) {
+  const gpus = series.filter(({ metric }) => metric === "gpu_utilization");
+  const rows = [...gpus, ...series.filter(isCore)].map((one) => ({ label: seriesLabel(one), values: one.values }));
+  const hosts = series.filter((one) => one.metric === "cpu_utilization" && !isCore(one));
+  const cores = series.filter(isCore);
+  const spreads = [...gpus, ...hosts, ...(cores.length <= 4 ? cores : [])];
+  if (rows.length === 0) return null;
+  const grain = (time[1] - time[0]) / rows[0].values.length;
+  return (
+    <Card title="Utilisation of each core and GPU" note={DRAG_HINT}>
+      <Heatmap
+        label="Utilisation heatmap"
+        x={timeAxis(time)}
+        scale={[0, 100]}
+        unit="percent"
+        link="time"
+        cellTitle={(cell) => moment(time[0] + cell * grain, grain)}
+        {...{ rows, ...ranging }}
+      />
+      <div class="chart-grid narrow">
+        {spreads.map((one) => (
+          <div key={one.id}>
+            <h3>{one.device ?? "All cores"}</h3>
+            <Histogram
+              label={`Utilisation histogram, ${seriesLabel(one)}`}
+              low={0}
+              width={10}
+              counts={one.histogram ?? []}
+              unit="percent"
+              noun="Readings"
+              height={110}
+            />
+          </div>
+        ))}
+      </div>
+    </Card>
+  );
+}
+
+function Charts({ counters: { start, end, series }, ...ranging }: { counters: Counters } & RangeProps) {
+  const time: Range = [start, end];
+  const topics = ["GPUs", "CPU", "Memory", "Disks", "Network", "Other"];
+  return (
+    <>
+      <Utilisation {...{ series, time, ...ranging }} />
+      {topics
+        .map((title) => ({ title, series: series.filter((one) => topicOf(one) === title) }))
+        .filter(({ series }) => series.length)
+        .map(({ title, series }) => (
+          <Card key={title} title={title}>
+            <MetricCharts {...{ series, time, ...ranging }} />
+          </Card>
+        ))}
+    </>
+  );
+}
+
+/** One host at a time: that of the selection, or else one chosen here. */
+export function SystemPage(props: PageProps) {
+  const { scope, about, place, move } = props;
+  const hosts = [...new Set(about.captures.flatMap(({ rank, host }) => (rank === null && host ? [host] : [])))];
+  const isChoosing = hosts.length > 1 && !place.host && !place.ranks;
+  const host = isChoosing ? (place.machine ?? hosts[0]) : place.host;
+  const counters = useAnswer(scope, "counters", { host });
+  return (
+    <>
+      {isChoosing && host && (
+        <Tabs
+          label="Host shown"
+          choices={hosts.map((name) => [name, name])}
+          value={host}
+          onChange={(machine) => move({ machine })}
+        />
+      )}
+      <Await on={counters}>
+        {(answer) =>
+          answer.series.length ? (
+            <>
+              <Charts counters={answer} {...rangeProps(props)} />
+              <ViewCard scope={scope} view="system" title="Summary" pageSize={12} optional />
+            </>
+          ) : (
+            <Card>
+              <Empty
+                title="No system readings"
+                advice="`stepscope record -- python train.py` samples each core, GPU, disk and network interface. A trace alone has none."
+              />
+            </Card>
+          )
+        }
+      </Await>
+      <RangePanel {...props} />
+    </>
+  );
+}

@@ -1,0 +1,47 @@
+import { useEffect, useState } from "preact/hooks";
+import { fromSeconds, toSeconds } from "../data/source";
+import { useAnswer } from "../data/useAnswer";
+import { Await, Empty } from "../parts/Await";
+import { Card } from "../parts/Card";
+import { RangePanel, rangeProps } from "../parts/RangePanel";
+import { Timeline } from "../timeline/Timeline";
+import type { PageProps } from "./page";
+
+/** Browsers limit how often the URL may change. */
+const SETTLE_MS = 200;
+
+export function TimelinePage(props: PageProps) {
+  const { scope, place, move } = props;
+  const bands = useAnswer(scope, "bands");
+  const [zoom, setZoom] = useState(fromSeconds(place.zoom));
+  const [written, setWritten] = useState(place.zoom);
+  useEffect(() => {
+    if (place.zoom !== written) setZoom(fromSeconds(place.zoom));
+  }, [place.zoom]);
+  useEffect(() => {
+    const timer = setTimeout(() => {
+      setWritten(zoom && toSeconds(zoom));
+      move({ zoom: zoom && toSeconds(zoom) }, true);
+    }, SETTLE_MS);
+    return () => clearTimeout(timer);
+  }, [zoom]);
+  return (
+    <>
+      <Await on={bands}>
+        {(answer) =>
+          answer.groups.length ? (
+            <Timeline bands={answer} onZoom={setZoom} {...{ scope, zoom, ...rangeProps(props) }} />
+          ) : (
+            <Card>
+              <Empty
+                title="Nothing here has a place in time"
+                advice="A timeline needs `stepscope record` or a trace. A Python profile has only totals; see the Python page."
+              />
+            </Card>
+          )
+        }
+      </Await>
+      <RangePanel {...props} />
+    </>
+  );
+}

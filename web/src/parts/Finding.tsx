@@ -1,0 +1,90 @@
+import { isCause } from "../colours";
+import type { Excerpt, Finding } from "../data/answers";
+import { cell, heading, speedup, unitOfName } from "../format";
+import { lasting, linkTo, type Place } from "../place";
+import { Prose } from "./Await";
+import { Swatch } from "./Card";
+
+/** The pages that show a view, or a cause, better than its bare table does. */
+const PAGE_OF: [RegExp, string][] = [
+  [/^(input|pipeline|workers|batches)/, "input"],
+  [/^(straggler|communication|collectives|load_imbalance)/, "ranks"],
+  [/^(memory|out_of_memory)/, "memory"],
+  [/^(system|throttling)/, "system"],
+  [/^(host|functions|gc|startup)$/, "python"],
+  [/^(steps|outliers|budget|eval|checkpoint)$/, "steps"],
+];
+
+function evidenceOf({ view, cause }: Finding): Place {
+  const page = PAGE_OF.find(([pattern]) => pattern.test(view ?? cause))?.[1];
+  return page ? { page } : view ? { page: "tables", view } : { page: "timeline" };
+}
+
+function Source({ location, excerpt }: { location: NonNullable<Finding["location"]>; excerpt: Excerpt | null }) {
+  const lines = excerpt?.text.replace(/\r?\n$/, "").split(/\r?\n/) ?? [];
+  const indent = Math.min(...lines.filter((line) => line.trim()).map((line) => line.search(/\S/)));
+  return (
+    <figure class="source">
+      <figcaption>
+        {location.file}
+        {location.line !== null && `:${location.line}`} <b>{location.function}</b>
+      </figcaption>
+      {excerpt && (
+        <pre>
+          {lines.map((line, i) => (
+            <div key={i} class={excerpt.first_line + i === location.line ? "at-fault" : undefined}>
+              <span>{excerpt.first_line + i}</span>
+              {line.slice(indent)}
+            </div>
+          ))}
+        </pre>
+      )}
+    </figure>
+  );
+}
+
+export function FindingCard({ finding, excerpt, place }: { finding: Finding; excerpt: Excerpt | null; place?: Place }) {
+  const { cause, severity, location, speedup_range: range } = finding;
+  const evidence = Object.entries(finding.evidence).filter(([, value]) => value !== null);
+  return (
+    <article class="card finding">
+      <div>
+        <div class="tags">
+          <span class={`badge ${severity}`}>{severity}</span>
+          <span>
+            {isCause(cause) && <Swatch colour={cause} />}
+            {cause.replaceAll("_", " ")}
+          </span>
+          {finding.rank !== null && <span>rank {finding.rank}</span>}
+          {finding.changes_numerics && <span class="badge">the fix changes numerics</span>}
+        </div>
+        <h2>{finding.summary.charAt(0).toUpperCase() + finding.summary.slice(1)}</h2>
+        <p class="fix">
+          <Prose text={finding.fix} />
+        </p>
+        {location && <Source {...{ location, excerpt }} />}
+      </div>
+      <div class="gain">
+        {finding.speedup !== null && (
+          <p>
+            <strong>{speedup(finding.speedup)}</strong> faster, predicted
+            {range && speedup(range[0]) !== speedup(range[1]) && (
+              <small>
+                {speedup(range[0])} to {speedup(range[1])}
+              </small>
+            )}
+          </p>
+        )}
+        <dl>
+          {evidence.map(([name, value]) => (
+            <div key={name}>
+              <dt>{heading(name)}</dt>
+              <dd>{cell(value, unitOfName(name))}</dd>
+            </div>
+          ))}
+        </dl>
+        {place && <a href={linkTo({ ...evidenceOf(finding), ...lasting(place) })}>See the evidence →</a>}
+      </div>
+    </article>
+  );
+}
