@@ -326,7 +326,10 @@ def test_jax_loops():
     with stepscope.record("reshaped"):
         fit(jax.jit(lambda *arguments: learn(*arguments)), (next(batches(1, size, 8)) for size in (4, 4, 5, 5)))
     with stepscope.record("compiled before"):
-        fit(step, batches(5, 16, 8))
+        weights, state = start(8)
+        for _ in range(25):
+            x, y = next(batches(1, 16, 8, download))
+            weights, state, loss = step(weights, state, x, y)
     def again():
         return [fit(way, batches(2, 16, 8)) for way in (learn, jax.jit(lambda *arguments: learn(*arguments)))]
     train_with_each_fault(again, "jax")
@@ -338,4 +341,5 @@ def test_jax_loops():
     compilations = pick(show("compilations", "reshaped"), "step", "recompile", "reason")
     assert [row[:2] for row in compilations] == [(0, 0), (2, 1)]
     assert compilations[1][2].startswith("argument 2 was float32[4, 8], and is float32[5, 8]")
-    assert rows("compiled before", "boundary") == ["span"] * 5
+    assert rows("compiled before", "boundary") == ["span"] * 25
+    assert_waits_for("compiled before", "download", 24 * 0.03)

@@ -47,7 +47,7 @@ class Dispatches:
         self._polling = threading.Lock()
         # Stack samples come at all times in a step, also while the job waits for a result.
         recorder.sampler.on_sample = self.poll
-        recorder.guard.on_close(self.poll)
+        recorder.guard.on_close(self._finish)
 
     def watch(self, result: object, label: int) -> None:
         self._recorder.guard.run(_PART, self._watch, result, label)
@@ -71,6 +71,14 @@ class Dispatches:
             and not array.is_ready()
         ):
             self._pending.append(_Dispatch(array, label))
+
+    def _finish(self) -> None:
+        self._recorder.sampler.on_sample = None
+        self.poll()
+        with self._polling:
+            while self._pending:
+                item = self._pending.popleft()
+                self._recorder.library.write(native.DISPATCH, [item.label, item.pending_ns, -1], time=item.time)
 
     def _collect(self) -> None:
         while self._pending:

@@ -129,6 +129,9 @@ class Programs:
             watch(result, label)
         samples = self._size_batch(call, result) if deeds & (LEARNS | UPDATES) != UPDATES and not error else 0
         recorder.library.end(call.label, samples, label * (label != call.label))
+        # One that was traced before the recording began may be the training step too.
+        if (deeds & LEARNS or not deeds) and is_worth_a_look(function.calls):
+            recorder.follow_data(recorder.dataflow.trace_forward, sys._getframe())
         if deeds & (LEARNS | UPDATES) and not error:
             self._after_lesson(function, deeds, label)
 
@@ -154,8 +157,6 @@ class Programs:
             label, now = recorder.label(native.UPDATE, function.name + " (update)"), time.monotonic_ns()
             recorder.library.span(label, now - 1, now)
         recorder.become_rank()
-        if deeds & LEARNS and is_worth_a_look(function.calls):
-            recorder.follow_data(recorder.dataflow.trace_forward, sys._getframe())
         if deeds & UPDATES:
             recorder.steps.updated(label)
         else:

@@ -41,6 +41,7 @@ bool add_device_mark(Builder *builder, DeviceClock *clock, const Record *mark, u
 
 bool add_dispatch(Builder *builder, DeviceClock *clock, const Record *dispatch, uint32_t call) {
     int64_t pending = dispatch->fields[1], done = dispatch->fields[2];
+    if (done == -1) done = LONGEST_TIME; // the recording ended first
     if (call == NO_ROW || pending < 0 || done < pending || done > LONGEST_TIME) return true;
     TRY(vec_cover(&builder->scratch, &clock->usual_lengths, call));
     int64_t *usual = &clock->usual_lengths.items[call], start = max_i64(dispatch->time, clock->dispatches_done_at);
