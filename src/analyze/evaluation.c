@@ -19,7 +19,9 @@ static bool count_lessons(Arena *arena, Phases *phases) {
         uint32_t label = capture->spans.label.items[phases->rows[i]];
         Role role = role_at(phases, i);
         phases->has_loader |= role == ROLE_INPUT && phases->lessons > 0;
-        phases->lessons += learns(role) && (i == 0 || !learns(role_at(phases, i - 1)));
+        // A recorded backward span is a whole pass, and a compiled step has no forward span before it.
+        bool is_whole_pass = role == ROLE_BACKWARD && capture->facts.is_whole_job;
+        phases->lessons += learns(role) && (i == 0 || is_whole_pass || !learns(role_at(phases, i - 1)));
         if (is_forward(role) && last_seen[label] != phases->lessons + 1) phases->lessons_with[label]++;
         last_seen[label] = (uint32_t)phases->lessons + 1;
     }
