@@ -41,7 +41,7 @@ static void flag_steps(const Capture *capture, Loop *loop, const Intervals *wind
 }
 
 static void move_boundaries(Loop *loop, const Intervals *ours) {
-    for (size_t i = 1; i < loop->steps.count; i++) {
+    for (size_t i = 1; i < loop->steps.count && ours->count; i++) {
         Step *before = &loop->steps.items[i - 1], *after = &loop->steps.items[i];
         int64_t boundary = after->time.start;
         if (before->is_profiled == after->is_profiled || !intervals_hold(ours, boundary)) continue;

@@ -20,10 +20,10 @@ static const Option options[] = {{"count", 0, "N", "steps to take (default: 3)"}
                                  {"timeout", 0, "S", "seconds to wait for the window (default: 60)"},
                                  {0}};
 
-// Empty if it cannot be read.
+// Empty if there is none.
 static Str take_answer(LiveJob *job, const Process *process) {
     Buffer text = {0};
-    if (!read_file(job->arena, process->answer, &text)) return STR("");
+    if (!process->answer || !read_file(job->arena, process->answer, &text)) return STR("");
     unlink(process->answer);
     return buffer_str(&text);
 }
@@ -61,8 +61,7 @@ static bool find_first_step(LiveJob *job, int64_t *first_step, Error *error) {
 
 // Sets `is_taken` if the rank has the window, or will have.
 static bool tell_outcome(LiveJob *job, const Process *process, int64_t count, bool *is_taken) {
-    Str answer = process->answer ? take_answer(job, process) : STR(""),
-        refusal = json_unquoted(json_member(answer, "refusal"));
+    Str answer = take_answer(job, process), refusal = json_unquoted(json_member(answer, "refusal"));
     int64_t first = parse_integer(json_member(answer, "first_step"));
     bool is_pending = !process->answer && is_still_running(job, process);
     const char *who = describe_process(job, process), *line;
