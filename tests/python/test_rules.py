@@ -265,3 +265,23 @@ for batch in DataLoader([x] * 80, batch_size=None, num_workers=6):
     assert pick(show("optimizers", "run"), "updates", "tensors", "elements", "fused") == [(80, 2, 5, False)]
     (surplus,) = findings_of("too_many_workers", "run", "--rule", "too_many_workers.per_core=0")
     assert surplus["severity"] == "info" and surplus["evidence"]["suggested_workers"] <= 2
+
+
+@pytest.mark.slow
+def test_a_function_that_is_jitted_anew_in_each_step():
+    record(
+        """
+        import jax, jax.numpy as jnp
+        def make_step(rate):
+            def step(weights):  # compiled
+                return weights - rate * jax.grad(lambda w: (w * w).sum())(weights)
+            return jax.jit(step)
+        weights = jnp.ones(8)
+        for number in range(12):
+            weights = make_step(0.1 / (1 + number))(weights)
+        """
+    )
+    finding = report("run")["findings"][0]
+    assert (finding["cause"], finding["severity"]) == ("compile", "warning")
+    assert place_of(finding) == ("step", line_of("compiled"))
+    assert finding["evidence"]["recompilations"] == 11 and "made anew" in finding["fix"]

@@ -7,6 +7,7 @@ import json
 import sys
 import time
 import weakref
+from types import CodeType
 from typing import Any, Callable
 
 from . import native
@@ -76,6 +77,7 @@ class Programs:
         self._state = state
         self._feed = feed
         self._functions: dict[int, _Function] = {}
+        self._compiled_code: weakref.WeakSet[CodeType] = weakref.WeakSet()
 
     def note(self, deed: int) -> None:
         """While a function is being traced."""
@@ -169,8 +171,12 @@ class Programs:
             source = source.__wrapped__
         code = getattr(source, "__code__", None)
         facts = {"function": function.name, "recompile": int(function.compilations > 0)}
+        # A closure that is wrapped anew in each step is a new function each time, but has the same code.
+        if code is not None and not function.compilations and code in self._compiled_code:
+            facts.update(recompile=1, reason="the function was made anew, so nothing compiled for it was kept")
         if code is not None:
             facts.update(file=code.co_filename, line=code.co_firstlineno)
+            self._compiled_code.add(code)
         before, function.signature = (
             function.signature,
             {key: _describe(value) for key, value in call.arguments.items()},
