@@ -5,7 +5,8 @@ typedef struct {
     const uint32_t *rows;
     size_t count;
     bool has_loader;
-    size_t lessons;         // backward passes, or updates where there are none
+    bool is_compiled; // each step was recorded as one backward span, with no forward span to part it from the last
+    size_t lessons;   // backward passes, or updates where there are none
     uint32_t *lessons_with; // by label: how many lessons such a forward pass came before
 } Phases;
 
@@ -19,8 +20,7 @@ static bool count_lessons(Arena *arena, Phases *phases) {
         uint32_t label = capture->spans.label.items[phases->rows[i]];
         Role role = role_at(phases, i);
         phases->has_loader |= role == ROLE_INPUT && phases->lessons > 0;
-        // A recorded backward span is a whole pass, and a compiled step has no forward span before it.
-        bool is_whole_pass = role == ROLE_BACKWARD && capture->facts.is_whole_job;
+        bool is_whole_pass = role == ROLE_BACKWARD && phases->is_compiled;
         phases->lessons += learns(role) && (i == 0 || is_whole_pass || !learns(role_at(phases, i - 1)));
         if (is_forward(role) && last_seen[label] != phases->lessons + 1) phases->lessons_with[label]++;
         last_seen[label] = (uint32_t)phases->lessons + 1;
@@ -80,6 +80,7 @@ bool find_evaluation(Analysis *analysis, Loop *loop, I64Vec *batch_ends) {
     const Capture *capture = analysis->capture;
     if (analysis->by_role[ROLE_EVAL_STEP].count) return from_markers(analysis, loop, batch_ends);
     Phases phases = {.capture = capture, .rows = loop->phases.items, .count = loop->phases.count};
+    phases.is_compiled = capture->facts.is_whole_job && analysis->by_role[ROLE_FORWARD].count == 0;
     TRY(count_lessons(arena, &phases));
     if (phases.lessons == 0) return true;
     bool *is_eval = arena_new(arena, bool, phases.count);

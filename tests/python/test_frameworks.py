@@ -208,7 +208,8 @@ def test_keras(backend):
     assert rows("grouped", "step", "epoch", "samples") == [(step, step // 10, 10) for step in range(20)]
     assert rows("stream", "step", "samples") == [(step, 10) for step in range(22)]
     assert rows("grouped stream", "step") == list(range(printed("updates", output)))
-    assert_waits_for("stream", "download", 12 * 0.04)  # Keras reads a few batches before it begins
+    # Keras reads a few batches before it begins. tf.data runs the generator on a thread that is not sampled.
+    assert_waits_for("stream", "<module>" if backend == "tensorflow" else "download", 12 * 0.04)
     is_unmeasured = ["was not measured" in warning for warning in report("grouped stream")["warnings"]]
     assert is_unmeasured == [True] * (backend == "tensorflow")
 

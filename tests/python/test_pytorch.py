@@ -433,9 +433,10 @@ def test_two_ranks_under_torchrun():
         (0, 25, 25 * 256),
         (1, 25, 25 * 256),
     ]
-    (finding,) = warnings_of(report("run"))
-    assert (finding["cause"], finding["rank"], finding["location"]["function"]) == ("input", 1, "fetch")
-    assert finding["speedup"] > 1.5
+    findings = warnings_of(report("run"))
+    assert sorted(pick(findings, "cause")) == ["input", "straggler"]
+    for finding in findings:
+        assert (finding["rank"], finding["location"]["function"], finding["speedup"] > 1.5) == (1, "fetch", True)
 
 
 def test_a_trace_of_the_same_job_gets_the_same_verdict_and_pytorchs_own_flops():

@@ -48,14 +48,19 @@ class Call:
         self.compiling: tuple[int, int] | None = None
 
 
-def _find_batch(arguments: dict[Any, Any], result: object) -> int | str | None:
-    """Weights and optimizer state come back, or their gradients do. What is left is the batch, if it has one size."""
+def _find_batch(arguments: dict[Any, Any], result: object, weights: set[tuple[int, ...]]) -> int | str | None:
+    """Weights and optimizer state come back, or their gradients do. What is left is the batch, if it has one size.
+
+    The shapes that came back are added to `weights`, for a function that takes them and returns only a loss.
+    """
     returned = {shape_of(array) for array in arrays_in(result)}
     sizes: dict[int, int | str] = {}
     for key, value in arguments.items():
         shapes = [shape_of(array) for array in arrays_in(value) if "uint32" not in str(array.dtype)]  # random keys
         shapes = [shape for shape in shapes if shape]
-        if shapes and len({shape[0] for shape in shapes}) == 1 and not returned.issuperset(shapes):
+        if returned.issuperset(shapes) and len(shapes) > 1 and len(weights) < _MOST_FUNCTIONS:
+            weights.update(shapes)
+        elif len({shape[0] for shape in shapes}) == 1 and not (returned | weights).issuperset(shapes):
             sizes.setdefault(shapes[0][0], key)
     return next(iter(sizes.values())) if len(sizes) == 1 else None
 
@@ -77,6 +82,7 @@ class Programs:
         self._state = state
         self._feed = feed
         self._functions: dict[int, _Function] = {}
+        self._weight_shapes: set[tuple[int, ...]] = set()
         self._compiled_code: weakref.WeakSet[CodeType] = weakref.WeakSet()
 
     def note(self, deed: int) -> None:
@@ -147,7 +153,9 @@ class Programs:
     def _size_batch(self, call: Call, result: object) -> int:
         function = call.function
         if call.compiling or not function.calls:
-            function.batch_argument = self._recorder.guard.run("batch sizes", _find_batch, call.arguments, result)
+            function.batch_argument = self._recorder.guard.run(
+                "batch sizes", _find_batch, call.arguments, result, self._weight_shapes
+            )
         function.calls += 1
         batch = call.arguments.get(function.batch_argument)
         return self._feed.size_model_input(batch, embeds=isinstance(batch, dict) and "input_ids" in batch)
