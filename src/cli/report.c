@@ -20,6 +20,13 @@ static bool print_report(FILE *out, const Report *report, int format) {
     return format == AS_JSON ? print_report_json(out, report) : print_report_markdown(out, report);
 }
 
+// The page makes its own report, from the run.
+static bool print_html(Job *job, const Arguments *arguments, const Rulebook *rules, Error *error) {
+    for (size_t i = 0; i < job->found.warnings.count; i++)
+        TRY(vec_push(&job->run.arena, &job->run.warnings, job->found.warnings.items[i]));
+    return print_html_report(job->out, &job->run, &job->question, rules, &arguments->operands, error);
+}
+
 static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
     int format = AS_TEXT, gate = -1;
     Policy policy;
@@ -34,8 +41,7 @@ static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
         print_message("warning: ", report.warnings.items[i]);
     for (size_t i = 0; i < job->found.warnings.count && done; i++)
         done = vec_push(&report.arena, &report.warnings, job->found.warnings.items[i]);
-    done = done && (format == AS_HTML ? print_html_report(job->out, &job->run, &job->question, &policy.rules,
-                                                          &arguments->operands, error)
+    done = done && (format == AS_HTML ? print_html(job, arguments, &policy.rules, error)
                                       : print_report(job->out, &report, format));
     if (gate >= 0 && report.findings.count && (int)report.findings.items[0].severity >= SEVERITY_WARNING + gate)
         *status = EXIT_GATE_FAILED;

@@ -54,9 +54,9 @@ static const char *title_of(Scope *scope, const Band *band) {
     if (band->kind != BAND_SPANS) return band->kind == BAND_STEPS ? "Steps" : "Time budget";
     const Track *track = &scope->capture->tracks.items[band->track];
     const char *thread = capture_text(scope->capture, track->thread_name ? track->thread_name : track->thread).data;
-    const char *noun = track->thread_name || !is_digit(thread[0]) ? ""
-                       : track->kind == TRACK_DEVICE              ? "stream "
-                                                                  : "thread ";
+    const char *noun = track->thread_name || parse_integer(str(thread)) == UNKNOWN ? ""
+                       : track->kind == TRACK_DEVICE                               ? "stream "
+                                                                                   : "thread ";
     if (track->kind == TRACK_WORKER)
         return text_format(scope->arena, "Loader worker %s", capture_text(scope->capture, track->process).data);
     if (track->kind == TRACK_DEVICE && track->device != UNKNOWN)

@@ -37,23 +37,30 @@ static bool lay_out_budget(const Attribution *attribution, Interval loop, Sheet 
 
 // A span goes in the first free lane below the innermost span that holds it. So calls nest, and work that only
 // overlaps takes turns.
-static bool lay_out_track(const Capture *capture, uint32_t index, Sheet *sheet) {
-    const Track *track = &capture->tracks.items[index];
+static bool add_lanes(const Capture *capture, bool of_device_work, Band *band, Sheet *sheet) {
+    const Track *track = &capture->tracks.items[band->track];
     const uint32_t *rows = track_rows(capture, track);
-    Band band = {.kind = BAND_SPANS, .track = index};
     int64_t ends[MOST_LANES] = {0};
-    size_t below_last = 0;
+    size_t first = band->lanes.count, below_last = first;
     for (size_t i = 0; i < track->count; i++) {
+        if (is_device_work(span_kind(capture, rows[i])) != of_device_work) continue;
         Interval time = span_interval(capture, rows[i]);
         size_t depth = below_last;
-        while (depth > 0 && ends[depth - 1] < max_i64(time.end, time.start + 1)) depth--;
-        while (depth < band.lanes.count && ends[depth] > time.start) depth++;
+        while (depth > first && ends[depth - 1] < max_i64(time.end, time.start + 1)) depth--;
+        while (depth < band->lanes.count && ends[depth] > time.start) depth++;
         sheet->lane_of_span[rows[i]] = (uint16_t)depth;
         if (depth == MOST_LANES) continue;
         ends[depth] = time.end;
         below_last = depth + 1;
-        TRY(add_piece(sheet, &band, depth, time, rows[i]));
+        TRY(add_piece(sheet, band, depth, time, rows[i]));
     }
+    return true;
+}
+
+// A stream's work has lanes of its own, above the ranges and waits that go with it.
+static bool lay_out_track(const Capture *capture, uint32_t index, Sheet *sheet) {
+    Band band = {.kind = BAND_SPANS, .track = index};
+    TRY(add_lanes(capture, true, &band, sheet) && add_lanes(capture, false, &band, sheet));
     sheet->band_of_track[index] = (uint32_t)sheet->bands.count;
     return keep_band(sheet, band);
 }

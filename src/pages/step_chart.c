@@ -2,7 +2,7 @@
 // the selected ranks; where there are more steps than bars, a bar is the mean of its steps.
 #include "pages/ask.h"
 
-enum { MOST_BARS = 300, MOST_CELLS = 40000, MOST_OUTLIERS = 200, BUCKETS = 40, FEWEST_FOR_OUTLIERS = 8 };
+enum { MOST_BARS = 300, MOST_CELLS = 40000, MOST_OUTLIERS = 200, BUCKETS = 40 };
 
 typedef struct {
     Interval time;
@@ -17,6 +17,8 @@ typedef struct {
     Json *json;
     const Table *rows;
     VEC(JointStep) steps;
+    Interner keys; // of the steps: capture and number
+    int64_t last_capture;
     JointStep **in_order;
     uint32_t *step_of_row; // NO_ROW for a row of the other mode
     I64Vec ranks;
@@ -25,13 +27,12 @@ typedef struct {
     bool has_other_mode;
 } Chart;
 
-static int64_t cell(const Chart *chart, size_t row, const char *column) {
-    return table_integer(chart->rows, row, table_column(chart->rows, column));
+static int64_t cell(const Table *rows, size_t row, const char *column) {
+    return table_integer(rows, row, table_column(rows, column));
 }
 
 static bool join_ranks(Chart *chart, const char *mode) {
     const Table *rows = chart->rows;
-    Interner keys = {0};
     TRY(chart->step_of_row = arena_new(chart->arena, uint32_t, rows->row_count));
     for (size_t row = 0, mode_column = table_column(rows, "mode"); row < rows->row_count; row++) {
         uint32_t *index = &chart->step_of_row[row];
@@ -40,15 +41,16 @@ static bool join_ranks(Chart *chart, const char *mode) {
             chart->has_other_mode = true;
             continue;
         }
-        int64_t key[] = {cell(chart, row, "capture"), cell(chart, row, "step")}, rank = cell(chart, row, "rank"),
-                start = cell(chart, row, "start_ns"), length = cell(chart, row, "duration_ns");
-        TRY(intern(chart->arena, &keys, KEY_OF(key), index) && vec_cover(chart->arena, &chart->steps, *index));
+        int64_t key[] = {cell(rows, row, "capture"), cell(rows, row, "step")}, rank = cell(rows, row, "rank"),
+                start = cell(rows, row, "start_ns"), length = cell(rows, row, "duration_ns");
+        TRY(intern(chart->arena, &chart->keys, KEY_OF(key), index) && vec_cover(chart->arena, &chart->steps, *index));
         JointStep *step = &chart->steps.items[*index];
         Interval time = {start, add_capped(start, length)}, so_far = step->ranks ? step->time : time;
         step->time = (Interval){min_i64(so_far.start, time.start), max_i64(so_far.end, time.end)};
+        chart->last_capture = max_i64(chart->last_capture, key[0]);
         step->number = key[1];
         step->length += ((double)length - step->length) / ++step->ranks;
-        step->is_warmup |= cell(chart, row, "warmup") == 1;
+        step->is_warmup |= cell(rows, row, "warmup") == 1;
         if (!chart->ranks.count || vec_last(&chart->ranks) != rank) TRY(vec_push(chart->arena, &chart->ranks, rank));
     }
     return true;
@@ -56,10 +58,6 @@ static bool join_ranks(Chart *chart, const char *mode) {
 
 static int compare_starts(const void *a, const void *b) {
     return COMPARE((*(JointStep *const *)a)->time.start, (*(JointStep *const *)b)->time.start);
-}
-
-static int compare_longest_first(const void *a, const void *b) {
-    return COMPARE((*(JointStep *const *)b)->length, (*(JointStep *const *)a)->length);
 }
 
 static bool share_out_bars(Chart *chart) {
@@ -135,7 +133,7 @@ static bool put_causes(const Chart *chart, double *values) {
 static bool put_by_rank(const Chart *chart, const char *key, const double *values) {
     json_open(chart->json, key, '[');
     for (size_t i = 0, first = 0, end = 0; i < chart->ranks.count; i++, first = end) {
-        while (end < chart->rows->row_count && cell(chart, end, "rank") <= chart->ranks.items[i]) end++;
+        while (end < chart->rows->row_count && cell(chart->rows, end, "rank") <= chart->ranks.items[i]) end++;
         TRY(put_means(chart, NULL, values, first, end));
     }
     json_close(chart->json, ']');
@@ -164,30 +162,36 @@ static double usual_quantile(const Chart *chart, double fraction) {
     return quantile_of_sorted(chart->usual.items, chart->usual.count, fraction);
 }
 
-// Tukey's fence for values that are far out, but at least half as much again as the median.
-static double outlier_fence(const Chart *chart) {
-    if (chart->usual.count < FEWEST_FOR_OUTLIERS) return INFINITY;
-    double upper = usual_quantile(chart, 0.75);
-    return fmax(upper + 3 * (upper - usual_quantile(chart, 0.25)), 1.5 * usual_quantile(chart, 0.5));
+// Steps are numbered again after a restart, so the time has to agree as well.
+static const JointStep *find_step(const Chart *chart, int64_t number, int64_t start) {
+    for (int64_t capture = 0; capture <= chart->last_capture; capture++) {
+        int64_t key[] = {capture, number};
+        uint32_t index = intern_find(&chart->keys, KEY_OF(key));
+        if (index != NO_ROW && interval_holds(chart->steps.items[index].time, start)) return &chart->steps.items[index];
+    }
+    return NULL;
 }
 
-static void put_outliers(Chart *chart) {
-    double fence = outlier_fence(chart);
-    size_t count = 0;
-    qsort(chart->in_order, chart->steps.count, sizeof *chart->in_order, compare_longest_first);
+// Those of the `outliers` view, the longest first. A step that stands out on several ranks counts once.
+static bool put_outliers(const Chart *chart, Table *rows) {
+    IntMap seen = {0};
+    TRY(table_sort(rows, "-duration_ns"));
     json_open(chart->json, "outliers", '[');
-    for (size_t i = 0; i < chart->steps.count && chart->in_order[i]->length > fence; i++) {
-        const JointStep *step = chart->in_order[i];
-        if (step->is_warmup || count++ >= MOST_OUTLIERS) continue;
+    for (size_t row = 0; row < rows->row_count; row++) {
+        const JointStep *step = find_step(chart, cell(rows, row, "step"), cell(rows, row, "start_ns"));
+        if (!step || int_map_get(&seen, step - chart->steps.items) != NO_ROW) continue;
+        TRY(int_map_put(chart->arena, &seen, step - chart->steps.items, 0));
+        if (seen.count > MOST_OUTLIERS) continue;
         json_open(chart->json, NULL, '{');
         json_put(chart->json, "step", integer(step->number));
         json_put(chart->json, "bar", count_of(step->bar));
         json_put(chart->json, "duration", real(round(step->length)));
+        json_put(chart->json, "cause", table_get(rows, row, table_column(rows, "cause")));
         json_close(chart->json, '}');
     }
     json_close(chart->json, ']');
-    json_put(chart->json, "outlier_count", count_of(count));
-    json_put(chart->json, "fence", real(fence));
+    json_put(chart->json, "outlier_count", count_of(seen.count));
+    return true;
 }
 
 static void put_spread(const Chart *chart) {
@@ -209,7 +213,7 @@ static void put_spread(const Chart *chart) {
     json_close(json, '}');
 }
 
-static bool put_chart(Chart *chart, const char *mode) {
+static bool put_chart(Chart *chart, const char *mode, Table *outliers) {
     const View *view;
     double *values = arena_new(chart->arena, double, chart->rows->row_count);
     TRY(values && join_ranks(chart, mode) && find_view("steps", NULL, &view, &(Error){0}));
@@ -220,15 +224,16 @@ static bool put_chart(Chart *chart, const char *mode) {
     TRY(share_out_bars(chart) && put_causes(chart, values) && put_heatmap(chart, values));
     put_bars(chart);
     put_spread(chart);
-    put_outliers(chart);
-    return true;
+    return put_outliers(chart, outliers);
 }
 
 bool answer_steps(Ask *ask, Error *error) {
-    Table rows;
+    Table rows, outliers = {0};
     Chart chart = {.arena = &ask->arena, .json = &ask->answer, .rows = &rows};
     const char *mode = ask_text(ask, "mode");
-    bool done = ask_view(ask, "steps", &rows, error) && put_chart(&chart, mode ? mode : "train");
+    bool done = ask_view(ask, "steps", &rows, error) && ask_view(ask, "outliers", &outliers, error) &&
+                put_chart(&chart, mode ? mode : "train", &outliers);
+    table_free(&outliers);
     table_free(&rows);
     return done;
 }

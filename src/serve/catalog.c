@@ -128,7 +128,7 @@ void catalog_list(Catalog *catalog, Json *json) {
     json_open(json, "runs", '[');
     for (size_t i = 0; i < found->runs.count; i++) json_put(json, NULL, word(found->runs.items[i].name));
     json_close(json, ']');
-    json_texts(json, "warnings", &found->warnings);
+
     json_close(json, '}');
     pthread_mutex_unlock(&catalog->lock);
 }
@@ -175,6 +175,15 @@ static void close_least_used(Catalog *catalog) {
     oldest->current = NULL;
 }
 
+// A file that was skipped may be one of the run's ranks.
+static bool add_search_warnings(OpenRun *open) {
+    const Found *found = &open->scan->found;
+    for (size_t i = 0; i < found->warnings.count; i++)
+        if (found->runs.count == 1 || str_starts(str(found->warnings.items[i]), open->run.found.path))
+            TRY(vec_push(&open->run.arena, &open->run.warnings, found->warnings.items[i]));
+    return true;
+}
+
 // Called with the lock, which it lets go meanwhile.
 static bool read_into(Catalog *catalog, Slot *slot, Error *error) {
     const FoundRun *found = find_run(catalog->scan, slot->name);
@@ -186,7 +195,7 @@ static bool read_into(Catalog *catalog, Slot *slot, Error *error) {
     slot->is_opening = true;
     pthread_mutex_unlock(&catalog->lock);
     int64_t began = monotonic_ns();
-    bool done = run_open(&open->run, found, catalog->options, error) &&
+    bool done = run_open(&open->run, found, catalog->options, error) && add_search_warnings(open) &&
                 subject_init(&open->subject, &open->run, &catalog->roots);
     open->due = next_due(began);
     pthread_mutex_lock(&catalog->lock);

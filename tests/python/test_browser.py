@@ -139,7 +139,7 @@ def test_tables_sort_filter_and_download_and_the_url_keeps_the_selection(page, i
         card = page.get_by_label("steps", exact=True).and_(page.locator("section"))
         expect(column(card, 1)).to_have_text(["1"] * 20)
         card.get_by_role("button", name="Duration").click()
-        expect(column(card, 3).first).to_have_text("12")
+        expect(column(card, 2).first).to_have_text("12")
         page.get_by_role("link", name="ops", exact=True).click()
         page.get_by_label("Filter ops").fill("relu")
         expect(column(page, 1)).to_have_text(["aten::relu"])

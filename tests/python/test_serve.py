@@ -141,7 +141,7 @@ def test_every_view_is_the_commands(server):
 
 def test_steps_have_their_causes_outliers_and_histogram(server):
     steps = server.ask("steps")
-    assert steps["outliers"] == [{"step": 12, "bar": 12, "duration": 4600 * US}]
+    assert steps["outliers"] == [{"step": 12, "bar": 12, "duration": 4600 * US, "cause": "input"}]
     assert sum(steps["histogram"]["counts"]) == 20
     totals = [sum(times) for times in zip(*steps["causes"].values())]
     assert totals == pytest.approx(steps["by_rank"]["duration"][1], rel=0.001)

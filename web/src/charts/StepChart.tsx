@@ -58,7 +58,11 @@ export function StepChart({ steps, height, only, ...ranging }: Props) {
         .filter(({ bar }) => bar === i)
         .slice(0, 5)
         .map((outlier) => (
-          <TipRow key={outlier.step} label={`▼ outlier: step ${outlier.step}`} value={duration(outlier.duration)} />
+          <TipRow
+            key={outlier.step}
+            label={`▼ step ${outlier.step} is long in ${outlier.cause}`}
+            value={duration(outlier.duration)}
+          />
         ))}
     </>
   );

@@ -99,9 +99,8 @@ export interface Steps {
   p95: number | null;
   longest: number | null;
   histogram?: { low: number; width: number; counts: number[] };
-  outliers: { step: number; bar: number; duration: number }[];
+  outliers: { step: number; bar: number; duration: number; cause: string }[];
   outlier_count: number;
-  fence: number | null;
 }
 
 export interface Series {
@@ -199,7 +198,7 @@ export interface Comparison extends Record<"budget" | "ops" | "kernels" | "memor
 }
 
 export interface Answers {
-  runs: { runs: string[]; warnings: string[] };
+  runs: { runs: string[] };
   about: About;
   overview: Overview;
   view: Table;

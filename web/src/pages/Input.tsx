@@ -6,10 +6,15 @@ import { Await, Empty } from "../parts/Await";
 import { Card, Figures } from "../parts/Card";
 import { FindingCard } from "../parts/Finding";
 import { RangePanel, rangeProps } from "../parts/RangePanel";
-import { ViewCard } from "../parts/ViewCard";
+import { MoreViews } from "../parts/ViewCard";
 import type { PageProps } from "./page";
 
-const TABLES = { pipeline: "Pipeline stages", workers: "Workers", batches: "Batches" };
+const TABLES = {
+  pipeline: "Pipeline stages",
+  input_by_worker: "Workers",
+  input: "Loader",
+  input_by_batch: "Every batch",
+};
 
 const LOADER_FIGURES = {
   batches: "Batches",
@@ -30,7 +35,7 @@ function LoaderFigures({ columns, rows: [row] }: Table) {
 }
 
 export function InputPage(props: PageProps) {
-  const { scope, about } = props;
+  const { scope } = props;
   const steps = useAnswer(scope, "steps");
   const loader = useAnswer(scope, "view", { name: "input" }).answer;
   const overview = useAnswer(scope, "overview").answer;
@@ -55,11 +60,7 @@ export function InputPage(props: PageProps) {
         (finding, i) =>
           finding.cause === "input" && <FindingCard key={i} finding={finding} excerpt={overview.excerpts[i]} />,
       )}
-      {Object.entries({ ...TABLES, input: "Loader" })
-        .filter(([view]) => about.views.some(({ name }) => name === view))
-        .map(([view, title]) => (
-          <ViewCard key={view} {...{ scope, view, title }} pageSize={10} optional />
-        ))}
+      <MoreViews scope={scope} titles={TABLES} />
       <RangePanel {...props} />
     </>
   );

@@ -3,7 +3,7 @@ import type { Scope } from "../data/source";
 import { useAnswer } from "../data/useAnswer";
 import { heading } from "../format";
 import { Card, Tabs } from "../parts/Card";
-import { ViewCard } from "../parts/ViewCard";
+import { MoreViews, ViewCard } from "../parts/ViewCard";
 import type { PageProps } from "./page";
 
 /** Each comes with the views named after it, such as ops_by_shape. */
@@ -15,18 +15,25 @@ const SUBJECTS: [view: string, title: string][] = [
   ["programs", "Programs"],
 ];
 
-const DEVICE_TABLES = {
-  idle: "Why it was idle",
-  streams: "Streams",
-  syncs: "Synchronisations",
-  copies: "Copies",
-  graphs: "Graphs",
+/** What is shown below a subject. */
+const COMPANIONS: Record<string, Record<string, string>> = {
+  ops: { _tensor_cores_by_op: "Tensor Core share by operator" },
+  modules: { optimizers: "Optimizers" },
+  kernels: { kernel_metrics: "Hardware counters" },
+  device: {
+    idle: "Why it was idle",
+    streams: "Streams",
+    syncs: "Synchronisations",
+    copies: "Copies",
+    graphs: "Graphs",
+  },
+  programs: { compilations: "Compilations" },
 };
 
 const USES = [
   { use: "used", label: "on Tensor Cores", colour: "phase-1" },
-  { use: "eligible", label: "eligible, unused", colour: "attention", note: "the operator could use them, and did not" },
-  { use: "unknown", label: "not known", colour: "phase-2", note: "matrix kernels whose names do not say" },
+  { use: "eligible", label: "eligible, unused", colour: "phase-2", note: "the operator could use them, and did not" },
+  { use: "unknown", label: "not known", colour: "border", note: "matrix kernels whose names do not say" },
   { use: "other", label: "other kernels", colour: "phase-0" },
 ];
 
@@ -66,24 +73,12 @@ export function OperatorsPage({ scope, about, place, move }: PageProps) {
       <ViewCard
         key={view.name}
         view={view.name}
-        note={view.help}
+        note={view.help.replace(/^[\w ]+: /, "")}
         sort={subject === "kernels" ? "-total_ns" : undefined}
         pageSize={15}
         {...{ scope, title }}
       />
-      {subject === "ops" && (
-        <ViewCard
-          scope={scope}
-          view="_tensor_cores_by_op"
-          title="Tensor Core share by operator"
-          pageSize={10}
-          optional
-        />
-      )}
-      {subject === "device" &&
-        Object.entries(DEVICE_TABLES).map(([view, title]) => (
-          <ViewCard key={view} {...{ scope, view, title }} pageSize={10} optional />
-        ))}
+      <MoreViews scope={scope} titles={COMPANIONS[subject]} />
     </>
   );
 }

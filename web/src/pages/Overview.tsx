@@ -4,7 +4,7 @@ import { CAUSES } from "../colours";
 import type { Job, Overview } from "../data/answers";
 import { useAnswer } from "../data/useAnswer";
 import { count, duration, number, percent, speedup } from "../format";
-import { Await, Empty } from "../parts/Await";
+import { Await, Empty, Prose } from "../parts/Await";
 import { Card, Figures, Warnings } from "../parts/Card";
 import { FindingCard } from "../parts/Finding";
 import { RangePanel, rangeProps } from "../parts/RangePanel";
@@ -86,7 +86,9 @@ export function OverviewPage(props: PageProps) {
         return (
           <>
             <section class={`card verdict ${findings[0]?.severity ?? "info"}`} aria-label="Verdict">
-              <p>{answer.verdict}</p>
+              <p>
+                <Prose text={answer.verdict} />
+              </p>
               <JobFigures job={job} step={answer.step_ns} gain={answer.report.combined_speedup} />
             </section>
             {job.ending && job.ending.kind !== "finished" && <p class="notice failure">The job {job.ending.summary}</p>}

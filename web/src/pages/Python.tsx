@@ -4,7 +4,7 @@ import { useAnswer } from "../data/useAnswer";
 import { duration, heading } from "../format";
 import { Await, Empty } from "../parts/Await";
 import { Card, Tabs } from "../parts/Card";
-import { ViewCard } from "../parts/ViewCard";
+import { MoreViews, ViewCard } from "../parts/ViewCard";
 import type { PageProps } from "./page";
 
 /** Any other comes after these. */
@@ -68,6 +68,10 @@ export function PythonPage({ scope, place, move }: PageProps) {
         sort="-self_ns"
         pageSize={12}
         optional
+      />
+      <MoreViews
+        scope={scope}
+        titles={{ startup: "Start-up", functions_by_step: "Profiled steps", stacks: "Stacks taken" }}
       />
     </>
   );

@@ -8,7 +8,7 @@ import { useAnswer } from "../data/useAnswer";
 import { Await, Empty } from "../parts/Await";
 import { Card, Legend, Tabs } from "../parts/Card";
 import { RangePanel, rangeProps } from "../parts/RangePanel";
-import { ViewCard } from "../parts/ViewCard";
+import { MoreViews } from "../parts/ViewCard";
 import type { PageProps } from "./page";
 import { groupBy } from "./System";
 
@@ -20,6 +20,13 @@ const MEASURES: [Measure, title: string, note: string][] = [
   ["duration", "Whole step", ""],
 ];
 
+const TABLES = {
+  hangs: "Hangs",
+  _collectives_by_kind: "Collectives by kind",
+  stragglers: "Stragglers",
+  collectives: "Every collective",
+};
+
 const MOST_BUDGETS = 16;
 
 function RankHeatmap({ steps, measure, ...ranging }: { steps: Steps; measure: Measure } & RangeProps) {
@@ -27,12 +34,14 @@ function RankHeatmap({ steps, measure, ...ranging }: { steps: Steps; measure: Me
   // A few long steps would leave no contrast for the rest.
   const isUsual = (bar: number) => !bars[bar].warmup && !steps.outliers.some((outlier) => outlier.bar === bar);
   const steady = by_rank[measure].map((values) => values.filter((_, bar) => isUsual(bar)));
+  const high = largest(steady) || largest(by_rank[measure]) || 1;
+  const low = steady.flat().reduce<number>((least, value) => Math.min(least, value ?? least), 0.7 * high);
   return (
     <Heatmap
       label="Heatmap of ranks by step"
       rows={ranks.map((rank, i) => ({ label: `rank ${rank}`, values: by_rank[measure][i] }))}
       x={stepAxis(bars)}
-      scale={[0, largest(steady) || largest(by_rank[measure]) || 1]}
+      scale={[low, high]}
       unit="duration"
       cellTitle={(cell) => stepTitle(bars[cell]).toLowerCase()}
       {...overBars(bars, ranging)}
@@ -103,9 +112,7 @@ export function RanksPage(props: PageProps) {
         }
       </Await>
       {budget?.rows.some(([rank]) => rank !== budget.rows[0][0]) && <Budgets {...budget} />}
-      <ViewCard scope={scope} view="_collectives_by_kind" title="Collectives by kind" optional />
-      <ViewCard scope={scope} view="stragglers" title="Stragglers" pageSize={8} optional />
-      <ViewCard scope={scope} view="collectives" title="Every collective" pageSize={10} optional />
+      <MoreViews scope={scope} titles={TABLES} />
       <RangePanel {...props} />
     </>
   );

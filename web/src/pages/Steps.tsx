@@ -5,7 +5,7 @@ import { count, duration } from "../format";
 import { Await, Empty } from "../parts/Await";
 import { Card, Figures, Tabs } from "../parts/Card";
 import { RangePanel, rangeProps } from "../parts/RangePanel";
-import { ViewCard } from "../parts/ViewCard";
+import { MoreViews, ViewCard } from "../parts/ViewCard";
 import type { PageProps } from "./page";
 
 export const DRAG_HINT = "drag over a range to see what ran in it";
@@ -48,11 +48,7 @@ export function StepsPage(props: PageProps) {
                       ["Median", duration(answer.median ?? 0)],
                       ["95th percentile", duration(answer.p95 ?? 0)],
                       ["Longest", duration(answer.longest ?? 0)],
-                      [
-                        "Outliers",
-                        answer.fence !== null && count(answer.outlier_count),
-                        `over ${duration(answer.fence ?? 0)}`,
-                      ],
+                      ["Outliers", !place.mode && count(answer.outlier_count)],
                     ]}
                   />
                   <div>
@@ -67,8 +63,9 @@ export function StepsPage(props: PageProps) {
                 </div>
               </Card>
             )}
+            <MoreViews scope={scope} titles={{ outliers: "Outliers" }} />
             <ViewCard scope={scope} view="steps" title="Every step" pageSize={10} />
-            <ViewCard scope={scope} view="epochs" title="Epochs" pageSize={10} optional />
+            <MoreViews scope={scope} titles={{ epochs: "Epochs", trends: "Trends" }} />
             <RangePanel {...props} />
           </>
         )

@@ -9,7 +9,7 @@ import { heading, moment } from "../format";
 import { Await, Empty } from "../parts/Await";
 import { Card, Tabs } from "../parts/Card";
 import { RangePanel, rangeProps } from "../parts/RangePanel";
-import { ViewCard } from "../parts/ViewCard";
+import { MoreViews } from "../parts/ViewCard";
 import type { PageProps } from "./page";
 import { DRAG_HINT } from "./Steps";
 
@@ -38,7 +38,9 @@ export function groupBy<Item>(items: Item[], keyOf: (item: Item) => string): [st
 
 export function MetricCharts({ series, time, ...ranging }: { series: Series[]; time: Range } & RangeProps) {
   const metrics = groupBy(series, (one) => (isCore(one) ? "Each core" : heading(one.metric)));
-  const isFlat = (all: Series[]) => all.every(({ values }) => values.every((value) => !value));
+  // An idle core or GPU is worth seeing.
+  const isFlat = (all: Series[]) =>
+    !all[0].metric.endsWith("_utilization") && all.every(({ values }) => values.every((value) => !value));
   const flat = metrics.filter(([, all]) => isFlat(all)).map(([title]) => title);
   return (
     <>
@@ -141,7 +143,10 @@ export function SystemPage(props: PageProps) {
           answer.series.length ? (
             <>
               <Charts counters={answer} {...rangeProps(props)} />
-              <ViewCard scope={scope} view="system" title="Summary" pageSize={12} optional />
+              <MoreViews
+                scope={scope}
+                titles={{ system: "Summary", system_by_phase: "By phase of the job", context: "Setting" }}
+              />
             </>
           ) : (
             <Card>

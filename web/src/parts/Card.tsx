@@ -1,5 +1,7 @@
 import type { ComponentChildren } from "preact";
 
+import { Prose } from "./Await";
+
 interface CardProps {
   title?: string;
   note?: ComponentChildren;
@@ -65,7 +67,9 @@ export function Warnings({ warnings }: { warnings: string[] }) {
     <details class="notice" open={warnings.length <= 2}>
       <summary>{warnings.length === 1 ? "A warning" : `${warnings.length} warnings`}</summary>
       {warnings.map((warning) => (
-        <p key={warning}>{warning}</p>
+        <p key={warning}>
+          <Prose text={warning} />
+        </p>
       ))}
     </details>
   );

@@ -62,7 +62,10 @@ export function DataTable({ table, pageSize = 20, filter = "", ...sorting }: Pro
     return { column, at, isText, largest: hasBar ? Number(rows[0]?.[at]) : 0 };
   });
   const shown = described.filter(
-    ({ column, at }) => column.unit === "any" || table.rows.length === 0 || table.rows.some((row) => row[at] !== null),
+    ({ column, at }) =>
+      column.unit === "any" ||
+      table.rows.length === 0 ||
+      table.rows.some((row) => row[at] !== null && (column.name !== "capture" || row[at] !== 0)),
   );
   const visible = rows.slice(0, pageSize * pages);
   return (

@@ -5,19 +5,22 @@ import { lasting, linkTo, type Place } from "../place";
 import { Prose } from "./Await";
 import { Swatch } from "./Card";
 
-/** The pages that show a view, or a cause, better than its bare table does. */
-const PAGE_OF: [RegExp, string][] = [
-  [/^(input|pipeline|workers|batches)/, "input"],
-  [/^(straggler|communication|collectives|load_imbalance)/, "ranks"],
-  [/^(memory|out_of_memory)/, "memory"],
-  [/^(system|throttling)/, "system"],
-  [/^(host|functions|gc|startup)$/, "python"],
-  [/^(steps|outliers|budget|eval|checkpoint)$/, "steps"],
+/** The views that some page shows better than their bare table does. */
+const PLACES: [views: RegExp, Place][] = [
+  [/^(input|pipeline)/, { page: "input" }],
+  [/^(stragglers|collectives|hangs)$/, { page: "ranks" }],
+  [/^memory/, { page: "memory" }],
+  [/^(system|utilization)/, { page: "system" }],
+  [/^(hotspots|functions)$/, { page: "python" }],
+  [/^startup$/, { page: "python", phase: "before_loop" }],
+  [/^(steps|outliers|budget)$/, { page: "steps" }],
+  [/^(device|idle|streams|syncs|copies)$/, { page: "operators", view: "device" }],
+  [/^(ops|kernels)(_by_|$)/, { page: "operators" }],
 ];
 
-function evidenceOf({ view, cause }: Finding): Place {
-  const page = PAGE_OF.find(([pattern]) => pattern.test(view ?? cause))?.[1];
-  return page ? { page } : view ? { page: "tables", view } : { page: "timeline" };
+function evidenceOf({ view }: Finding): Place {
+  if (!view) return { page: "steps" };
+  return { page: "tables", view, ...PLACES.find(([views]) => views.test(view))?.[1] };
 }
 
 function Source({ location, excerpt }: { location: NonNullable<Finding["location"]>; excerpt: Excerpt | null }) {

@@ -54,7 +54,7 @@ export function ViewCard({ scope, view, title, note, pageSize, optional, ...firs
   if (optional && !hasRows && (!whole.error || scope.source.isFixed)) return <div hidden aria-busy={whole.isBusy} />;
   const tools = hasRows && (
     <>
-      {(whole.answer?.rows.length ?? 0) > 5 && (
+      {(whole.answer?.rows.length ?? 0) > 1 && (
         <input
           type="search"
           placeholder="Filter"
@@ -85,5 +85,16 @@ export function ViewCard({ scope, view, title, note, pageSize, optional, ...firs
         }
       </Await>
     </Card>
+  );
+}
+
+/** A card for each of these views that has rows. */
+export function MoreViews({ scope, titles }: { scope: Scope; titles: Record<string, string> }) {
+  return (
+    <>
+      {Object.entries(titles).map(([view, title]) => (
+        <ViewCard key={view} {...{ scope, view, title }} pageSize={10} optional />
+      ))}
+    </>
   );
 }

@@ -43,6 +43,8 @@ const tip = (box: Box) => (
 
 const KINDS: [string, string][] = ["operator", "python", "runtime", "kernel"].map((kind) => [`kind-${kind}`, kind]);
 
+const PATH_ENTRY: [string, string] = ["critical", "on the critical path"];
+
 interface Props extends RangeProps {
   scope: Scope;
   bands: Bands;
@@ -175,7 +177,13 @@ export function Timeline({ scope, bands, zoom, onZoom, ...ranging }: Props) {
         )}
       </div>
       <div class="legends flush">
-        <Legend entries={[...[...causes].sort().map((cause): [string, string] => [cause, cause]), ...kinds]} />
+        <Legend
+          entries={[
+            ...[...causes].sort().map((cause): [string, string] => [cause, cause]),
+            ...kinds,
+            ...(path.length ? [PATH_ENTRY] : []),
+          ]}
+        />
         <span>
           <kbd>W</kbd> <kbd>S</kbd> or Ctrl+wheel zoom · <kbd>A</kbd> <kbd>D</kbd> or drag pan · Shift+drag selects
         </span>

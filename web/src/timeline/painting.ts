@@ -84,7 +84,7 @@ function paintLane(frame: Frame, lane: Box[], top: number, search: string): void
     const isMatch = search !== "" && box.name.toLowerCase().includes(search);
     if (left + width < paintedTo && !isMatch) continue;
     const fill = fillOf(box);
-    ctx.globalAlpha = (search && !isMatch ? 0.2 : 1) * (0.35 + 0.65 * box.fill);
+    ctx.globalAlpha = (search && !isMatch ? 0.3 : 1) * (0.35 + 0.65 * box.fill);
     ctx.fillStyle = fill;
     ctx.fillRect(left, top, width > 4 && box.id >= 0 ? width - 1 : Math.max(width, 1), LANE_HEIGHT - 1);
     paintedTo = left + Math.max(width, 0.7);
