@@ -5,6 +5,10 @@
 #define STARTS_FIRST(capture, a, b) (span_start(capture, a) < span_start(capture, b))
 DEFINE_SORT(sort_by_start, uint32_t, STARTS_FIRST)
 
+static bool is_of_worker(Role role) {
+    return role == ROLE_WORKER_BATCH || role == ROLE_WORKER_LIFE || role == ROLE_STAGE;
+}
+
 static bool index_roles(Arena *arena, const Capture *capture, U32Vec *by_role) {
     for (size_t i = 0; i < capture->tracks.count; i++) {
         const Track *track = &capture->tracks.items[i];
@@ -13,7 +17,7 @@ static bool index_roles(Arena *arena, const Capture *capture, U32Vec *by_role) {
             const Label *label = span_label(capture, rows[j]);
             if (label->role == ROLE_NONE || (label->kind == KIND_DEVICE_PHASE && label->role != ROLE_COLLECTIVE))
                 continue;
-            if (track->kind == TRACK_WORKER && label->role != ROLE_WORKER_BATCH && label->role != ROLE_STAGE) continue;
+            if (track->kind == TRACK_WORKER && !is_of_worker(label->role)) continue;
             TRY(vec_push(arena, &by_role[label->role], rows[j]));
         }
     }

@@ -26,8 +26,8 @@ typedef struct {
     Collectives *collectives;
 } Analysis;
 
-// Indexed by Role: the spans with that role, in order of start. Those of loader workers are only under
-// ROLE_WORKER_BATCH, and phases on a device under none.
+// Indexed by Role: the spans with that role, in order of start. Those of loader workers are only under the
+// roles of workers and stages, and phases on a device under none.
 const U32Vec *spans_by_role(Analysis *analysis);
 
 // For each span on the host, the innermost Python call around it on its thread.

@@ -56,6 +56,20 @@ static bool from_markers(Analysis *analysis, const U32Vec *markers, uint32_t tra
     return true;
 }
 
+// Each device marks its own part of a step, and one may start before, or end after, the one whose markers are used.
+static void widen_to_all_devices(const Analysis *analysis, Steps *steps) {
+    const Capture *capture = analysis->capture;
+    const U32Vec *markers = &analysis->by_role[ROLE_STEP];
+    Step *first = steps->items, *last = &vec_last(steps);
+    for (size_t i = 0; i < markers->count; i++) {
+        uint32_t row = markers->items[i];
+        const Label *label = span_label(capture, row);
+        if (!is_on_device(label->kind)) continue;
+        if (label->number == first->number) first->time.start = min_i64(first->time.start, span_start(capture, row));
+        if (label->number == last->number) last->time.end = max_i64(last->time.end, span_end(capture, row));
+    }
+}
+
 // With no loader to hook, stack samples show how long the first batch took to make.
 static int64_t start_of_sampled_input(const Capture *capture, uint32_t track, int64_t start) {
     size_t index = 0;
@@ -132,6 +146,7 @@ static bool from_repeats(Analysis *analysis, uint32_t track, Steps *steps) {
 bool find_boundaries(Analysis *analysis, Loop *loop, Steps *steps) {
     const char *boundary = "marker";
     TRY(from_markers(analysis, &analysis->by_role[ROLE_STEP], loop->track, steps));
+    if (steps->count) widen_to_all_devices(analysis, steps);
     if (steps->count == 0) {
         boundary = "callback";
         TRY(steps_from_callbacks(analysis, steps));

@@ -143,3 +143,7 @@ Str path_folder(Str path) {
     if (!slash) return STR(".");
     return slash == path.data ? STR("/") : str_between(path.data, slash);
 }
+
+Str without_compression(Str path) {
+    return (Str){path.data, path.length - (str_ends(path, ".gz") ? 3 : str_ends(path, ".zst") ? 4 : 0)};
+}

@@ -27,3 +27,5 @@ char *path_join(Arena *arena, const char *folder, const char *name);
 Str path_name(Str path);
 // "." for a bare name.
 Str path_folder(Str path);
+// Without a final ".gz" or ".zst".
+Str without_compression(Str path);

@@ -192,6 +192,18 @@ void stream_close(Stream *stream) {
     close(stream->fd);
 }
 
+bool stream_read_rest(Arena *arena, Stream *stream, size_t most, Buffer *content) {
+    enum { PIECE = 1 << 20 };
+    for (size_t wanted = min_size(stream_file_size(stream) + 1, PIECE); content->count < most; wanted = PIECE) {
+        wanted = min_size(wanted, most - content->count);
+        TRY(vec_reserve(arena, content, content->count + wanted));
+        size_t count = stream_read(stream, content->items + content->count, wanted);
+        content->count += count;
+        if (count < wanted) break;
+    }
+    return true;
+}
+
 const char *stream_damage(const Stream *stream) { return stream->damage; }
 
 int stream_plain_descriptor(const Stream *stream) {

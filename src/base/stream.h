@@ -14,6 +14,9 @@ void stream_close(Stream *stream);
 // Fills `bytes` unless the content ends first. Damage ends the content early: see stream_damage.
 size_t stream_read(Stream *stream, char *bytes, size_t size);
 
+// Appends the rest of the content, but stops once the buffer holds `most` bytes. False when memory runs out.
+bool stream_read_rest(Arena *arena, Stream *stream, size_t most, Buffer *content);
+
 // What stopped the stream before its proper end, or NULL.
 const char *stream_damage(const Stream *stream);
 

@@ -83,10 +83,6 @@ static int64_t distance_to_group(const Group *group, const Part *part) {
     return nearest;
 }
 
-static Str without_compression(Str path) {
-    return (Str){path.data, path.length - (str_ends(path, ".gz") ? 3 : str_ends(path, ".zst") ? 4 : 0)};
-}
-
 // Files that are joined by time are dated to the nanosecond, so a copy is known by any name.
 static bool is_copy_of(const Part *part, const Part *twin) {
     return part->reader->joining == JOINS_BY_TIME ||
@@ -129,6 +125,15 @@ const char *name_within(Arena *arena, const char *root, Str path) {
     return text_copy(arena, rest.length ? rest : path_name(path));
 }
 
+// A run in sibling folders goes by their parent, unless that holds another run too.
+static Str folder_of_group(const Groups *groups, const Group *group) {
+    Str parent = path_folder(group->folder);
+    bool owns_parent = group->spans_folders;
+    for (const Group *other = groups->items; other <= &vec_last(groups) && owns_parent; other++)
+        owns_parent = other == group || !str_equal(path_folder(other->folder), parent);
+    return owns_parent ? parent : group->folder;
+}
+
 bool group_into_runs(Arena *arena, const LooseFiles *files, Found *found) {
     Groups groups = {0};
     for (size_t i = 0; i < files->count; i++)
@@ -136,8 +141,7 @@ bool group_into_runs(Arena *arena, const LooseFiles *files, Found *found) {
             TRY(place_file(arena, &groups, &files->items[i], found));
     for (size_t i = 0; i < groups.count; i++) {
         Group *group = &groups.items[i];
-        Str file = str(group->run.parts.items[0].path),
-            folder = group->spans_folders ? path_folder(group->folder) : group->folder;
+        Str file = str(group->run.parts.items[0].path), folder = folder_of_group(&groups, group);
         bool has_several_files = group->run.parts.items[0].path != vec_last(&group->run.parts).path;
         bool owns_folder = group->root || has_several_files;
         if (group->run.parts.items[0].reader->joining == JOINS_BY_TIME) TRY(number_ranks(arena, &group->run));

@@ -40,7 +40,8 @@ const char *role_name(Role role) {
                                                   "awaited_input",
                                                   "stage",
                                                   "negotiation",
-                                                  "stack_dump"};
+                                                  "stack_dump",
+                                                  "worker_life"};
     return names[role];
 }
 

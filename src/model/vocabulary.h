@@ -57,10 +57,14 @@ typedef enum {
     ROLE_STAGE,         // one stage of an input pipeline giving one element
     ROLE_NEGOTIATION,   // the ranks agreeing that a tensor is ready for a collective, while they compute on
     ROLE_STACK_DUMP,    // an instant with one thread's stack; the label's number is the step under way
+    ROLE_WORKER_LIFE,   // a loader's worker from its start to its end, where its batches are not shown
     ROLE_COUNT
 } Role;
 
 enum { SOME_WORKERS = -1 };
+
+// The number of a ROLE_STAGE label whose pipeline only moves what another has made to a device.
+enum { STAGE_TRANSFERS = 1 };
 
 // The number of a KIND_WINDOW label in a recording, unless the script's own profiler made the window.
 enum { WINDOW_OF_RECORDER = 1, WINDOW_OF_DEVICE_TRACE = 2 };

@@ -256,3 +256,10 @@ def test_random_damage_never_crashes():
             assert run(
                 "sql", "select * from kernels, utilization_by_phase", trace, "damaged", status=None
             ).returncode in (0, 2)
+
+
+def test_one_list_of_numbers_does_not_make_a_decimal_comma():
+    metrics = ["gpu__time_duration.sum", "sm__warps_active.avg.pct_of_peak_sustained_active", "numa__id_cpu"]
+    rows = [[*LAUNCH, *metrics], [*[""] * len(LAUNCH), "us", "%", ""]]
+    rows += [[0, 77, "python", "h", "k", 1, 7, "31.87", "83.5", "0,1"]]
+    assert pick(show("kernels", write_csv(rows, "raw.csv")), "total_ns") == [31_870]

@@ -309,3 +309,13 @@ def test_a_report_that_cannot_be_exported():
     env = stand_in_for_nsys("sys.exit('made by a newer version')")
     assert "made by a newer version" in run("report", "my run.qdrep", status=2, env=env).stderr
     assert os.listdir(Path(os.environ["XDG_CACHE_HOME"], "stepscope")) == []
+
+
+def test_exports_are_evicted_like_any_entry_of_the_cache():
+    training("step {}").write("made.sqlite")
+    env = stand_in_for_nsys("shutil.copy('made.sqlite', sys.argv[sys.argv.index('--output') + 1])")
+    cache = Path(os.environ["XDG_CACHE_HOME"], "stepscope")
+    for name, cap, kept in (("a", "9", 1), ("b", "9", 2), ("c", "0", 0)):
+        Path(name).write_bytes(REPORT_MAGIC)
+        assert len(show("steps", name, "--no-cache", env={**env, "STEPSCOPE_CACHE_MB": cap})) == 5
+        assert len(os.listdir(cache)) == kept

@@ -6,6 +6,7 @@ import random
 from pathlib import Path
 
 import pytest
+import zstandard
 from support import budget_us, pick, report, run, show, sql
 
 MINUTE = 1_700_000_040
@@ -119,19 +120,18 @@ def test_loader_events_give_input_and_workers():
     )
     for step in range(11):
         timeline.span("DataLoaderIter", "DataLoaderIter::GetNext", 1000 * step - 600, 1000 * step, pid=51)
-        timeline.span(
-            "DataLoaderWorker",
-            "_worker_loop",
-            1000 * step - 2000,
-            1000 * step - 10,
-            pid=60 + step % 2,
-            worker_id=step % 2,
-        )
         timeline.span("Forward", "Net", 1000 * step, 1000 * step + 100)
+    for pid, (start, end) in enumerate([(-850, 4000), (-840, 4000), (4100, 10_000)], 60):
+        timeline.span("DataLoaderWorker", "_worker_loop", start, end, pid=pid, worker_id=pid % 2)
     timeline.steps(range(11), length=100).write()
     assert budget_us("job") == {"input": 6000, "compute": 4100}
-    assert pick(show("input", "job"), "batches", "workers", "worker_batches") == [(10, 2, 9)]
-    assert sql("select count(distinct track) from spans where role = 'worker_batch'", "job") == [(2,)]
+    # A worker's span is its whole life, which says nothing of what a batch costs.
+    assert pick(show("input", "job"), "batches", "workers", "worker_batches", "worker_ns") == [(10, 2, None, None)]
+    assert pick(show("input", "job", "--by", "worker"), "span_ns", "batches") == [
+        (4_850_000, None),
+        (4_840_000, None),
+        (5_900_000, None),
+    ]
     assert json.loads(sql("select args from spans where role = 'input_start'", "job")[0][0]) == {
         "num_workers": 2,
         "pin_memory": True,
@@ -289,3 +289,15 @@ def test_folders_that_only_share_a_name_are_searched_as_usual():
     event = {"ph": "X", "cat": "cpu_op", "name": "aten::mm", "pid": 1, "tid": 1, "ts": 0, "dur": 5}
     write("work/framework/pytorch/a.json", json.dumps({"traceEvents": [event]}))
     assert pick(show("runs", "work"), "format") == ["kineto"]
+
+
+def test_a_loader_that_was_not_profiled_has_no_figures():
+    Timeline().steps(range(4)).write()
+    assert pick(show("input", "job"), "batches", "wait_ns") == [(None, None)]
+
+
+def test_files_of_a_tree_may_be_compressed_with_zstd():
+    for path in (Timeline().steps(range(4)).write(), system(record(0))):
+        Path(f"{path}.zst").write_bytes(zstandard.compress(path.read_bytes()))
+        path.unlink()
+    assert (len(show("steps", "job")), len(show("system", "job"))) == (4, 1)

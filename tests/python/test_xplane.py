@@ -198,3 +198,69 @@ def test_a_file_above_2_gib():
         file.seek(gap, 1)
         file.write(gpu.encode())
     assert budget_us("a.xplane.pb") == budget_us(write_xspace("b.xplane.pb", host, gpu))
+
+
+def test_hosts_that_saved_a_moment_apart_are_one_run():
+    for seconds, hosts in {"00_59": "b", "01_01": "ac", "01_03": "a", "01_04": "cb", "02_00": "d"}.items():
+        for host in hosts:
+            write_xspace(f"{RUN[:-5]}{seconds}/{host}.xplane.pb", *gpu_job())
+    runs = show("runs", "logs")
+    assert [(row["run"][-5:], row["ranks"]) for row in runs] == [("00_59", 3), ("01_03", 3), ("02_00", 1)]
+    assert pick(show("captures", "logs", "--run", runs[1]["run"]), "rank", "host") == [(0, "a"), (1, "b"), (2, "c")]
+
+
+def test_a_compressed_copy_is_no_second_run():
+    plain = Path(write_xspace(f"{RUN}/a.xplane.pb", *gpu_job()))
+    Path(f"{plain}.gz").write_bytes(gzip.compress(plain.read_bytes()))
+    assert report("logs")["job"]["steps"] == 3
+
+
+def test_a_step_covers_its_parts_on_all_devices():
+    planes = [Plane(f"/device:GPU:{number}") for number in range(2)]
+    for plane, start in zip(planes, (100, 0)):
+        plane.event("Steps", "7", start, 2 * start + 50).event("Stream #1", "k", start, start + 50, kernel_details="")
+    assert pick(show("steps", write_xspace("a.xplane.pb", *planes)), "step", "duration_ns") == [(7, 250 * US)]
+
+
+@pytest.mark.parametrize(
+    "name, role",
+    [
+        ("load_batch", "input"),
+        ("data loading", "input"),
+        ("load_metadata", None),
+        ("thread_data", None),
+        ("offload_inputs", None),
+    ],
+)
+def test_a_range_is_input_by_its_words(name, role):
+    host = Plane("/host:CPU").event("python", "value_and_grad", 0, 100, step_num=1).event("python", name, 0, 50)
+    assert sql("select role from spans order by duration_ns", write_xspace("a.xplane.pb", host)) == [(role,), ("step",)]
+
+
+@pytest.mark.parametrize("wait", [10, 400])
+def test_a_devices_prefetch_is_not_the_loops_wait(wait):
+    """As TensorFlow 2.22 writes prefetch_to_device: both pipelines start with Root::Prefetch."""
+    host, root = Plane("/host:CPU"), "Iterator::Root"
+
+    def request(thread, start, end, identity):
+        thread = f"tf_data_iterator_get_next/{thread}"
+        host.event(thread, "IteratorGetNextOp::DoCompute", start, end)
+        host.event(thread, root, start, end, id=identity)
+        host.event(thread, f"{root}::Prefetch", start, end, id=identity + 1, parent_id=identity)
+
+    for at in range(0, 3000, 1000):
+        host.event("python", "train", at, at + 1000, step_num=at // 1000)
+        request(1, at, at + wait, -10)
+        host.event("tf_data_iterator_resource/1", f"{root}::Prefetch::Generator", at, at + 800, id=-8, parent_id=-9)
+        request(2, at, at + 790, 20)
+        host.event("tf_data_iterator_resource/2", f"{root}::Prefetch::Map", at, at + 790, id=22, parent_id=21)
+    path = write_xspace("a.xplane.pb", host)
+    assert pick(show("steps", path), "input_ns", "batches") == [(wait * US, 1)] * 3
+    assert pick(show("pipeline", path), "kind", "activity", "calls", "blocking_ns", "slowest") == [
+        ("Root", "preprocessing", 3, 0, False),
+        ("Prefetch", "preprocessing", 3, 0, False),
+        ("Map", "preprocessing", 3, 3 * wait * US, True),
+        ("Root", "transfer", 3, 0, False),
+        ("Prefetch", "transfer", 3, 0, False),
+        ("Generator", "transfer", 3, 3 * wait * US, False),
+    ]

@@ -220,3 +220,7 @@ def test_an_export_reads_back(case):
         sum(event["ph"] == "X" for event in json.loads(Path("out.json").read_text())["traceEvents"]) == wanted["events"]
     )
     assert report("out.json")["budget"] == pytest.approx(report(path)["budget"], abs=0.01)
+
+
+def test_a_call_of_several_steps_shows_its_batches():
+    assert pick(show("steps", load("keras3-steps-per-execution")[0]), "batches") == [4] * 4

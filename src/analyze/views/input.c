@@ -5,11 +5,11 @@
 
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_KEY, "the training process"},
-    {"batches", UNIT_COUNT, FOLD_SUM, "training batches taken from a loader"},
+    {"batches", UNIT_COUNT, FOLD_SUM, "training batches taken from a loader; null when a trace shows none"},
     {"workers", UNIT_COUNT, FOLD_MAX, "the loader's num_workers; null when a trace does not say"},
     {"has_workers", UNIT_FLAG, FOLD_MAX, "whether it has any"},
     {"iterable", UNIT_FLAG, FOLD_MAX, "whether its dataset is an IterableDataset"},
-    {"wait_ns", UNIT_DURATION, FOLD_SUM, "the budget's `input` time"},
+    {"wait_ns", UNIT_DURATION, FOLD_SUM, "the budget's `input` time; null when it was not measured"},
     {"fetch_ns", UNIT_DURATION, FOLD_SUM, "time in the loader, with what the device hid"},
     {"restart_ns", UNIT_DURATION, FOLD_SUM, "the part of it in making an iterator, its first batch and its end"},
     {"cpu_ns", UNIT_DURATION, FOLD_SUM, "the part of it on the CPU, from stack samples"},
@@ -99,9 +99,12 @@ static bool map(Scope *scope, Table *rows) {
     int64_t fetch = intervals_length(&fetching);
     CpuSplit own = split_by_samples(scope, &fetching, false, fetch),
              workers_own = split_by_samples(scope, &making, true, worker_time);
-    return table_add(rows, scope_rank(scope), integer(batches), workers < 0 ? NO_VALUE : integer(workers),
-                     workers == UNKNOWN ? NO_VALUE : integer(workers != 0), integer(iterable),
-                     integer(intervals_length_within(&attribution->by_cause[CAUSE_INPUT], selected)),
+    bool is_recorded = capture->facts.is_whole_job && !is_coarse(capture->facts.detail),
+         sees_loader = is_recorded || awaited->count || scope->analysis->by_role[ROLE_INPUT].count;
+    int64_t wait = intervals_length_within(&attribution->by_cause[CAUSE_INPUT], selected);
+    return table_add(rows, scope_rank(scope), sees_loader ? integer(batches) : NO_VALUE,
+                     workers < 0 ? NO_VALUE : integer(workers), workers == UNKNOWN ? NO_VALUE : integer(workers != 0),
+                     integer(iterable), wait || (sees_loader && !capture->facts.hides_input) ? integer(wait) : NO_VALUE,
                      batches ? integer(fetch) : NO_VALUE,
                      batches && capture->facts.is_whole_job ? integer(restart) : NO_VALUE, own.cpu, own.blocked,
                      worker_batches ? integer(worker_batches) : NO_VALUE,

@@ -1,4 +1,4 @@
-#include "analyze/loop.h"
+#include "analyze/requests.h"
 #include "analyze/views/all.h"
 #include "model/args.h"
 
@@ -26,18 +26,12 @@ typedef struct {
 
 typedef VEC(Batch) Batches;
 
-// A program's own requests are on other threads. One loader may wrap another, whose requests are not more batches.
 static bool list_batches(Scope *scope, const Loop *loop, Batches *batches) {
-    const Capture *capture = scope->capture;
-    const U32Vec *by_role = scope->analysis->by_role;
-    bool is_awaited = by_role[ROLE_AWAITED_INPUT].count > 0;
-    const U32Vec *requests = &by_role[is_awaited ? ROLE_AWAITED_INPUT : ROLE_INPUT];
-    for (size_t i = 0; i < requests->count; i++) {
-        uint32_t row = requests->items[i];
-        int64_t start = span_start(capture, row);
-        if (!is_awaited && span_track(capture, row) != loop->track) continue;
-        if (batches->count && start < span_end(capture, vec_last(batches).row)) continue;
-        const Step *step = step_at(loop, start);
+    U32Vec requests = {0};
+    TRY(list_requests(scope->analysis, loop, &requests));
+    for (size_t i = 0; i < requests.count; i++) {
+        uint32_t row = requests.items[i];
+        const Step *step = step_at(loop, span_start(scope->capture, row));
         TRY(vec_push(scope->arena, batches,
                      (Batch){row, step,
                              !step           ? OUTSIDE

@@ -21,8 +21,7 @@ typedef struct {
     I64Vec lengths;
     Intervals busy;
     Interval extent;
-    bool has_begun;     // by a batch that may not be selected
-    bool shows_batches; // only the recorder brackets them; another source's span is the worker's whole life
+    bool has_begun; // by a batch that may not be selected
     int64_t startup;
     SampleTally samples;
 } Worker;
@@ -36,7 +35,7 @@ static bool gather_batches(Scope *scope, const U32Vec *by_role, Worker *workers)
         while (made < iterators->count && span_start(capture, iterators->items[made]) <= time.start) made++;
         bool is_first = !worker->has_begun;
         worker->has_begun = true;
-        worker->shows_batches = span_kind(capture, batches->items[i]) == KIND_PHASE;
+
         if (!scope_has_span(scope, batches->items[i])) continue;
         if (worker->lengths.count == 0) {
             worker->extent = time;
@@ -71,7 +70,25 @@ static bool add_worker(Scope *scope, uint32_t track, Worker *worker, Table *rows
                    integer(interval_length(worker->extent) - busy),
                    split.cpu,
                    split.blocked};
-    return table_add_row(rows, row, worker->shows_batches ? COUNT_OF(row) : table_column(rows, "batches"));
+    return table_add_row(rows, row, COUNT_OF(row));
+}
+
+// SageMaker gives the workers of each epoch the same ids, so there a worker is a span and not a track.
+static bool add_lives(Scope *scope, const U32Vec *by_role, Table *rows) {
+    const Capture *capture = scope->capture;
+    const U32Vec *lives = &by_role[ROLE_WORKER_LIFE], *iterators = &by_role[ROLE_INPUT_START];
+    for (size_t i = 0, made = 0; i < lives->count; i++) {
+        uint32_t row = lives->items[i];
+        int64_t start = span_start(capture, row);
+        while (made < iterators->count && span_start(capture, iterators->items[made]) <= start) made++;
+        if (!scope_has_span(scope, row)) continue;
+        Value name;
+        TRY(scope_track_name(scope, span_track(capture, row), &name) &&
+            table_add(rows, scope_rank(scope), name, scope_time(scope, start),
+                      made ? integer(start - span_start(capture, iterators->items[made - 1])) : NO_VALUE,
+                      integer(span_duration(capture, row))));
+    }
+    return true;
 }
 
 static bool map(Scope *scope, Table *rows) {
@@ -86,7 +103,7 @@ static bool map(Scope *scope, Table *rows) {
     }
     for (uint32_t track = 0; track < capture->tracks.count; track++)
         if (workers[track].lengths.count) TRY(add_worker(scope, track, &workers[track], rows));
-    return true;
+    return add_lives(scope, by_role, rows);
 }
 
 const View input_by_worker_view = {.name = "input_by_worker",

@@ -10,7 +10,7 @@ static const Column columns[] = {
     {"stage", UNIT_TEXT, FOLD_KEY, "its path from the consumer, so that a stage's inputs follow it"},
     {"kind", UNIT_TEXT, FOLD_FIRST, "the last part of that path"},
     {"depth", UNIT_COUNT, FOLD_FIRST, "0 for the stage that the loop asks"},
-    {"activity", UNIT_TEXT, FOLD_FIRST, "preprocessing, read_ahead, read_on_demand or transfer"},
+    {"activity", UNIT_TEXT, FOLD_KEY, "preprocessing, read_ahead, read_on_demand or transfer"},
     {"calls", UNIT_COUNT, FOLD_SUM, "elements that it was asked for"},
     {"total_ns", UNIT_DURATION, FOLD_SUM, "in those calls, on any thread, with its inputs and its waiting"},
     {"blocking_ns", UNIT_DURATION, FOLD_SUM, "while the consumer waited for it, and it for none of its inputs"},
@@ -20,6 +20,7 @@ static const Column columns[] = {
     {"parallelism", UNIT_COUNT, FOLD_MAX, "the most calls that it might run at once"},
     {"buffer_limit", UNIT_COUNT, FOLD_MAX, "the most elements that it might keep ready"},
     {"source", UNIT_TEXT, FOLD_FIRST, "the user's transformations that it stands for, which TensorFlow may have fused"},
+    {"_transfers", UNIT_FLAG, FOLD_FIRST, ""},
 };
 
 typedef struct {
@@ -30,8 +31,10 @@ typedef struct {
     Intervals blocking; // shrinks as its inputs take their parts
 } Stage;
 
+// The user's pipelines, or else those that take their batches on to a device.
 typedef struct {
     Scope *scope;
+    bool transfers;
     Interner paths;
     VEC(Stage) stages;
 } Tree;
@@ -55,6 +58,7 @@ static bool gather_calls(Tree *tree, const U32Vec *calls) {
     TRY(by_label);
     for (size_t i = 0; i < calls->count; i++) {
         uint32_t row = calls->items[i], index;
+        if ((span_label(capture, row)->number == STAGE_TRANSFERS) != tree->transfers) continue;
         struct Known *known = &by_label[capture->spans.label.items[row]];
         if (!known->stage_plus_one) {
             TRY(find_stage(tree, span_name(capture, row), &index));
@@ -97,12 +101,14 @@ static int64_t depth_of(Str path) {
     return max_i64(colons / 2 - 1, 0);
 }
 
-// An instant of waiting goes to the deepest stage that is at work, by way of stages that all are.
-static bool pass_blame(Tree *tree) {
+// An instant of waiting goes to the deepest stage that is at work, by way of stages that all are. With no
+// `waits`, the loop itself makes each call of a root.
+static bool pass_blame(Tree *tree, const Intervals *waits) {
     for (Stage *stage = tree->stages.items; stage <= &vec_last(&tree->stages); stage++) {
         Stage *consumer = consumer_of(tree, stage);
         Intervals rest = {0};
         if (depth_of(stage->path) == 0) stage->blocking = stage->active;
+        if (waits) TRY(intervals_intersect(tree->scope->arena, &stage->blocking, waits, &stage->blocking));
         if (!consumer) continue;
         TRY(intervals_partition(tree->scope->arena, &consumer->blocking, &stage->active, &stage->blocking, &rest));
         consumer->blocking = rest;
@@ -111,35 +117,43 @@ static bool pass_blame(Tree *tree) {
 }
 
 static const char *activity_of(const Tree *tree, Str path, Str kind) {
-    // Such a pipeline only moves what another has made to a device.
-    if (str_starts(path, "Iterator::Prefetch") &&
-        intern_find(&tree->paths, STR("Iterator::Prefetch::Generator")) != NO_ROW)
-        return "transfer";
+    if (tree->transfers) return "transfer";
     if (!str_starts_any(kind, "TFRecord TextLine FixedLengthRecord SSTable RecordIO ArrayRecord CSV"))
         return "preprocessing";
     return str_has_any(path, "::Prefetch ::Parallel ::MapAndBatch ::MemoryReader ::MemoryWriter") ? "read_ahead"
                                                                                                   : "read_on_demand";
 }
 
-static bool map(Scope *scope, Table *rows) {
-    Tree tree = {.scope = scope};
-    const U32Vec *by_role = spans_by_role(scope->analysis);
-    TRY(by_role && gather_calls(&tree, &by_role[ROLE_STAGE]));
-    if (tree.stages.count == 0) return true;
-    vec_sort(&tree.stages, compare_paths);
-    TRY(pass_blame(&tree));
-    for (const Stage *stage = tree.stages.items; stage <= &vec_last(&tree.stages); stage++) {
+static bool add_tree(Tree *tree, const Intervals *waits, Table *rows) {
+    Scope *scope = tree->scope;
+    TRY(gather_calls(tree, &scope->analysis->by_role[ROLE_STAGE]));
+    if (tree->stages.count == 0) return true;
+    vec_sort(&tree->stages, compare_paths);
+    TRY(pass_blame(tree, waits));
+    for (const Stage *stage = tree->stages.items; stage <= &vec_last(&tree->stages); stage++) {
         if (!stage->calls && !stage->active.count) continue;
         const char *last = str_find_last(stage->path, "::");
         Str kind = last ? str(last + 2) : stage->path;
         TRY(table_add(rows, scope_rank(scope), text(stage->path), text(kind), integer(depth_of(stage->path)),
-                      word(activity_of(&tree, stage->path, kind)), integer(stage->calls), integer(stage->total),
+                      word(activity_of(tree, stage->path, kind)), integer(stage->calls), integer(stage->total),
                       integer(intervals_length(&stage->blocking)), [LONGEST] = integer(stage->longest),
                       stage->parallelism ? integer(stage->parallelism) : NO_VALUE,
                       stage->buffer_limit ? integer(stage->buffer_limit) : NO_VALUE,
-                      text_or_null(json_unquoted(span_arg(scope->capture, stage->example, ARG_STAGE_SOURCE)))));
+                      text_or_null(json_unquoted(span_arg(scope->capture, stage->example, ARG_STAGE_SOURCE))),
+                      integer(tree->transfers)));
     }
     return true;
+}
+
+static bool map(Scope *scope, Table *rows) {
+    Tree moving = {.scope = scope, .transfers = true}, making = {.scope = scope};
+    const U32Vec *by_role = spans_by_role(scope->analysis);
+    TRY(by_role && add_tree(&moving, NULL, rows));
+    if (moving.stages.count == 0) return add_tree(&making, NULL, rows);
+    // The user's pipeline then runs ahead, and holds the loop up only while that waits.
+    Intervals waits = {0};
+    return add_spans(scope->arena, scope->capture, &by_role[ROLE_AWAITED_INPUT], NO_ROW, &waits) &&
+           intervals_normalize(scope->arena, &waits) && add_tree(&making, &waits, rows);
 }
 
 static int64_t blame_of(const Table *rows, size_t row) {
@@ -165,7 +179,7 @@ static bool finish(Table *rows) {
 const View pipeline_view = {.name = "pipeline",
                             .help = "the stages of a tf.data pipeline, and which of them the loop waits for",
                             VIEW_COLUMNS(columns),
-                            .order = "rank stage",
+                            .order = "rank _transfers stage",
                             .map = map,
                             .finish = finish,
                             .empty = "This needs a TensorFlow profile of a job that uses tf.data."};

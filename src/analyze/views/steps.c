@@ -1,4 +1,5 @@
 #include "analyze/attribution.h"
+#include "analyze/requests.h"
 #include "analyze/views/all.h"
 
 #define CAUSE_COLUMN(cause)                                                                                            \
@@ -23,6 +24,7 @@ static const Column columns[] = {
     {"work_ns", UNIT_DURATION, FOLD_FIRST,
      "in TensorFlow and JAX, from the end of the last step's work to the end of its own"},
     {"profiled", UNIT_FLAG, FOLD_FIRST, "in a window of some profiler; left out of predictions"},
+    {"batches", UNIT_COUNT, FOLD_FIRST, "asked of a loader in it; several with micro-batches or steps_per_execution"},
     CAUSE_COLUMN("profiler"),
     CAUSE_COLUMN("gc"),
     CAUSE_COLUMN("compile"),
@@ -40,6 +42,17 @@ static const Column columns[] = {
 
 enum { FIRST_CAUSE = COUNT_OF(columns) - CAUSE_COUNT };
 
+static const int64_t *count_batches(Scope *scope, const Loop *loop) {
+    int64_t *counts = arena_new(scope->arena, int64_t, loop->steps.count);
+    U32Vec requests = {0};
+    if (!counts || !list_requests(scope->analysis, loop, &requests)) return NULL;
+    for (size_t i = 0; i < requests.count; i++) {
+        const Step *step = step_at(loop, span_start(scope->capture, requests.items[i]));
+        if (step) counts[step - loop->steps.items]++;
+    }
+    return counts;
+}
+
 static bool map(Scope *scope, Table *rows) {
     const Capture *capture = scope->capture;
     const Attribution *attribution = attribute_time(scope->analysis);
@@ -47,7 +60,8 @@ static bool map(Scope *scope, Table *rows) {
     TRY(attribution && scope_loop(scope, &selected));
     const Loop *loop = scope->analysis->loop;
     int64_t *launched = arena_new(scope->arena, int64_t, loop->steps.count);
-    TRY(launched);
+    const int64_t *batches = count_batches(scope, loop);
+    TRY(launched && batches);
     for (uint32_t row = 0; row < span_count(capture); row++) {
         if (span_launch(capture, row) == NO_ROW || !is_device_work(span_kind(capture, row))) continue;
         const Step *step = step_at(loop, issue_time(capture, row));
@@ -67,6 +81,7 @@ static bool map(Scope *scope, Table *rows) {
                       step->masked_tokens ? real((double)step->padding / (double)step->masked_tokens) : NO_VALUE,
                       step->flops > 0 ? real(step->flops) : NO_VALUE, is_traced ? integer(launched[i]) : NO_VALUE));
         table_set_number(rows, rows->row_count - 1, table_column(rows, "profiled"), integer(step->is_profiled));
+        if (batches[i]) table_set_number(rows, rows->row_count - 1, table_column(rows, "batches"), integer(batches[i]));
         if (step->work_ns)
             table_set_number(rows, rows->row_count - 1, table_column(rows, "work_ns"), integer(step->work_ns));
         for (Cause cause = 0; cause < CAUSE_COUNT; cause++)

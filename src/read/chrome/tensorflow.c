@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/json_tokens.h"
 #include "read/xplane/linking.h"
+#include "read/xplane/prefetching.h"
 
 // SageMaker's TensorFlow puts each pass's operators in a name scope of its own.
 static Role role_of_scope(const ForeignEvent *event) {
@@ -32,10 +33,7 @@ static int64_t number_after(Str text, const char *prefix) {
 // Lines other than a GPU's streams and a TPU's operators repeat their time under other names.
 static LineKind kind_of_line(const ForeignEvent *event) {
     Str line = event->thread_name;
-    if (!str_has(event->process_name, "/device:")) {
-        if (str_starts(line, "tf_data") && !str_has(line, "get_next")) return LINE_INPUT_THREAD;
-        return str_starts(line, "tf_XLA") ? LINE_XLA_THREAD : LINE_THREAD;
-    }
+    if (!str_has(event->process_name, "/device:")) return kind_of_thread(line);
     if (str_is(line, "Steps")) return LINE_DEVICE_STEPS;
     if (!str_has(event->process_name, "TPU")) return str_starts(line, "Stream") ? LINE_STREAM : LINE_DEVICE_NOTES;
     return str_is(line, "XLA Ops") ? LINE_TPU_OPS : str_is(line, "XLA Modules") ? LINE_TPU_MODULES : LINE_DEVICE_NOTES;
@@ -131,7 +129,7 @@ static bool import_alone(const char *path, const Capture *trace, Builder *builde
     return (!suffix || builder_valid_string(builder, str_between(name.data, suffix), &builder->capture->facts.host)) &&
            builder_warn(builder, "is the profiler's JSON copy, which leaves details out; the .xplane.pb beside it, if "
                                  "there is one, tells more") &&
-           import_tensorflow_trace(builder, trace, 0, true);
+           import_tensorflow_trace(builder, trace, 0, true) && find_device_prefetch(builder);
 }
 
 static bool read_alone(const Part *part, const ReadOptions *options, Builder *builder, Error *error) {

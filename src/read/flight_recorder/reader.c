@@ -8,7 +8,7 @@
 
 #include <inttypes.h>
 
-enum { CHUNK_SIZE = 1 << 20, LARGEST_DUMP = 1 << 30 };
+enum { LARGEST_DUMP = 1 << 30 };
 
 #define DUMP_KEYS "comm_lib_version entries nccl_comm_state nccl_version pg_config pg_status version"
 
@@ -31,12 +31,7 @@ static bool read_dump(Arena *arena, const char *path, Dump *dump, Error *error) 
     Stream *stream;
     Buffer content = {0};
     TRY(stream_open(arena, path, &stream, error));
-    bool done = true;
-    for (size_t count = CHUNK_SIZE; done && count == CHUNK_SIZE && content.count < LARGEST_DUMP;
-         content.count += count) {
-        done = vec_reserve(arena, &content, content.count + CHUNK_SIZE);
-        count = done ? stream_read(stream, content.items + content.count, CHUNK_SIZE) : 0;
-    }
+    bool done = stream_read_rest(arena, stream, LARGEST_DUMP, &content);
     bool is_damaged = stream_damage(stream) != NULL;
     stream_close(stream);
     Str text = without_mark(buffer_str(&content));
@@ -46,12 +41,18 @@ static bool read_dump(Arena *arena, const char *path, Dump *dump, Error *error) 
     return done;
 }
 
+// A dump with no entries still describes its groups. Other programs have a "pg_config" too, for PostgreSQL.
+static bool has_dump_keys(Str head) {
+    return (str_has(head, "profiling_name") && str_has_any(head, "entries pg_id seq_id")) ||
+           (str_has(head, "pg_config") && str_has_any(head, "pg_status ranks entries"));
+}
+
 static bool looks_like_dump(Str head) {
     head = without_mark(head);
     if (!str_starts(head, "{") || str_has(head, "\"traceEvents\"")) return false;
     Str rest = head;
     str_take(&rest, '"');
-    return str_is_any(str_take(&rest, '"'), DUMP_KEYS) && str_has_any(head, "\"profiling_name\" \"pg_config\"");
+    return str_is_any(str_take(&rest, '"'), DUMP_KEYS) && has_dump_keys(head);
 }
 
 // Ranks in folders of their own are joined as any distributed job's are, which takes the world size.
@@ -68,7 +69,7 @@ static bool find_rank_by_folder(Part *part, Error *error) {
 
 static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error) {
     Str head = probe->head;
-    if (str_starts(head, "\x80") && str_has_any(head, "pg_config profiling_name"))
+    if (str_starts(head, "\x80") && has_dump_keys(head))
         return fail(error, "it is a pickled flight recorder dump, and unpickling can run code. Write JSON with "
                            "torch._C._distributed_c10d._dump_nccl_trace_json() or _dump_fr_trace_json(). If you trust "
                            "the file, this converts it, stacks included: python -c 'import json, pickle, sys; "

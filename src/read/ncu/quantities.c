@@ -4,11 +4,11 @@
 
 #include <math.h>
 
-bool shows_decimal_comma(Str number) {
-    const char *comma = str_find_last(number, ",");
-    if (!comma || isnan(parse_grouped(number, ','))) return false;
-    Str before = str_between(number.data, comma), after = str_between(comma + 1, number.data + number.length);
-    return parse_integer(after) >= 0 && (after.length != 3 || str_has(before, ".") || str_is(before, "0"));
+bool shows_decimal_mark(Str number, char mark) {
+    const char *at = number.length ? memrchr(number.data, mark, number.length) : NULL;
+    if (!at || isnan(parse_grouped(number, mark))) return false;
+    Str before = str_between(number.data, at), after = str_between(at + 1, number.data + number.length);
+    return parse_integer(after) >= 0 && (after.length != 3 || str_has_any(before, ". ,") || str_is(before, "0"));
 }
 
 double parse_grouped(Str number, char decimal_mark) {

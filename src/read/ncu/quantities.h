@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "model/vocabulary.h"
 
-// Whether a number can only have been written with a decimal comma, as "1.024,5" and "31,87" were.
-bool shows_decimal_comma(Str number);
+// Whether `mark` can only be the number's decimal mark, as the comma is in "1.024,5" and "31,87".
+bool shows_decimal_mark(Str number, char mark);
 
 // NAN for what is not one number.
 double parse_grouped(Str number, char decimal_mark);

@@ -21,8 +21,8 @@ typedef struct {
     int64_t id;
     StringId kernel_name;
     uint32_t launch;
-    Interner values; // as written; until all are in, a measurement's `text` is one of these
-    bool has_decimal_comma;
+    Interner values;     // as written; until all are in, a measurement's `text` is one of these
+    int64_t comma_votes; // values that show a decimal comma, less those that show a point
     size_t broken_rows;
     Buffer text;
 } Sheet;
@@ -61,7 +61,7 @@ static bool take_header(Sheet *sheet) {
 static bool add_measurement(Sheet *sheet, Measurement measurement, Str value) {
     if (value.length == 0 || str_is_nocase(value, "n/a") || str_is_nocase(value, "nan")) return true;
     Capture *capture = sheet->builder->capture;
-    sheet->has_decimal_comma |= shows_decimal_comma(value);
+    sheet->comma_votes += shows_decimal_mark(value, ',') - shows_decimal_mark(value, '.');
     measurement.kernel = sheet->kernel_name;
     measurement.launch = sheet->launch;
     return intern(&sheet->builder->scratch, &sheet->values, value, &measurement.text) &&
@@ -109,13 +109,13 @@ static bool take_line(Sheet *sheet) {
     return true;
 }
 
-// Only the whole file can show what a comma means.
+// Only the whole file can show what a comma means: one value, such as "0,1", may be a list.
 static bool convert_values(Sheet *sheet) {
     Capture *capture = sheet->builder->capture;
     for (size_t i = 0; i < capture->measurements.count; i++) {
         Measurement *measurement = &capture->measurements.items[i];
         Str written = interned(&sheet->values, measurement->text);
-        measurement->value *= parse_grouped(written, sheet->has_decimal_comma ? ',' : '.');
+        measurement->value *= parse_grouped(written, sheet->comma_votes > 0 ? ',' : '.');
         measurement->text = 0;
         if (isfinite(measurement->value) && measurement->value >= 0) continue;
         measurement->meaning = KERNEL_OTHER;
@@ -158,7 +158,8 @@ static bool find_header(Arena *scratch, const Probe *probe, bool *is_found, Erro
     bool is_summary = false;
     while (!*is_found && !is_summary && csv_next(&csv)) {
         *is_found = is_header(&csv);
-        is_summary = csv_find(&csv, "Kernel Name") != ABSENT && csv_find(&csv, "Invocations") != ABSENT;
+        is_summary = csv_find(&csv, "Kernel Name") != ABSENT && csv_find(&csv, "Invocations") != ABSENT &&
+                     csv_find(&csv, "Process ID") != ABSENT;
     }
     if (csv.stream) stream_close(csv.stream);
     return !is_summary || fail(error, "it is Nsight Compute's summary; write the CSV without --print-summary");

@@ -187,14 +187,29 @@ static bool read_log(const Part *part, const ReadOptions *options, Builder *buil
     return done && builder_string(builder, str(part->host), &facts->host);
 }
 
+// A row has a time to the millisecond or a unit of nvidia-smi's, and after that mostly numbers.
 static bool looks_like_row(const CsvReader *csv) {
-    for (size_t i = 0; i < csv->fields.count && csv->fields.count > 1; i++) {
-        Str unit = csv->fields.items[i], number = str_take_word(&unit);
-        if (smi_time(csv->fields.items[i]) != UNKNOWN ||
-            (!isnan(parse_real(number)) && str_is_any(str_trim(unit), "% MiB W MHz")))
-            return true;
+    size_t figures = 0;
+    bool has_sign = false;
+    for (size_t i = 0; i < csv->fields.count; i++) {
+        Str field = csv->fields.items[i], unit = field;
+        bool is_time = smi_time(field) != UNKNOWN && str_has(field, "."),
+             is_number = !isnan(parse_real(str_take_word(&unit)));
+        figures += is_time || is_number;
+        has_sign |= is_time || (is_number && str_is_any(str_trim(unit), "% MiB W MHz"));
     }
-    return false;
+    return has_sign && figures > 1 && 2 * figures >= csv->fields.count;
+}
+
+// A name such as memory.used can be a line of any file, so without a unit the next line has to bear it out.
+static bool is_borne_out(CsvReader *csv) {
+    size_t width = csv->fields.count, metric = 0;
+    while (!smi_field(csv_field(csv, metric))) metric++;
+    const SmiField *field = smi_field(csv_field(csv, metric));
+    if (str_has(csv_field(csv, metric), "[")) return true;
+    return csv_next(csv) && csv->fields.count == width &&
+           (str_starts(csv_field(csv, metric), "[") || str_is(csv_field(csv, metric), "N/A") ||
+            !isnan(smi_value(field, csv_field(csv, metric))));
 }
 
 // A job's script may have printed a few lines first.
@@ -204,8 +219,8 @@ static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error
     CsvReader csv = {.arena = &scratch, .unread = probe->head};
     bool is_log = false, is_headerless = false;
     for (size_t line = 0; line <= MOST_LEADING_LINES && !is_log && csv_next(&csv); line++) {
-        is_log = is_header(&csv);
         is_headerless |= line == 0 && looks_like_row(&csv);
+        is_log = is_header(&csv) && is_borne_out(&csv);
     }
     arena_free(&scratch);
     if (is_log) return vec_push(arena, &source->parts, aside_part(probe->path));

@@ -11,6 +11,13 @@ static int64_t split_line(Str line, Str *frames) {
     return count < 0 ? UNKNOWN : count;
 }
 
+// Other profilers give bare names. Source code, and tables with semicolons, have blanks or start with a digit.
+static bool looks_like_stack(Str frames) {
+    if (str_ends(frames, ")") && str_has(frames, " (") && str_has_any(frames, ".py (<")) return true;
+    return str_has(frames, ";") && !str_has(frames, " ") && !str_has_any(frames, "\033 { = \" ;;") &&
+           !is_digit(frames.data[0]) && !str_ends(frames, ";");
+}
+
 // Many a log has lines that end in a number, so most must also look like stacks.
 static bool recognizes(Str head) {
     size_t lines = 0, stacks = 0;
@@ -18,10 +25,9 @@ static bool recognizes(Str head) {
         Str line = str_take(&head, '\n'), frames = {0};
         if (str_trim(line).length == 0 || str_starts(line, " ")) continue;
         bool has_count = split_line(line, &frames) != UNKNOWN;
-        if (!has_count && head.length == 0) break;
+        if (!has_count && head.length == 0 && lines > 0) break;
         lines++;
-        stacks += has_count && ((str_ends(frames, ")") && str_has(frames, " (") && str_has_any(frames, ".py (<")) ||
-                                (str_has(frames, ";") && !str_has(frames, "; ") && !str_has_any(frames, "\033 {")));
+        stacks += has_count && looks_like_stack(frames);
     }
     return 2 * stacks > lines;
 }

@@ -14,7 +14,11 @@ typedef struct {
 
 typedef VEC(Node) Nodes;
 
-static bool recognizes(Str head) { return str_starts(str_trim(head), "{") && str_has(head, "\"root_frame\":"); }
+static bool recognizes(Str head) {
+    static const char key[] = "\"root_frame\":";
+    const char *found = str_starts(str_trim(head), "{") ? str_find(head, key) : NULL;
+    return found && str_starts_any(str_trim(str_between(found + strlen(key), head.data + head.length)), "{ null");
+}
 
 static void set_member(Node *node, Str key, Str value, ProfileFile *file) {
     if (str_is(key, "function")) node->function = value;

@@ -17,14 +17,9 @@ static const ProfileFormat *format_of(Str head) {
 
 static bool read_content(Arena *arena, Stream *stream, Str *text, Error *error) {
     Buffer content = {0};
-    for (size_t wanted = min_size(stream_file_size(stream) + 1, LARGEST_FILE);;
-         wanted = min_size(2 * wanted, LARGEST_FILE)) {
-        TRY(vec_reserve(arena, &content, wanted));
-        content.count += stream_read(stream, content.items + content.count, wanted - content.count);
-        *text = buffer_str(&content);
-        if (content.count < wanted) return true;
-        if (wanted == LARGEST_FILE) return fail(error, "it is too large for a Python profile");
-    }
+    TRY(stream_read_rest(arena, stream, LARGEST_FILE, &content));
+    *text = buffer_str(&content);
+    return content.count < LARGEST_FILE || fail(error, "it is too large for a Python profile");
 }
 
 static bool read_with(Tally *tally, const char *path, ProfileFile *file, Error *error) {

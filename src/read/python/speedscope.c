@@ -19,7 +19,8 @@ typedef struct {
 static bool recognizes(Str head) {
     return str_starts(str_trim(head), "{") &&
            (str_has(head, "speedscope.app/file-format-schema") ||
-            (str_has(head, "\"profiles\"") && str_has_any(head, "\"sampled\" \"evented\"")));
+            (str_has(head, "\"profiles\"") && str_has_any(head, "\"sampled\" \"evented\"") &&
+             str_has(head, "\"unit\"")));
 }
 
 static bool read_frames(Document *document, Str list) {

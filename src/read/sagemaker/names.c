@@ -116,7 +116,7 @@ static bool describe_profile(Arena *arena, Str path, TreeFile *file) {
 bool describe_file(Arena *arena, const char *path, TreeFile *file) {
     *file = (TreeFile){.path = path, .time = UNKNOWN, .segment.step = UNKNOWN};
     Str name = path_name(str(path));
-    if (str_ends(name, ".gz")) name.length -= strlen(".gz");
+    name = without_compression(name);
     if (str_is(name, "training_job_end.ts")) file->kind = FILE_END_MARKER;
     if (str_is_any(name, "python_stats python_stats.json")) return describe_profile(arena, str(path), file);
     if (str_ends(name, ".trace.json") && str_has(str(path), "/detailed_profiling/"))

@@ -7,6 +7,7 @@
 #include "read/sagemaker/system.h"
 #include "read/sagemaker/timeline.h"
 #include "read/sagemaker/tree.h"
+#include "read/xplane/prefetching.h"
 
 // Times from 2001 on are dates already, whatever base their file gives.
 #define EARLIEST_DATE (1000000000 * SECOND)
@@ -175,7 +176,7 @@ static bool describe_rank(Job *job) {
     facts->is_whole_job =
         job->has_steps && first_minute != UNKNOWN && first_minute <= start_of_step(builder->capture, 0);
     TRY(builder_valid_string(builder, node_host(job->files.items[0].node), &facts->host) &&
-        tie_requests_to_loaders(builder));
+        tie_requests_to_loaders(builder) && find_device_prefetch(builder));
     if (span_count(builder->capture) == 0) facts->detail = DETAIL_PROFILE;
     return !job->has_timelines || judge_detail(builder, job->flags & TREE_IS_FIRST);
 }

@@ -16,7 +16,7 @@ bool tie_requests_to_loaders(Builder *builder) {
     for (uint32_t row = 0; row < span_count(capture); row++) {
         Label label = *span_label(capture, row);
         if (label.role == ROLE_INPUT_START) workers = label.number;
-        if (label.role == ROLE_WORKER_BATCH && workers == UNKNOWN) workers = SOME_WORKERS;
+        if (label.role == ROLE_WORKER_LIFE && workers == UNKNOWN) workers = SOME_WORKERS;
         if (label.role != ROLE_INPUT || workers == UNKNOWN) continue;
         label.number = workers;
         TRY(builder_label(builder, label, &capture->spans.label.items[row]));

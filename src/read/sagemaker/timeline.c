@@ -50,7 +50,7 @@ static void classify_framework_event(const ForeignEvent *event, Placement *place
     if (!event->thread.length) placement->thread_arg = first_arg(event, "thread_id", "tid");
     if (str_starts(track, "DataLoaderWorker")) {
         *placement = (Placement){.kind = KIND_ANNOTATION,
-                                 .role = ROLE_WORKER_BATCH,
+                                 .role = ROLE_WORKER_LIFE,
                                  .number = UNKNOWN,
                                  .is_worker = true,
                                  .process = placement->process,

@@ -28,18 +28,29 @@ typedef struct {
     int64_t first_minute;
 } Tree;
 
-// A node's first timeline says whether it steps or only loads data, and under which process id.
-static void peek_at_timeline(const char *path, Node *node) {
+// Empty for a file that cannot be read.
+static Str peek(const char *path, char bytes[PEEK_SIZE]) {
     Arena arena = {0};
     Stream *stream;
-    Error error;
-    char bytes[PEEK_SIZE];
     Str head = {bytes, 0};
-    if (stream_open(&arena, path, &stream, &error)) {
-        head.length = stream_read(stream, bytes, sizeof bytes);
+    if (stream_open(&arena, path, &stream, &(Error){0})) {
+        head.length = stream_read(stream, bytes, PEEK_SIZE);
         stream_close(stream);
     }
     arena_free(&arena);
+    return head;
+}
+
+// Many a program names its files by the second, so away from SageMaker's own folder the content has to agree.
+static bool holds_system_records(const char *path) {
+    char bytes[PEEK_SIZE];
+    return str_has(str(path), "/system/incremental/") || str_has(peek(path, bytes), "\"NodeId\"");
+}
+
+// A node's first timeline says whether it steps or only loads data, and under which process id.
+static void peek_at_timeline(const char *path, Node *node) {
+    char bytes[PEEK_SIZE];
+    Str head = peek(path, bytes);
     node->is_worker = str_has(head, "\"DataLoaderWorker\"") && !str_has_any(head, "\"Step: \"Forward \"DataLoaderIter");
     node->has_steps = !node->is_worker;
     const char *opening = "\"args\": {\"pid\": ", *pid = str_find(head, opening);
@@ -51,7 +62,7 @@ static bool add_file(Tree *tree, const char *path, const struct stat *status) {
     TreeFile file;
     TRY(describe_file(tree->arena, path, &file));
     tree->has_ended |= file.kind == FILE_END_MARKER;
-    if (file.kind <= FILE_END_MARKER) return true;
+    if (file.kind <= FILE_END_MARKER || (file.kind == FILE_SYSTEM && !holds_system_records(path))) return true;
     tree->is_growing |= file.is_open || time(NULL) - status->st_ctime < QUIET_SECONDS;
     bool is_system = file.kind == FILE_SYSTEM;
     uint32_t id;

@@ -3,13 +3,10 @@
 #include "base/files.h"
 
 bool content_open(Arena *arena, Stream *stream, Content *content) {
-    enum { PIECE = 1 << 20 };
     *content = (Content){.fd = stream_plain_descriptor(stream), .size = stream_file_size(stream)};
-    Buffer *memory = &content->memory;
-    for (size_t count = PIECE; content->fd < 0 && count == PIECE; content->size = memory->count += count) {
-        TRY(vec_reserve(arena, memory, memory->count + PIECE));
-        count = stream_read(stream, memory->items + memory->count, PIECE);
-    }
+    if (content->fd >= 0) return true;
+    TRY(stream_read_rest(arena, stream, SIZE_MAX, &content->memory));
+    content->size = content->memory.count;
     return true;
 }
 

@@ -10,7 +10,7 @@
 // The host in the name of a profile, or an empty Str with NULL data for any other file's name.
 Str host_in_name(Str path);
 
-// Gives the part its rank among the hosts of its run, and its JSON twins as companions.
+// Gives the part its rank among the hosts that saved with it, and its JSON twins as companions.
 bool place_in_logdir(Arena *arena, Part *part);
 
 // Whether the file or folder is one that a logdir has even when no profile was written.

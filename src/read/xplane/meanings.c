@@ -39,13 +39,30 @@ static int64_t last_number(Str text) {
     return parse_integer(blank ? str_between(blank + 1, text.data + text.length) : text);
 }
 
+// Whether one of the runs of letters in `name` is in the list.
+static bool has_word(Str name, const char *list) {
+    char word[16];
+    for (size_t i = 0, length = 0; i <= name.length; i++) {
+        bool is_letter = i < name.length && isalpha((unsigned char)name.data[i]);
+        if (is_letter && length < sizeof word) word[length++] = (char)tolower((unsigned char)name.data[i]);
+        if (is_letter) continue;
+        if (str_is_any((Str){word, length}, list)) return true;
+        length = 0;
+    }
+    return false;
+}
+
+static bool names_validation(Str name) {
+    return str_starts_any(name, "test eval val Test Eval Val") && !str_starts_any(name, "value Value");
+}
+
 static bool classify_marker(const EventShape *shape, Meaning *meaning) {
     Stat number = shape_stat(shape, "step_num"), stored = shape_stat(shape, "step_name");
     Str purpose = shape_stat(shape, "graph_type").type ? shape_stat(shape, "graph_type").text : meaning->name;
     bool is_marked = number.type || str_starts(meaning->name, "Profiled batch");
     TRY(is_marked || stored.type);
     meaning->kind = KIND_ANNOTATION;
-    meaning->role = str_starts_any(purpose, "test eval val Test Eval Val") ? ROLE_EVAL_STEP : ROLE_STEP;
+    meaning->role = names_validation(purpose) ? ROLE_EVAL_STEP : ROLE_STEP;
     meaning->number = number.type ? stat_integer(number) : last_number(is_marked ? meaning->name : stored.text);
     if (meaning->role == ROLE_STEP) meaning->cue = is_marked ? CUE_STEP : CUE_STORED_STEP;
     return true;
@@ -97,8 +114,9 @@ static bool is_users_name(Str name) {
 
 // JAX has no input pipeline of its own, so a range's name is all there is to go by.
 static bool names_input(Str name) {
-    return str_is_any(name, "data input dataloader") ||
-           (str_has_any(name, "load fetch next get_ read") && str_has_any(name, "batch data input"));
+    return str_is_any(name, "data input") || has_word(name, "dataloader dataloading") ||
+           (has_word(name, "load loader loading fetch fetching next get read reading") &&
+            has_word(name, "batch batches minibatch data dataset input inputs"));
 }
 
 static void classify_host_event(const EventShape *shape, Meaning *meaning) {

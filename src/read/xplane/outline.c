@@ -77,13 +77,15 @@ static bool read_plane(Outline *outline, const Content *content, Extent extent) 
     return !scanner.lacks_memory && vec_push(arena, &outline->planes, plane);
 }
 
+LineKind kind_of_thread(Str name) {
+    if (str_starts(name, "tf_data_") && !str_starts(name, "tf_data_iterator_get_next")) return LINE_INPUT_THREAD;
+    return str_starts(name, "tf_XLA") ? LINE_XLA_THREAD : LINE_THREAD;
+}
+
 static LineKind kind_of_line(const Plane *plane, const Line *line) {
     Str name = line->name;
     if (plane->kind == PLANE_OTHER) return LINE_UNKNOWN;
-    if (plane->kind == PLANE_HOST) {
-        if (str_starts(name, "tf_data_") && !str_starts(name, "tf_data_iterator_get_next")) return LINE_INPUT_THREAD;
-        return str_starts(name, "tf_XLA") ? LINE_XLA_THREAD : LINE_THREAD;
-    }
+    if (plane->kind == PLANE_HOST) return kind_of_thread(name);
     if (str_is(name, "Steps")) return LINE_DEVICE_STEPS;
     if (plane->kind == PLANE_GPU)
         return (uint32_t)line->id - FIRST_DERIVED_LINE < DERIVED_LINES ? LINE_DEVICE_NOTES : LINE_STREAM;

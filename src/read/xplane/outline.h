@@ -53,6 +53,9 @@ typedef enum {
     LINE_UNKNOWN,
 } LineKind;
 
+// Of a line of the host.
+LineKind kind_of_thread(Str name);
+
 typedef struct {
     Arena arena;
     Extent extent;

@@ -3,6 +3,7 @@
 #include "read/xplane/labels.h"
 #include "read/xplane/linking.h"
 #include "read/xplane/logdir.h"
+#include "read/xplane/prefetching.h"
 
 #include <inttypes.h>
 
@@ -30,8 +31,7 @@ static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error
         if (probe->head.length == 0) return fail(error, "it is empty: " NO_PROFILE_ADVICE);
         if (!strchr("\x0A\x12\x1A\x22", probe->head.data[0])) return true;
     }
-    Part part = {
-        .path = probe->path, .variant = UNKNOWN, .rank = UNKNOWN, .world_size = UNKNOWN, .first_time = UNKNOWN};
+    Part part = lone_part(probe->path);
     return place_in_logdir(arena, &part) && vec_push(arena, &source->parts, part);
 }
 
@@ -106,7 +106,7 @@ static bool read_stream(const Part *part, Stream *stream, const ReadOptions *opt
 
     const Capture *capture = builder->capture;
     if (span_count(capture))
-        return link_events(builder, &summary) && name_framework(builder, &summary) &&
+        return link_events(builder, &summary) && find_device_prefetch(builder) && name_framework(builder, &summary) &&
                describe_capture(part, outline, builder);
     if (capture->warnings.count == 0) return fail(error, "it holds no events: nothing ran while the profiler was on");
     return fail(error, "it holds no usable events: it %s", capture_text(capture, capture->warnings.items[0]).data);
