@@ -30,6 +30,9 @@ typedef struct {
     AskParameter choice; // the host or rank that the questions are about, if any
 } Writer;
 
+// So many pixels that nothing is merged.
+#define EVERY_SPAN INT64_C(900000000000000000)
+
 #define PARAMETERS(...) ((const AskParameter[]){__VA_ARGS__, {0}})
 #define NO_PARAMETERS ((const AskParameter[]){{0}})
 
@@ -67,9 +70,9 @@ static bool last_says(const Writer *writer, const char *flag) {
     return str_is(json_member(last_answer(writer), flag), "true");
 }
 
-// Files the latest answer, if there is room, under the question that the page will put.
-static bool keep(Writer *writer, const char *name, const AskParameter *key) {
-    if (writer->written + escaped_size(last_answer(writer)) > MOST_BYTES) return true;
+// Files an answer, if there is room, under the question that the page will put.
+static bool keep_answer(Writer *writer, const char *name, const AskParameter *key, Str answer) {
+    if (writer->written + escaped_size(answer) > MOST_BYTES) return true;
     Json entry = {0};
     json_open(&entry, NULL, '{');
     json_put(&entry, "ask", word(name));
@@ -77,12 +80,16 @@ static bool keep(Writer *writer, const char *name, const AskParameter *key) {
     for (; key->name; key++) json_put(&entry, key->name, word(key->value));
     if (writer->choice.name) json_put(&entry, writer->choice.name, word(writer->choice.value));
     json_close(&entry, '}');
-    json_nest(&entry, "answer", last_answer(writer));
+    json_nest(&entry, "answer", answer);
     json_close(&entry, '}');
     if (writer->written) fputs(",\n", writer->out);
     write_escaped(writer, buffer_str(&entry.text));
     arena_free(&entry.arena);
     return !entry.failed;
+}
+
+static bool keep(Writer *writer, const char *name, const AskParameter *key) {
+    return keep_answer(writer, name, key, last_answer(writer));
 }
 
 static bool embed(Writer *writer, const char *name, const AskParameter *parameters) {
@@ -92,11 +99,11 @@ static bool embed(Writer *writer, const char *name, const AskParameter *paramete
 static const char *number_text(Writer *writer, int64_t value) { return text_format(&writer->arena, "%" PRId64, value); }
 
 static bool embed_table(Writer *writer, const char *name, size_t rows) {
-    for (;; rows /= 2) {
+    while (true) {
         TRY(ask(writer, "view", PARAMETERS({"name", name}, {"limit", number_text(writer, (int64_t)rows)})));
         size_t size = escaped_size(last_answer(writer));
         if (size <= TABLE_BYTES || rows < 2) return keep(writer, "view", PARAMETERS({"name", name}));
-        rows = 2 * (rows * TABLE_BYTES / size * 3 / 4 + 1) - 1;
+        rows = rows * TABLE_BYTES / size * 3 / 4;
     }
 }
 
@@ -149,7 +156,7 @@ static bool embed_detail(Writer *writer, Interval whole) {
     for (int64_t length = whole.end - start; length > MICROSECOND; length = length / 3 * 2) {
         const char *time = seconds_text(writer, (Interval){start, start + length});
         bool fits;
-        TRY(time && try_timeline(writer, INT64_MAX, time, DETAIL_BYTES, &fits));
+        TRY(time && try_timeline(writer, EVERY_SPAN, time, DETAIL_BYTES, &fits));
         if (fits) return keep(writer, "timeline", PARAMETERS({"part", "detail"}));
     }
     return true;
@@ -157,32 +164,48 @@ static bool embed_detail(Writer *writer, Interval whole) {
 
 static bool embed_timeline(Writer *writer, Interval whole) {
     bool fits;
-    TRY(try_timeline(writer, INT64_MAX, NULL, OUTLINE_BYTES + DETAIL_BYTES, &fits));
+    TRY(try_timeline(writer, EVERY_SPAN, NULL, OUTLINE_BYTES + DETAIL_BYTES, &fits));
     if (fits) return keep(writer, "timeline", NO_PARAMETERS);
     for (int64_t pixels = 32768; pixels >= 64 && !fits; pixels /= 2)
         TRY(try_timeline(writer, pixels, NULL, OUTLINE_BYTES, &fits));
     return keep(writer, "timeline", NO_PARAMETERS) && embed_detail(writer, whole);
 }
 
-// A slice's operators and functions are at most those of the whole, and its steps a share of them.
+typedef struct {
+    const char *time, *answer;
+} Slice;
+
+// Stops once the answers have more than `room` bytes.
+static bool ask_slices(Writer *writer, Interval whole, int64_t count, Slice *slices, int64_t *room) {
+    int64_t length = interval_length(whole) / count + 1;
+    for (int64_t start = whole.start; start < whole.end && *room >= 0; start += length, slices++) {
+        slices->time = seconds_text(writer, interval_clip((Interval){start, start + length}, whole));
+        TRY(slices->time && ask(writer, "activity", PARAMETERS({"time", slices->time})) &&
+            (slices->answer = text_copy(&writer->arena, last_answer(writer))));
+        *room -= (int64_t)escaped_size(last_answer(writer));
+    }
+    return true;
+}
+
+// What ran in each of as many equal slices as fit. A dragged range is answered from those that it touches.
 static bool embed_slices(Writer *writer, Interval whole) {
-    size_t room = min_size(SLICE_BYTES, MOST_BYTES - min_size(writer->written, MOST_BYTES));
-    size_t each = escaped_size(json_member(last_answer(writer), "ops")) +
-                  escaped_size(json_member(last_answer(writer), "functions")) + last_answer(writer).length / 8;
-    int64_t count = (int64_t)min_size(room / (each + 1), MOST_SLICES);
-    int64_t length = count ? interval_length(whole) / count + 1 : 0;
-    for (int64_t start = whole.start; count > 1 && start < whole.end; start += length) {
-        const char *time = seconds_text(writer, interval_clip((Interval){start, start + length}, whole));
-        TRY(time && embed(writer, "activity", PARAMETERS({"time", time})));
+    for (int64_t count = MOST_SLICES; count > 1; count /= 2) {
+        Slice slices[MOST_SLICES + 1] = {0};
+        int64_t room = min_i64(SLICE_BYTES, (MOST_BYTES - (int64_t)writer->written) / 2);
+        TRY(ask_slices(writer, whole, count, slices, &room));
+        if (room < 0) continue;
+        for (const Slice *slice = slices; slice->time; slice++)
+            TRY(keep_answer(writer, "activity", PARAMETERS({"time", slice->time}), str(slice->answer)));
+        break;
     }
     return true;
 }
 
 static bool embed_over_time(Writer *writer) {
-    TRY(ask(writer, "activity", NO_PARAMETERS));
+    TRY(ask(writer, "bands", NO_PARAMETERS));
     Interval whole = {parse_integer(json_member(last_answer(writer), "start")),
                       parse_integer(json_member(last_answer(writer), "end"))};
-    return embed_slices(writer, whole) && embed_timeline(writer, whole);
+    return embed_timeline(writer, whole) && embed_slices(writer, whole);
 }
 
 static bool embed_choices(Writer *writer, const char *name, const Interner *values) {

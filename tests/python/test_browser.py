@@ -210,3 +210,6 @@ def test_the_report_of_a_real_trace_says_what_it_left_out(page):
         assert Path("report.html").stat().st_size < 10_000_000
         texts = visit_all(page)
         assert "merges short spans" in texts["Timeline"] and "stepscope serve" in texts["SQL"]
+        visit(page, "Timeline")
+        page.get_by_role("button", name="holds in full").click()
+        expect(page.get_by_text("merges short spans")).to_have_count(0)

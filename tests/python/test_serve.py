@@ -194,3 +194,11 @@ def test_the_report_keeps_text_as_text_and_its_gate():
     assert "<" not in data
     operators = next(entry["answer"] for entry in json.loads(data) if entry["parameters"] == {"name": "ops"})
     assert HOSTILE in pick(rows_of(operators), "name")
+
+
+def test_a_small_runs_report_holds_every_span_and_each_operator_in_one_slice():
+    page = run("report", training_trace(steps=300).write(), "--format", "html").stdout
+    entries = json.loads(page.split('id="answers">')[1].removesuffix("</script>\n"))
+    assert [entry["answer"]["exact"] for entry in entries if entry["ask"] == "timeline"] == [True]
+    calls = [row for entry in entries if entry["ask"] == "activity" for row in rows_of(entry["answer"]["ops"])]
+    assert sum(row["calls"] for row in calls if row["name"] == "aten::mm") == 300
