@@ -145,30 +145,43 @@ static const char *seconds_text(Writer *writer, Interval time) {
     return text_format(&writer->arena, "%" PRId64 "e-9:%" PRId64 "e-9", time.start, time.end);
 }
 
-// Span by span, as long a stretch as fits around the start of the middle step.
-static bool embed_detail(Writer *writer, Interval whole) {
+static bool embed_path(Writer *writer, const char *time) {
+    return ask(writer, "view", PARAMETERS({"name", "critical_path"}, {"time", time}, {"limit", "5000"})) &&
+           keep(writer, "view", PARAMETERS({"name", "critical_path"}, {"part", "timeline"}));
+}
+
+static bool find_middle_step(Writer *writer, Interval whole, int64_t *middle) {
     TRY(ask(writer, "steps", NO_PARAMETERS));
     Str bars = json_member(last_answer(writer), "bars"), bar;
     size_t count = 0;
     for (JsonCursor cursor = json_enter(bars); json_next_item(&cursor, &bar);) count++;
     int64_t start = parse_integer(json_member(json_item(bars, count / 2), "start"));
-    start = start == UNKNOWN ? whole.start + interval_length(whole) / 2 : max_i64(start, whole.start);
+    *middle = start == UNKNOWN ? whole.start + interval_length(whole) / 2 : max_i64(start, whole.start);
+    return true;
+}
+
+// Span by span, as long a stretch from `start` as fits.
+static bool embed_detail(Writer *writer, Interval whole, int64_t start) {
     for (int64_t length = whole.end - start; length > MICROSECOND; length = length / 3 * 2) {
         const char *time = seconds_text(writer, (Interval){start, start + length});
         bool fits;
         TRY(time && try_timeline(writer, EVERY_SPAN, time, DETAIL_BYTES, &fits));
-        if (fits) return keep(writer, "timeline", PARAMETERS({"part", "detail"}));
+        if (fits) return keep(writer, "timeline", PARAMETERS({"part", "detail"})) && embed_path(writer, time);
     }
     return true;
 }
 
 static bool embed_timeline(Writer *writer, Interval whole) {
     bool fits;
-    TRY(try_timeline(writer, EVERY_SPAN, NULL, OUTLINE_BYTES + DETAIL_BYTES, &fits));
-    if (fits) return keep(writer, "timeline", NO_PARAMETERS);
+    int64_t middle;
+    TRY(find_middle_step(writer, whole, &middle) &&
+        try_timeline(writer, EVERY_SPAN, NULL, OUTLINE_BYTES + DETAIL_BYTES, &fits));
+    if (fits)
+        return keep(writer, "timeline", NO_PARAMETERS) &&
+               embed_path(writer, seconds_text(writer, (Interval){middle, whole.end}));
     for (int64_t pixels = 32768; pixels >= 64 && !fits; pixels /= 2)
         TRY(try_timeline(writer, pixels, NULL, OUTLINE_BYTES, &fits));
-    return keep(writer, "timeline", NO_PARAMETERS) && embed_detail(writer, whole);
+    return keep(writer, "timeline", NO_PARAMETERS) && embed_detail(writer, whole, middle);
 }
 
 typedef struct {

@@ -182,15 +182,19 @@ static bool put_all_bands(void *context, Member *member, Scope *scope) {
 
 // `wanted` has a word for each band: "ID:FIRST_LANE:END_LANE".
 static bool put_wanted_bands(Drawing *drawing, Str wanted, Error *error) {
-    for (Str item; (item = str_take_word(&wanted)).length;) {
+    // Each capture is held until the next band has its own, so that it is not loaded again for every band.
+    Member *held = NULL;
+    bool done = true;
+    for (Str item; done && (item = str_take_word(&wanted)).length;) {
         const Band *band;
-        TRY(open_band(drawing->ask, str_take(&item, ':'), &drawing->board, &band, error));
+        if (!(done = open_band(drawing->ask, str_take(&item, ':'), &drawing->board, &band, error))) break;
+        if (held) member_release(held);
+        held = drawing->board.member;
         int64_t first = parse_integer(str_take(&item, ':'));
-        bool done = put_band(drawing, band, (Interval){first, parse_integer(item)});
-        member_release(drawing->board.member);
-        TRY(done);
+        done = put_band(drawing, band, (Interval){first, parse_integer(item)});
     }
-    return true;
+    if (held) member_release(held);
+    return done;
 }
 
 static void put_list(Json *json, const char *key, Json *items) {

@@ -155,6 +155,12 @@ def test_the_flame_graph_agrees_with_the_functions(server):
     assert in_input["decode"] == totals["decode"]
 
 
+def test_a_range_that_cuts_a_call_does_not_charge_its_callees_to_it(server):
+    activity = server.ask("activity", ranks=0, time="0.001:0.001002")
+    assert pick(rows_of(activity["steps"]), "step") == [1]
+    assert pick(rows_of(activity["functions"]), "function", "self_ns") == [("main", 608 * US)]
+
+
 def test_the_timeline_counts_every_span_once_in_what_the_pixels_can_show():
     generator, trace = random.Random(1), Trace()
     for _ in range(20000):

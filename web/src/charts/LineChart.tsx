@@ -47,7 +47,9 @@ export function LineChart({ time, unit, lines, height = 140, ...plotting }: Prop
         link="time"
       />
       <div class="legends">
-        <Legend entries={coloured.slice(0, MOST_NAMED).map(({ colour, label }) => [colour, label])} />
+        <Legend
+          entries={coloured.slice(0, MOST_NAMED).flatMap(({ colour, label }) => (label ? [[colour, label]] : []))}
+        />
         {lines.length > MOST_NAMED && <span>and {lines.length - MOST_NAMED} more</span>}
       </div>
     </>

@@ -75,7 +75,9 @@ export function ComparePage({ scope, about, runs, place, move }: PageProps) {
               <p>
                 {answer.verdict} <span>{answer.detail}</span>
               </p>
-              <Figures figures={[describe("A step before", answer.before), describe("A step after", answer.after)]} />
+              <div class="job">
+                <Figures figures={[describe("A step before", answer.before), describe("A step after", answer.after)]} />
+              </div>
             </section>
             <Warnings warnings={answer.warnings} />
             {answer.budget.rows.length > 0 && <Budgets {...answer} />}

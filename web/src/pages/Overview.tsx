@@ -1,11 +1,11 @@
-import { ShareBar } from "../charts/ShareBar";
+import { ShareBar, Stripe } from "../charts/ShareBar";
 import { StepChart } from "../charts/StepChart";
 import { CAUSES } from "../colours";
 import type { Job, Overview } from "../data/answers";
 import { useAnswer } from "../data/useAnswer";
 import { count, duration, number, percent, speedup } from "../format";
 import { Await, Empty, Prose } from "../parts/Await";
-import { Card, Figures, Warnings } from "../parts/Card";
+import { Card, Figures, Legend, Warnings } from "../parts/Card";
 import { FindingCard } from "../parts/Finding";
 import { RangePanel, rangeProps } from "../parts/RangePanel";
 import type { PageProps } from "./page";
@@ -25,8 +25,8 @@ function JobFigures({ job, step, gain }: { job: Job; step: number | null; gain: 
         ["Tokens", job.tokens_per_s !== null && number(job.tokens_per_s), "per second"],
         ["Model FLOPs utilisation", job.mfu !== null && percent(job.mfu)],
         ["Steps", count(job.steps)],
-        ["Training loop", job.training_ns !== null && duration(job.training_ns)],
-        ["Ranks", count(job.ranks)],
+        ["Training loop", job.initialization_ns === null && job.training_ns !== null && duration(job.training_ns)],
+        ["Ranks", job.ranks > 1 && count(job.ranks)],
         ["Status", job.status],
         ["With all fixes", gain !== null && speedup(gain), "faster"],
       ]}
@@ -36,26 +36,30 @@ function JobFigures({ job, step, gain }: { job: Job; step: number | null; gain: 
 
 function Phases({ job }: { job: Job }) {
   const phases = [
-    { label: "initialization", colour: "phase-0", time: job.initialization_ns, note: "before the first step" },
-    { label: "training", colour: "phase-1", time: job.training_ns, note: "the loop" },
-    { label: "finalization", colour: "phase-2", time: job.finalization_ns, note: "after the loop" },
+    { label: "initialization", colour: "phase-0", time: job.initialization_ns },
+    { label: "training", colour: "phase-1", time: job.training_ns },
+    { label: "finalization", colour: "phase-2", time: job.finalization_ns },
   ].flatMap(({ time, ...phase }) => (time === null ? [] : [{ ...phase, time }]));
   const total = phases.reduce((sum, { time }) => sum + time, 0);
   return (
-    <Card title="Job phases" note={job.origin && `started ${job.origin.slice(0, 19).replace("T", " ")} UTC`}>
-      <ShareBar shares={phases.map((phase) => ({ ...phase, share: phase.time / total }))} />
-    </Card>
+    <section class="phases" aria-label="Job phases">
+      <span class="note">Job phases</span>
+      <Stripe shares={phases.map((phase) => ({ ...phase, share: phase.time / total }))} />
+      <Legend entries={phases.map(({ colour, label, time }) => [colour, `${label} ${duration(time)}`])} />
+    </section>
   );
 }
 
 function Budget({ report, budget_ns }: Overview) {
-  const shares = Object.entries(report.budget).map(([label, share]) => ({
-    label,
-    share,
-    colour: label,
-    time: share * budget_ns,
-    note: CAUSES[label],
-  }));
+  const shares = Object.entries(report.budget)
+    .filter(([, share]) => share >= 0.0005)
+    .map(([label, share]) => ({
+      label,
+      share,
+      colour: label,
+      time: share * budget_ns,
+      note: CAUSES[label],
+    }));
   return (
     <Card title="Time budget" note={`${BASES[report.budget_basis]}${report.job.ranks > 1 ? "; the mean rank" : ""}`}>
       {shares.length ? (
@@ -77,10 +81,10 @@ export function OverviewPage(props: PageProps) {
     <Await on={{ ...overview, isBusy: overview.isBusy || steps.isBusy }}>
       {(answer) => {
         const { job, findings, warnings, sources } = answer.report;
-        const isWholeJob = job.initialization_ns !== null;
+
         const chart = steps.answer && steps.answer.count > 1 && (
           <Card title="Step time">
-            <StepChart steps={steps.answer} height={isWholeJob ? 150 : 190} {...rangeProps(props)} />
+            <StepChart steps={steps.answer} height={170} {...rangeProps(props)} />
           </Card>
         );
         return (
@@ -89,21 +93,24 @@ export function OverviewPage(props: PageProps) {
               <p>
                 <Prose text={answer.verdict} />
               </p>
-              <JobFigures job={job} step={answer.step_ns} gain={answer.report.combined_speedup} />
+              <div class="job">
+                <JobFigures job={job} step={answer.step_ns} gain={answer.report.combined_speedup} />
+                {job.initialization_ns !== null && <Phases job={job} />}
+              </div>
             </section>
             {job.ending && job.ending.kind !== "finished" && <p class="notice failure">The job {job.ending.summary}</p>}
             <Warnings warnings={warnings} />
             <div class="columns">
               <Budget {...answer} />
-              {isWholeJob ? <Phases job={job} /> : chart}
+              {chart}
             </div>
             {findings.map((finding, i) => (
               <FindingCard key={i} finding={finding} excerpt={answer.excerpts[i]} place={props.place} />
             ))}
-            {isWholeJob && chart}
+
             <p class="note sources">
-              Read from {sources[0]?.path} ({sources[0]?.format})
-              {sources.length > 1 && ` and ${sources.length - 1} more`}
+              {job.origin && `Started ${job.origin.slice(0, 19).replace("T", " ")} UTC. `}Read from {sources[0]?.path} (
+              {sources[0]?.format}){sources.length > 1 && ` and ${sources.length - 1} more`}
             </p>
             <RangePanel {...props} />
           </>

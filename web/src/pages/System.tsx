@@ -25,10 +25,13 @@ const TOPICS: [title: string, metrics: RegExp][] = [
   ["Other", /(?:)/],
 ];
 
+const importance = ({ metric }: Series) =>
+  [/^process_/, /^job_(cpu|memory)$|_used$/, /_utilization$/].findIndex((pattern) => pattern.test(metric));
+
 const topicOf = ({ metric }: Series) => TOPICS.find(([, metrics]) => metrics.test(metric))?.[0];
 
 export const seriesLabel = ({ device, rank }: Series) =>
-  [rank !== null && device !== `rank${rank}` && `rank ${rank}`, device].filter(Boolean).join(", ") || "whole host";
+  [rank !== null && device !== `rank${rank}` && `rank ${rank}`, device].filter(Boolean).join(", ");
 
 export function groupBy<Item>(items: Item[], keyOf: (item: Item) => string): [string, Item[]][] {
   const groups = new Map<string, Item[]>();
@@ -37,7 +40,10 @@ export function groupBy<Item>(items: Item[], keyOf: (item: Item) => string): [st
 }
 
 export function MetricCharts({ series, time, ...ranging }: { series: Series[]; time: Range } & RangeProps) {
-  const metrics = groupBy(series, (one) => (isCore(one) ? "Each core" : heading(one.metric)));
+  const metrics = groupBy(
+    series.toSorted((a, b) => importance(b) - importance(a)),
+    (one) => (isCore(one) ? "Each core" : heading(one.metric)),
+  );
   // An idle core or GPU is worth seeing.
   const isFlat = (all: Series[]) =>
     !all[0].metric.endsWith("_utilization") && all.every(({ values }) => values.every((value) => !value));
@@ -88,7 +94,7 @@ function Utilisation({ series, time, ...ranging }: { series: Series[]; time: Ran
           <div key={one.id}>
             <h3>{one.device ?? "All cores"}</h3>
             <Histogram
-              label={`Utilisation histogram, ${seriesLabel(one)}`}
+              label={`Utilisation histogram, ${one.device ?? "all cores"}`}
               low={0}
               width={10}
               counts={one.histogram ?? []}

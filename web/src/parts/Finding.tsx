@@ -24,7 +24,7 @@ function evidenceOf({ view }: Finding): Place {
 }
 
 function Source({ location, excerpt }: { location: NonNullable<Finding["location"]>; excerpt: Excerpt | null }) {
-  const lines = excerpt?.text.replace(/\r?\n$/, "").split(/\r?\n/) ?? [];
+  const lines = excerpt?.text.trimEnd().split(/\r?\n/) ?? [];
   const indent = Math.min(...lines.filter((line) => line.trim()).map((line) => line.search(/\S/)));
   return (
     <figure class="source">

@@ -1,4 +1,4 @@
-import { useMemo, useState } from "preact/hooks";
+import { useEffect, useMemo, useState } from "preact/hooks";
 import type { RangeProps } from "../charts/Plot";
 import { TipRow } from "../charts/Tip";
 import type { Bands, Hit, Range } from "../data/answers";
@@ -54,6 +54,7 @@ interface Props extends RangeProps {
 
 export function Timeline({ scope, bands, zoom, onZoom, ...ranging }: Props) {
   const { isFixed } = scope.source;
+  const wholeRun = { ...scope, selection: {} };
   const extent: Range = [bands.start, bands.end];
   const view = confine(zoom ?? extent, extent);
   const [pane, setPane] = useState<Pane>();
@@ -66,15 +67,15 @@ export function Timeline({ scope, bands, zoom, onZoom, ...ranging }: Props) {
   const laidOut = useMemo(() => layOutRows(bands.groups, opened, Boolean(pathTime)), [bands, opened, pathTime]);
   const { timeline, counters } = useContent(scope, laidOut, view, pane);
   const pathTable = useAnswer(
-    scope,
+    isFixed ? wholeRun : scope,
     "view",
-    pathTime ? { name: "critical_path", time: isFixed ? undefined : pathTime, limit: 20000 } : null,
+    pathTime ? { name: "critical_path", ...(isFixed ? { part: "timeline" } : { time: pathTime, limit: 20000 }) } : null,
   );
   const path = useMemo(() => (pathTable.answer ? readPath(pathTable.answer) : []), [pathTable.answer]);
   const isSpan =
     selected && selected.band !== PATH_ROW && selected.box.id >= 0 && !/^(step|budget)$/.test(selected.box.kind);
   const span = useAnswer(scope, "span", isSpan ? { band: selected.band, id: selected.box.id } : null);
-  const detail = useAnswer({ ...scope, selection: {} }, "timeline", isFixed ? { part: "detail" } : null).answer;
+  const detail = useAnswer(wholeRun, "timeline", isFixed ? { part: "detail" } : null).answer;
 
   const rows = laidOut.map((row): TimelineRow => {
     const [readings, boxes] = [counters.answer, timeline.answer && decodeBands(timeline.answer).get(row.id)];
@@ -82,6 +83,12 @@ export function Timeline({ scope, bands, zoom, onZoom, ...ranging }: Props) {
     if (readings && series) return { ...row, paint: (frame, top) => paintCounter(frame, top, readings, series) };
     return { ...row, lanes: row.id === PATH_ROW ? [path] : boxes?.slice(0, row.depth) };
   });
+
+  // The path may be of a step that is out of view.
+  useEffect(() => {
+    const [first, last] = [path[0], path.at(-1)];
+    if (last && (first.start > view[1] || last.start < view[0])) onZoom([first.start, last.start + last.duration]);
+  }, [path[0]?.start]);
 
   function overlay(frame: Frame) {
     const byId = new Map(rows.map((row) => [row.id, row]));
@@ -126,7 +133,7 @@ export function Timeline({ scope, bands, zoom, onZoom, ...ranging }: Props) {
         </button>
         <button
           type="button"
-          title={isFixed ? "Of the first step" : "Of the step in the middle of the view"}
+          title={isFixed ? "Of the middle step" : "Of the step in the middle of the view"}
           aria-pressed={Boolean(pathTime)}
           onClick={() => setPathTime(pathTime ? undefined : toSeconds([(view[0] + view[1]) / 2, extent[1]]))}
         >
@@ -150,10 +157,11 @@ export function Timeline({ scope, bands, zoom, onZoom, ...ranging }: Props) {
       )}
       {isFixed && timeline.answer?.exact === false && (
         <p class="notice">
-          To stay small, this file merges short spans{timeline.answer.cut && " and leaves out the last tracks"}.{" "}
+          To stay small, this file merges short spans{timeline.answer.cut && " and leaves out the last tracks"}, and
+          does not search them.{" "}
           {detail && (
             <button type="button" class="link" onClick={() => onZoom([detail.start, detail.end])}>
-              Go to the {duration(detail.end - detail.start)} that it holds in full, and searches
+              Go to the {duration(detail.end - detail.start)} that it holds in full
             </button>
           )}
         </p>
