@@ -60,9 +60,18 @@ static void add_calls(const Scope *scope, const uint32_t *of_frame, Function *fu
     const Capture *capture = scope->capture;
     for (size_t i = 0; i < capture->order.count; i++) {
         uint32_t row = capture->order.items[i];
-        Function *function = function_of_call(capture, of_frame, functions, row), *caller = NULL;
-        if (!function || !scope_has_span(scope, row)) continue;
+        Function *function = function_of_call(capture, of_frame, functions, row);
+        if (!function) continue;
         int64_t duration = span_duration(capture, row);
+        // Even a call that is not selected is no part of its caller's own time.
+        uint32_t outer = span_parent(capture, row);
+        while (outer != NO_ROW && !function_of_call(capture, of_frame, functions, outer))
+            outer = span_parent(capture, outer);
+        Function *caller = outer != NO_ROW && scope_has_span(scope, outer)
+                               ? function_of_call(capture, of_frame, functions, outer)
+                               : NULL;
+        if (caller) caller->self = add_capped(caller->self, -duration);
+        if (!scope_has_span(scope, row)) continue;
         function->calls++;
         function->self = add_capped(function->self, duration);
         if (function->counted_track != span_track(capture, row) ||
@@ -71,10 +80,6 @@ static void add_calls(const Scope *scope, const uint32_t *of_frame, Function *fu
             function->counted_until = span_end(capture, row);
             function->counted_track = span_track(capture, row);
         }
-        for (uint32_t outer = span_parent(capture, row); !caller && outer != NO_ROW && scope_has_span(scope, outer);
-             outer = span_parent(capture, outer))
-            caller = function_of_call(capture, of_frame, functions, outer);
-        if (caller) caller->self = add_capped(caller->self, -duration);
     }
 }
 
