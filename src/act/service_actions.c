@@ -65,7 +65,7 @@ static bool check_address(Arena *arena, Action *action, Error *error) {
 static bool check_email(Arena *arena, Action *action, Error *error) {
     TRY(check_address(arena, action, error));
     const char *server = getenv(SMTP_VARIABLE);
-    if (!str_starts_any(str(server), "smtp:// smtps://") || host_of(server).length == 0)
+    if (!server || !str_starts_any(str(server), "smtp:// smtps://") || host_of(server).length == 0)
         return fail(error, "set " SMTP_VARIABLE " to the mail server, as in smtp://mail.example.org:25, or use "
                            "sns-email to send through SNS");
     return check_service("mail.send", error);

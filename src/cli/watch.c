@@ -108,7 +108,7 @@ static bool follow(Watch *watch, int64_t interval, Error *error) {
 }
 
 static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
-    (void)status;
+    *status = EXIT_DONE;
     int64_t interval_ms = 1000;
     if (arguments->operands.count != 1) return fail(error, "give one PATH: a run folder or a SageMaker tree");
     if (strstr(arguments->operands.items[0], "://")) return fail(error, "only a local PATH can be watched");

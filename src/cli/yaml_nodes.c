@@ -1,18 +1,53 @@
 #include "cli/yaml_nodes.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 
 enum { LARGEST_FILE = 1 << 18 };
 
 // By stdio, so that it may be a pipe.
-static bool read_small_file(Arena *arena, const char *path, Str *text, Error *error) {
+static bool read_small_file(Arena *arena, const char *path, char **text, size_t *length, Error *error) {
     char *bytes = arena_new(arena, char, LARGEST_FILE + 1);
     FILE *file = bytes ? fopen(path, "re") : NULL;
-    *text = (Str){bytes, file ? fread(bytes, 1, LARGEST_FILE + 1, file) : 0};
+    *text = bytes;
+    *length = file ? fread(bytes, 1, LARGEST_FILE + 1, file) : 0;
     bool done = (file && !ferror(file)) || fail(error, "%s", strerror(errno));
     if (file) fclose(file);
-    return done && (text->length <= LARGEST_FILE || fail(error, "it is larger than %d KiB", LARGEST_FILE >> 10));
+    return done && (*length <= LARGEST_FILE || fail(error, "it is larger than %d KiB", LARGEST_FILE >> 10));
+}
+
+// JSON writes a character beyond U+FFFF as two escapes, \uD83D\uDE00, where YAML takes only one, \U0001F600.
+static Str join_surrogates(char *text, size_t length) {
+    size_t kept = 0;
+    for (size_t at = 0; at < length;) {
+        Str rest = {text + at, length - at};
+        char digits[2][5], joined[16];
+        size_t taken = str_starts(rest, "\\\\") ? 2 : 1;
+        bool is_pair = str_starts_any(rest, "\\ud \\uD") &&
+                       sscanf(rest.data, "\\u%4[0-9a-fA-F]\\u%4[0-9a-fA-F]", digits[0], digits[1]) == 2;
+        unsigned long high = is_pair ? strtoul(digits[0], NULL, 16) - 0xD800 : ULONG_MAX,
+                      low = is_pair ? strtoul(digits[1], NULL, 16) - 0xDC00 : ULONG_MAX;
+        Str piece = {rest.data, taken};
+        if (high < 0x400 && low < 0x400) {
+            piece = (Str){joined, (size_t)snprintf(joined, sizeof joined, "\\U%08lX", 0x10000 + (high << 10) + low)};
+            taken = strlen("\\uD83D\\uDE00");
+        }
+        memmove(text + kept, piece.data, piece.length);
+        kept += piece.length;
+        at += taken;
+    }
+    return (Str){text, kept};
+}
+
+static const char *hint_for(Str text, size_t line_number, Str problem) {
+    bool has_slashes = false;
+    Str line = {0};
+    for (size_t i = 0; i < line_number; i++) has_slashes |= str_starts(str_trim(line = str_take(&text, '\n')), "//");
+    if (has_slashes) return "; a comment starts with #, not //";
+    if (str_starts(line, "```")) return "; remove the Markdown fence";
+    if (str_has(line, "\t") && str_has_any(problem, "tab token")) return "; indent with spaces, not tabs";
+    return str_has(problem, "mapping values") ? "; put quotes around text that holds \": \"" : "";
 }
 
 static bool parsing_failed(const yaml_parser_t *parser, Str text, Error *error) {
@@ -21,10 +56,7 @@ static bool parsing_failed(const yaml_parser_t *parser, Str text, Error *error) 
     for (size_t i = 0; parser->error == YAML_READER_ERROR && i < parser->problem_offset && i < text.length; i++)
         line += text.data[i] == '\n';
     if (parser->error == YAML_READER_ERROR) return fail(error, "line %zu: %s; save it as UTF-8", line, parser->problem);
-    const char *at = parser->problem_mark.index < text.length ? text.data + parser->problem_mark.index : "";
-    const char *hint = *at == '\t'                                       ? "; indent with spaces, not tabs"
-                       : str_has(str(parser->problem), "mapping values") ? "; put quotes around text that holds \": \""
-                                                                         : "";
+    const char *hint = hint_for(text, line, str(parser->problem));
     if (!parser->context) return fail(error, "line %zu: %s%s", line, parser->problem, hint);
     return fail(error, "line %zu: %s, %s from line %zu%s", line, parser->problem, parser->context,
                 parser->context_mark.line + 1, hint);
@@ -40,9 +72,11 @@ static bool check_end(yaml_parser_t *parser, Str text, Error *error) {
 }
 
 bool load_yaml(Arena *arena, const char *path, yaml_document_t *document, Error *error) {
-    Str text;
+    char *bytes;
+    size_t length;
     yaml_parser_t parser;
-    TRY(read_small_file(arena, path, &text, error) && yaml_parser_initialize(&parser));
+    TRY(read_small_file(arena, path, &bytes, &length, error) && yaml_parser_initialize(&parser));
+    Str text = join_surrogates(bytes, length);
     yaml_parser_set_input_string(&parser, (const unsigned char *)text.data, text.length);
     bool is_loaded = yaml_parser_load(&parser, document) || parsing_failed(&parser, text, error);
     bool done = is_loaded && check_end(&parser, text, error);
@@ -66,7 +100,15 @@ bool node_is_null(const yaml_node_t *node) {
                      (scalar_of(node).length == 0 || str_is_any(scalar_of(node), "null Null NULL ~")));
 }
 
+// As text pasted from a web page has, where a space would have meant something.
+static bool has_false_space(const yaml_node_t *node) {
+    return node->type == YAML_SCALAR_NODE && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+           (str_starts(scalar_of(node), "\xC2\xA0") || str_has_any(scalar_of(node), ":\xC2\xA0 -\xC2\xA0"));
+}
+
 bool node_text(Arena *arena, const yaml_node_t *node, const char *what, const char **text, Error *error) {
+    if (has_false_space(node))
+        return fail(error, "it has a no-break space, which YAML takes for a letter") || fail_at(node, error);
     if (node->type == YAML_SCALAR_NODE) return (*text = text_copy(arena, str_trim(scalar_of(node)))) != NULL;
     error_set(error, "%s should be one value; put quotes around text that starts with { or [", what);
     return fail_at(node, error);

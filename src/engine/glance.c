@@ -52,8 +52,7 @@ static bool glance_at_steps(Member *member, Glance *glance) {
     const Loop *loop = find_loop(&member->analysis);
     TRY(loop);
     glance->steps += member->facts.steps_before;
-    for (const Step *step = loop->steps.items; step && step < loop->steps.items + loop->steps.count; step++)
-        glance->steps += !step->is_eval;
+    for (size_t i = 0; i < loop->steps.count; i++) glance->steps += !loop->steps.items[i].is_eval;
     size_t first = loop->steps.count;
     for (size_t shown = 0; first > 0 && shown < GLANCED_STEPS;) shown += !loop->steps.items[--first].is_eval;
     if (loop->steps.count) glance->step_count = 0;

@@ -49,6 +49,7 @@ TEST(however_it_grows_is_damaged_or_is_forgotten) {
     const char *folder = make_scratch_folder(&arena), *path = path_join(&arena, folder, "growing.log");
     int64_t start = monotonic_ns() + 3600 * SECOND;
     Str log = make_log(&arena, folder, start);
+    if (log.length <= sizeof(LogHeader)) abort();
     for (uint64_t trial = 0, seed = 0; trial < 200; trial++) {
         char *bytes = text_copy(&arena, log);
         if (trial % 2) bytes[sizeof(LogHeader) + random_below(&seed, log.length - sizeof(LogHeader))] ^= 0x10;

@@ -102,6 +102,11 @@ def test_harmless_differences_change_nothing(variant):
     assert findings(variant) == findings(RULES)
 
 
+def test_json_may_escape_any_character():
+    summary = "\N{FIRE} \\ud83d\\udd25 \N{DEGREE SIGN}"
+    assert summary in pick(findings(json.dumps({"rules": {"a": {"sql": "select 1", "summary": summary}}})), "summary")
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -112,6 +117,9 @@ def test_harmless_differences_change_nothing(variant):
         ("0.9", "", "line 3: input_bound.warn_share has no value"),
         ("    warn", "\twarn", "indent with spaces"),
         ("late_steps", "input_bound", "line 4: 'input_bound' comes twice"),
+        ("share: ", "share:\xa0", "line 3: it has a no-break space"),
+        ("rules:", "```yaml\nrules:", "remove the Markdown fence"),
+        ("rules:", "// ours\nrules:", "a comment starts with #"),
         ("late_steps", "hang", "line 4: the name 'hang' is taken"),
         ("late_steps", "../up", "line 4: a rule's name has"),
         ("from steps", "from stepz", "line 4: late_steps: no such table: stepz; did you mean 'steps'?"),
