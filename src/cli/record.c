@@ -113,8 +113,8 @@ static int run(Arguments *arguments, Error *error) {
     Launcher launcher;
     Recording recording = {0};
     launcher_prepare(&launcher, arguments->process_arguments, command);
+    Sentry sentry = sentry_start(&policy);
     bool is_recorded = command_exists(command[0]) && open_recording_or_warn(&recording, folder, command, most_bytes);
-    Sentry sentry = is_recorded ? sentry_start(&recording.folder, &policy) : (Sentry){0};
     Planner *planner =
         is_recorded ? planner_open(recording.folder.absolute, &plan, option_value(arguments, "config"), warn) : NULL;
     if (is_recorded) inject_agent(&recording, planner);
@@ -124,6 +124,7 @@ static int run(Arguments *arguments, Error *error) {
         monitor_contain_crashes();
         recording_start(&recording, launcher.job, interval_ms * MILLISECOND);
         planner_watch(planner);
+        if (is_recorded) sentry_assign(&sentry, &recording.folder);
         ending = launcher_wait(&launcher);
         status = WIFSIGNALED(ending) ? WTERMSIG(ending) : WEXITSTATUS(ending);
     } else {

@@ -1,11 +1,13 @@
 #include "cli/sentry.h"
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "engine/follow.h"
 #include "render/words.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -24,6 +26,12 @@ typedef struct {
 
 static const Thrift when_acting = {SECOND, 50}, when_announcing = {5 * SECOND, 500};
 #define RENEWAL_PERIOD (30 * SECOND)
+
+// Small enough to go through a pipe in one piece.
+typedef struct {
+    bool has_siblings;
+    char folder[PIPE_BUF - 1];
+} Orders;
 
 typedef struct {
     const Policy *policy;
@@ -82,16 +90,18 @@ static void step_aside(void) {
     if (fd >= 0 && dprintf(fd, "1000")) close(fd);
 }
 
-static _Noreturn void stand_guard(const RunFolder *folder, const Policy *policy, int lifeline) {
+static _Noreturn void stand_guard(const Policy *policy, int lifeline) {
     step_aside();
+    Orders orders;
+    if (read(lifeline, &orders, sizeof orders) != sizeof orders) _exit(0);
     Duty duty = {
         .policy = policy,
         .lifeline = lifeline,
-        .follower = {.path = folder->absolute, .options.threads = 1, .most_ranks = MOST_RANKS, .skips_ending = true},
-        .alerts = policy_alerts(policy, (Claimed){folder->absolute, .is_run_folder = true})};
+        .follower = {.path = orders.folder, .options.threads = 1, .most_ranks = MOST_RANKS, .skips_ending = true},
+        .alerts = policy_alerts(policy, (Claimed){orders.folder, .is_run_folder = true})};
     duty.alerts.announce = announce;
     duty.alerts.context = &duty;
-    if (folder->identity.job) duty.post = text_format(&duty.alerts.arena, ".judge-%08" PRIx64, policy->hash >> 32);
+    if (orders.has_siblings) duty.post = text_format(&duty.alerts.arena, ".judge-%08" PRIx64, policy->hash >> 32);
     if (policy->actions.count && holds_post(&duty)) alerts_prepare(&duty.alerts);
     const Thrift *thrift = policy->actions.count ? &when_acting : &when_announcing;
     for (int64_t cost = 0; rest(&duty, max_i64(thrift->shortest_rest, thrift->rest_factor * cost));) {
@@ -103,15 +113,21 @@ static _Noreturn void stand_guard(const RunFolder *folder, const Policy *policy,
     _exit(0);
 }
 
-Sentry sentry_start(const RunFolder *folder, const Policy *policy) {
+Sentry sentry_start(const Policy *policy) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC)) return (Sentry){0};
     pid_t pid = fork();
     close(ends[pid == 0]);
-    if (pid == 0) stand_guard(folder, policy, ends[0]);
+    if (pid == 0) stand_guard(policy, ends[0]);
     if (pid > 0) return (Sentry){pid, ends[1]};
     close(ends[1]);
     return (Sentry){0};
+}
+
+void sentry_assign(const Sentry *sentry, const RunFolder *folder) {
+    Orders orders = {.has_siblings = folder->identity.job != 0};
+    snprintf(orders.folder, sizeof orders.folder, "%s", folder->absolute);
+    if (sentry->pid) write_all(sentry->lifeline, &orders, sizeof orders);
 }
 
 void sentry_finish(Sentry *sentry, const Policy *policy) {

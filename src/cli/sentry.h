@@ -10,8 +10,10 @@ typedef struct {
     int lifeline; // it ends when this is closed
 } Sentry;
 
-// Call before the samplers start, and before the environment is changed for the job.
-Sentry sentry_start(const RunFolder *folder, const Policy *policy);
+// Call while the process has one thread, and before its environment is changed for the job.
+Sentry sentry_start(const Policy *policy);
+// It waits until it is given the folder.
+void sentry_assign(const Sentry *sentry, const RunFolder *folder);
 
 // Lets an action that is under way finish, unless a signal asks to hurry.
 void sentry_finish(Sentry *sentry, const Policy *policy);

@@ -68,11 +68,11 @@ static bool choose_words(Arena *arena, const QueryRule *rule, Row row, const cha
 
 static const char *list_cells(Arena *arena, const QueryRule *rule, Row row) {
     Buffer text = {0};
-    bool done = buffer_add(arena, &text, str(rule->name));
+    bool done = true;
     for (size_t i = 0; i < row.table->column_count && done; i++)
-        done = buffer_format(arena, &text, "%s %s ", i ? "," : ":", row.table->columns[i].name) &&
+        done = buffer_format(arena, &text, "%s%s ", i ? ", " : "", row.table->columns[i].name) &&
                add_cell(arena, &text, table_get(row.table, row.index, i));
-    return done ? text.items : NULL;
+    return done && buffer_format(arena, &text, " (rule %s)", rule->name) ? text.items : NULL;
 }
 
 static bool take_evidence(Arena *arena, Row row, Finding *finding) {

@@ -7,7 +7,7 @@
 
 enum { MOST_DEVICES = 18, CAUSES_IN_A_LINE = 4 };
 
-static Figure show_time(int64_t ns) { return show_figure(integer(ns), UNIT_DURATION); }
+static Figure show_time(int64_t ns) { return ns ? show_figure(integer(ns), UNIT_DURATION) : (Figure){"0 s"}; }
 
 static int64_t usual_length(const Glance *glance) {
     int64_t lengths[GLANCED_STEPS];

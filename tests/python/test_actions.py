@@ -260,6 +260,18 @@ def test_a_watcher_stops_the_job_through_its_folder_and_past_a_shell_script():
     assert Path("signals.txt").read_text() == f"{signal.SIGUSR1:d}\n"
 
 
+def test_a_hung_job_is_stopped():
+    script("""
+        import time, stepscope
+        for step in range(5):
+            with stepscope.step():
+                time.sleep(170 if step == 4 else 0.01)
+    """)
+    with running("--stall-seconds", "1", "--action", "hang=stop") as job:
+        assert job.wait(60) == 128 + signal.SIGTERM
+    assert "action taken for hang: stop" in stderr_so_far()
+
+
 @pytest.mark.torch
 def test_capture_takes_a_detailed_window():
     script("""
