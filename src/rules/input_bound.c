@@ -52,6 +52,10 @@ static void advise_workers(Case *facts, const Loader *loader, const Hotspot *hot
     finding->action = describe_workers(facts, loader, workers);
     finding->reason = explain_workers(facts, loader, workers);
     finding->speedup = predict(facts, CAUSE_INPUT, fraction, 0.6 * fraction, 1);
+    double most = speedup_without(facts, CAUSE_INPUT, hotspot->time / loader->making);
+    if (finding->reason && most > 1.25 * finding->speedup.likely)
+        finding->reason = text_format(facts->arena, "%s; preparing the data beforehand instead would give up to %.1fx",
+                                      finding->reason, most);
     double floor = workers ? fmax(loader->making / workers, loader->cpu / loader->cores) : loader->making;
     finding->speedup.ceiling = loader->rank->steady_loop / floor;
     add_evidence(facts, finding, "suggested_workers", integer(workers));

@@ -13,43 +13,6 @@ HERE = Path(__file__).resolve().parent
 STEPSCOPE = os.environ.get("STEPSCOPE_TEST_EXECUTABLE", HERE.parents[1] / "build" / "release" / "stepscope")
 QUIET = {"HF_HUB_OFFLINE": "1", "TF_CPP_MIN_LOG_LEVEL": "3", "GLOO_SOCKET_IFNAME": "lo", "PYTHONDONTWRITEBYTECODE": "1"}
 
-# Each fault's cause and function, the largest first. With no function, the work is in none of the script's.
-FAULTS = {
-    "compressed_images": [("input", "decode")],
-    "shared_cores": [("input", "decode")],
-    "remote_records": [("input", "read")],
-    "one_worker": [("input", "fetch_tile")],
-    "short_epochs": [("input", None)],
-    "tokenizing_generator": [("input", "tokenize")],
-    "python_collate": [("input", "pad_batch")],
-    "busy_cores": [("input", "spectrogram")],
-    "lightning_storage": [("input", "download")],
-    "jax_augment": [("input", "jitter")],
-    "python_metrics": [("host", "area_under_curve")],
-    "blocking_logger": [("host", "post_metrics")],
-    "weight_histograms": [("host", "summarise")],
-    "trainer_callback": [("host", "upload")],
-    "tape_plots": [("host", "draw")],
-    "growing_history": [("host", "running_median")],
-    "explicit_collection": [("gc", "free_memory")],
-    "many_objects": [("gc", "describe_boxes")],
-    "saving_each_step": [("checkpoint", "save_state")],
-    "lightning_checkpoints": [("checkpoint", None)],
-    "frequent_validation": [("eval", "accuracy")],
-    "keras_validation": [("eval", None)],
-    "row_wise_optimizer": [("optimizer", "step")],
-    "unfused_adam": [("optimizer", None)],
-    "jax_shapes": [("compile", "update")],
-    "compiled_shapes": [("compile", "forward")],
-    "vocabulary": [("startup", "count_pairs")],
-    "kept_outputs": [("memory_growth", None)],
-    "slow_rank": [("straggler", "write_report")],
-    "periodic_long_batches": [("outliers", None)],
-    "too_many_threads": [("compute", None)],
-    "storage_and_saving": [("input", "__getitem__"), ("checkpoint", "snapshot")],
-    "logging_and_collecting": [("host", "send_to_dashboard"), ("gc", "tidy_up")],
-}
-
 
 def stepscope(*arguments):
     done = subprocess.run([STEPSCOPE, *arguments], capture_output=True, text=True, env={**os.environ, **QUIET})
@@ -58,8 +21,8 @@ def stepscope(*arguments):
     return done.stdout
 
 
-def record(name, folder, *arguments):
-    stepscope("record", "-o", folder, "--", sys.executable, HERE / "scripts" / f"{name}.py", *arguments)
+def record(script, folder, *arguments):
+    stepscope("record", "-o", folder, "--", sys.executable, script, *arguments)
     return json.loads(stepscope("report", folder, "--format", "json"))
 
 
@@ -75,15 +38,14 @@ def time_at_stake(cause, folder, report):
     return sum(row["duration_ns"] for row in steps[3:])
 
 
-def sit(name, folder):
+def sit(script, faults, folder):
     """One round: whether the causes and the functions were right, and the predicted and measured speed-ups."""
-    before = record(name, folder / "before")
+    before = record(script, folder / "before")
     warnings = [finding for finding in before["findings"] if finding["severity"] != "info"]
     said = ", ".join(f"{w['cause']} ({(w['location'] or {}).get('function', '-')})" for w in warnings) or "nothing"
-    faults = FAULTS.get(name)
     if not faults:
         return {"said": said, "cause": not warnings}
-    found = [(finding["cause"], (finding["location"] or {}).get("function")) for finding in warnings]
+    found = [[finding["cause"], (finding["location"] or {}).get("function")] for finding in warnings]
     marks = {"said": said, "cause": [cause for cause, _ in found[: len(faults)]] == [cause for cause, _ in faults]}
     if all(function for _, function in faults):
         marks["function"] = found[: len(faults)] == faults
@@ -92,7 +54,7 @@ def sit(name, folder):
         advised = next(
             (w["evidence"]["suggested_workers"] for w in warnings if "suggested_workers" in w["evidence"]), 2
         )
-        after = record(name, folder / "after", "--fixed", str(advised))
+        after = record(script, folder / "after", "--fixed", str(advised))
         cause = faults[0][0]
         measured = time_at_stake(cause, folder / "before", before) / time_at_stake(cause, folder / "after", after)
         marks |= {"predicted": predicted, "measured": measured}
@@ -106,16 +68,20 @@ def share(marks, key):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=[*FAULTS, *sorted(p.stem for p in HERE.glob("scripts/healthy_*"))])
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--scripts", type=Path, default=HERE / "scripts")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="a folder for the recordings")
     options = parser.parse_args()
+    # Each fault's cause and function, the largest first. With no function, the work is in none of the script's.
+    answers = json.loads((options.scripts / "answers.json").read_text())
     faulty, healthy, errors = [], [], {}
     print("| Script | Warnings | Right | Predicted | Measured | Error |\n|---|---|---|---|---|---|")
-    for name in options.names:
+    for name in options.names or [*answers, *sorted(path.stem for path in options.scripts.glob("healthy_*.py"))]:
         with tempfile.TemporaryDirectory() as scratch:
-            rounds = [sit(name, (options.keep or Path(scratch)) / f"{name}-{i}") for i in range(options.rounds)]
-        (faulty if name in FAULTS else healthy).extend(rounds)
+            folders = [(options.keep or Path(scratch)) / f"{name}-{i}" for i in range(options.rounds)]
+            rounds = [sit(options.scripts / f"{name}.py", answers.get(name), folder) for folder in folders]
+        (faulty if name in answers else healthy).extend(rounds)
         timed = [marks for marks in rounds if "predicted" in marks]
         figures = " | | "
         if timed:
