@@ -6,7 +6,7 @@ VENV := $(DEV_HOME)/venv
 PYTEST := $(VENV)/bin/python -m pytest
 C_FILES = $(shell find src include tests examples bench -name '*.[ch]')
 
-.PHONY: build setup demo dev test test-fast test-sanitized test-neon lint format docs bench exam clean
+.PHONY: build setup demo dev frameworks test test-fast test-sanitized test-neon lint format docs bench exam clean
 
 build: setup
 	@cmake --preset release >/dev/null && cmake --build --preset release
@@ -22,15 +22,17 @@ dev:
 	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/test.txt
 	@cmake --preset dev >/dev/null && cmake --build --preset dev
 
+frameworks: dev
+	@scripts/install-packages browser
+	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/torch.txt
+	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/frameworks.txt
+
 test-fast: dev
 	ctest --test-dir build/dev --output-on-failure
 	$(PYTEST) -q -m "not torch and not slow"
 
 # Tests what `pip install .` installs.
-test: dev
-	@scripts/install-packages browser
-	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/torch.txt
-	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/frameworks.txt
+test: frameworks
 	ctest --test-dir build/dev --output-on-failure
 	rm -rf build/installed
 	$(VENV)/bin/python -m pip install -q --no-build-isolation --no-deps --target build/installed -Cbuild-dir=build/wheel .
@@ -72,28 +74,20 @@ format: dev web/node_modules
 docs: dev
 	scripts/write_view_reference.py build/dev/stepscope >docs/views.md
 
-bench: build
-	@scripts/install-packages bench browser
-	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/torch.txt
-	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/frameworks.txt
-	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/test.txt
-	@scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/hta" requirements/hta.txt
+bench: build frameworks
+	@scripts/install-packages bench
+	@for peer in hta xprof smdebug traceml; do \
+		scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/$$peer" requirements/$$peer.txt || exit; done
 	$(CXX) -std=c++17 -O2 -o build/simdjson_parse bench/simdjson_parse.cpp -lsimdjson
 	$(VENV)/bin/python bench/reading.py "$(DEV_HOME)"
-	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/test.txt
 	$(VENV)/bin/python bench/web.py "$(DEV_HOME)"
-	@scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/xprof" requirements/xprof.txt
 	$(VENV)/bin/python bench/xplane.py "$(DEV_HOME)"
-	@scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/smdebug" requirements/smdebug.txt
 	$(VENV)/bin/python bench/sagemaker.py "$(DEV_HOME)"
-	@scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/traceml" requirements/traceml.txt
 	PYTHONPATH=build/release/site $(VENV)/bin/python bench/overhead.py "$(DEV_HOME)"
 	$(VENV)/bin/python bench/footprint.py
 	$(VENV)/bin/python bench/sampler.py
 
-exam: build
-	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/torch.txt
-	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/frameworks.txt
+exam: build frameworks
 	$(VENV)/bin/python tests/exam/take_exam.py
 
 clean:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import importlib
 import math
 import os
 import random
@@ -96,7 +97,7 @@ def pyinstrument() -> Iterator[None]:
 @contextlib.contextmanager
 def py_spy() -> Iterator[None]:
     command = [
-        Path(sys.executable).with_name("py-spy"),
+        str(Path(sys.executable).with_name("py-spy")),
         "record",
         "-p",
         str(os.getpid()),
@@ -139,7 +140,7 @@ def slowdown(pairs: list[tuple[float, float]]) -> str:
 
 
 def inside_traceml(step_seconds: float, rounds: int, result: Path) -> None:
-    import traceml_ai
+    traceml_ai = importlib.import_module("traceml_ai")  # only its own environment has it
 
     traceml_ai.init(mode="auto")
     job = calibrated_job(step_seconds)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from reading import STEPSCOPE, Case
 
-ROUNDS = 3
+ROUNDS = 5
 
 PROFILE = """
 import sys
@@ -49,14 +49,12 @@ def main() -> None:
     profile = make_profile(home / "traces" / "xplane" / "host.xplane.pb")
     peer = Case([home / "xprof" / "bin" / "python", "-c", XPROF, profile], is_peer=True)
     own = Case([STEPSCOPE, "report", profile, "--no-cache", "--threads", 2])
-    for _ in range(ROUNDS):
-        peer.run()
-        for saved in set(profile.parent.iterdir()) - {profile}:
-            saved.unlink()
+    peer.run()
+    for saved in set(profile.parent.iterdir()) - {profile}:
+        saved.unlink()
+    for _ in range(1 + ROUNDS):
         own.run()
-        own.times.pop()  # a warm-up
-        for _ in range(3):
-            own.run()
+    del own.times[0]  # a warm-up
     print(f"| XPlane, {profile.stat().st_size / 1e6:.0f} MB | Median | Peak memory |\n|---|---|---|")
     for name, case in (("XProf's overview page", peer), ("report", own)):
         print(f"| {name} | {case.time:.3g} s | {case.memory / 1e6:.0f} MB |")
