@@ -8,7 +8,7 @@ typedef struct {
     Interval time;
     int64_t number;
     double length, ranks;
-    bool is_warmup;
+    bool is_warmup, is_profiled;
     size_t bar;
 } JointStep;
 
@@ -22,7 +22,7 @@ typedef struct {
     JointStep **in_order;
     uint32_t *step_of_row; // NO_ROW for a row of the other mode
     I64Vec ranks;
-    RealVec usual; // the lengths of the steps after warm-up, sorted
+    RealVec usual; // the lengths of the steps that are neither warm-up nor profiled, sorted
     size_t bars, per_bar;
     bool has_other_mode;
 } Chart;
@@ -51,6 +51,7 @@ static bool join_ranks(Chart *chart, const char *mode) {
         step->number = key[1];
         step->length += ((double)length - step->length) / ++step->ranks;
         step->is_warmup |= cell(rows, row, "warmup") == 1;
+        step->is_profiled |= cell(rows, row, "profiled") == 1;
         if (!chart->ranks.count || vec_last(&chart->ranks) != rank) TRY(vec_push(chart->arena, &chart->ranks, rank));
     }
     return true;
@@ -69,7 +70,8 @@ static bool share_out_bars(Chart *chart) {
     chart->bars = (count + chart->per_bar - 1) / chart->per_bar;
     for (size_t i = 0; i < count; i++) {
         chart->in_order[i]->bar = i / chart->per_bar;
-        if (!chart->in_order[i]->is_warmup) TRY(vec_push(chart->arena, &chart->usual, chart->in_order[i]->length));
+        if (!chart->in_order[i]->is_warmup && !chart->in_order[i]->is_profiled)
+            TRY(vec_push(chart->arena, &chart->usual, chart->in_order[i]->length));
     }
     vec_sort(&chart->usual, compare_real);
     return true;
@@ -84,7 +86,10 @@ static void put_bars(const Chart *chart) {
         json_put(chart->json, "last", integer(last->number));
         json_put(chart->json, "start", integer(chart->in_order[first]->time.start));
         json_put(chart->json, "end", integer(last->time.end));
-        if (chart->in_order[first]->is_warmup) json_flag(chart->json, "warmup", true);
+        const char *unusual = NULL;
+        for (size_t i = first; !unusual && i < min_size(first + chart->per_bar, chart->steps.count); i++)
+            unusual = chart->in_order[i]->is_warmup ? "warm-up" : chart->in_order[i]->is_profiled ? "profiled" : NULL;
+        if (unusual) json_put(chart->json, "unusual", word(unusual));
         json_close(chart->json, '}');
     }
     json_close(chart->json, ']');

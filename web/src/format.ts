@@ -35,7 +35,7 @@ function prefixed(value: number, unit: string, show: typeof digits): string {
 export const percent = (share: number) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
 export const count = (value: number) => value.toLocaleString("en-US", { maximumFractionDigits: 2 });
 export const number = (value: number) => (Math.abs(value) >= 999.5 ? count(Math.round(value)) : short(value));
-export const speedup = (ratio: number) => `${ratio.toFixed(ratio < 1.095 ? 2 : ratio < 9.95 ? 1 : 0)}×`;
+export const speedup = (ratio: number) => `${(ratio + 1e-9).toFixed(ratio < 1.095 ? 2 : ratio < 9.95 ? 1 : 0)}×`;
 export const plural = (amount: number, noun: string) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 export const baseName = (path: string) => path.slice(path.lastIndexOf("/") + 1);
 
@@ -46,7 +46,10 @@ const SYMBOLS: Record<string, string> = { percent: "%", watts: " W", joules: " J
 export function measure(value: number, unit: string | null, show = short): string {
   if (unit === "duration") return duration(value, show);
   if (unit && Object.hasOwn(PREFIXED, unit)) return prefixed(value, PREFIXED[unit], show);
-  return number(value) + (!unit ? "" : Object.hasOwn(SYMBOLS, unit) ? SYMBOLS[unit] : ` ${unit}`);
+  return (
+    number(value) +
+    (!unit ? "" : Object.hasOwn(SYMBOLS, unit) ? SYMBOLS[unit] : ` ${value === 1 && unit === "cores" ? "core" : unit}`)
+  );
 }
 
 export function cell(value: Cell, unit: string): string {

@@ -276,7 +276,8 @@ static bool finish(Table *rows) {
 
 #define OPS_VIEW                                                                                                       \
     .map = map, .finish = finish,                                                                                      \
-    .empty = "Operators need a framework's own profile, or ranges named with stepscope.span()."
+    .empty = "Operators need `stepscope record --detailed A:B`, a framework's own profile, or ranges named with "      \
+             "stepscope.span()."
 
 const View ops_view = {.name = "ops",
                        .help = "operators: time on the host and the device, and FLOP/s",

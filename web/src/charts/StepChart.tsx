@@ -22,13 +22,13 @@ interface Props extends RangeProps {
   only?: string;
 }
 
-/** Each step's length, stacked by cause. Warm-up may run off the top, so that it does not flatten the rest. */
+/** Each step's length, stacked by cause. Unusual steps may run off the top, so as not to flatten the rest. */
 export function StepChart({ steps, height, only, ...ranging }: Props) {
   const { bars } = steps;
   const outliers = only ? [] : steps.outliers;
   const causes = Object.keys(CAUSES).filter((cause) => steps.causes[cause] && cause === (only ?? cause));
   const totals = bars.map((_, i) => causes.reduce((sum, cause) => sum + (steps.causes[cause][i] ?? 0), 0));
-  const steady = largest([totals.filter((_, i) => !bars[i].warmup), outliers.map(({ duration }) => duration)]);
+  const steady = largest([totals.filter((_, i) => !bars[i].unusual), outliers.map(({ duration }) => duration)]);
   const highest = largest([totals]);
   const y = valueAxis(steady && highest > 1.5 * steady ? steady : Math.max(highest, steady), "duration");
   const half = bars.length > 120 ? 0.5 : Math.min(0.42, bars.length * 0.04);
@@ -77,9 +77,13 @@ export function StepChart({ steps, height, only, ...ranging }: Props) {
         {...{ height, y, paint, tip, ...overBars(bars, ranging) }}
       />
       <div class="legends">
-        <Legend entries={causes.map((cause) => [cause, cause])} />
+        <Legend
+          entries={causes
+            .filter((cause) => largest([steps.causes[cause]]) > y.range[1] / height)
+            .map((cause) => [cause, cause])}
+        />
         {outliers.length > 0 && <span>▼ outlier</span>}
-        {totals.some((total) => total > y.range[1]) && <span>▲ warm-up, off the scale</span>}
+        {totals.some((total) => total > y.range[1]) && <span>▲ warm-up or profiled, off the scale</span>}
       </div>
     </>
   );

@@ -24,8 +24,8 @@ export function stepAxis(bars: StepBar[]): Axis {
   };
 }
 
-export const stepTitle = ({ first, last, warmup }: StepBar) =>
-  (first === last ? `Step ${first}` : `Mean of steps ${first} to ${last}`) + (warmup ? " (warm-up)" : "");
+export const stepTitle = ({ first, last, unusual }: StepBar) =>
+  (first === last ? `Step ${first}` : `Mean of steps ${first} to ${last}`) + (unusual ? ` (${unusual})` : "");
 
 /** Turns a range of time into one of bars, and back. */
 export function overBars(bars: StepBar[], { range, onRange }: RangeProps): RangeProps {

@@ -81,7 +81,7 @@ export interface StepBar {
   last: number;
   start: number;
   end: number;
-  warmup?: boolean;
+  unusual?: "warm-up" | "profiled";
 }
 
 export type Values = (number | null)[];

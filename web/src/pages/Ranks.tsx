@@ -31,11 +31,14 @@ const MOST_BUDGETS = 16;
 
 function RankHeatmap({ steps, measure, ...ranging }: { steps: Steps; measure: Measure } & RangeProps) {
   const { bars, ranks, by_rank } = steps;
-  // A few long steps would leave no contrast for the rest.
-  const isUsual = (bar: number) => !bars[bar].warmup && !steps.outliers.some((outlier) => outlier.bar === bar);
-  const steady = by_rank[measure].map((values) => values.filter((_, bar) => isUsual(bar)));
-  const high = largest(steady) || largest(by_rank[measure]) || 1;
-  const low = steady.flat().reduce<number>((least, value) => Math.min(least, value ?? least), 0.7 * high);
+  // A few long steps would leave no contrast for the rest, so they run off the scale.
+  const sorted = by_rank[measure]
+    .flat()
+    .filter((value) => value !== null)
+    .sort((a, b) => a - b);
+  const high =
+    Math.min(largest([sorted]), 1.5 * sorted[Math.floor(0.9 * sorted.length)] || Number.POSITIVE_INFINITY) || 1;
+  const low = Math.min(sorted[0], 0.7 * high);
   return (
     <Heatmap
       label="Heatmap of ranks by step"

@@ -41,7 +41,7 @@ export function StepsPage(props: PageProps) {
               <StepChart steps={answer} height={270} {...rangeProps(props)} />
             </Card>
             {answer.histogram && (
-              <Card title="Distribution" note="warm-up left out">
+              <Card title="Distribution" note="warm-up and profiled steps left out">
                 <div class="beside">
                   <Figures
                     figures={[
