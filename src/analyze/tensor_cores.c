@@ -29,7 +29,7 @@ int64_t uses_tensor_cores(Str kernel) {
         (str_starts(kernel, "igemm_") && str_has(kernel, "_gtcx")))
         return 1;
     if (str_has_any(kernel, "sgemm dgemm scudnn gemv fbgemm Cijk_ at::native:: at_cuda_detail")) return 0;
-    return str_has_any(kernel, "gemm Gemm GEMM matmul attn attention cutlass xmma") ? UNKNOWN : 0;
+    return str_has_any(kernel, "gemm Gemm GEMM matmul attn attention Fmha cutlass xmma") ? UNKNOWN : 0;
 }
 
 bool operator_is_eligible(Str name) {

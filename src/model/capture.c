@@ -20,3 +20,8 @@ const Device *capture_device(const Capture *capture, int64_t id) {
         if (capture->devices.items[i].id == id) return &capture->devices.items[i];
     return NULL;
 }
+
+bool is_tpu(const Capture *capture, int64_t device) {
+    const Device *known = capture_device(capture, device);
+    return known && str_starts(capture_text(capture, known->name), "TPU");
+}

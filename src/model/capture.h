@@ -242,6 +242,7 @@ typedef struct {
 void capture_free(Capture *capture);
 size_t capture_bytes(const Capture *capture);
 const Device *capture_device(const Capture *capture, int64_t id);
+bool is_tpu(const Capture *capture, int64_t device);
 
 static inline Str capture_text(const Capture *capture, StringId id) { return interned(&capture->strings, id); }
 static inline size_t span_count(const Capture *capture) { return capture->spans.start.count; }

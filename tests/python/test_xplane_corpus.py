@@ -197,7 +197,9 @@ def test_memory(case):
         assert row["pool_bytes"] == figures["capacity_bytes"]
         # In one case XProf's peak for the allocator's whole life is below that for the window.
         is_stale = allocator == "GPU_4_bfc"
-        assert row["lifetime_peak_bytes"] == figures["peak_bytes_in_window" if is_stale else "peak_bytes_lifetime"]
+        lifetime = figures["peak_bytes_in_window" if is_stale else "peak_bytes_lifetime"]
+        # A TPU's own figure leaves out the scratch space of programs.
+        assert row["lifetime_peak_bytes"] == (None if lifetime < row["peak_allocated_bytes"] else lifetime)
         # XProf sees only the level after each event, and so misses a peak that the first free ends.
         first = next(event for event in show("memory", path, "--by", "time") if event["device"] == row["device"])
         before = first["allocated_bytes"] - first["bytes"]
@@ -224,3 +226,9 @@ def test_an_export_reads_back(case):
 
 def test_a_call_of_several_steps_shows_its_batches():
     assert pick(show("steps", load("keras3-steps-per-execution")[0]), "batches") == [4] * 4
+
+
+def test_a_name_that_cannot_tell_denies_no_matrix_units():
+    assert set(pick(show("kernels", load("tpu-v6e-jax")[0]), "tensor_core", "tensor_core_eligible")) == {(None, None)}
+    kernels = show("kernels", load("gpu-rocm-jax")[0])
+    assert {row["tensor_core"] for row in kernels if "FmhaFwdKernel" in row["name"]} == {None}

@@ -51,20 +51,23 @@ static bool select_members(Scope *scope, Str members) {
     return true;
 }
 
-// A row with no group says that the rank has a dump.
+// A row with no group says that the rank has a dump. Only a group's first row lists its members, who can be thousands.
 static bool map(Scope *scope, Table *rows) {
     const Capture *capture = scope->capture;
     const Collectives *collectives = find_collectives(scope->analysis);
     TRY(collectives);
-    bool is_partial = false;
-    Str members = {0};
+    bool is_partial =
+        collectives->count && span_arg_integer(capture, collectives->items[0].row, ARG_LOG_IS_PARTIAL) == 1;
+    Interner groups = {0};
     for (size_t i = 0; i < collectives->count; i++) {
         const Collective *collective = &collectives->items[i];
         if (!collective->logged_state.length) continue;
         uint32_t row = collective->row;
-        is_partial |= span_arg_integer(capture, row, ARG_LOG_IS_PARTIAL) == 1;
+
         if (collective->sequence == UNKNOWN) continue;
-        if (!str_equal(members, collective->members)) TRY(select_members(scope, members = collective->members));
+        uint32_t known = (uint32_t)interner_count(&groups), group;
+        TRY(intern(scope->arena, &groups, collective->group.length ? collective->group : STR(""), &group) &&
+            select_members(scope, group == known ? collective->members : STR("")));
         const Frame *frame = users_frame(capture, span_label(capture, row)->stack);
         TRY(table_add(rows, text(collective->group.length ? collective->group : STR("")), integer(collective->sequence),
                       scope_rank(scope), text(collective->logged_state), word(collective->kind),

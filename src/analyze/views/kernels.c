@@ -133,9 +133,10 @@ static bool tally_track(Scope *scope, const Track *track, Groups *groups) {
 
 static bool add_group(const Capture *capture, const Group *group, Table *rows) {
     Str name = span_name(capture, group->example);
-    bool is_capable = may_have_tensor_cores(
-        capture_device(capture, capture->tracks.items[span_track(capture, group->example)].device));
-    int64_t uses = is_capable ? uses_tensor_cores(name) : 0;
+    int64_t device = capture->tracks.items[span_track(capture, group->example)].device;
+    bool is_capable = !is_tpu(capture, device) && may_have_tensor_cores(capture_device(capture, device));
+    // The names of a TPU's fusions say nothing of its matrix units.
+    int64_t uses = is_capable ? uses_tensor_cores(name) : is_tpu(capture, device) ? UNKNOWN : 0;
     const Label *label = span_label(capture, group->example);
     Str stated = stated_operator(capture, label);
     int64_t eligible = !is_capable || uses == 1 ? uses

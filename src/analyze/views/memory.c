@@ -20,7 +20,8 @@ static const Column peaks[] = {
     {"peak_operator", UNIT_TEXT, FOLD_FIRST, "the operator that reached it"},
     {"allocations", UNIT_COUNT, FOLD_FIRST, "how many there were"},
     {"pool_bytes", UNIT_BYTES, FOLD_FIRST, "the most that the allocator may take, where it says"},
-    {"lifetime_peak_bytes", UNIT_BYTES, FOLD_FIRST, "its peak since the process began"},
+    {"lifetime_peak_bytes", UNIT_BYTES, FOLD_FIRST,
+     "its peak since the process began; null where its own figure is below the capture's"},
     {"fragmentation", UNIT_SHARE, FOLD_FIRST,
      "free memory that is not in its largest free block, at the capture's peak"},
 };
@@ -120,9 +121,8 @@ static bool open_ledger(Ledger *ledger) {
     const Capture *capture = scope->capture;
     Interval window = scope_window(scope);
 
-    const Device *known = capture_device(capture, device);
-    bool is_tpu = known && str_starts(capture_text(capture, known->name), "TPU");
-    if (device >= 0) snprintf(ledger->name, sizeof ledger->name, "%s%d", is_tpu ? "tpu" : "gpu", device);
+    if (device >= 0)
+        snprintf(ledger->name, sizeof ledger->name, "%s%d", is_tpu(capture, device) ? "tpu" : "gpu", device);
     if (device == PINNED_MEMORY) strcpy(ledger->name, "pinned");
     IntMap sizes = {0}; // by address, the event that allocated it
     int64_t level = 0;
@@ -161,11 +161,11 @@ static bool add_peak(const Ledger *ledger, Table *rows) {
         most_reserved = max_i64(most_reserved, ledger->events.items[i].reserved);
         allocations += ledger->events.items[i].bytes > 0;
     }
-    return table_add(rows, scope_rank(scope), word(ledger->name), integer(scope->analysis->number),
-                     integer(peak->allocated), reserved(ledger, most_reserved),
-                     device ? integer(device->memory_bytes) : NO_VALUE, scope_time(scope, peak->time),
-                     owner_of(ledger, peak), integer(allocations), integer(pool.capacity), integer(pool.lifetime_peak),
-                     real(pool.fragmentation));
+    return table_add(
+        rows, scope_rank(scope), word(ledger->name), integer(scope->analysis->number), integer(peak->allocated),
+        reserved(ledger, most_reserved), device ? integer(device->memory_bytes) : NO_VALUE,
+        scope_time(scope, peak->time), owner_of(ledger, peak), integer(allocations), integer(pool.capacity),
+        pool.lifetime_peak < peak->allocated ? NO_VALUE : integer(pool.lifetime_peak), real(pool.fragmentation));
 }
 
 static bool add_owners(const Ledger *ledger, Table *rows) {

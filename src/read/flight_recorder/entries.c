@@ -40,18 +40,32 @@ static bool add_number(EntryReader *reader, const char *key, int64_t value) {
     return value == UNKNOWN || buffer_format(&reader->builder->scratch, &reader->text, ",\"%s\":%" PRId64, key, value);
 }
 
-static bool add_group(EntryReader *reader, Str entry) {
-    Str own = json_item(json_member(entry, "process_group"), 0), name, group, rank;
-    if (!own.length) own = json_member(entry, "pg_id");
+static bool describe_group(EntryReader *reader, Str own) {
+    Str name, group, rank;
     TRY(add_text(reader, ARG_GROUP, own));
     for (JsonCursor cursor = json_enter(reader->groups); json_next_member(&cursor, &name, &group);) {
         if (!str_equal(name, json_unquoted(own))) continue;
         int64_t size = 0;
         for (JsonCursor ranks = json_enter(ranks_of(group)); json_next_item(&ranks, &rank);) size++;
         return size == 0 ||
-               (add_text(reader, ARG_GROUP_RANKS, ranks_of(group)) && add_number(reader, ARG_GROUP_SIZE, size));
+               (add_number(reader, ARG_GROUP_SIZE, size) && add_text(reader, ARG_GROUP_RANKS, ranks_of(group)));
     }
     return true;
+}
+
+// A large job's lists of ranks are far longer than an entry, so each is gone through once, and put last.
+static bool add_group(EntryReader *reader, Str entry) {
+    Arena *arena = &reader->builder->scratch;
+    Str own = json_item(json_member(entry, "process_group"), 0);
+    if (!own.length) own = json_member(entry, "pg_id");
+    if (!own.length) return true;
+    uint32_t id;
+    TRY(intern(arena, &reader->group_names, own, &id));
+    if (id < reader->group_args.count) return buffer_add(arena, &reader->text, reader->group_args.items[id]);
+    size_t start = reader->text.count;
+    TRY(describe_group(reader, own));
+    const char *args = text_copy(arena, str_skip(buffer_str(&reader->text), start));
+    return args && vec_push(arena, &reader->group_args, str(args));
 }
 
 // In all the tensors of a list of shapes; UNKNOWN when there are none.
@@ -86,11 +100,11 @@ static bool add_arguments(EntryReader *reader, Str entry, bool has_sequence, Str
     reader->text.count = 0;
     TRY(buffer_format(arena, &reader->text, "{\"" ARG_LOGGED_STATE "\":\"%s\"", state_of(entry)));
     if (has_sequence) TRY(buffer_format(arena, &reader->text, ",\"" ARG_LOGGED_NUMBER "\":%c", JSON_HOLE));
-    return add_number(reader, ARG_LOG_IS_PARTIAL, reader->is_partial ? 1 : UNKNOWN) && add_group(reader, entry) &&
+    return add_number(reader, ARG_LOG_IS_PARTIAL, reader->is_partial ? 1 : UNKNOWN) &&
            add_text(reader, ARG_ELEMENT_TYPE, type.length ? type : json_item(json_member(entry, "output_dtypes"), 0)) &&
            add_number(reader, ARG_ELEMENTS_IN, count_elements(json_member(entry, "input_sizes"))) &&
            add_number(reader, ARG_ELEMENTS_OUT, count_elements(json_member(entry, "output_sizes"))) &&
-           buffer_add(arena, &reader->text, STR("}")) &&
+           add_group(reader, entry) && buffer_add(arena, &reader->text, STR("}")) &&
            builder_string(reader->builder, buffer_str(&reader->text), args);
 }
 

@@ -9,6 +9,8 @@ typedef struct {
     bool is_partial; // entries may have been lost
     uint32_t track;
     Buffer text, name;
+    Interner group_names;
+    VEC(Str) group_args; // by name
 } EntryReader;
 
 bool is_whole_entry(Str entry);
