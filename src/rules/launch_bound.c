@@ -1,0 +1,50 @@
+#include "rules/device.h"
+
+// Graphs and compilers leave some launches, and a profiler's own cost is in the time too.
+#define LIKELY_GAIN 0.6
+#define LEAST_GAIN 0.25
+
+static bool is_from_graph(Row kernel) { return 2 * row_real(kernel, "graph_calls") > row_real(kernel, "calls"); }
+
+static bool check(Case *facts) {
+    static const char *const actions[FRAMEWORK_COUNT] = {
+        [PLAIN_TORCH] = "Launch fewer kernels: use torch.compile(mode=\"reduce-overhead\") or CUDA graphs",
+        [LIGHTNING] = "Launch fewer kernels: wrap the module in torch.compile(mode=\"reduce-overhead\")",
+        [TRANSFORMERS] = "Set torch_compile=True and torch_compile_mode=\"reduce-overhead\"",
+        [KERAS] = "Pass jit_compile=True to compile(), and raise steps_per_execution",
+        [PLAIN_TENSORFLOW] = "Wrap the whole step in tf.function(jit_compile=True)",
+        [PLAIN_JAX] = "Put the whole step under one jax.jit, and several steps under lax.scan"};
+    Cause cause;
+    double share = launch_share(facts, &cause);
+    if (!is_worth_a_look(facts, share)) return true;
+    bool is_traced = cause == CAUSE_LAUNCH;
+    Hotspot hotspot;
+    TRY(locate(facts, stake_of(facts, cause).worst->rank, cause, false, &hotspot));
+    KernelTime graphs = weigh_kernels(facts, is_from_graph);
+    double fraction = share / share_of_causes(facts, CAUSE_BIT(cause)), kernels = 0;
+    EACH_ROW(row, graphs.heaviest.table) kernels += row_real(row, "calls");
+    Finding finding = {
+        .cause = cause_name(CAUSE_LAUNCH),
+        .summary = text_format(facts->arena, "The device waits for the host's launches in %.0f%% of the %s", 100 * share,
+                               facts->report->steps ? "loop" : "capture"),
+        .action = graphs.counted > graphs.all / 2 ? "Bring the rest of the step into the graph" : actions[framework_of(facts)],
+        .reason = is_traced ? "kernels end before the next is launched; profiling slows the host, so a trace overstates this"
+                            : "the GPU is less busy than the passes are long; `--detailed` shows the kernels",
+        .location = hotspot.location,
+        .rank = UNKNOWN,
+        .speedup = predict(facts, cause, LIKELY_GAIN * fraction, LEAST_GAIN * fraction, fraction),
+        .evidence = {{"share", real(share)}, {"mean_kernel_ns", real(graphs.all / kernels)}},
+        .view = is_traced ? NULL : "system_by_phase",
+        // After a sync, launching is exposed however quick it is.
+        .is_symptom = is_traced && was_warned_of(facts, "sync") &&
+                      share - share_in_syncs(facts, "idle_ns") < facts->parameters[WARN_SHARE]};
+    return conclude_on_device(facts, share, finding);
+}
+
+const Rule launch_bound_rule = {.name = "launch_bound",
+                                .help = "the device finishes its kernels faster than the host launches them",
+                                .view = "streams",
+                                .whole_views = "system_by_phase",
+                                .steady_views = "syncs hotspots",
+                                .parameters = {SHARE_PARAMETERS(0.35, 0.1)},
+                                .check = check};

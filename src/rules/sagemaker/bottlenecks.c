@@ -1,0 +1,77 @@
+// CPUBottleneck and IOBottleneck, which differ only in what they look at beside the GPUs.
+#include "rules/sagemaker/common.h"
+
+enum { THRESHOLD = 1, GPU_THRESHOLD, HOST_THRESHOLD, PATIENCE };
+
+typedef struct {
+    const GpuSeries *gpu;
+    size_t low, blocked;
+} Ticks;
+
+// Each node is judged by its own ticks. Any of its GPUs has a row for each.
+static bool find_worst_node(const Case *facts, const Gpus *gpus, const char *column, Ticks *worst, double *share) {
+    *worst = (Ticks){0};
+    *share = 0;
+    for (size_t i = 0; i < gpus->count; i++) {
+        Ticks ticks = {&gpus->items[i]};
+        if (i && str_equal(ticks.gpu->host, gpus->items[i - 1].host)) continue;
+        const double *idlest = series_values(facts, ticks.gpu, "idlest_gpu"), *host = series_values(facts, ticks.gpu, column);
+        TRY(idlest && host);
+        for (size_t j = 0; j < ticks.gpu->rows.count; j++) {
+            bool is_low = idlest[j] < facts->parameters[GPU_THRESHOLD];
+            ticks.low += is_low;
+            ticks.blocked += is_low && host[j] > facts->parameters[HOST_THRESHOLD];
+        }
+        double own = (double)ticks.blocked / (double)ticks.gpu->rows.count;
+        if (own > *share) *worst = ticks;
+        *share = fmax(*share, own);
+    }
+    return true;
+}
+
+static bool check_ticks(Case *facts, const char *column, const char *state, Finding finding, Cause cause) {
+    Gpus gpus;
+    Ticks ticks;
+    double share;
+    TRY(list_gpus(facts, facts->parameters[PATIENCE], &gpus) && find_worst_node(facts, &gpus, column, &ticks, &share));
+    if (!ticks.gpu || 100 * (double)ticks.blocked <= facts->parameters[THRESHOLD] * (double)ticks.gpu->rows.count) return true;
+    const char *source = name_source(facts, ticks.gpu->host, (Str){0});
+    TRY(source);
+    finding.cause = cause_name(cause);
+    finding.rank = UNKNOWN;
+    finding.summary = text_format(facts->arena, "In %.0f%% of the readings of %s, a GPU is below %g%% while a core %s above %g%%",
+                                  100 * share, source, facts->parameters[GPU_THRESHOLD], state, facts->parameters[HOST_THRESHOLD]);
+    add_evidence(facts, &finding, "share", real(share));
+    add_evidence(facts, &finding, "violations", count_of(ticks.blocked));
+    add_evidence(facts, &finding, "low_gpu_utilization", count_of(ticks.low));
+    add_evidence(facts, &finding, "datapoints", count_of(ticks.gpu->rows.count));
+    add_evidence(facts, &finding, "host", text_or_null(ticks.gpu->host));
+    return fire(facts, share_of_causes(facts, CAUSE_BIT(cause)), finding);
+}
+
+static bool check_cpu(Case *facts) {
+    Finding finding = {.action = "Give the loader more workers, or move preprocessing out of the loop or onto the GPU",
+                       .reason = "the GPU seems to wait for work on the CPU"};
+    return check_ticks(facts, "busiest_core", "is", finding, largest_cause(facts, HOST_IS_BEHIND, CAUSE_HOST));
+}
+
+static bool check_io(Case *facts) {
+    Finding finding = {.action = "Prefetch the data, keep it on a faster disk, or pack it into fewer and larger files",
+                       .reason = "the GPU seems to wait for storage"};
+    return check_ticks(facts, "iowait", "has its I/O wait", finding,
+                       largest_cause(facts, CAUSE_BIT(CAUSE_INPUT) | CAUSE_BIT(CAUSE_CHECKPOINT), CAUSE_INPUT));
+}
+
+#define BOTTLENECK_RULE(host_threshold)                                                                                \
+    .view = "gpu_load", .whole_views = "gpu_load", .needs_no_ranks = true,                                             \
+    .parameters = {SCAN_INTERVAL_PARAMETER, PERCENT_PARAMETER("threshold", 50, "fire above this percentage of a node's readings"), \
+                   PERCENT_PARAMETER("gpu_threshold", 10, "a GPU below this is idle"), host_threshold, PATIENCE_PARAMETER}
+
+const Rule cpu_bottleneck_rule = {.name = "CPUBottleneck",
+                                  .help = "a GPU idles while a core is busy",
+                                  BOTTLENECK_RULE(PERCENT_PARAMETER("cpu_threshold", 90, "a core above this is busy")),
+                                  .check = check_cpu};
+const Rule io_bottleneck_rule = {.name = "IOBottleneck",
+                                 .help = "a GPU idles while a core waits for I/O",
+                                 BOTTLENECK_RULE(PERCENT_PARAMETER("io_threshold", 50, "a core waits when its I/O wait is above this")),
+                                 .check = check_io};

@@ -1,0 +1,69 @@
+#include "base/clock.h"
+#include "rules/sagemaker/common.h"
+
+enum { MIN_THRESHOLD = 1, MAX_THRESHOLD };
+
+#define LEAST_TIME (10.0 * SECOND)
+
+// What the job may use, or else the cores that were sampled.
+static double count_cores(const Case *facts, Str host) {
+    double usable = NAN, sampled = 0;
+    EACH_ROW(row, whole(facts, "captures")) {
+        if (str_equal(row_text(row, "host"), host)) usable = fmax(usable, row_real(row, "usable_cores"));
+    }
+    if (usable > 0) return usable;
+    EACH_READING(row, facts, "cpu_utilization") {
+        sampled += row_text(row, "device").length && str_equal(row_text(row, "host"), host);
+    }
+    return sampled > 0 ? sampled : NAN;
+}
+
+// The processes that make batches for all the host's ranks. With no workers, a rank makes its own.
+static double count_loaders(const Case *facts, Str host, Row *example) {
+    double loaders = 0;
+    EACH_ROW(row, steady(facts, "input")) {
+        if (!(row_real(row, "batches") > 0) || isnan(row_real(row, "workers")) ||
+            !str_equal(host_of(facts, row_integer(row, "rank")), host))
+            continue;
+        loaders += fmax(row_real(row, "workers"), 1);
+        *example = row;
+    }
+    return loaders;
+}
+
+static bool check(Case *facts) {
+    for (size_t i = 0; i < facts->ranks.count && (double)facts->report->training_ns > LEAST_TIME; i++) {
+        Str host = host_of(facts, facts->ranks.items[i].rank);
+        if (i && str_equal(host, host_of(facts, facts->ranks.items[i - 1].rank))) continue;
+        Row input = {0};
+        double loaders = count_loaders(facts, host, &input), cores = count_cores(facts, host), percent = 100 * loaders / cores;
+        bool is_few = percent < facts->parameters[MIN_THRESHOLD];
+        if (loaders == 0 || !(is_few || percent > facts->parameters[MAX_THRESHOLD])) continue;
+        double share = share_of_causes(facts, CAUSE_BIT(CAUSE_INPUT));
+        Finding finding = {
+            .cause = cause_name(CAUSE_INPUT),
+            .summary = text_format(facts->arena, "%.0f process%s data on %.0f core%s, and %.0f%% of the loop waits for it", loaders,
+                                   loaders == 1 ? " loads" : "es load", cores, cores == 1 ? "" : "s", 100 * share),
+            .action = is_few ? "Raise num_workers if that wait matters" : "Lower num_workers",
+            .reason = is_few ? "there are cores for more" : "they take turns on the cores, with each other and with training",
+            .rank = UNKNOWN,
+            .evidence = {{"cores", integer(llround(cores))},
+                         {"dataloaders", integer(llround(loaders))},
+                         {"num_workers", row_value(input, "workers")},
+                         {"pin_memory", row_value(input, "pinned")}}};
+        add_evidence(facts, &finding, "host", text_or_null(host));
+        return fire(facts, share, finding);
+    }
+    return true;
+}
+
+const Rule dataloader_rule = {
+    .name = "Dataloader",
+    .help = "a node has far fewer loading processes than cores, or far more",
+    .view = "input",
+    .whole_views = "system_by_phase",
+    .steady_views = "input",
+    .parameters = {SCAN_INTERVAL_PARAMETER,
+                   {"min_threshold", 70, 0, 1e6, "fire below this percentage of the cores"},
+                   {"max_threshold", 200, 0, 1e6, "and above this one"}},
+    .check = check};
