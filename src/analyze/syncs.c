@@ -71,10 +71,9 @@ static void replay(const Scope *scope, Interval selected, Syncs *syncs) {
             lead -= last->idle;
         }
         if (!sync) break;
-        if (sync->row != NO_ROW) sync->unseen = idle_within(attribution, sync->time);
-        int64_t wait = interval_length(sync->time) - sync->unseen;
+        sync->lead = interval_length(sync->time) - (sync->row == NO_ROW ? 0 : idle_within(attribution, sync->time));
         const Step *step = step_at(loop, sync->time.end);
-        lead = max_i64(wait, min_i64(add_capped(lead, wait), step ? interval_length(step->time) : 0));
+        lead = max_i64(sync->lead, min_i64(add_capped(lead, sync->lead), step ? interval_length(step->time) : 0));
         last = sync;
     }
 }

@@ -30,6 +30,20 @@ Cause largest_cause(const Case *facts, unsigned causes, Cause otherwise) {
     return otherwise;
 }
 
+static double speedup_without_causes(const Case *facts, unsigned causes, double fraction, double fractions[CAUSE_COUNT]) {
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
+        fractions[cause] = causes & CAUSE_BIT(cause) ? fmin(fmax(fraction, 0), 1) : 0;
+    return speedup_without_all(facts, fractions);
+}
+
+Speedup predict_for_causes(const Case *facts, unsigned causes, double likely, double low, double high) {
+    Speedup speedup = {0};
+    speedup.low = speedup_without_causes(facts, causes, fmin(low, likely), speedup.removed);
+    speedup.high = speedup_without_causes(facts, causes, fmax(high, likely), speedup.removed);
+    speedup.likely = speedup_without_causes(facts, causes, likely, speedup.removed);
+    return speedup;
+}
+
 double share_in_syncs(const Case *facts, const char *column) {
     double time = 0;
     EACH_ROW(row, steady(facts, "syncs")) time += fmax(row_real(row, column), 0);
@@ -39,7 +53,7 @@ double share_in_syncs(const Case *facts, const char *column) {
 double launch_share(const Case *facts, Cause *hiding_in) {
     *hiding_in = CAUSE_LAUNCH;
     double traced = share_of_causes(facts, CAUSE_BIT(CAUSE_LAUNCH));
-    if (traced > 0) return fmax(traced - share_in_syncs(facts, "_unseen_ns"), 0);
+    if (traced > 0) return fmax(traced - (share_in_syncs(facts, "total_ns") - share_in_syncs(facts, "_lead_ns")), 0);
     if (strcmp(facts->report->basis, "device_events") != 0) return 0;
     *hiding_in = CAUSE_COMPUTE;
     // A GPU that never works is not the one that the events timed.
@@ -65,7 +79,7 @@ Speedup predict_faster_kernels(const Case *facts, double likely, double low, dou
     double idling = share_of_causes(facts, HOST_IS_BEHIND & ~CAUSE_BIT(CAUSE_LAUNCH)) + launch_share(facts, &hiding_in);
     if (idling >= LEAST_IDLING) {
         // The host's own work stays, so the loop can lose no more than the host now waits.
-        double waiting = share_in_syncs(facts, "total_ns") - share_in_syncs(facts, "_unseen_ns");
+        double waiting = share_in_syncs(facts, "_lead_ns");
         likely = fmin(likely, waiting / share_of_causes(facts, CAUSE_BIT(CAUSE_COMPUTE)));
     }
     return predict(facts, CAUSE_COMPUTE, likely, fmin(low, likely / 2), high);

@@ -13,6 +13,9 @@ double share_of_causes(const Case *facts, unsigned causes);
 // Of those causes, the one with most time; `otherwise` when none has 5% of the loop.
 Cause largest_cause(const Case *facts, unsigned causes, Cause otherwise);
 
+// As predict, with the same fraction of each of those causes.
+Speedup predict_for_causes(const Case *facts, unsigned causes, double likely, double low, double high);
+
 // A column of `syncs`, as a share of the job's steady loop.
 double share_in_syncs(const Case *facts, const char *column);
 

@@ -10,15 +10,12 @@ typedef struct {
 } Kernel;
 
 // Takes the rows of one kernel, which are adjacent.
-static Kernel read_kernel(const Table *table, size_t *row) {
-    size_t name = table_column(table, "name"), meaning = table_column(table, "_meaning"),
-           mean = table_column(table, "mean"), launches = table_column(table, "launches");
-    Kernel kernel = {.name = table_text(table, *row, name)};
+static Kernel read_kernel(Row *row) {
+    Kernel kernel = {.name = row_text(*row, "name")};
     for (KernelMetric i = 0; i < KERNEL_METRIC_COUNT; i++) kernel.means[i] = NAN;
-    for (; *row < table->row_count && str_equal(table_text(table, *row, name), kernel.name); ++*row) {
-        kernel.means[table_integer(table, *row, meaning)] = table_real(table, *row, mean);
-        if (table_integer(table, *row, meaning) == KERNEL_DURATION)
-            kernel.time = table_real(table, *row, mean) * table_real(table, *row, launches);
+    for (; row_exists(*row) && str_equal(row_text(*row, "name"), kernel.name); row->index++) {
+        kernel.means[row_integer(*row, "_meaning")] = row_real(*row, "mean");
+        if (row_integer(*row, "_meaning") == KERNEL_DURATION) kernel.time = row_real(*row, "mean") * row_real(*row, "launches");
     }
     return kernel;
 }
@@ -41,11 +38,10 @@ static void advise(Case *facts, double compute, double memory, Finding *finding)
 
 static bool check(Case *facts) {
     enum { LONGEST_NAME = 80 };
-    const Table *table = whole(facts, "kernel_metrics");
     Kernel heaviest = {0};
     double total = 0;
-    for (size_t row = 0; row < table->row_count;) {
-        Kernel kernel = read_kernel(table, &row);
+    for (Row row = {whole(facts, "kernel_metrics"), 0}; row_exists(row);) {
+        Kernel kernel = read_kernel(&row);
         total += kernel.time;
         if (kernel.time > heaviest.time) heaviest = kernel;
     }

@@ -8,7 +8,7 @@ static Cause cause_with_waiting(const Case *facts) {
     return CAUSE_COMPUTE;
 }
 
-static double speedup_without_all(const Case *facts, const double fractions[CAUSE_COUNT]) {
+double speedup_without_all(const Case *facts, const double fractions[CAUSE_COUNT]) {
     // Waiting that every rank does comes from their taking turns to be last, and stays. The rest is slack.
     Cause waiting = cause_with_waiting(facts);
     double lasting = 1, after = 0;

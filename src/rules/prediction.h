@@ -6,6 +6,7 @@
 // With `fraction` of the cause gone from every rank. Ranks move together, so the slowest after the change sets the
 // pace.
 double speedup_without(const Case *facts, Cause cause, double fraction);
+double speedup_without_all(const Case *facts, const double fractions[CAUSE_COUNT]);
 
 // The fix removes the fraction `likely` of the cause's time, a milder one `low`, and none more than `high`.
 Speedup predict(const Case *facts, Cause cause, double likely, double low, double high);

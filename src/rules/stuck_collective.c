@@ -14,25 +14,20 @@ typedef struct {
     size_t witness;           // a row of another rank that called it; `end` when there is none
 } Hang;
 
-static Str words(const Hang *hang, size_t row, const char *column) {
-    return table_text(hang->table, row, table_column(hang->table, column));
-}
-static int64_t figure(const Hang *hang, size_t row, const char *column) {
-    return table_integer(hang->table, row, table_column(hang->table, column));
-}
+static Row row_at(const Hang *hang, size_t index) { return (Row){hang->table, index}; }
 
 static Hang read_hang(const Table *table, size_t first) {
     static const char *const states[] = {"mismatched", "missing", "no_dump", "waiting"};
     Hang hang = {.table = table, .first = first, .end = first};
-    while (hang.end < table->row_count && str_equal(words(&hang, hang.end, "group"), words(&hang, first, "group")))
+    while (hang.end < table->row_count && str_equal(row_text(row_at(&hang, hang.end), "group"), row_text(row_at(&hang, first), "group")))
         hang.end++;
     for (size_t i = 0; i < COUNT_OF(states) && hang.culprits == 0; i++) {
         hang.state = states[i];
         for (size_t row = first; row < hang.end; row++)
-            if (str_is(words(&hang, row, "state"), hang.state) && hang.culprits++ == 0) hang.culprit = row;
+            if (row_is(row_at(&hang, row), "state", hang.state) && hang.culprits++ == 0) hang.culprit = row;
     }
     hang.witness = first;
-    while (hang.witness < hang.end && !str_is_any(words(&hang, hang.witness, "state"), "waiting completed"))
+    while (hang.witness < hang.end && !str_is_any(row_text(row_at(&hang, hang.witness), "state"), "waiting completed"))
         hang.witness++;
     return hang;
 }
@@ -43,10 +38,10 @@ static bool is_consequence(const Hang *hang) {
     size_t victims = 0;
     for (size_t row = hang->first; row < hang->end; row++) {
         bool waits = false;
-        for (size_t other = 0; other < hang->table->row_count && !waits && str_is(words(hang, row, "state"), "missing");
+        for (size_t other = 0; other < hang->table->row_count && !waits && row_is(row_at(hang, row), "state", "missing");
              other++)
-            waits = figure(hang, other, "rank") == figure(hang, row, "rank") &&
-                    str_is_any(words(hang, other, "state"), "waiting mismatched");
+            waits = row_integer(row_at(hang, other), "rank") == row_integer(row_at(hang, row), "rank") &&
+                    str_is_any(row_text(row_at(hang, other), "state"), "waiting mismatched");
         victims += waits;
     }
     return victims == hang->culprits;
@@ -56,17 +51,17 @@ static const char *name_culprits(Arena *arena, const Hang *hang) {
     Buffer text = {0};
     bool done = buffer_add(arena, &text, hang->culprits == 1 ? STR("Rank") : STR("Ranks"));
     for (size_t row = hang->culprit, named = 0; row < hang->end && named < MOST_NAMED_RANKS; row++)
-        if (str_is(words(hang, row, "state"), hang->state))
-            done = done && buffer_format(arena, &text, "%s %" PRId64, named++ ? "," : "", figure(hang, row, "rank"));
+        if (row_is(row_at(hang, row), "state", hang->state))
+            done = done && buffer_format(arena, &text, "%s %" PRId64, named++ ? "," : "", row_integer(row_at(hang, row), "rank"));
     if (hang->culprits > MOST_NAMED_RANKS)
         done = done && buffer_format(arena, &text, " and %zu more", hang->culprits - MOST_NAMED_RANKS);
     return done ? text.items : NULL;
 }
 
 static const char *describe_call(Arena *arena, const Hang *hang, size_t row) {
-    if (figure(hang, row, "bytes") == UNKNOWN) return text_copy(arena, words(hang, row, "kind"));
-    return text_format(arena, "%s of %" PRId64 " bytes (%.*s)", words(hang, row, "kind").data,
-                       figure(hang, row, "bytes"), STR_ARGS(words(hang, row, "dtype")));
+    if (row_integer(row_at(hang, row), "bytes") == UNKNOWN) return text_copy(arena, row_text(row_at(hang, row), "kind"));
+    return text_format(arena, "%s of %" PRId64 " bytes (%.*s)", row_text(row_at(hang, row), "kind").data,
+                       row_integer(row_at(hang, row), "bytes"), STR_ARGS(row_text(row_at(hang, row), "dtype")));
 }
 
 static bool word_mismatch(Arena *arena, const Hang *hang, const char *ranks, const char *which, Finding *finding) {
@@ -75,11 +70,11 @@ static bool word_mismatch(Arena *arena, const Hang *hang, const char *ranks, con
     if (other < hang->end) usual = describe_call(arena, hang, other);
     // With no majority, any rank that called something else will do.
     for (size_t row = hang->culprit; row < hang->end && odd && usual && !strcmp(odd, usual); row++)
-        if (words(hang, row, "kind").length) usual = describe_call(arena, hang, other = row);
+        if (row_text(row_at(hang, row), "kind").length) usual = describe_call(arena, hang, other = row);
     TRY(odd && usual);
     finding->summary = text_format(arena, "%s %s on %s: rank %" PRId64 " called %s, and rank %" PRId64 " %s", ranks,
                                    hang->culprits == 1 ? "disagrees with the others" : "disagree", which,
-                                   figure(hang, hang->culprit, "rank"), odd, figure(hang, other, "rank"), usual);
+                                   row_integer(row_at(hang, hang->culprit), "rank"), odd, row_integer(row_at(hang, other), "rank"), usual);
     finding->action = "Make every rank call the same collectives, in the same order and with the same sizes";
     finding->reason =
         "a rank that skips a collective, or whose tensors depend on its data, pairs its next call with the wrong one";
@@ -88,8 +83,8 @@ static bool word_mismatch(Arena *arena, const Hang *hang, const char *ranks, con
 
 static bool word_finding(Arena *arena, const Hang *hang, Finding *finding) {
     const char *ranks = name_culprits(arena, hang);
-    const char *which = text_format(arena, "collective %" PRId64 " of group %s", figure(hang, hang->first, "sequence"),
-                                    words(hang, hang->first, "group").data);
+    const char *which = text_format(arena, "collective %" PRId64 " of group %s", row_integer(row_at(hang, hang->first), "sequence"),
+                                    row_text(row_at(hang, hang->first), "group").data);
     TRY(ranks && which);
     if (!strcmp(hang->state, "mismatched")) return word_mismatch(arena, hang, ranks, which, finding);
     const char *call = describe_call(arena, hang, hang->witness);
@@ -122,18 +117,18 @@ static bool tell_of(Case *facts, const Hang *hang) {
     Finding finding = {.cause = "hang",
                        .severity = SEVERITY_CRITICAL,
                        .rank = hang->culprits == 1 && strcmp(hang->state, "waiting") != 0
-                                   ? figure(hang, hang->culprit, "rank")
+                                   ? row_integer(row_at(hang, hang->culprit), "rank")
                                    : UNKNOWN,
                        .speedup = NO_SPEEDUP,
                        .evidence = {{"state", word(hang->state)},
                                     {"ranks_in_state", count_of(hang->culprits)},
-                                    {"group", word(text_copy(arena, words(hang, caller, "group")))},
-                                    {"sequence", integer(figure(hang, caller, "sequence"))},
-                                    {"kind", word(text_copy(arena, words(hang, caller, "kind")))},
-                                    {"bytes", integer(figure(hang, caller, "bytes"))}}};
-    if (words(hang, caller, "file").length) {
-        finding.location = (Location){text_copy(arena, words(hang, caller, "function")),
-                                      text_copy(arena, words(hang, caller, "file")), figure(hang, caller, "line")};
+                                    {"group", word(text_copy(arena, row_text(row_at(hang, caller), "group")))},
+                                    {"sequence", integer(row_integer(row_at(hang, caller), "sequence"))},
+                                    {"kind", word(text_copy(arena, row_text(row_at(hang, caller), "kind")))},
+                                    {"bytes", integer(row_integer(row_at(hang, caller), "bytes"))}}};
+    if (row_text(row_at(hang, caller), "file").length) {
+        finding.location = (Location){text_copy(arena, row_text(row_at(hang, caller), "function")),
+                                      text_copy(arena, row_text(row_at(hang, caller), "file")), row_integer(row_at(hang, caller), "line")};
         TRY(finding.location.function && finding.location.file);
     }
     return word_finding(arena, hang, &finding) && add_finding(facts, finding);
@@ -150,9 +145,9 @@ static bool check(Case *facts) {
         if (!is_consequence(&hang)) {
             has_cause |= strcmp(hang.state, "waiting") != 0;
             TRY(tell_of(facts, &hang));
-        } else if (hang.witness < hang.end && figure(&hang, hang.witness, "start_ns") < its_time) {
+        } else if (hang.witness < hang.end && row_integer(row_at(&hang, hang.witness), "start_ns") < its_time) {
             earliest = hang;
-            its_time = figure(&hang, hang.witness, "start_ns");
+            its_time = row_integer(row_at(&hang, hang.witness), "start_ns");
         }
     }
     return has_cause || !earliest.table || tell_of(facts, &earliest);

@@ -1,8 +1,10 @@
+#include "analyze/attribution.h"
+#include "analyze/syncs.h"
 #include "analyze/views/all.h"
 
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_KEY, "the training process"},
-    {"call", UNIT_TEXT, FOLD_KEY, "a synchronize, or a copy to the host that blocked until it was done"},
+    {"call", UNIT_TEXT, FOLD_KEY, "a synchronize, or a copy to the host that blocked until it was done; null from stack samples"},
     {"operator", UNIT_TEXT, FOLD_KEY, "the outermost one around it"},
     {"calls", UNIT_COUNT, FOLD_SUM, "how often"},
     {"total_ns", UNIT_DURATION, FOLD_SUM, "the time that the host was blocked"},
@@ -10,29 +12,25 @@ static const Column columns[] = {
     {"function", UNIT_TEXT, FOLD_KEY, "the user's code that caused it; needs with_stack=True"},
     {"file", UNIT_TEXT, FOLD_KEY, "its source file"},
     {"line", UNIT_ID, FOLD_KEY, "its line, or where it starts"},
+    {"idle_ns", UNIT_DURATION, FOLD_SUM, "the device's idling afterwards that a host which ran on would have hidden"},
+    {"_lead_ns", UNIT_DURATION, FOLD_SUM, ""},
 };
 
-static bool add_sync(Scope *scope, uint32_t row, Table *rows) {
+static bool add_sync(Scope *scope, const Sync *sync, Table *rows) {
     const Capture *capture = scope->capture;
-    if (!scope_has_span(scope, row)) return true;
-    const Frame *frame = users_frame_of_span(capture, scope->analysis->callers, row);
-    return table_add(rows, scope_rank(scope), text(span_name(capture, row)),
-                     span_name_or_null(capture, outermost_operator(capture, row)), integer(1),
-                     integer(span_duration(capture, row)), integer(span_duration(capture, row)),
-                     FRAME_VALUES(scope, frame));
+    bool is_call = sync->row != NO_ROW, has_device = scope->analysis->attribution->basis != BASIS_HOST;
+    const Frame *frame = is_call ? users_frame_of_span(capture, scope->analysis->callers, sync->row) : users_frame(capture, sync->stack);
+    int64_t length = interval_length(sync->time);
+    return table_add(rows, scope_rank(scope), span_name_or_null(capture, sync->row),
+                     span_name_or_null(capture, outermost_operator(capture, sync->row)), is_call ? integer(1) : NO_VALUE,
+                     integer(length), is_call ? integer(length) : NO_VALUE, FRAME_VALUES(scope, frame),
+                     has_device ? integer(sync->idle) : NO_VALUE, integer(sync->lead));
 }
 
 static bool map(Scope *scope, Table *rows) {
-    const Capture *capture = scope->capture;
-    const U32Vec *by_role = spans_by_role(scope->analysis);
-    TRY(by_role && python_callers(scope->analysis));
-    for (size_t i = 0; i < by_role[ROLE_SYNC].count; i++) TRY(add_sync(scope, by_role[ROLE_SYNC].items[i], rows));
-    for (size_t i = 0; i < by_role[ROLE_TRANSFER].count; i++) {
-        uint32_t copy = by_role[ROLE_TRANSFER].items[i], call = span_launch(capture, copy);
-        if (call != NO_ROW && span_role(capture, call) == ROLE_COPY_CALL &&
-            span_end(capture, copy) <= span_end(capture, call) && str_has(span_name(capture, copy), "DtoH"))
-            TRY(add_sync(scope, call, rows));
-    }
+    Syncs syncs;
+    TRY(find_syncs(scope, &syncs) && (syncs.count == 0 || python_callers(scope->analysis)));
+    for (size_t i = 0; i < syncs.count; i++) TRY(add_sync(scope, &syncs.items[i], rows));
     return true;
 }
 

@@ -1,6 +1,7 @@
 // What SageMaker Debugger's profiler rules have in common.
 #pragma once
 
+#include "model/intervals.h"
 #include "rules/device.h"
 #include "rules/readings.h"
 
