@@ -50,10 +50,16 @@ double share_in_syncs(const Case *facts, const char *column) {
     return time / steady_loops(facts);
 }
 
+static double unexplained_waiting(const Case *facts) {
+    return share_in_syncs(facts, "total_ns") - share_in_syncs(facts, "_lead_ns");
+}
+
+bool trace_lacks_work(const Case *facts) { return unexplained_waiting(facts) > 0.25; }
+
 double launch_share(const Case *facts, Cause *hiding_in) {
     *hiding_in = CAUSE_LAUNCH;
     double traced = share_of_causes(facts, CAUSE_BIT(CAUSE_LAUNCH));
-    if (traced > 0) return fmax(traced - (share_in_syncs(facts, "total_ns") - share_in_syncs(facts, "_lead_ns")), 0);
+    if (traced > 0) return fmax(traced - unexplained_waiting(facts), 0);
     if (strcmp(facts->report->basis, "device_events") != 0) return 0;
     *hiding_in = CAUSE_COMPUTE;
     // A GPU that never works is not the one that the events timed.
@@ -88,6 +94,9 @@ Speedup predict_faster_kernels(const Case *facts, double likely, double low, dou
 bool conclude_on_device(Case *facts, double share, Finding finding) {
     finding.is_symptom |= facts->report->steps == 0 || was_warned_of(facts, cause_name(CAUSE_STRAGGLER)) ||
                           finding.speedup.likely < LEAST_SPEEDUP;
-    if (facts->report->steps == 0) finding.speedup = NO_SPEEDUP;
+    if (facts->report->steps == 0) {
+ finding.speedup = NO_SPEEDUP;
+ finding.reason = "with no steps in the trace, this may be start-up, and the work may be no training";
+}
     return conclude(facts, share, finding);
 }

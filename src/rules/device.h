@@ -19,6 +19,9 @@ Speedup predict_for_causes(const Case *facts, unsigned causes, double likely, do
 // A column of `syncs`, as a share of the job's steady loop.
 double share_in_syncs(const Case *facts, const char *column);
 
+// Whether the host waits for work that the trace does not show, so that the device may be busier than it seems.
+bool trace_lacks_work(const Case *facts);
+
 // The share of the loop in which the device idles while the host launches. Device events count that time as work, so
 // there it is what the GPU's own utilisation falls short by. `hiding_in` is the cause under which the budget has it.
 double launch_share(const Case *facts, Cause *hiding_in);

@@ -48,7 +48,11 @@ static bool check(Case *facts) {
         finding.reason = "the host waits while pageable memory is staged; the range's high end is for also copying "
                          "the next batch on a second stream";
         finding.speedup = predict_removal(facts, CAUSE_TRANSFER, PINNING_GAIN);
-    } else {
+    } else if (hidden < 0.5) {
+ finding.action = "Move fewer bytes: send a narrower type and convert it on the device, or keep the data there";
+ finding.reason = "there is too little work to hide the copies under; the gain is for half the bytes";
+ finding.speedup = predict_removal(facts, CAUSE_TRANSFER, 0.5);
+} else {
         finding.action = framework == PLAIN_JAX ? "Call jax.device_put on the next batch before this step's result is read"
                          : pinning[framework]   ? "Copy the next batch on a second CUDA stream, with non_blocking=True"
                                                 : "End the dataset with tf.data.experimental.prefetch_to_device";

@@ -37,7 +37,9 @@ static bool check(Case *facts) {
                                           MOST_GAIN * fraction + (1 - fraction) / 2),
         .changes_numerics = true,
         .evidence = {{"share", real(fraction * compute)}, {"kernel_share", real(fraction)}}};
-    add_evidence(facts, &finding, "kernel", row_value(time.heaviest, "name"));
+    if (finding.speedup.likely < speedup_without(facts, CAUSE_COMPUTE, LEAST_GAIN * fraction))
+ finding.reason = "they are several times as fast, but the host, as it ran here, would not keep up; the range's high end is for one that does";
+add_evidence(facts, &finding, "kernel", row_value(time.heaviest, "name"));
     add_evidence(facts, &finding, "operator", row_value(time.heaviest, "operator"));
     return conclude_on_device(facts, fraction * compute, finding);
 }

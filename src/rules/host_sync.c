@@ -54,7 +54,11 @@ static bool check(Case *facts) {
         .evidence = {{"share", real(share)},
                      {"waiting_share", real(waiting)},
                      {"syncs", isnan(calls) ? NO_VALUE : integer(llround(calls))}}};
-    add_evidence(facts, &finding, "operator", text_or_null(op));
+    if (trace_lacks_work(facts)) {
+ finding.is_symptom = true;
+ finding.reason = "the trace seems to lack some of the device's work, so it may idle less than this";
+}
+add_evidence(facts, &finding, "operator", text_or_null(op));
     if (row_text(sync, "file").length)
         TRY((finding.location.function = text_copy(facts->arena, row_text(sync, "function"))) &&
             (finding.location.file = text_copy(facts->arena, row_text(sync, "file"))));

@@ -38,6 +38,7 @@ static bool check(Case *facts) {
         // After a sync, launching is exposed however quick it is.
         .is_symptom = is_traced && was_warned_of(facts, "sync") &&
                       share - share_in_syncs(facts, "idle_ns") < facts->parameters[WARN_SHARE]};
+finding.is_symptom |= trace_lacks_work(facts);
     return conclude_on_device(facts, share, finding);
 }
 

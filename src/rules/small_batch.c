@@ -21,7 +21,10 @@ static double unfilled_fraction(const Case *facts) {
 static double memory_share(const Case *facts) {
     double most = NAN;
     EACH_ROW(row, whole(facts, "memory")) {
-        most = fmax(most, row_real(row, "peak_allocated_bytes") / row_real(row, "capacity_bytes"));
+        // With neither of these, the peak is only of what was allocated while profiling.
+if (isnan(row_real(row, "peak_reserved_bytes")) && isnan(row_real(row, "lifetime_peak_bytes"))) continue;
+double peak = fmax(row_real(row, "peak_allocated_bytes"), row_real(row, "lifetime_peak_bytes"));
+most = fmax(most, peak / row_real(row, "capacity_bytes"));
     }
     if (!isnan(most)) return most;
     EACH_READING(row, facts, "gpu_memory_used") {
@@ -46,8 +49,8 @@ static bool check(Case *facts) {
     double fraction = fmin(share / share_of_causes(facts, causes), 1);
     Finding finding = {
         .cause = "batch_size",
-        .summary = isnan(memory) ? text_format(facts->arena, "A step's work is too small for the device, which leaves %.0f%% of it unused", 100 * share)
-                                 : text_format(facts->arena, "A step's work leaves %.0f%% of the device unused, and takes %.0f%% of its memory",
+        .summary = isnan(memory) ? text_format(facts->arena, "A step's work leaves %.0f%% of the device unused", 100 * share)
+                                 : text_format(facts->arena, "A step's work leaves %.0f%% of the device unused, and takes %.2g%% of its memory",
                                                100 * share, 100 * memory),
         .action = text_format(facts->arena, "Double %s%s", setting ? setting : "the batch size", isnan(memory) ? ", if it fits" : ""),
         .reason = "launches and half-empty kernels then cost half as much for each sample; the learning rate may need "
