@@ -66,7 +66,9 @@ static void replay(const Scope *scope, Interval selected, Syncs *syncs) {
         Sync *sync = i < syncs->count ? &syncs->items[i] : NULL;
         if (sync && sync->row != NO_ROW && span_track(scope->capture, sync->row) != loop->track) continue;
         if (last) {
-            Interval until_next = {last->time.end, !sync ? INT64_MAX : sync->row == NO_ROW ? sync->time.end : sync->time.start};
+            Interval until_next = {last->time.end, !sync                 ? INT64_MAX
+                                                   : sync->row == NO_ROW ? sync->time.end
+                                                                         : sync->time.start};
             last->idle = min_i64(lead, idle_within(attribution, interval_clip(until_next, selected)));
             lead -= last->idle;
         }

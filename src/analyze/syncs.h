@@ -7,8 +7,8 @@ typedef struct {
     Interval time;
     uint32_t row;   // the call that blocked; NO_ROW for a stack sample
     uint32_t stack; // of that sample
-    int64_t lead; // the part of the stepping thread's wait in which the device had work
-int64_t idle;   // of the device afterwards, which a host that had run on would have hidden
+    int64_t lead;   // the part of the stepping thread's wait in which the device had work
+    int64_t idle;   // of the device afterwards, which a host that had run on would have hidden
 } Sync;
 
 typedef VEC(Sync) Syncs;

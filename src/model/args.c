@@ -15,17 +15,29 @@ ArgPlace arg_place(const Capture *capture, const Label *label, const char *wante
 
 static Str take_value(const Capture *capture, uint64_t *offset) {
     if (*offset >= capture->values.count) return STR("null");
-    // Values are a few digits long, which a call to strlen would take longer over. The table ends in a NUL.
-    Str value = {capture->values.items + *offset, 0};
-    while (value.data[value.length]) value.length++;
+    Str value = str(capture->values.items + *offset); // the table ends in a NUL
     *offset += value.length + 1;
     return value;
 }
 
+// Values are a few digits long, so their ends are counted eight bytes at a time.
+static uint64_t skip_values(const Capture *capture, uint64_t offset, uint32_t count) {
+    const uint64_t low_bits = UINT64_C(0x7F7F7F7F7F7F7F7F), each_byte = UINT64_C(0x0101010101010101);
+    for (uint64_t bytes; offset < capture->values.count && capture->values.count - offset >= sizeof bytes;
+         offset += sizeof bytes) {
+        memcpy(&bytes, capture->values.items + offset, sizeof bytes);
+        uint64_t zeros = ~(((bytes & low_bits) + low_bits) | bytes | low_bits) >> 7;
+        uint32_t ends = (uint32_t)(zeros * each_byte >> 56);
+        if (ends >= count) break;
+        count -= ends;
+    }
+    for (; count && offset < capture->values.count; offset++) count -= !capture->values.items[offset];
+    return offset;
+}
+
 Str arg_value(const Capture *capture, uint32_t row, ArgPlace place) {
     if (place.text.length != 1 || place.text.data[0] != JSON_HOLE) return place.text;
-    uint64_t offset = capture->spans.values.items[row];
-    for (uint32_t i = 0; i < place.hole; i++) take_value(capture, &offset);
+    uint64_t offset = skip_values(capture, capture->spans.values.items[row], place.hole);
     return take_value(capture, &offset);
 }
 

@@ -17,19 +17,23 @@ static bool check(Case *facts) {
     Str host = row_text(throttled, "host");
     double lost = periods * stopped_fraction(facts, host, limit);
     // A device works on while the host is stopped.
-    unsigned causes = HOST_IS_BEHIND | (has_device(facts) ? 0 : CAUSE_BIT(CAUSE_COMPUTE) | CAUSE_BIT(CAUSE_OPTIMIZER) | CAUSE_BIT(CAUSE_EVAL));
+    unsigned causes =
+        HOST_IS_BEHIND |
+        (has_device(facts) ? 0 : CAUSE_BIT(CAUSE_COMPUTE) | CAUSE_BIT(CAUSE_OPTIMIZER) | CAUSE_BIT(CAUSE_EVAL));
     double share = facts->ranks.count ? lost * share_of_causes(facts, causes) : lost;
     const char *source = name_source(facts, host, (Str){0});
     TRY(source);
     Finding finding = {
         .cause = "throttling",
-        .summary = text_format(facts->arena, "On %s, the job uses up its quota of %.3g core%s in %.0f%% of the scheduler's periods",
+        .summary = text_format(facts->arena,
+                               "On %s, the job uses up its quota of %.3g core%s in %.0f%% of the scheduler's periods",
                                source, limit, limit == 1 ? "" : "s", 100 * periods),
         .action = "Raise the container's CPU limit, or run fewer workers and threads",
         .reason = "once its cgroup's quota is spent, every thread is stopped until the next period",
         .location.line = UNKNOWN,
         .rank = UNKNOWN,
-        .speedup = facts->ranks.count ? predict_for_causes(facts, causes, lost, lost / 3, fmin(1.5 * lost, periods)) : NO_SPEEDUP,
+        .speedup = facts->ranks.count ? predict_for_causes(facts, causes, lost, lost / 3, fmin(1.5 * lost, periods))
+                                      : NO_SPEEDUP,
         .evidence = {{"share", real(share)}, {"throttled_periods", real(periods)}, {"quota_cores", real(limit)}}};
     add_evidence(facts, &finding, "host", text_or_null(host));
     return conclude(facts, share, finding);

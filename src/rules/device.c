@@ -30,7 +30,8 @@ Cause largest_cause(const Case *facts, unsigned causes, Cause otherwise) {
     return otherwise;
 }
 
-static double speedup_without_causes(const Case *facts, unsigned causes, double fraction, double fractions[CAUSE_COUNT]) {
+static double speedup_without_causes(const Case *facts, unsigned causes, double fraction,
+                                     double fractions[CAUSE_COUNT]) {
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
         fractions[cause] = causes & CAUSE_BIT(cause) ? fmin(fmax(fraction, 0), 1) : 0;
     return speedup_without_all(facts, fractions);
@@ -95,8 +96,8 @@ bool conclude_on_device(Case *facts, double share, Finding finding) {
     finding.is_symptom |= facts->report->steps == 0 || was_warned_of(facts, cause_name(CAUSE_STRAGGLER)) ||
                           finding.speedup.likely < LEAST_SPEEDUP;
     if (facts->report->steps == 0) {
- finding.speedup = NO_SPEEDUP;
- finding.reason = "with no steps in the trace, this may be start-up, and the work may be no training";
-}
+        finding.speedup = NO_SPEEDUP;
+        finding.reason = "with no steps in the trace, this may be start-up, and the work may be no training";
+    }
     return conclude(facts, share, finding);
 }

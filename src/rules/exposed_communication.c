@@ -38,7 +38,8 @@ static const Remedy *choose_remedy(const Case *facts, int64_t rank, double *band
 
 static bool check(Case *facts) {
     Stake stake = stake_of(facts, CAUSE_COMMUNICATION);
-    if (!is_worth_a_look(facts, stake.steady_share) || was_warned_of(facts, cause_name(CAUSE_COMMUNICATION))) return true;
+    if (!is_worth_a_look(facts, stake.steady_share) || was_warned_of(facts, cause_name(CAUSE_COMMUNICATION)))
+        return true;
     Hotspot hotspot;
     TRY(locate(facts, stake.worst->rank, CAUSE_COMMUNICATION, false, &hotspot));
     double bandwidth;
@@ -46,8 +47,9 @@ static bool check(Case *facts) {
     Finding finding = state_stake(facts, CAUSE_COMMUNICATION, &stake, "is collectives that nothing hides");
     finding.location = hotspot.location;
     finding.action = remedy->action;
-    finding.reason = facts->report->lacks_ranks ? "this may be waiting for a slower rank instead, which only all ranks' traces would show"
-                                                : remedy->reason;
+    finding.reason = facts->report->lacks_ranks
+                         ? "this may be waiting for a slower rank instead, which only all ranks' traces would show"
+                         : remedy->reason;
     finding.changes_numerics = remedy->changes_numerics;
     finding.speedup = predict(facts, CAUSE_COMMUNICATION, 0.5, facts->report->lacks_ranks ? 0 : 0.25, 1);
     // Ranks that compute on the CPU reduce on the same cores, so nothing can hide it there.
@@ -61,6 +63,5 @@ const Rule exposed_communication_rule = {
     .help = "collectives take time that no computing hides",
     .view = "collectives",
     .steady_views = "hotspots",
-    .parameters = {SHARE_PARAMETERS(0.25, 0.1),
-                   {"host_share", 0.5, 0, 1, "with no device, warn only from this share"}},
+    .parameters = {SHARE_PARAMETERS(0.25, 0.1), {"host_share", 0.5, 0, 1, "with no device, warn only from this share"}},
     .check = check};

@@ -33,29 +33,33 @@ static bool check(Case *facts) {
     Framework framework = framework_of(facts);
     bool is_pageable = copies.uploads > 0 ? copies.pageable > copies.uploads / 2
                                           : row_integer(row_of_rank(steady(facts, "input"), rank->rank), "pinned") == 0;
-    Finding finding = state_stake(facts, CAUSE_TRANSFER, &stake, "is copies between host and device that nothing hides");
+    Finding finding =
+        state_stake(facts, CAUSE_TRANSFER, &stake, "is copies between host and device that nothing hides");
     finding.location = hotspot.location;
     // A copy can hide only under as much work as there is.
-    double hidden = fmin((rank->steady[CAUSE_COMPUTE] + rank->steady[CAUSE_OPTIMIZER]) / rank->steady[CAUSE_TRANSFER], 1);
+    double hidden =
+        fmin((rank->steady[CAUSE_COMPUTE] + rank->steady[CAUSE_OPTIMIZER]) / rank->steady[CAUSE_TRANSFER], 1);
     finding.speedup = predict_removal(facts, CAUSE_TRANSFER, hidden);
     finding.reason = "the next batch is then copied while the device works on this one";
     if (copies.downloads > copies.uploads) {
         finding.action = "Keep results on the device, and bring back only what is needed, every so many steps";
         finding.reason = "most of the time is in copies to the host";
-        finding.speedup = predict_removal(facts, CAUSE_TRANSFER, copies.downloads / (copies.downloads + copies.uploads));
+        finding.speedup =
+            predict_removal(facts, CAUSE_TRANSFER, copies.downloads / (copies.downloads + copies.uploads));
     } else if (is_pageable && pinning[framework]) {
         finding.action = pinning[framework];
         finding.reason = "the host waits while pageable memory is staged; the range's high end is for also copying "
                          "the next batch on a second stream";
         finding.speedup = predict_removal(facts, CAUSE_TRANSFER, PINNING_GAIN);
     } else if (hidden < 0.5) {
- finding.action = "Move fewer bytes: send a narrower type and convert it on the device, or keep the data there";
- finding.reason = "there is too little work to hide the copies under; the gain is for half the bytes";
- finding.speedup = predict_removal(facts, CAUSE_TRANSFER, 0.5);
-} else {
-        finding.action = framework == PLAIN_JAX ? "Call jax.device_put on the next batch before this step's result is read"
-                         : pinning[framework]   ? "Copy the next batch on a second CUDA stream, with non_blocking=True"
-                                                : "End the dataset with tf.data.experimental.prefetch_to_device";
+        finding.action = "Move fewer bytes: send a narrower type and convert it on the device, or keep the data there";
+        finding.reason = "there is too little work to hide the copies under; the gain is for half the bytes";
+        finding.speedup = predict_removal(facts, CAUSE_TRANSFER, 0.5);
+    } else {
+        finding.action = framework == PLAIN_JAX
+                             ? "Call jax.device_put on the next batch before this step's result is read"
+                         : pinning[framework] ? "Copy the next batch on a second CUDA stream, with non_blocking=True"
+                                              : "End the dataset with tf.data.experimental.prefetch_to_device";
     }
     add_evidence(facts, &finding, "pageable_share", real(copies.pageable / copies.uploads));
     add_evidence(facts, &finding, "bytes_per_s", real(copies.bytes / (copies.uploads + copies.downloads) * 1e9));
@@ -65,6 +69,7 @@ static bool check(Case *facts) {
 const Rule exposed_copies_rule = {.name = "exposed_copies",
                                   .help = "copies are not pinned, or not made ahead of the step",
                                   .view = "copies",
+                                  .whole_views = "copies",
                                   .steady_views = "input hotspots",
                                   .parameters = {SHARE_PARAMETERS(0.15, 0.05)},
                                   .check = check};

@@ -38,8 +38,9 @@ static bool check(Case *facts) {
         .changes_numerics = true,
         .evidence = {{"share", real(fraction * compute)}, {"kernel_share", real(fraction)}}};
     if (finding.speedup.likely < speedup_without(facts, CAUSE_COMPUTE, LEAST_GAIN * fraction))
- finding.reason = "they are several times as fast, but the host, as it ran here, would not keep up; the range's high end is for one that does";
-add_evidence(facts, &finding, "kernel", row_value(time.heaviest, "name"));
+        finding.reason = "they are several times as fast, but the host, as it ran here, would not keep up; the range's "
+                         "high end is for one that does";
+    add_evidence(facts, &finding, "kernel", row_value(time.heaviest, "name"));
     add_evidence(facts, &finding, "operator", row_value(time.heaviest, "operator"));
     return conclude_on_device(facts, fraction * compute, finding);
 }
@@ -47,5 +48,7 @@ add_evidence(facts, &finding, "kernel", row_value(time.heaviest, "name"));
 const Rule full_precision_rule = {.name = "full_precision",
                                   .help = "FP32 products and convolutions leave the Tensor Cores unused",
                                   .view = "kernels",
+                                  .whole_views = "kernels system_by_phase",
+                                  .steady_views = "syncs",
                                   .parameters = {SHARE_PARAMETERS(0.25, 0.1)},
                                   .check = check};

@@ -19,8 +19,11 @@ static bool check(Case *facts) {
     TRY(source);
     Finding finding = {
         .cause = "throttling",
-        .summary = text_format(facts->arena, "The clock of %s is held down %.0f%% of the time, by %s", source, 100 * share,
-                               is_hot ? "heat" : brake > 0 ? "the power brake" : "its hardware"),
+        .summary =
+            text_format(facts->arena, "The clock of %s is held down %.0f%% of the time, by %s", source, 100 * share,
+                        is_hot      ? "heat"
+                        : brake > 0 ? "the power brake"
+                                    : "its hardware"),
         .action = is_hot      ? "Check its cooling, or move the job to another GPU"
                   : brake > 0 ? "Check the machine's power supplies, or move the job to another one"
                               : "Check its cooling and power, or move the job to another GPU",
@@ -28,7 +31,9 @@ static bool check(Case *facts) {
         .location.line = UNKNOWN,
         .rank = UNKNOWN,
         // A GPU that was slow from the first reading does not show what its clock could be.
-        .speedup = facts->ranks.count && lost > 0 ? predict(facts, CAUSE_COMPUTE, LIKELY_GAIN * lost, lost / 4, fmax(lost, share / 2)) : NO_SPEEDUP,
+        .speedup = facts->ranks.count && lost > 0
+                       ? predict(facts, CAUSE_COMPUTE, LIKELY_GAIN * lost, lost / 4, fmax(lost, share / 2))
+                       : NO_SPEEDUP,
         .evidence = {{"share", real(share)},
                      {"clock_mhz", real(clock)},
                      {"highest_clock_mhz", real(fastest)},

@@ -26,7 +26,8 @@ static Stuck find_stuck(const Table *stacks) {
     Stuck stuck = {.row = {stacks, SIZE_MAX}};
     int64_t judged = UNKNOWN;
     for (Row row = {stacks, stacks->row_count}; row.index-- > 0;) {
-        if (row_integer(row, "stepping") != 1 || row_integer(row, "resumed") == UNKNOWN || row_integer(row, "rank") == judged)
+        if (row_integer(row, "stepping") != 1 || row_integer(row, "resumed") == UNKNOWN ||
+            row_integer(row, "rank") == judged)
             continue;
         judged = row_integer(row, "rank");
         if (row_integer(row, "resumed")) continue;
@@ -40,7 +41,8 @@ static Stuck find_stuck(const Table *stacks) {
 static Row longest_pause(const Table *stacks) {
     Row longest = {stacks, SIZE_MAX};
     EACH_ROW(row, stacks) {
-        if (row_integer(row, "stepping") == 1 && row_integer(row, "resumed") == 1 && row_integer(row, "step") != UNKNOWN &&
+        if (row_integer(row, "stepping") == 1 && row_integer(row, "resumed") == 1 &&
+            row_integer(row, "step") != UNKNOWN &&
             (!row_exists(longest) || row_integer(row, "stalled_ns") > row_integer(longest, "stalled_ns")))
             longest = row;
     }

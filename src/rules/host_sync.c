@@ -44,8 +44,9 @@ static bool check(Case *facts) {
     double waiting = share_in_syncs(facts, "_lead_ns"), fraction = fmin(share / idling, 1);
     Finding finding = {
         .cause = "sync",
-        .summary = text_format(facts->arena, "The device idles for %.0f%% of the loop after the host waits for it%s%.*s",
-                               100 * share, op.length ? " in " : "", STR_ARGS(op)),
+        .summary =
+            text_format(facts->arena, "The device idles for %.0f%% of the loop after the host waits for it%s%.*s",
+                        100 * share, op.length ? " in " : "", STR_ARGS(op)),
         .action = advise(facts, sync),
         .reason = "each wait empties the device's queue; a host that ran ahead would have the next work ready",
         .location.line = row_integer(sync, "line"),
@@ -55,10 +56,10 @@ static bool check(Case *facts) {
                      {"waiting_share", real(waiting)},
                      {"syncs", isnan(calls) ? NO_VALUE : integer(llround(calls))}}};
     if (trace_lacks_work(facts)) {
- finding.is_symptom = true;
- finding.reason = "the trace seems to lack some of the device's work, so it may idle less than this";
-}
-add_evidence(facts, &finding, "operator", text_or_null(op));
+        finding.is_symptom = true;
+        finding.reason = "the trace seems to lack some of the device's work, so it may idle less than this";
+    }
+    add_evidence(facts, &finding, "operator", text_or_null(op));
     if (row_text(sync, "file").length)
         TRY((finding.location.function = text_copy(facts->arena, row_text(sync, "function"))) &&
             (finding.location.file = text_copy(facts->arena, row_text(sync, "file"))));

@@ -15,7 +15,8 @@ static Kernel read_kernel(Row *row) {
     for (KernelMetric i = 0; i < KERNEL_METRIC_COUNT; i++) kernel.means[i] = NAN;
     for (; row_exists(*row) && str_equal(row_text(*row, "name"), kernel.name); row->index++) {
         kernel.means[row_integer(*row, "_meaning")] = row_real(*row, "mean");
-        if (row_integer(*row, "_meaning") == KERNEL_DURATION) kernel.time = row_real(*row, "mean") * row_real(*row, "launches");
+        if (row_integer(*row, "_meaning") == KERNEL_DURATION)
+            kernel.time = row_real(*row, "mean") * row_real(*row, "launches");
     }
     return kernel;
 }

@@ -25,11 +25,13 @@ static bool check(Case *facts) {
     EACH_ROW(row, graphs.heaviest.table) kernels += row_real(row, "calls");
     Finding finding = {
         .cause = cause_name(CAUSE_LAUNCH),
-        .summary = text_format(facts->arena, "The device waits for the host's launches in %.0f%% of the %s", 100 * share,
-                               facts->report->steps ? "loop" : "capture"),
-        .action = graphs.counted > graphs.all / 2 ? "Bring the rest of the step into the graph" : actions[framework_of(facts)],
-        .reason = is_traced ? "kernels end before the next is launched; profiling slows the host, so a trace overstates this"
-                            : "the GPU is less busy than the passes are long; `--detailed` shows the kernels",
+        .summary = text_format(facts->arena, "The device waits for the host's launches in %.0f%% of the %s",
+                               100 * share, facts->report->steps ? "loop" : "capture"),
+        .action = graphs.counted > graphs.all / 2 ? "Bring the rest of the step into the graph"
+                                                  : actions[framework_of(facts)],
+        .reason = is_traced
+                      ? "kernels end before the next is launched; profiling slows the host, so a trace overstates this"
+                      : "the GPU is less busy than the passes are long; `--detailed` shows the kernels",
         .location = hotspot.location,
         .rank = UNKNOWN,
         .speedup = predict(facts, cause, LIKELY_GAIN * fraction, LEAST_GAIN * fraction, fraction),
@@ -38,14 +40,14 @@ static bool check(Case *facts) {
         // After a sync, launching is exposed however quick it is.
         .is_symptom = is_traced && was_warned_of(facts, "sync") &&
                       share - share_in_syncs(facts, "idle_ns") < facts->parameters[WARN_SHARE]};
-finding.is_symptom |= trace_lacks_work(facts);
+    finding.is_symptom |= trace_lacks_work(facts);
     return conclude_on_device(facts, share, finding);
 }
 
 const Rule launch_bound_rule = {.name = "launch_bound",
                                 .help = "the device finishes its kernels faster than the host launches them",
                                 .view = "streams",
-                                .whole_views = "system_by_phase",
+                                .whole_views = "kernels system_by_phase",
                                 .steady_views = "syncs hotspots",
                                 .parameters = {SHARE_PARAMETERS(0.35, 0.1)},
                                 .check = check};

@@ -13,14 +13,14 @@ typedef struct {
 
 static void widen(Spread *spread, Row row, double load) {
     if (load < UNUSED) {
- spread->unused = row;
-spread->unused_load = load;
- return;
-}
-if (!(load <= spread->most)) spread->busiest = row;
-if (!(load >= spread->least)) spread->idlest = row;
-spread->most = fmax(spread->most, load);
-spread->least = fmin(spread->least, load);
+        spread->unused = row;
+        spread->unused_load = load;
+        return;
+    }
+    if (!(load <= spread->most)) spread->busiest = row;
+    if (!(load >= spread->least)) spread->idlest = row;
+    spread->most = fmax(spread->most, load);
+    spread->least = fmin(spread->least, load);
 }
 
 // By the time of their own kernels, since a GPU that waits in a collective counts as busy.
@@ -44,32 +44,36 @@ static Spread spread_in_readings(const Case *facts) {
 
 static const char *name_device(const Case *facts, Row row) {
     if (row_integer(row, "rank") == UNKNOWN) return source_of(facts, row);
-    return text_format(facts->arena, "device %" PRId64 " of rank %" PRId64, row_integer(row, "device"), row_integer(row, "rank"));
+    return text_format(facts->arena, "device %" PRId64 " of rank %" PRId64, row_integer(row, "device"),
+                       row_integer(row, "rank"));
 }
 
 static bool check(Case *facts) {
     if (facts->report->steps) return true;
     Spread spread = has_device(facts) ? spread_in_traces(facts) : spread_in_readings(facts);
     if (spread.unused.table && !is_worth_a_look(facts, spread.most - spread.least)) {
- spread.idlest = spread.unused;
- spread.least = spread.unused_load;
-}
-double gap = spread.most - spread.least;
+        spread.idlest = spread.unused;
+        spread.least = spread.unused_load;
+    }
+    double gap = spread.most - spread.least;
     if (!is_worth_a_look(facts, gap)) return true;
     const char *busiest = name_device(facts, spread.busiest), *idlest = name_device(facts, spread.idlest);
     TRY(busiest && idlest);
     Finding finding = {
         .cause = "load_imbalance",
-        .summary = text_format(facts->arena, "The GPUs' load is uneven: %s works %.0f%% of the time, and %s %.0f%%", busiest,
-                               100 * spread.most, idlest, 100 * spread.least),
-        .action = "Give each the same work: a process for each GPU rather than DataParallel, batches of equal length, and even stages",
+        .summary = text_format(facts->arena, "The GPUs' load is uneven: %s works %.0f%% of the time, and %s %.0f%%",
+                               busiest, 100 * spread.most, idlest, 100 * spread.least),
+        .action = "Give each the same work: a process for each GPU rather than DataParallel, batches of equal length, "
+                  "and even stages",
         .reason = "the others wait for the busiest; with steps, `stepscope record` would tell what that costs",
         .location.line = UNKNOWN,
         .rank = facts->ranks.count > 1 ? row_integer(spread.busiest, "rank") : UNKNOWN,
         .speedup = NO_SPEEDUP,
         .view = has_device(facts) ? "device" : NULL,
-        .evidence = {{"highest_utilization", real(spread.most)}, {"lowest_utilization", real(spread.least)},
-                     {"busiest", word(busiest)}, {"idlest", word(idlest)}},
+        .evidence = {{"highest_utilization", real(spread.most)},
+                     {"lowest_utilization", real(spread.least)},
+                     {"busiest", word(busiest)},
+                     {"idlest", word(idlest)}},
         .is_symptom = spread.least < UNUSED};
     return conclude(facts, gap, finding);
 }

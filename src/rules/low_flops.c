@@ -15,7 +15,8 @@ static bool check(Case *facts) {
     if (compute < 0.5 || !(own < facts->parameters[LEAST_MFU])) return true;
     Finding finding = {
         .cause = cause_name(CAUSE_COMPUTE),
-        .summary = text_format(facts->arena, "Forward and backward passes reach only %.1f%% of the device's peak FLOP/s", 100 * own),
+        .summary = text_format(facts->arena,
+                               "Forward and backward passes reach only %.1f%% of the device's peak FLOP/s", 100 * own),
         .action = actions[framework_of(facts)],
         .reason = "small or memory-bound kernels keep it busy without much arithmetic; `record --detailed` shows which",
         .location.line = UNKNOWN,

@@ -17,10 +17,11 @@ static bool check(Case *facts) {
     bool is_unused = row_real(gpu, "max") == 0;
     Finding finding = {
         .cause = cause_name(largest_cause(facts, HOST_IS_BEHIND, CAUSE_HOST)),
-        .summary = is_unused ? "No GPU ran a kernel" : text_format(facts->arena, "No GPU is busy for more than %.0f%% of the time", 100 * busy),
-        .action = is_unused               ? "Check that the model and its batches are moved to the device"
+        .summary = is_unused ? "No GPU ran a kernel"
+                             : text_format(facts->arena, "No GPU is busy for more than %.0f%% of the time", 100 * busy),
+        .action = is_unused           ? "Check that the model and its batches are moved to the device"
                   : has_device(facts) ? "Record some steps with `--detailed`, and see `stepscope show idle`"
-                                       : "Run the job under `stepscope record` to see what the GPU waits for",
+                                      : "Run the job under `stepscope record` to see what the GPU waits for",
         .reason = "utilisation says that it idles, and not why",
         .location.line = UNKNOWN,
         .rank = UNKNOWN,

@@ -38,15 +38,16 @@ static bool tell_of(Case *facts, Level level, const char *what, const char *acti
     if (!is_worth_a_look(facts, level.share)) return true;
     const char *source = name_source(facts, level.host, level.device);
     TRY(source);
-    Finding finding = {.cause = "memory_pressure",
-                       .summary = text_format(facts->arena, "On %s, %s gets %.0f%% full", source, what, 100 * fmin(level.share, 1)),
-                       .action = action,
-                       .reason = reason,
-                       .location.line = UNKNOWN,
-                       .rank = UNKNOWN,
-                       .speedup = NO_SPEEDUP,
-                       .evidence = {{"used_share", real(level.share)}, {"size_bytes", real(level.size)}},
-                       .is_symptom = is_usual || was_warned_of(facts, "out_of_memory")};
+    Finding finding = {
+        .cause = "memory_pressure",
+        .summary = text_format(facts->arena, "On %s, %s gets %.0f%% full", source, what, 100 * fmin(level.share, 1)),
+        .action = action,
+        .reason = reason,
+        .location.line = UNKNOWN,
+        .rank = UNKNOWN,
+        .speedup = NO_SPEEDUP,
+        .evidence = {{"used_share", real(level.share)}, {"size_bytes", real(level.size)}},
+        .is_symptom = is_usual || was_warned_of(facts, "out_of_memory")};
     add_evidence(facts, &finding, "host", text_or_null(level.host));
     add_evidence(facts, &finding, "device", text_or_null(level.device));
     return conclude(facts, level.share, finding);
@@ -72,23 +73,25 @@ static bool check_stalls(Case *facts) {
     if (!(share > 0 && share >= facts->parameters[STALL_SHARE])) return true;
     const char *source = name_source(facts, row_text(row, "host"), (Str){0});
     TRY(source);
-    Finding finding = {.cause = "memory_pressure",
-                       .severity = was_warned_of(facts, "out_of_memory") ? SEVERITY_INFO : SEVERITY_WARNING,
-                       .summary = text_format(facts->arena, "On %s, tasks stall for memory %.0f%% of the time", source, 100 * share),
-                       .action = "Ask for more memory, or keep less data in it",
-                       .reason = "the kernel is reclaiming pages, or reading back those that it dropped",
-                       .location.line = UNKNOWN,
-                       .rank = UNKNOWN,
-                       .speedup = NO_SPEEDUP,
-                       .evidence = {{"stall_share", real(share)}}};
+    Finding finding = {
+        .cause = "memory_pressure",
+        .severity = was_warned_of(facts, "out_of_memory") ? SEVERITY_INFO : SEVERITY_WARNING,
+        .summary = text_format(facts->arena, "On %s, tasks stall for memory %.0f%% of the time", source, 100 * share),
+        .action = "Ask for more memory, or keep less data in it",
+        .reason = "the kernel is reclaiming pages, or reading back those that it dropped",
+        .location.line = UNKNOWN,
+        .rank = UNKNOWN,
+        .speedup = NO_SPEEDUP,
+        .evidence = {{"stall_share", real(share)}}};
     return add_finding(facts, finding);
 }
 
 static bool check(Case *facts) {
     const char *action = "Ask for more memory, or lower num_workers or prefetch_factor";
-    return tell_of(facts, fullest_host(facts), "memory", action, "little is left for the file cache, and the kernel kills a process when none is", false) &&
-           tell_of(facts, fullest_of(facts, "cgroup_memory", "cgroup_memory_limit"), "the memory of the job's cgroup", action,
-                   "at its limit the kernel kills a process", false) &&
+    return tell_of(facts, fullest_host(facts), "memory", action,
+                   "little is left for the file cache, and the kernel kills a process when none is", false) &&
+           tell_of(facts, fullest_of(facts, "cgroup_memory", "cgroup_memory_limit"), "the memory of the job's cgroup",
+                   action, "at its limit the kernel kills a process", false) &&
            tell_of(facts, fullest_of(facts, "shm_used", "shm_size"), "/dev/shm",
                    "Enlarge it (docker run --shm-size), or lower num_workers or prefetch_factor",
                    "workers pass batches through it, and die of a bus error when it is full", false) &&

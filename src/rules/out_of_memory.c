@@ -16,8 +16,9 @@ static const char *advise_on_device(const Case *facts) {
     const JobEnding *ending = &facts->report->ending;
     bool is_fragmented = ending->memory_used != UNKNOWN && ending->memory_reserved != UNKNOWN &&
                          (double)ending->memory_used < 0.8 * (double)ending->memory_reserved;
-    return is_fragmented ? "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, as much of what is reserved is in pieces"
-                         : actions[framework_of(facts)];
+    return is_fragmented
+               ? "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, as much of what is reserved is in pieces"
+               : actions[framework_of(facts)];
 }
 
 static const char *describe(Arena *arena, const JobEnding *ending, bool on_device) {
@@ -43,11 +44,12 @@ static bool check(Case *facts) {
         .summary = is_shared ? "Shared memory ran out" : describe(facts->arena, ending, on_device),
         .action = was_warned_of(facts, "memory_growth") ? "Find what the loop keeps from each step"
                   : on_device                           ? advise_on_device(facts)
-                  : is_shared ? "Enlarge /dev/shm (docker run --shm-size), or lower num_workers or prefetch_factor"
-                              : "Ask for more memory, lower num_workers or prefetch_factor, or read the data as it is needed",
+                  : is_shared
+                      ? "Enlarge /dev/shm (docker run --shm-size), or lower num_workers or prefetch_factor"
+                      : "Ask for more memory, lower num_workers or prefetch_factor, or read the data as it is needed",
         .reason = was_warned_of(facts, "memory_growth") ? "memory use rose steadily until then"
-                  : facts->report->steps                ? "earlier steps fitted, so look for what was larger in this one"
-                                                        : "no step had been completed",
+                  : facts->report->steps ? "earlier steps fitted, so look for what was larger in this one"
+                                         : "no step had been completed",
         .location = ending->location,
         .rank = ending->rank,
         .speedup = NO_SPEEDUP,

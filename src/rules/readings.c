@@ -44,7 +44,8 @@ double peak_beside(Row row, const char *metric) {
 
 const char *name_source(const Case *facts, Str host, Str device) {
     const Table *system = whole(facts, "system_by_phase");
-    bool is_alone = str_equal(row_text((Row){system, 0}, "host"), row_text((Row){system, system->row_count - 1}, "host"));
+    bool is_alone =
+        str_equal(row_text((Row){system, 0}, "host"), row_text((Row){system, system->row_count - 1}, "host"));
     if (is_alone || !host.length) return device.length ? text_copy(facts->arena, device) : "the host";
     return text_format(facts->arena, "%.*s%s%.*s", STR_ARGS(device), device.length ? " of " : "", STR_ARGS(host));
 }

@@ -23,10 +23,10 @@ static void find_cause(const Case *facts, const RankBudget *own, Slowness *slown
 // Its mean for a step over its peers'; NAN when unknown.
 static double relative_work(const Case *facts, int64_t rank, const char *column) {
     double sums[2] = {0}, steps[2] = {0};
-    EACH_ROW(row, steady(facts, "steps")) {
+    EACH_ROW(row, steady(facts, "steps_by_length")) {
         if (!row_is(row, "mode", "train") || isnan(row_real(row, column))) continue;
         sums[row_integer(row, "rank") == rank] += row_real(row, column);
-        steps[row_integer(row, "rank") == rank]++;
+        steps[row_integer(row, "rank") == rank] += row_real(row, "steps");
     }
     return sums[0] > 0 ? sums[1] / steps[1] / (sums[0] / steps[0]) : NAN;
 }
@@ -38,7 +38,8 @@ static void blame_work(Case *facts, int64_t rank, Slowness *slowness) {
     slowness->why = is_longer ? "tokens" : "samples";
     slowness->action = is_longer ? "Give the ranks sequences of like length, by packing or by grouping them by length"
                                  : "Give every rank the same batch size";
-    slowness->reason = text_format(facts->arena, "it gets %.2g times as many %s as they do", is_longer ? tokens : samples, slowness->why);
+    slowness->reason = text_format(facts->arena, "it gets %.2g times as many %s as they do",
+                                   is_longer ? tokens : samples, slowness->why);
 }
 
 // A quota that all ranks share would slow them alike.
@@ -54,7 +55,10 @@ static void blame_throttling(Case *facts, int64_t rank, bool on_device, Slowness
     if (!(row_real(row, "mean") >= LEAST_THROTTLING) || !(on_device || is_on_a_host_apart(facts, host))) return;
     const char *source = name_source(facts, row_text(row, "host"), on_device ? row_text(row, "device") : (Str){0});
     slowness->why = on_device ? "gpu_throttling" : "cpu_throttling";
-    slowness->action = !source ? NULL : text_format(facts->arena, on_device ? "Check the cooling and power of %s" : "Raise the CPU limit on %s", source);
+    slowness->action =
+        !source ? NULL
+                : text_format(facts->arena,
+                              on_device ? "Check the cooling and power of %s" : "Raise the CPU limit on %s", source);
     slowness->reason = text_format(facts->arena, "that is throttled %.0f%% of the time", row_real(row, "mean"));
 }
 
@@ -67,10 +71,12 @@ static const char *advise(Case *facts, int64_t rank, Cause cause, const Hotspot 
         [CAUSE_INPUT] = "check its shard and its storage, and give it more workers",
         [CAUSE_LAUNCH] = "check that it has as many free cores as they do",
         [CAUSE_COMPUTE] = "check that it has the same work, and as many free cores"};
-    const char *action = cause == CAUSE_HOST ? text_format(facts->arena, "take %s out of its loop, or into the background", name_or(hotspot, "that work"))
-                                             : actions[cause];
-    return text_format(facts->arena, "Bring rank %" PRId64 "'s %s time down to the others'%s%s", rank, cause_name(cause),
-                       action ? "; " : "", action ? action : "");
+    const char *action = cause == CAUSE_HOST
+                             ? text_format(facts->arena, "take %s out of its loop, or into the background",
+                                           name_or(hotspot, "that work"))
+                             : actions[cause];
+    return text_format(facts->arena, "Bring rank %" PRId64 "'s %s time down to the others'%s%s", rank,
+                       cause_name(cause), action ? "; " : "", action ? action : "");
 }
 
 bool explain_slowness(Case *facts, const RankBudget *rank, Slowness *slowness) {
@@ -88,8 +94,12 @@ bool explain_slowness(Case *facts, const RankBudget *rank, Slowness *slowness) {
     if (!slowness->why) blame_throttling(facts, rank->rank, on_device, slowness);
     if (slowness->why) return slowness->action && slowness->reason;
     slowness->why = on_device ? "device" : cause_name(cause);
-    slowness->action = on_device ? text_format(facts->arena, "Check that rank %" PRId64 " has the same work and the same kind of device as the others, and has it to itself", rank->rank)
-                                 : advise(facts, rank->rank, cause, &hotspot);
+    slowness->action =
+        on_device ? text_format(facts->arena,
+                                "Check that rank %" PRId64
+                                " has the same work and the same kind of device as the others, and has it to itself",
+                                rank->rank)
+                  : advise(facts, rank->rank, cause, &hotspot);
     slowness->reason = text_format(facts->arena, "%s is %.0f%% of its loop against %.0f%% of theirs",
                                    on_device ? "its device's work" : "it", 100 * slowness->own, 100 * slowness->peers);
     return slowness->action && slowness->reason;

@@ -22,9 +22,9 @@ static double memory_share(const Case *facts) {
     double most = NAN;
     EACH_ROW(row, whole(facts, "memory")) {
         // With neither of these, the peak is only of what was allocated while profiling.
-if (isnan(row_real(row, "peak_reserved_bytes")) && isnan(row_real(row, "lifetime_peak_bytes"))) continue;
-double peak = fmax(row_real(row, "peak_allocated_bytes"), row_real(row, "lifetime_peak_bytes"));
-most = fmax(most, peak / row_real(row, "capacity_bytes"));
+        if (isnan(row_real(row, "peak_reserved_bytes")) && isnan(row_real(row, "lifetime_peak_bytes"))) continue;
+        double peak = fmax(row_real(row, "peak_allocated_bytes"), row_real(row, "lifetime_peak_bytes"));
+        most = fmax(most, peak / row_real(row, "capacity_bytes"));
     }
     if (!isnan(most)) return most;
     EACH_READING(row, facts, "gpu_memory_used") {
@@ -49,10 +49,13 @@ static bool check(Case *facts) {
     double fraction = fmin(share / share_of_causes(facts, causes), 1);
     Finding finding = {
         .cause = "batch_size",
-        .summary = isnan(memory) ? text_format(facts->arena, "A step's work leaves %.0f%% of the device unused", 100 * share)
-                                 : text_format(facts->arena, "A step's work leaves %.0f%% of the device unused, and takes %.2g%% of its memory",
-                                               100 * share, 100 * memory),
-        .action = text_format(facts->arena, "Double %s%s", setting ? setting : "the batch size", isnan(memory) ? ", if it fits" : ""),
+        .summary = isnan(memory)
+                       ? text_format(facts->arena, "A step's work leaves %.0f%% of the device unused", 100 * share)
+                       : text_format(facts->arena,
+                                     "A step's work leaves %.0f%% of the device unused, and takes %.2g%% of its memory",
+                                     100 * share, 100 * memory),
+        .action = text_format(facts->arena, "Double %s%s", setting ? setting : "the batch size",
+                              isnan(memory) ? ", if it fits" : ""),
         .reason = "launches and half-empty kernels then cost half as much for each sample; the learning rate may need "
                   "tuning",
         .location.line = UNKNOWN,
@@ -72,8 +75,9 @@ const Rule small_batch_rule = {
     .name = "small_batch",
     .help = "a step gives the device too little work, and a larger batch would fit",
     .view = "kernels",
-    .whole_views = "system_by_phase",
+    .whole_views = "kernels memory system_by_phase",
     .steady_views = "syncs",
     .parameters = {SHARE_PARAMETERS(0.5, 0.3),
-                   {"memory_share", 0.5, 0, 1, "a larger batch is taken to fit up to this share of the device's memory"}},
+                   {"memory_share", 0.5, 0, 1,
+                    "a larger batch is taken to fit up to this share of the device's memory"}},
     .check = check};

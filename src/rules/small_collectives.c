@@ -7,7 +7,8 @@ enum { SMALL_BYTES = 2, LEAST_CALLS };
 
 static bool check(Case *facts) {
     // Each call is also a meeting, at which the ranks take turns to be last.
-    unsigned causes = CAUSE_BIT(CAUSE_COMMUNICATION) | (was_warned_of(facts, "straggler") ? 0 : CAUSE_BIT(CAUSE_STRAGGLER));
+    unsigned causes =
+        CAUSE_BIT(CAUSE_COMMUNICATION) | (was_warned_of(facts, "straggler") ? 0 : CAUSE_BIT(CAUSE_STRAGGLER));
     double exposed = share_of_causes(facts, causes), all = 0, small = 0, calls = 0, bytes = 0, steps = 0;
     if (facts->report->steps == 0 || !is_worth_a_look(facts, exposed)) return true;
     Row previous = {steady(facts, "collectives"), SIZE_MAX};
@@ -25,12 +26,14 @@ static bool check(Case *facts) {
         calls++;
     }
     if (!(calls / steps >= facts->parameters[LEAST_CALLS] && small > 0)) return true;
-    double share = small / all * share_of_causes(facts, CAUSE_BIT(CAUSE_COMMUNICATION)), fraction = small / all * (1 - steps / calls);
+    double share = small / all * share_of_causes(facts, CAUSE_BIT(CAUSE_COMMUNICATION)),
+           fraction = small / all * (1 - steps / calls);
     Hotspot hotspot;
     TRY(locate(facts, rank, CAUSE_COMMUNICATION, false, &hotspot));
     Finding finding = {
         .cause = cause_name(CAUSE_COMMUNICATION),
-        .summary = text_format(facts->arena, "%.0f%% of the loop is spent in %.0f small collectives a step, of %.3g kB on average",
+        .summary = text_format(facts->arena,
+                               "%.0f%% of the loop is spent in %.0f small collectives a step, of %.3g kB on average",
                                100 * share, calls / steps, bytes / calls / 1e3),
         .action = "Join them: reduce one flattened tensor, leave gradients to DistributedDataParallel with its "
                   "default bucket_cap_mb, and reduce metrics only every so many steps",
@@ -38,7 +41,8 @@ static bool check(Case *facts) {
         .location = hotspot.location,
         .rank = UNKNOWN,
         .speedup = predict(facts, CAUSE_COMMUNICATION, LIKELY_GAIN * fraction, fraction / 3, small / all),
-        .evidence = {{"share", real(share)}, {"calls_per_step", real(calls / steps)}, {"mean_bytes", real(bytes / calls)}}};
+        .evidence = {
+            {"share", real(share)}, {"calls_per_step", real(calls / steps)}, {"mean_bytes", real(bytes / calls)}}};
     finding.speedup.high = fmax(finding.speedup.high, predict_for_causes(facts, causes, small / all, 0, 0).likely);
     return conclude_on_device(facts, share, finding);
 }

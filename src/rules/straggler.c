@@ -39,7 +39,8 @@ static bool check(Case *facts) {
         .summary = text_format(facts->arena, "The other ranks wait for rank %" PRId64 " in %.0f%% of the loop",
                                culprit->rank, 100 * share),
         .action = slowness.action,
-        .reason = text_format(facts->arena, "%s, and it came last in %zu of %zu steps", slowness.reason, steps, all_steps),
+        .reason =
+            text_format(facts->arena, "%s, and it came last in %zu of %zu steps", slowness.reason, steps, all_steps),
         .location = slowness.location,
         .rank = culprit->rank,
         .speedup = {1 / (1 - likely), 1 / (1 - likely / 2), 1 / (1 - most)},
@@ -55,6 +56,7 @@ static bool check(Case *facts) {
 const Rule straggler_rule = {.name = "straggler",
                              .help = "the other ranks keep waiting for one rank",
                              .view = "stragglers",
-                             .steady_views = "stragglers hotspots",
+                             .whole_views = "system_by_phase",
+                             .steady_views = "stragglers hotspots steps_by_length",
                              .parameters = {SHARE_PARAMETERS(0.15, 0.05)},
                              .check = check};

@@ -19,7 +19,8 @@ static Row row_at(const Hang *hang, size_t index) { return (Row){hang->table, in
 static Hang read_hang(const Table *table, size_t first) {
     static const char *const states[] = {"mismatched", "missing", "no_dump", "waiting"};
     Hang hang = {.table = table, .first = first, .end = first};
-    while (hang.end < table->row_count && str_equal(row_text(row_at(&hang, hang.end), "group"), row_text(row_at(&hang, first), "group")))
+    while (hang.end < table->row_count &&
+           str_equal(row_text(row_at(&hang, hang.end), "group"), row_text(row_at(&hang, first), "group")))
         hang.end++;
     for (size_t i = 0; i < COUNT_OF(states) && hang.culprits == 0; i++) {
         hang.state = states[i];
@@ -38,8 +39,8 @@ static bool is_consequence(const Hang *hang) {
     size_t victims = 0;
     for (size_t row = hang->first; row < hang->end; row++) {
         bool waits = false;
-        for (size_t other = 0; other < hang->table->row_count && !waits && row_is(row_at(hang, row), "state", "missing");
-             other++)
+        for (size_t other = 0;
+             other < hang->table->row_count && !waits && row_is(row_at(hang, row), "state", "missing"); other++)
             waits = row_integer(row_at(hang, other), "rank") == row_integer(row_at(hang, row), "rank") &&
                     str_is_any(row_text(row_at(hang, other), "state"), "waiting mismatched");
         victims += waits;
@@ -52,14 +53,16 @@ static const char *name_culprits(Arena *arena, const Hang *hang) {
     bool done = buffer_add(arena, &text, hang->culprits == 1 ? STR("Rank") : STR("Ranks"));
     for (size_t row = hang->culprit, named = 0; row < hang->end && named < MOST_NAMED_RANKS; row++)
         if (row_is(row_at(hang, row), "state", hang->state))
-            done = done && buffer_format(arena, &text, "%s %" PRId64, named++ ? "," : "", row_integer(row_at(hang, row), "rank"));
+            done = done && buffer_format(arena, &text, "%s %" PRId64, named++ ? "," : "",
+                                         row_integer(row_at(hang, row), "rank"));
     if (hang->culprits > MOST_NAMED_RANKS)
         done = done && buffer_format(arena, &text, " and %zu more", hang->culprits - MOST_NAMED_RANKS);
     return done ? text.items : NULL;
 }
 
 static const char *describe_call(Arena *arena, const Hang *hang, size_t row) {
-    if (row_integer(row_at(hang, row), "bytes") == UNKNOWN) return text_copy(arena, row_text(row_at(hang, row), "kind"));
+    if (row_integer(row_at(hang, row), "bytes") == UNKNOWN)
+        return text_copy(arena, row_text(row_at(hang, row), "kind"));
     return text_format(arena, "%s of %" PRId64 " bytes (%.*s)", row_text(row_at(hang, row), "kind").data,
                        row_integer(row_at(hang, row), "bytes"), STR_ARGS(row_text(row_at(hang, row), "dtype")));
 }
@@ -74,7 +77,8 @@ static bool word_mismatch(Arena *arena, const Hang *hang, const char *ranks, con
     TRY(odd && usual);
     finding->summary = text_format(arena, "%s %s on %s: rank %" PRId64 " called %s, and rank %" PRId64 " %s", ranks,
                                    hang->culprits == 1 ? "disagrees with the others" : "disagree", which,
-                                   row_integer(row_at(hang, hang->culprit), "rank"), odd, row_integer(row_at(hang, other), "rank"), usual);
+                                   row_integer(row_at(hang, hang->culprit), "rank"), odd,
+                                   row_integer(row_at(hang, other), "rank"), usual);
     finding->action = "Make every rank call the same collectives, in the same order and with the same sizes";
     finding->reason =
         "a rank that skips a collective, or whose tensors depend on its data, pairs its next call with the wrong one";
@@ -83,8 +87,9 @@ static bool word_mismatch(Arena *arena, const Hang *hang, const char *ranks, con
 
 static bool word_finding(Arena *arena, const Hang *hang, Finding *finding) {
     const char *ranks = name_culprits(arena, hang);
-    const char *which = text_format(arena, "collective %" PRId64 " of group %s", row_integer(row_at(hang, hang->first), "sequence"),
-                                    row_text(row_at(hang, hang->first), "group").data);
+    const char *which =
+        text_format(arena, "collective %" PRId64 " of group %s", row_integer(row_at(hang, hang->first), "sequence"),
+                    row_text(row_at(hang, hang->first), "group").data);
     TRY(ranks && which);
     if (!strcmp(hang->state, "mismatched")) return word_mismatch(arena, hang, ranks, which, finding);
     const char *call = describe_call(arena, hang, hang->witness);
@@ -128,7 +133,8 @@ static bool tell_of(Case *facts, const Hang *hang) {
                                     {"bytes", integer(row_integer(row_at(hang, caller), "bytes"))}}};
     if (row_text(row_at(hang, caller), "file").length) {
         finding.location = (Location){text_copy(arena, row_text(row_at(hang, caller), "function")),
-                                      text_copy(arena, row_text(row_at(hang, caller), "file")), row_integer(row_at(hang, caller), "line")};
+                                      text_copy(arena, row_text(row_at(hang, caller), "file")),
+                                      row_integer(row_at(hang, caller), "line")};
         TRY(finding.location.function && finding.location.file);
     }
     return word_finding(arena, hang, &finding) && add_finding(facts, finding);

@@ -13,14 +13,18 @@ static double mean_of(const Case *facts, const char *metric) {
 
 // With no steps there is no budget, and the load is all that can be told. A recording says itself why it has none.
 static bool check(Case *facts) {
-    if (facts->ranks.count || !facts->report->sources.count || !strcmp(facts->report->sources.items[0].format, "stepscope")) return true;
+    if (facts->ranks.count || !facts->report->sources.count ||
+        !strcmp(facts->report->sources.items[0].format, "stepscope"))
+        return true;
     double gpus = mean_of(facts, "gpu_utilization"), cores = mean_of(facts, "cpu_utilization");
     double busiest = row_real(highest_reading(facts, (Str){0}, "cpu_utilization"), "mean");
     if (isnan(gpus) && isnan(cores)) return true;
     Buffer text = {0};
     TRY(buffer_add(facts->arena, &text, STR("There are only system metrics: on average")) &&
-        (isnan(gpus) || buffer_format(facts->arena, &text, " the GPUs are %.0f%% busy%s", gpus, isnan(cores) ? "" : ", and")) &&
-        (isnan(cores) || buffer_format(facts->arena, &text, " the cores are %.0f%% busy, the busiest %.0f%%", cores, busiest)));
+        (isnan(gpus) ||
+         buffer_format(facts->arena, &text, " the GPUs are %.0f%% busy%s", gpus, isnan(cores) ? "" : ", and")) &&
+        (isnan(cores) ||
+         buffer_format(facts->arena, &text, " the cores are %.0f%% busy, the busiest %.0f%%", cores, busiest)));
     Finding finding = {.cause = cause_name(gpus >= 60 || isnan(gpus) ? CAUSE_COMPUTE : CAUSE_HOST),
                        .summary = text.items,
                        .action = "`stepscope show system` has every metric",

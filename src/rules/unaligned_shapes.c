@@ -34,12 +34,14 @@ static bool check(Case *facts) {
     str_take(&value, '=');
     Finding finding = {
         .cause = cause_name(CAUSE_COMPUTE),
-        .summary = text_format(facts->arena, "%.0f%% of kernel time is in kernels that get sizes which are not multiples of 8",
-                               100 * fraction),
+        .summary =
+            text_format(facts->arena, "%.0f%% of kernel time is in kernels that get sizes which are not multiples of 8",
+                        100 * fraction),
         .action = text_format(facts->arena, "Pad such sizes, as %.*s to %.0f in %.*s", STR_ARGS(size),
                               8 * ceil(parse_real(value) / 8), STR_ARGS(row_text(kernel, "operator"))),
-        .reason = row_exists(slow.heaviest) ? "the library fell back on a slower kernel for them"
-                                            : "Tensor Cores load aligned rows faster, though no kernel's name shows a fall-back",
+        .reason = row_exists(slow.heaviest)
+                      ? "the library fell back on a slower kernel for them"
+                      : "Tensor Cores load aligned rows faster, though no kernel's name shows a fall-back",
         .location.line = UNKNOWN,
         .rank = UNKNOWN,
         .speedup = predict_faster_kernels(facts, slow_fraction / 2, slow_fraction / 5, 0.75 * fraction),
@@ -52,5 +54,7 @@ static bool check(Case *facts) {
 const Rule unaligned_shapes_rule = {.name = "unaligned_shapes",
                                     .help = "sizes that are not multiples of 8 keep Tensor Cores from full speed",
                                     .view = "kernels",
+                                    .whole_views = "kernels system_by_phase",
+                                    .steady_views = "syncs",
                                     .parameters = {SHARE_PARAMETERS(0.2, 0.1)},
                                     .check = check};

@@ -8,6 +8,11 @@ STEP = 10_000
 STEPS = range(6)
 
 
+def about(speedup):
+    """A report rounds them."""
+    return pytest.approx(speedup, abs=0.001)
+
+
 def on_gpu(major=8, **options):
     gpu = {"id": 0, "name": "GPU", "totalGlobalMem": 16 << 30, "computeMajor": major, "computeMinor": 0, "numSms": 80}
     return Trace(deviceProperties=[gpu], **options)
@@ -48,14 +53,14 @@ def test_a_sync_costs_the_idling_that_follows_and_not_the_wait():
     assert (finding["cause"], finding["location"]["function"], finding["location"]["line"]) == ("sync", "log_loss", 12)
     # The first step's launching follows no sync.
     assert pick(show("syncs", path), "calls", "total_ns", "idle_ns") == [(6, 36_000_000, 20_000_000)]
-    assert finding["speedup"] == pytest.approx(60 / 40)
-    assert finding["speedup_range"][1] == pytest.approx(1 / 0.6)
+    assert finding["speedup"] == about(60 / 40)
+    assert finding["speedup_range"][1] == about(1 / 0.6)
     assert finding_of("launch_bound", path)["severity"] == "info"
 
 
 def test_a_host_that_hardly_waits_has_no_lead_to_gain():
     path = with_sync(9000, 1000)
-    assert finding_of("host_sync", path)["speedup"] == pytest.approx(60 / 55)
+    assert finding_of("host_sync", path)["speedup"] == about(60 / 55)
     assert causes_warned_of(path) == ["launch"]
 
 
@@ -86,8 +91,8 @@ def test_launch_bound():
     (finding,) = warnings_of(report(with_kernels(200)))
     assert (finding["cause"], finding["changes_numerics"]) == ("launch", False)
     assert finding["evidence"] == {"share": pytest.approx(0.8), "mean_kernel_ns": 200_000}
-    assert finding["speedup"] == pytest.approx(1 / (1 - 0.6 * 0.8))
-    assert finding["speedup_range"][1] == pytest.approx(5)
+    assert finding["speedup"] == about(1 / (1 - 0.6 * 0.8))
+    assert finding["speedup_range"][1] == about(5)
     assert causes_warned_of(with_kernels(750)) == []
     assert report(with_kernels(950))["findings"] == []
 
@@ -101,15 +106,15 @@ def test_a_batch_is_too_small_when_kernels_leave_the_device_empty_and_a_larger_o
     (finding,) = warnings_of(report(with_kernels(990, blocks=0.2, memory=0.1)))
     assert (finding["cause"], finding["changes_numerics"]) == ("batch_size", True)
     assert finding["evidence"]["memory_share"] == pytest.approx(0.1)
-    assert finding["speedup"] == pytest.approx(1 / (1 - 0.802 / 2))
+    assert finding["speedup"] == about(1 / (1 - 0.802 / 2))
     assert report(with_kernels(990, blocks=0.2, memory=0.7))["findings"] == []
     assert report(with_kernels(990, blocks=0.9, memory=0.1))["findings"] == []
 
 
 def test_fp32_where_tensor_cores_could_do_it():
-    (finding,) = warnings_of(report(with_kernels(900 + 50, "volta_sgemm_128x64_nn", major=7)))
+    (finding,) = warnings_of(report(with_kernels(950, "volta_sgemm_128x64_nn", major=7)))
     assert (finding["cause"], finding["changes_numerics"]) == ("precision", True)
-    assert finding["speedup"] == pytest.approx(1 / (1 - 0.95 * 2 / 3))
+    assert finding["speedup"] == about(1 / (1 - 0.95 * 2 / 3))
 
 
 def test_faster_kernels_gain_nothing_while_the_host_is_the_limit():
@@ -138,7 +143,7 @@ def test_sizes_that_are_not_multiples_of_8():
     (finding,) = warnings_of(report(with_kernels(950, fallback, shapes=[[64, 768], [768, 50257]])))
     assert finding["rule"] == "unaligned_shapes"
     assert "n=50257 to 50264 in aten::mm" in finding["fix"]
-    assert finding["speedup"] == pytest.approx(1 / (1 - 0.95 / 2))
+    assert finding["speedup"] == about(1 / (1 - 0.95 / 2))
     assert finding_of("unaligned_shapes", with_kernels(950, shapes=[[64, 768], [768, 50257]]))["severity"] == "info"
     assert report(with_kernels(950, shapes=[[141, 768], [768, 1024]]))["findings"] == []
 
@@ -166,7 +171,7 @@ def test_exposed_copies(kind, length, advice, speedup):
     (finding,) = warnings_of(report(with_copy(kind, length)))
     assert finding["cause"] == "transfer"
     assert advice in finding["fix"]
-    assert finding["speedup"] == pytest.approx(speedup)
+    assert finding["speedup"] == about(speedup)
     assert finding["evidence"]["bytes_per_s"] == pytest.approx(6e9)
 
 
@@ -203,7 +208,7 @@ def ranks_that_reduce(working, calls, length, elements):
 def test_exposed_communication():
     (finding,) = warnings_of(report(ranks_that_reduce([6000, 6000], 1, 4000, 10**7)))
     assert (finding["rule"], finding["cause"]) == ("exposed_communication", "communication")
-    assert [finding["speedup"], *finding["speedup_range"]] == pytest.approx([1 / 0.8, 1 / 0.9, 1 / 0.6])
+    assert [finding["speedup"], *finding["speedup_range"]] == about([1 / 0.8, 1 / 0.9, 1 / 0.6])
     assert finding["evidence"]["bus_bandwidth"] == pytest.approx(1e10)
     assert finding_of("exposed_communication", "logs/0.json")["speedup_range"][0] == 1
     assert report(ranks_that_reduce([9200, 9200], 1, 800, 10**7))["findings"] == []
@@ -213,7 +218,7 @@ def test_small_collectives():
     (finding,) = report(ranks_that_reduce([6000, 6000], 40, 100, 256))["findings"]
     assert (finding["rule"], finding["severity"]) == ("small_collectives", "warning")
     assert finding["evidence"] == {"share": pytest.approx(0.4), "calls_per_step": 40, "mean_bytes": 1024}
-    assert finding["speedup"] == pytest.approx(1 / (1 - 0.4 * 0.8 * 39 / 40))
+    assert finding["speedup"] == about(1 / (1 - 0.4 * 0.8 * 39 / 40))
     assert finding_of("small_collectives", ranks_that_reduce([6000, 6000], 40, 100, 10**6)) is None
     assert report(ranks_that_reduce([9600, 9600], 40, 10, 256))["findings"] == []
 
@@ -221,7 +226,7 @@ def test_small_collectives():
 def test_a_straggler_whose_device_is_slower():
     (finding,) = warnings_of(report(ranks_that_reduce([5500, 9500, 5500], 1, 500, 10**7)))
     assert (finding["cause"], finding["rank"], finding["evidence"]["why"]) == ("straggler", 1, "device")
-    assert finding["speedup"] == pytest.approx(1 / 0.6)
+    assert finding["speedup"] == about(1 / 0.6)
     assert report(ranks_that_reduce([9300, 9500, 9400], 1, 500, 10**7))["findings"] == []
 
 

@@ -2,12 +2,13 @@
 
 import math
 import random
+from pathlib import Path
 
 import pytest
 from support import corpus, pick, report, run, show, warnings_of
 from test_device_rules import finding_of
 from test_gpu_logs import stamp, write_log
-from test_sagemaker import Timeline, record, system
+from test_sagemaker import Timeline, record, system, write
 
 SERIES = {
     "cpu0": ("cpu0", "CPUUtilization", 80),
@@ -25,8 +26,11 @@ def node(host="algo-1", ticks=1200, **series):
     for tick in range(ticks):
         for place, (key, (name, dimension, usual)) in enumerate(SERIES.items()):
             value = series.get(key, usual)
-            lines.append(record(tick / 2 + place / 1000, value(tick) if callable(value) else value, host, name, dimension))
+            lines.append(
+                record(tick / 2 + place / 1000, value(tick) if callable(value) else value, host, name, dimension)
+            )
     system("".join(lines), host)
+    write("job/system/training_job_end.ts", "")
     return "job"
 
 
@@ -41,7 +45,9 @@ def test_a_healthy_tree_is_only_summed_up():
     assert "GPUs are 100% busy, and the cores are 80% busy" in " ".join(run("report", "job").stdout.split())
 
 
-@pytest.mark.parametrize(("rule", "series", "threshold"), [("CPUBottleneck", "cpu1", "cpu"), ("IOBottleneck", "iowait", "io")])
+@pytest.mark.parametrize(
+    ("rule", "series", "threshold"), [("CPUBottleneck", "cpu1", "cpu"), ("IOBottleneck", "iowait", "io")]
+)
 def test_a_bottleneck_is_an_idle_gpu_beside_a_busy_core(rule, series, threshold):
     node(gpu1=lambda tick: 0 if tick % 5 else 100, **{series: lambda tick: 95 if tick % 5 != 1 else 5})
     assert finding_of(rule, "job")["severity"] == "info"
@@ -78,6 +84,13 @@ def test_low_and_swinging_utilization():
     assert evidence_of("LowGPUUtilization", "window=1000")["gpu_5"] == 0
 
 
+def test_a_running_job_is_judged_by_its_latest_window():
+    node(ticks=2000, gpu0=lambda tick: 0 if tick in range(900, 1100) else 100)
+    assert evidence_of("LowGPUUtilization")
+    Path("job/system/training_job_end.ts").unlink()
+    assert evidence_of("LowGPUUtilization") is None
+
+
 def test_batch_size_takes_all_three_to_be_low():
     node(cpu0=100, cpu1=20, gpu0=40)
     assert pick([evidence_of("BatchSize")], "cpu_p95", "gpu_p95", "gpu_memory_p95") == [(60, 40, 50)]
@@ -87,7 +100,9 @@ def test_batch_size_takes_all_three_to_be_low():
 
 def test_a_log_of_nvidia_smi_goes_by_the_memory_in_use():
     header = "timestamp, index, utilization.gpu [%], memory.used [MiB], memory.total [MiB]"
-    path = write_log([header, *(f"{stamp(second)}, 0, 30, {100 if second < 20 else 300}, 1000" for second in range(50))])
+    path = write_log(
+        [header, *(f"{stamp(second)}, 0, 30, {100 if second < 20 else 300}, 1000" for second in range(50))]
+    )
     assert evidence_of("BatchSize", path=path) is None
     assert pick([evidence_of("BatchSize", "patience=10", path=path)], "cpu_p95", "gpu_memory_p95") == [(None, 30)]
     assert evidence_of("GPUMemoryIncrease", "patience=10", path=path)["increase"] == pytest.approx(20)
@@ -123,7 +138,9 @@ def test_step_outlier_filters_by_mode():
             timeline.span(track, track, at, at + length, pid=51, step_num=str(number))
             at += length
     timeline.write()
-    assert pick([evidence_of("StepOutlier")], "mode", "number_of_outliers", "steps", "max_ns") == [("train", 13, 400, 2e6)]
+    assert pick([evidence_of("StepOutlier")], "mode", "number_of_outliers", "steps", "max_ns") == [
+        ("train", 13, 400, 2e6)
+    ]
     assert evidence_of("StepOutlier", "mode=TRAIN")
     for setting in ("mode=eval", "n_outliers=13", "stddev=6"):
         assert evidence_of("StepOutlier", setting) is None

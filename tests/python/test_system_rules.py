@@ -6,7 +6,7 @@ import textwrap
 import pytest
 from stand_ins import CGROUP_V2, under, with_nvml, write_files
 from support import Trace, line_of, pick, record, report, run, script, show, warnings_of
-from test_device_rules import finding_of
+from test_device_rules import about, finding_of
 from test_gpu_logs import stamp, write_log
 from test_pytorch import FAKE_GPU, job
 
@@ -16,6 +16,13 @@ for step in range(1, 41):
     with stepscope.step():
         time.sleep(0.02)
         {}
+"""
+NUMERIC_STEPS = """
+import numpy, stepscope
+matrix = numpy.ones((300, 300))
+for _ in range(100):
+    with stepscope.step():
+        matrix @ matrix
 """
 
 
@@ -122,7 +129,11 @@ def test_tasks_that_stall_for_memory():
             "expandable_segments",
         ),
         ("MemoryError()", "Host memory ran out", "more memory"),
-        ('RuntimeError("Bus error. It is possible that the workers are out of shared memory")', "Shared memory ran out", "--shm-size"),
+        (
+            'RuntimeError("Bus error. It is possible that the workers are out of shared memory")',
+            "Shared memory ran out",
+            "--shm-size",
+        ),
         ('ValueError("not about memory")', None, None),
     ],
     ids=["device", "fragmented", "host", "shared", "other"],
@@ -196,4 +207,12 @@ def test_real_ranks_one_of_which_has_larger_batches():
     assert (finding["cause"], finding["rank"], finding["evidence"]["why"]) == ("straggler", 1, "samples")
     assert "6 times as many samples" in finding["fix"]
     # The other rank takes over half of the difference.
-    assert finding["speedup"] == pytest.approx(1 / (1 - finding["evidence"]["steady_share"] / 2))
+    assert finding["speedup"] == about(1 / (1 - finding["evidence"]["steady_share"] / 2))
+
+
+def test_passes_far_below_the_peak():
+    run("record", "-o", "run", "--flops", "1e6", "--peak-tflops", 1, "--", sys.executable, script(NUMERIC_STEPS))
+    result = report("run")
+    finding = finding_of("low_flops", "run")
+    assert (finding["severity"], finding["evidence"]["mfu"]) == ("info", pytest.approx(result["job"]["mfu"]))
+    assert finding_of("low_flops", "run", "--peak-tflops", result["job"]["mfu"] * 2) is None

@@ -8,7 +8,8 @@
 // In the order in which they are listed to users.
 // clang-format off
 #define EACH_VIEW(X) \
-    X(runs) X(captures) X(steps) X(epochs) X(budget) X(input) X(input_by_worker) X(input_by_batch) X(pipeline) \
+    X(runs) X(captures) X(steps) X(steps_by_length) \
+    X(epochs) X(budget) X(input) X(input_by_worker) X(input_by_batch) X(pipeline) \
     X(hotspots) X(startup) X(outliers) X(trends) X(optimizers) X(functions) X(functions_by_step) \
     X(functions_by_caller) X(profiles) X(system) X(system_by_phase) X(utilization) X(utilization_by_phase) \
     X(gpu_load) \

@@ -30,9 +30,9 @@ typedef struct {
 } Source;
 
 static Meaning meaning_of(const Capture *capture, const Series *series) {
-    static const char *const metrics[] = {[GPU] = "gpu_utilization",           [MEMORY_USED] = "gpu_memory_used",
-                                          [MEMORY_TOTAL] = "gpu_memory_total", [MEMORY_BUSY] = "gpu_memory_busy",
-                                          [CORE] = "cpu_utilization",          [IOWAIT] = "cpu_iowait"};
+    static const char *const metrics[] = {
+        [GPU] = "gpu_utilization",         [MEMORY_USED] = "gpu_memory_used", [MEMORY_TOTAL] = "gpu_memory_total",
+        [MEMORY_BUSY] = "gpu_memory_busy", [CORE] = "cpu_utilization",        [IOWAIT] = "cpu_iowait"};
     for (Meaning meaning = GPU; meaning <= IOWAIT; meaning++)
         if (str_is(capture_text(capture, series->metric), metrics[meaning]))
             return meaning != CORE || is_core(capture, series) ? meaning : OTHER;

@@ -45,8 +45,10 @@ static bool check(Case *facts) {
     TRY(source);
     Finding finding = {
         .cause = "batch_size",
-        .summary = text_format(facts->arena, "In %zu of %zu windows %s is underused, last with a load of %.0f%% and memory at %.0f%% (95th percentiles)",
-                               worst.violations, worst.windows, source, worst.p95[GPU], worst.p95[MEMORY]),
+        .summary = text_format(
+            facts->arena,
+            "In %zu of %zu windows %s is underused, last with a load of %.0f%% and memory at %.0f%% (95th percentiles)",
+            worst.violations, worst.windows, source, worst.p95[GPU], worst.p95[MEMORY]),
         .action = "Use a larger batch, or a smaller machine",
         .reason = "nothing that was measured is near its limit",
         .changes_numerics = true,
@@ -65,7 +67,8 @@ const Rule batch_size_rule = {
     .whole_views = "gpu_load",
     .needs_no_ranks = true,
     .parameters = {SCAN_INTERVAL_PARAMETER,
-                   PERCENT_PARAMETER("cpu_threshold_p95", 70, "for the 95th percentile of the mean of the node's cores"),
+                   PERCENT_PARAMETER("cpu_threshold_p95", 70,
+                                     "for the 95th percentile of the mean of the node's cores"),
                    PERCENT_PARAMETER("gpu_threshold_p95", 70, "for that of the GPU's utilisation"),
                    PERCENT_PARAMETER("gpu_memory_threshold_p95", 70, "for that of its memory"),
                    PATIENCE_PARAMETER,

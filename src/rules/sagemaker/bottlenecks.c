@@ -15,7 +15,8 @@ static bool find_worst_node(const Case *facts, const Gpus *gpus, const char *col
     for (size_t i = 0; i < gpus->count; i++) {
         Ticks ticks = {&gpus->items[i]};
         if (i && str_equal(ticks.gpu->host, gpus->items[i - 1].host)) continue;
-        const double *idlest = series_values(facts, ticks.gpu, "idlest_gpu"), *host = series_values(facts, ticks.gpu, column);
+        const double *idlest = series_values(facts, ticks.gpu, "idlest_gpu"),
+                     *host = series_values(facts, ticks.gpu, column);
         TRY(idlest && host);
         for (size_t j = 0; j < ticks.gpu->rows.count; j++) {
             bool is_low = idlest[j] < facts->parameters[GPU_THRESHOLD];
@@ -34,13 +35,15 @@ static bool check_ticks(Case *facts, const char *column, const char *state, Find
     Ticks ticks;
     double share;
     TRY(list_gpus(facts, facts->parameters[PATIENCE], &gpus) && find_worst_node(facts, &gpus, column, &ticks, &share));
-    if (!ticks.gpu || 100 * (double)ticks.blocked <= facts->parameters[THRESHOLD] * (double)ticks.gpu->rows.count) return true;
+    if (!ticks.gpu || 100 * (double)ticks.blocked <= facts->parameters[THRESHOLD] * (double)ticks.gpu->rows.count)
+        return true;
     const char *source = name_source(facts, ticks.gpu->host, (Str){0});
     TRY(source);
     finding.cause = cause_name(cause);
     finding.rank = UNKNOWN;
-    finding.summary = text_format(facts->arena, "In %.0f%% of the readings of %s, a GPU is below %g%% while a core %s above %g%%",
-                                  100 * share, source, facts->parameters[GPU_THRESHOLD], state, facts->parameters[HOST_THRESHOLD]);
+    finding.summary =
+        text_format(facts->arena, "In %.0f%% of the readings of %s, a GPU is below %g%% while a core %s above %g%%",
+                    100 * share, source, facts->parameters[GPU_THRESHOLD], state, facts->parameters[HOST_THRESHOLD]);
     add_evidence(facts, &finding, "share", real(share));
     add_evidence(facts, &finding, "violations", count_of(ticks.blocked));
     add_evidence(facts, &finding, "low_gpu_utilization", count_of(ticks.low));
@@ -64,14 +67,17 @@ static bool check_io(Case *facts) {
 
 #define BOTTLENECK_RULE(host_threshold)                                                                                \
     .view = "gpu_load", .whole_views = "gpu_load", .needs_no_ranks = true,                                             \
-    .parameters = {SCAN_INTERVAL_PARAMETER, PERCENT_PARAMETER("threshold", 50, "fire above this percentage of a node's readings"), \
-                   PERCENT_PARAMETER("gpu_threshold", 10, "a GPU below this is idle"), host_threshold, PATIENCE_PARAMETER}
+    .parameters = {SCAN_INTERVAL_PARAMETER,                                                                            \
+                   PERCENT_PARAMETER("threshold", 50, "fire above this percentage of a node's readings"),              \
+                   PERCENT_PARAMETER("gpu_threshold", 10, "a GPU below this is idle"), host_threshold,                 \
+                   PATIENCE_PARAMETER}
 
 const Rule cpu_bottleneck_rule = {.name = "CPUBottleneck",
                                   .help = "a GPU idles while a core is busy",
                                   BOTTLENECK_RULE(PERCENT_PARAMETER("cpu_threshold", 90, "a core above this is busy")),
                                   .check = check_cpu};
-const Rule io_bottleneck_rule = {.name = "IOBottleneck",
-                                 .help = "a GPU idles while a core waits for I/O",
-                                 BOTTLENECK_RULE(PERCENT_PARAMETER("io_threshold", 50, "a core waits when its I/O wait is above this")),
-                                 .check = check_io};
+const Rule io_bottleneck_rule = {
+    .name = "IOBottleneck",
+    .help = "a GPU idles while a core waits for I/O",
+    BOTTLENECK_RULE(PERCENT_PARAMETER("io_threshold", 50, "a core waits when its I/O wait is above this")),
+    .check = check_io};

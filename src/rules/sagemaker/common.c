@@ -4,7 +4,8 @@
 
 bool list_gpus(const Case *facts, double patience, Gpus *gpus) {
     const Table *table = whole(facts, "gpu_load");
-    size_t host = table_column(table, "host"), device = table_column(table, "device"), phase = table_column(table, "phase");
+    size_t host = table_column(table, "host"), device = table_column(table, "device"),
+           phase = table_column(table, "phase");
     *gpus = (Gpus){0};
     for (size_t row = 0, at = 0; row < table->row_count; row++) {
         if (str_is_any(table_text(table, row, phase), "initialization finalization")) continue;
@@ -50,7 +51,8 @@ bool list_windows(const Case *facts, const GpuSeries *gpu, double patience, doub
     return true;
 }
 
-bool window_quantile(const Case *facts, const double *values, Interval window, double fraction, RealVec *scratch, double *result) {
+bool window_quantile(const Case *facts, const double *values, Interval window, double fraction, RealVec *scratch,
+                     double *result) {
     scratch->count = 0;
     for (int64_t i = window.start; i < window.end; i++)
         if (!isnan(values[i])) TRY(vec_push(facts->arena, scratch, values[i]));

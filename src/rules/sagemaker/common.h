@@ -6,9 +6,12 @@
 #include "rules/readings.h"
 
 // Every one of them takes it, as its first parameter.
-#define SCAN_INTERVAL_PARAMETER {"scan_interval_us", 60e6, 1, 1e15, "how often a window of readings is judged"}
-#define PATIENCE_PARAMETER {"patience", 1000, 0, 1e15, "it takes more readings of a GPU than this"}
-#define PERCENT_PARAMETER(name, value, help) {name, value, 0, 100, help}
+#define SCAN_INTERVAL_PARAMETER                                                                                        \
+    { "scan_interval_us", 60e6, 1, 1e15, "how often a window of readings is judged" }
+#define PATIENCE_PARAMETER                                                                                             \
+    { "patience", 1000, 0, 1e15, "it takes more readings of a GPU than this" }
+#define PERCENT_PARAMETER(name, value, help)                                                                           \
+    { name, value, 0, 100, help }
 enum { SCAN_INTERVAL };
 
 // One GPU's rows of `gpu_load`, without start-up and shutdown where those are known.
@@ -31,7 +34,8 @@ const double *series_values(const Case *facts, const GpuSeries *gpu, const char 
 bool list_windows(const Case *facts, const GpuSeries *gpu, double patience, double window, Intervals *windows);
 
 // NAN when the window has no values. `scratch` is reused from call to call.
-bool window_quantile(const Case *facts, const double *values, Interval window, double fraction, RealVec *scratch, double *result);
+bool window_quantile(const Case *facts, const double *values, Interval window, double fraction, RealVec *scratch,
+                     double *result);
 
 // Adds the finding with no prediction. It is a warning only if `share` of the time is at stake and no other finding
 // has its cause.

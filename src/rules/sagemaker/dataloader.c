@@ -36,34 +36,35 @@ static bool check(Case *facts) {
         Str host = host_of(facts, facts->ranks.items[i].rank);
         if (i && str_equal(host, host_of(facts, facts->ranks.items[i - 1].rank))) continue;
         Row input = {0};
-        double loaders = count_loaders(facts, host, &input), cores = count_cores(facts, host), percent = 100 * loaders / cores;
+        double loaders = count_loaders(facts, host, &input), cores = count_cores(facts, host),
+               percent = 100 * loaders / cores;
         bool is_few = percent < facts->parameters[MIN_THRESHOLD];
         if (loaders == 0 || !(is_few || percent > facts->parameters[MAX_THRESHOLD])) continue;
         double share = share_of_causes(facts, CAUSE_BIT(CAUSE_INPUT));
-        Finding finding = {
-            .cause = cause_name(CAUSE_INPUT),
-            .summary = text_format(facts->arena, "%.0f process%s data on %.0f core%s, and %.0f%% of the loop waits for it", loaders,
-                                   loaders == 1 ? " loads" : "es load", cores, cores == 1 ? "" : "s", 100 * share),
-            .action = is_few ? "Raise num_workers if that wait matters" : "Lower num_workers",
-            .reason = is_few ? "there are cores for more" : "they take turns on the cores, with each other and with training",
-            .rank = UNKNOWN,
-            .evidence = {{"cores", integer(llround(cores))},
-                         {"dataloaders", integer(llround(loaders))},
-                         {"num_workers", row_value(input, "workers")},
-                         {"pin_memory", row_value(input, "pinned")}}};
+        Finding finding = {.cause = cause_name(CAUSE_INPUT),
+                           .summary = text_format(
+                               facts->arena, "%.0f process%s data on %.0f core%s, and %.0f%% of the loop waits for it",
+                               loaders, loaders == 1 ? " loads" : "es load", cores, cores == 1 ? "" : "s", 100 * share),
+                           .action = is_few ? "Raise num_workers if that wait matters" : "Lower num_workers",
+                           .reason = is_few ? "there are cores for more"
+                                            : "they take turns on the cores, with each other and with training",
+                           .rank = UNKNOWN,
+                           .evidence = {{"cores", integer(llround(cores))},
+                                        {"dataloaders", integer(llround(loaders))},
+                                        {"num_workers", row_value(input, "workers")},
+                                        {"pin_memory", row_value(input, "pinned")}}};
         add_evidence(facts, &finding, "host", text_or_null(host));
         return fire(facts, share, finding);
     }
     return true;
 }
 
-const Rule dataloader_rule = {
-    .name = "Dataloader",
-    .help = "a node has far fewer loading processes than cores, or far more",
-    .view = "input",
-    .whole_views = "system_by_phase",
-    .steady_views = "input",
-    .parameters = {SCAN_INTERVAL_PARAMETER,
-                   {"min_threshold", 70, 0, 1e6, "fire below this percentage of the cores"},
-                   {"max_threshold", 200, 0, 1e6, "and above this one"}},
-    .check = check};
+const Rule dataloader_rule = {.name = "Dataloader",
+                              .help = "a node has far fewer loading processes than cores, or far more",
+                              .view = "input",
+                              .whole_views = "system_by_phase",
+                              .steady_views = "input",
+                              .parameters = {SCAN_INTERVAL_PARAMETER,
+                                             {"min_threshold", 70, 0, 1e6, "fire below this percentage of the cores"},
+                                             {"max_threshold", 200, 0, 1e6, "and above this one"}},
+                              .check = check};

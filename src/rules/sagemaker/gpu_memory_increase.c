@@ -38,9 +38,11 @@ static bool find_rise(const Case *facts, const GpuSeries *gpu, Rise *largest) {
     for (size_t at = window; at + window <= count; at++) {
         Rise rise = {gpu, mean_between(&sums, at - window, at), mean_between(&sums, at, at + window)};
         // What falls back again, or is within the noise, is fluctuation.
-        double lasting = fmin(mean_between(&sums, at, count), mean_between(&sums, count - window, count)) - mean_between(&sums, 0, at);
+        double lasting = fmin(mean_between(&sums, at, count), mean_between(&sums, count - window, count)) -
+                         mean_between(&sums, 0, at);
         double error = noise * sqrt(1 / (double)at + 1 / (double)(count - at));
-        if (rise.after - rise.before > fmax(least, largest->after - largest->before) && lasting > fmax(least, LEAST_ERRORS * error))
+        if (rise.after - rise.before > fmax(least, largest->after - largest->before) &&
+            lasting > fmax(least, LEAST_ERRORS * error))
             *largest = rise;
     }
     return true;
@@ -54,11 +56,14 @@ static bool check(Case *facts) {
     if (!rise.gpu) return true;
     const char *source = name_source(facts, rise.gpu->host, rise.gpu->device);
     TRY(source);
-    Finding finding = {.cause = "memory_growth",
-                       .summary = text_format(facts->arena, "The memory figure of %s rose from %.0f%% to %.0f%%, and stayed up", source, rise.before, rise.after),
-                       .action = "If that was not the start of training, look for tensors that the loop keeps",
-                       .reason = "further rises would end in running out of memory",
-                       .evidence = {{"increase", real(rise.after - rise.before)}, {"before", real(rise.before)}, {"after", real(rise.after)}}};
+    Finding finding = {
+        .cause = "memory_growth",
+        .summary = text_format(facts->arena, "The memory figure of %s rose from %.0f%% to %.0f%%, and stayed up",
+                               source, rise.before, rise.after),
+        .action = "If that was not the start of training, look for tensors that the loop keeps",
+        .reason = "further rises would end in running out of memory",
+        .evidence = {
+            {"increase", real(rise.after - rise.before)}, {"before", real(rise.before)}, {"after", real(rise.after)}}};
     return fire_on_gpu(facts, rise.gpu, 0, finding);
 }
 

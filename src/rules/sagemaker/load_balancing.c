@@ -49,8 +49,9 @@ static bool check(Case *facts) {
     const char *source = name_source(facts, gpu->host, gpu->device);
     TRY(source);
     Finding finding = {.cause = "load_imbalance",
-                       .summary = text_format(facts->arena, "The loads of %s and %.*s are spread differently, around %.0f%% and %.0f%%", source,
-                                              STR_ARGS(other->device), histograms[busier].mean, histograms[idler].mean),
+                       .summary = text_format(
+                           facts->arena, "The loads of %s and %.*s are spread differently, around %.0f%% and %.0f%%",
+                           source, STR_ARGS(other->device), histograms[busier].mean, histograms[idler].mean),
                        .action = "Give each GPU the same work, as with a process for each",
                        .reason = "the less loaded one may be waiting for the other",
                        .evidence = {{"distance", real(farthest)},
@@ -60,11 +61,12 @@ static bool check(Case *facts) {
     return fire_on_gpu(facts, gpu, share_of_causes(facts, CAUSE_BIT(CAUSE_STRAGGLER)), finding);
 }
 
-const Rule load_balancing_rule = {
-    .name = "LoadBalancing",
-    .help = "two GPUs of a node have unlike histograms of utilisation",
-    .view = "utilization",
-    .whole_views = "gpu_load",
-    .needs_no_ranks = true,
-    .parameters = {SCAN_INTERVAL_PARAMETER, {"threshold", 0.2, 0, 1, "fire above this Jensen-Shannon distance"}, PATIENCE_PARAMETER},
-    .check = check};
+const Rule load_balancing_rule = {.name = "LoadBalancing",
+                                  .help = "two GPUs of a node have unlike histograms of utilisation",
+                                  .view = "utilization",
+                                  .whole_views = "gpu_load",
+                                  .needs_no_ranks = true,
+                                  .parameters = {SCAN_INTERVAL_PARAMETER,
+                                                 {"threshold", 0.2, 0, 1, "fire above this Jensen-Shannon distance"},
+                                                 PATIENCE_PARAMETER},
+                                  .check = check};

@@ -33,7 +33,8 @@ static bool check(Case *facts) {
         Verdict verdict = {&gpus.items[i]};
         TRY(judge(facts, &verdict));
         affected += verdict.violations > 0;
-        if (verdict.violations > worst.violations || (verdict.violations == worst.violations && verdict.p95 < worst.p95))
+        if (verdict.violations > worst.violations ||
+            (verdict.violations == worst.violations && verdict.p95 < worst.p95))
             worst = verdict;
     }
     if (!worst.gpu) return true;
@@ -43,9 +44,12 @@ static bool check(Case *facts) {
     bool is_low = worst.p95 < facts->parameters[THRESHOLD_P95];
     Finding finding = {
         .cause = cause_name(cause),
-        .summary = text_format(facts->arena, "The utilisation of %s %s in %zu of %zu windows, last from %.0f%% to %.0f%% (5th to 95th percentile)",
-                               source, is_low ? "is low" : "swings", worst.violations, worst.windows, worst.p5, worst.p95),
-        .action = is_low ? "Use a larger batch, or find what the GPU waits for" : "Look for blocking calls, and for pauses in the input",
+        .summary = text_format(
+            facts->arena,
+            "The utilisation of %s %s in %zu of %zu windows, last from %.0f%% to %.0f%% (5th to 95th percentile)",
+            source, is_low ? "is low" : "swings", worst.violations, worst.windows, worst.p5, worst.p95),
+        .action = is_low ? "Use a larger batch, or find what the GPU waits for"
+                         : "Look for blocking calls, and for pauses in the input",
         .reason = "utilisation says that it idles, and not why",
         .evidence = {{"gpu_95", real(worst.p95)},
                      {"gpu_5", real(worst.p5)},

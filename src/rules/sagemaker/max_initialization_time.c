@@ -16,7 +16,9 @@ static bool check(Case *facts) {
     bool has_steps = !isnan(first_step);
     Finding finding = {
         .cause = "startup",
-        .summary = text_format(facts->arena, has_steps ? "The first step came after %.3g minutes" : "No step was seen in %.3g minutes", minutes),
+        .summary = text_format(
+            facts->arena, has_steps ? "The first step came after %.3g minutes" : "No step was seen in %.3g minutes",
+            minutes),
         .action = has_steps ? "Look for downloads and preprocessing that could be done once, beforehand"
                             : "Check that the job has begun to train, and that its steps are being recorded",
         .reason = "the machines are paid for while nothing trains",

@@ -11,39 +11,46 @@ typedef struct {
     double mean, deviation, longest, excess;
 } Tally;
 
-static void tally_lengths(const RealVec *lengths, double deviations, Tally *tally) {
-    double count = (double)lengths->count, variance = 0;
-    for (size_t i = 0; i < lengths->count; i++) tally->mean += lengths->items[i];
-    tally->mean /= count;
-    for (size_t i = 0; i < lengths->count; i++) variance += pow(lengths->items[i] - tally->mean, 2) / count;
-    tally->steps = lengths->count;
-    tally->deviation = sqrt(variance);
-    for (size_t i = 0; i < lengths->count; i++) {
-        if (lengths->items[i] <= tally->mean + deviations * tally->deviation) continue;
-        tally->outliers++;
-        tally->longest = fmax(tally->longest, lengths->items[i]);
-        tally->excess += (lengths->items[i] - tally->mean) / (tally->mean * count);
-    }
+static bool is_in(Row row, const Tally *tally) {
+    return row_integer(row, "rank") == tally->rank && row_is(row, "mode", tally->mode);
 }
 
-// A rank's rows are adjacent.
-static bool find_worst(const Case *facts, const char *mode, Tally *worst) {
-    RealVec lengths = {0};
-    EACH_ROW(row, whole(facts, "steps")) {
-        if (row_is(row, "mode", mode) )
-            TRY(vec_push(facts->arena, &lengths, row_real(row, "duration_ns")));
-        Tally tally = {row_integer(row, "rank"), mode};
-        if (row_integer((Row){row.table, row.index + 1}, "rank") == tally.rank) continue;
-        if (lengths.count > LEAST_STEPS) tally_lengths(&lengths, facts->parameters[STDDEV], &tally);
-        if (tally.outliers > worst->outliers) *worst = tally;
-        lengths.count = 0;
+static double length_of(Row row) { return row_real(row, "total_ns") / row_real(row, "steps"); }
+
+// Takes the rows of one rank and mode, which are adjacent. Returns the row after them.
+static Row tally_lengths(Row first, double deviations, Tally *tally) {
+    double total = 0, variance = 0;
+    Row row;
+    for (row = first; is_in(row, tally); row.index++) {
+        tally->steps += (size_t)row_integer(row, "steps");
+        total += row_real(row, "total_ns");
     }
-    return true;
+    tally->mean = total / (double)tally->steps;
+    for (row = first; is_in(row, tally); row.index++)
+        variance += row_real(row, "steps") * pow(length_of(row) - tally->mean, 2) / (double)tally->steps;
+    tally->deviation = sqrt(variance);
+    for (row = first; is_in(row, tally); row.index++) {
+        if (length_of(row) <= tally->mean + deviations * tally->deviation) continue;
+        tally->outliers += (size_t)row_integer(row, "steps");
+        tally->longest = length_of(row);
+        tally->excess += row_real(row, "steps") * (length_of(row) - tally->mean) / total;
+    }
+    return row;
+}
+
+static Tally find_worst(const Case *facts, const char *mode) {
+    Tally worst = {0};
+    for (Row row = {whole(facts, "steps_by_length"), 0}; row_exists(row);) {
+        Tally tally = {row_integer(row, "rank"), mode};
+        row = is_in(row, &tally) ? tally_lengths(row, facts->parameters[STDDEV], &tally)
+                                 : (Row){row.table, row.index + 1};
+        if (tally.steps > LEAST_STEPS && tally.outliers > worst.outliers) worst = tally;
+    }
+    return worst;
 }
 
 static bool check_mode(Case *facts, const char *mode) {
-    Tally worst = {0};
-    TRY(find_worst(facts, mode, &worst));
+    Tally worst = find_worst(facts, mode);
     if ((double)worst.outliers <= facts->parameters[N_OUTLIERS]) return true;
     Finding finding = {
         .cause = "outliers",
@@ -59,13 +66,12 @@ static bool check_mode(Case *facts, const char *mode) {
                      {"stddev_ns", real(worst.deviation)},
                      {"max_ns", real(worst.longest)}}};
     // Slow validation batches are no share of training, and a recording's own rule knows which steps to leave out.
-return fire(facts, facts->report->is_coarse && !strcmp(mode, "train") ? worst.excess : 0, finding);
+    return fire(facts, facts->report->is_coarse && !strcmp(mode, "train") ? worst.excess : 0, finding);
 }
 
 static bool check(Case *facts) {
     int mode = (int)facts->parameters[MODE];
     bool is_any = mode == ANY_MODE || mode == GLOBAL;
-    if (facts->report->steps <= LEAST_STEPS && facts->report->budget[CAUSE_EVAL] == 0) return true;
     return (!(is_any || mode == TRAIN) || check_mode(facts, "train")) &&
            (!(is_any || mode == EVAL || mode == PREDICT) || check_mode(facts, "eval"));
 }
@@ -73,7 +79,8 @@ static bool check(Case *facts) {
 const Rule step_outlier_rule = {
     .name = "StepOutlier",
     .help = "many steps are far longer than the mean",
-    .view = "steps",
+    .view = "steps_by_length",
+    .whole_views = "steps_by_length",
     .parameters = {SCAN_INTERVAL_PARAMETER,
                    {"stddev", 3, 0, 1e6, "an outlier is this many standard deviations above the mean"},
                    {"mode", ANY_MODE, ANY_MODE, GLOBAL, "the steps to look at", "None train eval predict global"},
