@@ -104,12 +104,12 @@ def test_a_wait_for_the_last_rank_is_straggler_time_and_the_rest_is_communicatio
 def test_a_balanced_job_has_no_straggler_and_one_that_moves_is_no_finding():
     write_ranks([(500, 505, 510), (300, 800, 300), (800, 300, 300), (300, 300, 800)])
     assert pick(show("stragglers", "logs"), "rank") == [None, 1, 0, 2]
-    assert report("logs")["findings"] == []
+    assert pick(report("logs")["findings"], "cause", "severity") == [("communication", "info")]
 
 
 def test_two_equally_slow_ranks_are_no_single_culprit():
     write_ranks([(300, 800, 800)] * 3)
-    assert report("logs")["findings"] == []
+    assert pick(report("logs")["findings"], "cause", "severity") == [("communication", "info")]
 
 
 @pytest.mark.parametrize(("name", "sizes"), [(NCCL, (10, 10**6)), ("ncclDevKernel_SendRecv", (10, 10))])

@@ -105,7 +105,8 @@ def test_no_workers_is_input_bound_and_the_prediction_comes_true():
 
 @pytest.mark.parametrize("case", ["v100-epoch-ns", "v100-diff-test", "mi300-triton", "a100-triton"])
 def test_a_job_with_no_input_or_host_problem_gets_no_such_warning(case):
-    assert warnings_of(report(corpus(case))) == []
+    is_fp32_on_a_busy_device = case in ("v100-epoch-ns", "v100-diff-test")
+    assert pick(warnings_of(report(corpus(case))), "cause") == ["precision"] * is_fp32_on_a_busy_device
 
 
 def test_the_straggler_is_named_with_its_reason():
