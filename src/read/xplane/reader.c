@@ -109,9 +109,8 @@ static bool read_stream(const Part *part, Stream *stream, const ReadOptions *opt
         return link_events(builder, &summary) && find_device_prefetch(builder) && name_framework(builder, &summary) &&
                describe_capture(part, outline, builder);
     if (capture->warnings.count == 0) return fail(error, "it holds no events: nothing ran while the profiler was on");
-    return fail(error, "it holds no usable events%s: it %s",
-                summary.unnamed ? ", as their names, which come last, are lost" : "",
-                capture_text(capture, capture->warnings.items[0]).data);
+    return fail(error, "it holds no usable events: it %s%s", capture_text(capture, capture->warnings.items[0]).data,
+                summary.unnamed && outline->is_cut ? ", as their names came after them" : "");
 }
 
 static bool read_profile(const Part *part, const ReadOptions *options, Builder *builder, Error *error) {
