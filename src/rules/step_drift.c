@@ -2,11 +2,20 @@
 
 enum { LEAST_RATIO };
 
+// The same work takes longer on a machine that is filling up with other jobs, and then the process gets less of it.
+static bool is_losing_cores(const Table *trends, int64_t rank) {
+    EACH_ROW(row, trends) {
+        if (row_integer(row, "rank") == rank && row_is(row, "metric", "process_cpu"))
+            return row_real(row, "last") < 0.85 * row_real(row, "first");
+    }
+    return false;
+}
+
 static bool check(Case *facts) {
     const Table *trends = whole(facts, "trends");
     Row steps = {trends, trends->row_count}, part = steps;
     EACH_ROW(row, trends) {
-        bool drifts = row_is(row, "metric", "step") && row_real(row, "steadiness") >= 0.4 &&
+        bool drifts = row_is(row, "metric", "step") && row_real(row, "steadiness") >= 0.5 &&
                       row_real(row, "last") >= facts->parameters[LEAST_RATIO] * row_real(row, "first");
         if (drifts && !(row_real(row, "per_step") <= row_real(steps, "per_step"))) steps = row;
     }
@@ -38,6 +47,11 @@ static bool check(Case *facts) {
         .is_symptom = was_warned_of(facts, cause_name(why)),
         .evidence = {
             {"first_step_ns", real(first)}, {"last_step_ns", real(last)}, {"slow_cause", word(cause_name(why))}}};
+    if ((why == CAUSE_COMPUTE || why == CAUSE_OPTIMIZER) && is_losing_cores(trends, rank)) {
+        finding.action = "See what else runs on its cores, or what its steps wait for";
+        finding.reason = "the process gets less and less CPU time";
+        finding.is_symptom = true;
+    }
     finding.severity = finding.is_symptom ? SEVERITY_INFO : SEVERITY_WARNING;
     return add_finding(facts, finding);
 }

@@ -7,9 +7,10 @@ enum { PARTS = 4, LEAST_STEPS = 24, LEAST_READINGS = 4, MOST_POINTS = 4000 };
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_FIRST, "the training process"},
     {"capture", UNIT_ID, FOLD_FIRST, "the rank's profiled window or restart"},
-    {"metric", UNIT_TEXT, FOLD_FIRST, "step for a step's length, a cause for its part of that, or a measure of memory"},
-    {"device", UNIT_TEXT, FOLD_FIRST, "whose memory it is; null for the host's"},
-    {"unit", UNIT_TEXT, FOLD_FIRST, "ns or bytes"},
+    {"metric", UNIT_TEXT, FOLD_FIRST,
+     "step for a step's length, a cause for its part of that, or a measure of the process's memory or CPU use"},
+    {"device", UNIT_TEXT, FOLD_FIRST, "that a reading is of"},
+    {"unit", UNIT_TEXT, FOLD_FIRST, "ns, bytes or cores"},
     {"first", UNIT_REAL, FOLD_FIRST, "its median in the first quarter of the loop, warm-up aside"},
     {"last", UNIT_REAL, FOLD_FIRST, "and in the last"},
     {"per_step", UNIT_REAL, FOLD_FIRST, "how fast it rises between those"},
@@ -20,10 +21,11 @@ static const Column columns[] = {
 
 // Points in order of time.
 typedef struct {
-    I64Vec times, values;
+    I64Vec times;
+    RealVec values;
 } Points;
 
-static bool add_point(Arena *arena, Points *points, int64_t time, int64_t value) {
+static bool add_point(Arena *arena, Points *points, int64_t time, double value) {
     return vec_push(arena, &points->times, time) && vec_push(arena, &points->values, value);
 }
 
@@ -33,16 +35,17 @@ static bool add_trend(Scope *scope, const Points *points, const Series *series, 
     size_t count = points->times.count;
     for (size_t part = 0; part < PARTS; part++) {
         size_t first = count * part / PARTS, end = count * (part + 1) / PARTS;
-        levels[part] = (double)median_i64(points->values.items + first, end - first);
+        qsort(points->values.items + first, end - first, sizeof(double), compare_real);
+        levels[part] = quantile_of_sorted(points->values.items + first, end - first, 0.5);
         times[part] = (double)(median_i64(points->times.items + first, end - first) - points->times.items[0]) / 1e9;
         if (part) slowest = fmin(slowest, (levels[part] - levels[part - 1]) / (times[part] - times[part - 1]));
     }
     double rate = (levels[PARTS - 1] - levels[0]) / (times[PARTS - 1] - times[0]);
     return table_add(rows, scope_rank(scope), integer(scope->analysis->number),
                      series ? scope_text(scope, series->metric) : word(metric),
-                     series ? scope_text(scope, series->device) : NO_VALUE, word(series ? "bytes" : "ns"),
-                     real(levels[0]), real(levels[PARTS - 1]), real(rate / steps_per_s), real(rate),
-                     rate > 0 ? real(slowest / rate) : NO_VALUE);
+                     series ? scope_text(scope, series->device) : NO_VALUE,
+                     series ? scope_text(scope, series->unit) : word("ns"), real(levels[0]), real(levels[PARTS - 1]),
+                     real(rate / steps_per_s), real(rate), rate > 0 ? real(slowest / rate) : NO_VALUE);
 }
 
 // CAUSE_COUNT stands for the whole step.
@@ -52,21 +55,21 @@ static bool add_step_trend(Scope *scope, const StepList *steps, Cause cause, dou
     for (size_t i = 0; i < steps->count && (!time || time->count); i += steps->count / MOST_POINTS + 1) {
         const Step *step = steps->items[i];
         TRY(add_point(scope->arena, &points, step->time.start,
-                      time ? intervals_length_within(time, step->time) : step_pace(step)));
+                      (double)(time ? intervals_length_within(time, step->time) : step_pace(step))));
     }
     return points.times.count < LEAST_STEPS ||
            add_trend(scope, &points, NULL, time ? cause_name(cause) : "step", steps_per_s, rows);
 }
 
-static bool add_memory_trends(Scope *scope, Interval time, double steps_per_s, Table *rows) {
+static bool add_reading_trends(Scope *scope, Interval time, double steps_per_s, Table *rows) {
     const Capture *capture = scope->capture;
     Points *by_series = arena_new(scope->arena, Points, capture->series.count);
     TRY(by_series);
     for (size_t i = 0; i < capture->readings.count; i++) {
         const Reading *reading = &capture->readings.items[i];
-        if (interval_holds(time, reading->time) && fabs(reading->value) < (double)LONGEST_TIME &&
-            str_is(capture_text(capture, capture->series.items[reading->series].unit), "bytes"))
-            TRY(add_point(scope->arena, &by_series[reading->series], reading->time, llround(reading->value)));
+        if (interval_holds(time, reading->time) &&
+            str_is_any(capture_text(capture, capture->series.items[reading->series].unit), "bytes cores"))
+            TRY(add_point(scope->arena, &by_series[reading->series], reading->time, reading->value));
     }
     for (size_t i = 0; i < capture->series.count; i++)
         if (by_series[i].times.count >= LEAST_READINGS)
@@ -82,7 +85,7 @@ static bool map(Scope *scope, Table *rows) {
     double steps_per_s = (double)steps.count / (double)interval_length(time) * 1e9;
     TRY(add_step_trend(scope, &steps, CAUSE_COUNT, steps_per_s, rows));
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++) TRY(add_step_trend(scope, &steps, cause, steps_per_s, rows));
-    return add_memory_trends(scope, time, steps_per_s, rows);
+    return add_reading_trends(scope, time, steps_per_s, rows);
 }
 
 const View trends_view = {.name = "trends",
