@@ -8,8 +8,7 @@ static const char *advise_on_device(const Case *facts) {
     static const char *const actions[FRAMEWORK_COUNT] = {
         [PLAIN_TORCH] = "Use a smaller batch and accumulate gradients, or use torch.utils.checkpoint or autocast",
         [LIGHTNING] = "Use a smaller batch and raise accumulate_grad_batches, or set precision=\"bf16-mixed\"",
-        [TRANSFORMERS] = "Lower per_device_train_batch_size and raise gradient_accumulation_steps, or set "
-                         "gradient_checkpointing=True",
+        [TRANSFORMERS] = "Lower per_device_train_batch_size and accumulate, or set gradient_checkpointing=True",
         [KERAS] = "Use a smaller batch, with the optimizer's gradient_accumulation_steps, or mixed precision",
         [PLAIN_TENSORFLOW] = "Use a smaller batch and accumulate gradients, or use tf.recompute_grad",
         [PLAIN_JAX] = "Use a smaller batch, or use jax.checkpoint and donate_argnums"};
@@ -35,7 +34,8 @@ static bool check(Case *facts) {
     const JobEnding *ending = &facts->report->ending;
     Str message = str(ending->message);
     bool on_device = str_is(str(ending->kind), "device_out_of_memory");
-    bool is_shared = str_has(message, "shared memory") && str_has_any(message, "Bus bus allocate");
+    bool is_shared =
+        str_has(message, "shared memory") && (str_has(message, "us error") || str_has(message, "unable to allocate"));
     bool was_refused = str_ends(str(ending->exception), "MemoryError") || str_has(message, "DefaultCPUAllocator");
     if (!on_device && !is_shared && !was_refused && !str_is(str(ending->kind), "out_of_memory")) return true;
     Finding finding = {

@@ -6,7 +6,8 @@ import textwrap
 import pytest
 from stand_ins import CGROUP_V2, under, with_nvml, write_files
 from support import Trace, line_of, pick, record, report, run, script, show, warnings_of
-from test_device_rules import about, finding_of
+from test_device_rules import about, finding_of, ranks_that_reduce
+from test_endings import HOST, SIGKILL, V2_COUNTER, counted
 from test_gpu_logs import stamp, write_log
 from test_pytorch import FAKE_GPU, job
 
@@ -26,8 +27,8 @@ for _ in range(100):
 """
 
 
-def record_under(env, text):
-    run("record", "-o", "run", "--interval-ms", 20, "--", sys.executable, script(text), env=env)
+def record_under(env, text, status=0):
+    run("record", "-o", "run", "--interval-ms", 20, "--", sys.executable, script(text), env=env, status=status)
 
 
 def gpu_log(*gpus, seconds=20):
@@ -62,6 +63,15 @@ def test_a_throttled_gpu(reasons, words):
         at = second * 10**6
         trace.step(second, at, at + 10**6).work("kernel", (at, at + 1), at, at + 10**6)
     assert finding_of("gpu_throttling", trace.write(), log)["speedup"] == pytest.approx(1 / (1 - 0.8 * 0.25), abs=0.02)
+
+
+def test_a_straggler_on_a_host_with_a_throttled_gpu():
+    logs = ranks_that_reduce([5500, 9500], 1, 500, 10**7)
+    lines = [f"{stamp(tick / 100)}, 1, 0x0000000000000040" for tick in range(6)]
+    log = write_log(["timestamp, index, clocks_throttle_reasons.active", *lines])
+    finding = finding_of("straggler", logs, log)
+    assert (finding["rank"], finding["evidence"]["why"]) == (1, "gpu_throttling")
+    assert "gpu1" in finding["fix"]
 
 
 def test_low_and_uneven_utilization_with_no_steps():
@@ -145,6 +155,13 @@ def test_out_of_memory_is_critical_and_has_its_line(error, summary, advice):
     for finding in findings:
         assert (finding["location"]["function"], finding["location"]["line"]) == ("learn", 3)
         assert advice in finding["fix"]
+
+
+def test_a_kill_for_memory_is_critical():
+    record_under(write_files({**CGROUP_V2, **HOST}), counted(V2_COUNTER) + SIGKILL, status=137)
+    (finding,) = warnings_of(report("run"))
+    assert (finding["cause"], finding["severity"]) == ("out_of_memory", "critical")
+    assert finding["summary"] == "Host memory ran out with 6.0 of 8.0 GiB in use"
 
 
 @pytest.mark.torch
