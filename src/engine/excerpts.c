@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/hash.h"
+#include "log/redaction.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -39,9 +40,11 @@ static bool quote_source(Arena *arena, const Run *run, const Location *location,
     int64_t number = 1;
     for (; rest.length && number - LINES_AROUND <= location->line; number++) {
         Str line = str_take(&rest, '\n');
-        line.length = min_size(line.length, LONGEST_LINE);
-        if (number >= first_line_of(location))
-            TRY(buffer_add(arena, lines, line) && buffer_add(arena, lines, STR("\n")));
+        if (number < first_line_of(location)) continue;
+        size_t start = lines->count;
+        TRY(add_redacted_code(arena, lines, line));
+        lines->count = min_size(lines->count, start + LONGEST_LINE);
+        TRY(buffer_add(arena, lines, STR("\n")));
     }
     return number > location->line;
 }

@@ -26,7 +26,7 @@ static bool is_secret_word(Str word) {
     for (size_t i = 0; i < lower.length; i++) letters[i] = (char)(word.data[i] | (is_upper(word.data[i]) ? 0x20 : 0));
     while (lower.length && is_digit(letters[lower.length - 1])) lower.length--;
     return str_has_any(lower, "secret passw passphrase credential authorization cookie signature webhook") ||
-           str_ends(lower, "token") || str_ends(lower, "key") ||
+           str_ends(lower, "token") || str_ends(lower, "key") || str_ends(lower, "keys") ||
            str_is_any(lower, "auth oauth pass pwd pw pat jwt sas sig dsn bearer cred creds");
 }
 
@@ -60,6 +60,7 @@ typedef struct {
     Arena *arena;
     Buffer *out;
     Str rest;
+    bool is_code;
 } Scan;
 
 static bool keep(Scan *scan, size_t length) {
@@ -73,15 +74,24 @@ static bool hide(Scan *scan, size_t length) {
     return length == 0 || buffer_add(scan->arena, scan->out, STR(REDACTED));
 }
 
-// A quoted value runs to its closing quote, and any other to the next space.
+static bool is_not_space(char c) { return !is_space(c); }
+
+static bool names_a_scheme(Str word) {
+    return str_is_nocase(word, "bearer") || str_is_nocase(word, "basic") || str_is_nocase(word, "token");
+}
+
+// A quoted value runs to its closing quote, a list to its bracket, and any other to the next space.
 static bool hide_value(Scan *scan) {
     TRY(keep(scan, run_length(scan->rest, is_blank)));
-    if (str_starts_any(scan->rest, "Bearer Basic Token"))
-        TRY(hide(scan, run_length(scan->rest, is_unquoted)) && keep(scan, run_length(scan->rest, is_blank)));
+    if (str_starts_any(scan->rest, "b' b\" f' f\" r' r\" u' u\"")) TRY(keep(scan, 1));
     size_t opening = run_length(scan->rest, is_quoting), length = 0;
     if (opening == 0 || !is_quote(scan->rest.data[opening - 1])) {
-        while (length < scan->rest.length && !is_space(scan->rest.data[length])) length++;
-        return hide(scan, length);
+        if (scan->is_code) return true;
+        const char *list_end = str_starts(scan->rest, "[") ? str_find(scan->rest, "]") : NULL;
+        if (list_end) return keep(scan, 1) && hide(scan, (size_t)(list_end - scan->rest.data));
+        Str word = {scan->rest.data, run_length(scan->rest, is_not_space)};
+        if (names_a_scheme(word)) TRY(hide(scan, word.length) && keep(scan, run_length(scan->rest, is_blank)));
+        return hide(scan, run_length(scan->rest, is_not_space));
     }
     char quote = scan->rest.data[opening - 1];
     TRY(keep(scan, opening));
@@ -90,22 +100,29 @@ static bool hide_value(Scan *scan) {
     return hide(scan, min_size(length, scan->rest.length));
 }
 
-// After a secret's name: `=x`, `: x`, `": "x"`, or for an option just ` x`.
+// After a secret's name: `=x`, `: x`, `": "x"`, or for an option just ` x`, or `", "x"` in a list of arguments.
 static bool hide_assignment(Scan *scan, Str name) {
     size_t gap = run_length(scan->rest, is_quoting);
+    if (gap && str_starts(name, "-") && str_starts(str_skip(scan->rest, gap), ","))
+        return keep(scan, gap + 1) && hide_value(scan);
     if (str_starts(str_skip(scan->rest, gap), "]")) gap++;
     gap += run_length(str_skip(scan->rest, gap), is_blank);
+    if (scan->is_code && str_starts(str_skip(scan->rest, gap), ": str =")) gap += strlen(": str ");
     if (str_starts_any(str_skip(scan->rest, gap), "= :")) return keep(scan, gap + 1) && hide_value(scan);
     bool takes_next_word = str_starts(name, "-") || str_is_nocase(name, "bearer");
     return !takes_next_word || run_length(scan->rest, is_blank) == 0 || hide_value(scan);
 }
 
-// A password may hold any character, so all up to the last "@" goes. Signed URLs keep their secret in the query.
+// A password may hold any character, so all up to the last "@" goes. Signed URLs keep their secret in the query,
+// and webhooks in the path.
 static bool hide_in_url(Scan *scan) {
     TRY(keep(scan, strlen("://")));
     const char *at = str_find_last((Str){scan->rest.data, run_length(scan->rest, is_unquoted)}, "@");
     if (at) TRY(hide(scan, (size_t)(at - scan->rest.data)));
     Str url = {scan->rest.data, run_length(scan->rest, is_unquoted)}, query = url, place = str_take(&query, '?');
+    Str path = url, host = str_take(&path, '/');
+    if (path.length && host.length < place.length && (str_starts(host, "hooks.") || str_has(place, "webhook")))
+        return keep(scan, host.length + 1) && hide(scan, path.length);
     while (scan->rest.data < place.data + place.length && scan->rest.length) {
         Str word = {scan->rest.data, run_length(scan->rest, is_name_character)};
         TRY(looks_like_a_key(word) ? hide(scan, word.length) : keep(scan, word.length ? word.length : 1));
@@ -113,8 +130,7 @@ static bool hide_in_url(Scan *scan) {
     return place.length == url.length || (keep(scan, 1) && hide(scan, query.length));
 }
 
-bool add_redacted(Arena *arena, Buffer *out, Str text) {
-    Scan scan = {arena, out, text};
+static bool redact(Scan scan) {
     while (scan.rest.length) {
         Str word = {scan.rest.data, run_length(scan.rest, is_name_character)};
         if (str_starts(scan.rest, "://"))
@@ -127,4 +143,10 @@ bool add_redacted(Arena *arena, Buffer *out, Str text) {
             TRY(keep(&scan, word.length) && (!names_a_secret(word) || hide_assignment(&scan, word)));
     }
     return true;
+}
+
+bool add_redacted(Arena *arena, Buffer *out, Str text) { return redact((Scan){arena, out, text}); }
+
+bool add_redacted_code(Arena *arena, Buffer *out, Str line) {
+    return redact((Scan){arena, out, line, .is_code = true});
 }

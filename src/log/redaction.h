@@ -10,3 +10,5 @@ bool names_a_secret(Str name);
 
 // Appends `text` without the values of such names, the credentials and queries of URLs, and what looks like a key.
 bool add_redacted(Arena *arena, Buffer *out, Str text);
+// For a line of Python, in which a value with no quotes is an expression, and stays.
+bool add_redacted_code(Arena *arena, Buffer *out, Str line);

@@ -91,6 +91,11 @@ SECRET_FORMS = [
     ["export A=1 HF_TOKEN={}; python train.py --secret '{} b' --auth {}"],
     ["-H", "Authorization: Bearer {}"],
     ["os.environ['WANDB_API_KEY'] = '{}'"],
+    ["Command '['tool', '--api-key', '{}']' failed"],
+    ["curl -H Authorization: token {}"],
+    ["{{'api_keys': ['{}', '{}'], 'password': b'a {}'}}"],
+    ["--notify=https://hooks.example/services/T0/B0/{}"],
+    ["https://chat.example/api/webhooks/1/{}"],
     ["hf_{}abcdefghijkl"],
     ["{}0123456789abcdef0123456789abcdef"],
 ]
@@ -110,3 +115,20 @@ def test_what_is_no_secret_stays():
     plain = "--max-tokens 512 --tokenizer gpt2 --keypoints=17 --use-auth-token --author me s3://bucket/a.tar sk-learn"
     run("record", "-o", "run", "--", "true", *plain.split())
     assert context()["job", "command"] == "true " + plain
+
+
+def test_source_that_is_quoted_beside_a_finding_keeps_its_code_and_no_secret():
+    job = """
+        import stepscope, time
+        def upload(token=None, key=None):
+            key = token or "none"
+            time.sleep(0.03)
+            return dict(api_key="hunter2", url="https://me:hunter2@host")
+        for _ in range(30):
+            with stepscope.step(): upload()
+    """
+    arguments = ("--python", "2:4", "--python-profiler", "pyinstrument", "--", sys.executable, script(job))
+    run("record", "-o", "run", *arguments, "--token", "hunter2")
+    quoted = "".join(path.read_text() for path in Path("run/excerpts").iterdir())
+    assert 'key = token or "none"' in quoted and 'api_key="***"' in quoted
+    assert not folder_holds("hunter2")
