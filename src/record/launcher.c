@@ -3,7 +3,6 @@
 #include "base/clock.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <stdio.h>
@@ -77,21 +76,46 @@ bool command_exists(const char *program) {
     return str_ends(str(path), ":") && access(program, X_OK) == 0;
 }
 
-bool launcher_start(Launcher *launcher, char *const *command) {
-    int failure_pipe[2], failure = 0;
-    TRY(pipe2(failure_pipe, O_CLOEXEC) == 0);
-    launcher->job = fork();
-    if (launcher->job == 0) {
-        sigaction(SIGCHLD, &launcher->original_child_action, NULL);
-        sigprocmask(SIG_SETMASK, &launcher->original_mask, NULL);
-        execvp(command[0], command);
-        failure = errno;
-        _exit(write(failure_pipe[1], &failure, sizeof failure) < 0 ? 126 : 127);
+// Our own failed writes raise SIGPIPE and SIGXFSZ.
+static bool is_for_the_job(const siginfo_t *info) {
+    return info->si_signo != SIGCHLD && (info->si_code != SI_USER || info->si_pid != getpid());
+}
+
+// A signal that came before the job existed did not reach it, even if it was sent to the group. The job still holds
+// its signals, so one that did reach it counts once.
+static void pass_on_early_signals(const Launcher *launcher) {
+    sigset_t held = held_signals();
+    for (siginfo_t info; sigtimedwait(&held, &info, &(struct timespec){0}) > 0;) {
+        if (!is_for_the_job(&info)) continue;
+        reached_the_group(launcher, info.si_signo); // so that the witness forgets it
+        kill(launcher->job, info.si_signo);
     }
+}
+
+// It waits until the recorder has shut its side of the socket, and answers there if it cannot start.
+static _Noreturn void become_job(const Launcher *launcher, int socket, char *const *command) {
+    for (char nothing; read(socket, &nothing, 1) < 0 && errno == EINTR;) {
+    }
+    sigaction(SIGCHLD, &launcher->original_child_action, NULL);
+    sigprocmask(SIG_SETMASK, &launcher->original_mask, NULL);
+    execvp(command[0], command);
+    int failure = errno;
+    _exit(write(socket, &failure, sizeof failure) < 0 ? 126 : 127);
+}
+
+bool launcher_start(Launcher *launcher, char *const *command) {
+    int sockets[2], failure = 0;
+    TRY(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0);
+    launcher->job = fork();
     if (launcher->job < 0) failure = errno;
-    close(failure_pipe[1]);
-    if (launcher->job > 0 && read(failure_pipe[0], &failure, sizeof failure) > 0) waitpid(launcher->job, NULL, 0);
-    close(failure_pipe[0]);
+    close(sockets[launcher->job == 0 ? 0 : 1]);
+    if (launcher->job == 0) become_job(launcher, sockets[1], command);
+    if (launcher->job > 0) {
+        pass_on_early_signals(launcher);
+        shutdown(sockets[0], SHUT_WR);
+        if (read(sockets[0], &failure, sizeof failure) > 0) waitpid(launcher->job, NULL, 0);
+    }
+    close(sockets[0]);
     errno = failure;
     return failure == 0;
 }
@@ -102,8 +126,7 @@ int launcher_wait(Launcher *launcher) {
     while (waitpid(launcher->job, &status, WNOHANG) == 0) {
         siginfo_t info;
         int number = sigwaitinfo(&held, &info);
-        // Our own failed writes raise SIGPIPE and SIGXFSZ.
-        if (number < 0 || number == SIGCHLD || (info.si_code == SI_USER && info.si_pid == getpid())) continue;
+        if (number < 0 || !is_for_the_job(&info)) continue;
         bool has_left_group = getpgid(launcher->job) != getpgrp();
         if (!reached_the_group(launcher, number) || (has_left_group && info.si_pid != launcher->job))
             kill(launcher->job, number);

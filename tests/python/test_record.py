@@ -87,11 +87,9 @@ def test_a_command_that_cannot_start_and_wrong_usage():
 
 
 def test_the_job_inherits_what_it_would_have():
-    probe = [
-        "sh",
-        "-c",
-        "grep -E '^Sig(Blk|Ign)' /proc/$$/status; ls /proc/$$/fd; umask; cut -d' ' -f5,6 /proc/$$/stat",
-    ]
+    # Not through a shell, which changes its own mask.
+    signals = ["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"]
+    others = ["sh", "-c", "ls /proc/$$/fd; umask; cut -d' ' -f5,6 /proc/$$/stat"]
 
     def set_up():
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
@@ -102,8 +100,9 @@ def test_the_job_inherits_what_it_would_have():
         blocked, ignored, rest = output.split("\n", 2)
         return blocked, int(ignored.split()[1], 16) & ~(3 << 31), rest
 
-    alone = subprocess.check_output(probe, text=True, preexec_fn=set_up)
-    assert inherited(run("record", "--", *probe, preexec_fn=set_up).stdout) == inherited(alone)
+    alone = "".join(subprocess.check_output(probe, text=True, preexec_fn=set_up) for probe in (signals, others))
+    recorded = "".join(run("record", "--", *probe, preexec_fn=set_up).stdout for probe in (signals, others))
+    assert inherited(recorded) == inherited(alone)
 
 
 def test_python_is_as_it_would_be_and_another_sitecustomize_still_runs():
@@ -164,7 +163,7 @@ def test_the_job_keeps_its_terminal_and_gets_one_ctrl_c():
         os.execv(EXECUTABLE, [EXECUTABLE, "record", "--", sys.executable, name, str(int(signal.SIGINT))])
     os.write(terminal, b"typed\n")
     output = b""
-    while b"ready" not in output:
+    while b"ready\r\n" not in output:
         output += os.read(terminal, 1024)
     os.write(terminal, b"\x03")
     status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
