@@ -27,6 +27,7 @@ _PHASE_NAMES = {
 }
 _LAST_PHASES = (native.STEP, native.PROGRAM, native.UPDATE, native.INFERENCE, native.HELD_OUT, native.INPUT_END)
 _LOOP_PHASES = (*_LAST_PHASES, native.INPUT, native.INPUT_START, native.FORWARD, native.BACKWARD)
+_TRAINING_PHASES = (native.STEP, native.PROGRAM, native.FORWARD, native.BACKWARD)
 _TIMERS_IN_TURN = {10: "cpu", 11: "off_cpu"}
 _MOST_CUTS, _MOST_SKIPPED = 256, 1000
 # Profiling a gap between two steps, in case it is the last, may cost the larger of these.
@@ -45,6 +46,7 @@ class _Recording:
         self._segments: list[dict[str, Any]] = []
         self._folder = ""
         self._timed_step: int | None = None
+        self._trained_step: int | None = None
         profiler.start()
         self._since = time.monotonic_ns()
 
@@ -59,6 +61,8 @@ class _Recording:
         if phase == native.STEP and self._timed_step != self.key[0]:
             self._since = time.monotonic_ns()
         self._timed_step = self.key[0]
+        if phase in _TRAINING_PHASES:
+            self._trained_step = self.key[0]
 
     def save(self, files: WindowFiles) -> None:
         self._folder = self._folder or files.new_folder("python")
@@ -79,6 +83,10 @@ class _Recording:
 
     def finish(self, files: WindowFiles) -> None:
         self.save(files)
+        # When an update ends a step, the next is taken to begin. After the last update, it never did.
+        for segment in self._segments:
+            if self._trained_step is not None and segment["step"] > self._trained_step:
+                segment["step"] = None
         files.describe(self._folder, kind="python", segments=self._segments)
 
 
