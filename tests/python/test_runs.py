@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 import pytest
-from support import Trace, budget_us, pick, report, run, show, sql
+from support import ROOT, Trace, budget_us, pick, report, run, show, sql
 
 
 def rank_trace(rank=None, pid=100, start=0, first_step=0, **options):
@@ -176,3 +176,11 @@ def test_the_cache_evicts_what_was_used_longest_ago():
     assert first in cache_entries()
     assert second not in cache_entries()
     assert sum(entry.stat().st_size for entry in cache_entries()) <= 2**20
+
+
+def test_a_folder_from_the_first_recorder_still_opens():
+    folder = ROOT / "tests/data/first-format"
+    told = report(folder)
+    assert (told["warnings"], told["job"]["status"], told["job"]["steps"]) == ([], "finished", 10)
+    assert sql("select calls from ops where name = 'work'", folder) == [(10,)]
+    assert "batches" in pick(show("functions", folder), "function")
