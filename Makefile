@@ -42,7 +42,7 @@ test-sanitized: dev
 	@cmake --preset asan >/dev/null && cmake --build --preset asan
 	ctest --test-dir build/asan --output-on-failure
 	STEPSCOPE_TEST_EXECUTABLE=build/asan/stepscope $(PYTEST) -q -m "not torch" \
-		$(addprefix tests/python/test_,$(addsuffix .py,budget corpus diff rule_files output reading runs sagemaker sagemaker_corpus python_profiles serve sql views xplane xplane_corpus nsys gpu_logs flight_recorder lookalikes))
+		$(addprefix tests/python/test_,$(addsuffix .py,budget corpus diff rule_files output reading runs sagemaker sagemaker_corpus python_profiles serve sql views xplane xplane_corpus nsys gpu_logs flight_recorder lookalikes context control))
 
 # On an x86 machine, under emulation.
 test-neon:

@@ -88,6 +88,7 @@ def record(
     python_timer: str | None = None,
     detailed_when_slow: float | None = None,
     stall_seconds: float | None = None,
+    max_disk: str | int | None = None,
     config: str | os.PathLike[str] | None = None,
 ) -> Iterator[str | None]:
     """Record the `with` block as `stepscope record` would, and print the verdict on stderr when it ends.
@@ -97,7 +98,7 @@ def record(
     written, in which case the block runs unrecorded after one warning.
 
     The keywords are the options of `stepscope record`. A window is "5:8", (5, 8), range(5, 8) or "30s:40s", or a list
-    of them. A wrong value raises ValueError.
+    of them. `max_disk` is bytes, or a size such as "500M". A wrong value raises ValueError.
 
     Leaving the block removes every hook, timer and thread. Inside a recording that is already running, the block
     stays part of that one, and that one's settings hold.
@@ -119,6 +120,7 @@ def record(
         "python_timer": python_timer,
         "detailed_when_slow": detailed_when_slow,
         "stall_seconds": stall_seconds,
+        "max_disk": max_disk,
     }
     recording = _start(library, folder, config, settings)
     if not recording:
@@ -138,7 +140,7 @@ def record(
             yield run_folder
         status = 0
     except SystemExit as stop:
-        status = int(bool(stop.code))
+        status = stop.code % 256 if isinstance(stop.code, int) else int(stop.code is not None)
         raise
     except BaseException as error:
         agent.note_exception(error)

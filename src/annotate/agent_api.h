@@ -10,6 +10,8 @@ bool stepscope_private_open(const char *run_folder, bool from_process_start);
 void stepscope_private_close(int ending, int status);
 void stepscope_private_set_role(const char *role, int64_t rank, int64_t world_size, const char *parent);
 void stepscope_private_flush_soon(void);
+// Waits until all that was logged is written, but for a second at most.
+void stepscope_private_flush_now(void);
 // Empty when there is no log.
 const char *stepscope_private_log_name(void);
 void stepscope_private_warn(const char *run_folder, const char *message);

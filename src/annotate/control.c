@@ -106,7 +106,7 @@ static void notice_stall(Arena *arena, Watch *watch, int64_t now) {
     if (!allowed) allowed = watch->step < 0 ? STALL_BEFORE_LOOP : max_i64(STALL_IN_LOOP, STALL_STEPS * watch->step_ns);
     if (quiet < max_i64(allowed, watch->next_dump_after)) return;
     watch->next_dump_after = 4 * quiet;
-    dump_stacks(arena, watch, "stall", text_format(arena, "stall-%u", watch->stalls++ % KEPT_STALLS));
+    dump_stacks(arena, watch, "stall", text_format(arena, STALL_PREFIX "%u", watch->stalls++ % KEPT_STALLS));
 }
 
 // What is there at the start is no news, as the agent then looks for itself.

@@ -169,6 +169,23 @@ void stepscope_private_flush_soon(void) {
     pthread_mutex_unlock(&process.lock);
 }
 
+// UNKNOWN when there is no log.
+static int64_t urge_flush(void) {
+    pthread_mutex_lock(&process.lock);
+    int64_t count = process.writer ? log_flush_count(process.writer) : UNKNOWN;
+    if (process.writer) log_flush_soon(process.writer);
+    pthread_mutex_unlock(&process.lock);
+    return count;
+}
+
+void stepscope_private_flush_now(void) {
+    struct timespec pause = to_timespec(MILLISECOND / 4);
+    int64_t deadline = monotonic_ns() + SECOND, first = urge_flush();
+    // A flush that is already under way may lack the latest records.
+    for (int64_t count = first; count >= 0 && count < first + 2 && monotonic_ns() < deadline; count = urge_flush())
+        nanosleep(&pause, NULL);
+}
+
 const char *stepscope_private_log_name(void) { return process.writer ? log_name(process.writer) : ""; }
 
 void stepscope_private_warn(const char *run_folder, const char *message) {

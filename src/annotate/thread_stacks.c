@@ -5,17 +5,23 @@
 #include "annotate/control_api.h"
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/own_file.h"
 #include "base/threads.h"
 
+#include <sched.h>
 #include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define GIL_PATIENCE SECOND
 
+enum { DUMPER_STACK_SIZE = 256 << 10 };
+
 static struct {
     Alarm wanted, given;
     char *_Atomic text; // from the agent's thread; whoever takes it out frees it
-    int signal_number, fd;
+    int signal_number;
+    OwnFile file;
     void (*handler)(int);
 } stacks;
 
@@ -50,7 +56,7 @@ int stepscope_private_free_signal(void) {
 
 void stepscope_private_set_dump_signal(int signal_number, int fd) {
     stacks.handler = handler_of(signal_number);
-    stacks.fd = fd;
+    stacks.file = own_file(fd);
     stacks.signal_number = signal_number;
 }
 
@@ -58,17 +64,33 @@ bool stepscope_private_owns_dump_signal(void) {
     return stacks.signal_number && stacks.handler != SIG_DFL && handler_of(stacks.signal_number) == stacks.handler;
 }
 
-// The signal goes to this thread, so no call of the job's is interrupted.
-static bool dump_by_signal(Arena *arena, Buffer *text) {
-    if (!stepscope_private_owns_dump_signal() || ftruncate(stacks.fd, 0) || lseek(stacks.fd, 0, SEEK_SET)) return true;
-    sigset_t only;
-    sigemptyset(&only);
-    sigaddset(&only, stacks.signal_number);
-    pthread_sigmask(SIG_UNBLOCK, &only, NULL);
-    pthread_kill(pthread_self(), stacks.signal_number);
-    pthread_sigmask(SIG_BLOCK, &only, NULL);
+static void end_dumper(int signal_number) { _exit(signal_number); }
+
+static int run_dumper(void *context) {
+    (void)context;
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
+    sigset_t caught;
+    sigemptyset(&caught);
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        sigaction(faults[i], &(struct sigaction){.sa_handler = end_dumper}, NULL);
+        sigaddset(&caught, faults[i]);
+    }
+    sigprocmask(SIG_UNBLOCK, &caught, NULL);
+    stacks.handler(stacks.signal_number);
+    return 0;
+}
+
+// The GIL can be given up at any moment, and the handler may then follow a frame that is gone. So it is called in a
+// process that shares the job's memory but not its fate. With no exit signal, the job's wait() never sees that process.
+static bool dump_without_gil(Arena *arena, Buffer *text) {
+    int fd = stepscope_private_owns_dump_signal() ? own_descriptor(stacks.file) : -1;
+    if (fd < 0 || ftruncate(fd, 0) || lseek(fd, 0, SEEK_SET)) return true;
+    char *stack = arena_new(arena, char, DUMPER_STACK_SIZE);
+    TRY(stack);
+    pid_t dumper = clone(run_dumper, stack + DUMPER_STACK_SIZE, CLONE_VM | CLONE_VFORK | CLONE_FILES, NULL);
+    if (dumper > 0) waitpid(dumper, NULL, (int)__WCLONE);
     Buffer dump = {0};
-    return read_descriptor(arena, stacks.fd, &dump) && buffer_add(arena, text, buffer_str(&dump));
+    return read_descriptor(arena, fd, &dump) && buffer_add(arena, text, buffer_str(&dump));
 }
 
 bool take_thread_stacks(Arena *arena, Buffer *text, bool *is_gil_held) {
@@ -81,7 +103,7 @@ bool take_thread_stacks(Arena *arena, Buffer *text, bool *is_gil_held) {
         given = atomic_exchange(&stacks.text, NULL);
     }
     *is_gil_held = !given;
-    bool done = given ? buffer_add(arena, text, str(given)) : dump_by_signal(arena, text);
+    bool done = given ? buffer_add(arena, text, str(given)) : dump_without_gil(arena, text);
     free(given);
     return done;
 }

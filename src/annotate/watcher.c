@@ -5,6 +5,7 @@
 #include "annotate/sampling.h"
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "base/own_file.h"
 #include "base/threads.h"
 
 #include <fcntl.h>
@@ -21,6 +22,7 @@ static struct {
     bool is_started;
     _Atomic int64_t period;
     atomic_int thread, stat_fd; // of the watched thread
+    OwnFile stat;               // the same descriptor, for closing
     atomic_bool has_ticks;
 
     // The sampling thread's own.
@@ -28,11 +30,11 @@ static struct {
     uint32_t noise;
     int64_t idle_looks; // in a row, that found the thread at work
     Record due;
-} watcher = {.stat_fd = -1, .period = 10 * MILLISECOND};
+} watcher = {.stat_fd = -1, .stat.fd = -1, .period = 10 * MILLISECOND};
 
 void watcher_after_fork(void) {
-    if (watcher.stat_fd >= 0) close(watcher.stat_fd);
     watcher.stat_fd = -1;
+    own_file_close(&watcher.stat);
     watcher.is_started = false;
 }
 
@@ -44,12 +46,13 @@ void stepscope_private_watch_this_thread(bool has_ticks) {
     }
     char path[64];
     snprintf(path, sizeof path, "/proc/self/task/%ld/stat", syscall(SYS_gettid));
-    int low = open(path, O_RDONLY | O_CLOEXEC), fd = low < 0 ? -1 : fcntl(low, F_DUPFD_CLOEXEC, 200);
-    if (fd >= 0) close(low);
+    // Asked first, as the new descriptor may get the number of one that the job has closed.
+    OwnFile before = own_descriptor(watcher.stat) < 0 ? NO_OWN_FILE : watcher.stat;
+    watcher.stat = own_file(move_high(open(path, O_RDONLY | O_CLOEXEC)));
     watcher.thread = process_thread();
     watcher.has_ticks = has_ticks;
-    int before = atomic_exchange(&watcher.stat_fd, fd >= 0 ? fd : low);
-    if (before >= 0) close(before);
+    watcher.stat_fd = watcher.stat.fd;
+    own_file_close(&before);
 }
 
 void stepscope_private_stop_watching(void) {

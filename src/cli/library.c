@@ -12,8 +12,9 @@ typedef struct {
     Planner *planner;
 } Session;
 
-// Starts recording the calling process. `settings` holds keys of PLAN_KEYS and their values in turn, and then a NULL.
-// NULL with an error for a wrong setting, and NULL after a warning if the folder cannot be written.
+// Starts recording the calling process. `settings` holds keys and their values in turn, and then a NULL. The keys are
+// max_disk and PLAN_KEYS. NULL with an error for a wrong setting, and NULL after a warning if the folder cannot be
+// written.
 Session *stepscope_private_start_recording(const char *folder, const char *const *settings, const char *config_path,
                                            Error *error);
 const char *stepscope_private_recording_folder(const Session *session);
@@ -24,12 +25,14 @@ void stepscope_private_finish_recording(Session *session, int status);
 
 static void warn(const char *message) { print_message("warning: ", message); }
 
-static bool read_settings(const char *const *settings, Plan *plan, Error *error) {
+static bool read_settings(const char *const *settings, Plan *plan, int64_t *most_bytes, Error *error) {
     *plan = (Plan){.origin_ns = wall_ns()};
     for (; *settings; settings += 2) {
         Error cause = {0};
-        if (!plan_set(plan, str(settings[0]), str(settings[1]), &cause))
-            return fail(error, "%s %s", settings[0], error_text(&cause));
+        bool is_good = str_is(str(settings[0]), "max_disk")
+                           ? parse_size_limit(settings[1], most_bytes, &cause)
+                           : plan_set(plan, str(settings[0]), str(settings[1]), &cause);
+        if (!is_good) return fail(error, "%s %s", settings[0], error_text(&cause));
     }
     return true;
 }
@@ -37,8 +40,9 @@ static bool read_settings(const char *const *settings, Plan *plan, Error *error)
 Session *stepscope_private_start_recording(const char *folder, const char *const *settings, const char *config_path,
                                            Error *error) {
     Plan plan;
-    Session *session = read_settings(settings, &plan, error) ? malloc(sizeof *session) : NULL;
-    if (!session || !open_recording_or_warn(&session->recording, folder, NULL, 0)) {
+    int64_t most_bytes = 0;
+    Session *session = read_settings(settings, &plan, &most_bytes, error) ? malloc(sizeof *session) : NULL;
+    if (!session || !open_recording_or_warn(&session->recording, folder, NULL, most_bytes)) {
         free(session);
         return NULL;
     }

@@ -8,13 +8,11 @@
 #include "record/planner.h"
 #include "render/words.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { EXIT_OWN_USAGE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
-enum { SMALLEST_FOLDER = 64000 };
 
 static const Option options[] = {
     {"output", 'o', "DIR", "the run folder (default: a new one in stepscope-runs/)"},
@@ -38,20 +36,10 @@ static bool pass_on_figures(const Arguments *arguments, Error *error) {
     return true;
 }
 
-// K, M, G and T are powers of 1024, as is KiB; KB is 1000 bytes. These are the meanings that du gives them.
 static bool read_size_limit(const Arguments *arguments, int64_t *bytes, Error *error) {
     const char *given = option_value(arguments, "max-disk");
-    if (!given) return true;
-    static const char prefixes[] = "kmgt";
-    Str number = {given, strspn(given, "0123456789.")}, unit = str_trim(str(given + number.length));
-    const char *prefix = unit.length ? strchr(prefixes, tolower((unsigned char)unit.data[0])) : NULL;
-    if (prefix) unit = str_skip(unit, 1);
-    bool is_decimal = str_is_nocase(unit, "b");
-    double size = parse_real(number) * pow(is_decimal ? 1000 : 1024, prefix ? (double)(prefix - prefixes + 1) : 0);
-    if (!(size >= SMALLEST_FOLDER && size < 1e18) || (unit.length && !is_decimal && !str_is_nocase(unit, "ib")))
-        return fail(error, "--max-disk takes a size of 64K or more, such as 500M or 2G, not '%s'", given);
-    *bytes = (int64_t)size;
-    return true;
+    Error cause = {0};
+    return !given || parse_size_limit(given, bytes, &cause) || fail(error, "--max-disk %s", error_text(&cause));
 }
 
 static void warn(const char *message) { print_message("warning: ", message); }
@@ -78,20 +66,27 @@ static void withdraw_agent(const Recording *recording) {
     path.length ? setenv("PYTHONPATH", path.data, 1) : unsetenv("PYTHONPATH");
 }
 
-// In a process of its own, which Ctrl-C may end, so that nothing can change the exit status.
+// In a process of its own, which a signal may end, so that nothing can change the exit status.
 static void print_verdict_apart(Recording *recording, const Policy *policy) {
+    sigset_t awaited;
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGINT);
+    sigaddset(&awaited, SIGTERM);
+    // One that came with the job's end was meant for the job.
+    while (sigtimedwait(&awaited, NULL, &(struct timespec){0}) > 0) {
+    }
     pid_t child = fork();
     if (child == 0) {
-        sigset_t stopping;
-        sigemptyset(&stopping);
-        sigaddset(&stopping, SIGINT);
-        sigaddset(&stopping, SIGTERM);
-        sigprocmask(SIG_UNBLOCK, &stopping, NULL);
+        sigprocmask(SIG_UNBLOCK, &awaited, NULL);
         withdraw_agent(recording);
         print_verdict(recording, policy);
         _exit(0);
     }
-    if (child > 0) waitpid(child, NULL, 0);
+    sigaddset(&awaited, SIGCHLD);
+    while (child > 0 && waitpid(child, NULL, WNOHANG) == 0) {
+        int number = sigwaitinfo(&awaited, NULL);
+        if (number > 0 && number != SIGCHLD) kill(child, number);
+    }
 }
 
 static int run(Arguments *arguments, Error *error) {

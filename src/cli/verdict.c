@@ -50,6 +50,10 @@ static bool report_on(Recording *recording, const Policy *policy, Run *run, Repo
 }
 
 void print_verdict(Recording *recording, const Policy *policy) {
+    if (recording->is_unreachable) {
+        print_message("warning: no verdict: ", "the run folder's file system does not answer");
+        return;
+    }
     Run run = {0};
     Report report = {0};
     Error error = {0};

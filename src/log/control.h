@@ -17,5 +17,8 @@
 #define STACKS_PREFIX "stacks-"
 #define STOP_PREFIX "stop-"
 
+// A process's stalls are numbered from 0, and named as if they answered requests that start so.
+#define STALL_PREFIX "stall-"
+
 // Tells a process which recorder's plans are meant for it.
 #define PLAN_VARIABLE "STEPSCOPE_PRIVATE_PLAN"

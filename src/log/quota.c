@@ -55,8 +55,10 @@ static void measure(Quota *quota, const char *run_folder, int64_t wanted) {
     quota->allowance = min_i64(share, max_i64(wanted, ALLOWANCE_PERCENT * percent / writers));
     while (quota->thinning < THINNING_NO_STEPS && used >= thinning_starts[quota->thinning + 1] * percent)
         quota->thinning++;
-    // On a slow file system with many files, it is measured less often.
-    quota->measure_at = monotonic_ns() + max_i64(SECOND, 1000 * (monotonic_ns() - start));
+    // On a slow file system with many files, it is measured less often. One slow time may be chance.
+    int64_t now = monotonic_ns();
+    quota->measure_at = now + max_i64(SECOND, 1000 * min_i64(now - start, quota->measuring_ns));
+    quota->measuring_ns = now - start;
 }
 
 size_t quota_take(Quota *quota, const char *run_folder, size_t wanted) {

@@ -9,6 +9,7 @@ typedef struct {
     int64_t allowance, measure_at;
     int64_t peers; // how many writers to expect, though they may not have started
     Thinning thinning;
+    int64_t measuring_ns; // what the last measurement took
 } Quota;
 
 typedef struct {

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/json_tokens.h"
 #include "base/numbers.h"
+#include "base/own_file.h"
 #include "base/threads.h"
 #include "log/quota.h"
 
@@ -31,14 +32,14 @@ typedef struct {
 
 struct LogWriter {
     Arena arena;
-    const char *run_folder, *name, *stem;
+    const char *run_folder, *name, *stem, *path;
     char host[HOST_NAME_MAX + 1];
-    int fd;
+    OwnFile file;
     off_t size;
     void (*_Atomic task)(void);
     pthread_t thread;
     Alarm alarm;
-    _Atomic int64_t world_size;
+    _Atomic int64_t world_size, flush_count;
 
     // The thread's own.
     bool failed;
@@ -147,6 +148,8 @@ void log_note(LogWriter *writer, const char *topic, Str name, Str value) {
 
 void log_flush_soon(LogWriter *writer) { alarm_wake(&writer->alarm); }
 
+int64_t log_flush_count(const LogWriter *writer) { return writer->flush_count; }
+
 Thinning log_thinning(const LogWriter *writer) { return writer->thinning; }
 
 // The length of the whole records among a block's first `most` bytes.
@@ -180,10 +183,17 @@ static void start_thinning(LogWriter *writer, Thinning thinning) {
               "the run folder nears --max-disk, so the recording is thinned: samples first, and steps last");
 }
 
+// Opens the log again if the job has closed it.
+static int descriptor(LogWriter *writer) {
+    if (own_descriptor(writer->file) < 0)
+        writer->file = own_file(move_high(open(writer->path, O_WRONLY | O_APPEND | O_CLOEXEC)));
+    return writer->file.fd;
+}
+
 static void keep_within_quota(LogWriter *writer, Block *block) {
     // A log that has fallen silent shows by its date that its process lives.
     if (writer->thinning && monotonic_ns() >= writer->next_touch) {
-        futimens(writer->fd, NULL);
+        futimens(descriptor(writer), NULL);
         writer->next_touch = monotonic_ns() + TOUCH_PERIOD;
     }
     if (!block->header.length || writer->thinning == THINNING_NO_STEPS) return;
@@ -209,15 +219,17 @@ static void flush(LogWriter *writer) {
         memcpy(block->header.magic, BLOCK_MAGIC, sizeof block->header.magic);
         block->header.checksum =
             checksum((char *)block + offsetof(BlockHeader, length), size - offsetof(BlockHeader, length));
-        writer->failed = !write_all(writer->fd, block, size);
+        int fd = descriptor(writer);
+        writer->failed = fd < 0 || !write_all(fd, block, size);
         if (writer->failed)
             warn_of_failure(writer->run_folder);
         else
             writer->size += (off_t)size;
         // A torn block would only be skipped; taking it back spares the reader's warning.
-        if (writer->failed && ftruncate(writer->fd, writer->size)) errno = 0;
+        if (writer->failed && ftruncate(fd, writer->size)) errno = 0;
     }
     block->header.length = 0;
+    writer->flush_count++;
 }
 
 static void *flush_until_stopped(void *context) {
@@ -235,6 +247,8 @@ static void *flush_until_stopped(void *context) {
     }
     // What the last flush itself had to say.
     if (writer->thinning) flush(writer);
+    // Here, since closing waits for a network file system.
+    own_file_close(&writer->file);
     return NULL;
 }
 
@@ -268,20 +282,15 @@ void log_rewrite_manifest(LogWriter *writer, const Manifest *manifest) {
 static bool create_file(LogWriter *writer, const char *folder) {
     for (char *at = writer->host; *at; at++)
         if (*at == '/') *at = '_';
-    for (int attempt = 0; writer->fd < 0; attempt++) {
+    int fd = -1;
+    for (int attempt = 0; fd < 0; attempt++) {
         writer->name = text_format(&writer->arena, attempt ? "%s-%d-%d" : "%s-%d", writer->host, getpid(), attempt);
         writer->stem = path_join(&writer->arena, path_join(&writer->arena, writer->run_folder, folder), writer->name);
-        const char *path = writer->stem ? text_format(&writer->arena, "%s.log", writer->stem) : NULL;
-        TRY(path);
-        writer->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        TRY(writer->fd >= 0 || errno == EEXIST);
+        TRY(writer->stem && (writer->path = text_format(&writer->arena, "%s.log", writer->stem)));
+        fd = open(writer->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        TRY(fd >= 0 || errno == EEXIST);
     }
-    // Far from the low numbers, which a job with a closed stdout, or one that reuses a number, would write to.
-    int high = fcntl(writer->fd, F_DUPFD_CLOEXEC, 200);
-    if (high >= 0) {
-        close(writer->fd);
-        writer->fd = high;
-    }
+    writer->file = own_file(move_high(fd));
     return true;
 }
 
@@ -297,7 +306,7 @@ static bool start(LogWriter *writer, const char *run_folder, const char *folder,
     writer->size = sizeof header;
     writer->quota = quota_of(run_folder);
     alarm_init(&writer->alarm);
-    return write_all(writer->fd, &header, sizeof header) && write_manifest(writer, manifest) &&
+    return write_all(writer->file.fd, &header, sizeof header) && write_manifest(writer, manifest) &&
            start_quiet_thread(&writer->thread, flush_until_stopped, writer);
 }
 
@@ -310,7 +319,7 @@ static bool is_full(const char *run_folder) {
 LogWriter *log_open(const char *run_folder, const char *folder, const Manifest *manifest) {
     if (!strcmp(folder, PROCESSES_FOLDER) && is_full(run_folder)) return NULL;
     LogWriter *writer = malloc(sizeof *writer);
-    if (writer) *writer = (LogWriter){.fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (writer) *writer = (LogWriter){.file = NO_OWN_FILE, .lock = PTHREAD_MUTEX_INITIALIZER};
     if (writer && start(writer, run_folder, folder, manifest)) return writer;
     warn_of_failure(run_folder);
     if (writer) log_abandon(writer);
@@ -327,12 +336,14 @@ bool log_stop(LogWriter *writer) {
     return join_or_detach(writer->thread, CLOSING_PATIENCE);
 }
 
-void log_close(LogWriter *writer) {
-    if (log_stop(writer)) log_abandon(writer);
+bool log_close(LogWriter *writer) {
+    TRY(log_stop(writer));
+    log_abandon(writer);
+    return true;
 }
 
 void log_abandon(LogWriter *writer) {
-    if (writer->fd >= 0) close(writer->fd);
+    own_file_close(&writer->file);
     arena_free(&writer->arena);
     free(writer);
 }

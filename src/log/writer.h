@@ -25,6 +25,8 @@ void log_write(LogWriter *writer, const Record *record);
 
 // Has the writer's thread flush now, without waiting for it.
 void log_flush_soon(LogWriter *writer);
+// How many flushes have ended.
+int64_t log_flush_count(const LogWriter *writer);
 
 // Adds to the run's context, unless the value is empty.
 void log_note(LogWriter *writer, const char *topic, Str name, Str value);
@@ -35,7 +37,8 @@ Thinning log_thinning(const LogWriter *writer);
 // Calls `task` on the writer's thread before each flush.
 void log_set_task(LogWriter *writer, void (*task)(void));
 
-void log_close(LogWriter *writer);
+// False if the file system does not answer.
+bool log_close(LogWriter *writer);
 // Flushes for the last time but frees nothing, for when a thread that is stuck may yet write. False if that hangs.
 bool log_stop(LogWriter *writer);
 // For a forked child, in which the writer's thread does not exist.

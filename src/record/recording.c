@@ -43,11 +43,9 @@ void recording_finish(Recording *recording, Ending ending, int status) {
     stopper_finish(recording->stopper, ending == ENDING_SIGNAL ? status : 0);
     recording->stopper = NULL;
     log_write(recording->log, &(Record){RECORD_EXIT, monotonic_ns(), FIELDS(ending, status)});
-    if (!recording->monitor || monitor_stop(recording->monitor))
-        log_close(recording->log);
-    else
-        log_stop(recording->log);
-    fit_run_folder(&recording->folder, recording->agent_folder);
+    bool is_unshared = !recording->monitor || monitor_stop(recording->monitor);
+    recording->is_unreachable = !(is_unshared ? log_close(recording->log) : log_stop(recording->log));
+    if (!recording->is_unreachable) fit_run_folder(&recording->folder, recording->agent_folder);
     recording->log = NULL;
     recording->monitor = NULL;
 }

@@ -15,6 +15,7 @@ typedef struct {
     LogWriter *log;
     Monitor *monitor;
     Stopper *stopper;
+    bool is_unreachable; // at the end, the file system did not answer, so whatever touches the folder may hang
 } Recording;
 
 // `wanted` and `command` may be NULL, and `most_bytes` 0 for no limit. Free the arena when done with the recording,

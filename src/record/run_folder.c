@@ -1,19 +1,24 @@
 #include "record/run_folder.h"
 
 #include "base/files.h"
+#include "base/numbers.h"
 #include "base/version.h"
 #include "log/quota.h"
 #include "record/embedded.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <ftw.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <math.h>
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
 #define DEFAULT_FOLDER "stepscope-runs"
+
+enum { SMALLEST_FOLDER = 64000 };
 
 typedef enum { CLAIMED, TAKEN, UNWRITABLE } Claim;
 
@@ -104,6 +109,19 @@ bool claim_run_folder(Arena *arena, const char *wanted, char *const *command, Ru
     folder->identity = identity;
     folder->is_elsewhere = wanted && folder->path != first;
     return (folder->absolute = text_copy(arena, str(absolute))) != NULL;
+}
+
+bool parse_size_limit(const char *given, int64_t *bytes, Error *error) {
+    static const char prefixes[] = "kmgt";
+    Str number = {given, strspn(given, "0123456789.")}, unit = str_trim(str(given + number.length));
+    const char *prefix = unit.length ? strchr(prefixes, tolower((unsigned char)unit.data[0])) : NULL;
+    if (prefix) unit = str_skip(unit, 1);
+    bool is_decimal = str_is_nocase(unit, "b");
+    double size = parse_real(number) * pow(is_decimal ? 1000 : 1024, prefix ? (double)(prefix - prefixes + 1) : 0);
+    if (!(size >= SMALLEST_FOLDER && size < 1e18) || (unit.length && !is_decimal && !str_is_nocase(unit, "ib")))
+        return fail(error, "takes a size of 64K or more, such as 500M or 2G, not '%s'", given);
+    *bytes = (int64_t)size;
+    return true;
 }
 
 bool limit_run_folder(const RunFolder *folder, int64_t most_bytes) {

@@ -18,3 +18,7 @@ bool limit_run_folder(const RunFolder *folder, int64_t most_bytes);
 
 // For when the job has ended. Removes the agent if the folder is over its limit, unless other recorders may need it.
 void fit_run_folder(const RunFolder *folder, const char *agent_folder);
+
+// K, M, G and T are powers of 1024, as is KiB; KB is 1000 bytes. These are the meanings that du gives them. The error
+// reads on from the setting's name.
+bool parse_size_limit(const char *given, int64_t *bytes, Error *error);

@@ -61,6 +61,15 @@ static void print_budget(FILE *out, const Report *report) {
                 show_figure(integer(report->budget[causes[i]] / max_i64(report->ranks, 1)), UNIT_DURATION).text);
 }
 
+static bool print_failure(FILE *out, const Report *report) {
+    if (!report->ending.summary || report->status == STATUS_FINISHED) return true;
+    Str summary = str(report->ending.summary);
+    fputs("\nThe job ", out);
+    TRY(print_markdown_text(out, summary));
+    fputs(str_ends(summary, ".") ? "\n" : ".\n", out);
+    return true;
+}
+
 bool print_report_markdown(FILE *out, const Report *report) {
     const Findings *findings = &report->findings;
     size_t serious = 0;
@@ -72,7 +81,7 @@ bool print_report_markdown(FILE *out, const Report *report) {
     if (serious > 1 && report->combined.likely > 1)
         fprintf(out, "\nTogether, the fixes make the loop about %.2fx faster.\n", report->combined.likely);
     Arena arena = {0};
-    bool done = print_job(out, report);
+    bool done = print_failure(out, report) && print_job(out, report);
     print_budget(out, report);
     done = done && print_warnings_markdown(out, &report->warnings);
     for (size_t i = 0; i < findings->count; i++) done = done && print_finding(out, &arena, &findings->items[i]);

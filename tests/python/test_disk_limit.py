@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import report, run, script, show, sql
+from support import report, run, run_python, script, show, sql
 
 
 def size_of(folder):
@@ -88,3 +88,15 @@ def test_samples_go_first_and_keep_their_weight_while_steps_stay():
         return sql(query, "run")[0][0] / (end - start) * 1e9
 
     assert readings_a_second(0, 19) > 26 >= readings_a_second(20, 99) > readings_a_second(100, 109) == 0
+
+
+def test_a_record_block_takes_a_limit():
+    job = """
+        import pytest, stepscope
+        with pytest.raises(ValueError, match="max_disk takes a size"), stepscope.record("wrong", max_disk="1Q"): pass
+        with stepscope.record("run", max_disk="200K"):
+            for _ in range(40_000):
+                with stepscope.step(): pass
+    """
+    assert "nears --max-disk" in run_python(job).stderr
+    assert size_of("run") <= 200 << 10

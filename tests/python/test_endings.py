@@ -210,3 +210,10 @@ def test_a_rank_that_only_lost_its_peer_is_not_the_cause_and_nor_is_one_killed_a
         record(STEP + code, status=None, env={"RANK": str(rank), "WORLD_SIZE": "3"})
     status, found = ending()
     assert (status, found["exception"], found["rank"], "signal" in found) == ("failed", "ValueError", 1, False)
+
+
+def test_a_record_block_has_the_status_of_an_exit_and_markdown_tells_it():
+    run_python("import contextlib, stepscope\nwith contextlib.suppress(SystemExit), stepscope.record('run'): exit(3)")
+    ending = report("run")["job"]["ending"]
+    assert ending["exit_status"] == 3
+    assert f"The job {ending['summary']}." in run("report", "run", "--format", "markdown").stdout

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import _thread
 import faulthandler
-import fcntl
 import os
 import signal
 import threading
@@ -13,18 +12,10 @@ from typing import Any
 
 from . import native
 from .guard import Guard
+from .own_file import OwnFile, memory_file
 from .sampling import current_frames
 
 _DEEPEST = 200
-
-
-def memory_file(name: str) -> int:
-    """Far from the low descriptors, which a job may take for its own."""
-    low = os.memfd_create(name)
-    try:
-        return fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, 200)
-    finally:
-        os.close(low)
 
 
 def _escaped(text: str) -> str:
@@ -55,7 +46,7 @@ class Control:
         self._folder = folder
         self._thread_is_running: Any = None
         self._signal = 0
-        self._dump_file = -1
+        self._dump_file: OwnFile | None = None
 
     def start(self) -> None:
         self._library.follow_this_thread()
@@ -72,14 +63,14 @@ class Control:
         self._signal = self._library.free_signal()
         if self._signal:
             self._dump_file = memory_file("stepscope-stacks")
-            faulthandler.register(self._signal, self._dump_file, all_threads=True)
-            self._library.set_dump_signal(self._signal, self._dump_file)
+            faulthandler.register(self._signal, self._dump_file.fileno(), all_threads=True)
+            self._library.set_dump_signal(self._signal, self._dump_file.fileno())
 
     def _unregister_signal(self) -> None:
         # If the job has taken the signal since, unregistering would take its handler away.
-        if self._library.owns_dump_signal():
+        if self._dump_file is not None and self._library.owns_dump_signal():
             faulthandler.unregister(self._signal)
-            os.close(self._dump_file)
+            self._dump_file.close()
         self._library.set_dump_signal(0, -1)
 
     def _give_stacks(self, running: Any) -> None:

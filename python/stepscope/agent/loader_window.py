@@ -8,7 +8,7 @@ import threading
 from typing import TYPE_CHECKING, Any, Callable
 
 from . import native
-from .control import memory_file
+from .own_file import HIGH_DESCRIPTOR, OwnFile, memory_file
 
 if TYPE_CHECKING:
     from .recorder import Recorder
@@ -34,15 +34,15 @@ class _TimedDataset:
         return self._next()
 
 
-def _open_flag_of(process: int) -> int:
+def _open_flag_of(process: int) -> OwnFile | None:
     folder = f"/proc/{process}/fd"
     try:
         for name in os.listdir(folder):
-            if int(name) >= 200 and _FLAG_NAME in os.path.realpath(f"{folder}/{name}"):
-                return os.open(f"{folder}/{name}", os.O_RDONLY)
+            if int(name) >= HIGH_DESCRIPTOR and _FLAG_NAME in os.path.realpath(f"{folder}/{name}"):
+                return OwnFile(os.open(f"{folder}/{name}", os.O_RDONLY))
     except OSError:
         pass
-    return -1
+    return None
 
 
 class LoaderWindow:
@@ -50,7 +50,8 @@ class LoaderWindow:
         self._recorder = recorder
         self._is_open = False
         # One byte in memory tells the workers, however they were started, whether the window is open.
-        self._own_flag = self._parents_flag = -1
+        self._own_flag: OwnFile | None = None
+        self._parents_flag: OwnFile | None = None
         self._has_looked_for_parent = False
         self._pinning = threading.local()
         self._hooks_pinning = False
@@ -65,9 +66,9 @@ class LoaderWindow:
 
     def stop_sharing(self) -> None:
         for flag in (self._own_flag, self._parents_flag):
-            if flag >= 0:
-                os.close(flag)
-        self._own_flag = self._parents_flag = -1
+            if flag is not None:
+                flag.close()
+        self._own_flag = self._parents_flag = None
         self._is_open = self._has_looked_for_parent = False
 
     def open(self, step: int) -> str | None:
@@ -77,13 +78,16 @@ class LoaderWindow:
             self._hooks_pinning = True
             owners = [sys.modules["torch.utils.data._utils.pin_memory"]]
             self._recorder.guard.bracket(_PART, owners, "pin_memory", self._begin_pinning, self._end_pinning)
-        os.pwrite(self._own_flag, b"1", 0)
-        self._is_open = True
+        self._set_open(True)
         return None
 
     def close(self) -> None:
-        self._is_open = False
-        os.pwrite(self._own_flag, b"0", 0)
+        self._set_open(False)
+
+    def _set_open(self, is_open: bool) -> None:
+        self._is_open = is_open
+        if self._own_flag is not None and self._own_flag.is_ours():
+            os.pwrite(self._own_flag.fileno(), b"1" if is_open else b"0", 0)
 
     def abandon(self) -> None:
         self._is_open = False
@@ -93,8 +97,8 @@ class LoaderWindow:
             self._has_looked_for_parent = True
             # Under a fork server, the process that started this one is not its parent.
             starter = sys.modules["multiprocessing"].parent_process()
-            self._parents_flag = _open_flag_of(starter.pid) if starter else -1
-        return self._parents_flag >= 0 and os.pread(self._parents_flag, 1, 0) == b"1"
+            self._parents_flag = _open_flag_of(starter.pid) if starter else None
+        return self._parents_flag is not None and os.pread(self._parents_flag.fileno(), 1, 0) == b"1"
 
     def _begin_fetch(self, args: tuple[Any, ...], kwargs: object) -> tuple[Any, dict[str, Any]] | None:
         if not (self._is_open_in_parent() if self._recorder.is_worker else self._is_open):

@@ -7,6 +7,8 @@ import os
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any, Sequence
 
+from .own_file import memory_file
+
 LABEL, FRAME, STACK, LINES, FACT, DEVICE_MARK = 3, 7, 8, 10, 13, 14
 BEGIN, END, SERIES, READING = 4, 5, 11, 12
 CALLBACK, TOKENS, FLOPS, DISPATCH, DEVICE = range(20, 25)
@@ -25,7 +27,7 @@ def library_path() -> str:
     if not os.statvfs(path).f_flag & os.ST_NOEXEC:
         return path
     # Scratch file systems are often mounted so that nothing on them can be run.
-    copy = os.memfd_create("libstepscope-record")
+    copy = memory_file("libstepscope-record").fileno()
     with open(path, "rb") as library:
         os.write(copy, library.read())
     return f"/proc/self/fd/{copy}"
@@ -58,6 +60,7 @@ class Native:
         self.close = bind(blocking, "close")
         self.set_role = bind(quick, "set_role", None, [c_char_p, c_int64, c_int64, c_char_p])
         self.flush_soon = bind(quick, "flush_soon")
+        self.flush_now = bind(blocking, "flush_now")
         self.log_name = bind(quick, "log_name", c_char_p)
         self.warn = bind(quick, "warn")
         self.begin = bind(quick, "begin")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from typing import Any
 
 from .shared_code import launchers_rank_and_world_size
 
@@ -17,3 +18,12 @@ def rank_and_world_size() -> tuple[int, int]:
         return jax.process_id, jax.num_processes
     rank, world_size = launchers_rank_and_world_size()
     return max(rank, 0), world_size
+
+
+def place_asked_for(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, int]:
+    """The rank and world size of a call of PyTorch's init_process_group, which may never return."""
+    given = {**dict(zip(("backend", "init_method", "timeout", "world_size", "rank"), args)), **kwargs}
+    rank, world_size = given.get("rank"), given.get("world_size")
+    if isinstance(rank, int) and isinstance(world_size, int) and 0 <= rank < world_size:
+        return rank, world_size
+    return launchers_rank_and_world_size()

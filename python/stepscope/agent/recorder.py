@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import posix
 import sys
 import threading
 import time
@@ -48,6 +49,9 @@ class Recorder:
         # Not a Python function: a signal's handler could run in one, and Python drops what a GC callback raises.
         gc.callbacks.append(self.library.note_collection)
         self.guard.on_close(lambda: gc.callbacks.remove(self.library.note_collection))
+        # These run no exit handlers, and the last steps may still be in memory.
+        for name in ("_exit", "execv", "execve"):
+            self.guard.bracket("abrupt exits", [os, posix], name, lambda *_: self.library.flush_now())
 
     def _open(self, from_process_start: bool) -> None:
         self._is_open = True
@@ -130,6 +134,13 @@ class Recorder:
         self.guard.run("the figures given", log_given_work, self.library)
         self.end(label)
         return True
+
+    def join_group(self, rank: int, world_size: int) -> None:
+        """So that a stall before the first step can be told by rank."""
+        if self._role is None:
+            if not self._is_open:
+                self._open_in_child()
+            self.library.set_role(b"process", rank, world_size, None)
 
     def step_ended(self, number: int | None = None) -> None:
         """For a framework's adapter, on the stepping thread and outside any phase: a training step has just ended.

@@ -16,7 +16,7 @@ import threading
 import time
 import warnings
 from types import FrameType
-from typing import Any, Callable
+from typing import Any, Callable, Container
 
 from . import native
 from .guard import Guard
@@ -51,6 +51,16 @@ def current_frames() -> dict[int, FrameType]:
             gc.enable()
 
 
+class _TickHandler(functools.partial):  # type: ignore[type-arg]
+    """As it ends, Python gives every signal its default action back, and a tick would then kill the process. It also
+    drops this handler, which covers a job in which our exit handler never ran."""
+
+    on_drop: Callable[[], None]
+
+    def __del__(self) -> None:
+        self.on_drop()
+
+
 class Sampler:
     def __init__(self, library: native.Native, guard: Guard) -> None:
         self.stacks = Stacks(library)
@@ -83,7 +93,15 @@ class Sampler:
             if args and args[0] != -1:
                 self._give_up_signal()
 
-        guard.bracket("stack samples", [signal], "set_wakeup_fd", on_wakeup_fd, lambda *_: None)
+        # A thread that waits for signals would take a tick for one.
+        def on_wait(args: tuple[Any, ...], kwargs: object) -> None:
+            is_listed = args and isinstance(args[0], Container) and self._signal in args[0]
+            if is_listed and self._target == threading.get_ident():
+                self._give_up_signal()
+
+        guard.bracket("stack samples", [signal], "set_wakeup_fd", on_wakeup_fd)
+        for name in ("sigwait", "sigwaitinfo", "sigtimedwait"):
+            guard.bracket("stack samples", [signal], name, on_wait)
 
         self._on_tick = guard.hidden(on_tick)
         guard.replace(signal, "signal", guard.hidden(wrapper))
@@ -106,7 +124,9 @@ class Sampler:
             )
             self._signal = next(free, None)
         if self._signal is not None:
-            self._set_handler(self._signal, self._on_tick)
+            handler = _TickHandler(self._on_tick)
+            handler.on_drop = self._library.stop_ticks
+            self._set_handler(self._signal, handler)
             if not self._library.start_ticks(self._signal, self._period):
                 self._stop_ticks()
 

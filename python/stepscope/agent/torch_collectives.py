@@ -10,6 +10,7 @@ from typing import Any
 from . import native
 from .batches import arrays_in
 from .cuda_events import CudaEvents
+from .ranks import place_asked_for
 from .training import Training
 
 _PART = "collectives"
@@ -45,9 +46,13 @@ class Collectives:
         for name in _NAMES.split():
             if name in vars(defining):
                 guard.bracket(_PART, [defining, distributed], name, self._beginner(name, defining), self._end_call)
+        guard.bracket(_PART, [defining, distributed], "init_process_group", self._join_group)
         # DDP sends out its buffers before a forward pass, so with batch norm that is where the ranks meet.
         replicated = self._torch.nn.parallel.DistributedDataParallel
         guard.bracket(_PART, [replicated], "_distributed_broadcast_coalesced", self._begin_buffers, self._end_call)
+
+    def _join_group(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._recorder.join_group(*place_asked_for(args, kwargs))
 
     def _label(self, name: str, group: Any, size: int, *, is_overlapped: bool = False) -> int:
         key = (getattr(group, "group_name", ""), group.size(), size, is_overlapped)

@@ -1,5 +1,6 @@
 // A run folder that `stepscope record` wrote.
 #include "base/files.h"
+#include "log/control.h"
 #include "log/format.h"
 #include "read/run/attachments.h"
 #include "read/run/manifest.h"
@@ -7,11 +8,13 @@
 #include "read/run/replay.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 typedef struct {
     Part part;
     const char *name;
     RunManifest manifest;
+    bool is_read;
 } Log;
 
 typedef VEC(Log) Logs;
@@ -43,19 +46,35 @@ static bool list_logs(Arena *arena, const char *run, const char *subfolder, Logs
 
 static bool has_role(const Log *log, const char *role) { return str_is(str(log->manifest.role), role); }
 
-// Launchers and helpers load the agent too, but never step. When nothing stepped, the process that logged most is
-// taken for the job.
-static bool add_ranks(Arena *arena, Logs *logs, Source *source) {
-    const Log *busiest = NULL;
-    for (size_t i = 0; i < logs->count; i++) {
-        const Log *log = &logs->items[i];
-        if (has_role(log, "process") && (!busiest || log->part.size > busiest->part.size)) busiest = log;
-    }
+// A process that joined a group of ranks but never stepped counts if it stalled, as the others may be waiting for it.
+static bool is_stuck_rank(Arena *arena, const char *run, const Log *log, const Logs *logs) {
+    TRY(has_role(log, "process") && log->manifest.rank != UNKNOWN);
     for (size_t i = 0; i < logs->count; i++)
-        if (has_role(&logs->items[i], "rank")) busiest = NULL;
+        TRY(!has_role(&logs->items[i], "rank") || logs->items[i].manifest.rank != log->manifest.rank);
+    const char *dump = text_format(arena, "%s/" STACKS_FOLDER "/%s." STALL_PREFIX "0.txt", run, log->name);
+    return dump && access(dump, F_OK) == 0;
+}
+
+// Launchers and helpers load the agent too, but never step. When there is no rank, the process that logged most is
+// taken for the job.
+static void choose_ranks(Arena *arena, const char *run, Logs *logs) {
+    Log *busiest = NULL;
+    bool has_ranks = false;
     for (size_t i = 0; i < logs->count; i++) {
         Log *log = &logs->items[i];
-        if (log != busiest && !has_role(log, "rank") && log->manifest.is_present) continue;
+        log->is_read = has_role(log, "rank") || is_stuck_rank(arena, run, log, logs);
+        has_ranks |= log->is_read;
+        log->is_read |= !log->manifest.is_present;
+        if (has_role(log, "process") && (!busiest || log->part.size > busiest->part.size)) busiest = log;
+    }
+    if (busiest && !has_ranks) busiest->is_read = true;
+}
+
+static bool add_ranks(Arena *arena, const char *run, Logs *logs, Source *source) {
+    choose_ranks(arena, run, logs);
+    for (size_t i = 0; i < logs->count; i++) {
+        Log *log = &logs->items[i];
+        if (!log->is_read) continue;
         for (size_t j = 0; j < logs->count; j++)
             if (str_is(str(logs->items[j].manifest.parent), log->name))
                 TRY(vec_push(arena, &log->part.companions, logs->items[j].part.path));
@@ -72,7 +91,7 @@ static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error
         return fail(error, "it has format version %d; upgrade stepscope to read it", (int)min_i64(version, INT32_MAX));
     Logs processes = {0}, hosts = {0};
     TRY(list_logs(arena, probe->path, PROCESSES_FOLDER, &processes) &&
-        list_logs(arena, probe->path, HOSTS_FOLDER, &hosts) && add_ranks(arena, &processes, source) &&
+        list_logs(arena, probe->path, HOSTS_FOLDER, &hosts) && add_ranks(arena, probe->path, &processes, source) &&
         find_attachments(arena, probe->path, source));
     for (size_t i = 0; i < hosts.count; i++) TRY(vec_push(arena, &source->parts, hosts.items[i].part));
     source->is_run = true;
