@@ -49,6 +49,8 @@ static void advise_workers(Case *facts, const Loader *loader, const Hotspot *hot
         advise_cheaper_batches(facts, hotspot, loader->making, reason, finding);
         return;
     }
+    // Workers then compete with the thread that launches, on cores that a trace does not show.
+    if (has_device(facts) && isnan(loader->cores)) fraction *= 0.8;
     finding->action = describe_workers(facts, loader, workers);
     finding->reason = explain_workers(facts, loader, workers);
     finding->speedup = predict(facts, CAUSE_INPUT, fraction, 0.6 * fraction, 1);
