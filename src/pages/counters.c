@@ -69,7 +69,7 @@ static void put_series(const Bins *bins, const Scope *scope, const Series *serie
     json_put(json, "unit", scope_text(scope, series->unit));
     json_open(json, "values", '[');
     for (size_t i = 0; i < bins->count; i++)
-        json_rounded(json, tally->weights[i] ? tally->sums[i] / tally->weights[i] : NAN);
+        json_rounded(json, tally->weights[i] > 0 ? tally->sums[i] / tally->weights[i] : NAN);
     json_close(json, ']');
     if (str_is(capture_text(scope->capture, series->unit), "percent")) {
         json_open(json, "histogram", '[');

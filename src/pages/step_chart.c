@@ -45,7 +45,7 @@ static bool join_ranks(Chart *chart, const char *mode) {
                 start = cell(rows, row, "start_ns"), length = cell(rows, row, "duration_ns");
         TRY(intern(chart->arena, &chart->keys, KEY_OF(key), index) && vec_cover(chart->arena, &chart->steps, *index));
         JointStep *step = &chart->steps.items[*index];
-        Interval time = {start, add_capped(start, length)}, so_far = step->ranks ? step->time : time;
+        Interval time = {start, add_capped(start, length)}, so_far = step->ranks > 0 ? step->time : time;
         step->time = (Interval){min_i64(so_far.start, time.start), max_i64(so_far.end, time.end)};
         chart->last_capture = max_i64(chart->last_capture, key[0]);
         step->number = key[1];
@@ -105,7 +105,7 @@ static bool put_means(const Chart *chart, const char *key, const double *values,
         counts[chart->steps.items[chart->step_of_row[row]].bar]++;
     }
     json_open(chart->json, key, '[');
-    for (size_t i = 0; i < chart->bars; i++) json_rounded(chart->json, counts[i] ? sums[i] / counts[i] : NAN);
+    for (size_t i = 0; i < chart->bars; i++) json_rounded(chart->json, counts[i] > 0 ? sums[i] / counts[i] : NAN);
     json_close(chart->json, ']');
     arena_release(chart->arena, sums);
     return true;

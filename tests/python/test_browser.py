@@ -205,11 +205,17 @@ def test_a_running_job_updates_live(page):
         expect(page.locator(".badge.live")).to_have_count(0)
 
 
-def test_the_report_of_a_real_trace_says_what_it_left_out(page):
-    with opened(page, corpus("a100-diff-control"), is_served=False):
-        assert Path("report.html").stat().st_size < 10_000_000
+def test_every_page_of_a_real_trace(page):
+    with opened(page, corpus("h100-bert-memory"), is_served=False):
         texts = visit_all(page)
-        assert "merges short spans" in texts["Timeline"] and "stepscope serve" in texts["SQL"]
-        visit(page, "Timeline")
+    assert "aten::" in texts["Operators"] and "Allocator" in texts["Memory"] and "stepscope serve" in texts["SQL"]
+
+
+def test_the_report_of_a_long_trace_says_what_it_left_out(page):
+    with opened(page, training_trace(steps=12000).write(), is_served=False, place="page=timeline"):
+        assert Path("report.html").stat().st_size < 10_000_000
+        expect(page.get_by_text("merges short spans")).to_be_visible()
         page.get_by_role("button", name="holds in full").click()
         expect(page.get_by_text("merges short spans")).to_have_count(0)
+        visit(page, "Steps")
+        expect(page.get_by_label("Every step", exact=True)).to_contain_text("of the first")

@@ -7,7 +7,8 @@ import { ViewCard } from "../parts/ViewCard";
 import type { PageProps } from "./page";
 import { groupBy, MetricCharts, seriesLabel } from "./System";
 
-const ADVICE = "Each allocation, and the operators that hold the peak, need a trace taken with `profile_memory=True`.";
+const ADVICE =
+  "Each allocation, and the operators that hold the peak, need `stepscope record --detailed A:B`, or a trace taken with `profile_memory=True`.";
 
 export function MemoryPage(props: PageProps) {
   const { scope } = props;
