@@ -56,7 +56,7 @@ static uint32_t look_of(const Drawing *drawing, uint32_t row) {
 // An array: the name, the kind, and the cause that gives it its colour.
 static void put_name(Drawing *drawing, uint32_t row) {
     char title[48];
-    Value name = NO_VALUE;
+    Value name;
     const char *kind = "budget", *cause = NULL;
     if (drawing->band->kind == BAND_BUDGET) {
         name = word(cause = cause_name((Cause)row));

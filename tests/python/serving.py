@@ -90,7 +90,7 @@ MARKED_JOB = """
     import os, sys, time
     import stepscope
 
-    def prepare():
+    def prepare(password="hunter2"):
         until = time.thread_time() + 0.02
         while time.thread_time() < until: sum(range(200))  # the slow line
 

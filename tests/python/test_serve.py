@@ -186,6 +186,7 @@ def test_a_recording_keeps_its_source_lines_and_its_readings_are_binned():
     with serve("run") as server:
         excerpt = server.ask("overview")["excerpts"][0]
         assert "the slow line" in excerpt["text"].splitlines()[line - excerpt["first_line"]]
+        assert "def prepare(password=" in excerpt["text"] and "hunter2" not in excerpt["text"]
         series = next(one for one in server.ask("counters")["series"] if one["metric"] == "cpu_utilization")
     readings = [row for row in show("counters", "run") if (row["metric"], row["device"]) == ("cpu_utilization", None)]
     values = [value for value in series["values"] if value is not None]
