@@ -90,12 +90,20 @@ static bool put_counter(Json *json, const Board *board, Scope *scope, size_t ind
     return true;
 }
 
+typedef struct {
+    Ask *ask;
+    Interval extent; // of the captures that have something to draw
+} Contents;
+
 static bool put_group(void *context, Member *member, Scope *scope) {
-    Ask *ask = context;
+    Contents *contents = context;
+    Ask *ask = contents->ask;
     Json *json = &ask->answer;
     Board board;
     TRY(board_of(ask, member, &board));
     if (board.sheet->bands.count + board.capture->series.count == 0) return true;
+    contents->extent = (Interval){min_i64(contents->extent.start, add_capped(member->facts.start, member->shift)),
+                                  max_i64(contents->extent.end, add_capped(member->facts.end, member->shift))};
     json_open(json, NULL, '{');
     json_put(json, "rank", integer(member->rank));
     json_put(json, "capture", integer(member->number));
@@ -112,11 +120,12 @@ static bool put_group(void *context, Member *member, Scope *scope) {
 
 bool answer_bands(Ask *ask, Error *error) {
     Interval window;
-    TRY(ask_window(ask, &window, error));
+    Contents contents = {ask, {INT64_MAX, -INT64_MAX}};
+    json_open(&ask->answer, "groups", '[');
+    TRY(ask_window(ask, &window, error) && ask_visit(ask, put_group, &contents, error));
+    json_close(&ask->answer, ']');
+    if (interval_length(interval_clip(window, contents.extent))) window = interval_clip(window, contents.extent);
     json_put(&ask->answer, "start", integer(window.start));
     json_put(&ask->answer, "end", integer(window.end));
-    json_open(&ask->answer, "groups", '[');
-    TRY(ask_visit(ask, put_group, ask, error));
-    json_close(&ask->answer, ']');
     return true;
 }

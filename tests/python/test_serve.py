@@ -178,6 +178,13 @@ def test_the_timeline_counts_every_span_once_in_what_the_pixels_can_show():
         assert drawn == sorted(pick(show("spans", "trace.json"), "start_ns", "duration_ns"))
 
 
+def test_the_timeline_spans_only_the_selected_ranks():
+    Trace(rank=0).op("early", 0, 10).write("logs/rank0.json")
+    Trace(rank=1).op("late", 5000, 5010).write("logs/rank1.json")
+    with serve("logs") as server:
+        assert pick([server.ask("bands"), server.ask("bands", ranks=1)], "start") == [0, 5000 * US]
+
+
 def test_a_recording_keeps_its_source_lines_and_its_readings_are_binned():
     command = (sys.executable, script(MARKED_JOB), 40)
     run("record", "-o", "run", "--interval-ms", 50, "--", *command, env={"PYTHONPATH": str(SITE)})

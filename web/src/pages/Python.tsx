@@ -8,8 +8,9 @@ import { MoreViews, ViewCard } from "../parts/ViewCard";
 import type { PageProps } from "./page";
 
 /** Any other comes after these. */
-const PHASES = "all before_loop loop input forward backward update eval rest_of_loop after_loop".split(" ");
-const placeOf = (phase: string) => (PHASES.includes(phase) ? PHASES.indexOf(phase) : PHASES.length);
+const PHASES = "all before_loop initialization loop step input forward after_forward backward update eval".split(" ");
+const placeOf = (phase: string) =>
+  PHASES.includes(phase) ? PHASES.indexOf(phase) : PHASES.length + Number(/^(after_loop|finalization)$/.test(phase));
 
 const ADVICE = "Stacks need `stepscope record`, a Python profile, or a trace taken with `with_stack=True`.";
 

@@ -79,7 +79,7 @@ function paintLane(frame: Frame, lane: Box[], top: number, search: string): void
   let paintedTo = -1;
   for (let i = firstEndingAfter(lane, view[0]); i < lane.length && lane[i].start <= view[1]; i++) {
     const box = lane[i];
-    const left = Math.max(frame.x(box.start), 0);
+    const left = Math.min(Math.max(frame.x(box.start), 0), frame.width - 1);
     const width = Math.min(frame.x(box.start + box.duration), frame.width) - left;
     const isMatch = search !== "" && box.name.toLowerCase().includes(search);
     if (left + width < paintedTo && !isMatch) continue;
