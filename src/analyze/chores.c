@@ -3,11 +3,13 @@
 #include <math.h>
 
 #define LEAST_SHARE 0.2
+// A stack is taken a moment after its sample fell due, so a few belong to the phase before.
+#define STRAY_SHARE 0.04
 
 typedef struct {
-    double all, checkpoint, eval;
+    double all, checkpoint, eval, training;
     size_t last_sample; // plus one, so that a function on a stack twice counts once
-    bool trains;
+
 } Function;
 
 static bool number_functions(Arena *arena, const Capture *capture, uint32_t **function_of) {
@@ -33,7 +35,8 @@ static void weigh_sample(const Analysis *analysis, size_t index, Cause cause, co
         function->all += (double)sample->weight;
         if (cause == CAUSE_CHECKPOINT) function->checkpoint += (double)sample->weight;
         if (cause == CAUSE_EVAL) function->eval += (double)sample->weight;
-        function->trains |= cause == CAUSE_OPTIMIZER || cause == CAUSE_COMPUTE || cause == CAUSE_COUNT;
+        if (cause == CAUSE_OPTIMIZER || cause == CAUSE_COMPUTE || cause == CAUSE_COUNT)
+            function->training += (double)sample->weight;
     }
 }
 
@@ -44,7 +47,7 @@ static Cause chore_of(const Capture *capture, uint32_t stack, const uint32_t *fu
         const Function *function = &functions[function_of[capture->stacks.items[stack].frame]];
         // A helper that takes most of a chore's time is a fault of its own.
         double least = function->all * (depth++ ? 0.5 : LEAST_SHARE);
-        if (function->trains) break;
+        if (function->training > STRAY_SHARE * function->all) break;
         if (fmax(function->checkpoint, function->eval) > least)
             return function->checkpoint > function->eval ? CAUSE_CHECKPOINT : CAUSE_EVAL;
     }

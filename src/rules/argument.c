@@ -72,7 +72,8 @@ bool add_finding(Case *facts, Finding finding) {
 bool conclude(Case *facts, double share, Finding finding) {
     bool is_warning = share >= facts->parameters[WARN_SHARE] && !(finding.speedup.high < LEAST_SPEEDUP);
     finding.severity = is_warning && !finding.is_symptom ? SEVERITY_WARNING : SEVERITY_INFO;
-    return !(is_warning || share >= facts->parameters[INFO_SHARE]) || add_finding(facts, finding);
+    bool is_worth_a_word = share >= facts->parameters[INFO_SHARE] && !(finding.speedup.high < 1.005);
+    return !(is_warning || is_worth_a_word) || add_finding(facts, finding);
 }
 
 bool was_warned_of(const Case *facts, const char *cause) {

@@ -43,17 +43,19 @@ static bool list_turns(const Case *facts, Loader *loader) {
 
 bool describe_loader(const Case *facts, const RankBudget *rank, Loader *loader) {
     Row input = row_of_rank(steady(facts, "input"), rank->rank);
-    *loader = (Loader){.rank = rank,
-                       .batches = row_real(input, "batches"),
-                       .wait = rank->steady[CAUSE_INPUT],
-                       .rest = rank->steady_loop - rank->steady[CAUSE_INPUT] - rank->steady[CAUSE_STRAGGLER],
-                       .making = row_real(input, "fetch_ns"),
-                       .cpu = row_real(input, "cpu_ns"),
-                       .workers = row_real(input, "workers"),
-                       .cores = cores_of(facts, rank->rank),
-                       .threads = row_real(input, "compute_threads"),
-                       .has_workers = row_real(input, "has_workers") > 0,
-                       .is_iterable = row_real(input, "iterable") > 0};
+    *loader = (Loader){
+        .rank = rank,
+        .batches = row_real(input, "batches"),
+        .wait = rank->steady[CAUSE_INPUT],
+        .rest = rank->steady_loop - rank->steady[CAUSE_INPUT] - rank->steady[CAUSE_STRAGGLER],
+        .making = row_real(input, "fetch_ns"),
+        // On a busy machine, waiting for a core is part of what computing costs, and is not like waiting for I/O.
+        .cpu = row_real(input, "fetch_ns") - row_real(input, "blocked_ns"),
+        .workers = row_real(input, "workers"),
+        .cores = cores_of(facts, rank->rank),
+        .threads = row_real(input, "compute_threads"),
+        .has_workers = row_real(input, "has_workers") > 0,
+        .is_iterable = row_real(input, "iterable") > 0};
     if (loader->has_workers) {
         // Workers run ahead of the loop, so count what its own batches cost.
         double scale = loader->batches / row_real(input, "worker_batches");

@@ -76,13 +76,23 @@ bool locate(const Case *facts, int64_t rank, Cause cause, bool in_workers, Hotsp
            choose_hotspot(facts->arena, &candidates, hotspot);
 }
 
-bool holds_cause(const Case *facts, int64_t rank, Str function, Str file, Cause cause) {
+static double time_under(const Case *facts, int64_t rank, const Candidate *candidate, Cause cause) {
+    double time = 0;
     EACH_ROW(row, steady(facts, "hotspots")) {
         if (row_integer(row, "rank") == rank && row_is(row, "cause", cause_name(cause)) &&
-            str_equal(row_text(row, "function"), function) && str_equal(row_text(row, "file"), file))
-            return true;
+            str_equal(row_text(row, "function"), candidate->function) &&
+            str_equal(row_text(row, "file"), candidate->file))
+            time += row_real(row, "total_ns");
     }
-    return false;
+    return time;
+}
+
+// The loop's own function updates too, and is the place if the chore is written out in it. A few samples stray.
+static bool is_part_of_training(const Case *facts, int64_t rank, const Candidate *candidate) {
+    if (str_is_any(candidate->function, "forward call __call__ __getitem__")) return true;
+    double training =
+        time_under(facts, rank, candidate, CAUSE_COMPUTE) + time_under(facts, rank, candidate, CAUSE_INPUT);
+    return training > 0.05 * candidate->total && time_under(facts, rank, candidate, CAUSE_OPTIMIZER) == 0;
 }
 
 bool locate_chore(const Case *facts, int64_t rank, Cause cause, Hotspot *hotspot) {
@@ -92,15 +102,10 @@ bool locate_chore(const Case *facts, int64_t rank, Cause cause, Hotspot *hotspot
     const Candidate *best = NULL;
     for (size_t i = 0; i < candidates.count; i++) {
         const Candidate *candidate = &candidates.items[i];
-        // The loop's own function updates too, and is the place if the chore is written out in it.
-        bool is_shared = (str_is_any(candidate->function, "forward call __call__ __getitem__") ||
-                          holds_cause(facts, rank, candidate->function, candidate->file, CAUSE_COMPUTE) ||
-                          holds_cause(facts, rank, candidate->function, candidate->file, CAUSE_INPUT)) &&
-                         !holds_cause(facts, rank, candidate->function, candidate->file, CAUSE_OPTIMIZER);
         // Of two with the same time under them, the caller has less of its own.
         bool is_inner = !best || candidate->total < best->total ||
                         (candidate->total == best->total && candidate->self > best->self);
-        if (!is_shared && candidate->total >= 0.6 * all && is_inner) best = candidate;
+        if (candidate->total >= 0.6 * all && is_inner && !is_part_of_training(facts, rank, candidate)) best = candidate;
     }
     return best ? hotspot_of(facts->arena, best, best->total, hotspot)
                 : choose_hotspot(facts->arena, &candidates, hotspot);

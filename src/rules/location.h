@@ -31,8 +31,5 @@ bool locate(const Case *facts, int64_t rank, Cause cause, bool in_workers, Hotsp
 // The same, but it passes over what training calls too, such as the model, for the function that does the chore.
 bool locate_chore(const Case *facts, int64_t rank, Cause cause, Hotspot *hotspot);
 
-// Whether the function has any steady time of that cause under it.
-bool holds_cause(const Case *facts, int64_t rank, Str function, Str file, Cause cause);
-
 // For a sentence: the function's name, or `otherwise` when it has none of its own.
 const char *name_or(const Hotspot *hotspot, const char *otherwise);
