@@ -75,9 +75,19 @@ static bool is_numeric_line(const Evidence *evidence, const Sample *sample) {
     return 4 * evidence->numeric[index] >= evidence->sampled[index];
 }
 
+// A framework's own profiler calls back into the job to save its trace. Our wrappers call the job to train.
+static bool is_profiling(const Capture *capture, uint32_t stack) {
+    if (stack_frame(capture, stack)->flags & FRAME_PROFILER) return true;
+    for (; stack != NO_ROW; stack = stack_caller(capture, stack))
+        if ((stack_frame(capture, stack)->flags & FRAME_PROFILER) &&
+            (stack_frame(capture, stack)->flags & FRAME_FRAMEWORK))
+            return true;
+    return false;
+}
+
 static Cause cause_of_sample(const Evidence *evidence, const Sample *sample, Place place) {
     if (sample->stack == NO_ROW) return CAUSE_HOST;
-    if (stack_frame(evidence->capture, sample->stack)->flags & FRAME_PROFILER) return CAUSE_PROFILER;
+    if (is_profiling(evidence->capture, sample->stack)) return CAUSE_PROFILER;
     if (!place.in_loop) return CAUSE_HOST;
     bool has_users_iterator, is_numeric = is_numeric_line(evidence, sample);
     uint32_t flags = stack_flags(evidence->capture, sample->stack, &has_users_iterator),

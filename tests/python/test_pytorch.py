@@ -467,6 +467,7 @@ def test_a_trace_of_the_same_job_gets_the_same_verdict_and_pytorchs_own_flops():
     for path in ("run", "trace.json.gz"):
         finding = next(finding for finding in warnings_of(report(path)) if finding["rule"] == "input_bound")
         assert (finding["location"]["function"], finding["fix"][:16]) == ("decode", "Set num_workers=")
+    assert "host" not in [finding["cause"] for finding in warnings_of(report("run"))]  # saving the trace is `profiler`
     assert sql("select calls from modules where depth = 0", "trace.json.gz") == [(8,)]
     counted = sql("select sum(flops) from ops where name in ('aten::addmm', 'aten::convolution')", "trace.json.gz")
     assert counted == [(8 * forward_flops,)]

@@ -48,6 +48,8 @@ class Stacks:
             is_generated = path.startswith("<") and not path.startswith(("<string>", "<stdin>", "<ipython-input"))
             if path.startswith(_OWN_FOLDER):
                 flags = native.LINE_PROFILER
+            elif parts[-3:] == ["torch", "profiler", "profiler.py"]:
+                flags = native.LINE_PROFILER | native.LINE_FRAMEWORK
             elif any(part.startswith(_COMPILED_GRAPHS) for part in parts):
                 # A compiled function calls its graph from its first line, so no line of the source shows this work.
                 flags = native.LINE_FRAMEWORK | native.LINE_LOSS
