@@ -3,14 +3,6 @@
 #include "engine/ending.h"
 #include "engine/view_store.h"
 
-static int64_t figure(const Table *table, size_t row, const char *column) {
-    return table_integer(table, row, table_column(table, column));
-}
-
-static Str words(const Table *table, size_t row, const char *column) {
-    return table_text(table, row, table_column(table, column));
-}
-
 static Interval widened(Interval interval, int64_t start, int64_t end) {
     return start == UNKNOWN ? interval : (Interval){min_i64(interval.start, start), max_i64(interval.end, end)};
 }
@@ -19,13 +11,12 @@ static Interval widened(Interval interval, int64_t start, int64_t end) {
 static void describe_phases(const Table *captures, Report *report) {
     Interval job = {INT64_MAX, -INT64_MAX}, loop = job;
     bool is_whole_job = true;
-    for (size_t row = 0; row < captures->row_count; row++) {
-        job = widened(job, figure(captures, row, "start_ns"), figure(captures, row, "end_ns"));
-        loop = widened(loop, figure(captures, row, "loop_start_ns"), figure(captures, row, "loop_end_ns"));
-        is_whole_job &= figure(captures, row, "whole_job") == 1;
+    EACH_ROW(row, captures) {
+        job = widened(job, row_integer(row, "start_ns"), row_integer(row, "end_ns"));
+        loop = widened(loop, row_integer(row, "loop_start_ns"), row_integer(row, "loop_end_ns"));
+        is_whole_job &= row_integer(row, "whole_job") == 1;
         for (Status status = STATUS_FINISHED; status < STATUS_COUNT; status++)
-            if (status > report->status && str_is(words(captures, row, "status"), status_name(status)))
-                report->status = status;
+            if (status > report->status && row_is(row, "status", status_name(status))) report->status = status;
     }
     if (!is_whole_job || loop.start > loop.end) return;
     report->initialization_ns = loop.start - job.start;
@@ -34,13 +25,11 @@ static void describe_phases(const Table *captures, Report *report) {
 
 // Each rank's sum over its own loop time, summed over the ranks that have one.
 static double rate_of(const Table *captures, const char *name) {
-    size_t column = table_column(captures, name);
     double rate = 0, sum = 0, loop = 0;
-    for (size_t row = 0; row < captures->row_count && figure(captures, row, "rank") != UNKNOWN; row++) {
-        sum += fmax(table_real(captures, row, column), 0);
-        loop += (double)figure(captures, row, "loop_ns");
-        if (row + 1 < captures->row_count && figure(captures, row + 1, "rank") == figure(captures, row, "rank"))
-            continue;
+    for (Row row = {captures, 0}; row_integer(row, "rank") != UNKNOWN; row.index++) {
+        sum += fmax(row_real(row, name), 0);
+        loop += (double)row_integer(row, "loop_ns");
+        if (row_integer((Row){captures, row.index + 1}, "rank") == row_integer(row, "rank")) continue;
         if (sum > 0 && loop > 0) rate += sum / loop * 1e9;
         sum = loop = 0;
     }
@@ -50,36 +39,35 @@ static double rate_of(const Table *captures, const char *name) {
 // NAN if any rank that stepped lacks its FLOPs or its peak.
 static double utilization_of(const Table *captures) {
     double done = 0, possible = 0;
-    for (size_t row = 0; row < captures->row_count; row++) {
-        if (figure(captures, row, "steps") <= 0) continue;
-        done += table_real(captures, row, table_column(captures, "flops"));
-        possible += table_real(captures, row, table_column(captures, "peak_flops")) *
-                    (double)figure(captures, row, "loop_ns") / 1e9;
+    EACH_ROW(row, captures) {
+        if (row_integer(row, "steps") <= 0) continue;
+        done += row_real(row, "flops");
+        possible += row_real(row, "peak_flops") * (double)row_integer(row, "loop_ns") / 1e9;
     }
     return possible > 0 ? done / possible : NAN;
 }
 
 static bool describe_loop(const Table *captures, Report *report) {
     I64Vec step_lengths = {0};
-    int64_t steps = 0, loop = 0;
+    int64_t steps = 0, loop = UNKNOWN;
     report->basis = "host";
-    for (size_t row = 0; row < captures->row_count && figure(captures, row, "rank") != UNKNOWN; row++) {
-        steps += figure(captures, row, "steps");
-        report->is_coarse |= is_coarse(figure(captures, row, "_detail"));
-        loop = add_capped(loop, figure(captures, row, "loop_ns"));
-
-        if (figure(captures, row, "steps"))
-            TRY(vec_push(&report->arena, &step_lengths, figure(captures, row, "step_ns")));
-        if (str_is(words(captures, row, "basis"), "device_trace"))
+    for (Row row = {captures, 0}; row_integer(row, "rank") != UNKNOWN; row.index++) {
+        steps += row_integer(row, "steps");
+        report->is_coarse |= is_coarse(row_integer(row, "_detail"));
+        // An attempt that died before its first step has no loop.
+        if (row_integer(row, "loop_start_ns") != UNKNOWN)
+            loop = add_capped(max_i64(loop, 0), row_integer(row, "loop_ns"));
+        if (row_integer(row, "steps")) TRY(vec_push(&report->arena, &step_lengths, row_integer(row, "step_ns")));
+        if (row_is(row, "basis", "device_trace"))
             report->basis = "device_trace";
-        else if (str_is(words(captures, row, "basis"), "device_events") && !strcmp(report->basis, "host"))
+        else if (row_is(row, "basis", "device_events") && !strcmp(report->basis, "host"))
             report->basis = "device_events";
-        if (row + 1 < captures->row_count && figure(captures, row + 1, "rank") == figure(captures, row, "rank"))
-            continue;
+        if (row_integer((Row){captures, row.index + 1}, "rank") == row_integer(row, "rank")) continue;
         report->ranks++;
         report->steps = max_i64(report->steps, steps);
-        if (figure(captures, row, "loop_start_ns") != UNKNOWN) report->training_ns = max_i64(report->training_ns, loop);
-        steps = loop = 0;
+        report->training_ns = max_i64(report->training_ns, loop);
+        steps = 0;
+        loop = UNKNOWN;
     }
     report->step_ns = median_i64(step_lengths.items, step_lengths.count);
     report->samples_per_s = rate_of(captures, "samples");
@@ -113,10 +101,10 @@ static bool list_sources(const Run *run, Report *report) {
 static bool fill_report(Run *run, ViewSource *views, const RuleSettings *settings, Report *report, Error *error) {
     const Table *budget = views->get(views, "budget", WHOLE_LOOP),
                 *captures = views->get(views, "captures", WHOLE_LOOP);
-    for (size_t row = 0; row < budget->row_count; row++)
-        for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
-            if (str_is(words(budget, row, "cause"), cause_name(cause)))
-                report->budget[cause] = add_capped(report->budget[cause], figure(budget, row, "time_ns"));
+    EACH_ROW(row, budget) {
+        int64_t *time = &report->budget[cause_named(row_text(row, "cause"))];
+        *time = add_capped(*time, row_integer(row, "time_ns"));
+    }
     describe_phases(captures, report);
     TRY(list_sources(run, report) && describe_loop(captures, report));
     bool is_recorded = run->members.items[0].facts.is_whole_job;

@@ -20,6 +20,8 @@ static bool report_hotspot(Case *facts, Stake stake, const Hotspot *hotspot) {
         !is_located ? "nothing trains meanwhile; `stepscope record` or with_stack=True shows which line it is"
         : hotspot->waiting > hotspot->time / 2 ? "it mostly waits, as for I/O, so a background thread could do it"
                                                : "nothing trains while it runs";
+    if (!is_located && facts->report->initialization_ns != UNKNOWN)
+        finding.reason = "nothing trains meanwhile; no line of your own was running, so see `stepscope show functions`";
     if (!is_located && runs_eagerly(facts)) {
         finding.action = "Wrap the training step in tf.function";
         finding.reason = "it runs eagerly, so Python dispatches each operator by itself";

@@ -184,3 +184,9 @@ def test_a_folder_from_the_first_recorder_still_opens():
     assert (told["warnings"], told["job"]["status"], told["job"]["steps"]) == ([], "finished", 10)
     assert sql("select calls from ops where name = 'work'", folder) == [(10,)]
     assert "batches" in pick(show("functions", folder), "function")
+
+
+def test_a_capture_with_no_steps_adds_no_training_and_hides_none():
+    Trace().step(0, 10, 110).step(1, 110, 210).write("logs/a.json")
+    Trace().op("aten::mm", 5000, 9000).write("logs/b.json")
+    assert report("logs")["job"]["training_ns"] == 200_000

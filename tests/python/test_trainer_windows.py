@@ -45,6 +45,7 @@ for train in (with_lightning, with_transformers):
 def test_windows_take_the_trainers_steps_and_change_no_weight():
     run_python(JOB, env={"HF_HUB_OFFLINE": "1"})
     for folder in ("with_lightning", "with_transformers"):
+        assert sql("select framework from captures where rank = 0", folder) == [(folder.removeprefix("with_"),)]
         profiled = sql("select step from steps where mode = 'train' and profiled", folder)
         assert profiled == [(0,), (2,), (4,), (5,), (8,), (9,)]
         assert sql("select calls from ops where name = 'Optimizer.step#AdamW.step'", folder) == [(3,)]

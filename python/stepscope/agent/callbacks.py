@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 
 from . import native
+from .context import note_trainer
 from .recorder import Recorder
 
 
@@ -15,9 +16,10 @@ class Callbacks:
         self._validations = 0  # they can nest
         self._batch_start = self._batch_end = 0
 
-    def begin_training(self, number: int) -> None:
+    def begin_training(self, trainer: str, number: int) -> None:
         """Just before the first request for a batch. `number` is that of the step to come."""
         self.has_trainer = True
+        note_trainer(self._recorder.library, trainer)
         self._recorder.become_rank()
         self._recorder.step_begins(number)
         self._recorder.library.write(native.CALLBACK, [number, -1, 0])

@@ -1,4 +1,4 @@
-"""The versions of Python and of the frameworks that this process has loaded. It imports none of them."""
+"""The versions of Python and of the frameworks that this process has loaded, and which of them drives the loop."""
 
 from __future__ import annotations
 
@@ -27,3 +27,7 @@ def note_versions(library: native.Native) -> None:
     for name, version in versions.items():
         if isinstance(version, str):
             library.write(_NOTE, [], f"version\0{name}\0{version}")
+
+
+def note_trainer(library: native.Native, name: str) -> None:
+    library.write(_NOTE, [], f"job\0trainer\0{name}")

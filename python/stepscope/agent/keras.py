@@ -59,7 +59,7 @@ class _Fit:
         self._batches = max(self._optimizers_count, self._batches if model is self._model() else 0)
         self._model = weakref.ref(model)
         self._accumulation = getattr(getattr(model, "optimizer", None), "gradient_accumulation_steps", None) or 1
-        self._training.callbacks.begin_training(self._batches // self._accumulation)
+        self._training.callbacks.begin_training("keras", self._batches // self._accumulation)
 
     def note_data(self, args: tuple[Any, ...], kwargs: object) -> None:
         """Python never sees the batches that a graph takes, but for arrays their sizes are known."""

@@ -26,7 +26,7 @@ class _Loop:
         trainer, event = args[:2]
         if event == "on_train_start":
             self._step = trainer.global_step
-            self._callbacks.begin_training(self._step)
+            self._callbacks.begin_training("lightning", self._step)
         elif event == "on_train_end":
             self._callbacks.end_training()
         elif event != "on_train_batch_end":

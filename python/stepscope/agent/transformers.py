@@ -34,7 +34,7 @@ class _Loop:
             self._is_starting = True
         elif self._is_starting:  # only now, as a validation may come first
             self._is_starting = False
-            self._callbacks.begin_training(state.global_step)
+            self._callbacks.begin_training("transformers", state.global_step)
 
 
 def install(training: Training, module: ModuleType) -> None:

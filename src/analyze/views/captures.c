@@ -38,12 +38,13 @@ static bool has_version_of(const Capture *capture, const char *packages) {
     return false;
 }
 
-// A library that was only imported drives nothing; one that does reports its steps.
+// A trainer that was only imported drives nothing; one that does has left a note.
 static const char *framework_of(const Analysis *analysis) {
     const Capture *capture = analysis->capture;
-    if (capture->callbacks.count && has_version_of(capture, "lightning pytorch_lightning")) return "lightning";
-    if (capture->callbacks.count && has_version_of(capture, "transformers")) return "transformers";
-    if (capture->callbacks.count && has_version_of(capture, "keras")) return "keras";
+    for (size_t i = capture->notes.count; i-- > 0;)
+        if (str_is(capture_text(capture, capture->notes.items[i].topic), "job") &&
+            str_is(capture_text(capture, capture->notes.items[i].name), "trainer"))
+            return capture_text(capture, capture->notes.items[i].value).data;
     if (analysis->by_role[ROLE_BACKWARD].count && has_version_of(capture, "torch")) return "torch";
     // Keras and TensorFlow import JAX if it is there, but JAX does not import them.
     if (has_version_of(capture, "tensorflow")) return "tensorflow";
