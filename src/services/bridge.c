@@ -54,8 +54,8 @@ static bool exchange(Arena *arena, const char *request, ServiceCall *call, Error
 bool call_service(ServiceCall *call, Error *error) {
     call->result = NULL;
     call->is_transient = false;
-    json_t *request = json_pack("{s:i, s:s, s:O}", "version", PROTOCOL_VERSION, "service", call->name, "arguments",
-                                call->arguments);
+    json_t *request =
+        json_pack("{s:i, s:s, s:O}", "version", PROTOCOL_VERSION, "service", call->name, "arguments", call->arguments);
     char *text = json_dumps(request, JSON_COMPACT);
     Arena arena = {0};
     bool done = text ? exchange(&arena, text, call, error) : fail(error, "a setting is not UTF-8");
