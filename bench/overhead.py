@@ -115,7 +115,7 @@ def py_spy() -> Iterator[None]:
 
 
 def take_turns(job: Job, tools: dict[str, Tool], rounds: int) -> dict[str, list[tuple[float, float]]]:
-    """For each tool, pairs of step times without it and with it. The peers, whose costs are plain, sit most rounds out."""
+    """For each tool, pairs of step times without it and with it. The peers sit most rounds out."""
     pairs: dict[str, list[tuple[float, float]]] = {name: [] for name in tools}
     order = random.Random(0)
     for number in range(rounds):

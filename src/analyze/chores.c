@@ -62,9 +62,15 @@ bool extend_chores(Analysis *analysis, uint8_t *sample_causes) {
     Function *functions = arena_new(&analysis->arena, Function, capture->frames.count);
     TRY(functions && number_functions(&analysis->arena, capture, &function_of));
     const Sample *samples = capture->samples.items;
-    for (size_t i = 0; i < capture->samples.count; i++)
-        if (samples[i].track == loop->track && interval_holds(loop->time, samples[i].time))
-            weigh_sample(analysis, i, sample_causes[i], function_of, functions);
+    double all = 0;
+    for (size_t i = 0; i < capture->samples.count; i++) {
+        if (samples[i].track != loop->track || !interval_holds(loop->time, samples[i].time)) continue;
+        weigh_sample(analysis, i, sample_causes[i], function_of, functions);
+        all += (double)samples[i].weight;
+    }
+    // What is under all samples is the loop itself, even if its training is too quick for any to fall in.
+    for (size_t i = 0; i < capture->frames.count; i++)
+        if (functions[i].all > (1 - STRAY_SHARE) * all) functions[i].training = functions[i].all;
     for (size_t i = 0; i < capture->samples.count; i++)
         if (sample_causes[i] == CAUSE_HOST && interval_holds(loop->time, samples[i].time))
             sample_causes[i] = (uint8_t)chore_of(capture, samples[i].stack, function_of, functions);

@@ -232,6 +232,29 @@ for _ in range(40):
 
 
 @pytest.mark.torch
+def test_the_loops_own_function_is_no_chore():
+    record(
+        """
+        import time, torch
+        weights = torch.ones(2, requires_grad=True)
+        optimizer = torch.optim.SGD([weights], lr=0)
+        class Slow:
+            def __reduce__(self):
+                time.sleep(0.02)
+                return int, ()
+        def main():
+            for _ in range(40):
+                weights.sum().backward()
+                optimizer.step()
+                torch.save(Slow(), "last.pt")
+                time.sleep(0.02)
+        main()
+        """
+    )
+    assert report("run")["budget"]["host"] > 0.3
+
+
+@pytest.mark.torch
 def test_workers_that_are_started_for_each_epoch():
     record(
         TORCH_LOOP

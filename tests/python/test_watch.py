@@ -102,7 +102,9 @@ def on_a_terminal(*arguments):
 
     # A session's leader takes the first terminal that it opens for its own.
     command = ["sh", "-c", f'exec "$@" <>{os.ttyname(side)} >&0 2>&0', "-", EXECUTABLE, "watch", *arguments]
-    watcher = subprocess.Popen(command, start_new_session=True, env={**os.environ, "TERM": "xterm"})
+    # Tests that were started in the background ignore Ctrl-C, and would pass that on.
+    command = ["env", "--default-signal=INT", "TERM=xterm", *command]
+    watcher = subprocess.Popen(command, start_new_session=True)
     try:
         yield watcher, main, shown
         assert termios.tcgetattr(side) == settings
