@@ -33,6 +33,17 @@ void stepscope_private_begin(int label);
 void stepscope_private_end(int label, int samples, int replacement);
 void stepscope_private_span(int label, int64_t start, int64_t end);
 
+// PyLong_AsLong, PyErr_Occurred, Py_IncRef and PyCFunction_NewEx.
+typedef struct {
+    long (*as_long)(void *object);
+    void *(*error_occurred)(void);
+    void (*add_reference)(void *object);
+    void *(*new_function)(const void *method, void *self, void *module);
+} PythonApi;
+
+// A new reference to a Python built-in that is stepscope_private_begin or stepscope_private_end.
+void *stepscope_private_builtin(const PythonApi *api, void *none, bool ends);
+
 // For gc.callbacks, which calls it at the start and at the end of each collection. It ignores its arguments.
 void stepscope_private_note_collection(void *phase, void *info);
 

@@ -42,7 +42,9 @@ static void advise_workers(Case *facts, const Loader *loader, const Hotspot *hot
     int workers = choose_workers(loader);
     double after = replay_loop(loader, workers), fraction = (loader->wait + loader->rest - after) / loader->wait;
     bool is_change = workers > loader->workers || (workers == 0 && loader->has_workers) || isnan(loader->workers);
-    if (!is_change || speedup_without(facts, CAUSE_INPUT, fraction) < LEAST_SPEEDUP) {
+    // Where workers would fight the loop for its cores, a small gain is as likely to be none.
+    double gain = speedup_without(facts, CAUSE_INPUT, fraction);
+    if (!is_change || gain < LEAST_SPEEDUP || (gain < 1.2 && fraction < 1.0 / 3)) {
         const char *reason = isnan(loader->cores) || loader->cpu < loader->making / 2 || workers == 0
                                  ? "more workers would gain little"
                                  : "there are no idle cores for more workers";
@@ -72,7 +74,7 @@ static bool check(Case *facts) {
     Hotspot hotspot;
     TRY(describe_loader(facts, rank, &loader));
     // Other rules know better what to do about these.
-    if (loader.restart > loader.wait / 2 || row_exists(row_of_rank(whole(facts, "pipeline"), rank->rank))) return true;
+    if (suffers_restarts(&loader) || row_exists(row_of_rank(whole(facts, "pipeline"), rank->rank))) return true;
     TRY(locate(facts, rank->rank, CAUSE_INPUT, loader.has_workers, &hotspot));
     if (loader.has_workers && !hotspot.location.file) TRY(locate(facts, rank->rank, CAUSE_INPUT, false, &hotspot));
     Finding finding = state_stake(facts, CAUSE_INPUT, &stake, "waits for data");

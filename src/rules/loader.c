@@ -5,6 +5,7 @@
 
 // What passing a batch between processes costs each of them, in messages and shared memory.
 #define HANDOVER_NS (300.0 * MICROSECOND)
+#define PARALLEL_CORES 1.3
 enum { PREFETCH_FACTOR = 2, MOST_TURNS = 2000 };
 
 // One batch: making it, and what the loop does before it asks for the next.
@@ -100,7 +101,8 @@ static double advance(Replay *replay) {
     double demand = replay->resting > 0 ? threads : 0;
     for (size_t i = 0; i < replay->workers; i++) demand += is_working(replay, i) ? busy : 0;
     double share = fmin(loader->cores / demand, 1), worker_pace = pace(busy, share);
-    double loop_pace = pace(fmin(threads, 1), share);
+    // Threads that share an operator wait for whichever of them has lost its core, so they lose twice over.
+    double loop_pace = pace(fmin(threads, 1), threads > PARALLEL_CORES ? share * share : share);
     double time = replay->resting > 0 ? replay->resting / loop_pace : INFINITY;
     for (size_t i = 0; i < replay->workers; i++)
         if (is_working(replay, i)) time = fmin(time, (cost_of(replay, i) - replay->done[i]) / worker_pace);
@@ -141,10 +143,12 @@ double replay_loop(const Loader *loader, int workers) {
 
 int choose_workers(const Loader *loader) {
     double best = INFINITY, times[MOST_WORKERS / 2 + 1];
-    for (int workers = 0; workers < (int)COUNT_OF(times); workers++)
-        best = fmin(best, times[workers] = replay_loop(loader, workers));
+    // More than fill the cores can only take turns on them.
+    int most = (int)fmin(ceil(0.95 * loader->cores * loader->making / loader->cpu), (int)COUNT_OF(times) - 1);
+    most = most < 1 ? 1 : most;
+    for (int workers = 0; workers <= most; workers++) best = fmin(best, times[workers] = replay_loop(loader, workers));
     int workers = 0;
-    while (workers + 1 < (int)COUNT_OF(times) && times[workers] > 1.04 * best) workers++;
+    while (workers < most && times[workers] > 1.04 * best) workers++;
     bool is_tight = workers == 1 || (workers && loader->making / workers > 0.7 * times[workers]);
     bool has_room = !((workers + 1) * loader->cpu / loader->making > loader->cores - 1);
     return workers + (is_tight && has_room);

@@ -20,6 +20,9 @@ typedef struct {
 
 bool describe_loader(const Case *facts, const RankBudget *rank, Loader *loader);
 
+// A new worker costs more than the wait for its first batch shows: it also copies pages, and collects garbage.
+static inline bool suffers_restarts(const Loader *loader) { return loader->restart > loader->wait / 3; }
+
 // The loop's time with so many workers, kept from one epoch to the next, on the cores that the rank has.
 double replay_loop(const Loader *loader, int workers);
 

@@ -6,7 +6,7 @@ static bool check(Case *facts) {
     if (!is_worth_a_look(facts, stake.steady_share)) return true;
     Loader loader;
     TRY(describe_loader(facts, stake.worst, &loader));
-    if (!(loader.restart > loader.wait / 2)) return true;
+    if (!suffers_restarts(&loader)) return true;
     // Workers that stay still make an epoch's first batch while the loop waits. The replay has that.
     int workers = (int)fmin(loader.workers, MOST_WORKERS);
     double most = loader.restart / loader.wait, fraction = 0.8 * most;
@@ -15,7 +15,7 @@ static bool check(Case *facts) {
     Hotspot hotspot;
     TRY(locate(facts, stake.worst->rank, CAUSE_INPUT, false, &hotspot));
     Finding finding =
-        state_stake(facts, CAUSE_INPUT, &stake, "waits for data, mostly at the start and the end of each epoch");
+        state_stake(facts, CAUSE_INPUT, &stake, "waits for data, much of it at the start and the end of each epoch");
     finding.location = hotspot.location;
     finding.action =
         framework_of(facts) == TRANSFORMERS ? "Set dataloader_persistent_workers=True" : "Set persistent_workers=True";

@@ -33,6 +33,14 @@ def library_path() -> str:
     return f"/proc/self/fd/{copy}"
 
 
+def _python_api() -> Any:
+    """None for an interpreter that does not export its C API."""
+    names = "PyLong_AsLong", "PyErr_Occurred", "Py_IncRef", "PyCFunction_NewEx"
+    functions = [getattr(getattr(ctypes, "pythonapi", None), name, None) for name in names]
+    addresses = [ctypes.cast(function, c_void_p) for function in functions if function is not None]
+    return (c_void_p * len(names))(*addresses) if len(addresses) == len(names) else None
+
+
 def encode(text: str) -> bytes:
     return text.encode("utf-8", "backslashreplace")
 
@@ -63,8 +71,9 @@ class Native:
         self.flush_now = bind(blocking, "flush_now")
         self.log_name = bind(quick, "log_name", c_char_p)
         self.warn = bind(quick, "warn")
-        self.begin = bind(quick, "begin")
-        self.end = bind(quick, "end")
+        builtin, api = bind(quick, "builtin", ctypes.py_object, [c_void_p, ctypes.py_object, c_bool]), _python_api()
+        self.begin = builtin(api, None, False) if api else bind(quick, "begin")
+        self.end = builtin(api, None, True) if api else bind(quick, "end")
         self.span = bind(quick, "span", None, [c_int, c_int64, c_int64])
         self.note_collection = bind(quick, "note_collection", None, [ctypes.py_object, ctypes.py_object])
         self.start_ticks = bind(quick, "start_ticks", c_bool, [c_int, c_int64])

@@ -10,7 +10,6 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
 FIXED = "--fixed" in sys.argv
-WORKERS = int(sys.argv[-1]) if FIXED else None  # as advised
 
 
 def decode(blob):
@@ -24,12 +23,13 @@ class Images(Dataset):
     def __init__(self):
         noise = np.random.default_rng(0)
         self.blobs = [zlib.compress(noise.integers(0, 32, 3 * 128 * 128, np.uint8).tobytes()) for _ in range(50)]
+        self.ready = [decode(blob) for blob in self.blobs] if FIXED else None
 
     def __len__(self):
         return 48 * 130
 
     def __getitem__(self, index):
-        return torch.from_numpy(decode(self.blobs[index % 50])), index % 10
+        return torch.from_numpy(self.ready[index % 50] if FIXED else decode(self.blobs[index % 50])), index % 10
 
 
 model = nn.Sequential(
@@ -42,7 +42,7 @@ model = nn.Sequential(
     nn.Linear(32, 10),
 )
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
-for images, labels in DataLoader(Images(), batch_size=48, shuffle=True, num_workers=WORKERS if FIXED else 0):
+for images, labels in DataLoader(Images(), batch_size=48, shuffle=True):
     optimizer.zero_grad()
     F.cross_entropy(model(images), labels).backward()
     optimizer.step()
