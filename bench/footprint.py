@@ -10,7 +10,7 @@ from pathlib import Path
 
 from reading import STEPSCOPE
 
-STARTS, DAY = 21, 86400
+STARTS, DAY = 11, 86400
 
 LOOP = """
 import sys, time, torch
@@ -18,14 +18,22 @@ torch.set_num_threads(1)
 model, x = torch.nn.Linear(2, 2), torch.ones(1, 2)
 optimizer = torch.optim.SGD(model.parameters(), lr=0)
 steps, seconds = int(sys.argv[1]), float(sys.argv[2])
-for step, batch in enumerate(torch.utils.data.DataLoader(range(steps), collate_fn=lambda _: x)):
+for batch in torch.utils.data.DataLoader(range(steps), collate_fn=lambda _: x):
     end = time.perf_counter() + seconds
     optimizer.zero_grad()
     model(batch).sum().backward()
     optimizer.step()
     while time.perf_counter() < end:
         pass
-    if step in (steps // 10, steps - 1):
+"""
+SHORTEST_STEPS = """
+import torch
+weights = torch.ones((), requires_grad=True)
+optimizer = torch.optim.SGD([torch.ones((), requires_grad=True)], lr=0)
+for step in range(1, 1_000_001):
+    weights.backward()
+    optimizer.step()
+    if step in (100_000, 1_000_000):
         print(open("/proc/self/statm").read().split()[1])
 """
 
@@ -48,7 +56,7 @@ def startup_ms() -> float:
 
 def growth_bytes() -> int:
     with tempfile.TemporaryDirectory() as folder:
-        early, late = map(int, record(folder, LOOP, "1000000", "0").split())
+        early, late = map(int, record(folder, SHORTEST_STEPS).split())
     return (late - early) * 4096
 
 

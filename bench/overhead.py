@@ -177,7 +177,7 @@ def under_traceml(home: Path, step_seconds: float, threads: int, rounds: int) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("home", type=Path)
-    parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--rounds", type=int, default=40)
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--in-traceml", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()

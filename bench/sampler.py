@@ -58,7 +58,7 @@ def added_at_start(stepscope: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stepscope", default="build/release/stepscope")
-    parser.add_argument("--seconds", type=int, default=20)
+    parser.add_argument("--seconds", type=int, default=10)
     arguments = parser.parse_args()
     print("| Job | Recorder's share of a core at 10 Hz |\n|---|---|")
     for processes, threads in [(1, 1), (5, 8), (73, 16)]:

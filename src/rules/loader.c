@@ -67,6 +67,12 @@ bool describe_loader(const Case *facts, const RankBudget *rank, Loader *loader) 
         loader->restart =
             row_real(input, "persistent") > 0 ? 0 : fmin(fmax(row_real(input, "restart_ns"), 0), loader->wait);
     }
+    // What only a new worker pays goes with the restarts.
+    double usual = row_real(input, "worker_median_ns") * loader->batches / loader->making;
+    if (suffers_restarts(loader) && usual < 1) {
+        loader->making *= usual;
+        loader->cpu *= usual;
+    }
     if (isnan(loader->cpu)) loader->cpu = loader->making;
     double measured = row_real(input, "process_cpu_ns") - (loader->has_workers ? 0 : loader->cpu);
     loader->other_cpu =

@@ -22,6 +22,7 @@ static const Column columns[] = {
     {"compute_threads", UNIT_COUNT, FOLD_MAX, "the framework's threads for computing on the CPU; null on a GPU"},
     {"persistent", UNIT_FLAG, FOLD_MAX, "the loader's persistent_workers"},
     {"pinned", UNIT_FLAG, FOLD_MAX, "its pin_memory"},
+    {"worker_median_ns", UNIT_DURATION, FOLD_MAX, "what a worker usually took for a batch"},
 };
 
 // Of the stepping thread, or of all the loader's workers.
@@ -88,11 +89,13 @@ static bool map(Scope *scope, Table *rows) {
         TRY(intervals_add(scope->arena, &fetching, time));
     }
     TRY(intervals_normalize(scope->arena, &fetching));
+    I64Vec lengths = {0};
     const U32Vec *made = &scope->analysis->by_role[ROLE_WORKER_BATCH];
     for (size_t i = 0; i < made->count; i++) {
         Interval time = span_interval(capture, made->items[i]);
         if (!interval_holds(selected, time.start) || intervals_hold(&loop->evaluation, time.start)) continue;
         worker_batches++;
+        TRY(vec_push(scope->arena, &lengths, interval_length(time)));
         worker_time = add_capped(worker_time, interval_length(time));
         TRY(intervals_add(scope->arena, &making, time));
     }
@@ -111,7 +114,7 @@ static bool map(Scope *scope, Table *rows) {
                      worker_batches ? integer(worker_time) : NO_VALUE, workers_own.cpu, workers_own.blocked,
                      process_cpu(capture, selected),
                      attribution->basis == BASIS_HOST ? integer(capture->facts.compute_threads) : NO_VALUE,
-                     integer(persistent), integer(pinned));
+                     integer(persistent), integer(pinned), integer(median_i64(lengths.items, lengths.count)));
 }
 
 const View input_view = {.name = "input",
