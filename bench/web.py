@@ -1,4 +1,4 @@
-"""Times the web UI on a cached trace of 1 GB, and weighs its report and its bundle. docs/benchmarks.md has the method."""
+"""Times the web UI on a cached trace of 1 GB, and weighs its report and bundle. docs/benchmarks.md has the method."""
 
 from __future__ import annotations
 
