@@ -50,7 +50,7 @@ static void bind_function(void *library, const char *name, void *function) {
     memcpy(function, &address, sizeof address);
 }
 
-bool nvml_connect(Nvml *nvml) {
+static bool load_and_bind(Nvml *nvml) {
     int (*init)(void) = NULL;
     *nvml = (Nvml){.library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)};
     TRY(nvml->library);
@@ -59,6 +59,13 @@ bool nvml_connect(Nvml *nvml) {
     for (size_t i = 0; i < COUNT_OF(functions); i++)
         bind_function(nvml->library, functions[i].name, (char *)nvml + functions[i].offset);
     return true;
+}
+
+bool nvml_connect(Nvml *nvml) {
+    bool is_connected = load_and_bind(nvml);
+    // glibc keeps a failed lookup's message until it has been read, and the process may end before this thread does.
+    while (dlerror()) continue;
+    return is_connected;
 }
 
 void nvml_disconnect(Nvml *nvml) {
