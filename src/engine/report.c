@@ -64,6 +64,7 @@ static bool describe_loop(const Table *captures, Report *report) {
             report->basis = "device_events";
         if (row_integer((Row){captures, row.index + 1}, "rank") == row_integer(row, "rank")) continue;
         report->ranks++;
+        report->budget_ranks += counts_in_budget(captures, row_integer(row, "rank"));
         report->steps = max_i64(report->steps, steps);
         report->training_ns = max_i64(report->training_ns, loop);
         steps = 0;
@@ -102,6 +103,7 @@ static bool fill_report(Run *run, ViewSource *views, const RuleSettings *setting
     const Table *budget = views->get(views, "budget", WHOLE_LOOP),
                 *captures = views->get(views, "captures", WHOLE_LOOP);
     EACH_ROW(row, budget) {
+        if (!counts_in_budget(captures, row_integer(row, "rank"))) continue;
         int64_t *time = &report->budget[cause_named(row_text(row, "cause"))];
         *time = add_capped(*time, row_integer(row, "time_ns"));
     }

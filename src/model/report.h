@@ -70,6 +70,7 @@ typedef struct {
     bool is_coarse; // the source did not measure all that the budget calls compute
     const char *basis;
     int64_t budget[CAUSE_COUNT]; // summed over ranks
+    int64_t budget_ranks;        // how many
     Findings findings;           // most important first
     Speedup combined;            // of the fixes of all warnings together
 } Report;

@@ -36,7 +36,7 @@ static bool put_report(Ask *ask, const Report *report) {
     TRY(ask_nest(ask, "report", print_json, report) && put_verdict(ask, report));
     put_excerpts(ask, &report->findings);
     json_put(json, "step_ns", integer(report->step_ns));
-    json_put(json, "budget_ns", real(budget_total(report) / (double)max_i64(report->ranks, 1)));
+    json_put(json, "budget_ns", real(budget_total(report) / (double)max_i64(report->budget_ranks, 1)));
     return true;
 }
 

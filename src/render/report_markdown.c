@@ -58,7 +58,7 @@ static void print_budget(FILE *out, const Report *report) {
     for (size_t i = 0; i < count; i++)
         fprintf(out, "| %s | %.1f%% | %s |\n", cause_name(causes[i]),
                 100 * (double)report->budget[causes[i]] / budget_total(report),
-                show_figure(integer(report->budget[causes[i]] / max_i64(report->ranks, 1)), UNIT_DURATION).text);
+                show_figure(integer(report->budget[causes[i]] / max_i64(report->budget_ranks, 1)), UNIT_DURATION).text);
 }
 
 static bool print_failure(FILE *out, const Report *report) {

@@ -142,7 +142,7 @@ static void print_budget(const Page *page, const Cause *causes, size_t count) {
         fputs("  ", page->out);
         print_fill(page, causes[i], i, 2);
         fprintf(page->out, " %-13s %5.1f%% %9s  %s\n", cause_name(causes[i]), 100 * share,
-                show_figure(integer(report->budget[causes[i]] / max_i64(report->ranks, 1)), UNIT_DURATION).text,
+                show_figure(integer(report->budget[causes[i]] / max_i64(report->budget_ranks, 1)), UNIT_DURATION).text,
                 meaning_of(causes[i]));
     }
     if (rest >= 0.0005) fprintf(page->out, "     %-13s %5.1f%%\n", "the rest", 100 * rest);

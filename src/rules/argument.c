@@ -1,9 +1,24 @@
 #include "rules/argument.h"
 
+#include "model/capture.h"
+
 #include <inttypes.h>
 
+bool counts_in_budget(const Table *captures, int64_t rank) {
+    if (row_integer(row_of_rank(captures, rank), "_detail") != DETAIL_PROFILE) return true;
+    bool has_steps = false;
+    EACH_ROW(row, captures) {
+        if (row_integer(row, "steps") <= 0) continue;
+        if (row_integer(row, "rank") == rank) return true;
+        has_steps = true;
+    }
+    return !has_steps;
+}
+
 bool collect_budgets(Case *facts) {
+    const Table *captures = whole(facts, "captures");
     EACH_ROW(row, steady(facts, "budget")) {
+        if (!counts_in_budget(captures, row_integer(row, "rank"))) continue;
         if (!facts->ranks.count || vec_last(&facts->ranks).rank != row_integer(row, "rank"))
             TRY(vec_push(facts->arena, &facts->ranks, (RankBudget){.rank = row_integer(row, "rank")}));
         vec_last(&facts->ranks).steady[cause_named(row_text(row, "cause"))] = row_real(row, "time_ns");

@@ -75,3 +75,6 @@ bool parse_rule_setting(const char *text, RuleSetting *setting, Error *error);
 bool apply_rules(ViewSource *views, const RuleSettings *settings, Report *report);
 // Most important first.
 void order_findings(Report *report);
+
+// False for a rank with nothing but Python profiles, where another has steps: a profile's time is not the loop's.
+bool counts_in_budget(const Table *captures, int64_t rank);

@@ -178,6 +178,19 @@ def test_profiles_in_the_naming_that_smdebug_cannot_read():
     assert dict(found) == {int(path.parent.name.split("_")[-1]): pstats.Stats(str(path)).total_calls for path in files}
 
 
+def test_a_process_with_only_python_profiles_does_not_dilute_the_steps_budget():
+    tree = case("tf-detailed")
+    (step,) = show("steps", tree)
+    assert {row["rank"] for row in show("profiles", tree)} == {1 - step["rank"]}
+    result = report(tree)
+    assert result["budget"] == pytest.approx(
+        {cause: step[f"{cause}_ns"] / step["duration_ns"] for cause in ("input", "compute", "host")}
+    )
+    assert "python_profile" not in [finding["rule"] for finding in result["findings"]]
+    for style in ("text", "markdown"):
+        assert f"{step['input_ns'] / 1e6:.1f} ms" in run("report", tree, "--format", style).stdout
+
+
 def test_loose_files():
     torn = case("loose/1591160699.algo-1.json.corrupt")
     assert len(show("counters", torn)) == answers("loose")[torn.name]["events"]
