@@ -8,6 +8,9 @@ enum { DEVICE, LABEL, PHASE_LENGTH, ELAPSED, PENDING, DONE };
 // The two clocks drift by some parts in a million. Letting the lag shrink by this much keeps drift from piling up.
 enum { DRIFT_DIVISOR = 50000 };
 
+// More than finish between two polls. The last length alone would swing between far too long and nothing.
+enum { REMEMBERED_CALLS = 32 };
+
 bool add_device_mark(Builder *builder, DeviceClock *clock, const Record *mark, uint32_t phase) {
     const int64_t *fields = mark->fields;
     for (size_t i = 0; i <= DONE; i++)
@@ -44,10 +47,12 @@ bool add_dispatch(Builder *builder, DeviceClock *clock, const Record *dispatch, 
     if (done == -1) done = LONGEST_TIME; // the recording ended first
     if (call == NO_ROW || pending < 0 || done < pending || done > LONGEST_TIME) return true;
     TRY(vec_cover(&builder->scratch, &clock->usual_lengths, call));
-    int64_t *usual = &clock->usual_lengths.items[call], start = max_i64(dispatch->time, clock->dispatches_done_at);
-    int64_t end = min_i64(max_i64(start + *usual, dispatch->time + pending), dispatch->time + done);
+    UsualLength *usual = &clock->usual_lengths.items[call];
+    int64_t start = max_i64(dispatch->time, clock->dispatches_done_at);
+    int64_t end = min_i64(max_i64(start + usual->mean, dispatch->time + pending), dispatch->time + done);
+    usual->calls = min_i64(usual->calls + 1, REMEMBERED_CALLS);
+    usual->mean += (max_i64(end - start, 0) - usual->mean) / usual->calls;
     if (end <= start) return true;
-    *usual = end - start;
     clock->dispatches_done_at = end;
     SpanRow span = {.start = start, .duration = end - start, .correlation = dispatch->time};
     Label label = builder->capture->labels.items[call];

@@ -8,15 +8,19 @@
 #include "model/builder.h"
 
 typedef struct {
+    int64_t mean, calls;
+} UsualLength;
+
+typedef struct {
     bool is_started;
     int64_t recorded_at, lag; // of the last mark
     int64_t dispatches_done_at;
-    I64Vec usual_lengths; // of dispatched work, by label
+    VEC(UsualLength) usual_lengths; // of dispatched work, by label
 } DeviceClock;
 
 // `phase` is the label of the host phase that the mark ends, or NO_ROW for a mark that only anchors the clock.
 bool add_device_mark(Builder *builder, DeviceClock *clock, const Record *mark, uint32_t phase);
 
 // Work that a call left running, with no events to time it: it was only seen pending at one time and done at another.
-// Within those bounds it is taken to last as long as it last did, and the bounds of many calls home in on that length.
+// Within those bounds it is taken to last as long as such calls lately did on average.
 bool add_dispatch(Builder *builder, DeviceClock *clock, const Record *dispatch, uint32_t call);
