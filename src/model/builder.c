@@ -2,6 +2,7 @@
 
 #include "base/sort.h"
 #include "model/nesting.h"
+#include "model/tensor_builder.h"
 
 bool builder_init(Builder *builder, Capture *capture) {
     *builder = (Builder){.capture = capture};
@@ -152,7 +153,7 @@ bool builder_finish(Builder *builder, size_t threads) {
     SORT_BY_TIME(builder, &capture->allocations, sort_allocations);
     SORT_BY_TIME(builder, &capture->readings, sort_readings);
     SORT_BY_TIME(builder, &capture->samples, sort_samples);
-    TRY(nest_and_link(capture, threads));
+    TRY(nest_and_link(capture, threads) && finish_tensors(builder));
     Facts *facts = &capture->facts;
     if (facts->start > facts->end) facts->start = facts->end = 0;
     if (facts->epoch < -LATEST_TIME || add_capped(facts->epoch, facts->start) < 0 ||

@@ -6,7 +6,8 @@
 typedef struct {
     Capture *capture;
     Arena scratch;
-    Interner labels, tracks, series, frames, stacks;
+    Interner labels, tracks, series, frames, stacks, tensor_names;
+    IntMap saves_by_step;
     size_t foreseen_spans, foreseen_values;
 } Builder;
 

@@ -8,6 +8,7 @@
 #include "model/interner.h"
 #include "model/intervals.h"
 #include "model/outcome.h"
+#include "model/tensors.h"
 #include "model/vocabulary.h"
 
 // Readers refuse times and lengths beyond these, so that no sum or difference of two can overflow.
@@ -227,6 +228,11 @@ typedef struct {
     VEC(TokenCount) token_counts;
     VEC(FlopCount) flop_counts;
     VEC(Measurement) measurements;
+    VEC(Tensor) tensors;
+    VEC(TensorSave) tensor_saves;   // in order of step
+    VEC(TensorValue) tensor_values; // by save, and then as they were computed
+    VEC(TensorFigures) tensor_figures;
+    VEC(float) tensor_numbers;
 } Capture;
 
 // Calls X(member) for each table.
@@ -236,7 +242,8 @@ typedef struct {
     X(spans.correlation) X(spans.label) X(spans.track) X(spans.values) X(spans.parent) X(spans.launch) X(order) \
     X(values) X(instants) X(allocations) X(readings) X(samples) X(series) X(frames) X(stacks) X(devices) \
     X(pools) X(callbacks) X(token_counts) X(flop_counts) \
-    X(profiles) X(profile_calls) X(profile_stacks) X(notes) X(measurements)
+    X(profiles) X(profile_calls) X(profile_stacks) X(notes) X(measurements) \
+    X(tensors) X(tensor_saves) X(tensor_values) X(tensor_figures) X(tensor_numbers)
 // clang-format on
 
 void capture_free(Capture *capture);

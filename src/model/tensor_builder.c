@@ -1,0 +1,74 @@
+#include "model/tensor_builder.h"
+
+#include "base/sort.h"
+
+#include <inttypes.h>
+
+bool builder_tensor(Builder *builder, Str name, uint32_t *row) {
+    Capture *capture = builder->capture;
+    Tensor tensor = {0};
+    TRY(intern(&builder->scratch, &builder->tensor_names, name, row));
+    return *row < capture->tensors.count ||
+           (builder_valid_string(builder, name, &tensor.name) && vec_push(&capture->arena, &capture->tensors, tensor));
+}
+
+bool builder_tensor_save(Builder *builder, TensorSave save, uint32_t *row) {
+    Capture *capture = builder->capture;
+    if ((*row = int_map_get(&builder->saves_by_step, save.step)) != NO_ROW) return true;
+    if (!tensor_mode_name(save.mode)) save.mode = MODE_GLOBAL;
+    *row = (uint32_t)capture->tensor_saves.count;
+    return vec_push(&capture->arena, &capture->tensor_saves, save) &&
+           int_map_put(&builder->scratch, &builder->saves_by_step, save.step, *row);
+}
+
+bool builder_tensor_shape(Builder *builder, const int64_t *sizes, size_t count, StringId *shape) {
+    Buffer text = {0};
+    TRY(buffer_add(&builder->scratch, &text, STR("[")));
+    for (size_t i = 0; i < count; i++)
+        TRY(buffer_format(&builder->scratch, &text, "%s%" PRId64, i ? "," : "", sizes[i]));
+    TRY(buffer_add(&builder->scratch, &text, STR("]")) && builder_string(builder, buffer_str(&text), shape));
+    arena_release(&builder->scratch, text.items);
+    return true;
+}
+
+bool builder_tensor_numbers(Builder *builder, const void *floats, size_t count, NumberRange *range) {
+    Capture *capture = builder->capture;
+    size_t first = capture->tensor_numbers.count;
+    TRY(count < NO_ROW - first && vec_resize(&capture->arena, &capture->tensor_numbers, first + count));
+    if (count) memcpy(capture->tensor_numbers.items + first, floats, count * sizeof(float));
+    *range = (NumberRange){(uint32_t)first, (uint32_t)count};
+    return true;
+}
+
+bool builder_tensor_value(Builder *builder, TensorValue value, const TensorFigures *figures) {
+    Capture *capture = builder->capture;
+    value.figures = figures ? (uint32_t)capture->tensor_figures.count : NO_ROW;
+    return capture->tensor_values.count < NO_ROW &&
+           (!figures || vec_push(&capture->arena, &capture->tensor_figures, *figures)) &&
+           vec_push(&capture->arena, &capture->tensor_values, value);
+}
+
+#define EARLIER_STEP(context, a, b) ((void)(context), (a).step < (b).step)
+#define EARLIER_SAVE(context, a, b) ((void)(context), (a).save < (b).save)
+DEFINE_SORT(sort_saves, TensorSave, EARLIER_STEP)
+DEFINE_SORT(sort_values, TensorValue, EARLIER_SAVE)
+
+bool finish_tensors(Builder *builder) {
+    Capture *capture = builder->capture;
+    size_t save_count = capture->tensor_saves.count, value_count = capture->tensor_values.count;
+    if (save_count == 0) return true;
+    TensorSave *saves = capture->tensor_saves.items,
+               *spare_saves = arena_new(&builder->scratch, TensorSave, save_count);
+    TensorValue *spare_values = arena_new(&builder->scratch, TensorValue, value_count);
+    uint32_t *new_rows = arena_new(&builder->scratch, uint32_t, save_count);
+    TRY(spare_saves && spare_values && new_rows);
+    sort_saves(saves, spare_saves, save_count, NULL);
+    for (uint32_t row = 0; row < save_count; row++) {
+        new_rows[int_map_get(&builder->saves_by_step, saves[row].step)] = row;
+        if (saves[row].time != UNKNOWN) builder_saw_time(builder, saves[row].time);
+    }
+    for (size_t i = 0; i < value_count; i++)
+        capture->tensor_values.items[i].save = new_rows[capture->tensor_values.items[i].save];
+    sort_values(capture->tensor_values.items, spare_values, value_count, NULL);
+    return true;
+}
