@@ -1,4 +1,4 @@
-// A subcommand is one file with one Command, and a line in main.c. Parsing and help come from its table of options.
+// A subcommand is one file with one Command, and a line in commands.c. Parsing and help come from its table of options.
 #pragma once
 
 #include "base/text.h"
@@ -10,10 +10,11 @@ typedef struct {
     char letter;
     const char *value; // what it takes, for the help; NULL for a switch
     const char *help;
+    const char *choices; // its possible values, separated by spaces, if they are few
 } Option;
 
 typedef struct {
-    const char *name, *value;
+    const char *name, *value, *choices;
 } Given;
 
 typedef struct {
@@ -32,6 +33,11 @@ typedef struct {
     int (*run)(Arguments *arguments, Error *error);
 } Command;
 
+// Counts through all its options, and is NULL after the last.
+const Option *command_option(const Command *command, size_t index);
+// `word` is the option as typed, without any value.
+bool find_option(const Command *command, const char *word, const Option **found, Error *error);
+
 bool parse_arguments(const Command *command, char **words, Arguments *arguments, Error *error);
 void print_command_help(const Command *command);
 
@@ -43,5 +49,8 @@ bool option_number(const Arguments *arguments, const char *name, int64_t least, 
                    Error *error);
 // A number above 0.
 bool option_real(const Arguments *arguments, const char *name, double *result, Error *error);
-// `choices` are separated by spaces; the result is the index.
-bool option_choice(const Arguments *arguments, const char *name, const char *choices, int *result, Error *error);
+// An index into the option's choices.
+bool option_choice(const Arguments *arguments, const char *name, int *result, Error *error);
+
+// -1 if the word is not among them.
+int choice_index(const char *choices, const char *word);

@@ -3,7 +3,7 @@
 #include "render/comparisons.h"
 
 static const Option options[] = {
-    {"format", 0, "F", "text (default), json or markdown"},
+    {"format", 0, "F", "text (default), json or markdown", "text json markdown"},
     {"output", 'o', "FILE", "write to this file"},
     {"fail-if-slower", 0, "PCT", "exit 1 if AFTER takes over PCT percent more time, and that is more than noise"},
     {0},
@@ -63,8 +63,7 @@ static int judge(const Comparison *comparison, double most_change) {
 static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
     int format = AS_TEXT;
     double most_change = NAN;
-    TRY(option_choice(arguments, "format", "text json markdown", &format, error) &&
-        read_gate(arguments, &most_change, error));
+    TRY(option_choice(arguments, "format", &format, error) && read_gate(arguments, &most_change, error));
     if (arguments->operands.count != 2) return fail(error, "give two paths: the run BEFORE, and the run AFTER");
     Job earlier = {.question = job->question, .options = job->options};
     earlier.options.progress = &earlier.bar.progress;

@@ -1,38 +1,18 @@
 #include "base/version.h"
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "render/words.h"
 
-extern const Command record_command, capture_command, stacks_command, report_command, show_command, sql_command,
-    export_command;
-extern const Command serve_command, diff_command, watch_command;
-
-static const Command *const commands[] = {&record_command,  &report_command, &show_command, &sql_command,
-                                          &export_command,  &serve_command,  &diff_command, &watch_command,
-                                          &capture_command, &stacks_command};
-
 static void print_help(FILE *out) {
-    fputs("stepscope says where a training job's time goes, and what to change.\n\nUsage: stepscope COMMAND "
-          "[options]\n\nCommands:\n",
-          out);
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        Str summary = str(commands[i]->summary);
+    fputs("stepscope " PROGRAM_SUMMARY ".\n\nUsage: stepscope COMMAND [options]\n\nCommands:\n", out);
+    for (size_t i = 0; i < command_count; i++) {
+        Str summary = str(all_commands[i]->summary);
         Str first_line = str_take(&summary, '\n');
-        fprintf(out, "  %-8s %.*s\n", commands[i]->name, STR_ARGS(first_line));
+        fprintf(out, "  %-12s %.*s\n", all_commands[i]->name, STR_ARGS(first_line));
     }
     fputs("\n`stepscope COMMAND --help` says more; `stepscope --version` gives the version.\n\nExamples:\n"
           "  stepscope record -- python train.py\n  stepscope report trace.pt.trace.json.gz\n  stepscope show kernels "
           "logs/\n",
           out);
-}
-
-static bool find_command(const char *name, const Command **command, Error *error) {
-    *command = commands[0];
-    for (size_t i = 1; i < COUNT_OF(commands); i++)
-        if (edit_distance(name, commands[i]->name) < edit_distance(name, (*command)->name)) *command = commands[i];
-    if (!strcmp(name, (*command)->name)) return true;
-    if (edit_distance(name, (*command)->name) <= 2)
-        return fail(error, "there is no command '%s'; did you mean '%s'?", name, (*command)->name);
-    return fail(error, "there is no command '%s'; see `stepscope --help`", name);
 }
 
 static int run(char **words, Arguments *arguments, Error *error) {
@@ -43,6 +23,10 @@ static int run(char **words, Arguments *arguments, Error *error) {
     }
     if (!strcmp(words[1], "--version")) {
         printf("stepscope %s\n", stepscope_version);
+        return EXIT_DONE;
+    }
+    if (!strcmp(words[1], COMPLETE_WORD)) {
+        print_candidates(words + 2);
         return EXIT_DONE;
     }
     const Command *command;

@@ -5,9 +5,9 @@
 #include "render/reports.h"
 
 static const Option options[] = {
-    {"format", 0, "F", "text (default), json, markdown, or html: the web UI as one file"},
+    {"format", 0, "F", "text (default), json, markdown, or html: the web UI as one file", "text json markdown html"},
     {"output", 'o', "FILE", "write to this file"},
-    {"fail-on", 0, "LEVEL", "exit 1 if a finding is at least a warning, or critical"},
+    {"fail-on", 0, "LEVEL", "exit 1 if a finding is at least a warning, or critical", "warning critical"},
     RULE_OPTIONS,
     {"peak-tflops", 0, "N", "one device's peak, for model FLOPs utilisation"},
     {0},
@@ -30,8 +30,7 @@ static bool print_html(Job *job, const Arguments *arguments, const Rulebook *rul
 static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
     int format = AS_TEXT, gate = -1;
     Policy policy;
-    TRY(option_choice(arguments, "format", "text json markdown html", &format, error) &&
-        option_choice(arguments, "fail-on", "warning critical", &gate, error) &&
+    TRY(option_choice(arguments, "format", &format, error) && option_choice(arguments, "fail-on", &gate, error) &&
         option_real(arguments, "peak-tflops", &job->question.peak_tflops, error) &&
         read_policy(arguments, false, &policy, error) && job_find_runs(job, arguments, 0, error) &&
         job_open_run(job, error) && job_open_output(job, arguments, error));

@@ -7,7 +7,7 @@ enum { DEFAULT_LIMIT = 25 };
 static const Option options[] = {
     {"by", 0, "KEY", "group by this too: the view named VIEW_by_KEY"},
     {"param", 0, "K=V", "peak_tflops=N gives the device's peak, for `ops`"},
-    {"format", 0, "F", "text (default), csv or json"},
+    {"format", 0, "F", "text (default), csv or json", TABLE_FORMATS},
     {"limit", 0, "N", "rows of text to show; 0 for all (default: 25)"},
     {"columns", 0, NULL, "describe the view's columns instead; needs no PATH"},
     {0},
@@ -73,7 +73,7 @@ static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
     int format = FORMAT_TEXT;
     int64_t limit = DEFAULT_LIMIT;
     Table table = {0};
-    bool done = option_choice(arguments, "format", TABLE_FORMATS, &format, error) &&
+    bool done = option_choice(arguments, "format", &format, error) &&
                 option_number(arguments, "limit", 0, INT32_MAX, &limit, error) &&
                 fill_table(job, arguments, &table, &limit, error) &&
                 print_table(job->out, &table, (TableFormat)format, (size_t)limit);

@@ -1,15 +1,15 @@
 #include "engine/sql.h"
 #include "cli/reading.h"
 
-static const Option options[] = {{"format", 0, "F", "text (default), csv or json"}, {0}};
+static const Option options[] = {{"format", 0, "F", "text (default), csv or json", TABLE_FORMATS}, {0}};
 
 static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
     *status = EXIT_DONE;
     int format = FORMAT_TEXT;
     if (arguments->operands.count < 2) return fail(error, "give a QUERY and then a PATH");
     Table table = {0};
-    bool done = option_choice(arguments, "format", TABLE_FORMATS, &format, error) &&
-                job_find_runs(job, arguments, 1, error) && job_open_run(job, error) &&
+    bool done = option_choice(arguments, "format", &format, error) && job_find_runs(job, arguments, 1, error) &&
+                job_open_run(job, error) &&
                 run_sql(&job->run, &job->question, arguments->operands.items[0], &table, error) &&
                 print_table(job->out, &table, (TableFormat)format, 0);
     table_free(&table);
