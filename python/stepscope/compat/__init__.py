@@ -1,0 +1,1 @@
+"""Other tools' interfaces over stepscope, under those tools' own module paths."""

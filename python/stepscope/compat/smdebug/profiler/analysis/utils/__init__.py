@@ -1,0 +1,1 @@
+"""Data frames, their statistics, and merged timelines."""

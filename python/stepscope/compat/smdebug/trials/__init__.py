@@ -1,0 +1,1 @@
+"""Trials: what a job has saved, for rules and notebooks to read."""
