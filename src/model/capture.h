@@ -111,6 +111,7 @@ typedef struct {
     int64_t step;     // the source's number
     int64_t measured; // the sum of its functions' own time
     StringId mode, phase, profiler, timer, thread, name;
+    StringId path, unused; // of its file, where the capture holds more than that
 } Profile;
 
 // A function's totals in a profile, or the part of them that came through one caller.

@@ -69,6 +69,7 @@ bool add_python_profile(Builder *builder, const char *path, const Segment *segme
         TRY(builder_string(builder, str(segment->mode), &profile->mode) &&
             builder_string(builder, str(segment->phase), &profile->phase) &&
             builder_valid_string(builder, str(segment->name), &profile->name) &&
+            builder_string(builder, str(path), &profile->path) &&
             (!segment->timer || builder_string(builder, str(segment->timer), &profile->timer)));
     }
     builder_saw_time(builder, segment->time.start);
