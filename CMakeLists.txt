@@ -75,18 +75,7 @@ target_link_libraries(stepscope-library PRIVATE core)
 target_link_options(stepscope-library PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/cli/symbols.map
                     LINKER:-z,nodelete)
 
-if(SKBUILD)
-  install(TARGETS stepscope RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
-  install(TARGETS stepscope-library LIBRARY DESTINATION stepscope)
-  install(TARGETS stepscope-record LIBRARY DESTINATION stepscope/agent)
-else()
-  install(TARGETS stepscope stepscope-library stepscope-record)
-  install(DIRECTORY include/stepscope TYPE INCLUDE)
-  # Its paths are relative to itself, since the prefix may be chosen only at installation.
-  file(RELATIVE_PATH include_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-  configure_file(cmake/stepscope.pc.in stepscope.pc @ONLY)
-  install(FILES ${PROJECT_BINARY_DIR}/stepscope.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
-endif()
+include(cmake/install.cmake)
 
 # The Python package with its libraries, usable in place through PYTHONPATH.
 file(GLOB_RECURSE package_files CONFIGURE_DEPENDS python/stepscope/*.py)
