@@ -64,15 +64,20 @@ if(STEPSCOPE_SANITIZE)
   target_link_options(core PUBLIC -fsanitize=${STEPSCOPE_SANITIZE})
 endif()
 
-file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c src/serve/*.c)
-list(FILTER cli_sources EXCLUDE REGEX "/library\\.c$")
-add_executable(stepscope ${cli_sources})
-target_link_libraries(stepscope PRIVATE core PkgConfig::libevent)
+# An archive, so that libstepscope takes only the parts of the commands that it shares with them.
+file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c src/serve/*.c)
+list(FILTER command_sources EXCLUDE REGEX "/cli/main\\.c$")
+add_library(commands STATIC ${command_sources})
+target_link_libraries(commands PUBLIC core PkgConfig::libevent)
 
-add_library(stepscope-library SHARED src/cli/library.c src/cli/verdict.c)
+add_executable(stepscope src/cli/main.c)
+target_link_libraries(stepscope PRIVATE commands)
+
+file(GLOB library_sources CONFIGURE_DEPENDS src/library/*.c)
+add_library(stepscope-library SHARED ${library_sources})
 set_target_properties(stepscope-library PROPERTIES OUTPUT_NAME stepscope)
-target_link_libraries(stepscope-library PRIVATE core)
-target_link_options(stepscope-library PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/cli/symbols.map
+target_link_libraries(stepscope-library PRIVATE commands)
+target_link_options(stepscope-library PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/library/symbols.map
                     LINKER:-z,nodelete)
 
 include(cmake/install.cmake)

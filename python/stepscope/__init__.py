@@ -1,11 +1,13 @@
 """stepscope: a profiler for machine-learning training.
 
 `stepscope record -- python train.py` needs none of this. `record` does the same from inside a program, and `step` and
-`span` mark what no hook recognises. Every other name in this package is private.
+`span` mark what no hook recognises. `open` reads a run or a trace for analysis; docs/python.md is the manual.
+Names that are not in `__all__` are private, except for the `compat` package.
 """
 
 from __future__ import annotations
 
+import importlib
 import sys
 from typing import TYPE_CHECKING
 
@@ -17,5 +19,42 @@ if TYPE_CHECKING or "_stepscope_agent" not in sys.modules:
 else:
     from _stepscope_agent.marks import span, step
 
-__all__ = ["record", "span", "step"]
+if TYPE_CHECKING:
+    from ._errors import Error, QueryError, ReadError, ReadWarning, SeveralRunsError, WriteError
+    from ._run import Run, diff, open, runs, views
+    from ._table import Table
+else:
+    # A training script imports this package for `step` and `span`, and should not pay for the rest.
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_HOMES[name], __name__), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]
+
+
+_HOMES = {
+    **dict.fromkeys(["Error", "QueryError", "ReadError", "ReadWarning", "SeveralRunsError", "WriteError"], "._errors"),
+    **dict.fromkeys(["Run", "diff", "open", "runs", "views"], "._run"),
+    "Table": "._table",
+}
+
+__all__ = [
+    "Error",
+    "QueryError",
+    "ReadError",
+    "ReadWarning",
+    "Run",
+    "SeveralRunsError",
+    "Table",
+    "WriteError",
+    "diff",
+    "open",
+    "record",
+    "runs",
+    "span",
+    "step",
+    "views",
+]
 __version__ = "0.1.0"

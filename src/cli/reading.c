@@ -18,13 +18,17 @@ const Option reading_options[] = {
     {0},
 };
 
-static bool read_options(Job *job, Arguments *arguments, Error *error) {
-    Selection *selection = &job->question.selection;
+bool read_selection_options(Arguments *arguments, Selection *selection, Error *error) {
     const char *ranks = option_value(arguments, "ranks"), *steps = option_value(arguments, "steps"),
                *time = option_value(arguments, "time");
     if (ranks && !parse_ranks(&arguments->arena, ranks, &selection->ranks, error)) return fail_within(error, "--ranks");
     if (steps && !parse_steps(steps, &selection->steps, error)) return fail_within(error, "--steps");
     if (time && !parse_seconds(time, &selection->time, error)) return fail_within(error, "--time");
+    return true;
+}
+
+bool job_read_options(Job *job, Arguments *arguments, Error *error) {
+    TRY(read_selection_options(arguments, &job->question.selection, error));
     int64_t threads = (int64_t)min_size(allowed_cpu_count(), 16);
     TRY(option_number(arguments, "threads", 1, 256, &threads, error));
     job->options = (RunOptions){
@@ -87,7 +91,7 @@ bool job_open_output(Job *job, Arguments *arguments, Error *error) {
     // A link, a pipe or a device has to be written through, not replaced.
     if (lstat(path, &status) != 0 || S_ISREG(status.st_mode)) {
         Str folder = path_folder(str(path));
-        TRY(job->draft_path = text_format(&arguments->arena, "%.*s/.stepscope-draft-%d", STR_ARGS(folder), getpid()));
+        TRY(job->draft_path = text_format(&arguments->arena, "%.*s/.stepscope-draft-%d", STR_ARGS(folder), gettid()));
     }
     FILE *out = fopen(job->draft_path ? job->draft_path : path, "we");
     if (!out) return fail(error, "%s: %s", path, strerror(errno));
@@ -96,7 +100,7 @@ bool job_open_output(Job *job, Arguments *arguments, Error *error) {
     return true;
 }
 
-static bool close_output(Job *job, bool done, Error *error) {
+bool job_close_output(Job *job, bool done, Error *error) {
     bool is_written = fflush(job->out) == 0 && !ferror(job->out);
     if (job->out != stdout) is_written &= fclose(job->out) == 0;
     if (done && is_written && job->draft_path) is_written = rename(job->draft_path, job->output_path) == 0;
@@ -109,8 +113,8 @@ static bool close_output(Job *job, bool done, Error *error) {
 int run_reading(Arguments *arguments, bool (*work)(Job *, Arguments *, int *, Error *), Error *error) {
     Job job = {.question = WHOLE_RUN, .out = stdout};
     int status = EXIT_DONE;
-    bool done =
-        close_output(&job, read_options(&job, arguments, error) && work(&job, arguments, &status, error), error);
+    bool done = job_close_output(
+        &job, job_read_options(&job, arguments, error) && work(&job, arguments, &status, error), error);
     run_close(&job.run);
     if (!done && !error->message[0]) error_set(error, "out of memory");
     return done ? status : EXIT_BAD_INPUT;

@@ -44,7 +44,10 @@ static void attach(Member *member) {
     analysis->is_adrift = member->is_adrift;
 }
 
-bool run_is_overdue(const Run *run) { return run->options.deadline && monotonic_ns() > run->options.deadline; }
+bool run_is_overdue(const Run *run) {
+    if (run->options.is_cancelled && *run->options.is_cancelled) return true;
+    return run->options.deadline && monotonic_ns() > run->options.deadline;
+}
 
 bool member_acquire(const Run *run, Member *member, Error *error) {
     if (run_is_overdue(run)) return fail(error, "the query ran past its time limit");
@@ -100,6 +103,7 @@ static bool survey_part(void *context, size_t index) {
     Survey *survey = context;
     Run *run = survey->run;
     Summary *summary = &survey->summaries[index];
+    TRY(!run_is_overdue(run));
     Member *member = &summary->member;
     member->part = run->found.parts.items[index];
     Error error = {0};

@@ -12,9 +12,10 @@ typedef struct {
     size_t threads;
     bool use_cache;
     Progress *progress;
-    LogTails *tails;   // set when a running job is followed
-    size_t kept_bytes; // how much more than usual may stay loaded
-    int64_t deadline;  // on the monotonic clock, after which questions fail; 0 for none
+    LogTails *tails;                 // set when a running job is followed
+    size_t kept_bytes;               // how much more than usual may stay loaded
+    int64_t deadline;                // on the monotonic clock, after which questions fail; 0 for none
+    const atomic_bool *is_cancelled; // once another thread sets it, questions fail; may be NULL
 } RunOptions;
 
 typedef struct {

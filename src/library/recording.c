@@ -1,5 +1,4 @@
-// libstepscope: what the Python package calls through ctypes. Private: it changes together with
-// python/stepscope/_recording.py.
+// Recording from inside a program, for python/stepscope/_recording.py.
 #include "base/clock.h"
 #include "cli/verdict.h"
 #include "record/planner.h"

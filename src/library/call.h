@@ -1,0 +1,57 @@
+// libstepscope is what the Python package calls through ctypes. It is private, and changes together with
+// python/stepscope/_library.py. All calls about runs have one shape: a command's arguments in, a table or text out.
+#pragma once
+
+#include "cli/reading.h"
+#include "pages/subject.h"
+
+// The runs under some paths, and the one of them that is open. It serves one call at a time.
+typedef struct {
+    Arguments arguments;
+    Job job;
+    Subject subject; // made when a page first asks
+} Opened;
+
+// What a failure is due to, which decides the class of Python's exception.
+typedef enum { BLAME_QUESTION, BLAME_INPUT, BLAME_OUTPUT } Blame;
+
+typedef struct {
+    Arguments arguments;
+    Opened *opened, *baseline; // either may be NULL
+    atomic_bool is_cancelled;
+
+    Table table;
+    Buffer text;
+    Blame blame;
+} Call;
+
+// Defines what Python reaches as call("name"), with `call` and `error` as its parameters.
+#define LIBRARY_CALL(name)                                                                                             \
+    bool stepscope_private_##name(Call *call, Error *error);                                                           \
+    bool stepscope_private_##name(Call *call, __attribute__((unused)) Error *error)
+
+static inline Arena *call_arena(Call *call) { return &call->arguments.arena; }
+static inline const char *call_option(const Call *call, const char *name) {
+    return option_value(&call->arguments, name);
+}
+
+// Takes the selection from the options, and checks it against the runs. Later failures are blamed on the input.
+bool call_question(Call *call, Question *question, Error *error);
+
+// Adds what `print` writes to the call's text.
+bool call_print(Call *call, bool (*print)(FILE *out, void *context, Error *error), void *context, Error *error);
+
+// The rest is for Python. Each `words` holds names and their values in turn, and then a NULL. An empty name makes an
+// operand. NULL means that memory ran out.
+
+Opened *stepscope_private_new_opened(const char *const *words);
+void stepscope_private_free_opened(Opened *opened);
+
+Call *stepscope_private_new_call(const char *const *words);
+void stepscope_private_free_call(Call *call);
+bool stepscope_private_perform(Call *call, bool (*work)(Call *, Error *), Opened *opened, Opened *baseline,
+                               Error *error);
+// From another thread. The call fails at its next chance.
+void stepscope_private_cancel(Call *call);
+int stepscope_private_blame(const Call *call);
+Str stepscope_private_text(const Call *call);
