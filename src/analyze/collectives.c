@@ -1,6 +1,6 @@
 #include "analyze/collectives.h"
 
-#include "analyze/tensors.h"
+#include "analyze/shapes.h"
 #include "base/json_tokens.h"
 #include "base/sort.h"
 #include "model/args.h"

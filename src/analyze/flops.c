@@ -1,6 +1,6 @@
 #include "analyze/flops.h"
 
-#include "analyze/tensors.h"
+#include "analyze/shapes.h"
 #include "base/json_tokens.h"
 #include "model/args.h"
 

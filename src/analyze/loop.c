@@ -171,6 +171,7 @@ static bool flag_warmup(Analysis *analysis, Loop *loop) {
 
 static bool build_loop(Analysis *analysis, Loop *loop) {
     loop->time = loop->steady = (Interval){analysis->capture->facts.start, analysis->capture->facts.end};
+    if (analysis->capture->facts.detail == DETAIL_TENSORS) loop->time.end = loop->steady.end = loop->time.start;
     TRY(find_stepping_track(analysis, &loop->track));
     if (loop->track == NO_ROW) return true;
     Steps training = {0};

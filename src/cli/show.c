@@ -26,6 +26,7 @@ static bool fill_table(Job *job, Arguments *arguments, Table *table, int64_t *li
         table_init(table, view->columns, view->column_count);
         return list_runs(job->found.runs.items, job->found.runs.count, table);
     }
+    job->options.skips_tensors = !str_starts(str(view->name), "tensors");
     TRY(job_open_run(job, error) &&
         run_views(&job->run, &job->question, &(Request){.view = view, .result = table}, 1, error));
     if (table->row_count == 0 && view->empty) print_message("no rows. ", view->empty);

@@ -7,6 +7,7 @@ static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
     *status = EXIT_DONE;
     int format = FORMAT_TEXT;
     if (arguments->operands.count < 2) return fail(error, "give a QUERY and then a PATH");
+    job->options.skips_tensors = !strcasestr(arguments->operands.items[0], "tensors");
     Table table = {0};
     bool done = option_choice(arguments, "format", &format, error) && job_find_runs(job, arguments, 1, error) &&
                 job_open_run(job, error) &&

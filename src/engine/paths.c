@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "engine/grouping.h"
+#include "engine/job_folders.h"
 #include "read/xplane/logdir.h"
 
 #include <errno.h>
@@ -141,7 +142,7 @@ bool find_runs(Arena *arena, const TextVec *paths, const char *name, Found *foun
                                               : "");
     }
     drop_companions(&search);
-    TRY(group_into_runs(arena, &search.files, found));
+    TRY(join_job_folders(arena, found) && group_into_runs(arena, &search.files, found));
     if (found->runs.count == 0) return fail(error, "no path was given");
     make_names_unique(found);
     return !name || keep_named(found, name, error);

@@ -57,6 +57,8 @@ bool check_selection(Run *run, const Selection *selection, Error *error) {
     if (selection->time.start > end || selection->time.end <= 0)
         return fail(error, "--time matches nothing: the run lasts from 0 to %.6f s", (double)end / 1e9);
     if (!is_bounded(selection->steps)) return true;
+    for (size_t i = 0; i < run->capture_count; i++)
+        if (interval_length(interval_clip(run->members.items[i].facts.tensor_steps, selection->steps))) return true;
     Interval time;
     TRY(time_of_steps(run, &(Question){.selection = *selection}, &time, error));
     return interval_length(time) ||

@@ -19,7 +19,10 @@ static bool load(const Run *run, Member *member, Progress *progress, Error *erro
     } else {
         // Threads that have no file of their own share the work on the others'.
         size_t threads = run->options.threads / min_size(run->options.threads, run->found.parts.count);
-        ReadOptions options = {.threads = threads, .progress = progress, .tails = run->options.tails};
+        ReadOptions options = {.threads = threads,
+                               .progress = progress,
+                               .tails = run->options.tails,
+                               .skips_tensors = run->options.skips_tensors};
         if (!read_part(part, &options, &member->capture, error)) return fail_within(error, part->path);
         if (uses_cache) cache_store(&key, &member->capture);
     }

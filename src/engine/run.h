@@ -16,6 +16,7 @@ typedef struct {
     size_t kept_bytes;               // how much more than usual may stay loaded
     int64_t deadline;                // on the monotonic clock, after which questions fail; 0 for none
     const atomic_bool *is_cancelled; // once another thread sets it, questions fail; may be NULL
+    bool skips_tensors;              // no question will be about them
 } RunOptions;
 
 typedef struct {

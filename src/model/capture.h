@@ -133,6 +133,7 @@ typedef enum {
     DETAIL_STEPS,   // where steps start and end; what is not accounted for in them is taken for compute
     DETAIL_PARTS,   // only parts of steps; all that is not accounted for is taken for compute
     DETAIL_PROFILE, // a Python profile and nothing else
+    DETAIL_TENSORS, // saved tensors, which tell nothing of where time goes
 } Detail;
 
 #define is_coarse(detail) ((detail) == DETAIL_STEPS || (detail) == DETAIL_PARTS)
@@ -197,6 +198,7 @@ typedef struct {
     uint32_t detail, clock;
     uint64_t hides_input;            // a graph takes its own batches, unseen
     int64_t given_flops, given_peak; // by the user, for a step and for a second; 0 when not given
+    Interval tensor_steps;           // from the first step with saved tensors to the last; empty with none
 } Facts;
 
 typedef struct {

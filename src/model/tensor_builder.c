@@ -3,6 +3,7 @@
 #include "base/sort.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 bool builder_tensor(Builder *builder, Str name, uint32_t *row) {
     Capture *capture = builder->capture;
@@ -22,13 +23,12 @@ bool builder_tensor_save(Builder *builder, TensorSave save, uint32_t *row) {
 }
 
 bool builder_tensor_shape(Builder *builder, const int64_t *sizes, size_t count, StringId *shape) {
-    Buffer text = {0};
-    TRY(buffer_add(&builder->scratch, &text, STR("[")));
-    for (size_t i = 0; i < count; i++)
-        TRY(buffer_format(&builder->scratch, &text, "%s%" PRId64, i ? "," : "", sizes[i]));
-    TRY(buffer_add(&builder->scratch, &text, STR("]")) && builder_string(builder, buffer_str(&text), shape));
-    arena_release(&builder->scratch, text.items);
-    return true;
+    char text[MOST_TENSOR_DIMENSIONS * sizeof ",-9223372036854775808" + 2] = "[";
+    size_t length = 1;
+    for (size_t i = 0; i < min_size(count, MOST_TENSOR_DIMENSIONS); i++)
+        length += (size_t)snprintf(text + length, sizeof text - length, "%s%" PRId64, i ? "," : "", sizes[i]);
+    text[length++] = ']';
+    return builder_string(builder, (Str){text, length}, shape);
 }
 
 bool builder_tensor_numbers(Builder *builder, const void *floats, size_t count, NumberRange *range) {
@@ -63,10 +63,9 @@ bool finish_tensors(Builder *builder) {
     uint32_t *new_rows = arena_new(&builder->scratch, uint32_t, save_count);
     TRY(spare_saves && spare_values && new_rows);
     sort_saves(saves, spare_saves, save_count, NULL);
-    for (uint32_t row = 0; row < save_count; row++) {
+    for (uint32_t row = 0; row < save_count; row++)
         new_rows[int_map_get(&builder->saves_by_step, saves[row].step)] = row;
-        if (saves[row].time != UNKNOWN) builder_saw_time(builder, saves[row].time);
-    }
+    capture->facts.tensor_steps = (Interval){saves[0].step, add_capped(saves[save_count - 1].step, 1)};
     for (size_t i = 0; i < value_count; i++)
         capture->tensor_values.items[i].save = new_rows[capture->tensor_values.items[i].save];
     sort_values(capture->tensor_values.items, spare_values, value_count, NULL);

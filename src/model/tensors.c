@@ -32,7 +32,15 @@ TensorFigures no_figures(void) {
                            .l2 = NAN,
                            .change_l2 = NAN,
                            .change_max = NAN,
+                           .abs_max = NAN,
+                           .abs_mean = NAN,
                            .observations = UNKNOWN};
+}
+
+bool is_in_collections(Str collections, Str name) {
+    while (collections.length)
+        if (str_equal(str_trim(str_take(&collections, ',')), name)) return true;
+    return false;
 }
 
 const char *tensor_mode_name(TensorMode mode) {

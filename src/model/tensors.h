@@ -91,7 +91,8 @@ typedef struct {
     uint32_t first, count;
 } NumberRange;
 
-enum { HISTOGRAM_BINS = 32, MOST_UNITS = 1024, MOST_IDS = 4096 };
+enum { HISTOGRAM_BINS = 32, MOST_UNITS = 1024, MOST_IDS = 4096, MOST_TENSOR_DIMENSIONS = 32 };
+enum { SIGN_OF_NAN = 1, SIGN_OF_INFINITY = 2 };
 
 typedef struct {
     int64_t elements, zeros, nans, infinities;
@@ -104,6 +105,9 @@ typedef struct {
     int64_t observations;
     // The first of the whole numbers that it stands for: tokens, labels, or the classes with the highest scores.
     NumberRange ids;
+    // For a source that saved a few reductions, and not the figures that these follow from.
+    double abs_max, abs_mean;
+    uint64_t signs; // of elements that were not counted
 } TensorFigures;
 
 // All of it unknown.
@@ -114,6 +118,9 @@ const char *dtype_name(uint32_t dtype);
 // Of one element; 0 for strings and for a number that is no dtype.
 size_t dtype_size(uint32_t dtype);
 bool is_whole_dtype(uint32_t dtype);
+
+// `collections` are names joined by commas.
+bool is_in_collections(Str collections, Str name);
 
 const char *tensor_mode_name(TensorMode mode);
 // NULL for TENSOR_OTHER and LAYER_OTHER.

@@ -18,9 +18,10 @@ typedef struct {
     bool is_system;
     // Hints for sorting files into runs, any of which may be UNKNOWN.
     int64_t rank, world_size, process;
-    int64_t first_time; // of some early event, comparable between the files of one job
-    int64_t last_time;  // for JOINS_BY_TIME: when the recording ended
-    const char *host;   // for JOINS_ANY_RUN: what to call its host, or NULL
+    int64_t first_time;                // of some early event, comparable between the files of one job
+    int64_t last_time;                 // for JOINS_BY_TIME: when the recording ended
+    const char *host;                  // for JOINS_ANY_RUN: what to call its host, or NULL
+    const struct TrialWorker *tensors; // what the same rank saved in a trial, or NULL
 } Part;
 
 // A file that says nothing of its job, and so is grouped with no other.
@@ -44,7 +45,8 @@ typedef struct {
 typedef struct {
     size_t threads;
     Progress *progress;
-    LogTails *tails; // set when a running job is followed
+    LogTails *tails;    // set when a running job is followed
+    bool skips_tensors; // of a trial that comes with a profile
 } ReadOptions;
 
 // How the files of a format come together into runs.

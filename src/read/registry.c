@@ -2,6 +2,7 @@
 #include "base/hash.h"
 #include "base/stream.h"
 #include "read/reader.h"
+#include "read/trial/reader.h"
 
 extern const Reader run_folder_reader, xplane_reader, chrome_trace_reader;
 extern const Reader horovod_reader, sagemaker_reader, tensorflow_trace_reader;
@@ -12,7 +13,7 @@ static const Reader *const readers[] = {&run_folder_reader,       &nsys_reader, 
                                         &xplane_reader,           &horovod_reader,      &sagemaker_reader,
                                         &tensorflow_trace_reader, &chrome_trace_reader, &pstats_reader,
                                         &pyinstrument_reader,     &speedscope_reader,   &ncu_reader,
-                                        &folded_reader,           &nvidia_smi_reader};
+                                        &folded_reader,           &nvidia_smi_reader,   &trial_reader};
 
 enum { HEAD_SIZE = 1 << 16 };
 
@@ -63,7 +64,7 @@ static bool sniff_file(Arena *arena, Arena *scratch, Probe *probe, Source *sourc
 bool sniff_path(Arena *arena, const char *path, bool thorough, Source *source, Error *error) {
     *source = (Source){0};
     Probe probe = {.path = path, .is_folder = is_folder(path), .thorough = thorough};
-    if (probe.is_folder) return ask_readers(arena, &probe, source, error);
+    if (probe.is_folder) return ask_readers(arena, &probe, source, error) && join_inner_trial(arena, path, source);
     Arena scratch = {0};
     bool done = sniff_file(arena, &scratch, &probe, source, error);
     arena_free(&scratch);
@@ -73,7 +74,7 @@ bool sniff_path(Arena *arena, const char *path, bool thorough, Source *source, E
 bool read_part(const Part *part, const ReadOptions *options, Capture *capture, Error *error) {
     Builder builder;
     bool done = builder_init(&builder, capture) && part->reader->read(part, options, &builder, error) &&
-                builder_finish(&builder, options->threads);
+                read_joined_tensors(part, options, &builder) && builder_finish(&builder, options->threads);
     builder_free(&builder);
     if (!done) capture_free(capture);
     return done;

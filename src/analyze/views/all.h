@@ -16,6 +16,7 @@
     X(context) X(ops) X(ops_by_shape) X(ops_by_stack) X(ops_by_type) X(modules) X(kernels) X(kernels_by_op) \
     X(kernels_by_launch) X(kernel_metrics) X(programs) X(graphs) X(device) X(idle) X(streams) X(syncs) X(copies) \
     X(memory) X(memory_by_op) X(memory_by_time) X(collectives) X(stragglers) X(hangs) X(clocks) X(critical_path) \
+    X(tensors) X(tensors_by_name) X(tensors_by_bin) \
     X(compilations) X(spans) X(counters) X(samples) X(stacks)
 // clang-format on
 

@@ -1,4 +1,4 @@
-#include "analyze/tensors.h"
+#include "analyze/shapes.h"
 
 #include "base/json_tokens.h"
 #include "base/numbers.h"

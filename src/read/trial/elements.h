@@ -1,0 +1,17 @@
+// A raw tensor's elements as doubles, a block at a time.
+#pragma once
+
+#include "read/trial/records.h"
+
+enum { BLOCK_ELEMENTS = 1024 };
+
+typedef struct {
+    size_t first, count;
+    double values[BLOCK_ELEMENTS];
+} Block;
+
+// Moves on from a block whose `first` and `count` start at 0. A complex number counts as its magnitude. Not for
+// strings.
+bool next_block(const RawTensor *tensor, Block *block);
+
+double element_at(const RawTensor *tensor, size_t index);
