@@ -6,7 +6,7 @@ VENV := $(DEV_HOME)/venv
 PYTEST := $(VENV)/bin/python -m pytest
 C_FILES = $(shell find src include tests examples bench -name '*.[ch]')
 
-.PHONY: build setup demo dev frameworks test test-fast test-sanitized test-neon lint format docs bench exam clean
+.PHONY: build setup demo dev frameworks test test-fast test-sanitized test-neon lint format docs dist test-dist bench exam clean
 
 build: setup
 	@cmake --preset release >/dev/null && cmake --build --preset release
@@ -73,6 +73,14 @@ format: dev web/node_modules
 
 docs: dev
 	scripts/write_view_reference.py build/dev/stepscope >docs/views.md
+	scripts/write_command_reference.py build/dev/stepscope >docs/commands.md
+
+dist:
+	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/dist.txt
+	$(VENV)/bin/python packaging/build_dist.py "$(DEV_HOME)/conda"
+
+test-dist: dev dist
+	STEPSCOPE_TEST_SYSROOT="$(DEV_HOME)/conda" $(PYTEST) -q tests/python/check_dist.py
 
 bench: build frameworks
 	@scripts/install-packages bench
