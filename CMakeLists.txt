@@ -83,7 +83,7 @@ target_link_options(stepscope-library PRIVATE LINKER:--version-script=${PROJECT_
 include(cmake/install.cmake)
 
 # The Python package with its libraries, usable in place through PYTHONPATH.
-file(GLOB_RECURSE package_files CONFIGURE_DEPENDS python/stepscope/*.py)
+file(GLOB_RECURSE package_files CONFIGURE_DEPENDS python/stepscope/*.py python/stepscope/*.js)
 add_custom_command(
   OUTPUT site.stamp
   COMMAND ${CMAKE_COMMAND} -E make_directory site/bin

@@ -34,6 +34,13 @@ else:
         return [*__all__, "__version__"]
 
 
+def load_ipython_extension(shell: object) -> None:
+    """What `%load_ext stepscope` calls. It adds the magics `%stepscope` and `%%stepscope`."""
+    from ._notebook.magics import register
+
+    register(shell)
+
+
 _HOMES = {
     **dict.fromkeys(["Error", "QueryError", "ReadError", "ReadWarning", "SeveralRunsError", "WriteError"], "._errors"),
     **dict.fromkeys(["Run", "diff", "open", "runs", "views"], "._run"),

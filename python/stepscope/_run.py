@@ -7,12 +7,18 @@ import json
 import os
 import re
 import warnings
-from typing import Any, Literal, Mapping, Sequence, Union, overload
+import weakref
+from typing import TYPE_CHECKING, Any, Literal, Mapping, Sequence, Union, overload
 
-from . import _library
+from . import _library, _trackers
 from ._errors import MissingPathError, QueryError, ReadError, ReadWarning, SeveralRunsError
+from ._extras import require
+from ._notebook import frames
 from ._selection import Ranks, Steps, Time, selection
 from ._table import Table
+
+if TYPE_CHECKING:
+    from ._notebook.chart import Chart
 
 Path = Union[str, "os.PathLike[str]"]
 
@@ -29,7 +35,8 @@ def _anchor(path: Path) -> str:
 
 
 def _anchor_all(paths: Sequence[Path | Sequence[Path]]) -> list[str]:
-    return [_anchor(path) for given in paths for path in (given if isinstance(given, (list, tuple)) else [given])]
+    groups = ([given] if isinstance(given, (str, bytes, os.PathLike)) else given for given in paths)
+    return [_anchor(path) for group in groups for path in group]
 
 
 def _find(options: Mapping[str, object]) -> tuple[_library.Opened, Table]:
@@ -65,6 +72,7 @@ class Run:
         self._options = options
         self._opened: _library.Opened | None = None
         self._warnings: list[str] = []
+        self._charts: weakref.WeakSet[Chart] = weakref.WeakSet()
         self._read(options)
 
     @property
@@ -145,13 +153,44 @@ class Run:
         """Write all ranks as one clock-aligned timeline in Chrome trace JSON, which Perfetto opens."""
         self._call("export", output=_anchor(file), **selection(ranks, steps, time))
 
+    def chart(
+        self, name: str, *, host: str | None = None, ranks: Ranks = None, steps: Steps = None, time: Time = None
+    ) -> Chart:
+        """One chart of the web UI as a Jupyter widget. Its `selected` is the range dragged over, as `time` takes it.
+
+        The charts are budget, phases, steps, step_histogram, input, utilization, system, memory, ranks, rank_budgets,
+        tensor_cores, flame_graph and timeline.
+        """
+        require("anywidget")
+        from ._notebook.chart import Chart
+
+        chart = Chart(self, name, {"host": host, **selection(ranks, steps, time)})
+        self._charts.add(chart)
+        return chart
+
+    def log_to_mlflow(self, run_id: str | None = None) -> str:
+        """Log the summary as metrics and the report as artifacts, all under stepscope/, and return MLflow's run id.
+
+        They go to that MLflow run; without `run_id`, to the active one, or else to a new one that is ended at once.
+        """
+        return _trackers.log_to_mlflow(self, run_id)
+
+    def log_to_tensorboard(self, logdir: Path, *, step: int = 0) -> None:
+        """Write the summary as scalars and the report as text, at that step, and the report's page beside them."""
+        _trackers.log_to_tensorboard(self, _anchor(logdir), step)
+
     def refresh(self) -> Run:
-        """Read the paths again, to see what a running job has written since. If that fails, nothing changes."""
+        """Read the paths again, to see what a running job has written since. If that fails, nothing changes.
+
+        The run's charts are drawn again.
+        """
         self._require_open()
         try:
             self._read(self._options)
         except SeveralRunsError:
             self._read({**self._options, "run": self._name})
+        for chart in list(self._charts):
+            chart._redraw()
         return self
 
     def close(self) -> None:
@@ -166,6 +205,12 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<stepscope.Run {self._name!r} at {self._path!r}{'' if self._opened else ', closed'}>"
+
+    def _repr_html_(self) -> str | None:
+        return frames.inline(self.report("html"), frames.PAGE_HEIGHT, "stepscope report") if self._opened else None
+
+    def _repr_mimebundle_(self, **filters: object) -> dict[str, str]:
+        return {"text/plain": self.report("text").rstrip() if self._opened else repr(self)}
 
     def __reduce__(self) -> Any:
         return Run, ({**self._options, "run": self._name},)
@@ -187,6 +232,10 @@ class Run:
         if opened is None:
             raise QueryError(f"the run {self._name!r} is closed")
         return opened
+
+    def _ask(self, question: str, parameters: Mapping[str, object]) -> str:
+        """As the web UI asks its server."""
+        return _library.call("ask", {**parameters, _library.OPERAND: question}, self._require_open()).text
 
     def _call(self, call: str, /, **options: object) -> _library.Call:
         return _library.call(call, options, self._require_open())

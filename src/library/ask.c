@@ -1,6 +1,7 @@
-// What the web UI asks, when its source is a notebook's kernel. The operand is the question's name.
+// The web UI, and the answers to what it asks when a notebook's kernel is its source. The operand names the question.
 #include "pages/ask.h"
 #include "library/call.h"
+#include "pages/bundle.h"
 
 static bool prepare_subject(Opened *opened) {
     if (opened->subject.run || subject_init(&opened->subject, &opened->job.run, &opened->arguments.operands))
@@ -8,6 +9,8 @@ static bool prepare_subject(Opened *opened) {
     subject_free(&opened->subject);
     return false;
 }
+
+LIBRARY_CALL(page) { return buffer_add(call_arena(call), &call->text, str(web_page)); }
 
 LIBRARY_CALL(ask) {
     const Arguments *arguments = &call->arguments;

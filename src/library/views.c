@@ -32,3 +32,6 @@ LIBRARY_CALL(sql) {
     call->blame = BLAME_QUESTION;
     return run_sql(&call->opened->job.run, &question, call_option(call, "query"), &call->table, error);
 }
+
+// Only checks the selection.
+LIBRARY_CALL(check) { return call_question(call, &(Question){0}, error); }

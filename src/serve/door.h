@@ -15,6 +15,7 @@ typedef struct {
     char machine[256];
     int socket;
     bool is_loopback;
+    bool may_be_framed; // by a notebook, whose page has another origin
 } Door;
 
 // The caller sets the first three members, and closes the socket.

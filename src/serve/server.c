@@ -36,10 +36,10 @@ typedef struct {
     Error error;
 } Task;
 
-static void reply(struct evhttp_request *request, int status, const char *type, Str body) {
+static void send_reply(struct evhttp_request *request, int status, const char *type, Str body, bool may_be_framed) {
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
     char policy[512];
-    snprintf(policy, sizeof policy, "%s; frame-ancestors 'self'", web_policy);
+    snprintf(policy, sizeof policy, "%s%s", web_policy, may_be_framed ? "" : "; frame-ancestors 'self'");
     evhttp_add_header(headers, "Content-Type", type);
     evhttp_add_header(headers, "Content-Security-Policy", policy);
     evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
@@ -49,6 +49,10 @@ static void reply(struct evhttp_request *request, int status, const char *type, 
     if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
         evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.length);
     evhttp_send_reply(request, status, NULL, NULL);
+}
+
+static void reply(struct evhttp_request *request, int status, const char *type, Str body) {
+    send_reply(request, status, type, body, false);
 }
 
 static void refuse(struct evhttp_request *request, int status, const char *why) {
@@ -134,7 +138,7 @@ static bool route(Task *task) {
     else if (!(evhttp_request_get_command(request) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD)))
         refuse(request, HTTP_BADMETHOD, "The server is read-only.\n");
     else if (str_is(path, "/"))
-        reply(request, HTTP_OK, "text/html; charset=utf-8", str(web_page));
+        send_reply(request, HTTP_OK, "text/html; charset=utf-8", str(web_page), door->may_be_framed);
     else if (!task->answerer && !str_is(path, "/api/runs"))
         refuse(request, HTTP_NOTFOUND, "There is no such page.\n");
     else if (queue_task(task))

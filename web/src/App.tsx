@@ -1,5 +1,5 @@
-import { useEffect, useLayoutEffect, useState } from "preact/hooks";
-import { setTheme } from "./colours";
+import { useEffect, useState } from "preact/hooks";
+import { useChosenTheme } from "./colours";
 import type { Source } from "./data/source";
 import { useAnswer } from "./data/useAnswer";
 import { PAGES } from "./pages/all";
@@ -17,15 +17,6 @@ function usePulse(isWanted: boolean): number {
     return () => clearInterval(timer);
   }, [isWanted]);
   return pulse;
-}
-
-function useChosenTheme(chosen: string | undefined): string {
-  const [darkness] = useState(() => matchMedia("(prefers-color-scheme: dark)"));
-  const [isDark, setDark] = useState(darkness.matches);
-  const theme = chosen === "dark" || (chosen !== "light" && isDark) ? "dark" : "light";
-  darkness.onchange = () => setDark(darkness.matches);
-  useLayoutEffect(() => setTheme(theme), [theme]);
-  return theme;
 }
 
 function Navigation({ place, current, isReport }: { place: Place; current: string; isReport: boolean }) {

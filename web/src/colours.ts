@@ -1,5 +1,5 @@
 // Colours are declared once, in style/theme.css. A canvas reads them from there.
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 
 /** In the order in which they stack: useful work first. */
 export const CAUSES: Record<string, string> = {
@@ -57,11 +57,21 @@ export function heat(share: number): string {
     : mix(colour("heat-1"), colour("heat-2"), place - 1);
 }
 
-export function setTheme(theme: string): void {
+function setTheme(theme: string): void {
   if (document.documentElement.dataset.theme === theme) return;
   document.documentElement.dataset.theme = theme;
   known.clear();
   for (const listener of listeners) listener();
+}
+
+/** Applies that theme, or else the system's. */
+export function useChosenTheme(chosen: string | undefined): string {
+  const [darkness] = useState(() => matchMedia("(prefers-color-scheme: dark)"));
+  const [isDark, setDark] = useState(darkness.matches);
+  const theme = chosen === "dark" || (chosen !== "light" && isDark) ? "dark" : "light";
+  darkness.onchange = () => setDark(darkness.matches);
+  useLayoutEffect(() => setTheme(theme), [theme]);
+  return theme;
 }
 
 /** Renders the caller again when the theme changes. */

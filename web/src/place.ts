@@ -11,12 +11,13 @@ export function lasting({ run, host, ranks, steps, time, theme }: Place): Place 
 
 export const linkTo = (place: Place) => `#${toQuery(place)}`;
 
-const read = (): Place => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+const fromLink = (link: string): Place => Object.fromEntries(new URLSearchParams(link.slice(1)));
+const read = () => fromLink(location.hash);
 
 /** A change that is `passing`, such as a zoom, makes no entry in the history. */
 export type Move = (change: Place, passing?: boolean) => void;
 
-export function usePlace(): [Place, Move] {
+function usePlaceInUrl(): [Place, Move] {
   const [place, setPlace] = useState(read);
   useEffect(() => {
     const follow = () => setPlace(read());
@@ -29,3 +30,21 @@ export function usePlace(): [Place, Move] {
   };
   return [place, move];
 }
+
+function usePlaceInMemory(): [Place, Move] {
+  const [place, setPlace] = useState<Place>({});
+  useEffect(() => {
+    function follow(event: MouseEvent) {
+      const link = (event.target as Element).closest("a[href^='#']")?.getAttribute("href");
+      if (!link) return;
+      event.preventDefault();
+      setPlace(fromLink(link));
+    }
+    addEventListener("click", follow);
+    return () => removeEventListener("click", follow);
+  }, []);
+  return [place, (change) => setPlace((before) => fromLink(linkTo({ ...before, ...change })))];
+}
+
+/** A report in a notebook or in MLflow has no URL of its own: a link would load the page around it into its frame. */
+export const usePlace = /^(about|blob|data):/.test(location.protocol) ? usePlaceInMemory : usePlaceInUrl;

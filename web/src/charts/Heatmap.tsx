@@ -1,7 +1,7 @@
 import { heat } from "../colours";
 import type { Range, Values } from "../data/answers";
 import { measure } from "../format";
-import { largest } from "./axes";
+import { largest, rowAxis } from "./axes";
 import { type Axis, type Fill, Plot, type RangeProps } from "./Plot";
 import { TipRow } from "./Tip";
 
@@ -12,16 +12,17 @@ interface Props extends RangeProps {
   scale: Range;
   unit: string;
   link?: string;
+  /** The most that the rows take together, in pixels. */
+  rowsHeight?: number;
   cellTitle(cell: number): string;
 }
 
-export function Heatmap({ rows, scale: [low, high], unit, cellTitle, ...plotting }: Props) {
+export function Heatmap({ rows, scale: [low, high], unit, cellTitle, rowsHeight = 400, ...plotting }: Props) {
   const [start, end] = plotting.x.range;
   const cells = rows[0].values.length;
   const edge = (cell: number) => start + (cell * (end - start)) / cells;
-  const rowHeight = Math.min(Math.max(400 / rows.length, 1), 26);
-  const labelled = rows.map((_, i) => i).filter((i) => i % Math.ceil(14 / rowHeight) === 0);
-  const rowAt = (y: number) => rows[Math.min(Math.max(Math.floor(rows.length - y), 0), rows.length - 1)];
+  const rowHeight = Math.min(Math.max(rowsHeight / rows.length, 1), 26);
+  const { rowAt, axis } = rowAxis(rows, rowHeight);
 
   function paint(fill: Fill) {
     const [gap, side] = [rowHeight > 8 ? 0.04 : 0, cells < 60 ? cells / 1000 : 0];
@@ -44,7 +45,7 @@ export function Heatmap({ rows, scale: [low, high], unit, cellTitle, ...plotting
       <Plot
         {...{ ...plotting, cells, paint, tip }}
         height={Math.round(rows.length * rowHeight) + (plotting.x.title ? 50 : 34)}
-        y={{ range: [0, rows.length], ticks: labelled.map((i) => rows.length - i - 0.5), tick: (y) => rowAt(y).label }}
+        y={axis}
       />
       <div class="legends">
         <span>

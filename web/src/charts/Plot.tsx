@@ -15,6 +15,8 @@ export interface Axis {
   ticks?: number[];
   isWhole?: boolean;
   title?: string;
+  /** For the labels, in pixels. */
+  room?: number;
 }
 
 /** Fills a rectangle, given in the axes' values. */
@@ -47,7 +49,7 @@ function axisOptions(axis: () => Axis, isX: boolean, hasGrid: boolean): uPlot.Ax
     label: axis().title,
     labelSize: 16,
     stroke: colour("muted"),
-    size: isX ? 24 : 68,
+    size: axis().room ?? (isX ? 24 : 68),
     gap: 4,
     space: isX ? 76 : 30,
     incrs: ROUND_STEPS.filter((step) => !axis().isWhole || step >= 1),

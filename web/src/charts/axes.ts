@@ -37,3 +37,19 @@ export function overBars(bars: StepBar[], { range, onRange }: RangeProps): Range
     onRange: onRange && ((x) => onRange(x && [barAt(x[0] + 1e-6).start, barAt(x[1] - 1e-6).end])),
   };
 }
+
+const LONGEST_LABEL = 48;
+
+/** Rows from the top down, each 1 high. As many are labelled as `rowHeight` pixels leave room for. */
+export function rowAxis<Row extends { label: string }>(rows: Row[], rowHeight: number) {
+  const rowAt = (y: number) => rows[Math.min(Math.max(Math.floor(rows.length - y), 0), rows.length - 1)];
+  const labelled = rows.map((_, i) => i).filter((i) => i % Math.ceil(14 / rowHeight) === 0);
+  const longest = Math.min(largest([rows.map(({ label }) => label.length)]), LONGEST_LABEL);
+  const axis: Axis = {
+    range: [0, rows.length],
+    ticks: labelled.map((i) => rows.length - i - 0.5),
+    tick: (y) => (rowAt(y).label.length > longest ? `${rowAt(y).label.slice(0, longest - 1)}…` : rowAt(y).label),
+    room: longest > 10 ? 10 + 6.6 * longest : undefined,
+  };
+  return { rowAt, axis };
+}

@@ -34,28 +34,35 @@ function LoaderFigures({ columns, rows: [row] }: Table) {
   return <Figures figures={figures} />;
 }
 
-export function InputPage(props: PageProps) {
+export function InputWaits(props: PageProps) {
   const { scope } = props;
   const steps = useAnswer(scope, "steps");
   const loader = useAnswer(scope, "view", { name: "input" }).answer;
+  return (
+    <Await on={steps}>
+      {(answer) => (
+        <Card title="Waiting for input" note="in each step">
+          {loader?.rows.length === 1 && <LoaderFigures {...loader} />}
+          {answer.count > 0 && answer.causes.input ? (
+            <StepChart steps={answer} only="input" height={190} {...rangeProps(props)} />
+          ) : (
+            <Empty
+              title="No step was seen waiting for input"
+              advice="`stepscope record` times every batch. A trace shows only those of a DataLoader or of tf.data, and only while nothing hides them."
+            />
+          )}
+        </Card>
+      )}
+    </Await>
+  );
+}
+
+export function InputPage(props: PageProps) {
+  const { scope } = props;
   const overview = useAnswer(scope, "overview").answer;
   return (
     <>
-      <Await on={steps}>
-        {(answer) => (
-          <Card title="Waiting for input" note="in each step">
-            {loader?.rows.length === 1 && <LoaderFigures {...loader} />}
-            {answer.count > 0 && answer.causes.input ? (
-              <StepChart steps={answer} only="input" height={190} {...rangeProps(props)} />
-            ) : (
-              <Empty
-                title="No step was seen waiting for input"
-                advice="`stepscope record` times every batch. A trace shows only those of a DataLoader or of tf.data, and only while nothing hides them."
-              />
-            )}
-          </Card>
-        )}
-      </Await>
+      <InputWaits {...props} />
       {overview?.report.findings.map(
         (finding, i) =>
           finding.cause === "input" && <FindingCard key={i} finding={finding} excerpt={overview.excerpts[i]} />,

@@ -1,3 +1,4 @@
+import type { ComponentChildren } from "preact";
 import { LineChart } from "../charts/LineChart";
 import { useAnswer } from "../data/useAnswer";
 import { Await, Empty } from "../parts/Await";
@@ -10,7 +11,8 @@ import { groupBy, MetricCharts, seriesLabel } from "./System";
 const ADVICE =
   "Each allocation, and the operators that hold the peak, need `stepscope record --detailed A:B`, or a trace taken with `profile_memory=True`.";
 
-export function MemoryPage(props: PageProps) {
+/** The children come between the allocator's charts and the sampled ones. */
+export function MemoryCharts({ children, ...props }: PageProps & { children?: ComponentChildren }) {
   const { scope } = props;
   const memory = useAnswer(scope, "memory");
   const counters = useAnswer(scope, "counters");
@@ -41,8 +43,7 @@ export function MemoryPage(props: PageProps) {
               </div>
             </Card>
           )}
-          <ViewCard scope={scope} view="memory" title="Peaks" optional />
-          <ViewCard scope={scope} view="memory_by_op" title="By operator" pageSize={12} optional />
+          {children}
           {hosts.map(([host, series]) => (
             <Card key={host} title="Sampled memory" note={host}>
               <MetricCharts series={series} time={[start, end]} {...rangeProps(props)} />
@@ -53,9 +54,21 @@ export function MemoryPage(props: PageProps) {
               <Empty title="No allocations were traced" advice={ADVICE} />
             </Card>
           )}
-          <RangePanel {...props} />
         </>
       )}
     </Await>
+  );
+}
+
+export function MemoryPage(props: PageProps) {
+  const { scope } = props;
+  return (
+    <>
+      <MemoryCharts {...props}>
+        <ViewCard scope={scope} view="memory" title="Peaks" optional />
+        <ViewCard scope={scope} view="memory_by_op" title="By operator" pageSize={12} optional />
+      </MemoryCharts>
+      <RangePanel {...props} />
+    </>
   );
 }

@@ -37,7 +37,7 @@ const USES = [
   { use: "other", label: "other kernels", colour: "phase-0" },
 ];
 
-function TensorCores({ scope }: { scope: Scope }) {
+export function TensorCores({ scope }: { scope: Scope }) {
   const { answer, isBusy } = useAnswer(scope, "view", { name: "_tensor_core_use" });
   const shares = USES.flatMap((part) => {
     const row = answer?.rows.find(([use]) => use === part.use);

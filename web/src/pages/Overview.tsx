@@ -34,7 +34,7 @@ function JobFigures({ job, step, gain }: { job: Job; step: number | null; gain: 
   );
 }
 
-function Phases({ job }: { job: Job }) {
+export function Phases({ job }: { job: Job }) {
   const phases = [
     { label: "initialization", colour: "phase-0", time: job.initialization_ns },
     { label: "training", colour: "phase-1", time: job.training_ns },
@@ -50,7 +50,7 @@ function Phases({ job }: { job: Job }) {
   );
 }
 
-function Budget({ report, budget_ns }: Overview) {
+export function Budget({ report, budget_ns }: Overview) {
   const shares = Object.entries(report.budget)
     .filter(([, share]) => share >= 0.0005)
     .map(([label, share]) => ({

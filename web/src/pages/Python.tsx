@@ -14,7 +14,7 @@ const placeOf = (phase: string) =>
 
 const ADVICE = "Stacks need `stepscope record`, a Python profile, or a trace taken with `with_stack=True`.";
 
-export function PythonPage({ scope, place, move }: PageProps) {
+export function Flames({ scope, place, move }: PageProps) {
   const flame = useAnswer(scope, "flame", { phase: place.phase });
   const [search, setSearch] = useState("");
   const phases = Object.keys(flame.answer?.phases ?? {}).sort((a, b) => placeOf(a) - placeOf(b));
@@ -28,30 +28,37 @@ export function PythonPage({ scope, place, move }: PageProps) {
     />
   );
   return (
+    <Await on={flame}>
+      {(answer) => (
+        <>
+          {phases.length > 1 && (
+            <Tabs
+              label="Phase"
+              choices={phases.map((phase) => [phase, heading(phase)])}
+              value={answer.phase}
+              onChange={(phase) => move({ phase })}
+            />
+          )}
+          {answer.total > 0 ? (
+            <Card title="Flame graph" note={duration(answer.total)} tools={field}>
+              <FlameGraph flame={answer} search={search} />
+            </Card>
+          ) : (
+            <Card>
+              <Empty title="No Python stacks in this selection" advice={ADVICE} />
+            </Card>
+          )}
+        </>
+      )}
+    </Await>
+  );
+}
+
+export function PythonPage(props: PageProps) {
+  const { scope } = props;
+  return (
     <>
-      <Await on={flame}>
-        {(answer) => (
-          <>
-            {phases.length > 1 && (
-              <Tabs
-                label="Phase"
-                choices={phases.map((phase) => [phase, heading(phase)])}
-                value={answer.phase}
-                onChange={(phase) => move({ phase })}
-              />
-            )}
-            {answer.total > 0 ? (
-              <Card title="Flame graph" note={duration(answer.total)} tools={field}>
-                <FlameGraph flame={answer} search={search} />
-              </Card>
-            ) : (
-              <Card>
-                <Empty title="No Python stacks in this selection" advice={ADVICE} />
-              </Card>
-            )}
-          </>
-        )}
-      </Await>
+      <Flames {...props} />
       <ViewCard
         scope={scope}
         view="hotspots"

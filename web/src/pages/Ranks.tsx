@@ -52,7 +52,7 @@ function RankHeatmap({ steps, measure, ...ranging }: { steps: Steps; measure: Me
   );
 }
 
-function Budgets({ rows }: Table) {
+export function Budgets({ rows }: Table) {
   const order = Object.keys(CAUSES);
   const all = rows.map(([rank, cause, time, share]) => ({
     rank,
@@ -83,10 +83,9 @@ function Budgets({ rows }: Table) {
   );
 }
 
-export function RanksPage(props: PageProps) {
+export function RanksBySteps(props: PageProps) {
   const { scope, place, move } = props;
   const steps = useAnswer(scope, "steps");
-  const budget = useAnswer(scope, "view", { name: "budget" }).answer;
   const [measure, , note] = MEASURES.find(([name]) => name === place.measure) ?? MEASURES[0];
   const tabs = (
     <Tabs
@@ -97,23 +96,31 @@ export function RanksPage(props: PageProps) {
     />
   );
   return (
+    <Await on={steps}>
+      {(answer) =>
+        answer.count > 0 && answer.ranks.length > 1 ? (
+          <Card title="Ranks by step" note={note} tools={tabs}>
+            <RankHeatmap steps={answer} measure={measure} {...rangeProps(props)} />
+          </Card>
+        ) : (
+          <Card>
+            <Empty
+              title="There are no ranks to compare"
+              advice="This needs steps on two ranks or more. Record them all with `stepscope record -- torchrun ...`, or put every rank's trace in one folder."
+            />
+          </Card>
+        )
+      }
+    </Await>
+  );
+}
+
+export function RanksPage(props: PageProps) {
+  const { scope } = props;
+  const budget = useAnswer(scope, "view", { name: "budget" }).answer;
+  return (
     <>
-      <Await on={steps}>
-        {(answer) =>
-          answer.count > 0 && answer.ranks.length > 1 ? (
-            <Card title="Ranks by step" note={note} tools={tabs}>
-              <RankHeatmap steps={answer} measure={measure} {...rangeProps(props)} />
-            </Card>
-          ) : (
-            <Card>
-              <Empty
-                title="There are no ranks to compare"
-                advice="This needs steps on two ranks or more. Record them all with `stepscope record -- torchrun ...`, or put every rank's trace in one folder."
-              />
-            </Card>
-          )
-        }
-      </Await>
+      <RanksBySteps {...props} />
       {budget?.rows.some(([rank]) => rank !== budget.rows[0][0]) && <Budgets {...budget} />}
       <MoreViews scope={scope} titles={TABLES} />
       <RangePanel {...props} />

@@ -1,5 +1,7 @@
+import type { ComponentChildren } from "preact";
 import { Histogram } from "../charts/Histogram";
 import { StepChart } from "../charts/StepChart";
+import type { Steps } from "../data/answers";
 import { useAnswer } from "../data/useAnswer";
 import { count, duration } from "../format";
 import { Await, Empty } from "../parts/Await";
@@ -10,7 +12,8 @@ import type { PageProps } from "./page";
 
 export const DRAG_HINT = "drag over a range to see what ran in it";
 
-export function StepsPage(props: PageProps) {
+/** The children follow the chart, if there are steps. */
+export function StepTimes({ children, ...props }: PageProps & { children?(steps: Steps): ComponentChildren }) {
   const { scope, place, move } = props;
   const steps = useAnswer(scope, "steps", { mode: place.mode });
   const modes = (place.mode || steps.answer?.has_other_mode) && (
@@ -40,36 +43,48 @@ export function StepsPage(props: PageProps) {
             >
               <StepChart steps={answer} height={270} {...rangeProps(props)} />
             </Card>
-            {answer.histogram && (
-              <Card title="Distribution" note="warm-up and profiled steps left out">
-                <div class="beside">
-                  <Figures
-                    figures={[
-                      ["Median", duration(answer.median ?? 0)],
-                      ["95th percentile", duration(answer.p95 ?? 0)],
-                      ["Longest", duration(answer.longest ?? 0)],
-                      ["Outliers", !place.mode && count(answer.outlier_count)],
-                    ]}
-                  />
-                  <div>
-                    <Histogram
-                      label="Histogram of step time"
-                      unit="duration"
-                      noun="Steps"
-                      height={160}
-                      {...answer.histogram}
-                    />
-                  </div>
-                </div>
-              </Card>
-            )}
-            <MoreViews scope={scope} titles={{ outliers: "Outliers" }} />
-            <ViewCard scope={scope} view="steps" title="Every step" pageSize={10} />
-            <MoreViews scope={scope} titles={{ epochs: "Epochs", trends: "Trends" }} />
-            <RangePanel {...props} />
+            {children?.(answer)}
           </>
         )
       }
     </Await>
+  );
+}
+
+export function Distribution({ steps, mode }: { steps: Steps; mode?: string }) {
+  if (!steps.histogram) return null;
+  return (
+    <Card title="Distribution" note="warm-up and profiled steps left out">
+      <div class="beside">
+        <Figures
+          figures={[
+            ["Median", duration(steps.median ?? 0)],
+            ["95th percentile", duration(steps.p95 ?? 0)],
+            ["Longest", duration(steps.longest ?? 0)],
+            ["Outliers", !mode && count(steps.outlier_count)],
+          ]}
+        />
+        <div>
+          <Histogram label="Histogram of step time" unit="duration" noun="Steps" height={160} {...steps.histogram} />
+        </div>
+      </div>
+    </Card>
+  );
+}
+
+export function StepsPage(props: PageProps) {
+  const { scope, place } = props;
+  return (
+    <StepTimes {...props}>
+      {(steps) => (
+        <>
+          <Distribution steps={steps} mode={place.mode} />
+          <MoreViews scope={scope} titles={{ outliers: "Outliers" }} />
+          <ViewCard scope={scope} view="steps" title="Every step" pageSize={10} />
+          <MoreViews scope={scope} titles={{ epochs: "Epochs", trends: "Trends" }} />
+          <RangePanel {...props} />
+        </>
+      )}
+    </StepTimes>
   );
 }

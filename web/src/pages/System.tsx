@@ -1,9 +1,10 @@
+import type { ComponentChildren } from "preact";
 import { timeAxis } from "../charts/axes";
 import { Heatmap } from "../charts/Heatmap";
 import { Histogram } from "../charts/Histogram";
 import { LineChart } from "../charts/LineChart";
 import type { RangeProps } from "../charts/Plot";
-import type { Counters, Range, Series } from "../data/answers";
+import type { Range, Series } from "../data/answers";
 import { useAnswer } from "../data/useAnswer";
 import { heading, moment } from "../format";
 import { Await, Empty } from "../parts/Await";
@@ -12,6 +13,8 @@ import { RangePanel, rangeProps } from "../parts/RangePanel";
 import { MoreViews } from "../parts/ViewCard";
 import type { PageProps } from "./page";
 import { DRAG_HINT } from "./Steps";
+
+type Charting = { series: Series[]; time: Range } & RangeProps;
 
 const isCore = ({ metric, device }: Series) => metric === "cpu_utilization" && device !== null;
 
@@ -39,7 +42,7 @@ export function groupBy<Item>(items: Item[], keyOf: (item: Item) => string): [st
   return [...groups];
 }
 
-export function MetricCharts({ series, time, ...ranging }: { series: Series[]; time: Range } & RangeProps) {
+export function MetricCharts({ series, time, ...ranging }: Charting) {
   const metrics = groupBy(
     series.toSorted((a, b) => importance(b) - importance(a)),
     (one) => (isCore(one) ? "Each core" : heading(one.metric)),
@@ -70,7 +73,7 @@ export function MetricCharts({ series, time, ...ranging }: { series: Series[]; t
   );
 }
 
-function Utilisation({ series, time, ...ranging }: { series: Series[]; time: Range } & RangeProps) {
+export function Utilisation({ series, time, ...ranging }: Charting) {
   const gpus = series.filter(({ metric }) => metric === "gpu_utilization");
   const rows = [...gpus, ...series.filter(isCore)].map((one) => ({ label: seriesLabel(one), values: one.values }));
   const hosts = series.filter((one) => one.metric === "cpu_utilization" && !isCore(one));
@@ -109,12 +112,10 @@ function Utilisation({ series, time, ...ranging }: { series: Series[]; time: Ran
   );
 }
 
-function Charts({ counters: { start, end, series }, ...ranging }: { counters: Counters } & RangeProps) {
-  const time: Range = [start, end];
+export function Topics({ series, time, ...ranging }: Charting) {
   const topics = ["GPUs", "CPU", "Memory", "Disks", "Network", "Other"];
   return (
     <>
-      <Utilisation {...{ series, time, ...ranging }} />
       {topics
         .map((title) => ({ title, series: series.filter((one) => topicOf(one) === title) }))
         .filter(({ series }) => series.length)
@@ -128,7 +129,7 @@ function Charts({ counters: { start, end, series }, ...ranging }: { counters: Co
 }
 
 /** One host at a time: that of the selection, or else one chosen here. */
-export function SystemPage(props: PageProps) {
+export function HostCharts({ children, ...props }: PageProps & { children(charting: Charting): ComponentChildren }) {
   const { scope, about, place, move } = props;
   const hosts = [...new Set(about.captures.flatMap(({ rank, host }) => (rank === null && host ? [host] : [])))];
   const isChoosing = hosts.length > 1 && !place.host && !place.ranks;
@@ -147,13 +148,7 @@ export function SystemPage(props: PageProps) {
       <Await on={counters}>
         {(answer) =>
           answer.series.length ? (
-            <>
-              <Charts counters={answer} {...rangeProps(props)} />
-              <MoreViews
-                scope={scope}
-                titles={{ system: "Summary", system_by_phase: "By phase of the job", context: "Setting" }}
-              />
-            </>
+            children({ series: answer.series, time: [answer.start, answer.end], ...rangeProps(props) })
           ) : (
             <Card>
               <Empty
@@ -164,6 +159,26 @@ export function SystemPage(props: PageProps) {
           )
         }
       </Await>
+    </>
+  );
+}
+
+export function SystemPage(props: PageProps) {
+  const { scope } = props;
+  return (
+    <>
+      <HostCharts {...props}>
+        {(charting) => (
+          <>
+            <Utilisation {...charting} />
+            <Topics {...charting} />
+            <MoreViews
+              scope={scope}
+              titles={{ system: "Summary", system_by_phase: "By phase of the job", context: "Setting" }}
+            />
+          </>
+        )}
+      </HostCharts>
       <RangePanel {...props} />
     </>
   );

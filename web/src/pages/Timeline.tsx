@@ -10,7 +10,7 @@ import type { PageProps } from "./page";
 /** Browsers limit how often the URL may change. */
 const SETTLE_MS = 200;
 
-export function TimelinePage(props: PageProps) {
+export function TimelineCard(props: PageProps) {
   const { scope, place, move } = props;
   const bands = useAnswer(scope, "bands");
   const [zoom, setZoom] = useState(fromSeconds(place.zoom));
@@ -26,21 +26,27 @@ export function TimelinePage(props: PageProps) {
     return () => clearTimeout(timer);
   }, [zoom]);
   return (
+    <Await on={bands}>
+      {(answer) =>
+        answer.groups.length ? (
+          <Timeline bands={answer} onZoom={setZoom} {...{ scope, zoom, ...rangeProps(props) }} />
+        ) : (
+          <Card>
+            <Empty
+              title="Nothing here has a place in time"
+              advice="A timeline needs `stepscope record` or a trace. A Python profile has only totals; see the Python page."
+            />
+          </Card>
+        )
+      }
+    </Await>
+  );
+}
+
+export function TimelinePage(props: PageProps) {
+  return (
     <>
-      <Await on={bands}>
-        {(answer) =>
-          answer.groups.length ? (
-            <Timeline bands={answer} onZoom={setZoom} {...{ scope, zoom, ...rangeProps(props) }} />
-          ) : (
-            <Card>
-              <Empty
-                title="Nothing here has a place in time"
-                advice="A timeline needs `stepscope record` or a trace. A Python profile has only totals; see the Python page."
-              />
-            </Card>
-          )
-        }
-      </Await>
+      <TimelineCard {...props} />
       <RangePanel {...props} />
     </>
   );

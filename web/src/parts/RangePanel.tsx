@@ -21,8 +21,8 @@ const PARTS = [
   { name: "functions", title: "Functions", none: "No function was seen then", sort: "-self_ns" },
 ] as const;
 
-/** What ran in the range that was dragged over. */
-export function RangePanel({ scope, place, move }: PageProps) {
+/** What ran in the range that was dragged over. A chart that is alone has no other pages to lead to. */
+export function RangePanel({ scope, place, move, isAlone }: PageProps & { isAlone?: boolean }) {
   const dragged = fromSeconds(place.range);
   const activity = useAnswer(scope, "activity", dragged ? { time: place.range } : null);
   if (!dragged) return null;
@@ -37,14 +37,16 @@ export function RangePanel({ scope, place, move }: PageProps) {
           {duration(end - start)}
           {scope.source.isFixed && ", widened to the slices that this file holds"}
         </span>
-        {!scope.source.isFixed && (
+        {!scope.source.isFixed && !isAlone && (
           <button type="button" onClick={() => move({ time: place.range, range: undefined, zoom: undefined })}>
             Narrow every page to it
           </button>
         )}
-        <a class="button" href={linkTo({ page: "timeline", ...lasting(place), zoom: place.range })}>
-          Show in the timeline
-        </a>
+        {!isAlone && (
+          <a class="button" href={linkTo({ page: "timeline", ...lasting(place), zoom: place.range })}>
+            Show in the timeline
+          </a>
+        )}
         <button type="button" aria-label="Clear the range" onClick={() => move({ range: undefined }, true)}>
           ✕
         </button>

@@ -1,0 +1,1 @@
+"""The web UI in a notebook: reports, widgets, static figures and magics."""
