@@ -6,9 +6,13 @@
 
 #define SHELLS "bash zsh fish"
 
+// COMP_WORDS would split a range such as 5:8 in three.
 static const char bash_script[] =
     "_stepscope() {\n"
-    "    mapfile -t COMPREPLY < <(\"${1/#\\~/$HOME}\" " COMPLETE_WORD " \"${COMP_WORDS[@]:1:COMP_CWORD}\" | cut -f1)\n"
+    "    local line=${COMP_LINE:0:COMP_POINT} words\n"
+    "    read -ra words <<<\"$line\"\n"
+    "    [[ $line == *' ' ]] && words+=('')\n"
+    "    mapfile -t COMPREPLY < <(\"${1/#\\~/$HOME}\" " COMPLETE_WORD " \"${words[@]:1}\" | cut -f1)\n"
     "}\n"
     "complete -o default -o bashdefault -F _stepscope stepscope\n";
 
@@ -58,7 +62,7 @@ static void offer_arguments(const Command *command, char **words) {
     for (; words[1]; words++) {
         if (!strcmp(*words, "--")) return;
         if (awaited) {
-            if (strcmp(*words, "=") != 0) awaited = NULL; // bash makes three words of --format=json
+            awaited = NULL;
         } else if (**words == '-') {
             if (!find_option(command, *words, &awaited, &(Error){0}) || !awaited->value) awaited = NULL;
         } else if (command->takes_command) {
@@ -68,7 +72,7 @@ static void offer_arguments(const Command *command, char **words) {
         }
     }
     if (awaited)
-        offer_each(strcmp(*words, "=") ? *words : "", awaited->choices);
+        offer_each(*words, awaited->choices);
     else if (**words == '-')
         offer_options(*words, command);
     else if (!operands)
