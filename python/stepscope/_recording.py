@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from typing import TYPE_CHECKING, Iterator, Sequence
+from typing import TYPE_CHECKING, Iterator, Mapping, Sequence
 
 if TYPE_CHECKING:
     import ctypes
@@ -56,6 +56,17 @@ def _as_text(setting: object) -> str:
     return str(setting)
 
 
+def _tensor_settings(tensors: object) -> str | None:
+    import json
+
+    if isinstance(tensors, Mapping):
+        from .agent.tensor_settings import parse_settings
+
+        tensors = json.loads(json.dumps(dict(tensors), default=lambda x: list(x) if isinstance(x, range) else str(x)))
+        parse_settings(tensors)
+    return None if tensors is None else json.dumps(tensors, default=str)
+
+
 def _start(
     library: ctypes.CDLL,
     folder: str | os.PathLike[str] | None,
@@ -89,6 +100,7 @@ def record(
     detailed_when_slow: float | None = None,
     stall_seconds: float | None = None,
     max_disk: str | int | None = None,
+    tensors: bool | Mapping[str, object] | None = None,
     config: str | os.PathLike[str] | None = None,
 ) -> Iterator[str | None]:
     """Record the `with` block as `stepscope record` would, and print the verdict on stderr when it ends.
@@ -98,7 +110,8 @@ def record(
     written, in which case the block runs unrecorded after one warning.
 
     The keywords are the options of `stepscope record`. A window is "5:8", (5, 8), range(5, 8) or "30s:40s", or a list
-    of them. `max_disk` is bytes, or a size such as "500M". A wrong value raises ValueError.
+    of them. `max_disk` is bytes, or a size such as "500M". `tensors` is True, or the settings that the configuration
+    file has under that key. A wrong value raises ValueError.
 
     Leaving the block removes every hook, timer and thread. Inside a recording that is already running, the block
     stays part of that one, and that one's settings hold.
@@ -121,6 +134,7 @@ def record(
         "detailed_when_slow": detailed_when_slow,
         "stall_seconds": stall_seconds,
         "max_disk": max_disk,
+        "tensors": _tensor_settings(tensors),
     }
     recording = _start(library, folder, config, settings)
     if not recording:

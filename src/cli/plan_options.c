@@ -12,7 +12,8 @@ const Option plan_options[] = {
     {"python-timer", 0, "T", "cProfile's clock: total (default), cpu or off_cpu", "total cpu off_cpu"},
     {"detailed-when-slow", 0, "X", "take a detailed window when steps turn X times slower"},
     {"stall-seconds", 0, "S", "save the stacks after so long with no progress (default: 10, or 10 steps' time)"},
-    {"config", 0, "FILE", "these settings as JSON, or SageMaker's profilerconfig.json; reloaded as the job runs"},
+    {"tensors", 0, NULL, "save the loss, and figures of weights, gradients and activations"},
+    {"config", 0, "FILE", "these settings as JSON, or profilerconfig.json or debughookconfig.json; reloaded live"},
     {0},
 };
 

@@ -10,6 +10,7 @@ enum { RUN_FORMAT_VERSION = 1 };
 #define PROCESSES_FOLDER "processes"
 #define AGENT_FOLDER "agent"
 #define EXCEPTIONS_FOLDER "exceptions"
+#define TRIAL_END_FILE "tensors/training_job_end.ts"
 // Holds the most bytes that the folder may take, in decimal, if there is such a limit.
 #define SIZE_LIMIT_FILE "max-disk"
 // Exists once that limit has been reached.
@@ -70,6 +71,9 @@ typedef enum {
     RECORD_NOTE = 32,        // ; topic, name, value
     RECORD_MEMORY_KILL = 33, // processes killed, bytes in use before, their limit
     RECORD_THINNING = 34,    // thinning
+    RECORD_TENSOR = 40,      // id, role, layer kind, trained; name, layer, collections
+    RECORD_SCALAR = 41,      // tensor, step, mode, the mode's step, flags, dtype, a double's bits
+    RECORD_FIGURES = 42,     // tensor, step, mode, the mode's step, flags, dtype; then bytes, not text
 } RecordKind;
 
 typedef enum {
@@ -105,6 +109,8 @@ typedef enum {
 } CodeState;
 
 enum { LINE_USER = 1, LINE_PROFILER = 2, LINE_ITERATOR = 4, LINE_FEEDS = 8, LINE_FRAMEWORK = 16, LINE_LOSS = 32 };
+
+enum { UPDATE_WAS_SKIPPED = 1 };
 
 typedef enum { ENDING_UNTOLD = 0, ENDING_EXIT = 1, ENDING_SIGNAL = 2 } Ending;
 

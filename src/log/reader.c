@@ -127,6 +127,8 @@ bool record_lasts(const Record *record) {
     case RECORD_LOST:
     case RECORD_CALLBACK:
     case RECORD_TOKENS:
+    case RECORD_SCALAR:
+    case RECORD_FIGURES:
     case RECORD_DISPATCH: return false;
     default: return true;
     }

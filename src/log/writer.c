@@ -100,7 +100,8 @@ static const Record *thin(LogWriter *writer, const Record *record, Record *copy)
     RecordKind kind = record->kind;
     if (writer->thinning == THINNING_NO_STEPS)
         return kind == RECORD_EXIT || kind == RECORD_THINNING || kind == RECORD_MEMORY_KILL ? record : NULL;
-    if (writer->thinning == THINNING_NO_SAMPLES) return kind == RECORD_SAMPLE || kind == RECORD_READING ? NULL : record;
+    if (writer->thinning == THINNING_NO_SAMPLES)
+        return kind == RECORD_SAMPLE || kind == RECORD_READING || kind == RECORD_FIGURES ? NULL : record;
     if (kind != RECORD_SAMPLE) return record;
     int64_t stride = thinning_stride(writer->thinning);
     *copy = *record;

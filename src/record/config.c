@@ -46,12 +46,19 @@ static bool apply_own(json_t *root, Plan *plan, const char **key, Error *error) 
     return true;
 }
 
+static bool is_hook_config(json_t *root) {
+    return json_object_get(root, "HookParameters") || json_object_get(root, "CollectionConfigurations") ||
+           (json_object_get(root, "LocalPath") && !json_object_get(root, "ProfilingParameters") &&
+            !json_object_get(root, "ProfilingIntervalInMilliseconds") && !json_object_get(root, "DisableProfiler"));
+}
+
 static bool apply(json_t *root, Str text, int64_t now_ns, Plan *plan, Error *error) {
     if (!json_is_object(root)) return fail(error, "line 1: it should be one object, such as {\"detailed\": \"5:8\"}");
     const char *key = NULL;
     Error cause = {0};
-    if (is_sagemaker_config(root) ? apply_sagemaker_config(root, now_ns, plan, &key, &cause)
-                                  : apply_own(root, plan, &key, &cause))
+    if (is_hook_config(root)        ? set_scalar(plan, key = "tensors", root, &cause)
+        : is_sagemaker_config(root) ? apply_sagemaker_config(root, now_ns, plan, &key, &cause)
+                                    : apply_own(root, plan, &key, &cause))
         return true;
     return fail(error, "line %zu: \"%s\" %s", line_of_key(text, key), key ? key : "", error_text(&cause));
 }

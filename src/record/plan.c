@@ -1,5 +1,7 @@
 #include "record/plan.h"
 
+#include "base/json_tokens.h"
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -64,6 +66,18 @@ static bool set_number(Str value, double least, double most, double *result, Err
            fail(error, "takes a number from %g to %g, not '%.*s'", least, most, STR_ARGS(value));
 }
 
+// A switch gives no text.
+static bool set_tensors(Plan *plan, Str value, Error *error) {
+    if (value.length == 0 || str_is(value, "true")) value = STR("{}");
+    if (str_is(value, "false"))
+        value = STR("");
+    else if (!str_starts(value, "{") || json_value_length(value) != value.length)
+        return fail(error, "takes true, false or an object of settings, not '%.*s'", STR_ARGS(value));
+    if (value.length >= sizeof plan->tensors) return fail(error, "is longer than %zu bytes", sizeof plan->tensors);
+    *(char *)mempcpy(plan->tensors, value.data, value.length) = 0;
+    return true;
+}
+
 bool plan_set(Plan *plan, Str key, Str value, Error *error) {
     static const char *const profilers[] = {"cprofile", "pyinstrument", NULL};
     static const char *const timers[] = {"total", "cpu", "off_cpu", NULL};
@@ -77,6 +91,7 @@ bool plan_set(Plan *plan, Str key, Str value, Error *error) {
                fail(error, "takes total, cpu or off_cpu, not '%.*s'", STR_ARGS(value));
     if (str_is(key, "detailed_when_slow")) return set_number(value, 1.1, 1000, &plan->detailed_when_slow, error);
     if (str_is(key, "stall_seconds")) return set_number(value, 0.5, 100000, &plan->stall_seconds, error);
+    if (str_is(key, "tensors")) return set_tensors(plan, value, error);
     return fail(error, "is not a setting");
 }
 
@@ -107,5 +122,7 @@ bool plan_write(Arena *arena, const Plan *plan, Buffer *json) {
     return buffer_add(arena, json, STR("]")) && write_word(arena, json, "python_profiler", plan->python_profiler) &&
            write_word(arena, json, "python_timer", plan->python_timer) &&
            write_real(arena, json, "detailed_when_slow", plan->detailed_when_slow) &&
-           write_real(arena, json, "stall_seconds", plan->stall_seconds) && buffer_add(arena, json, STR("}\n"));
+           write_real(arena, json, "stall_seconds", plan->stall_seconds) &&
+           (!plan->tensors[0] || buffer_format(arena, json, ", \"tensors\": %s", plan->tensors)) &&
+           buffer_add(arena, json, STR("}\n"));
 }

@@ -15,7 +15,7 @@ typedef struct {
 
 #define UNBOUNDED_WINDOW(kind) ((PlannedWindow){kind, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN})
 
-enum { MOST_WINDOWS = 64 };
+enum { MOST_WINDOWS = 64, LONGEST_TENSOR_SETTINGS = 32768 };
 
 // A zeroed plan asks for nothing. It holds no memory of its own, so it can be copied.
 typedef struct {
@@ -24,9 +24,10 @@ typedef struct {
     size_t window_count;
     const char *python_profiler, *python_timer; // static text, or NULL for the default
     double detailed_when_slow, stall_seconds;   // 0 for the default
+    char tensors[LONGEST_TENSOR_SETTINGS];      // a JSON object, which the agent checks; empty to save none
 } Plan;
 
-#define PLAN_KEYS "detailed dataloader python python_profiler python_timer detailed_when_slow stall_seconds"
+#define PLAN_KEYS "detailed dataloader python python_profiler python_timer detailed_when_slow stall_seconds tensors"
 
 // `key` is one of PLAN_KEYS. The error reads on from its name: "takes ..., not 'x'".
 bool plan_set(Plan *plan, Str key, Str value, Error *error);

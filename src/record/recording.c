@@ -38,6 +38,12 @@ void recording_start(Recording *recording, pid_t job, int64_t interval_ns) {
     recording->stopper = stopper_start(recording->folder.absolute, job);
 }
 
+// Here, since a job that is killed cannot. It fails, as it should, when there is no trial.
+static void end_trial(Recording *recording) {
+    const char *marker = path_join(&recording->arena, recording->folder.absolute, TRIAL_END_FILE);
+    if (marker) publish_file(marker, STR(""), true);
+}
+
 void recording_finish(Recording *recording, Ending ending, int status) {
     if (!recording->log) return;
     stopper_finish(recording->stopper, ending == ENDING_SIGNAL ? status : 0);
@@ -45,6 +51,7 @@ void recording_finish(Recording *recording, Ending ending, int status) {
     log_write(recording->log, &(Record){RECORD_EXIT, monotonic_ns(), FIELDS(ending, status)});
     bool is_unshared = !recording->monitor || monitor_stop(recording->monitor);
     recording->is_unreachable = !(is_unshared ? log_close(recording->log) : log_stop(recording->log));
+    if (!recording->is_unreachable) end_trial(recording);
     if (!recording->is_unreachable) fit_run_folder(&recording->folder, recording->agent_folder);
     recording->log = NULL;
     recording->monitor = NULL;

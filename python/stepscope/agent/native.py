@@ -105,5 +105,7 @@ class Native:
         return identity
 
     def write(self, kind: int, fields: Sequence[int], text: str = "", time: int = 0) -> None:
-        encoded = encode(text)
-        self._write(kind, time, (c_int64 * len(fields))(*fields), len(fields), encoded, len(encoded))
+        self.write_bytes(kind, fields, encode(text), time)
+
+    def write_bytes(self, kind: int, fields: Sequence[int], content: bytes, time: int) -> None:
+        self._write(kind, time, (c_int64 * len(fields))(*fields), len(fields), content, len(content))

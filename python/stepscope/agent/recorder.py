@@ -20,6 +20,7 @@ from .guard import Guard
 from .ranks import rank_and_world_size
 from .sampling import Sampler
 from .step_counter import FRAMEWORK, MARKS, StepCounter
+from .tensor_switch import TensorSwitch
 from .windows import Windows
 
 _MOST_LABELS = 20_000
@@ -37,6 +38,7 @@ class Recorder:
         self.steps = StepCounter(self.library.step_state)
         self.control = Control(self.library, self.guard, folder)
         self.windows = Windows(self, folder)
+        self.tensors = TensorSwitch(self, folder)
         self.has_framework = self.has_markers = self.has_torch_learnt = self.is_worker = False
         self.stepping_thread: int | None = None
         self._folder = folder
@@ -51,7 +53,11 @@ class Recorder:
         self.guard.on_close(lambda: gc.callbacks.remove(self.library.note_collection))
         # These run no exit handlers, and the last steps may still be in memory.
         for name in ("_exit", "execv", "execve"):
-            self.guard.bracket("abrupt exits", [os, posix], name, lambda *_: self.library.flush_now())
+            self.guard.bracket("abrupt exits", [os, posix], name, self._before_abrupt_exit)
+
+    def _before_abrupt_exit(self, *_: object) -> None:
+        self.tensors.close()
+        self.library.flush_now()
 
     def _open(self, from_process_start: bool) -> None:
         self._is_open = True
@@ -66,6 +72,7 @@ class Recorder:
         _current = None
         if self._role is None:
             self.guard.run("versions", note_versions, self.library)
+        self.tensors.close()
         self._stop_control()
         self.guard.close()
         self._close_log()
@@ -75,6 +82,7 @@ class Recorder:
         self.guard.run("the last requests", self.control.stop)
 
     def _close_log(self) -> None:
+        self.tensors.close()
         self._stop_control()
         self.sampler.stop()
         self.library.close(0, 0)
@@ -88,6 +96,7 @@ class Recorder:
         self._open_steps = 0
         self.steps = StepCounter(self.library.step_state)
         self.windows.forget_parent()
+        self.tensors.forget_parent()
         self.control.forget_parent()
         self.sampler.forget_parent()
         self.dataflow.forget()

@@ -80,6 +80,7 @@ class Windows:
     def _apply_settings(self, schedule: Schedule) -> None:
         self._recorder.library.step_state.stall_ns = int(schedule.settings.get("stall_seconds", 0) * 1e9)
         self._recorder.steps.is_wanted = not schedule.is_idle()
+        self._recorder.tensors.follow(schedule.settings.get("tensors"))
 
     def _is_stepping_thread(self) -> bool:
         return threading.get_ident() == (self._recorder.stepping_thread or self._thread)

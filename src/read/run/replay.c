@@ -6,6 +6,7 @@
 #include "read/run/device_marks.h"
 #include "read/run/ending.h"
 #include "read/run/outcome.h"
+#include "read/run/tensors.h"
 #include "read/run/training.h"
 
 #include <inttypes.h>
@@ -30,6 +31,7 @@ typedef struct {
     VEC(OpenSpan) open;
     VEC(Lines) lines;
     DeviceClock device_clock;
+    LoggedTensors tensors;
     int64_t last_time, interval, lost;
     bool has_exit;
     Buffer text;
@@ -206,7 +208,8 @@ static bool replay_own(Replay *replay, const Record *record) {
     Capture *capture = replay->builder->capture;
     const int64_t *fields = record->fields;
     builder_saw_time(replay->builder, record->time);
-    TRY(replay_training(replay->builder, record));
+    TRY(replay_training(replay->builder, record) &&
+        replay_tensors(replay->builder, &replay->arena, &replay->tensors, record));
     switch (record->kind) {
     case RECORD_SERIES: return define_series(replay, record);
     case RECORD_READING: {

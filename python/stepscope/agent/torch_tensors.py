@@ -1,0 +1,232 @@
+"""`record --tensors` for any PyTorch loop: tells training from validation, and finds the loss."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from types import ModuleType
+from typing import Any, Callable
+
+from . import tensor_native as kinds
+from .tensor_recording import TensorRecording
+from .tensor_values import Facts
+from .torch_losses import LossTap, without_constant_factors
+from .torch_models import Models, unwrapped
+from .torch_names import Layer, Model
+from .torch_watcher import IGNORED, PART, TorchWatcher
+
+# The name of what backward() is called on, unless that is a loss with a name of its own.
+_OBJECTIVE = "loss"
+# It scales the loss and keeps the gradients in ways of its own.
+_DEEPSPEED = ("DeepSpeedEngine", "PipelineEngine")
+
+
+class _Loop(TorchWatcher):
+    def __init__(self, recording: TensorRecording, torch: Any) -> None:
+        super().__init__(recording.guard, torch)
+        self._recording = recording
+        self._finder = Models(torch.nn.Module)
+        self._tap = LossTap(self.guard, torch.nn.functional, recording.timed(self._on_loss_function))
+        self._thread: int | None = None
+        self._step: object = None
+        self._is_evaluating = self._awaits_backward = self._has_held = self._is_deepspeed = False
+        self._called: set[int] = set()  # in this step of validation
+        self._first_input: tuple[Layer, Any] | None = None
+        self._uses_at_update: dict[str, int] = {}
+        self._uses_so_far: dict[str, int] = {}
+        self._loss_nodes: list[Any] = []
+        self._updated: set[int] = set()  # parameters, in this step
+        self._hidden_models: list[Model] | None = None
+
+    def install(self) -> None:
+        super().install()
+        guard, after_update = self.guard, self.timed(self._after_update)
+
+        def after_step(optimizer: Any, args: object, kwargs: object) -> None:
+            if guard.is_traced():
+                guard.run_from_graph(PART, after_update, optimizer)
+            else:
+                guard.run(PART, after_update, optimizer)
+
+        optimizers = sys.modules["torch.optim.optimizer"]
+        guard.on_close(optimizers.register_optimizer_step_post_hook(guard.hidden(after_step)).remove)
+
+    def timed(self, hook: Callable[..., Any]) -> Callable[..., Any]:
+        return self._recording.timed(hook)
+
+    def _is_active(self) -> bool:
+        return self._recording.is_on and not self._recording.has_keras_loop and not self.torch.jit.is_tracing()
+
+    def _join_step(self, *, is_evaluating: bool) -> None:
+        recording = self._recording
+        self.saver = recording.begin_evaluation() if is_evaluating else recording.join_training()
+        if self.saver.step is not self._step:
+            self._step, self._is_evaluating = self.saver.step, is_evaluating
+            self.begin_step()
+            self._called.clear()
+            self._updated.clear()
+            self._loss_nodes.clear()
+            self._uses_at_update, self._uses_so_far, self._first_input, self._has_held = {}, {}, None, False
+
+    def _is_in_step(self) -> bool:
+        return self._step is not None and self._step is self.saver.step and self._recording.is_on
+
+    def begin_outermost(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self.state.calls = IGNORED
+        if self.in_backward or self._thread not in (None, threading.get_ident()) or not self._is_active():
+            return None
+        self._tap.stop()
+        module, inputs = args[0], (*args[1:], *kwargs.values())
+        if isinstance(module, self.loss_type) or type(module).__name__.endswith(("Loss", "Criterion")):
+            if not (module._modules and self._finder.of(module)):
+                return None, module, inputs
+        model = self._finder.of(module)
+        if model is None or not self._begin_pass(model, module):
+            return None
+        self._thread = threading.get_ident()
+        self._is_deepspeed |= type(module).__name__ in _DEEPSPEED
+        self.enter(model)
+        layer = model.layer(unwrapped(module))
+        # A wrapper's own call of the model is seen as any layer's is, unless that is compiled.
+        if layer is not None and (module is unwrapped(module) or type(module).__name__ == "OptimizedModule"):
+            self._first_input = self._first_input or (layer, next(self.tensors_in(inputs), None))
+            if self.saver.wants("activations", "layers", "inputs"):
+                self.save_inputs(layer, inputs)
+            return layer, module, None
+        return None, None, None
+
+    def _begin_pass(self, model: Model, module: Any) -> bool:
+        """Joins the step that a forward pass belongs to. False if it is of none, as a frozen teacher's is."""
+        has_grad = self.torch.is_grad_enabled()
+        if has_grad and (module.training or model.trains_in_eval_mode or not model.was_trained):
+            self._join_step(is_evaluating=False)
+            self._awaits_backward = True
+            if self.saver.awaits_fault and self.saver.is_chosen and not self._has_held:
+                self._has_held = True
+                self.start_holding()
+            return True
+        if not model.was_trained or self._awaits_backward:
+            return False
+        if not (self._is_evaluating and self._is_in_step()) or id(module) in self._called:
+            self._join_step(is_evaluating=True)
+        self._called.add(id(module))
+        return True
+
+    def end_outermost(self, token: tuple[Layer | None, Any, Any], result: Any, error: BaseException | None) -> None:
+        layer, module, loss_inputs = token
+        if error is not None or not self._is_in_step():
+            return
+        if loss_inputs is not None:
+            self.save_loss(type(module).__name__, type(module).__name__, loss_inputs, result)
+            return
+        if layer is not None:
+            self.hold(unwrapped(module), result)
+            if self.saver.wants("activations", "layers", "outputs"):
+                self.save_outputs(layer, result)
+        # As Transformers' models give it.
+        if self._is_evaluating and isinstance(result, dict) and "loss" in result:
+            self.save_loss(_OBJECTIVE, "", (), result["loss"])
+        self._tap.start(tries_anew=self.saver.wants("losses", "labels"))
+
+    def _on_loss_function(self, function: str, arguments: dict[str, Any], result: Any) -> None:
+        if self._is_in_step():
+            # A sum must not be compared with a mean, as it would be under one name.
+            name = function.replace("_loss", "") + "_sum" * (arguments.get("reduction") == "sum") + "_loss"
+            self.save_loss(name, function, (arguments.get("input"), arguments.get("target")), result)
+
+    def save_loss(self, name: str, kind: str, inputs: Any, result: Any) -> None:
+        if not (self._is_evaluating or self._awaits_backward):
+            return
+        if isinstance(result, self.torch.Tensor) and result.numel() == 1:
+            if not self._is_evaluating and result.grad_fn is None:
+                return  # a metric
+            self._loss_nodes.append(without_constant_factors(result.grad_fn))
+        awaited = self.saver.awaits_fault
+        super().save_loss(name, kind, inputs, result)
+        self._save_all_if_fault(awaited)
+
+    def _save_all_if_fault(self, was_awaited: bool) -> None:
+        """The weights have not been updated yet, and the outputs that led to this loss are still held."""
+        if not was_awaited or self.saver.awaits_fault:
+            return
+        uses, self.uses = self.uses, {}
+        if self._first_input is not None and self._first_input[1] is not None:
+            layer, x = self._first_input
+            self.saver.add(layer.input(0, x), x, self.arrays)
+        for model in self.models:
+            self.save_parameters(model)
+        for owner, module, output, version in self.held:
+            found = owner.layer(module) if owner is not None else None
+            for index, x in self.numbered(found.name + "_output", output) if found else ():
+                # One that has been changed in place might show a later layer's fault.
+                if found and x._version == version:
+                    self.saver.add(found.output(index, x), x, self.arrays)
+        self.uses = uses
+        self.stop_holding()
+
+    def begin_backward(self, roots: Any) -> bool:
+        self._tap.stop()
+        if not self._is_active():
+            return False
+        self._thread = threading.get_ident()
+        if self._is_evaluating and self._is_in_step():
+            # It was training after all, with the model left in eval mode.
+            models = self.models
+            self._recording.cancel_evaluation()
+            self._join_step(is_evaluating=False)
+            self.models = models
+            for model in models:
+                model.trains_in_eval_mode = True
+        self._join_step(is_evaluating=False)
+        if not self.models:
+            self._adopt_hidden_models()
+        for model in self.models:
+            model.was_trained = True
+        root = next(self.tensors_in(roots), None)
+        if root is not None and root.numel() == 1 and not self._is_deepspeed:
+            self._save_objective(root)
+        self._loss_nodes.clear()
+        self.stop_holding()
+        self._first_input, self._has_held, self._awaits_backward = None, False, False
+        return not self._is_deepspeed
+
+    def _save_objective(self, root: Any) -> None:
+        node = without_constant_factors(root.grad_fn)
+        if any(node is each for each in self._loss_nodes):
+            return
+        awaited = self.saver.awaits_fault
+        for index, _ in self.numbered(_OBJECTIVE + "_output", root):
+            facts = Facts(f"{_OBJECTIVE}_output_{index}", kinds.LOSS, ("losses",), _OBJECTIVE)
+            self.saver.add_scalar(facts, root, self.arrays, is_summed=True)
+        self._save_all_if_fault(awaited)
+
+    def end_backward(self) -> None:
+        self.save_gradients(lambda parameter: id(parameter) in self._updated)
+        # The next micro-batch takes the same names, and a pass after an update new ones.
+        self._uses_so_far, self.uses = self.uses, dict(self._uses_at_update)
+        if self._recording.has_step_ended():
+            self.saver.end_step()
+
+    def _adopt_hidden_models(self) -> None:
+        self.models = list(self._hidden_models or ())
+        for model in self.models:
+            self.save_parameters(model)
+
+    def _after_update(self, optimizer: Any) -> None:
+        if not self._is_in_step() or self._is_evaluating:
+            return
+        self._awaits_backward = False
+        groups = optimizer.param_groups
+        if not self.models and self._hidden_models is None:
+            self._hidden_models = self._finder.owning([each for group in groups for each in group["params"]])
+            self._adopt_hidden_models()
+        self._uses_at_update = self._uses_so_far
+        self.uses = dict(self._uses_so_far)
+        if self._recording.has_step_ended():
+            self.saver.end_step()
+        elif self.saver.wants("gradients"):
+            self._updated.update(id(each) for group in groups for each in group["params"])
+
+
+def install(recording: TensorRecording, torch: ModuleType) -> None:
+    _Loop(recording, torch).install()

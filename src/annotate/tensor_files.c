@@ -1,0 +1,161 @@
+// Lays out a trial as SageMaker Debugger does, and a folder for each mode as TensorBoard expects.
+#include "annotate/tensor_api.h"
+#include "annotate/tensor_disk.h"
+#include "annotate/tfevents.h"
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/json_tokens.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <unistd.h>
+
+enum { MODES = 4, STEPS_IN_AN_INDEX_FOLDER = 1000, MOST_BOARD_BYTES = 64 << 20 };
+
+static const char *const mode_names[MODES] = {"TRAIN", "EVAL", "PREDICT", "GLOBAL"};
+static const char *const mode_folders[MODES] = {"train", "eval", "predict", "global"};
+
+struct TensorFiles {
+    Arena arena;
+    const char *trial_folder, *board_folder, *worker;
+    TensorDisk *disk;
+
+    Parcel *step;          // whose raw tensors are being added
+    Buffer places, shapes; // the two lists of its index, in its arena
+
+    pthread_mutex_t board_lock;
+    Parcel *boards[MODES]; // events that the disk's thread has yet to collect
+    const char *board_paths[MODES];
+};
+
+static size_t mode_of(const TensorStep *step) { return (size_t)(step->mode - 1) % MODES; }
+
+static void collect_boards(void *context) {
+    TensorFiles *files = context;
+    for (size_t mode = 0; mode < MODES; mode++) {
+        pthread_mutex_lock(&files->board_lock);
+        Parcel *parcel = files->boards[mode];
+        files->boards[mode] = NULL;
+        pthread_mutex_unlock(&files->board_lock);
+        if (parcel) tensor_disk_send(files->disk, parcel);
+    }
+}
+
+static void free_files(TensorFiles *files) {
+    parcel_free(files->step);
+    arena_free(&files->arena);
+    free(files);
+}
+
+TensorFiles *stepscope_private_open_tensor_files(const char *trial_folder, const char *board_folder, const char *worker,
+                                                 const char *run_folder, int64_t workers) {
+    TensorFiles *files = malloc(sizeof *files);
+    if (!files) return NULL;
+    *files = (TensorFiles){.board_lock = PTHREAD_MUTEX_INITIALIZER};
+    if ((files->trial_folder = text_copy(&files->arena, str(trial_folder))) &&
+        (files->worker = text_copy(&files->arena, str(worker))) &&
+        (!board_folder || (files->board_folder = text_copy(&files->arena, str(board_folder)))) &&
+        (files->disk = tensor_disk_open(run_folder, workers, collect_boards, files)))
+        return files;
+    free_files(files);
+    return NULL;
+}
+
+void stepscope_private_close_tensor_files(TensorFiles *files) {
+    if (tensor_disk_close(files->disk)) free_files(files);
+}
+
+static bool begin_entry(Arena *arena, Buffer *list, Str name) {
+    return buffer_format(arena, list, "%s{\"tensorname\": ", list->count ? ", " : "") && json_encode(arena, list, name);
+}
+
+static bool index_shape(Arena *arena, Buffer *list, const RawTensor *tensor) {
+    TRY(begin_entry(arena, list, tensor->name) && buffer_add(arena, list, STR(", \"originalname\": ")) &&
+        json_encode(arena, list, tensor->name) && buffer_add(arena, list, STR(", \"shape\": [")));
+    for (size_t i = 0; i < tensor->rank; i++)
+        TRY(buffer_format(arena, list, "%s%" PRId64, i ? ", " : "", tensor->shape[i]));
+    return buffer_add(arena, list, STR("]}"));
+}
+
+static bool add_record(Parcel *parcel, Buffer *list, const TensorStep *step, const RawTensor *tensor) {
+    Arena *arena = &parcel->arena;
+    size_t start = parcel->events.count;
+    return add_tensor_event(arena, &parcel->events, step, tensor) && begin_entry(arena, list, tensor->name) &&
+           buffer_format(arena, list, ", \"start_idx\": %zu, \"length\": %zu}", start, parcel->events.count - start);
+}
+
+void stepscope_private_add_raw_tensor(TensorFiles *files, const TensorStep *step, const char *name, int dtype,
+                                      const int64_t *shape, size_t rank, const void *elements, size_t size) {
+    if (!files->step && !(files->step = parcel_new())) return;
+    RawTensor tensor = {str(name), dtype, shape, rank, {elements, size}};
+    Buffer *list = elements ? &files->places : &files->shapes;
+    size_t before = list->count;
+    if (!(elements ? add_record(files->step, list, step, &tensor) : index_shape(&files->step->arena, list, &tensor)))
+        list->count = before;
+}
+
+static bool address_step(const TensorFiles *files, Parcel *parcel, const TensorStep *step) {
+    Arena *arena = &parcel->arena;
+    const char *stem = text_format(arena, "%012" PRId64 "_%s", step->number, files->worker);
+    const char *events = stem ? text_format(arena, "events/%012" PRId64 "/%s.tfevents", step->number, stem) : NULL;
+    return events && (parcel->events_path = path_join(arena, files->trial_folder, events)) &&
+           (parcel->text_path = text_format(arena, "%s/index/%09" PRId64 "/%s.json", files->trial_folder,
+                                            step->number / STEPS_IN_AN_INDEX_FOLDER, stem)) &&
+           buffer_format(arena, &parcel->text,
+                         "{\"meta\": {\"mode\": \"%s\", \"mode_step\": %" PRId64 ", \"event_file_name\": \"%s\"}, "
+                         "\"tensor_payload\": [%.*s], \"shape_payload\": [%.*s]}",
+                         mode_names[mode_of(step)], step->mode_step, events, STR_ARGS(buffer_str(&files->places)),
+                         STR_ARGS(buffer_str(&files->shapes)));
+}
+
+void stepscope_private_end_raw_step(TensorFiles *files, const TensorStep *step) {
+    if (files->step && address_step(files, files->step, step))
+        tensor_disk_send(files->disk, files->step);
+    else
+        parcel_free(files->step);
+    files->step = NULL;
+    files->places = files->shapes = (Buffer){0};
+}
+
+void stepscope_private_add_trial_file(TensorFiles *files, const char *path, const char *text) {
+    Parcel *parcel = parcel_new();
+    if (!parcel) return;
+    parcel->is_needed = true;
+    parcel->text_path = path_join(&parcel->arena, files->trial_folder, path);
+    if (parcel->text_path && buffer_add(&parcel->arena, &parcel->text, str(text)))
+        tensor_disk_send(files->disk, parcel);
+    else
+        parcel_free(parcel);
+}
+
+// Under the lock. NULL when there is no room for more events.
+static Parcel *board_of(TensorFiles *files, const TensorStep *step) {
+    size_t mode = mode_of(step);
+    Parcel *parcel = files->boards[mode];
+    if (parcel) return parcel->events.count < MOST_BOARD_BYTES ? parcel : NULL;
+    if (!files->board_folder || !(parcel = files->boards[mode] = parcel_new())) return NULL;
+    if (!files->board_paths[mode]) {
+        files->board_paths[mode] =
+            text_format(&files->arena, "%s/%s/events.out.tfevents.%" PRId64 ".%s.%d", files->board_folder,
+                        mode_folders[mode], step->wall_ns / SECOND, files->worker, getpid());
+        add_version_event(&parcel->arena, &parcel->events, step->wall_ns);
+    }
+    parcel->events_path = files->board_paths[mode];
+    parcel->appends = true;
+    return parcel;
+}
+
+void stepscope_private_add_board_scalar(TensorFiles *files, const TensorStep *step, const char *tag, double value) {
+    pthread_mutex_lock(&files->board_lock);
+    Parcel *board = board_of(files, step);
+    if (board) add_scalar_event(&board->arena, &board->events, step, str(tag), value);
+    pthread_mutex_unlock(&files->board_lock);
+}
+
+void stepscope_private_add_board_histogram(TensorFiles *files, const TensorStep *step, const char *tag,
+                                           const TensorSummary *summary) {
+    pthread_mutex_lock(&files->board_lock);
+    Parcel *board = board_of(files, step);
+    if (board) add_histogram_event(&board->arena, &board->events, step, str(tag), summary);
+    pthread_mutex_unlock(&files->board_lock);
+}
