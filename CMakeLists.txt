@@ -73,7 +73,7 @@ target_link_libraries(commands PUBLIC core PkgConfig::libevent)
 add_executable(stepscope src/cli/main.c)
 target_link_libraries(stepscope PRIVATE commands)
 
-file(GLOB library_sources CONFIGURE_DEPENDS src/library/*.c)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/library/*.c)
 add_library(stepscope-library SHARED ${library_sources})
 set_target_properties(stepscope-library PROPERTIES OUTPUT_NAME stepscope)
 target_link_libraries(stepscope-library PRIVATE commands)

@@ -63,6 +63,7 @@ static bool describe_trace(Arena *arena, Str path, Str host, TreeFile *file) {
         if (!str_ends(rest, ".metadata") || (anchors > 1 && !str_equal(node_host(node), host))) continue;
         file->node = node;
         file->time = parse_date(str_take(&rest, '_'), 3);
+        file->trace_end = parse_date(str_take(&rest, '.'), 3);
     }
     return true;
 }
@@ -75,19 +76,25 @@ static const char *phase_between(Str start, Str end) {
     return str_is(end, "forwardpassend") ? PHASE_FORWARD : PHASE_STEP;
 }
 
-// "<mode>-<step>-<phase>-<microseconds>", once for the start and once for the end.
-static void read_segment_name(Str name, Segment *segment) {
-    Str start = str_take(&name, '_'), mode = str_take(&start, '-'), step = str_take(&start, '-'),
-        phase = str_take(&start, '-');
-    str_take(&name, '-');
-    str_take(&name, '-');
-    segment->phase = phase_between(phase, str_take(&name, '-'));
-    segment->time = (Interval){parse_date(start, 3), parse_date(name, 3)};
+// "<mode>-<step>-<phase>-<microseconds>". Returns the time.
+static int64_t read_segment_end(Str text, SegmentEnd *end) {
+    end->mode = str_take(&text, '-');
+    end->step = parse_integer(str_take(&text, '-'));
+    end->phase = str_take(&text, '-');
+    return parse_date(text, 3);
+}
+
+static void read_segment_name(Str name, TreeFile *file) {
+    Segment *segment = &file->segment;
+    segment->time.start = read_segment_end(str_take(&name, '_'), &file->ends[0]);
+    segment->time.end = read_segment_end(name, &file->ends[1]);
+    segment->phase = phase_between(file->ends[0].phase, file->ends[1].phase);
+    Str mode = file->ends[0].mode;
     segment->mode = str_is_any(mode, "train global") ? "train"
                     : str_is(mode, "eval")           ? "eval"
                     : str_is(mode, "predict")        ? "predict"
                                                      : NULL;
-    segment->step = segment->mode ? parse_integer(step) : UNKNOWN;
+    segment->step = segment->mode ? file->ends[0].step : UNKNOWN;
 }
 
 // Before the first release: "<start>_<end>_<node>_<step>", where step -1 is the start-up.
@@ -107,14 +114,14 @@ static bool describe_profile(Arena *arena, Str path, TreeFile *file) {
     if (name.length && is_digit(name.data[0]))
         read_early_segment_name(name, file);
     else
-        read_segment_name(name, &file->segment);
+        read_segment_name(name, file);
     file->time = file->segment.time.start;
     if (file->time != UNKNOWN && file->segment.time.end >= file->time) file->kind = FILE_PYTHON_PROFILE;
     return (file->segment.name = text_copy(arena, name)) != NULL;
 }
 
 bool describe_file(Arena *arena, const char *path, TreeFile *file) {
-    *file = (TreeFile){.path = path, .time = UNKNOWN, .segment.step = UNKNOWN};
+    *file = (TreeFile){.path = path, .time = UNKNOWN, .segment.step = UNKNOWN, .trace_end = UNKNOWN};
     Str name = path_name(str(path));
     name = without_compression(name);
     if (str_is(name, "training_job_end.ts")) file->kind = FILE_END_MARKER;

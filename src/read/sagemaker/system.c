@@ -2,6 +2,7 @@
 
 #include "base/json_tokens.h"
 #include "base/stream.h"
+#include "read/sagemaker/metrics.h"
 
 #include <math.h>
 
@@ -13,21 +14,6 @@ bool is_system_record(Str line) {
 }
 
 static bool find_series(SystemReader *reader, Str record, uint32_t *series) {
-    static const struct {
-        const char *source, *metric, *unit;
-        bool is_of_device;
-    } known[] = {
-        {"CPUUtilization", "cpu_utilization", "percent", true},
-        {"I/OWaitPercentage", "cpu_iowait", "percent", true},
-        {"GPUUtilization", "gpu_utilization", "percent", true},
-        {"GPUMemoryUtilization", "gpu_memory_busy", "percent", true},
-        {"MemoryUsedPercent", "memory_utilization", "percent"},
-        {"IOPS", "disk_operations", "operations/s"},
-        {"ReadThroughputInBytesPerSecond", "disk_read", "bytes/s"},
-        {"WriteThroughputInBytesPerSecond", "disk_write", "bytes/s"},
-        {"ReceiveBytesPerSecond", "network_receive", "bytes/s"},
-        {"TransmitBytesPerSecond", "network_send", "bytes/s"},
-    };
     Arena *arena = &reader->builder->scratch;
     Buffer *text = &reader->decoded;
     text->count = 0;
@@ -35,11 +21,10 @@ static bool find_series(SystemReader *reader, Str record, uint32_t *series) {
     size_t split = text->count;
     TRY(json_decode(arena, text, json_member(record, "Dimension")));
     Str name = {text->items, split}, dimension = str_skip(buffer_str(text), split);
-    for (size_t i = 0; i < COUNT_OF(known); i++)
-        if (str_is(known[i].is_of_device ? dimension : name, known[i].source) ||
-            (!name.length && str_is(dimension, known[i].source)))
-            return builder_series(reader->builder, str(known[i].metric),
-                                  known[i].is_of_device || !name.length ? name : dimension, str(known[i].unit), series);
+    const KnownMetric *known = metric_of_record(name, dimension);
+    if (known)
+        return builder_series(reader->builder, str(known->metric),
+                              known->is_of_device || !name.length ? name : dimension, str(known->unit), series);
     Str type = json_unquoted(json_member(record, "Type"));
     StringId metric;
     TRY(builder_valid_string(reader->builder, dimension.length ? dimension : name.length ? name : type, &metric));

@@ -7,6 +7,17 @@ typedef struct {
     Str node;
 } Timeline;
 
+#define LOOP_THREAD "main"
+
+static const char *const kind_names[] = {"python", "model", "horovod", "smdataparallel"};
+
+FileKind file_kind_of_thread(Str thread) {
+    Str kind = str_take(&thread, ':');
+    for (size_t i = 0; i < COUNT_OF(kind_names); i++)
+        if (str_is(kind, kind_names[i])) return (FileKind)(FILE_PYTHON_TIMELINE + i);
+    return str_is(kind, LOOP_THREAD) ? FILE_PYTHON_TIMELINE : FILE_TENSORFLOW_TRACE;
+}
+
 bool is_horovod_timeline(Str head) { return str_has_any(head, "\"NEGOTIATE_ \"CYCLE_START\""); }
 
 // What the training process does in turn, by the start of the track's name.
@@ -31,7 +42,7 @@ static bool is_of_loop(const ForeignEvent *event, Placement *placement) {
     if (role == ROLE_INPUT && !str_has(event->name, "GetNext") && !str_has(event->name, "next"))
         placement->role = ROLE_NONE;
     placement->kind = placement->role == ROLE_NONE ? KIND_OTHER : KIND_ANNOTATION;
-    placement->thread = STR("main");
+    placement->thread = STR(LOOP_THREAD);
     if (role == ROLE_STEP || role == ROLE_EVAL_STEP) placement->number_arg = "step_num";
     if (role != ROLE_INPUT_START) return true;
     placement->number = str_has(event->name, "_SingleProcess")     ? 0
@@ -86,7 +97,7 @@ static void classify_exchange(FileKind kind, Str name, Placement *placement) {
 }
 
 static bool classify(void *context, Arena *arena, const ForeignEvent *event, Placement *placement) {
-    static const char *const kind_names[] = {"python", "model", "horovod", "smdataparallel"};
+
     const Timeline *timeline = context;
     placement->process = timeline->node;
     if (timeline->kind >= FILE_HOROVOD_TIMELINE)

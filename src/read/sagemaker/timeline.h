@@ -9,3 +9,6 @@ bool import_timeline(Builder *builder, const Capture *trace, FileKind kind, Str 
 
 // Whether a timeline's opening text is Horovod's.
 bool is_horovod_timeline(Str head);
+
+// The kind of file that a track of the capture came from.
+FileKind file_kind_of_thread(Str thread);

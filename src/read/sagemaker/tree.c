@@ -107,6 +107,22 @@ static bool holds_only_tree_files(Arena *arena, const char *folder, bool *only) 
     return true;
 }
 
+// smdebug's analyses copy Python profiles out of the tree, as NODE/SEGMENT/python_stats.
+static bool holds_copied_profiles(Arena *arena, const char *folder, int levels) {
+    TextVec names = {0};
+    TreeFile file;
+    TRY(list_folder(arena, folder, &names));
+    // The first name that could be right decides, so that a look at any other folder costs little.
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i], *path = path_join(arena, folder, name);
+        if (name[0] == '.' || str_ends(str(name), ".html")) continue;
+        TRY(path);
+        if (levels) return holds_copied_profiles(arena, path, levels - 1);
+        return describe_file(arena, path, &file) && file.kind == FILE_PYTHON_PROFILE;
+    }
+    return false;
+}
+
 static bool find_files(Tree *tree, const char *folder) {
     const char *system = path_join(tree->arena, folder, "system"),
                *framework = path_join(tree->arena, folder, "framework");
@@ -114,7 +130,7 @@ static bool find_files(Tree *tree, const char *folder) {
     if (is_folder(system) || is_folder(framework)) return scan(tree, system, 0) && scan(tree, framework, 0);
     bool is_inside =
         str_has_any(str(folder), "/system/incremental /framework/pevents /framework/tensorflow /framework/pytorch") ||
-        str_is_any(path_name(str(folder)), "system framework");
+        str_is_any(path_name(str(folder)), "system framework") || holds_copied_profiles(tree->arena, folder, 2);
     TRY((is_inside || holds_only_tree_files(tree->arena, folder, &is_inside)) && (!is_inside || scan(tree, folder, 0)));
     // The end marker may be in another part of the tree.
     tree->is_growing = false;
