@@ -41,14 +41,33 @@ struct Peers {
 
 Meeting meeting_of(const Peers *peers, size_t collective);
 
+// All that matching needs of one collective.
+typedef struct {
+    int64_t series;   // a hash of the group, step, kind and size; UNKNOWN for one that has no match
+    int64_t end;      // on the capture's own clock
+    int64_t duration; // with the wait for peers; may be UNKNOWN
+} Arrival;
+
+typedef VEC(Arrival) Arrivals;
+
+bool list_arrivals(Arena *arena, Analysis *analysis, Arrivals *arrivals);
+
 // All that matching needs of one capture. It holds no pointer into the capture.
 typedef struct {
-    int64_t rank, epoch;
+    int64_t rank, number, epoch;
     const char *host; // NULL when unknown
-    Table arrivals;
+    Arrivals arrivals;
 } Attendance;
 
-bool list_arrivals(Analysis *analysis, Table *arrivals);
+// Sees one capture at a time, so that its memory does not grow with the ranks. A zeroed one is ready.
+typedef struct {
+    Arena arena;
+    Interner keys, hosts;
+    VEC(struct Gathering) gatherings; // by key
+    I64Vec offsets, host_offsets;     // of the captures settled so far, and by host
+    size_t attended;
+} Matcher;
 
-// Fills peers[i] for each attendance[i], lowest rank first.
-bool match_collectives(Arena *arena, const Attendance *attendance, size_t count, Peers *peers);
+// First every capture attends, lowest rank first. Then each is settled, in the same order.
+bool matcher_attend(Matcher *matcher, const Attendance *attendance);
+bool matcher_settle(Matcher *matcher, const Attendance *attendance, Arena *arena, Peers *peers);

@@ -10,38 +10,27 @@
 // Where hosts are not named, a smaller offset is taken for the scatter of ends on one host.
 #define LEAST_OFFSET (200 * MICROSECOND)
 
-enum { SERIES, END, DURATION };
-
-static const Column columns[] = {
-    {"series", UNIT_ID, FOLD_FIRST, "a hash of the group, step, kind and size; null for one that has no match"},
-
-    {"end", UNIT_DURATION, FOLD_FIRST, "on the capture's own clock"},
-    {"duration", UNIT_DURATION, FOLD_FIRST, "with the wait for peers"},
-};
-
 Meeting meeting_of(const Peers *peers, size_t collective) {
     return peers && collective < peers->meetings.count ? peers->meetings.items[collective]
                                                        : (Meeting){UNKNOWN, UNKNOWN, UNKNOWN};
 }
 
 // A log numbers its collectives, but does not time their ends well enough for waits or clock offsets.
-static bool add_logged_arrival(const Collective *collective, Table *arrivals) {
+static Arrival logged_arrival(const Collective *collective) {
     uint64_t series[] = {hash_bytes(collective->group.data, collective->group.length), (uint64_t)collective->sequence};
-    return table_add(arrivals,
-                     collective->sequence == UNKNOWN ? NO_VALUE
-                                                     : integer((int64_t)(hash_bytes(series, sizeof series) >> 1)),
-                     integer(0), NO_VALUE);
+    return (Arrival){collective->sequence == UNKNOWN ? UNKNOWN : (int64_t)(hash_bytes(series, sizeof series) >> 1), 0,
+                     UNKNOWN};
 }
 
-bool list_arrivals(Analysis *analysis, Table *arrivals) {
+bool list_arrivals(Arena *arena, Analysis *analysis, Arrivals *arrivals) {
     const Capture *capture = analysis->capture;
     const Collectives *collectives = find_collectives(analysis);
-    table_init(arrivals, columns, COUNT_OF(columns));
+
     TRY(collectives);
     for (size_t i = 0; i < collectives->count; i++) {
         const Collective *collective = &collectives->items[i];
         if (collective->logged_state.length) {
-            TRY(add_logged_arrival(collective, arrivals));
+            TRY(vec_push(arena, arrivals, logged_arrival(collective)));
             continue;
         }
         bool on_device = is_on_device(span_kind(capture, collective->row));
@@ -54,73 +43,74 @@ bool list_arrivals(Analysis *analysis, Table *arrivals) {
                              (uint64_t)collective->step,
                              on_device};
         bool is_between_two = str_is_any(str(collective->kind), "send recv send_recv");
-
         bool has_place = collective->step != UNKNOWN || analysis->loop->steps.count == 0;
-        TRY(table_add(arrivals,
-                      has_place && !is_between_two ? integer((int64_t)(hash_bytes(series, sizeof series) >> 1))
-                                                   : NO_VALUE,
-
-                      integer(span_end(capture, collective->row)), integer(span_duration(capture, collective->row))));
+        TRY(vec_push(
+            arena, arrivals,
+            (Arrival){has_place && !is_between_two ? (int64_t)(hash_bytes(series, sizeof series) >> 1) : UNKNOWN,
+                      span_end(capture, collective->row), span_duration(capture, collective->row)}));
     }
     return true;
 }
 
-typedef struct {
+typedef struct Gathering {
     size_t ranks;
     int64_t shortest, last_rank;
     int64_t first_end; // on the lowest rank that attended
     size_t first_capture;
 } Gathering;
 
-typedef struct {
-    Arena *arena;
-    Interner keys;
-    VEC(Gathering) gatherings;
-} Matcher;
-
-// Ranks that saw a different number of collectives in a series get different keys: no match is better than a wrong one.
-static bool attend(Matcher *matcher, const Attendance *attendance, size_t index, int64_t number, Peers *peers) {
-    const Table *arrivals = &attendance->arrivals;
+// Gives each arrival's meeting its id. Ranks that saw a different number of collectives in a series get different
+// keys: no match is better than a wrong one.
+static bool identify(Matcher *matcher, const Attendance *attendance, Arena *arena, Peers *peers) {
+    const Arrivals *arrivals = &attendance->arrivals;
     IntMap totals = {0}, seen = {0};
-    for (size_t row = 0; row < arrivals->row_count; row++) {
-        int64_t series = table_integer(arrivals, row, SERIES);
-        TRY(int_map_put(matcher->arena, &totals, series, (int_map_get(&totals, series) + 1)));
+    *peers = (Peers){.clock_offset = UNKNOWN};
+    TRY(vec_resize(arena, &peers->meetings, arrivals->count));
+    for (size_t i = 0; i < arrivals->count; i++)
+        TRY(int_map_put(arena, &totals, arrivals->items[i].series,
+                        int_map_get(&totals, arrivals->items[i].series) + 1));
+    for (size_t i = 0; i < arrivals->count; i++) {
+        int64_t series = arrivals->items[i].series;
+        peers->meetings.items[i] = (Meeting){UNKNOWN, UNKNOWN, UNKNOWN};
+        if (series == UNKNOWN) continue;
+        uint32_t ordinal = int_map_get(&seen, series) + 1, id;
+        uint64_t key[] = {(uint64_t)series, (uint64_t)attendance->number, int_map_get(&totals, series), ordinal};
+        TRY(int_map_put(arena, &seen, series, ordinal) && intern(&matcher->arena, &matcher->keys, KEY_OF(key), &id) &&
+            vec_cover(&matcher->arena, &matcher->gatherings, id));
+        peers->meetings.items[i].id = id;
     }
-    for (size_t row = 0; row < arrivals->row_count; row++) {
-        Meeting meeting = {UNKNOWN, UNKNOWN, UNKNOWN};
-        int64_t series = table_integer(arrivals, row, SERIES), duration = table_integer(arrivals, row, DURATION);
-        if (series != UNKNOWN) {
-            uint32_t ordinal = int_map_get(&seen, series) + 1, id;
-
-            uint64_t key[] = {(uint64_t)series, (uint64_t)number, int_map_get(&totals, series), ordinal};
-            TRY(int_map_put(matcher->arena, &seen, series, ordinal) &&
-                intern(matcher->arena, &matcher->keys, KEY_OF(key), &id) &&
-                vec_cover(matcher->arena, &matcher->gatherings, id));
-            Gathering *gathering = &matcher->gatherings.items[id];
-            if (gathering->ranks++ == 0)
-                *gathering = (Gathering){.ranks = 1,
-                                         .shortest = INT64_MAX,
-                                         .first_capture = index,
-                                         .first_end = attendance->epoch + table_integer(arrivals, row, END)};
-            if (duration < gathering->shortest) {
-                gathering->shortest = duration;
-                gathering->last_rank = attendance->rank;
-            }
-            meeting.id = id;
-        }
-        peers->meetings.items[row] = meeting;
-    }
-    arena_release(matcher->arena, totals.slots);
-    arena_release(matcher->arena, seen.slots);
     return true;
 }
 
-static bool settle(Matcher *matcher, const Attendance *all, size_t index, Peers *all_peers) {
-    const Table *arrivals = &all[index].arrivals;
-    Peers *peers = &all_peers[index];
-    I64Vec leads = {0};
-    for (size_t row = 0; row < arrivals->row_count; row++) {
-        Meeting *meeting = &peers->meetings.items[row];
+bool matcher_attend(Matcher *matcher, const Attendance *attendance) {
+    Arena arena = {0};
+    Peers peers;
+    bool done = identify(matcher, attendance, &arena, &peers);
+    for (size_t i = 0; done && i < peers.meetings.count; i++) {
+        if (peers.meetings.items[i].id == UNKNOWN) continue;
+        const Arrival *arrival = &attendance->arrivals.items[i];
+        Gathering *gathering = &matcher->gatherings.items[peers.meetings.items[i].id];
+        if (gathering->ranks++ == 0)
+            *gathering = (Gathering){.ranks = 1,
+                                     .shortest = INT64_MAX,
+                                     .first_capture = matcher->attended,
+                                     .first_end = add_capped(attendance->epoch, arrival->end)};
+        if (arrival->duration < gathering->shortest) {
+            gathering->shortest = arrival->duration;
+            gathering->last_rank = attendance->rank;
+        }
+    }
+    matcher->attended++;
+    arena_free(&arena);
+    return done;
+}
+
+// `leads` are how far each matched end lies ahead of the lowest rank's.
+static bool find_waits(const Matcher *matcher, const Attendance *attendance, Arena *arena, Peers *peers,
+                       I64Vec *leads) {
+    for (size_t i = 0; i < peers->meetings.count; i++) {
+        const Arrival *arrival = &attendance->arrivals.items[i];
+        Meeting *meeting = &peers->meetings.items[i];
         const Gathering *gathering = meeting->id == UNKNOWN ? NULL : &matcher->gatherings.items[meeting->id];
         if (!gathering || gathering->ranks < 2) {
             meeting->id = UNKNOWN;
@@ -128,46 +118,35 @@ static bool settle(Matcher *matcher, const Attendance *all, size_t index, Peers 
         }
         if (gathering->shortest == UNKNOWN) continue;
         peers->matched++;
-        meeting->wait_ns = table_integer(arrivals, row, DURATION) - gathering->shortest;
+        meeting->wait_ns = arrival->duration - gathering->shortest;
         meeting->last_rank = gathering->last_rank;
-        if (gathering->first_capture == index) continue;
-        int64_t reference = all_peers[gathering->first_capture].clock_offset;
-        int64_t lead = add_capped(all[index].epoch + table_integer(arrivals, row, END), -gathering->first_end);
-        TRY(vec_push(matcher->arena, &leads, add_capped(lead, reference == UNKNOWN ? 0 : reference)));
+        if (gathering->first_capture == matcher->offsets.count) continue;
+        int64_t reference = matcher->offsets.items[gathering->first_capture];
+        int64_t lead = add_capped(add_capped(attendance->epoch, arrival->end), -gathering->first_end);
+        TRY(vec_push(arena, leads, add_capped(lead, reference == UNKNOWN ? 0 : reference)));
     }
+    return true;
+}
+
+// The ranks of one host have one clock, so all take the first offset that is known for it.
+static bool share_host_clock(Matcher *matcher, const char *host, int64_t *offset) {
+    uint32_t id;
+    TRY(intern(&matcher->arena, &matcher->hosts, str(host), &id));
+    if (id == matcher->host_offsets.count) TRY(vec_push(&matcher->arena, &matcher->host_offsets, UNKNOWN));
+    if (matcher->host_offsets.items[id] == UNKNOWN) matcher->host_offsets.items[id] = *offset;
+    *offset = matcher->host_offsets.items[id];
+    return true;
+}
+
+bool matcher_settle(Matcher *matcher, const Attendance *attendance, Arena *arena, Peers *peers) {
+    I64Vec leads = {0};
+    TRY(identify(matcher, attendance, arena, peers) && find_waits(matcher, attendance, arena, peers, &leads));
     peers->clock_offset = leads.count ? median_i64(leads.items, leads.count) : peers->matched ? 0 : UNKNOWN;
-    if (leads.count && !all[index].host) {
+    if (leads.count && !attendance->host) {
         int64_t scatter = add_capped(leads.items[leads.count * 3 / 4], -leads.items[leads.count / 4]);
         if (llabs(peers->clock_offset) / 2 < max_i64(LEAST_OFFSET / 2, scatter)) peers->clock_offset = 0;
     }
-    for (size_t other = 0; other < index && all[index].host; other++) {
-        if (!all[other].host || strcmp(all[other].host, all[index].host) != 0 ||
-            all_peers[other].clock_offset == UNKNOWN)
-            continue;
-        peers->clock_offset = all_peers[other].clock_offset;
-        break;
-    }
     if (peers->clock_offset != UNKNOWN && llabs(peers->clock_offset) > LONGEST_TIME) peers->clock_offset = UNKNOWN;
-    arena_release(matcher->arena, leads.items);
-    return true;
-}
-
-static bool match_with(Arena *arena, Matcher *matcher, const Attendance *attendance, size_t count, Peers *peers) {
-    int64_t number = 0;
-    for (size_t i = 0; i < count; i++) {
-        number = i && attendance[i - 1].rank == attendance[i].rank ? number + 1 : 0;
-        peers[i] = (Peers){.clock_offset = UNKNOWN};
-        TRY(vec_resize(arena, &peers[i].meetings, attendance[i].arrivals.row_count) &&
-            attend(matcher, &attendance[i], i, number, &peers[i]));
-    }
-    for (size_t i = 0; i < count; i++) TRY(settle(matcher, attendance, i, peers));
-    return true;
-}
-
-bool match_collectives(Arena *arena, const Attendance *attendance, size_t count, Peers *peers) {
-    Arena scratch = {0};
-    Matcher matcher = {.arena = &scratch};
-    bool done = match_with(arena, &matcher, attendance, count, peers);
-    arena_free(&scratch);
-    return done;
+    return (!attendance->host || share_host_clock(matcher, attendance->host, &peers->clock_offset)) &&
+           vec_push(&matcher->arena, &matcher->offsets, peers->clock_offset);
 }

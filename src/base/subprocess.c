@@ -9,16 +9,13 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { READ_END, WRITE_END };
-enum { ATTACHMENT_DESCRIPTOR = 3, TICK_MS = 10 };
-
-typedef struct {
-    int input[2], output[2], attachment;
-    pid_t pid;
-} Child;
+enum { OUR_END, ITS_END };
+enum { ATTACHMENT_DESCRIPTOR = 3, SOCKET_DESCRIPTOR = 4, TICK_MS = 10 };
 
 bool ending_was_asked(void) {
     sigset_t held;
@@ -34,6 +31,7 @@ static void close_once(int *fd) {
 static bool open_descriptors(const Subprocess *subprocess, Child *child) {
     TRY(pipe2(child->input, O_CLOEXEC) == 0 && fcntl(child->input[WRITE_END], F_SETFL, O_NONBLOCK) == 0);
     TRY(!subprocess->output || pipe2(child->output, O_CLOEXEC) == 0);
+    TRY(!subprocess->has_socket || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, child->socket) == 0);
     if (!subprocess->attachment.length) return true;
     child->attachment = memfd_create("stepscope", MFD_CLOEXEC);
     return child->attachment >= 0 &&
@@ -51,6 +49,7 @@ static bool spawn(const Subprocess *subprocess, Child *child) {
     posix_spawn_file_actions_adddup2(&moves, subprocess->output ? child->output[WRITE_END] : STDERR_FILENO,
                                      STDOUT_FILENO);
     if (child->attachment >= 0) posix_spawn_file_actions_adddup2(&moves, child->attachment, ATTACHMENT_DESCRIPTOR);
+    if (subprocess->has_socket) posix_spawn_file_actions_adddup2(&moves, child->socket[ITS_END], SOCKET_DESCRIPTOR);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setsigdefault(&attributes, &all);
@@ -65,7 +64,8 @@ static bool spawn(const Subprocess *subprocess, Child *child) {
 }
 
 // The pipe's other end stays open here too, so a program that reads nothing causes no SIGPIPE.
-static void feed(Child *child, Str *rest) {
+static void feed(Child *child) {
+    Str *rest = &child->unsent;
     ssize_t count = rest->length ? write(child->input[WRITE_END], rest->data, rest->length) : 0;
     if (count > 0) *rest = str_skip(*rest, (size_t)count);
     if (rest->length == 0) close_once(&child->input[WRITE_END]);
@@ -80,11 +80,11 @@ static bool drain(const Subprocess *subprocess, Child *child) {
 
 static bool converse(const Subprocess *subprocess, Child *child, int *status, Error *error) {
     int64_t deadline = monotonic_ns() + subprocess->time_limit_ns;
-    for (Str rest = subprocess->input; monotonic_ns() < deadline;) {
+    while (monotonic_ns() < deadline) {
         if (ending_was_asked()) return fail(error, "it was interrupted");
         struct pollfd pipes[] = {{child->input[WRITE_END], POLLOUT}, {child->output[READ_END], POLLIN}};
         poll(pipes, COUNT_OF(pipes), TICK_MS);
-        if (pipes[0].revents) feed(child, &rest);
+        if (pipes[0].revents) feed(child);
         if (pipes[1].revents) TRY(drain(subprocess, child));
         if (child->output[READ_END] >= 0 || waitpid(child->pid, status, WNOHANG) == 0) continue;
         child->pid = 0;
@@ -93,20 +93,40 @@ static bool converse(const Subprocess *subprocess, Child *child, int *status, Er
     return fail(error, "it did not finish within %.3g s", (double)subprocess->time_limit_ns / 1e9);
 }
 
-bool run_subprocess(const Subprocess *subprocess, Error *error) {
-    Child child = {.input = {-1, -1}, .output = {-1, -1}, .attachment = -1};
-    int status = 0;
-    bool has_started = (open_descriptors(subprocess, &child) && spawn(subprocess, &child)) ||
+static void close_descriptors(Child *child) {
+    int *all[] = {&child->input[READ_END], &child->input[WRITE_END], &child->output[READ_END], &child->socket[OUR_END],
+                  &child->attachment};
+    for (size_t i = 0; i < COUNT_OF(all); i++) close_once(all[i]);
+}
+
+bool start_subprocess(const Subprocess *subprocess, Child *child, Error *error) {
+    *child = (Child){{-1, -1}, {-1, -1}, {-1, -1}, .attachment = -1, .unsent = subprocess->input};
+    bool has_started = (open_descriptors(subprocess, child) && spawn(subprocess, child)) ||
                        fail(error, "cannot run %s: %s", subprocess->words[0], strerror(errno));
-    close_once(&child.output[WRITE_END]);
-    bool done = has_started && converse(subprocess, &child, &status, error);
-    if (has_started && child.pid) {
-        kill(subprocess->has_own_group ? -child.pid : child.pid, SIGKILL);
-        waitpid(child.pid, NULL, 0);
+    close_once(&child->output[WRITE_END]);
+    close_once(&child->socket[ITS_END]);
+    if (has_started)
+        feed(child);
+    else
+        close_descriptors(child);
+    return has_started;
+}
+
+bool finish_subprocess(const Subprocess *subprocess, Child *child, Error *error) {
+    int status = 0;
+    close_once(&child->socket[OUR_END]);
+    bool done = converse(subprocess, child, &status, error);
+    if (child->pid) {
+        kill(subprocess->has_own_group ? -child->pid : child->pid, SIGKILL);
+        waitpid(child->pid, NULL, 0);
     }
-    int *left[] = {&child.input[READ_END], &child.input[WRITE_END], &child.output[READ_END], &child.attachment};
-    for (size_t i = 0; i < COUNT_OF(left); i++) close_once(left[i]);
+    close_descriptors(child);
     TRY(done);
     if (WIFSIGNALED(status)) return fail(error, "it was killed by signal %d", WTERMSIG(status));
     return WEXITSTATUS(status) == 0 || fail(error, "it exited with status %d", WEXITSTATUS(status));
+}
+
+bool run_subprocess(const Subprocess *subprocess, Error *error) {
+    Child child;
+    return start_subprocess(subprocess, &child, error) && finish_subprocess(subprocess, &child, error);
 }

@@ -3,6 +3,8 @@
 
 #include "base/text.h"
 
+#include <sys/types.h>
+
 // Where the program finds `Subprocess.attachment`.
 #define ATTACHMENT_PATH "/proc/self/fd/3"
 
@@ -11,6 +13,7 @@ typedef struct {
     Str input;
     Str attachment; // the content of a file for it, if any
     int64_t time_limit_ns;
+    bool has_socket;    // as its descriptor 4, for a program that is started and finished apart
     bool has_own_group; // so that whatever it starts is ended with it; Ctrl-C then does not reach it
     // What it prints is added here. With no buffer, that goes to our stderr, as its own stderr does.
     Arena *arena;
@@ -19,6 +22,17 @@ typedef struct {
 
 // Fails unless the program exits with 0. It is killed at the time limit, and when ending_was_asked.
 bool run_subprocess(const Subprocess *subprocess, Error *error);
+
+typedef struct {
+    int input[2], output[2], socket[2], attachment;
+    pid_t pid;
+    Str unsent;
+} Child;
+
+// The same in two halves, between which the caller talks to the program over child->socket[0]. Its input must then fit
+// in a pipe. Finishing closes the socket, and the time limit counts from there.
+bool start_subprocess(const Subprocess *subprocess, Child *child, Error *error);
+bool finish_subprocess(const Subprocess *subprocess, Child *child, Error *error);
 
 // Whether a signal to end this process has come, and is being held.
 bool ending_was_asked(void);

@@ -1,5 +1,6 @@
 #include "base/version.h"
 #include "cli/commands.h"
+#include "cli/task.h"
 #include "render/words.h"
 
 static void print_help(FILE *out) {
@@ -29,6 +30,7 @@ static int run(char **words, Arguments *arguments, Error *error) {
         print_candidates(words + 2);
         return EXIT_DONE;
     }
+    if (!strcmp(words[1], "_task")) return run_task(words[2], error);
     const Command *command;
     if (!find_command(words[1 + wants_help], &command, error)) return EXIT_BAD_INPUT;
     if (!wants_help && !parse_arguments(command, words + 2, arguments, error)) return command->usage_status;

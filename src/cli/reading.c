@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/threads.h"
+#include "engine/cluster.h"
 #include "render/tables.h"
 
 #include <errno.h>
@@ -15,6 +16,7 @@ const Option reading_options[] = {
     {"time", 0, "A:B", "only these seconds from the run's origin"},
     {"threads", 0, "N", "threads to read with (default: the cores allowed, up to 16)"},
     {"no-cache", 0, NULL, "neither use nor fill the cache of parsed files"},
+    {"ray", 0, "ADDRESS", "read the ranks on this Ray cluster: HOST:PORT, ray://HOST:PORT or auto"},
     {0},
 };
 
@@ -33,7 +35,8 @@ bool job_read_options(Job *job, Arguments *arguments, Error *error) {
     TRY(option_number(arguments, "threads", 1, 256, &threads, error));
     job->options = (RunOptions){
         .threads = (size_t)threads, .use_cache = !option_value(arguments, "no-cache"), .progress = &job->bar.progress};
-    return true;
+    const char *address = option_value(arguments, "ray");
+    return !address || (job->options.cluster = cluster_new(address));
 }
 
 static void print_warnings(const TextVec *warnings) {
@@ -116,6 +119,7 @@ int run_reading(Arguments *arguments, bool (*work)(Job *, Arguments *, int *, Er
     bool done = job_close_output(
         &job, job_read_options(&job, arguments, error) && work(&job, arguments, &status, error), error);
     run_close(&job.run);
+    cluster_free(job.options.cluster);
     if (!done && !error->message[0]) error_set(error, "out of memory");
     return done ? status : EXIT_BAD_INPUT;
 }

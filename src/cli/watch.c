@@ -116,7 +116,9 @@ static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
                    .printed_steps = UNKNOWN,
                    .follower = {.path = arguments->operands.items[0],
                                 .run_name = option_value(arguments, "run"),
-                                .options = {.threads = job->options.threads, .use_cache = job->options.use_cache}}};
+                                .options = {.threads = job->options.threads,
+                                            .use_cache = job->options.use_cache,
+                                            .cluster = job->options.cluster}}};
     TRY(option_number(arguments, "interval-ms", 10, 3600000, &interval_ms, error) &&
         read_policy(arguments, true, &watch.policy, error));
     watch.alerts = policy_alerts(&watch.policy, (Claimed){0});

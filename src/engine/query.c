@@ -1,10 +1,14 @@
 #include "engine/query.h"
 
-#include "analyze/phases.h"
 #include "analyze/views/all.h"
 #include "base/threads.h"
+#include "engine/cluster.h"
+#include "engine/task.h"
 
 #include <inttypes.h>
+
+// Between two joins.
+enum { MEMBERS_PER_THREAD = 8 };
 
 bool member_is_asked(const Run *run, const Member *member, const Selection *selection, bool sees_hosts) {
     if (member->rank != UNKNOWN) return selects_rank(selection, member->rank);
@@ -14,24 +18,6 @@ bool member_is_asked(const Run *run, const Member *member, const Selection *sele
         if (selects_rank(selection, rank->rank) && str_equal(str(rank->host), str(member->host))) return true;
     }
     return false;
-}
-
-bool time_of_steps(Run *run, const Question *question, Interval *time, Error *error) {
-    *time = (Interval){INT64_MAX, -INT64_MAX};
-    for (size_t i = 0; i < run->capture_count; i++) {
-        Member *member = &run->members.items[i];
-        if (!selects_rank(&question->selection, member->rank)) continue;
-        Scope scope;
-        TRY(member_acquire(run, member, error));
-        bool done = scope_init(&scope, NULL, &member->analysis, question);
-        member_release(member);
-        TRY(done);
-        if (interval_length(scope.steps))
-            *time = (Interval){min_i64(time->start, scope.steps.start + member->shift),
-                               max_i64(time->end, scope.steps.end + member->shift)};
-    }
-    if (time->start > time->end) *time = (Interval){0, 0};
-    return true;
 }
 
 bool question_for_hosts(Run *run, const Question *question, Question *result, Error *error) {
@@ -65,100 +51,138 @@ bool check_selection(Run *run, const Selection *selection, Error *error) {
            fail(error, "--steps matches nothing; `stepscope show steps` lists the run's steps");
 }
 
+bool map_request(const Request *request, Member *member, const Question *question, Table *rows) {
+    Question own = *question;
+    own.steady = request->steady;
+    own.unprofiled = request->unprofiled;
+    table_init(rows, request->view->columns, request->view->column_count);
+    return map_view(request->view, &member->analysis, &own, rows);
+}
+
+// One pass over the members.
 typedef struct {
     Run *run;
     const Question *question, *host_question;
     const Request *requests;
     size_t request_count;
-    size_t first_member; // of this round
-    Table *partials;     // by member of the round, then by request
+    size_t *folded_rows; // by request: how many its result had when it was last folded
+    size_t first_member; // of those being worked on
+    Table *partials;     // by member from that one on, then by request
     Error *errors;
-} Round;
+} Pass;
+
+static const Question *question_for(const Pass *pass, const Member *member) {
+    return member->rank == UNKNOWN ? pass->host_question : pass->question;
+}
+
+static bool has_part_in(const Pass *pass, const Member *member, const View *view) {
+    return view != &runs_view &&
+           member_is_asked(pass->run, member, &pass->question->selection, view->flags & VIEW_SEES_HOSTS);
+}
 
 static bool map_member(void *context, size_t index) {
-    const Round *round = context;
-    Member *member = &round->run->members.items[round->first_member + index];
+    const Pass *pass = context;
+    Member *member = &pass->run->members.items[pass->first_member + index];
     bool is_acquired = false, done = true;
-    for (size_t i = 0; i < round->request_count && done; i++) {
-        const View *view = round->requests[i].view;
-        if (view == &runs_view ||
-            !member_is_asked(round->run, member, &round->question->selection, view->flags & VIEW_SEES_HOSTS))
-            continue;
-        if (!is_acquired) TRY(member_acquire(round->run, member, &round->errors[index]));
+    for (size_t i = 0; i < pass->request_count && done; i++) {
+        if (!has_part_in(pass, member, pass->requests[i].view)) continue;
+        if (!is_acquired) TRY(member_acquire(pass->run, member, &pass->errors[index]));
         is_acquired = true;
-        Question question = member->rank == UNKNOWN ? *round->host_question : *round->question;
-        question.steady = round->requests[i].steady;
-        question.unprofiled = round->requests[i].unprofiled;
-        Table *partial = &round->partials[index * round->request_count + i];
-        table_init(partial, view->columns, view->column_count);
-        done = map_view(view, &member->analysis, &question, partial);
+        done = map_request(&pass->requests[i], member, question_for(pass, member),
+                           &pass->partials[index * pass->request_count + i]);
     }
     if (is_acquired) member_release(member);
     return done;
 }
 
-// Joins in the members' order, so that the result does not depend on which thread finished first.
-static bool join_partials(const Round *round, size_t members, bool done) {
-    for (size_t i = 0; i < members * round->request_count; i++) {
-        Table *result = round->requests[i % round->request_count].result, *partial = &round->partials[i];
-        if (result->row_count == 0 && partial->row_count) {
-            table_free(result);
-            *result = *partial;
-            *partial = (Table){0};
-        }
-        done = done && table_append(result, partial);
-        table_free(partial);
+// Folding goes through all of the result, so it waits until that has doubled.
+static bool join_partial(Table *result, Table *partial, size_t *folded_rows) {
+    if (result->row_count == 0 && partial->row_count) {
+        table_free(result);
+        *result = *partial;
+        *partial = (Table){0};
+        *folded_rows = result->row_count;
     }
-    for (size_t i = 0; i < round->request_count; i++) done = done && table_fold(round->requests[i].result);
+    TRY(table_append(result, partial));
+    if (result->row_count <= 2 * *folded_rows) return true;
+    TRY(table_fold(result));
+    *folded_rows = result->row_count;
+    return true;
+}
+
+// Joins in the members' order, so that the result does not depend on who finished first.
+static bool join_partials(const Pass *pass, size_t members, bool done, Error *error) {
+    for (size_t i = 0; i < members * pass->request_count; i++) {
+        size_t request = i % pass->request_count;
+        done = done && join_partial(pass->requests[request].result, &pass->partials[i], &pass->folded_rows[request]);
+        table_free(&pass->partials[i]);
+    }
+    for (size_t i = 0; i < members && !done; i++)
+        if (pass->errors[i].message[0]) *error = pass->errors[i];
     return done;
 }
 
-static bool run_rounds(Arena *arena, Round *round, Error *error) {
-    Run *run = round->run;
-    size_t most = min_size(16 * run->options.threads, run->members.count);
-    round->partials = arena_new(arena, Table, most * round->request_count);
-    TRY(round->partials && (round->errors = arena_new(arena, Error, most)));
-    for (; round->first_member < run->members.count; round->first_member += most) {
-        size_t members = min_size(most, run->members.count - round->first_member);
-        if (join_partials(round, members, parallel_for(run->options.threads, members, map_member, round))) continue;
-        for (size_t i = 0; i < members; i++)
-            if (round->errors[i].message[0]) *error = round->errors[i];
-        return false;
+static bool map_on_threads(Pass *pass, size_t most, Error *error) {
+    const Run *run = pass->run;
+    for (; pass->first_member < run->members.count; pass->first_member += most) {
+        size_t members = min_size(most, run->members.count - pass->first_member);
+        TRY(join_partials(pass, members, parallel_for(run->options.threads, members, map_member, pass), error));
     }
     return true;
 }
 
-// Hosts have no steps, so their phases come from the ranks.
-static bool add_phases(Arena *arena, Run *run, Question *question, Error *error) {
-    RankPhases *phases = arena_new(arena, RankPhases, run->capture_count);
-    TRY(phases);
-    question->phases = phases;
-    for (size_t i = 0; i < run->capture_count; i++) {
-        Member *member = &run->members.items[i];
-        if (!selects_rank(&question->selection, member->rank)) continue;
-        TRY(member_acquire(run, member, error));
-        bool done = find_phases(arena, &member->analysis, member->host, &phases[question->phase_count++]);
-        member_release(member);
-        TRY(done);
+static bool describe_task(void *context, size_t index, Packer *task, Error *error) {
+    const Pass *pass = context;
+    const Member *member = &pass->run->members.items[index];
+    VEC(Request) asked = {0};
+    for (size_t i = 0; i < pass->request_count; i++) {
+        if (!has_part_in(pass, member, pass->requests[i].view)) continue;
+        if (member->is_loaded || !part_can_travel(&member->part) || !view_can_travel(pass->requests[i].view))
+            return true;
+        TRY(vec_push(&task->arena, &asked, pass->requests[i]));
     }
-    return true;
+    return !asked.count ||
+           pack_views_task(pass->run, member, question_for(pass, member), asked.items, asked.count, task, error);
+}
+
+static bool take_tables(void *context, size_t index, Unpacker *reply, Error *error) {
+    Pass *pass = context;
+    pass->first_member = index;
+    for (size_t i = 0; i < pass->request_count && reply; i++) {
+        const View *view = pass->requests[i].view;
+        table_init(&pass->partials[i], view->columns, view->column_count);
+        if (has_part_in(pass, &pass->run->members.items[index], view)) unpack_table(reply, &pass->partials[i]);
+    }
+    return join_partials(pass, 1, reply ? !reply->failed : map_member(pass, 0), error);
+}
+
+static bool make_pass(Arena *arena, Pass *pass, Error *error) {
+    const Run *run = pass->run;
+    size_t most = min_size(MEMBERS_PER_THREAD * run->options.threads, run->members.count);
+    TRY((pass->partials = arena_new(arena, Table, most * pass->request_count)) &&
+        (pass->errors = arena_new(arena, Error, most)) &&
+        (pass->folded_rows = arena_new(arena, size_t, pass->request_count)));
+    ClusterStage stage = {run->members.items, run->members.count, pass, describe_task, take_tables};
+    return run_uses_cluster(run) ? cluster_map(run, &stage, error) : map_on_threads(pass, most, error);
 }
 
 bool run_views(Run *run, const Question *question, const Request *requests, size_t count, Error *error) {
-    for (size_t i = 0; i < count; i++)
-        table_init(requests[i].result, requests[i].view->columns, requests[i].view->column_count);
-    Question host_question;
-    TRY(question_for_hosts(run, question, &host_question, error));
-    Arena arena = {0};
-    Round round = {.run = run,
-                   .question = question,
-                   .host_question = &host_question,
-                   .requests = requests,
-                   .request_count = count};
     unsigned flags = 0;
-    for (size_t i = 0; i < count; i++) flags |= requests[i].view->flags;
-    bool done = (!(flags & VIEW_NEEDS_PHASES) || add_phases(&arena, run, &host_question, error)) &&
-                run_rounds(&arena, &round, error);
+    for (size_t i = 0; i < count; i++) {
+        table_init(requests[i].result, requests[i].view->columns, requests[i].view->column_count);
+        flags |= requests[i].view->flags;
+    }
+    Arena arena = {0};
+    Question host_question = *question;
+    Pass pass = {.run = run,
+                 .question = question,
+                 .host_question = &host_question,
+                 .requests = requests,
+                 .request_count = count};
+    bool asks_hosts = flags & VIEW_SEES_HOSTS && run->members.count > run->capture_count;
+    bool done = (!asks_hosts || question_for_hosts(run, question, &host_question, error)) &&
+                (!asks_hosts || !(flags & VIEW_NEEDS_PHASES) || add_phases(&arena, run, &host_question, error)) &&
+                make_pass(&arena, &pass, error);
     arena_free(&arena);
     for (size_t i = 0; i < count && done; i++)
         done = requests[i].view == &runs_view ? list_runs(&run->found, 1, requests[i].result)

@@ -1,12 +1,14 @@
-// An open run. Memory holds only the captures being worked on, and as many more as fit in a small allowance; the
-// others are loaded again, from the cache, when their turn comes.
+// An open run. Memory holds only the captures being worked on; the others are loaded again, from the cache or the
+// shelf, when their turn comes.
 //
 // Opening is the first map and reduce: each capture is summarised, and the summaries give the ranks, the origin, the
 // clock offsets and the waits. Views are a second map.
 #pragma once
 
-#include "analyze/collectives.h"
+#include "engine/member.h"
 #include "engine/paths.h"
+
+typedef struct Cluster Cluster;
 
 typedef struct {
     size_t threads;
@@ -17,24 +19,10 @@ typedef struct {
     int64_t deadline;                // on the monotonic clock, after which questions fail; 0 for none
     const atomic_bool *is_cancelled; // once another thread sets it, questions fail; may be NULL
     bool skips_tensors;              // no question will be about them
+    Cluster *cluster;                // does the maps in place of threads; may be NULL
 } RunOptions;
 
-typedef struct {
-    Part part;
-    Facts facts;
-    const char *host; // NULL when unknown
-    int64_t rank;     // UNKNOWN for a host's samples
-    int64_t number, shift;
-    Peers *peers;
-    bool is_adrift;
-
-    Capture capture;
-    Analysis analysis;
-    size_t users;
-    bool is_loaded, stays_loaded;
-} Member;
-
-typedef struct {
+struct Run {
     Arena arena;
     FoundRun found;
     RunOptions options;
@@ -43,14 +31,13 @@ typedef struct {
     bool lacks_ranks;
     int64_t origin; // nanoseconds since 1970, or UNKNOWN
     TextVec warnings;
-} Run;
+    Shelf *shelf;
+    atomic_size_t cached_bytes, favoured_bytes;
+    atomic_bool has_filled_cache;
+};
 
 // `found` must outlive the run. Close it even if opening failed.
 bool run_open(Run *run, const FoundRun *found, RunOptions options, Error *error);
 void run_close(Run *run);
 
 bool run_is_overdue(const Run *run);
-
-// Loads the member if need be. Several threads may work at once, but on different members.
-bool member_acquire(const Run *run, Member *member, Error *error);
-void member_release(Member *member);

@@ -83,9 +83,9 @@ static uint32_t add_to_checksum(uint32_t checksum, const void *bytes, size_t siz
 }
 
 // The checksum vouches for the rows: they were valid when this same build wrote them.
-static bool adopt(const CacheKey *key, char *bytes, size_t size, Capture *capture) {
+static bool adopt(uint64_t name, char *bytes, size_t size, Capture *capture) {
     const Header *header = (const Header *)(void *)bytes;
-    TRY(!memcmp(header->magic, MAGIC, sizeof header->magic) && header->name_hash == name_hash(key));
+    TRY(!memcmp(header->magic, MAGIC, sizeof header->magic) && header->name_hash == name);
     TRY(header->checksum == add_to_checksum(0, header->magic, size - offsetof(Header, magic)));
     *capture = (Capture){.mapping = bytes, .mapping_size = size, .facts = header->facts};
     size_t at = sizeof *header, index = 0;
@@ -98,20 +98,32 @@ static bool adopt(const CacheKey *key, char *bytes, size_t size, Capture *captur
     return at == size;
 }
 
+bool cache_entry_map(int fd, off_t offset, size_t size, uint64_t name, Capture *capture) {
+    TRY(size >= sizeof(Header));
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, offset);
+    TRY(bytes != MAP_FAILED);
+    if (adopt(name, bytes, size, capture)) return true;
+    munmap(bytes, size);
+    *capture = (Capture){0};
+    return false;
+}
+
 bool cache_load(const CacheKey *key, Capture *capture) {
     int fd = open(key->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     TRY(fd >= 0);
     struct stat status;
-    bool usable = fstat(fd, &status) == 0 && status.st_uid == geteuid() && (size_t)status.st_size >= sizeof(Header);
-    void *bytes =
-        usable ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0) : MAP_FAILED;
-    if (bytes != MAP_FAILED) futimens(fd, NULL); // eviction goes by last use
+    bool is_loaded = fstat(fd, &status) == 0 && status.st_uid == geteuid() &&
+                     cache_entry_map(fd, 0, (size_t)status.st_size, name_hash(key), capture);
+    if (is_loaded) futimens(fd, NULL); // eviction goes by last use
     close(fd);
-    TRY(bytes != MAP_FAILED);
-    if (adopt(key, bytes, (size_t)status.st_size, capture)) return true;
-    munmap(bytes, (size_t)status.st_size);
-    *capture = (Capture){0};
-    return false;
+    return is_loaded;
+}
+
+size_t cache_entry_size(const Capture *capture) {
+    size_t size = sizeof(Header);
+#define ADD_TABLE_SIZE(member) size += padded(capture->member.count * sizeof *capture->member.items);
+    CAPTURE_TABLES(ADD_TABLE_SIZE)
+    return size;
 }
 
 static bool write_table(int fd, const void *items, size_t size, uint32_t *checksum) {
@@ -120,8 +132,9 @@ static bool write_table(int fd, const void *items, size_t size, uint32_t *checks
     return write_all(fd, items, size) && write_all(fd, zeros, padded(size) - size);
 }
 
-static bool write_entry(int fd, const CacheKey *key, const Capture *capture) {
-    Header header = {.magic = MAGIC, .name_hash = name_hash(key), .facts = capture->facts};
+bool cache_entry_write(int fd, uint64_t name, const Capture *capture) {
+    off_t start = lseek(fd, 0, SEEK_CUR);
+    Header header = {.magic = MAGIC, .name_hash = name, .facts = capture->facts};
     size_t index = 0;
 #define NOTE_COUNT(member) header.counts[index++] = capture->member.count;
     CAPTURE_TABLES(NOTE_COUNT)
@@ -131,7 +144,7 @@ static bool write_entry(int fd, const CacheKey *key, const Capture *capture) {
     TRY(write_table(fd, capture->member.items, capture->member.count * sizeof *capture->member.items, &checksum));
     CAPTURE_TABLES(WRITE_TABLE)
     header.checksum = checksum;
-    return pwrite(fd, &header.checksum, sizeof header.checksum, 0) == sizeof header.checksum;
+    return pwrite(fd, &header.checksum, sizeof header.checksum, start) == sizeof header.checksum;
 }
 
 typedef struct {
@@ -162,31 +175,28 @@ static bool evict(Arena *arena, const char *folder, int64_t room) {
     return true;
 }
 
-static int64_t cap_bytes(void) {
+size_t cache_capacity(void) {
     int64_t cap_mb = parse_integer(str(getenv("STEPSCOPE_CACHE_MB")));
-    return (cap_mb < 0 || cap_mb > INT32_MAX ? DEFAULT_CAP_MB : cap_mb) << 20;
+    return (size_t)(cap_mb < 0 || cap_mb > INT32_MAX ? DEFAULT_CAP_MB : cap_mb) << 20;
 }
 
-void cache_trim(const CacheKey *key) {
+void cache_trim(void) {
     Arena arena = {0};
-    const char *folder = text_copy(&arena, path_folder(str(key->path)));
-    if (folder) evict(&arena, folder, cap_bytes());
+    char folder[PATH_MAX];
+    if (cache_folder(folder, sizeof folder)) evict(&arena, folder, (int64_t)cache_capacity());
     arena_free(&arena);
 }
 
-void cache_store(const CacheKey *key, const Capture *capture) {
-    int64_t cap = cap_bytes();
-    size_t size = capture_bytes(capture) + sizeof(Header) + (size_t)8 * TABLE_COUNT;
+bool cache_store(const CacheKey *key, const Capture *capture) {
     struct rlimit limit; // passing it would raise a fatal signal
-    if (!key->path[0] || size > (size_t)cap || (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)) return;
+    TRY(key->path[0] && (getrlimit(RLIMIT_FSIZE, &limit) || cache_entry_size(capture) <= limit.rlim_cur));
     Arena arena = {0};
     const char *folder = text_copy(&arena, path_folder(str(key->path)));
     char *draft = text_format(&arena, "%s.XXXXXX", key->path);
     int fd = folder && draft && make_folders(folder) ? mkostemp(draft, O_CLOEXEC) : -1;
-    if (fd >= 0) {
-        bool written = write_entry(fd, key, capture);
-        if (close(fd) || !written || rename(draft, key->path)) unlink(draft);
-        evict(&arena, folder, cap);
-    }
+    bool is_stored = fd >= 0 && cache_entry_write(fd, name_hash(key), capture);
+    if (fd >= 0) is_stored = close(fd) == 0 && is_stored && rename(draft, key->path) == 0;
+    if (fd >= 0 && !is_stored) unlink(draft);
     arena_free(&arena);
+    return is_stored;
 }

@@ -3,6 +3,8 @@
 
 #include "model/capture.h"
 
+#include <sys/types.h>
+
 typedef struct {
     char path[4096]; // of the entry; empty when the source cannot be cached
     uint64_t source_size;
@@ -11,10 +13,17 @@ typedef struct {
 // The key covers the build, the file's real path, size and times, its first and last bytes, and `variant`.
 CacheKey cache_key(const char *source, int64_t variant);
 
-// Makes room after a reader has put a file of its own in the cache, under a name that starts with the key's path.
-void cache_trim(const CacheKey *key);
-
 bool cache_load(const CacheKey *key, Capture *capture);
+// Publishes the entry by rename.
+bool cache_store(const CacheKey *key, const Capture *capture);
 
-// Publishes the entry by rename, then evicts the oldest above the cap.
-void cache_store(const CacheKey *key, const Capture *capture);
+size_t cache_capacity(void);
+// Evicts the oldest entries above the capacity, and the files that readers keep under names that start with a key's
+// path. It looks at every entry, so call it once after storing many.
+void cache_trim(void);
+
+// An entry as part of any file. It is written at the file's position, which must be the start of a page, and maps
+// back only under the same `name`.
+size_t cache_entry_size(const Capture *capture);
+bool cache_entry_write(int fd, uint64_t name, const Capture *capture);
+bool cache_entry_map(int fd, off_t offset, size_t size, uint64_t name, Capture *capture);

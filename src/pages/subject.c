@@ -39,12 +39,18 @@ bool subject_borrow(const Subject *subject, Run *borrowed) {
         Member *member = &borrowed->members.items[borrowed->members.count];
         *member = subject->run->members.items[borrowed->members.count];
         member->analysis.arena = (Arena){0};
+        member->stays_loaded |= member->is_favoured;
+        member->is_favoured = false;
     }
     return true;
 }
 
 void subject_give_back(Run *borrowed) {
-    for (size_t i = 0; i < borrowed->members.count; i++) arena_free(&borrowed->members.items[i].analysis.arena);
+    for (size_t i = 0; i < borrowed->members.count; i++) {
+        Member *member = &borrowed->members.items[i];
+        if (member->is_favoured) member_unload(member);
+        arena_free(&member->analysis.arena);
+    }
     arena_free(&borrowed->arena);
 }
 

@@ -65,6 +65,10 @@ struct Reader {
     bool (*read)(const Part *part, const ReadOptions *options, Builder *builder, Error *error);
 };
 
+// Names a reader to another process of this build. A number that names none gives NULL.
+size_t reader_number(const Reader *reader);
+const Reader *numbered_reader(size_t number);
+
 // Asks each reader in turn. When none knows the path there are no parts, and `error` says what the path is instead.
 // Neither this error nor read_part's names the path.
 bool sniff_path(Arena *arena, const char *path, bool thorough, Source *source, Error *error);

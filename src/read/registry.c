@@ -17,6 +17,14 @@ static const Reader *const readers[] = {&run_folder_reader,       &nsys_reader, 
 
 enum { HEAD_SIZE = 1 << 16 };
 
+size_t reader_number(const Reader *reader) {
+    size_t number = 0;
+    while (number < COUNT_OF(readers) && readers[number] != reader) number++;
+    return number;
+}
+
+const Reader *numbered_reader(size_t number) { return number < COUNT_OF(readers) ? readers[number] : NULL; }
+
 Part lone_part(const char *path) {
     return (Part){.path = path,
                   .variant = UNKNOWN,

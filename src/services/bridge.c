@@ -40,28 +40,66 @@ static bool read_reply(Str text, ServiceCall *call, Error *error) {
     return done;
 }
 
-static bool exchange(Arena *arena, const char *request, ServiceCall *call, Error *error) {
-    Buffer reply = {0};
-    Subprocess python = {.words = (const char *[]){find_python(arena), "-c", START_UP, NULL},
-                         .input = str(request),
-                         .attachment = str_between(services_archive, services_archive_end),
-                         .time_limit_ns = call->time_limit_ns,
-                         .arena = arena,
-                         .output = &reply};
-    return run_subprocess(&python, error) && read_reply(buffer_str(&reply), call, error);
+struct ServiceSession {
+    Arena arena;
+    const char *words[4];
+    Buffer reply;
+    Subprocess python;
+    Child child;
+};
+
+static bool prepare(const ServiceCall *call, ServiceSession *session, Error *error) {
+    json_t *request =
+        json_pack("{s:i, s:s, s:O}", "version", PROTOCOL_VERSION, "service", call->name, "arguments", call->arguments);
+    char *text = json_dumps(request, JSON_COMPACT);
+    json_decref(request);
+    if (!text) return fail(error, "a setting is not UTF-8");
+    session->words[0] = find_python(&session->arena);
+    session->words[1] = "-c";
+    session->words[2] = START_UP;
+    session->python = (Subprocess){.words = session->words,
+                                   .input = str(text_copy(&session->arena, str(text))),
+                                   .attachment = str_between(services_archive, services_archive_end),
+                                   .time_limit_ns = call->time_limit_ns,
+                                   .arena = &session->arena,
+                                   .output = &session->reply};
+    free(text);
+    return session->python.input.data != NULL;
 }
 
 bool call_service(ServiceCall *call, Error *error) {
     call->result = NULL;
     call->is_transient = false;
-    json_t *request =
-        json_pack("{s:i, s:s, s:O}", "version", PROTOCOL_VERSION, "service", call->name, "arguments", call->arguments);
-    char *text = json_dumps(request, JSON_COMPACT);
-    Arena arena = {0};
-    bool done = text ? exchange(&arena, text, call, error) : fail(error, "a setting is not UTF-8");
-    arena_free(&arena);
-    free(text);
-    json_decref(request);
+    ServiceSession session = {0};
+    bool done = prepare(call, &session, error) && run_subprocess(&session.python, error) &&
+                read_reply(buffer_str(&session.reply), call, error);
+    arena_free(&session.arena);
+    return done;
+}
+
+static void free_session(ServiceSession *session) {
+    arena_free(&session->arena);
+    free(session);
+}
+
+ServiceSession *start_service(const ServiceCall *call, Error *error) {
+    ServiceSession *session = calloc(1, sizeof *session);
+    if (!session) return NULL;
+    bool is_prepared = prepare(call, session, error);
+    session->python.has_socket = true;
+    if (is_prepared && start_subprocess(&session->python, &session->child, error)) return session;
+    free_session(session);
+    return NULL;
+}
+
+int service_socket(const ServiceSession *session) { return session->child.socket[0]; }
+
+bool finish_service(ServiceSession *session, Error *error) {
+    ServiceCall call = {0};
+    bool done = finish_subprocess(&session->python, &session->child, error) &&
+                read_reply(buffer_str(&session->reply), &call, error);
+    json_decref(call.result);
+    free_session(session);
     return done;
 }
 

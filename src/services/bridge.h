@@ -19,5 +19,14 @@ typedef struct {
 
 bool call_service(ServiceCall *call, Error *error);
 
+// A call that lasts, while the caller talks to the service over a socket, which is its descriptor 4.
+typedef struct ServiceSession ServiceSession;
+
+// NULL on failure.
+ServiceSession *start_service(const ServiceCall *call, Error *error);
+int service_socket(const ServiceSession *session);
+// Closes the socket, waits for the call's time limit at most, and frees the session. Fails as the service did.
+bool finish_service(ServiceSession *session, Error *error);
+
 // Fails, with the command that mends it, if Python or the extra that the service needs is missing. Calls nothing.
 bool check_service(const char *name, Error *error);

@@ -26,8 +26,9 @@ SERVICES = {
     "aws.subscribe": "aws",
     "aws.publish": "aws",
     "aws.stop_training": "aws",
+    "ray_driver.serve": "ray",
 }
-MODULES_OF_EXTRA = {"aws": ["boto3"]}
+MODULES_OF_EXTRA = {"aws": ["boto3"], "ray": ["ray"]}
 
 
 def check(service: str) -> None:

@@ -31,7 +31,7 @@ static bool add_tree_part(Arena *arena, const Member *member, int64_t offset, Ex
 }
 
 // A recording has its first events long before it has a step, which is what a notebook waits for.
-static bool add_capture(const Run *run, Member *member, Extent *extent, Error *error) {
+static bool add_capture(Run *run, Member *member, Extent *extent, Error *error) {
     TRY(member_acquire(run, member, error));
     const Facts *facts = &member->capture.facts;
     const Loop *loop = facts->is_system ? NULL : find_loop(&member->analysis);

@@ -93,7 +93,7 @@ static bool open_through_cache(Arena *arena, const char *path, Stream *stream, B
                     : unpack(stream, head, fd, image, error);
     close(fd);
     if (done && entry && !image->damage[0] && rename(draft, entry) == 0)
-        cache_trim(&key);
+        cache_trim();
     else
         unlink(draft);
     return done;
