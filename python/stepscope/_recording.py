@@ -163,3 +163,7 @@ def record(
         agent.detach()
         if os.getpid() == owner:
             library.stepscope_private_finish_recording(recording, status)
+            if "IPython" in sys.modules:
+                from ._notebook.cells import keep_excerpts
+
+                keep_excerpts(run_folder)

@@ -32,11 +32,7 @@ static bool read_if_plain(Arena *arena, const char *path, off_t largest, int64_t
 
 static int64_t first_line_of(const Location *location) { return max_i64(location->line - LINES_AROUND, 1); }
 
-static bool quote_source(Arena *arena, const Run *run, const Location *location, Buffer *lines) {
-    Buffer source = {0};
-    TRY(str_ends(str(location->file), ".py") && run->origin != UNKNOWN &&
-        read_if_plain(arena, location->file, LARGEST_SOURCE, run->origin, &source));
-    Str rest = buffer_str(&source);
+static bool quote_text(Arena *arena, Str rest, const Location *location, Buffer *lines) {
     int64_t number = 1;
     for (; rest.length && number - LINES_AROUND <= location->line; number++) {
         Str line = str_take(&rest, '\n');
@@ -49,6 +45,13 @@ static bool quote_source(Arena *arena, const Run *run, const Location *location,
     return number > location->line;
 }
 
+static bool quote_source(Arena *arena, const Run *run, const Location *location, Buffer *lines) {
+    Buffer source = {0};
+    return str_ends(str(location->file), ".py") && run->origin != UNKNOWN &&
+           read_if_plain(arena, location->file, LARGEST_SOURCE, run->origin, &source) &&
+           quote_text(arena, buffer_str(&source), location, lines);
+}
+
 // NULL for a location with no line.
 static const char *path_of_copy(Arena *arena, const Run *run, const Location *location) {
     if (!location->file || location->line <= 0) return NULL;
@@ -56,17 +59,20 @@ static const char *path_of_copy(Arena *arena, const Run *run, const Location *lo
                        hash_bytes(location->file, strlen(location->file)), location->line);
 }
 
-void keep_excerpts(const Run *run, const Report *report) {
+void keep_excerpt(const Run *run, const Location *location, const char *source) {
     Arena arena = {0};
-    const char *folder = path_join(&arena, run->found.path, EXCERPTS_FOLDER);
-    for (size_t i = 0; folder && i < report->findings.count; i++) {
-        const Location *location = &report->findings.items[i].location;
-        const char *path = path_of_copy(&arena, run, location);
-        Buffer lines = {0};
-        if (path && quote_source(&arena, run, location, &lines) && make_folders(folder))
-            publish_file(path, buffer_str(&lines), true);
-    }
+    const char *folder = path_join(&arena, run->found.path, EXCERPTS_FOLDER),
+               *path = path_of_copy(&arena, run, location);
+    Buffer lines = {0};
+    if (folder && path &&
+        (source ? quote_text(&arena, str(source), location, &lines) : quote_source(&arena, run, location, &lines)) &&
+        make_folders(folder))
+        publish_file(path, buffer_str(&lines), true);
     arena_free(&arena);
+}
+
+void keep_excerpts(const Run *run, const Report *report) {
+    for (size_t i = 0; i < report->findings.count; i++) keep_excerpt(run, &report->findings.items[i].location, NULL);
 }
 
 bool find_excerpt(Arena *arena, const Run *run, const TextVec *roots, const Location *location, Excerpt *excerpt) {

@@ -12,6 +12,8 @@ typedef struct {
 
 // For the recorder, once the job has ended. What cannot be read or written is left out.
 void keep_excerpts(const Run *run, const Report *report);
+// `source` stands for the location's file, as a notebook's cell has none; NULL reads the file.
+void keep_excerpt(const Run *run, const Location *location, const char *source);
 
 // The recording's copy, or else the file if it lies in one of `roots` and is older than the run.
 bool find_excerpt(Arena *arena, const Run *run, const TextVec *roots, const Location *location, Excerpt *excerpt);

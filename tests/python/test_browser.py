@@ -9,9 +9,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from notebooks import stepscope
 from playwright.sync_api import expect, sync_playwright
 from serving import HOSTILE, MARKED_JOB, serve, training_trace
 from support import EXECUTABLE, SITE, corpus, run, script
+from widget_host import WidgetHost
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
@@ -219,3 +221,60 @@ def test_the_report_of_a_long_trace_says_what_it_left_out(page):
         expect(page.get_by_text("merges short spans")).to_have_count(0)
         visit(page, "Steps")
         expect(page.get_by_label("Every step", exact=True)).to_contain_text("of the first")
+
+
+def test_a_run_shows_in_a_notebook_as_its_report(page):
+    opened_run = stepscope.open(training_trace(name=HOSTILE + "'&lt;").write())
+    frame = WidgetHost(page).show_html(opened_run._repr_html_())
+    frame.get_by_role("link", name="See the evidence").first.click()
+    expect(frame.get_by_role("heading", level=1)).not_to_have_text("Overview")
+    frame.get_by_role("link", name="Operators").click()
+    expect(frame.get_by_role("main")).to_contain_text(HOSTILE + "'&lt;")
+    frame.get_by_role("group", name="Subject").get_by_role("button", name="Kernels").click()
+    expect(frame.get_by_role("main")).to_contain_text("relu_kernel")
+    assert page.frames[1].evaluate("[window.pwned, origin]") == [None, "null"]
+
+
+def test_each_chart_shows_alone(page):
+    from stepscope._notebook.chart import NAMES
+
+    for rank in (0, 1):
+        training_trace(rank).write(f"job/rank{rank}.json")
+    run("record", "-o", "run", "--", sys.executable, script(MARKED_JOB), 30, env={"PYTHONPATH": str(SITE)})
+    traced, recorded, host = stepscope.open("job"), stepscope.open("run"), WidgetHost(page)
+    for name in NAMES:
+        frame = host.show((recorded if name in ("phases", "utilization", "system") else traced).chart(name))
+        expect(frame.locator("canvas, .stripe").first).to_be_visible()
+        expect(frame.locator("[aria-busy=true], [role=alert]")).to_have_count(0)
+    expect(host.show(traced.chart("phases")).get_by_role("main")).to_contain_text("does not show")
+
+
+def test_a_chart_and_python_share_the_selected_range(page):
+    opened_run, host = stepscope.open(training_trace(steps=10).write()), WidgetHost(page)
+    chart = opened_run.chart("steps")
+    frame = host.show(chart)
+    page.wait_for_function("document.querySelector('iframe').offsetHeight > 300")
+    box = frame.locator(".u-over").bounding_box()
+    page.mouse.move(box["x"] + 0.25 * box["width"], box["y"] + 50)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 0.45 * box["width"], box["y"] + 50, steps=3)
+    page.mouse.up()
+    panel = frame.get_by_role("region", name="Selected range")
+    expect(panel).to_contain_text("aten::mm")
+    assert chart.selected == (0.002, 0.005)
+    assert opened_run.view("steps", time=chart.selected)["step"] == [2, 3, 4]
+
+    chart.selected = (0.007, 0.009)
+    host.sync(chart, "selected")
+    expect(panel.get_by_role("heading", level=2)).to_have_text(re.compile(r"0\.007\d* s to 0\.009\d* s"))
+    with pytest.raises(stepscope.QueryError, match="a pair of seconds"):
+        chart.selected = (2, 1)
+
+    training_trace(steps=10, name="aten::conv2d").write()
+    opened_run.refresh()
+    host.sync(chart, "_edition")
+    expect(panel).to_contain_text("aten::conv2d")
+    opened_run.close()
+    chart.selected = (0.001, 0.002)
+    host.sync(chart, "selected")
+    expect(frame.get_by_role("alert")).to_contain_text("is closed")
