@@ -18,6 +18,7 @@ static const Option options[] = {
     {"output", 'o', "DIR", "the run folder (default: a new one in stepscope-runs/)"},
     {"interval-ms", 0, "N", "milliseconds between system samples (default: 200)"},
     {"max-disk", 0, "SIZE", "keep the run folder under this, such as 500M, by thinning samples and at last steps"},
+    {"strategy", 0, "NAME", "what `stepscope scale` is to call the way that this job is distributed"},
     {"flops", 0, "N", "FLOPs of one rank's step; or `always` to count a compiled model's too, or `off`"},
     {"peak-tflops", 0, "N", "one device's peak, for model FLOPs utilisation"},
     RULE_OPTIONS,
@@ -25,12 +26,13 @@ static const Option options[] = {
     {0},
 };
 
-// The agent reads these from its environment.
+// The recorder and the agent read these from the environment.
 static bool pass_on_figures(const Arguments *arguments, Error *error) {
     const char *flops = option_value(arguments, "flops"), *peak = option_value(arguments, "peak-tflops");
     double figure;
     TRY((str_is_any(str(flops), "always off") || option_real(arguments, "flops", &figure, error)) &&
         option_real(arguments, "peak-tflops", &figure, error));
+    if (option_value(arguments, "strategy")) setenv("STEPSCOPE_STRATEGY", option_value(arguments, "strategy"), 1);
     if (flops) setenv("STEPSCOPE_FLOPS", flops, 1);
     if (peak) setenv("STEPSCOPE_PEAK_TFLOPS", peak, 1);
     return true;

@@ -248,12 +248,26 @@ static bool embed_all(Writer *writer) {
            embed_choices(writer, "ranks", &ranks);
 }
 
+static void open_answers(FILE *out) {
+    fprintf(out, "%s<script type=\"application/json\" id=\"answers\">[\n", web_page);
+}
+static void close_answers(FILE *out) { fputs("\n]</script>\n", out); }
+
+bool print_html_study(FILE *out, const Scalability *result) {
+    Writer writer = {.out = out};
+    open_answers(out);
+    bool done = put_scaling(&writer.last, result) && keep(&writer, "scaling", NO_PARAMETERS);
+    close_answers(out);
+    arena_free(&writer.last.arena);
+    return done;
+}
+
 bool print_html_report(FILE *out, Run *run, const Question *question, const Rulebook *rules, const TextVec *roots,
                        Error *error) {
     Writer writer = {.out = out, .question = question, .rules = rules, .error = error};
-    fprintf(out, "%s<script type=\"application/json\" id=\"answers\">[\n", web_page);
+    open_answers(out);
     bool done = subject_init(&writer.subject, run, roots) && embed_all(&writer);
-    fputs("\n]</script>\n", out);
+    close_answers(out);
     subject_free(&writer.subject);
     arena_free(&writer.last.arena);
     arena_free(&writer.arena);

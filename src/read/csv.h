@@ -25,3 +25,9 @@ static inline Str csv_field(const CsvReader *reader, size_t index) {
 
 // SIZE_MAX when no field of the line is `name`.
 size_t csv_find(const CsvReader *reader, const char *name);
+
+static inline bool csv_is_blank(const CsvReader *reader) {
+    for (size_t i = 0; i < reader->fields.count; i++)
+        if (reader->fields.items[i].length) return false;
+    return true;
+}

@@ -81,6 +81,8 @@ void log_launch_context(LogWriter *log, char *const *command) {
     else
         note_own_command(&arena, log);
     if (getcwd(folder, sizeof folder)) log_note(log, "job", STR("folder"), str(folder));
+    Str strategy = str(getenv("STEPSCOPE_STRATEGY"));
+    if (strategy.length) log_note(log, "job", STR("strategy"), strategy);
     log_note(log, "version", STR("stepscope"), str(stepscope_version));
     note_variables(&arena, log);
     arena_free(&arena);

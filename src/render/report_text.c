@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-enum { WIDEST = 100, BAR_WIDTH = 72, MOST_CAUSES = 7, MOST_FINDINGS = 3 };
+enum { BAR_WIDTH = 72, MOST_CAUSES = 7, MOST_FINDINGS = 3 };
 
 typedef struct {
     FILE *out;
@@ -13,23 +13,8 @@ typedef struct {
     const Report *report;
 } Page;
 
-// Wraps at spaces on a terminal. In a pipe a paragraph stays on one line, for grep.
-static bool print_paragraph(Page *page, const char *style, const char *indent, const char *text) {
-    TRY(text);
-    size_t width = page->screen.width ? min_size(page->screen.width, WIDEST) : SIZE_MAX / 2, used = 0, columns;
-    Buffer piece = {0};
-    bool is_styled = page->screen.colour && style[0];
-    if (is_styled) fprintf(page->out, "\033[%sm", style);
-    for (Str rest = str(text); rest.length; used += columns) {
-        piece.count = 0;
-        TRY(add_printable(&page->arena, &piece, str_take(&rest, ' '), SIZE_MAX / 2, &columns));
-        bool starts_line = used == 0 || used + 1 + columns > width;
-        fprintf(page->out, "%s%s%s", used && starts_line ? "\n" : "", starts_line ? indent : " ",
-                buffer_str(&piece).data);
-        used = starts_line ? strlen(indent) : used + 1;
-    }
-    fputs(is_styled ? "\033[0m\n" : "\n", page->out);
-    return true;
+static bool print_paragraph(const Page *page, const char *style, const char *indent, const char *text) {
+    return print_wrapped(page->out, page->screen, style, indent, text);
 }
 
 static Figure show_speedup(double speedup) {

@@ -126,3 +126,24 @@ Screen describe_screen(FILE *out) {
                     .colour = !str(getenv("NO_COLOR")).length && !str_is(str(getenv("TERM")), "dumb"),
                     .unicode = str_has_any(locale, "UTF-8 utf8 utf-8 UTF8")};
 }
+
+bool print_wrapped(FILE *out, Screen screen, const char *style, const char *indent, const char *text) {
+    enum { WIDEST = 100 };
+    TRY(text);
+    size_t width = screen.width ? min_size(screen.width, WIDEST) : SIZE_MAX / 2, used = 0, columns;
+    Arena arena = {0};
+    Buffer piece = {0};
+    bool is_styled = screen.colour && style[0], done = true;
+    if (is_styled) fprintf(out, "\033[%sm", style);
+    for (Str rest = str(text); rest.length; used += columns) {
+        piece.count = 0;
+        done = add_printable(&arena, &piece, str_take(&rest, ' '), SIZE_MAX / 2, &columns);
+        if (!done) break;
+        bool starts_line = used == 0 || used + 1 + columns > width;
+        fprintf(out, "%s%s%s", used && starts_line ? "\n" : "", starts_line ? indent : " ", buffer_str(&piece).data);
+        used = starts_line ? strlen(indent) : used + 1;
+    }
+    fputs(is_styled ? "\033[0m\n" : "\n", out);
+    arena_free(&arena);
+    return done;
+}

@@ -28,3 +28,7 @@ typedef struct {
 } Screen;
 
 Screen describe_screen(FILE *out);
+
+// A paragraph of untrusted text, which fails for NULL. It wraps at spaces on a terminal; in a pipe it stays on one
+// line, for grep. `style` is an SGR code, or empty.
+bool print_wrapped(FILE *out, Screen screen, const char *style, const char *indent, const char *text);

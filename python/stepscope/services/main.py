@@ -23,12 +23,14 @@ SERVICES = {
     "main.check": None,
     "webhook.post": None,
     "mail.send": None,
+    "figures.draw": "plots",
+    "tracking.fetch": "mlflow",
     "aws.subscribe": "aws",
     "aws.publish": "aws",
     "aws.stop_training": "aws",
     "ray_driver.serve": "ray",
 }
-MODULES_OF_EXTRA = {"aws": ["boto3"], "ray": ["ray"]}
+MODULES_OF_EXTRA = {"aws": ["boto3"], "mlflow": ["mlflow"], "plots": ["matplotlib"], "ray": ["ray"]}
 
 
 def check(service: str) -> None:

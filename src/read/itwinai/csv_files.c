@@ -1,0 +1,146 @@
+#include "read/itwinai/csv_files.h"
+
+#include "model/interner.h"
+#include "read/csv.h"
+
+enum { STRATEGY, SIZE, NUMBER, VALUE, UTILIZATION, NODE, LOCAL_RANK, INTERVAL, COLUMN_COUNT };
+
+static const struct {
+    CsvKind kind;
+    bool counts_nodes;
+    const char *headings[COLUMN_COUNT];
+} layouts[] = {
+    {CSV_EPOCHS, false, {"name", "workers", "epoch_id", "time"}},
+    {CSV_EPOCHS, true, {"name", "nodes", "epoch_id", "time"}},
+    {CSV_GPUS,
+     false,
+     {"strategy", "num_global_gpus", "sample_idx", "power", "utilization", "node_idx", "local_rank",
+      "probing_interval"}},
+    {CSV_PROFILE, false, {"strategy", "num_gpus", "name", "self_cuda_time_total"}},
+};
+
+#define MICROSECOND_S 1e-6
+
+typedef struct {
+    uint32_t part;
+    int64_t node;
+    GpuLog log;
+} Gpu;
+
+typedef struct {
+    Arena scratch;
+    CsvReader csv;
+    size_t layout, columns[COLUMN_COUNT];
+    Interner strategies, part_keys, gpu_keys;
+    VEC(Gpu) gpus;
+} Parser;
+
+static CsvKind read_headings(Parser *parser) {
+    if (!csv_next(&parser->csv)) return CSV_OTHER;
+    for (parser->layout = 0; parser->layout < COUNT_OF(layouts); parser->layout++) {
+        const char *const *headings = layouts[parser->layout].headings;
+        bool has_all = true;
+        for (size_t i = 0; i < COLUMN_COUNT && headings[i]; i++)
+            has_all &= (parser->columns[i] = csv_find(&parser->csv, headings[i])) != SIZE_MAX;
+        if (has_all) return layouts[parser->layout].kind;
+    }
+    return CSV_OTHER;
+}
+
+CsvKind csv_kind(Str head) {
+    Parser parser = {.csv = {.arena = &parser.scratch, .unread = head}};
+    CsvKind kind = read_headings(&parser);
+    arena_free(&parser.scratch);
+    return kind;
+}
+
+static Str field(const Parser *parser, size_t column) { return csv_field(&parser->csv, parser->columns[column]); }
+
+// pandas writes a column of counts as 4.0 once it has held a gap.
+static int64_t whole_field(const Parser *parser, size_t column) {
+    double value = parse_real(field(parser, column));
+    return fabs(value) < 1e12 && value == floor(value) ? (int64_t)value : UNKNOWN;
+}
+
+static bool find_part(Arena *arena, Parser *parser, CsvParts *parts, uint32_t *index) {
+    size_t known = interner_count(&parser->part_keys);
+    uint32_t strategy;
+    TRY(intern(&parser->scratch, &parser->strategies, field(parser, STRATEGY), &strategy));
+    int64_t size = whole_field(parser, SIZE), key[] = {strategy, size};
+    TRY(intern(&parser->scratch, &parser->part_keys, KEY_OF(key), index));
+    if (*index < known) return true;
+    CsvPart part = {.kind = layouts[parser->layout].kind, .workers = UNKNOWN, .nodes = UNKNOWN};
+    if (size > 0) *(layouts[parser->layout].counts_nodes ? &part.nodes : &part.workers) = size;
+    return (part.strategy = text_copy(arena, field(parser, STRATEGY))) && vec_push(arena, parts, part);
+}
+
+static bool is_whole_row(const Parser *parser, size_t field_count) {
+    int64_t size = whole_field(parser, SIZE);
+    double value = parse_real(field(parser, VALUE));
+    // itwinai writes -1 where Slurm did not tell it the nodes.
+    bool is_size = (size > 0 && size <= MOST_WORKERS) || (size == -1 && layouts[parser->layout].counts_nodes);
+    TRY(parser->csv.fields.count <= field_count && is_size && field(parser, STRATEGY).length &&
+        whole_field(parser, NUMBER) >= 0 && value >= 0 && value < 1e9);
+    if (layouts[parser->layout].kind == CSV_EPOCHS) return true;
+    double interval = parse_real(field(parser, INTERVAL));
+    return interval > 0 && interval * (double)whole_field(parser, NUMBER) < 1e9 && whole_field(parser, NODE) >= 0 &&
+           whole_field(parser, LOCAL_RANK) >= 0 && parse_real(field(parser, UTILIZATION)) >= 0;
+}
+
+static bool take_gpu_row(Parser *parser, uint32_t part) {
+    int64_t number = whole_field(parser, NUMBER), node = whole_field(parser, NODE);
+    int64_t key[] = {part, node, whole_field(parser, LOCAL_RANK)};
+    uint32_t id;
+    TRY(intern(&parser->scratch, &parser->gpu_keys, KEY_OF(key), &id) &&
+        vec_cover(&parser->scratch, &parser->gpus, id));
+    Gpu *gpu = &parser->gpus.items[id];
+    gpu->part = part;
+    gpu->node = node;
+    int64_t time = llround((double)number * parse_real(field(parser, INTERVAL)) / MICROSECOND_S);
+    return vec_push(&parser->scratch, &gpu->log.watts, (Datum){time, number, parse_real(field(parser, VALUE))}) &&
+           vec_push(&parser->scratch, &gpu->log.percent, (Datum){time, number, parse_real(field(parser, UTILIZATION))});
+}
+
+static bool parse_rows(Arena *arena, Parser *parser, CsvParts *parts, size_t *damaged_rows) {
+    size_t first = parts->count, field_count = parser->csv.fields.count;
+    while (csv_next(&parser->csv)) {
+        if (csv_is_blank(&parser->csv)) continue;
+        if (!is_whole_row(parser, field_count)) {
+            ++*damaged_rows;
+            continue;
+        }
+        uint32_t index;
+        TRY(find_part(arena, parser, parts, &index));
+        CsvPart *part = &parts->items[first + index];
+        Datum epoch = {.step = whole_field(parser, NUMBER), .value = parse_real(field(parser, VALUE))};
+        TRY(part->kind == CSV_GPUS ? take_gpu_row(parser, index) : vec_push(arena, &part->epochs, epoch));
+    }
+    for (size_t i = 0; i < parser->gpus.count; i++) {
+        Gpu *gpu = &parser->gpus.items[i];
+        CsvPart *part = &parts->items[first + gpu->part];
+        part->gpus.workers += add_gpu_log(&part->gpus, &gpu->log, NULL, MICROSECOND_S);
+        part->nodes = max_i64(part->nodes, gpu->node + 1);
+    }
+    return !parser->csv.is_out_of_memory;
+}
+
+static bool parse_profile(Arena *arena, Str text, CsvParts *parts, Error *error) {
+    CsvPart part = {.kind = CSV_PROFILE, .nodes = UNKNOWN};
+    TRY(parse_profile_table(arena, text, &part.profile, error));
+    if (!part.profile.strategy) return fail(error, "it has no whole row");
+    part.strategy = part.profile.strategy;
+    part.workers = part.profile.workers;
+    return vec_push(arena, parts, part);
+}
+
+bool parse_study_csv(Arena *arena, Str text, CsvParts *parts, size_t *damaged_rows, Error *error) {
+    Parser parser = {.csv = {.arena = &parser.scratch, .unread = text}};
+    CsvKind kind = read_headings(&parser);
+    *damaged_rows = 0;
+    bool done = kind == CSV_OTHER ? fail(error, "its first line is not the comma-separated headings of itwinai's epoch "
+                                                "times, GPU samples or profile")
+                : kind == CSV_PROFILE ? parse_profile(arena, text, parts, error)
+                                      : parse_rows(arena, &parser, parts, damaged_rows);
+    arena_free(&parser.scratch);
+    return done;
+}

@@ -1,0 +1,156 @@
+// Joins itwinai's CSV files into jobs. The files of epoch times count nodes and the others GPUs, so the first are
+// matched to the others where they can be.
+#include "base/files.h"
+#include "base/stream.h"
+#include "model/interner.h"
+#include "read/itwinai/csv_files.h"
+
+enum { LARGEST_FILE = 1 << 30 };
+
+typedef struct {
+    Arena arena;
+    Study *study;
+    Interner paths;
+    VEC(CsvParts) folders; // in the order of `paths`
+    int64_t gpus_per_node; // 0 while no file has shown it, and UNKNOWN if they disagree
+    bool has_warned_of_nodes;
+} Joiner;
+
+static Str folder_of(const char *path) {
+    Str folder = path_folder(str(path));
+    return str_is_any(path_name(folder), CSV_SUBFOLDERS) ? path_folder(folder) : folder;
+}
+
+static bool parse_file(Joiner *joiner, const char *path, CsvParts *parts, size_t *damaged_rows, Error *error) {
+    Arena scratch = {0};
+    Stream *stream;
+    Buffer text = {0};
+    bool done = stream_open(&scratch, path, &stream, error);
+    if (done) {
+        done = stream_read_rest(&scratch, stream, LARGEST_FILE, &text) &&
+               (text.count < LARGEST_FILE || fail(error, "it is too large")) &&
+               (!stream_damage(stream) || fail(error, "%s", stream_damage(stream))) &&
+               parse_study_csv(&joiner->arena, buffer_str(&text), parts, damaged_rows, error);
+        stream_close(stream);
+    }
+    arena_free(&scratch);
+    return done;
+}
+
+static bool read_csv(Joiner *joiner, const char *path) {
+    uint32_t id;
+    TRY(intern(&joiner->arena, &joiner->paths, folder_of(path), &id) &&
+        vec_cover(&joiner->arena, &joiner->folders, id));
+    CsvParts *parts = &joiner->folders.items[id];
+    size_t first = parts->count, damaged;
+    Error cause = {0};
+    if (!parse_file(joiner, path, parts, &damaged, &cause))
+        return cause.message[0] && study_warn(joiner->study, "%s: %s; skipped", path, cause.message);
+    for (CsvPart *part = parts->items + first; part < parts->items + parts->count; part++) {
+        part->path = path;
+        if (part->kind != CSV_GPUS || part->gpus.workers != part->workers) continue;
+        int64_t each = part->workers % part->nodes ? UNKNOWN : part->workers / part->nodes;
+        joiner->gpus_per_node = !joiner->gpus_per_node || joiner->gpus_per_node == each ? each : UNKNOWN;
+    }
+    return !damaged || study_warn(joiner->study, "%s: %zu of its rows cannot be read; skipped", path, damaged);
+}
+
+// With no GPU samples, the sizes of the profiles tell, if they are those of the epoch files times one number.
+static int64_t ratio_to_profiles(const CsvParts *parts, const char *strategy) {
+    Interval nodes = {INT64_MAX, 0}, gpus = {INT64_MAX, 0};
+    for (const CsvPart *part = parts->items; part < parts->items + parts->count; part++) {
+        int64_t size = part->kind == CSV_EPOCHS ? part->nodes : part->workers;
+        Interval *range = part->kind == CSV_EPOCHS ? &nodes : &gpus;
+        if (size > 0 && !strcmp(part->strategy, strategy))
+            *range = (Interval){min_i64(range->start, size), max_i64(range->end, size)};
+    }
+    int64_t ratio = nodes.end && gpus.end ? gpus.end / nodes.end : 0;
+    return ratio && gpus.end == ratio * nodes.end && gpus.start == ratio * nodes.start ? ratio : UNKNOWN;
+}
+
+static int64_t workers_of(const Joiner *joiner, const CsvParts *parts, const CsvPart *epochs) {
+    int64_t workers = 0;
+    for (const CsvPart *part = parts->items; part < parts->items + parts->count; part++) {
+        bool fits = epochs->nodes == UNKNOWN || (part->kind == CSV_GPUS && part->nodes == epochs->nodes);
+        if (part->kind != CSV_EPOCHS && fits && !strcmp(part->strategy, epochs->strategy))
+            workers = !workers || workers == part->workers ? part->workers : UNKNOWN;
+    }
+    if (workers || epochs->nodes == UNKNOWN) return workers ? workers : UNKNOWN;
+    int64_t each = joiner->gpus_per_node > 0 ? joiner->gpus_per_node : ratio_to_profiles(parts, epochs->strategy);
+    return each > 0 && each * epochs->nodes <= MOST_WORKERS ? each * epochs->nodes : UNKNOWN;
+}
+
+static bool count_workers(Joiner *joiner, const CsvParts *parts, CsvPart *epochs) {
+    epochs->workers = workers_of(joiner, parts, epochs);
+    if (epochs->workers != UNKNOWN) return true;
+    if (epochs->nodes == UNKNOWN)
+        return study_warn(joiner->study, "%s: it does not say how many nodes there were; skipped", epochs->path);
+    epochs->workers = epochs->nodes;
+    if (joiner->has_warned_of_nodes) return true;
+    joiner->has_warned_of_nodes = true;
+    return study_warn(joiner->study, "%s: it counts nodes, and no file shows the GPUs of each, so a worker is a node",
+                      epochs->path);
+}
+
+static bool has_room_for(const StudyJob *job, const CsvPart *part) {
+    TRY(job->workers == part->workers && !strcmp(job->strategy, part->strategy));
+    return part->kind == CSV_EPOCHS ? !job->epochs.count : part->kind == CSV_PROFILE || !job->gpus.workers;
+}
+
+static bool fill_job(Study *study, StudyJob *job, const CsvPart *part, IntMap *profiled_ranks) {
+    if (part->kind == CSV_PROFILE) return add_profile_table(study, job, &part->profile, part->path, profiled_ranks);
+    if (part->kind == CSV_GPUS) {
+        job->gpus = part->gpus;
+        job->flags |= JOB_HAS_NO_SAMPLE_TIMES;
+    }
+    int64_t lowest = INT64_MAX;
+    for (size_t i = 0; i < part->epochs.count; i++) lowest = min_i64(lowest, part->epochs.items[i].step);
+    for (size_t i = 0; i < part->epochs.count; i++) {
+        Datum epoch = part->epochs.items[i];
+        TRY(vec_push(&study->arena, &job->epochs, (Epoch){epoch.value, NAN, epoch.step == lowest}));
+    }
+    return true;
+}
+
+static bool add_folder(Joiner *joiner, CsvParts *parts, Str name) {
+    Study *study = joiner->study;
+    size_t first = study->jobs.count;
+    VEC(IntMap) profiled_ranks = {0};
+    for (CsvPart *part = parts->items; part < parts->items + parts->count; part++) {
+        if (part->workers == UNKNOWN) TRY(count_workers(joiner, parts, part));
+        if (part->workers == UNKNOWN) continue;
+        size_t at = first;
+        while (at < study->jobs.count && !has_room_for(&study->jobs.items[at], part)) at++;
+        if (at == study->jobs.count) {
+            StudyJob job = STUDY_JOB(.name = text_copy(&study->arena, name), .workers = part->workers,
+                                     .strategy = text_copy(&study->arena, str(part->strategy)));
+            TRY(job.name && job.strategy && vec_push(&study->arena, &study->jobs, job));
+        }
+        TRY(vec_cover(&joiner->arena, &profiled_ranks, at - first) &&
+            fill_job(study, &study->jobs.items[at], part, &profiled_ranks.items[at - first]));
+    }
+    return true;
+}
+
+static bool join_files(Joiner *joiner, const TextVec *paths, const TextVec *names) {
+    bool *is_found = arena_new(&joiner->arena, bool, names->count);
+    TRY(is_found);
+    for (size_t i = 0; i < paths->count; i++) {
+        bool is_wanted = names->count == 0;
+        for (size_t j = 0; j < names->count; j++)
+            if (str_is(path_name(folder_of(paths->items[i])), names->items[j])) is_wanted = is_found[j] = true;
+        TRY(!is_wanted || read_csv(joiner, paths->items[i]));
+    }
+    for (size_t i = 0; i < names->count; i++)
+        TRY(is_found[i] || study_warn(joiner->study, "there is no folder of CSV files called '%s'", names->items[i]));
+    for (uint32_t id = 0; id < joiner->folders.count; id++)
+        TRY(add_folder(joiner, &joiner->folders.items[id], path_name(interned(&joiner->paths, id))));
+    return true;
+}
+
+bool add_csv_jobs(Study *study, const TextVec *paths, const TextVec *names) {
+    Joiner joiner = {.study = study};
+    bool done = join_files(&joiner, paths, names);
+    arena_free(&joiner.arena);
+    return done;
+}

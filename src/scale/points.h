@@ -1,0 +1,92 @@
+// A study's jobs, pooled into a point for each strategy and number of workers. Unknown figures are NAN.
+#pragma once
+
+#include "model/study.h"
+#include "scale/curve.h"
+
+// What the work in an epoch or a step does as workers are added: it stays, grows with them, or neither.
+typedef enum { SCALING_UNKNOWN, SCALING_STRONG, SCALING_WEAK, SCALING_MIXED } Scaling;
+
+typedef enum { TOLD_BY_SAMPLES, TOLD_BY_USER, TOLD_BY_STEP_WORK, TOLD_BY_NOTHING } ScalingBasis;
+
+typedef struct {
+    size_t count;
+    double mean, deviation, least, most;
+} Statistics;
+
+typedef struct {
+    const char *strategy;
+    int64_t workers;
+    const StudyJob *jobs;
+    size_t job_count, trial_count;
+    unsigned flags; // those of any of its jobs
+
+    Statistics epochs, steady_epochs; // seconds
+    double epoch_samples, step_seconds, step_samples, global_batch, samples_per_s;
+    double watts; // of all workers, sampled or not
+    double joules, coverage, utilization;
+    int64_t sampled_workers;
+    TimeSplit split;
+    bool is_estimate; // the split is from tables of operators
+
+    // Against the strategy's baseline.
+    double work, speedup, efficiency, steady_speedup;
+    double shares[CAUSE_COUNT]; // of the time that the speed-up is about
+    bool has_shares;
+    bool is_sound; // it has a time, and not just that of a warm-up where other sizes went further
+} Point;
+
+typedef struct {
+    const char *name;
+    Point *points; // in rising order
+    size_t count;
+    const Point *baseline; // the smallest that has a time; NULL if none has
+    const Point *largest;  // of those that are sound
+    bool is_by_step;       // too few have whole epochs
+    Scaling scaling;
+    ScalingBasis basis;
+    bool has_curve;
+    Curve curve; // of the time for the baseline's work
+} Strategy;
+
+typedef struct {
+    Scaling scaling;      // SCALING_UNKNOWN to have it found
+    double epoch_samples; // at a strategy's smallest size; NAN when not given
+    double price;         // of one worker for an hour; NAN when not given
+    I64Vec forecast_sizes;
+} ScaleOptions;
+
+#define PLAIN_SCALE_OPTIONS ((ScaleOptions){.epoch_samples = NAN, .price = NAN})
+
+typedef VEC(Point) Points;
+typedef VEC(Strategy) Strategies;
+
+// Sorts the study's jobs, which the points then borrow.
+bool pool_jobs(Arena *arena, Study *study, Points *points);
+bool relate_points(Arena *arena, Points *points, const ScaleOptions *options, Strategies *strategies);
+
+Statistics epoch_statistics(const StudyJob *jobs, size_t count, bool is_steady);
+
+static inline const Point *points_end(const Strategy *strategy) { return strategy->points + strategy->count; }
+
+// Of an epoch, or of a step.
+static inline double unit_seconds(const Strategy *strategy, const Point *point) {
+    return strategy->is_by_step ? point->step_seconds : point->epochs.mean;
+}
+
+// The part of 1 - efficiency that is due to the cause. Below 0 where the cause has become cheaper.
+static inline double efficiency_lost(const Strategy *strategy, const Point *point, Cause cause) {
+    if (!strategy->baseline || !strategy->baseline->has_shares || !point->has_shares) return NAN;
+    return point->shares[cause] - point->efficiency * strategy->baseline->shares[cause];
+}
+
+static inline double computation_fraction(TimeSplit split) {
+    return split.total > 0 ? split.computation / split.total : NAN;
+}
+
+static inline double fraction_against_communication(TimeSplit split) {
+    double both = split.computation + split.communication;
+    return split.total > 0 && both > 0 ? split.computation / both : NAN;
+}
+
+#define HOUR_S 3600.0

@@ -1,0 +1,224 @@
+#include "scale/recorded_job.h"
+
+#include "analyze/pace.h"
+#include "base/clock.h"
+
+// An epoch at either end of a job is whole if it has this share of the usual steps.
+#define WHOLE_EPOCH 0.9
+
+// The first whose sign is in a span's name wins, as the earlier ones are built on the later.
+static const struct {
+    const char *name, *signs;
+} strategies[] = {{"deepspeed", "DeepSpeedEngine"},
+                  {"horovod", "Horovod"},
+                  {"torch-fsdp", "FullyShardedDataParallel FSDP"},
+                  {"torch-ddp", "DistributedDataParallel DDP"}};
+
+static const Column sign_columns[] = {{"strategy", UNIT_ID, FOLD_KEY}};
+
+static bool map_signs(Scope *scope, Table *rows) {
+    const Capture *capture = scope->capture;
+    for (const Label *label = capture->labels.items; label < capture->labels.items + capture->labels.count; label++)
+        for (size_t i = 0; i < COUNT_OF(strategies) && label->kind != KIND_PYTHON; i++)
+            if (str_starts_any(capture_text(capture, label->name), strategies[i].signs))
+                TRY(table_add(rows, count_of(i)));
+    return true;
+}
+
+static const View signs_view = {.name = "signs", VIEW_COLUMNS(sign_columns), .order = "strategy", .map = map_signs};
+
+enum { STEPS, EPOCHS, BUDGET, DEVICE, CONTEXT, SIGNS, VIEW_COUNT };
+static const char *const view_names[SIGNS] = {"steps", "epochs", "budget", "device", "context"};
+
+// One epoch of the job. Its time is that of its slowest rank.
+typedef struct {
+    int64_t capture, steps;
+    Interval time;
+    double seconds, samples, counting_ranks;
+} JobEpoch;
+
+typedef struct {
+    Arena arena;
+    Study *study;
+    Run *run;
+    const Question *question;
+    Table views[VIEW_COUNT];
+    StudyJob job;
+    VEC(JobEpoch) epochs;
+    Intervals training;
+} Recorded;
+
+static int64_t integer_in(const Table *table, size_t row, const char *column) {
+    return table_integer(table, row, table_column(table, column));
+}
+
+static Str text_in(const Table *table, size_t row, const char *column) {
+    return table_text(table, row, table_column(table, column));
+}
+
+static bool name_strategy(Recorded *recorded, const char *given) {
+    const Table *notes = &recorded->views[CONTEXT], *signs = &recorded->views[SIGNS];
+    Str name = str(given);
+    for (size_t row = 0; row < notes->row_count; row++)
+        if (str_is(text_in(notes, row, "topic"), "job") && str_is(text_in(notes, row, "name"), "strategy"))
+            name = text_in(notes, row, "value");
+    if (!name.length) recorded->job.flags |= JOB_STRATEGY_IS_GUESSED;
+    if (!name.length && signs->row_count) name = str(strategies[table_integer(signs, 0, 0)].name);
+    if (!name.length) name = str(recorded->job.workers > 1 ? "distributed" : NO_STRATEGY);
+    return (recorded->job.strategy = text_copy(&recorded->study->arena, name)) != NULL;
+}
+
+// Returns whether the source tells computation from the rest.
+static bool take_facts(const Run *run, StudyJob *job) {
+    bool is_detailed = true;
+    job->workers = (int64_t)run->rank_count;
+    for (const Member *member = run->members.items; member < run->members.items + run->members.count; member++) {
+        if (member->facts.status > job->status) job->status = member->facts.status;
+        if (member->rank == UNKNOWN) continue;
+        job->workers = max_i64(job->workers, min_i64(member->facts.world_size, MOST_WORKERS));
+        is_detailed &= !is_coarse(member->facts.detail);
+    }
+    return is_detailed;
+}
+
+static void take_budget(Recorded *recorded, bool is_detailed) {
+    const Table *budget = &recorded->views[BUDGET];
+    double *times = recorded->job.loop_budget, total = 0;
+    for (size_t row = 0; row < budget->row_count; row++)
+        times[cause_named(text_in(budget, row, "cause"))] += (double)max_i64(integer_in(budget, row, "time_ns"), 0);
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++) total += cause == CAUSE_PROFILER ? 0 : times[cause];
+    if (is_detailed)
+        recorded->job.measured = (TimeSplit){times[CAUSE_COMPUTE] + times[CAUSE_OPTIMIZER],
+                                             times[CAUSE_COMMUNICATION] + times[CAUSE_STRAGGLER], total};
+}
+
+static bool take_pace(Recorded *recorded) {
+    StudyJob *job = &recorded->job;
+    Pace pace;
+    TRY(measure_pace(&recorded->views[STEPS], &pace));
+    if (!(pace.by_step.value > 0)) return true;
+    job->step_seconds = pace.by_step.value / (double)SECOND;
+    job->worker_batch = pace.samples / (double)pace.ranks;
+    job->step_samples = job->worker_batch * (double)job->workers;
+    memcpy(job->step_budget, pace.budget, sizeof pace.budget);
+    if (pace.is_profiled) job->flags |= JOB_IS_PROFILED;
+    return true;
+}
+
+static Interval time_of(const Table *table, size_t row) {
+    int64_t start = integer_in(table, row, "start_ns");
+    return start == UNKNOWN ? (Interval){0}
+                            : (Interval){start, add_capped(start, integer_in(table, row, "duration_ns"))};
+}
+
+static bool join_epochs(Recorded *recorded) {
+    const Table *rows = &recorded->views[EPOCHS];
+    Interner keys = {0};
+    for (size_t row = 0; row < rows->row_count; row++) {
+        int64_t key[] = {integer_in(rows, row, "capture"), integer_in(rows, row, "epoch")};
+        int64_t steps = integer_in(rows, row, "steps"), samples = integer_in(rows, row, "samples");
+        double seconds = (double)integer_in(rows, row, "duration_ns") / (double)SECOND;
+        uint32_t id;
+        if (steps <= 0) continue;
+        TRY(intern(&recorded->arena, &keys, KEY_OF(key), &id) && vec_cover(&recorded->arena, &recorded->epochs, id));
+        JobEpoch *epoch = &recorded->epochs.items[id];
+        if (seconds > epoch->seconds) epoch->time = time_of(rows, row);
+        epoch->capture = key[0];
+        epoch->steps = max_i64(epoch->steps, steps);
+        epoch->seconds = fmax(epoch->seconds, seconds);
+        epoch->samples += (double)max_i64(samples, 0);
+        epoch->counting_ranks += samples > 0;
+    }
+    return true;
+}
+
+static bool find_usual_steps(Recorded *recorded, int64_t *usual) {
+    I64Vec steps = {0};
+    for (size_t i = 0; i < recorded->epochs.count; i++)
+        TRY(vec_push(&recorded->arena, &steps, recorded->epochs.items[i].steps));
+    vec_sort(&steps, compare_i64);
+    *usual = steps.count ? steps.items[steps.count / 2] : 0;
+    return true;
+}
+
+// A job that stops, or starts again from a checkpoint, can do so in mid-epoch. So can a selection.
+static bool take_epochs(Recorded *recorded) {
+    const Selection *selection = &recorded->question->selection;
+    StudyJob *job = &recorded->job;
+    int64_t usual;
+    TRY(join_epochs(recorded) && find_usual_steps(recorded, &usual));
+    const JobEpoch *epochs = recorded->epochs.items;
+    size_t count = recorded->epochs.count;
+    bool is_late = selection->steps.start > 0 || selection->time.start > 0;
+    bool may_be_cut = job->status > STATUS_FINISHED || is_bounded(selection->steps) || is_bounded(selection->time);
+    for (size_t i = 0; i < count; i++) {
+        bool is_first = i == 0 || epochs[i].capture != epochs[i - 1].capture;
+        bool is_last = i + 1 == count || epochs[i].capture != epochs[i + 1].capture;
+        double least = (may_be_cut ? 1 : WHOLE_EPOCH) * (double)usual;
+        if (((is_first || is_last) && (double)epochs[i].steps < least) || (count == 1 && may_be_cut)) {
+            job->flags |= JOB_HAS_PARTIAL_EPOCH;
+            continue;
+        }
+        double ranks = epochs[i].counting_ranks, samples = ranks ? epochs[i].samples / ranks : NAN;
+        Epoch epoch = {epochs[i].seconds, samples * (double)job->workers, is_first && !(i == 0 && is_late)};
+        TRY(vec_push(&recorded->study->arena, &job->epochs, epoch) &&
+            intervals_add(&recorded->arena, &recorded->training, epochs[i].time));
+    }
+    const Table *steps = &recorded->views[STEPS];
+    for (size_t row = 0; row < steps->row_count && !job->epochs.count; row++)
+        TRY(intervals_add(&recorded->arena, &recorded->training, time_of(steps, row)));
+    return intervals_normalize(&recorded->arena, &recorded->training);
+}
+
+static void take_traced_utilization(Recorded *recorded) {
+    const Table *devices = &recorded->views[DEVICE];
+    for (size_t row = 0; row < devices->row_count; row++) {
+        double share = table_real(devices, row, table_column(devices, "utilization"));
+        if (isnan(share)) continue;
+        recorded->job.gpus.utilization_sum += share;
+        recorded->job.gpus.utilization_count++;
+    }
+}
+
+static bool add_with(Recorded *recorded, const char *strategy, Error *error) {
+    StudyJob *job = &recorded->job;
+    Request requests[VIEW_COUNT];
+    for (size_t i = 0; i < VIEW_COUNT; i++) {
+        requests[i] = (Request){.view = &signs_view, .result = &recorded->views[i]};
+        TRY(i == SIGNS || find_view(view_names[i], NULL, &requests[i].view, error));
+    }
+    TRY(run_views(recorded->run, recorded->question, requests, VIEW_COUNT, error));
+    if (recorded->views[STEPS].row_count == 0) return fail(error, "it has no training steps");
+    take_budget(recorded, take_facts(recorded->run, job));
+    TRY(name_strategy(recorded, strategy) && take_pace(recorded) && take_epochs(recorded) &&
+        measure_gpus(recorded->run, &recorded->question->selection, &recorded->training, job, error));
+    if (job->gpus.utilization_count == 0) take_traced_utilization(recorded);
+    return vec_push(&recorded->study->arena, &recorded->study->jobs, *job);
+}
+
+bool add_recorded_job(Study *study, Run *run, const Question *question, const char *strategy, Error *error) {
+    Recorded recorded = {.study = study,
+                         .run = run,
+                         .question = question,
+                         .job = STUDY_JOB(.name = text_copy(&study->arena, str(run->found.name)))};
+    bool done = recorded.job.name && add_with(&recorded, strategy, error);
+    for (size_t i = 0; i < VIEW_COUNT; i++) table_free(&recorded.views[i]);
+    arena_free(&recorded.arena);
+    return done;
+}
+
+static bool is_lone(const StudyJob *job) {
+    return (job->flags & JOB_STRATEGY_IS_GUESSED) && !strcmp(job->strategy, NO_STRATEGY);
+}
+
+void adopt_lone_workers(Study *study, size_t first) {
+    const char *only = NULL;
+    for (size_t i = first; i < study->jobs.count; i++) {
+        const StudyJob *job = &study->jobs.items[i];
+        if (is_lone(job)) continue;
+        if (job->workers == 1 || (only && strcmp(only, job->strategy) != 0)) return;
+        only = job->strategy;
+    }
+    for (size_t i = first; i < study->jobs.count && only; i++)
+        if (is_lone(&study->jobs.items[i])) study->jobs.items[i].strategy = only;
+}

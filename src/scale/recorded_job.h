@@ -1,0 +1,14 @@
+// Makes a study's job from a recorded run or from traces.
+#pragma once
+
+#include "engine/query.h"
+#include "model/study.h"
+
+// `strategy`, which may be NULL, names it unless the recording does.
+bool add_recorded_job(Study *study, Run *run, const Question *question, const char *strategy, Error *error);
+
+// A job of one worker seldom shows its strategy. If the jobs from `first` on have only one, it is that one's baseline.
+void adopt_lone_workers(Study *study, size_t first);
+
+// From the hosts' samples within `training`, which is on the run's clock.
+bool measure_gpus(Run *run, const Selection *selection, const Intervals *training, StudyJob *job, Error *error);

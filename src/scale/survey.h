@@ -1,0 +1,12 @@
+// Looks through a path for what other tools left of a study.
+#pragma once
+
+#include "base/text.h"
+
+typedef struct {
+    TextVec stores;    // of MLflow
+    TextVec csv_files; // of itwinai
+    bool has_own_runs;
+} Survey;
+
+bool survey_path(Arena *arena, const char *path, Survey *survey);

@@ -1,0 +1,65 @@
+// A few sentences for each strategy: whether adding workers pays, and why not.
+#include "scale/scalability.h"
+
+#include <inttypes.h>
+
+#define GOOD_EFFICIENCY 0.7
+// A smaller loss is not worth a word.
+#define NOTABLE_LOSS 0.02
+
+static bool say_speedup(Arena *arena, Buffer *out, const Strategy *strategy) {
+    const Point *largest = strategy->largest;
+    const char *kind = strategy->scaling == SCALING_STRONG ? "the same work, shared out"
+                       : strategy->scaling == SCALING_WEAK ? "the work grows with the workers"
+                                                           : "the work differs by size";
+    return buffer_format(
+        arena, out, "%" PRId64 " workers are %.2fx as fast as %" PRId64 ", an efficiency of %.1f%% (%s scaling: %s).",
+        largest->workers, largest->speedup, strategy->baseline->workers, 100 * largest->efficiency,
+        scaling_name(strategy->scaling), kind);
+}
+
+static bool say_limit(Arena *arena, Buffer *out, const Strategy *strategy) {
+    const Point *fastest = strategy->baseline, *efficient = strategy->baseline;
+    bool has_fallen = false;
+    for (const Point *point = strategy->points; point < points_end(strategy); point++) {
+        if (!point->is_sound) continue;
+        if (point->speedup > fastest->speedup) fastest = point;
+        has_fallen |= point->efficiency < GOOD_EFFICIENCY;
+        if (!has_fallen) efficient = point;
+    }
+    if (fastest == strategy->baseline) return buffer_add(arena, out, STR(" Adding workers does not pay."));
+    if (fastest != strategy->largest)
+        TRY(buffer_format(arena, out, " More than %" PRId64 " make it slower.", fastest->workers));
+    return !has_fallen || buffer_format(arena, out, " Efficiency is under %.0f%% beyond %" PRId64 " worker%s.",
+                                        100 * GOOD_EFFICIENCY, efficient->workers, efficient->workers > 1 ? "s" : "");
+}
+
+static bool say_cause(Arena *arena, Buffer *out, const Strategy *strategy) {
+    const Point *largest = strategy->largest;
+    Cause worst = 0;
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
+        if (efficiency_lost(strategy, largest, cause) > efficiency_lost(strategy, largest, worst)) worst = cause;
+    double lost = efficiency_lost(strategy, largest, worst);
+    if (!(lost >= NOTABLE_LOSS && 1 - largest->efficiency >= NOTABLE_LOSS)) return true;
+    return buffer_format(arena, out, " The largest loss is to %s, with %.0f points.", cause_name(worst), 100 * lost);
+}
+
+static bool say(Arena *arena, Buffer *out, const Strategy *strategy) {
+    if (!strategy->baseline) return buffer_add(arena, out, STR("No job has a whole epoch or a steady step."));
+    if (strategy->baseline == strategy->largest)
+        return buffer_add(arena, out, STR("Only one size can be compared; run another to see how it scales."));
+    if (!strategy->baseline->is_sound)
+        return buffer_add(
+            arena, out,
+            STR("The smallest size has only its warm-up, so the speed-ups are too high; run it for longer."));
+    return say_speedup(arena, out, strategy) && say_limit(arena, out, strategy) && say_cause(arena, out, strategy);
+}
+
+bool add_verdicts(Scalability *result) {
+    for (size_t i = 0; i < result->strategies.count; i++) {
+        Buffer verdict = {0};
+        TRY(say(&result->arena, &verdict, &result->strategies.items[i]) &&
+            vec_push(&result->arena, &result->verdicts, verdict.items));
+    }
+    return true;
+}
