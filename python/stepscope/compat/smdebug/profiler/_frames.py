@@ -20,7 +20,7 @@ _CHUNK = 1 << 16
 
 def plain_text(column: Any) -> Any:
     """A Categorical in pandas' usual type for text. As it is, it would make `groupby` list groups with no rows."""
-    return column.cat.categories.array.take(column.cat.codes.to_numpy())
+    return column.cat.categories.take(column.cat.codes.to_numpy())
 
 
 def microseconds(nanoseconds: Any) -> Any:
@@ -39,7 +39,7 @@ def _format_times(times_us: Any) -> list[str]:
     fraction = fraction.astype(numpy.uint32)
     for place in range(6):
         lines[:, -2 - place] = fraction // 10**place % 10 + ord("0")
-    texts: list[str] = lines.tobytes().decode().splitlines()
+    texts: list[str] = lines.tobytes().decode().split("\n")[:-1]
     return texts
 
 
@@ -50,8 +50,8 @@ def time_texts(times_ns: Any) -> Any:
     is_new[1:] = times_us[1:] != times_us[:-1]
     changes = times_us[is_new]
     # In chunks, since pandas may keep text more tightly than Python does.
-    chunks = [
-        pandas.Series(_format_times(changes[first : first + _CHUNK]), dtype=str)
-        for first in range(0, len(changes) or 1, _CHUNK)
-    ]
-    return pandas.concat(chunks, ignore_index=True).array.take(numpy.cumsum(is_new) - 1)
+    first, *rest = (
+        pandas.Index(pandas.Series(_format_times(changes[start : start + _CHUNK]), dtype=str))
+        for start in range(0, len(changes) or 1, _CHUNK)
+    )
+    return first.append(rest).take(numpy.cumsum(is_new) - 1)

@@ -87,7 +87,7 @@ class PandasFrame:
                 "pid": events["pid"].to_numpy(),
                 "framework_metric": plain_text(events["metric"]),
                 **{name: events[name].to_numpy() for name in ("step", "worker_id", "num_workers")},
-                "pin_memory": events["pin_memory"].map(_PINNING).array,
+                "pin_memory": events["pin_memory"].map(_PINNING).to_numpy(),
                 "process": plain_text(events["event_phase"]),
                 "node_id": plain_text(events["node_id"]),
             }
@@ -163,7 +163,7 @@ class PandasFrame:
 
     def _events_between(self, begins_ns: Any, ends_ns: Any, names: Sequence[str] | None) -> Any:
         self._source.refresh_unless_ended()
-        window = (begins_ns[0] // 1000, ends_ns[-1] // 1000) if len(begins_ns) else _NO_TIME
+        window: Window = (begins_ns[0] // 1000, ends_ns[-1] // 1000) if len(begins_ns) else _NO_TIME
         return _named(self.framework_metrics_reader._frame(*window, last_column="event_phase"), names)
 
     def _system_frame(self, window: Window, names: Sequence[str] | None) -> Any:
@@ -174,7 +174,7 @@ class PandasFrame:
         columns = {
             "timestamp": time_texts(times),
             "timestamp_us": times // 1000 - self.start_time,
-            "value": readings["value"].array,
+            "value": readings["value"].to_numpy(),
             "system_metric": plain_text(readings["name"]),
             "dimension": plain_text(readings["dimension"]),
             "nodeID": plain_text(readings["node_id"]),
@@ -186,11 +186,11 @@ class PandasFrame:
         events = _named(self.framework_metrics_reader._frame(*window, last_column="bytes"), names)
         columns = {
             **self._time_columns(events),
-            "tid": events["tid"].array,
-            "pid": events["pid"].array,
+            "tid": events["tid"].to_numpy(),
+            "pid": events["pid"].to_numpy(),
             "framework_metric": plain_text(events["metric"]),
-            "step": events["step"].array,
-            "bytes": events["bytes"].array,
+            "step": events["step"].to_numpy(),
+            "bytes": events["bytes"].to_numpy(),
             "process": plain_text(events["event_phase"]),
             "nodeID": plain_text(events["node_id"]),
         }
