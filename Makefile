@@ -91,6 +91,7 @@ bench: build frameworks
 	$(VENV)/bin/python bench/web.py "$(DEV_HOME)"
 	$(VENV)/bin/python bench/xplane.py "$(DEV_HOME)"
 	$(VENV)/bin/python bench/sagemaker.py "$(DEV_HOME)"
+	$(VENV)/bin/python bench/frames.py "$(DEV_HOME)"
 	PYTHONPATH=build/release/site $(VENV)/bin/python bench/overhead.py "$(DEV_HOME)"
 	$(VENV)/bin/python bench/footprint.py
 	$(VENV)/bin/python bench/sampler.py
