@@ -1,4 +1,10 @@
+import sys
+
 import pytest
+from support import SITE
+
+# For the tests that import the package under test.
+sys.path.insert(0, str(SITE))
 
 
 @pytest.fixture(autouse=True)
