@@ -63,6 +63,8 @@ target_link_libraries(core PUBLIC PkgConfig::dependencies Threads::Threads m ${C
 if(STEPSCOPE_SANITIZE)
   target_compile_options(core PUBLIC -fsanitize=${STEPSCOPE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   target_link_options(core PUBLIC -fsanitize=${STEPSCOPE_SANITIZE})
+  # Clang takes NULL + 0, which is the end of every empty vector, for an overflow.
+  target_compile_options(core PUBLIC $<$<C_COMPILER_ID:Clang>:-fno-sanitize=pointer-overflow>)
 endif()
 
 # An archive, so that libstepscope takes only the parts of the commands that it shares with them.
@@ -99,4 +101,5 @@ add_custom_target(stage ALL DEPENDS site.stamp)
 if(STEPSCOPE_TESTS)
   enable_testing()
   add_subdirectory(tests/c)
+  add_subdirectory(tests/fuzz)
 endif()

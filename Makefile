@@ -6,7 +6,7 @@ VENV := $(DEV_HOME)/venv
 PYTEST := $(VENV)/bin/python -m pytest
 C_FILES = $(shell find src include tests examples bench -name '*.[ch]')
 
-.PHONY: build setup demo dev frameworks test test-fast test-sanitized test-neon lint format docs dist test-dist bench exam clean
+.PHONY: build setup demo dev frameworks test test-fast sanitized test-sanitized test-neon lint format docs dist test-dist bench exam clean
 
 build: setup
 	@cmake --preset release >/dev/null && cmake --build --preset release
@@ -38,8 +38,11 @@ test: frameworks
 	$(VENV)/bin/python -m pip install -q --no-build-isolation --no-deps --target build/installed -Cbuild-dir=build/wheel .
 	STEPSCOPE_TEST_SITE=build/installed $(PYTEST) -q
 
-test-sanitized: dev
+sanitized: dev
+	@scripts/install-packages sanitizers
 	@cmake --preset asan >/dev/null && cmake --build --preset asan
+
+test-sanitized: sanitized
 	ctest --test-dir build/asan --output-on-failure
 	STEPSCOPE_TEST_EXECUTABLE=build/asan/stepscope $(PYTEST) -q -m "not torch" \
 		$(addprefix tests/python/test_,$(addsuffix .py,budget corpus diff rule_files output reading runs sagemaker sagemaker_corpus python_profiles serve sql views xplane xplane_corpus nsys gpu_logs flight_recorder lookalikes context control))

@@ -121,6 +121,10 @@ bool list_folder(Arena *arena, const char *path, TextVec *names) {
     return done;
 }
 
+bool list_folder_if_any(Arena *arena, const char *path, TextVec *names) {
+    return path && (list_folder(arena, path, names) || errno != ENOMEM);
+}
+
 char *path_join(Arena *arena, const char *folder, const char *name) {
     if (!folder || !name) return NULL;
     return text_format(arena, "%s%s%s", folder, str_ends(str(folder), "/") ? "" : "/", name);

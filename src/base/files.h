@@ -22,6 +22,8 @@ bool is_folder(const char *path);
 
 // The names in a folder, sorted with numbers by value, without "." and "..".
 bool list_folder(Arena *arena, const char *path, TextVec *names);
+// The same for a folder that may be absent or unreadable, and then has no names. Fails only when memory runs out.
+bool list_folder_if_any(Arena *arena, const char *path, TextVec *names);
 
 char *path_join(Arena *arena, const char *folder, const char *name);
 Str path_name(Str path);

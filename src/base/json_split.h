@@ -22,7 +22,7 @@ typedef struct {
 typedef enum {
     SPLIT_DONE,
     SPLIT_UNFINISHED, // the text ends inside the object
-    SPLIT_INVALID,    // a control byte where JSON allows none, which is also how an unbalanced quote shows
+    SPLIT_INVALID,    // a control byte where JSON allows none, as an unbalanced quote leads to; or too deep
     SPLIT_NO_MEMORY,
 } SplitResult;
 

@@ -4,6 +4,7 @@
 //   size_t number_length(const char *at)  the run of characters that a number can hold
 #pragma once
 
+#include "base/input_limits.h"
 #include "base/json_split.h"
 
 // Bits of the characters that follow an unescaped backslash. Backslashes are rare, so a loop is cheapest.
@@ -52,7 +53,7 @@ static inline SplitResult split_object(JsonSplit *split, Str text) {
                 break;
             }
         }
-        if (masks.control & (in_string | ~masks.space) & within) return SPLIT_INVALID;
+        if (masks.control & (in_string | ~masks.space) & within || depth > DEEPEST_JSON) return SPLIT_INVALID;
 
         // Adding carries each bit that follows a colon through any spaces, to the first character of the value.
         uint64_t colons = masks.colon & ~in_string, sum;

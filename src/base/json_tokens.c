@@ -1,5 +1,7 @@
 #include "base/json_tokens.h"
 
+#include "base/input_limits.h"
+
 #define REPLACEMENT_CHARACTER "\xEF\xBF\xBD"
 
 static size_t string_length(Str text) {
@@ -21,7 +23,7 @@ static size_t container_length(Str text) {
             if (length == 0) return 0;
             at += length - 1;
         } else if (c == '{' || c == '[') {
-            depth++;
+            if (++depth > DEEPEST_JSON) return 0;
         } else if ((c == '}' || c == ']') && --depth == 0) {
             return at + 1;
         }

@@ -8,8 +8,8 @@ typedef struct {
     bool started, broken;
 } JsonCursor;
 
-// The length of the value at the start of `text`, or 0 when there is none or it does not end there. A value that
-// is neither string, array nor object runs to the next delimiter.
+// The length of the value at the start of `text`, or 0 when there is none, it does not end there or it is nested
+// beyond DEEPEST_JSON. A value that is neither string, array nor object runs to the next delimiter.
 size_t json_value_length(Str text);
 
 // A cursor over the members of an object or the items of an array. Anything else has none.

@@ -1,6 +1,7 @@
 #include "base/stream.h"
 
 #include "base/files.h"
+#include "base/input_limits.h"
 #include "base/numbers.h"
 
 #include <errno.h>
@@ -9,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 enum { INPUT_SIZE = 1 << 17, UNITS_SIZE = 1 << 15 };
 
@@ -17,7 +19,7 @@ typedef enum { UTF8, UTF16_LITTLE, UTF16_BIG } Encoding;
 
 struct Stream {
     int fd;
-    uint64_t size, position;
+    uint64_t size, position, expanded;
     Compression compression;
     Encoding encoding;
     const char *damage;
@@ -86,6 +88,15 @@ static size_t read_gzip(Stream *stream, char *bytes, size_t size) {
     return done;
 }
 
+static const char *describe_zstd_fault(size_t result) {
+    switch (ZSTD_getErrorCode(result)) {
+    case ZSTD_error_memory_allocation: return "out of memory";
+    case ZSTD_error_frameParameter_windowTooLarge:
+        return "its zstd window is over " THE_LIMIT(LARGEST_ZSTD_WINDOW_MIB, "MiB") "; decompress it first";
+    default: return "its zstd data is damaged";
+    }
+}
+
 static size_t read_zstd(Stream *stream, char *bytes, size_t size) { // NOLINT(readability-non-const-parameter)
     ZSTD_outBuffer out = {.dst = bytes, .size = size};
     while (out.pos < size) {
@@ -93,7 +104,7 @@ static size_t read_zstd(Stream *stream, char *bytes, size_t size) { // NOLINT(re
         if (!more && !stream->inside_frame) return stop(stream, NULL, out.pos);
         ZSTD_inBuffer in = {.src = stream->input, .size = stream->input_end, .pos = stream->input_at};
         size_t before = out.pos, result = ZSTD_decompressStream(stream->zstd, &out, &in);
-        if (ZSTD_isError(result)) return stop(stream, "its zstd data is damaged", out.pos);
+        if (ZSTD_isError(result)) return stop(stream, describe_zstd_fault(result), out.pos);
         stream->input_at = in.pos;
         stream->inside_frame = result != 0;
         if (!more && stream->inside_frame && out.pos == before)
@@ -104,11 +115,14 @@ static size_t read_zstd(Stream *stream, char *bytes, size_t size) { // NOLINT(re
 
 static size_t read_decompressed(Stream *stream, char *bytes, size_t size) {
     if (stream->ended) return 0;
-    switch (stream->compression) {
-    case GZIP: return read_gzip(stream, bytes, size);
-    case ZSTD: return read_zstd(stream, bytes, size);
-    default: return read_plain(stream, bytes, size);
-    }
+    if (stream->compression == PLAIN) return read_plain(stream, bytes, size);
+    uint64_t consumed = stream->position - (stream->input_end - stream->input_at);
+    if (stream->expanded > MIB(FREE_EXPANSION_MIB) + MOST_EXPANSION * consumed)
+        return stop(stream, "it expands beyond " THE_LIMIT(MOST_EXPANSION, "times its size") "; decompress it first",
+                    0);
+    size_t count = stream->compression == GZIP ? read_gzip(stream, bytes, size) : read_zstd(stream, bytes, size);
+    stream->expanded += count;
+    return count;
 }
 
 static void transcode(Stream *stream, const uint8_t *units, size_t size) {
@@ -168,6 +182,7 @@ static bool start(Stream *stream, Error *error) {
     if (!memcmp(magic, "\x28\xB5\x2F\xFD", 4) || skippable_frame) {
         stream->compression = ZSTD;
         TRY(stream->zstd = ZSTD_createDCtx());
+        ZSTD_DCtx_setParameter(stream->zstd, ZSTD_d_windowLogMax, __builtin_ctzl(MIB(LARGEST_ZSTD_WINDOW_MIB)));
     }
     detect_encoding(stream);
     return true;

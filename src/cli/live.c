@@ -100,7 +100,9 @@ bool find_live_job(Arguments *arguments, int64_t default_timeout_s, bool ranks_o
     job->folder = arguments->operands.items[0];
     job->deadline = monotonic_ns() + default_timeout_s * SECOND;
     if (access(job->folder, F_OK) != 0) return fail(error, "%s: %s", job->folder, strerror(errno));
-    if (!is_folder(job->folder) || read_run_version(job->arena, job->folder) == UNKNOWN)
+    int64_t version;
+    TRY(read_run_version(job->arena, job->folder, &version));
+    if (version == UNKNOWN)
         return fail(error, "%s: it is not a run folder of `stepscope record`", job->folder);
     return await_processes(job, ranks_only, error);
 }

@@ -3,6 +3,9 @@
 #include "cli/task.h"
 #include "render/words.h"
 
+#include <jansson.h>
+#include <unistd.h>
+
 static void print_help(FILE *out) {
     fputs("stepscope " PROGRAM_SUMMARY ".\n\nUsage: stepscope COMMAND [options]\n\nCommands:\n", out);
     for (size_t i = 0; i < command_count; i++) {
@@ -14,6 +17,14 @@ static void print_help(FILE *out) {
           "  stepscope record -- python train.py\n  stepscope report trace.pt.trace.json.gz\n  stepscope show kernels "
           "logs/\n",
           out);
+}
+
+// Jansson's parser does not survive a failed allocation: it reads and writes beyond its buffer.
+static void *allocate_or_exit(size_t size) {
+    void *memory = malloc(size);
+    if (memory) return memory;
+    fputs("stepscope: error: out of memory\n", stderr);
+    _exit(EXIT_BAD_INPUT);
 }
 
 static int run(char **words, Arguments *arguments, Error *error) {
@@ -33,7 +44,12 @@ static int run(char **words, Arguments *arguments, Error *error) {
     if (!strcmp(words[1], "_task")) return run_task(words[2], error);
     const Command *command;
     if (!find_command(words[1 + wants_help], &command, error)) return EXIT_BAD_INPUT;
-    if (!wants_help && !parse_arguments(command, words + 2, arguments, error)) return command->usage_status;
+    // A recorder has to outlive its job.
+    if (!command->takes_command) json_set_alloc_funcs(allocate_or_exit, free);
+    if (!wants_help && !parse_arguments(command, words + 2, arguments, error)) {
+        if (!error->message[0]) error_set(error, "out of memory");
+        return command->usage_status;
+    }
     if (!wants_help && !option_value(arguments, "help")) return command->run(arguments, error);
     print_command_help(command);
     return EXIT_DONE;

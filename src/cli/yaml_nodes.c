@@ -1,10 +1,12 @@
 #include "cli/yaml_nodes.h"
 
+#include "base/input_limits.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 
-enum { LARGEST_FILE = 1 << 18 };
+#define LARGEST_FILE KIB(LARGEST_RULE_FILE_KIB)
 
 // By stdio, so that it may be a pipe.
 static bool read_small_file(Arena *arena, const char *path, char **text, size_t *length, Error *error) {
@@ -14,7 +16,8 @@ static bool read_small_file(Arena *arena, const char *path, char **text, size_t 
     *length = file ? fread(bytes, 1, LARGEST_FILE + 1, file) : 0;
     bool done = (file && !ferror(file)) || fail(error, "%s", strerror(errno));
     if (file) fclose(file);
-    return done && (*length <= LARGEST_FILE || fail(error, "it is larger than %d KiB", LARGEST_FILE >> 10));
+    return done &&
+           (*length <= LARGEST_FILE || fail(error, "it is larger than " THE_LIMIT(LARGEST_RULE_FILE_KIB, "KiB")));
 }
 
 // JSON writes a character beyond U+FFFF as two escapes, \uD83D\uDE00, where YAML takes only one, \U0001F600.
@@ -71,12 +74,32 @@ static bool check_end(yaml_parser_t *parser, Str text, Error *error) {
     return done;
 }
 
+// libyaml's time grows with the square of the depth, so that is checked in a pass of its own. It leaves other faults.
+static bool check_depth(Str text, Error *error) {
+    yaml_parser_t parser;
+    TRY(yaml_parser_initialize(&parser));
+    yaml_parser_set_input_string(&parser, (const unsigned char *)text.data, text.length);
+    int depth = 0;
+    size_t line = 0;
+    for (yaml_event_t event; depth <= DEEPEST_YAML && yaml_parser_parse(&parser, &event) && event.type;
+         yaml_event_delete(&event)) {
+        depth += event.type == YAML_SEQUENCE_START_EVENT || event.type == YAML_MAPPING_START_EVENT;
+        depth -= event.type == YAML_SEQUENCE_END_EVENT || event.type == YAML_MAPPING_END_EVENT;
+        line = event.start_mark.line + 1;
+    }
+    bool had_memory = parser.error != YAML_MEMORY_ERROR;
+    yaml_parser_delete(&parser);
+    return had_memory && (depth <= DEEPEST_YAML ||
+                          fail(error, "line %zu: it is nested beyond " THE_LIMIT(DEEPEST_YAML, "levels"), line));
+}
+
 bool load_yaml(Arena *arena, const char *path, yaml_document_t *document, Error *error) {
     char *bytes;
     size_t length;
     yaml_parser_t parser;
-    TRY(read_small_file(arena, path, &bytes, &length, error) && yaml_parser_initialize(&parser));
+    TRY(read_small_file(arena, path, &bytes, &length, error));
     Str text = join_surrogates(bytes, length);
+    TRY(check_depth(text, error) && yaml_parser_initialize(&parser));
     yaml_parser_set_input_string(&parser, (const unsigned char *)text.data, text.length);
     bool is_loaded = yaml_parser_load(&parser, document) || parsing_failed(&parser, text, error);
     bool done = is_loaded && check_end(&parser, text, error);
@@ -137,6 +160,8 @@ bool node_entries(Arena *arena, yaml_document_t *document, const yaml_node_t *no
     if (node_is_null(node)) return true;
     if (node->type != YAML_MAPPING_NODE)
         return fail(error, "%s should hold lines of `name: value`", what) || fail_at(node, error);
+    if (node->data.mapping.pairs.top - node->data.mapping.pairs.start > MOST_YAML_KEYS)
+        return fail(error, "%s has more than " THE_LIMIT(MOST_YAML_KEYS, "keys"), what) || fail_at(node, error);
     for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start; pair < node->data.mapping.pairs.top; pair++) {
         Entry entry = {.key = yaml_document_get_node(document, pair->key),
                        .value = yaml_document_get_node(document, pair->value)};

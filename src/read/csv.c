@@ -1,15 +1,22 @@
 #include "read/csv.h"
 
+#include "base/input_limits.h"
 #include "base/numbers.h"
 
-// A longer line is taken in pieces, none of which will make sense.
-enum { CHUNK_SIZE = 1 << 16, LONGEST_LINE = 1 << 24 };
+enum { CHUNK_SIZE = 1 << 16 };
 
-static const char *find_newline(Str text) { return text.length ? memchr(text.data, '\n', text.length) : NULL; }
+// All of the text when no line ends in it.
+static size_t line_length(Str text) {
+    size_t length = 0;
+    while (length < text.length && text.data[length] != '\n' && text.data[length] != '\r') length++;
+    return length;
+}
 
+// What follows a line's end has to be seen too, as it may be the rest of a CRLF.
 static bool fill_window(CsvReader *reader) {
     Buffer *window = &reader->window;
-    while (reader->stream && !find_newline(reader->unread) && reader->unread.length < LONGEST_LINE) {
+    while (reader->stream && line_length(reader->unread) + 1 >= reader->unread.length &&
+           reader->unread.length <= MIB(LONGEST_CSV_LINE_MIB)) {
         size_t kept = reader->unread.length, wanted = kept > CHUNK_SIZE ? kept : CHUNK_SIZE;
         if (kept) memmove(window->items, reader->unread.data, kept);
         TRY(vec_reserve(reader->arena, window, kept + wanted));
@@ -34,17 +41,39 @@ static bool take_quoted(Buffer *out, Str *line, Str *field) {
     return false;
 }
 
+// The commonest outside quotes, or 0.
+static char find_separator(Str line) {
+    size_t commas = 0, semicolons = 0, tabs = 0;
+    bool is_quoted = false;
+    for (size_t i = 0; i < line.length; i++) {
+        is_quoted ^= line.data[i] == '"';
+        if (is_quoted) continue;
+        commas += line.data[i] == ',';
+        semicolons += line.data[i] == ';';
+        tabs += line.data[i] == '\t';
+    }
+    if (commas >= semicolons && commas >= tabs) return commas ? ',' : 0;
+    return semicolons >= tabs ? ';' : '\t';
+}
+
+static Str skip_blanks(Str line, char separator) {
+    while (line.length && is_space(line.data[0]) && line.data[0] != separator) line = str_skip(line, 1);
+    return line;
+}
+
 static bool split(CsvReader *reader, Str line) {
+    if (!reader->separator) reader->separator = find_separator(str_trim(line));
+    char separator = (char)(reader->separator ? reader->separator : ',');
     reader->fields.count = reader->unquoted.count = 0;
     TRY(vec_reserve(reader->arena, &reader->unquoted, line.length + 1));
-    while ((line = str_trim(line)).length) {
+    while ((line = skip_blanks(line, separator)).length) {
         Str field;
         if (line.data[0] == '"') {
             line = str_skip(line, 1);
             if (!take_quoted(&reader->unquoted, &line, &field)) break;
-            str_take(&line, ',');
+            str_take(&line, separator);
         } else {
-            field = str_take(&line, ',');
+            field = str_take(&line, separator);
         }
         TRY(vec_push(reader->arena, &reader->fields, str_trim(field)));
     }
@@ -54,14 +83,23 @@ static bool split(CsvReader *reader, Str line) {
 bool csv_next(CsvReader *reader) {
     reader->is_out_of_memory = !fill_window(reader);
     if (reader->is_out_of_memory || reader->unread.length == 0) return false;
-    reader->is_unended = !find_newline(reader->unread);
-    Str line = str_take(&reader->unread, '\n');
+    Str line = {reader->unread.data, line_length(reader->unread)}, ending = str_skip(reader->unread, line.length);
+    reader->is_line_too_long = line.length > MIB(LONGEST_CSV_LINE_MIB);
+    TRY(!reader->is_line_too_long);
+    reader->is_unended = ending.length == 0;
+    reader->unread = str_skip(ending, str_starts(ending, "\r\n") ? 2 : 1);
+    reader->line++;
     reader->is_out_of_memory = !split(reader, str_skip(line, str_starts(line, "\xEF\xBB\xBF") ? 3 : 0));
     return !reader->is_out_of_memory;
 }
 
+const char *csv_damage(const CsvReader *reader) {
+    if (reader->is_line_too_long) return "it has a line longer than " THE_LIMIT(LONGEST_CSV_LINE_MIB, "MiB");
+    return reader->stream ? stream_damage(reader->stream) : NULL;
+}
+
 size_t csv_find(const CsvReader *reader, const char *name) {
     for (size_t i = 0; i < reader->fields.count; i++)
-        if (str_is(reader->fields.items[i], name)) return i;
+        if (str_is_nocase(reader->fields.items[i], name)) return i;
     return SIZE_MAX;
 }

@@ -1,4 +1,5 @@
-// Reads comma-separated text a line at a time. Tools' logs are mixed with other output, so a quote never spans lines.
+// Reads CSV a line at a time, as tools write it and as spreadsheets save it again. Tools' logs are mixed with other
+// output, so a quote never spans lines.
 #pragma once
 
 #include "base/stream.h"
@@ -10,20 +11,27 @@ typedef struct {
     Stream *stream; // NULL when all the text is in `unread`
     Str unread;
     Buffer window, unquoted;
+    // A comma, a semicolon or a tab, as the first line with any shows. Set it to 0 after a line that is no part of the
+    // table.
+    char separator;
+    size_t line;     // the current one's number, from 1
     Fields fields;   // of the current line, trimmed
     bool is_unended; // the file stops within the current line
-    bool is_out_of_memory;
+    bool is_out_of_memory, is_line_too_long;
 } CsvReader;
 
 // False at the end. A line whose last quote is not closed lacks that field.
 bool csv_next(CsvReader *reader);
+
+// What ended the lines early, or NULL.
+const char *csv_damage(const CsvReader *reader);
 
 // NULL data for a field that the line does not have.
 static inline Str csv_field(const CsvReader *reader, size_t index) {
     return index < reader->fields.count ? reader->fields.items[index] : (Str){0};
 }
 
-// SIZE_MAX when no field of the line is `name`.
+// SIZE_MAX when no field of the line is `name`, in any case.
 size_t csv_find(const CsvReader *reader, const char *name);
 
 static inline bool csv_is_blank(const CsvReader *reader) {

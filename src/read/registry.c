@@ -65,7 +65,10 @@ static bool sniff_file(Arena *arena, Arena *scratch, Probe *probe, Source *sourc
     stream_close(stream);
     TRY(ask_readers(arena, probe, source, error));
     for (size_t i = 0; i < source->parts.count; i++) source->parts.items[i].size = size;
-    if (source->parts.count == 0) error_set(error, "%s", damage ? damage : describe_foreign(probe->head));
+    if (source->parts.count)
+        error->message[0] = '\0';
+    else if (!error->message[0])
+        error_set(error, "%s", damage ? damage : describe_foreign(probe->head));
     return true;
 }
 

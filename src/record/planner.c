@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/input_limits.h"
 #include "base/threads.h"
 #include "log/control.h"
 #include "record/config.h"
@@ -15,7 +16,7 @@
 #define WATCH_PERIOD (250 * MILLISECOND)
 
 // An editor may save in several writes, so a file is wrong only once it has stayed so for this many looks.
-enum { LOOKS_BEFORE_WARNING = 6, LARGEST_CONFIG = 1 << 20 };
+enum { LOOKS_BEFORE_WARNING = 6 };
 
 struct Planner {
     Arena arena;
@@ -49,9 +50,12 @@ static bool read_config(Planner *planner, Error *error) {
     int fd = open(planner->config_path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0) return fail(error, "%s", strerror(errno));
     struct stat status;
-    bool is_plain = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= LARGEST_CONFIG;
+    bool is_plain =
+        fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && (size_t)status.st_size <= MIB(LARGEST_CONFIG_MIB);
     bool done = is_plain && read_descriptor(&planner->arena, fd, &planner->text);
-    if (!done) error_set(error, "%s", is_plain ? strerror(errno) : "it is not a plain file of at most 1 MB");
+    if (!done)
+        error_set(error, "%s",
+                  is_plain ? strerror(errno) : "it is not a plain file within " THE_LIMIT(LARGEST_CONFIG_MIB, "MiB"));
     close(fd);
     return done;
 }

@@ -71,12 +71,15 @@ Finding state_stake(Case *facts, Cause cause, const Stake *stake, const char *pr
 void add_evidence(Case *facts, Finding *finding, const char *name, Value value) {
     size_t count = 0;
     while (count < COUNT_OF(finding->evidence) && finding->evidence[count].name) count++;
-    if (value.type == VALUE_TEXT) value = word(text_copy(facts->arena, value.text));
+    if (value.type == VALUE_TEXT) {
+        value = word(text_copy(facts->arena, value.text));
+        facts->lacks_memory |= value.type != VALUE_TEXT;
+    }
     if (count < COUNT_OF(finding->evidence)) finding->evidence[count] = (Evidence){name, value};
 }
 
 bool add_finding(Case *facts, Finding finding) {
-    TRY(finding.summary && finding.action && finding.reason);
+    TRY(finding.summary && finding.action && finding.reason && !facts->lacks_memory);
     finding.rule = facts->rule->name;
     if (!finding.view) finding.view = facts->rule->view;
     // A rank that is not here may be as slow, and then mending this one gains nothing.

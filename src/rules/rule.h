@@ -35,6 +35,7 @@ typedef struct {
     VEC(RankBudget) ranks;
     const Rule *rule;
     double parameters[MOST_PARAMETERS];
+    bool lacks_memory; // for some evidence
 } Case;
 
 // A view of all that was selected, and the same without warm-up and profiled steps. Each is worked out when first

@@ -1,6 +1,7 @@
 #include "serve/server.h"
 
 #include "base/clock.h"
+#include "base/input_limits.h"
 #include "pages/bundle.h"
 #include "serve/crew.h"
 
@@ -12,8 +13,8 @@
 #include <signal.h>
 #include <unistd.h>
 
-enum { LARGEST_HEAD = 64 << 10, LARGEST_BODY = 1 << 10, MOST_KEYS = 24, IDLE_SECONDS = 120 };
-enum { FORBIDDEN = 403, TIMED_OUT = 504 };
+enum { IDLE_SECONDS = 120 };
+enum { FORBIDDEN = 403, URL_TOO_LONG = 414, TIMED_OUT = 504 };
 
 // Slow queries can keep only their own crew waiting.
 enum { FOR_CHARTS, FOR_TABLES, FOR_SQL, CREW_COUNT };
@@ -29,7 +30,7 @@ typedef struct {
     Server *server;
     struct evhttp_request *request;
     struct evkeyvalq query;
-    AskParameter parameters[MOST_KEYS + 1];
+    AskParameter parameters[MOST_URL_PARAMETERS + 1];
     Answerer answerer; // NULL for the list of runs
     Ask ask;
     int status;
@@ -108,13 +109,17 @@ static void work_on_task(void *context) {
     if (event_base_once(task->server->base, -1, EV_TIMEOUT, finish_task, task, NULL)) free_task(task);
 }
 
-static void read_parameters(Task *task) {
+// False when there are too many.
+static bool read_parameters(Task *task) {
     const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(task->request);
     const char *query = uri ? evhttp_uri_get_query(uri) : NULL;
     evhttp_parse_query_str(query ? query : "", &task->query);
     size_t count = 0;
-    for (struct evkeyval *pair = task->query.tqh_first; pair && count < MOST_KEYS; pair = pair->next.tqe_next)
+    for (struct evkeyval *pair = task->query.tqh_first; pair; pair = pair->next.tqe_next) {
+        TRY(count < MOST_URL_PARAMETERS);
         task->parameters[count++] = (AskParameter){pair->key, pair->value};
+    }
+    return true;
 }
 
 static bool queue_task(Task *task) {
@@ -131,7 +136,11 @@ static bool route(Task *task) {
     const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
     Str path = str(uri ? evhttp_uri_get_path(uri) : NULL);
     if (str_starts(path, "/api/")) task->answerer = find_answerer(str_skip(path, strlen("/api/")));
-    if (!door_takes_token(door, parameter_value(task->parameters, "token")))
+    if (strlen(evhttp_request_get_uri(request)) > KIB(LONGEST_URL_KIB))
+        refuse(request, URL_TOO_LONG, "The URL is longer than " THE_LIMIT(LONGEST_URL_KIB, "KiB") ".\n");
+    else if (!read_parameters(task))
+        refuse(request, URL_TOO_LONG, "The URL has more than " THE_LIMIT(MOST_URL_PARAMETERS, "parameters") ".\n");
+    else if (!door_takes_token(door, parameter_value(task->parameters, "token")))
         refuse(request, FORBIDDEN, "This needs the token. Open the whole URL that `stepscope serve` printed.\n");
     else if (!door_knows_host(door, evhttp_find_header(evhttp_request_get_input_headers(request), "Host")))
         refuse(request, FORBIDDEN, "The server does not go by this name. Behind a proxy, use --allow-host NAME.\n");
@@ -156,7 +165,6 @@ static void take_request(struct evhttp_request *request, void *server) {
     }
     task->server = server;
     task->request = request;
-    read_parameters(task);
     if (!route(task)) free_task(task);
 }
 
@@ -178,8 +186,8 @@ static void stop(evutil_socket_t number, short events, void *base) {
 static bool start(Server *server, struct evhttp *http) {
     // Other methods come this far too, so that the token is the first thing checked.
     evhttp_set_allowed_methods(http, UINT16_MAX);
-    evhttp_set_max_headers_size(http, LARGEST_HEAD);
-    evhttp_set_max_body_size(http, LARGEST_BODY);
+    evhttp_set_max_headers_size(http, KIB(LARGEST_REQUEST_HEAD_KIB));
+    evhttp_set_max_body_size(http, KIB(LARGEST_REQUEST_BODY_KIB));
     evhttp_set_timeout(http, IDLE_SECONDS);
     evhttp_set_gencb(http, take_request, server);
     for (size_t i = 0; i < CREW_COUNT; i++) TRY(crew_start(&server->crews[i], work_on_task));

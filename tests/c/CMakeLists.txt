@@ -15,3 +15,15 @@ add_test(NAME check_splitters COMMAND check_splitters)
 
 add_executable(marked_trainer ${PROJECT_SOURCE_DIR}/examples/marked_trainer.c)
 target_link_libraries(marked_trainer PRIVATE stepscope-record)
+
+if(STEPSCOPE_SANITIZE STREQUAL thread)
+  # It holds the recording library's code itself, which is then sanitized with it.
+  add_executable(threaded_job threaded_job.c ${annotate_sources})
+  target_link_libraries(threaded_job PRIVATE core)
+else()
+  add_executable(threaded_job threaded_job.c)
+  target_link_libraries(threaded_job PRIVATE stepscope-record Threads::Threads)
+endif()
+
+add_library(failing_calls MODULE failing_calls.c)
+add_library(jumping_clock MODULE jumping_clock.c)

@@ -93,7 +93,7 @@ def test_nothing_outside_the_path_is_served():
 
 def test_large_requests_and_results_are_refused(server):
     for target, options in ((f"/?x={'a' * 70000}", {}), ("/", {"method": "POST", "body": "a" * 5000})):
-        assert server.send(target, **options).status in (400, 413)
+        assert server.send(target, **options).status in (400, 413, 414)
     endless = server.ask("sql", query=ENDLESS.format("i"))
     assert endless["cut"] and len(endless["rows"]) == 2000
     assert "too big" in server.get("/api/sql", query="select zeroblob(900000000)").text

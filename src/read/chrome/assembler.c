@@ -1,6 +1,7 @@
 #include "read/chrome/assembler.h"
 
 #include "base/hash.h"
+#include "base/input_limits.h"
 #include "base/json_tokens.h"
 #include "model/args.h"
 #include "model/selection.h"
@@ -157,6 +158,8 @@ bool assemble_batch(Assembler *assembler, EventParser *parser, const Batch *batc
     counts->events += batch->counts.events;
     counts->repaired += batch->counts.repaired;
     counts->skipped += batch->counts.skipped;
+    counts->too_deep += batch->counts.too_deep;
+    counts->too_long += batch->counts.too_long;
     counts->untimed += batch->counts.untimed;
     counts->unknown_phase += batch->counts.unknown_phase;
     size_t first_value = builder->capture->values.count;
@@ -200,6 +203,8 @@ bool assembler_finish(Assembler *assembler) {
     return pair_halves(builder, &assembler->halves, !assembler->is_foreign, &unpaired) &&
            warn_of(builder, counts->repaired, "in invalid JSON; repaired") &&
            warn_of(builder, counts->skipped, "in invalid JSON beyond repair; skipped") &&
+           warn_of(builder, counts->too_deep, "nested beyond " THE_LIMIT(DEEPEST_JSON, "levels") "; skipped") &&
+           warn_of(builder, counts->too_long, "longer than " THE_LIMIT(LONGEST_EVENT_MIB, "MiB") "; skipped") &&
            warn_of(builder, counts->untimed,
                    "with a negative, missing or impossible duration or time (dur, ts); skipped") &&
            warn_of(builder, counts->unknown_phase, "of a phase (ph) that stepscope does not use; skipped") &&

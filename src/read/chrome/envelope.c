@@ -1,10 +1,11 @@
 #include "read/chrome/envelope.h"
 
+#include "base/input_limits.h"
 #include "base/json_tokens.h"
 
 #include <stdio.h>
 
-enum { FIRST_READ = 1 << 16, LONGEST_OPENING = 1 << 24 };
+enum { FIRST_READ = 1 << 16 };
 
 // The text after `"key":`, with no regard to nesting, so that it works on invalid JSON too.
 static bool search_member(Str text, const char *key, const char **key_start, Str *after) {
@@ -25,7 +26,7 @@ static bool search_member(Str text, const char *key, const char **key_start, Str
 bool read_opening(Arena *arena, Stream *stream, Opening *opening) {
     *opening = (Opening){0};
     Buffer read = {0};
-    for (size_t wanted = FIRST_READ; wanted <= LONGEST_OPENING; wanted *= 4) {
+    for (size_t wanted = FIRST_READ; wanted <= MIB(LONGEST_METADATA_MIB); wanted *= 4) {
         TRY(vec_reserve(arena, &read, wanted));
         read.count += stream_read(stream, read.items + read.count, wanted - read.count);
         opening->size = read.count;
@@ -44,8 +45,9 @@ bool read_opening(Arena *arena, Stream *stream, Opening *opening) {
                 .found = true, .before = str_between(text.data, key), .events = str_skip(list, 1), .size = read.count};
             return true;
         }
-        if (read.count < wanted) break;
+        if (read.count < wanted) return true;
     }
+    opening->is_too_long = true;
     return true;
 }
 

@@ -5,11 +5,12 @@
 #include "model/builder.h"
 
 typedef struct {
-    bool found;    // there is an event list
-    bool is_array; // and it is the whole file
-    Str before;    // the object's text up to the list's key
-    Str events;    // what has been read after the list's opening bracket
-    uint64_t size; // of all that has been read
+    bool found;       // there is an event list
+    bool is_array;    // and it is the whole file
+    Str before;       // the object's text up to the list's key
+    Str events;       // what has been read after the list's opening bracket
+    uint64_t size;    // of all that has been read
+    bool is_too_long; // the search was given up
 } Opening;
 
 // Reads until the event list opens. The text stays in the arena.

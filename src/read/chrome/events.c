@@ -1,11 +1,11 @@
 #include "read/chrome/events.h"
 
 #include "base/hash.h"
+#include "base/input_limits.h"
 #include "model/capture.h"
 #include "read/chrome/repair.h"
 #include "read/chrome/template.h"
 
-#define LONGEST_EVENT ((size_t)64 << 20)
 #define MOST_TEMPLATE_BYTES ((size_t)32 << 20)
 
 void event_parser_init(EventParser *parser, bool unquotes_ids) {
@@ -147,10 +147,11 @@ static inline SplitResult take_event(EventParser *parser, Str text, Batch *batch
     return add_event(parser, index, batch) ? SPLIT_DONE : SPLIT_NO_MEMORY;
 }
 
-static SplitResult take_repaired(EventParser *parser, Str text, Batch *batch, size_t *length) {
+static SplitResult take_repaired(EventParser *parser, Str text, Batch *batch, size_t *length, bool *is_too_deep) {
     Buffer *event = &parser->repaired;
     switch (repair_event(&parser->arena, text, event, length)) {
     case REPAIR_UNFINISHED: return SPLIT_UNFINISHED;
+    case REPAIR_TOO_DEEP: *is_too_deep = true; return SPLIT_INVALID;
     case REPAIR_HOPELESS: return SPLIT_INVALID;
     case REPAIR_NO_MEMORY: return SPLIT_NO_MEMORY;
     case REPAIR_DONE: break;
@@ -164,10 +165,11 @@ static SplitResult take_repaired(EventParser *parser, Str text, Batch *batch, si
 
 // Deals with text that is not a whole, valid event. `length` is how much was used: 0 when more text is needed.
 static bool take_fault(EventParser *parser, Str text, SplitResult result, bool is_last, Batch *batch, size_t *length) {
-    bool no_waiting = is_last || text.length > LONGEST_EVENT;
+    bool is_too_long = text.length > MIB(LONGEST_EVENT_MIB), is_too_deep = false, no_waiting = is_last || is_too_long;
     *length = 0;
     if (result == SPLIT_UNFINISHED && !no_waiting) return true;
-    if (result != SPLIT_NO_MEMORY && text.data[0] == '{') result = take_repaired(parser, text, batch, length);
+    if (result != SPLIT_NO_MEMORY && text.data[0] == '{')
+        result = take_repaired(parser, text, batch, length, &is_too_deep);
     TRY(result != SPLIT_NO_MEMORY);
     if (result == SPLIT_DONE) return true;
     *length = 0;
@@ -175,12 +177,17 @@ static bool take_fault(EventParser *parser, Str text, SplitResult result, bool i
     const char *next = find_event_start(text);
     if (next)
         *length = (size_t)(next - text.data);
-    else if (text.length > LONGEST_EVENT)
+    else if (is_too_long)
         *length = text.length;
     // When the last event is the bad one, the list's end is the next thing to find.
     else if (is_last && result == SPLIT_INVALID && (next = str_find(text, "}\n  ]")))
         *length = (size_t)(next + 1 - text.data);
-    batch->counts.skipped += *length > 0;
+    if (is_too_deep)
+        batch->counts.too_deep += *length > 0 || is_last;
+    else if (is_too_long && result == SPLIT_UNFINISHED)
+        batch->counts.too_long++;
+    else
+        batch->counts.skipped += *length > 0;
     return true;
 }
 

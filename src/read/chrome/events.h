@@ -30,7 +30,7 @@ typedef struct {
 } EventRow;
 
 typedef struct {
-    uint64_t events, repaired, skipped, untimed, unknown_phase;
+    uint64_t events, repaired, skipped, too_deep, too_long, untimed, unknown_phase;
 } EventCounts;
 
 typedef struct {

@@ -1,6 +1,7 @@
 // Chrome trace JSON, as PyTorch's profiler and `stepscope export` write it.
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/input_limits.h"
 #include "base/json_tokens.h"
 #include "read/chrome/chunks.h"
 #include "read/chrome/envelope.h"
@@ -53,9 +54,14 @@ static void find_hints(Str events, Part *part) {
     }
 }
 
-static bool sniff_stream(Arena *arena, Arena *scratch, Stream *stream, const Probe *probe, Source *source) {
+static bool sniff_stream(Arena *arena, Arena *scratch, Stream *stream, const Probe *probe, Source *source,
+                         Error *error) {
     Opening opening;
     TRY(read_opening(scratch, stream, &opening));
+    // Data sets are large JSON files too, so this is no failure.
+    if (opening.is_too_long)
+        error_set(error, "it looks like JSON, but has no trace events within " THE_LIMIT(LONGEST_METADATA_MIB,
+                                                                                         "MiB") " from its start");
     if (!opening.found) return true;
     Envelope envelope = {0};
     envelope_add(&envelope, opening.before, false);
@@ -91,7 +97,7 @@ static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error
     Stream *stream;
     bool done = stream_open(&scratch, probe->path, &stream, error);
     if (done) {
-        done = sniff_stream(arena, &scratch, stream, probe, source);
+        done = sniff_stream(arena, &scratch, stream, probe, source, error);
         stream_close(stream);
     }
     arena_free(&scratch);

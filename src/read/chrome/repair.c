@@ -1,5 +1,6 @@
 #include "read/chrome/repair.h"
 
+#include "base/input_limits.h"
 #include "base/json_tokens.h"
 #include "base/numbers.h"
 
@@ -138,7 +139,7 @@ static bool repair_key(Repair *repair, Str *key) {
 }
 
 static bool repair_container(Repair *repair, int depth) {
-    if (depth > DEEPEST_EVENT) return stop(repair, REPAIR_HOPELESS);
+    if (depth >= DEEPEST_JSON) return stop(repair, REPAIR_TOO_DEEP);
     bool is_array = *repair->at == '[';
     TRY(emit(repair, (Str){repair->at++, 1}));
     for (bool first = true, separated = true;;) {

@@ -4,9 +4,7 @@
 
 #include "base/text.h"
 
-enum { DEEPEST_EVENT = 64 };
-
-typedef enum { REPAIR_DONE, REPAIR_UNFINISHED, REPAIR_HOPELESS, REPAIR_NO_MEMORY } RepairResult;
+typedef enum { REPAIR_DONE, REPAIR_UNFINISHED, REPAIR_HOPELESS, REPAIR_TOO_DEEP, REPAIR_NO_MEMORY } RepairResult;
 
 // `text` starts at the event's brace. When done, `out` holds the event and `length` says how much text it was.
 RepairResult repair_event(Arena *arena, Str text, Buffer *out, size_t *length);

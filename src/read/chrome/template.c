@@ -1,5 +1,6 @@
 #include "read/chrome/template.h"
 
+#include "base/input_limits.h"
 #include "base/json_tokens.h"
 #include "read/chrome/repair.h"
 
@@ -25,7 +26,7 @@ static bool minify_scalar(Minifier *minifier, Str value) {
 static bool minify(Minifier *minifier, Str value, int depth) {
     bool is_object = value.data[0] == '{';
     if (!is_object && value.data[0] != '[') return minify_scalar(minifier, value);
-    if (depth > DEEPEST_EVENT || value.data[value.length - 1] != (is_object ? '}' : ']')) return reject(minifier);
+    if (depth > DEEPEST_JSON || value.data[value.length - 1] != (is_object ? '}' : ']')) return reject(minifier);
     TRY(buffer_add(minifier->arena, minifier->out, (Str){value.data, 1}));
     JsonCursor cursor = json_enter(value);
     Str key, item;

@@ -1,6 +1,7 @@
 // Dumps of PyTorch's flight recorder, as JSON: the last collectives that one rank called. Only its name says which.
 #include "read/reader.h"
 #include "base/files.h"
+#include "base/input_limits.h"
 #include "base/json_tokens.h"
 #include "base/stream.h"
 #include "read/flight_recorder/entries.h"
@@ -8,12 +9,11 @@
 
 #include <inttypes.h>
 
-enum { LARGEST_DUMP = 1 << 30 };
-
 #define DUMP_KEYS "comm_lib_version entries nccl_comm_state nccl_version pg_config pg_status version"
 
 typedef struct {
     Str entries, groups; // the first is unclosed in a dump that was cut short there
+    const char *damage;  // of its stream
     bool is_whole;
 } Dump;
 
@@ -31,13 +31,16 @@ static bool read_dump(Arena *arena, const char *path, Dump *dump, Error *error) 
     Stream *stream;
     Buffer content = {0};
     TRY(stream_open(arena, path, &stream, error));
-    bool done = stream_read_rest(arena, stream, LARGEST_DUMP, &content);
-    bool is_damaged = stream_damage(stream) != NULL;
+    bool done = stream_read_rest(arena, stream, MIB(LARGEST_FLIGHT_DUMP_MIB), &content);
+    const char *damage = content.count < MIB(LARGEST_FLIGHT_DUMP_MIB)
+                             ? stream_damage(stream)
+                             : "it is over " THE_LIMIT(LARGEST_FLIGHT_DUMP_MIB, "MiB");
     stream_close(stream);
     Str text = without_mark(buffer_str(&content));
     *dump = (Dump){.entries = value_after(text, "\"entries\""),
                    .groups = json_member(text, "pg_config"),
-                   .is_whole = !is_damaged && json_value_length(text)};
+                   .damage = damage,
+                   .is_whole = !damage && json_value_length(text)};
     return done;
 }
 
@@ -111,6 +114,7 @@ static bool read_rank(const Part *part, const ReadOptions *options, Builder *bui
     Dump dump;
     TRY(read_dump(&builder->scratch, part->path, &dump, error));
     progress_add(options->progress, part->size);
+    if (dump.damage) TRY(builder_warn(builder, "ends badly (%s)", dump.damage));
     int64_t world_size = world_size_of(dump.groups);
     if (world_size != UNKNOWN && part->rank >= world_size)
         return fail(error,
@@ -120,7 +124,7 @@ static bool read_rank(const Part *part, const ReadOptions *options, Builder *bui
         TRY(builder_warn(builder, "has no rank in its name, as trace_3.json has; it is shown alone, as rank 0"));
     else
         builder->capture->facts.world_size = world_size;
-    return read_entries(part, &dump, builder, error);
+    return read_entries(part, &dump, builder, error) || (dump.damage && fail_within(error, dump.damage));
 }
 
 const Reader flight_recorder_reader = {

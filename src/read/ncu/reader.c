@@ -23,12 +23,13 @@ typedef struct {
     uint32_t launch;
     Interner values;     // as written; until all are in, a measurement's `text` is one of these
     int64_t comma_votes; // values that show a decimal comma, less those that show a point
-    size_t broken_rows;
+    size_t id_column;
+    size_t broken_rows, first_broken_line;
     Buffer text;
 } Sheet;
 
 static bool is_header(const CsvReader *csv) {
-    return str_is(csv_field(csv, 0), "ID") && csv_find(csv, "Kernel Name") != ABSENT;
+    return csv_find(csv, "ID") != ABSENT && csv_find(csv, "Kernel Name") != ABSENT;
 }
 
 static bool set_unit(Sheet *sheet, Str unit, Measurement *measurement) {
@@ -41,6 +42,7 @@ static bool set_unit(Sheet *sheet, Str unit, Measurement *measurement) {
 static bool take_header(Sheet *sheet) {
     const CsvReader *csv = &sheet->csv;
     sheet->width = csv->fields.count;
+    sheet->id_column = csv_find(csv, "ID");
     sheet->kernel = csv_find(csv, "Kernel Name");
     sheet->section = csv_find(csv, "Section Name");
     sheet->item = csv_find(csv, "Body Item Label");
@@ -99,12 +101,15 @@ static bool take_launch(Sheet *sheet, int64_t id) {
 static bool take_line(Sheet *sheet) {
     const CsvReader *csv = &sheet->csv;
     if (is_header(csv)) return take_header(sheet);
+    if (sheet->width == 0) sheet->csv.separator = 0;
     if (sheet->width == 0 || csv->fields.count < 2) return true;
-    int64_t id = parse_integer(csv_field(csv, 0));
+    // pandas saves the ids as reals when the row of units has none.
+    Str written = csv_field(csv, sheet->id_column);
+    int64_t id = parse_integer((Str){written.data, written.length - (str_ends(written, ".0") ? 2 : 0)});
     bool is_whole = csv->fields.count >= (sheet->value == ABSENT ? sheet->width : sheet->value + 1);
-    sheet->broken_rows += id != UNKNOWN && !is_whole;
+    if (id != UNKNOWN && !is_whole && sheet->broken_rows++ == 0) sheet->first_broken_line = csv->line;
     if (id != UNKNOWN) return !is_whole || take_launch(sheet, id);
-    for (size_t i = 0; i < sheet->raw.count && is_whole && csv_field(csv, 0).length == 0; i++)
+    for (size_t i = 0; i < sheet->raw.count && is_whole && written.length == 0; i++)
         TRY(set_unit(sheet, csv_field(csv, sheet->raw.items[i].column), &sheet->raw.items[i].blank));
     return true;
 }
@@ -128,7 +133,7 @@ static bool read_sheet(Sheet *sheet, Error *error) {
     Builder *builder = sheet->builder;
     while (csv_next(&sheet->csv)) TRY(take_line(sheet));
     TRY(!sheet->csv.is_out_of_memory && convert_values(sheet));
-    const char *damage = stream_damage(sheet->csv.stream);
+    const char *damage = csv_damage(&sheet->csv);
     if (builder->capture->measurements.count == 0)
         return fail(error,
                     "it is Nsight Compute's output, but holds no table of metrics%s%s; write one with `ncu --csv`",
@@ -136,7 +141,8 @@ static bool read_sheet(Sheet *sheet, Error *error) {
     builder->capture->facts.is_system = true;
     builder->capture->facts.clock = CLOCK_NONE;
     if (damage) TRY(builder_warn(builder, "ends badly (%s); the rows before that are kept", damage));
-    return !sheet->broken_rows || builder_warn(builder, "has %zu incomplete row(s); skipped", sheet->broken_rows);
+    return !sheet->broken_rows || builder_warn(builder, "has %zu incomplete row(s), first at line %zu; skipped",
+                                               sheet->broken_rows, sheet->first_broken_line);
 }
 
 static bool read_metrics(const Part *part, const ReadOptions *options, Builder *builder, Error *error) {
@@ -160,8 +166,12 @@ static bool find_header(Arena *scratch, const Probe *probe, bool *is_found, Erro
         *is_found = is_header(&csv);
         is_summary = csv_find(&csv, "Kernel Name") != ABSENT && csv_find(&csv, "Invocations") != ABSENT &&
                      csv_find(&csv, "Process ID") != ABSENT;
+        csv.separator = 0;
     }
+    const char *damage = *is_found ? NULL : csv_damage(&csv);
     if (csv.stream) stream_close(csv.stream);
+    TRY(!csv.is_out_of_memory);
+    if (damage) return fail(error, "%s", damage);
     return !is_summary || fail(error, "it is Nsight Compute's summary; write the CSV without --print-summary");
 }
 

@@ -31,11 +31,12 @@ bool database_open(Database *database, const char *path, Error *error) {
     sqlite3_db_config(handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_db_config(handle, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
     sqlite3_drop_modules(handle, NULL);
-    if (sqlite3_deserialize(handle, "main", database->image.bytes, (sqlite3_int64)size, (sqlite3_int64)size,
-                            SQLITE_DESERIALIZE_READONLY) == SQLITE_OK &&
-        sqlite3_exec(handle, "PRAGMA cell_size_check = ON; SELECT count(*) FROM sqlite_master", NULL, NULL, NULL) ==
-            SQLITE_OK)
-        return true;
+    int code = sqlite3_deserialize(handle, "main", database->image.bytes, (sqlite3_int64)size, (sqlite3_int64)size,
+                                   SQLITE_DESERIALIZE_READONLY);
+    if (code == SQLITE_OK)
+        code =
+            sqlite3_exec(handle, "PRAGMA cell_size_check = ON; SELECT count(*) FROM sqlite_master", NULL, NULL, NULL);
+    if (code == SQLITE_OK || code == SQLITE_NOMEM) return code == SQLITE_OK;
     return fail(error, "it is a database that %s, and its list of tables is lost",
                 database->missing_bytes ? "was cut short" : "is damaged");
 }
@@ -52,11 +53,11 @@ static bool list_columns(Database *database, const char *table, Buffer *names) {
     TRY(query);
     Row *row = NULL;
     bool done = true;
-    if (sqlite3_prepare_v2(database->handle, query, -1, &row, NULL) == SQLITE_OK)
-        while (done && sqlite3_step(row) == SQLITE_ROW)
-            done = buffer_format(&database->arena, names, " %.*s ", STR_ARGS(row_text(row, 1)));
+    int code = sqlite3_prepare_v2(database->handle, query, -1, &row, NULL);
+    while (done && (code == SQLITE_OK || code == SQLITE_ROW) && (code = sqlite3_step(row)) == SQLITE_ROW)
+        done = buffer_format(&database->arena, names, " %.*s ", STR_ARGS(row_text(row, 1)));
     sqlite3_finalize(row);
-    return done;
+    return done && code != SQLITE_NOMEM;
 }
 
 bool database_has_table(Database *database, const char *table) {

@@ -29,7 +29,10 @@ static const SmiField fields[] = {
 
 const SmiField *smi_field(Str heading) {
     for (size_t i = 0; i < COUNT_OF(fields); i++)
-        if (str_is_any(smi_column_name(heading), fields[i].names)) return &fields[i];
+        for (Str names = str(fields[i].names); names.length;) {
+            Str name = str_take_word(&names), given = smi_column_name(heading);
+            if (name.length == given.length && !strncasecmp(name.data, given.data, name.length)) return &fields[i];
+        }
     return NULL;
 }
 
@@ -49,6 +52,14 @@ double smi_value(const SmiField *field, Str text) {
     if (field->mask) return value_of_reasons(text, field->mask);
     Str number = str_take_word(&text);
     if (str_ends(number, "%")) number.length--;
+    // nvidia-smi groups no digits, so a comma is a spreadsheet's decimal mark.
+    char pointed[32];
+    const char *comma = str_find(number, ",");
+    if (comma && number.length <= sizeof pointed) {
+        memcpy(pointed, number.data, number.length);
+        pointed[comma - number.data] = '.';
+        number.data = pointed;
+    }
     double value = parse_real(number) * field->factor;
     return isfinite(value) ? value : NAN;
 }
@@ -62,8 +73,9 @@ static int take_between(Str *text, char separator, int least, int most, bool *is
 int64_t smi_time(Str text) {
     bool is_valid = true;
     struct tm date = {0};
-    date.tm_year = take_between(&text, '/', 1971, 2100, &is_valid) - 1900;
-    date.tm_mon = take_between(&text, '/', 1, 12, &is_valid) - 1;
+    char mark = str_has(text, "/") ? '/' : '-';
+    date.tm_year = take_between(&text, mark, 1971, 2100, &is_valid) - 1900;
+    date.tm_mon = take_between(&text, mark, 1, 12, &is_valid) - 1;
     date.tm_mday = take_between(&text, ' ', 1, 31, &is_valid);
     date.tm_hour = take_between(&text, ':', 0, 23, &is_valid);
     date.tm_min = take_between(&text, ':', 0, 59, &is_valid);

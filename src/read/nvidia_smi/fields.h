@@ -22,5 +22,5 @@ const SmiField *smi_next_field(const SmiField *field);
 // In the field's unit. NAN for [N/A], [Not Supported] and the like.
 double smi_value(const SmiField *field, Str text);
 
-// "2026/01/05 10:00:00.123" as nanoseconds since 1970, as if it were UTC; UNKNOWN for anything else.
+// "2026/01/05 10:00:00.123", or with dashes, as nanoseconds since 1970, as if it were UTC; UNKNOWN for anything else.
 int64_t smi_time(Str text);

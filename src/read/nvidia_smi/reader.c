@@ -31,6 +31,7 @@ typedef struct {
     VEC(const SmiField *) columns; // of the last header
     size_t time_column, index_column, identity_column;
     size_t headers, broken_rows, longest_last_field;
+    const char *first_fault; // of the broken rows
     bool follows_header, has_times;
     Interner identities;
     VEC(LogRow) rows;
@@ -42,6 +43,7 @@ static bool is_header(const CsvReader *csv) {
     bool has_metric = false;
     for (size_t i = 0; i < csv->fields.count; i++) {
         Str rest = csv->fields.items[i], name = str_take_word(&rest);
+        if (i == 0 && !name.length) continue; // pandas adds a column of row numbers
         if (!name.length || is_digit(name.data[0]) || (str_trim(rest).length && !str_starts(str_trim(rest), "[")))
             return false;
         has_metric |= smi_field(name) != NULL;
@@ -77,20 +79,25 @@ static bool may_be_cut(Log *log) {
            (!last.length || is_digit(last.data[last.length - 1]) || str_ends(last, "."));
 }
 
+static bool skip_row(Log *log, const char *fault) {
+    return log->broken_rows++ || (log->first_fault = text_format(log->arena, "line %zu %s", log->csv.line, fault));
+}
+
 static bool take_row(Log *log) {
     const CsvReader *csv = &log->csv;
-    if (log->headers == 0 || csv->fields.count == 0) return true;
+    if (log->headers == 0) log->csv.separator = 0;
+    if (log->headers == 0 || csv_is_blank(csv)) return true;
     LogRow row = {.time = smi_time(csv_field(csv, log->time_column)),
                   .gpu = parse_integer(csv_field(csv, log->index_column)),
                   .opens_round = log->follows_header,
                   .first_cell = log->cells.count};
     bool is_cut = may_be_cut(log);
-    if ((is_cut && !vec_last(&log->columns)) || csv->fields.count != log->columns.count ||
-        (log->time_column != ABSENT && row.time == UNKNOWN) ||
-        (log->index_column != ABSENT && (row.gpu < 0 || row.gpu > INT16_MAX))) {
-        log->broken_rows++;
-        return true;
-    }
+    if (is_cut && !vec_last(&log->columns)) return skip_row(log, "is cut short");
+    if (csv->fields.count != log->columns.count) return skip_row(log, "has another number of fields");
+    if (log->time_column != ABSENT && row.time == UNKNOWN)
+        return skip_row(log, "has a timestamp that is not like 2026/01/05 10:00:00.123");
+    if (log->index_column != ABSENT && (row.gpu < 0 || row.gpu > INT16_MAX))
+        return skip_row(log, "has an index that is not a GPU's number");
     if (log->index_column == ABSENT && log->identity_column != ABSENT) {
         uint32_t number;
         TRY(intern(log->arena, &log->identities, csv_field(csv, log->identity_column), &number));
@@ -144,7 +151,7 @@ static bool add_readings(Log *log) {
     for (size_t i = 0; i < log->rows.count; i++) {
         const LogRow *row = &log->rows.items[i];
         if (log->has_times && row->time == UNKNOWN) {
-            log->broken_rows++;
+            if (log->broken_rows++ == 0) log->first_fault = "some have no timestamp";
             continue;
         }
         char device[32] = "";
@@ -166,12 +173,13 @@ static bool read_rows(Log *log, Error *error) {
     TRY(!log->csv.is_out_of_memory);
     if (log->rows.count && log->rows.items[0].gpu == UNKNOWN) TRY(number_by_place(log));
     TRY(add_readings(log));
+    const char *damage = csv_damage(&log->csv), *cause = damage ? damage : log->first_fault;
     if (log->builder->capture->readings.count == 0)
-        return fail(error, "it is a log of nvidia-smi, but holds no readings");
-    const char *damage = stream_damage(log->csv.stream);
+        return fail(error, "it is a log of nvidia-smi, but holds no readings%s%s", cause ? ": " : "",
+                    cause ? cause : "");
     if (damage) TRY(builder_warn(log->builder, "ends badly (%s); the rows before that are kept", damage));
-    return !log->broken_rows ||
-           builder_warn(log->builder, "has %zu line(s) that do not fit its header; skipped", log->broken_rows);
+    return !log->broken_rows || builder_warn(log->builder, "has %zu line(s) that do not fit its header (%s); skipped",
+                                             log->broken_rows, log->first_fault);
 }
 
 static bool read_log(const Part *part, const ReadOptions *options, Builder *builder, Error *error) {
@@ -221,8 +229,10 @@ static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error
     for (size_t line = 0; line <= MOST_LEADING_LINES && !is_log && csv_next(&csv); line++) {
         is_headerless |= line == 0 && looks_like_row(&csv);
         is_log = is_header(&csv) && is_borne_out(&csv);
+        csv.separator = 0;
     }
     arena_free(&scratch);
+    TRY(!csv.is_out_of_memory);
     if (is_log) return vec_push(arena, &source->parts, aside_part(probe->path));
     return !is_headerless ||
            fail(error, "it looks like a log of nvidia-smi with no header, so its columns are unknown; put the "

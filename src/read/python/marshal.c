@@ -5,6 +5,11 @@
 // A pstats entry nests three deep. Text is limited as a reference repeats it at no cost in input.
 enum { IS_SHARED = 0x80, DEEPEST = 4, LONGEST_TUPLE = 16, LONGEST_TEXT = 1 << 14 };
 
+static bool was_allocated(Unmarshaller *reader, bool done) {
+    reader->lacks_memory |= !done;
+    return done;
+}
+
 static bool take(Unmarshaller *reader, size_t length, Str *bytes) {
     TRY(length <= reader->rest.length);
     *bytes = (Str){reader->rest.data, length};
@@ -46,7 +51,7 @@ static bool read_tuple(Unmarshaller *reader, size_t width, int depth, MarshalVal
     uint64_t count;
     TRY(take_unsigned(reader, width, &count) && count <= LONGEST_TUPLE);
     MarshalValue *items = arena_new(reader->arena, MarshalValue, count);
-    TRY(items);
+    TRY(was_allocated(reader, items));
     for (size_t i = 0; i < count; i++) TRY(read_value(reader, depth + 1, &items[i]) && items[i].type != MARSHAL_END);
     *value = (MarshalValue){MARSHAL_TUPLE, .items = items, .count = count};
     return true;
@@ -57,7 +62,7 @@ static bool read_dict(Unmarshaller *reader, int depth, MarshalValue *value) {
     for (MarshalValue item;;) {
         TRY(read_value(reader, depth + 1, &item));
         if (item.type == MARSHAL_END) break;
-        TRY(vec_push(reader->arena, &items, item));
+        TRY(was_allocated(reader, vec_push(reader->arena, &items, item)));
     }
     *value = (MarshalValue){MARSHAL_DICT, .items = items.items, .count = items.count};
     return items.count % 2 == 0;
@@ -108,7 +113,8 @@ static bool read_value(Unmarshaller *reader, int depth, MarshalValue *value) {
     TRY(depth <= DEEPEST && take_unsigned(reader, 1, &code));
     // A container takes its number before its items do.
     size_t number = reader->shared.count;
-    if (code & IS_SHARED) TRY(vec_push(reader->arena, &reader->shared, (MarshalValue){MARSHAL_END}));
+    if (code & IS_SHARED)
+        TRY(was_allocated(reader, vec_push(reader->arena, &reader->shared, (MarshalValue){MARSHAL_END})));
     TRY(read_typed(reader, (char)(code & (IS_SHARED - 1)), depth, value));
     if ((code & IS_SHARED) && may_be_shared(value)) reader->shared.items[number] = *value;
     return true;

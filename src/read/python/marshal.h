@@ -31,10 +31,11 @@ typedef struct {
     Arena *arena;
     Str rest;
     VEC(MarshalValue) shared; // the values that later ones may refer to
+    bool lacks_memory;
 } Unmarshaller;
 
 // Steps into a dictionary, so that marshal_next gives its keys and values in turn, and then MARSHAL_END.
 bool marshal_enter_dict(Unmarshaller *reader);
 
-// False when the input is cut short or is not plain data.
+// False when the input is cut short or is not plain data, or with `lacks_memory`.
 bool marshal_next(Unmarshaller *reader, MarshalValue *value);

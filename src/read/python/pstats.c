@@ -71,6 +71,7 @@ static bool read_pstats(Tally *tally, ProfileFile *file, Error *error) {
             TRY(add_function(tally, profile, &key, entry.items));
             continue;
         }
+        TRY(!reader.lacks_memory);
         if (kept == 0) return fail(error, "it is cut short or damaged before its first function ends");
         TRY(file->damage =
                 text_format(&tally->arena, "is cut short or damaged after byte %zu; %zu functions kept", offset, kept));

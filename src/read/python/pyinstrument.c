@@ -2,8 +2,6 @@
 #include "base/json_tokens.h"
 #include "read/python/formats.h"
 
-enum { DEEPEST = 1 << 14 };
-
 // A JSON object. The first is the document, and the others are frames.
 typedef struct {
     Str function, file, line;
@@ -37,7 +35,7 @@ static bool list_nodes(Arena *arena, ProfileFile *file, Nodes *nodes) {
         length = 1;
         if (is_space(next) || next == ':' || next == ']') continue;
         if (next == '{') {
-            if (++depth > DEEPEST) break;
+            depth++;
             TRY(vec_push(arena, nodes, (Node){.parent = open, .stack = NO_ROW}));
             open = (uint32_t)nodes->count - 1;
         } else if (open == NO_ROW) {

@@ -1,10 +1,9 @@
 // Python profiles: as files of their own, and as segments of a larger capture.
 #include "read/reader.h"
+#include "base/input_limits.h"
 #include "base/stream.h"
 #include "read/python/formats.h"
 #include "read/python/segment.h"
-
-#define LARGEST_FILE ((size_t)2 << 30)
 
 static const ProfileFormat *format_of(Str head) {
     static const ProfileFormat *const formats[] = {&pstats_format, &speedscope_format, &pyinstrument_format,
@@ -17,9 +16,10 @@ static const ProfileFormat *format_of(Str head) {
 
 static bool read_content(Arena *arena, Stream *stream, Str *text, Error *error) {
     Buffer content = {0};
-    TRY(stream_read_rest(arena, stream, LARGEST_FILE, &content));
+    TRY(stream_read_rest(arena, stream, MIB(LARGEST_PYTHON_PROFILE_MIB), &content));
     *text = buffer_str(&content);
-    return content.count < LARGEST_FILE || fail(error, "it is too large for a Python profile");
+    return content.count < MIB(LARGEST_PYTHON_PROFILE_MIB) ||
+           fail(error, "it is a Python profile over " THE_LIMIT(LARGEST_PYTHON_PROFILE_MIB, "MiB"));
 }
 
 static bool read_with(Tally *tally, const char *path, ProfileFile *file, Error *error) {
@@ -31,8 +31,13 @@ static bool read_with(Tally *tally, const char *path, ProfileFile *file, Error *
     TRY(done);
     const ProfileFormat *format = format_of(file->text);
     if (!format) return fail(error, "%s", file->text.length ? "it is not a Python profile" : "it is empty");
-    TRY(format->read(tally, file, error));
-    if (damage && !file->damage) TRY(file->damage = text_format(&tally->arena, "ends badly (%s)", damage));
+    if (!format->read(tally, file, error)) {
+        if (tally->is_too_deep) return fail(error, "it has a stack deeper than " THE_LIMIT(DEEPEST_STACK, "frames"));
+        return damage && fail_within(error, damage);
+    }
+    if (damage)
+        TRY(file->damage = text_format(&tally->arena, "ends badly (%s)%s%s", damage, file->damage ? " and " : "",
+                                       file->damage ? file->damage : ""));
     Capture *capture = tally->builder->capture;
     for (size_t i = tally->first_weight; i < capture->profile_stacks.count; i++) {
         Profile *profile = &capture->profiles.items[capture->profile_stacks.items[i].profile];

@@ -1,5 +1,6 @@
 #include "read/python/tally.h"
 
+#include "base/input_limits.h"
 #include "base/json_tokens.h"
 #include "read/python_frames.h"
 
@@ -38,7 +39,10 @@ bool tally_json_frame(Tally *tally, Str function, Str file, Str line, bool is_de
 static bool cause_of_stack(Tally *tally, uint32_t stack, uint32_t *found) {
     const Capture *capture = tally->builder->capture;
     TRY(vec_cover(&tally->arena, &tally->causes, capture->frames.count));
-    for (*found = CAUSE_HOST; stack != NO_ROW; stack = stack_caller(capture, stack)) {
+    *found = CAUSE_HOST;
+    for (size_t depth = 1; stack != NO_ROW; stack = stack_caller(capture, stack), depth++) {
+        tally->is_too_deep = depth > DEEPEST_STACK;
+        TRY(!tally->is_too_deep);
         const Frame *frame = stack_frame(capture, stack);
         uint8_t *known = &tally->causes.items[capture->stacks.items[stack].frame];
         if (!*known)

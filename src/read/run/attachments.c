@@ -74,8 +74,10 @@ static bool walk(Search *search, const char *path, int depth) {
     if (S_ISREG(status.st_mode))
         return str_ends(name, ".tmp") || !is_attachment(path) || str_is(name, WINDOW_MANIFEST) ||
                note_if_trace(search, path);
-    if (!S_ISDIR(status.st_mode) || depth == DEEPEST || (depth && read_run_version(search->arena, path) != UNKNOWN))
-        return true;
+    if (!S_ISDIR(status.st_mode) || depth == DEEPEST) return true;
+    int64_t inner_run = UNKNOWN;
+    if (depth) TRY(read_run_version(search->arena, path, &inner_run));
+    if (inner_run != UNKNOWN) return true;
     if (depth == 3 && str_starts(rest, WINDOWS_FOLDER "/") && str_ends(name, "-python")) {
         const char *manifest = path_join(search->arena, path, WINDOW_MANIFEST);
         TRY(manifest);
@@ -83,7 +85,7 @@ static bool walk(Search *search, const char *path, int depth) {
                attach(search, part_named(search, str_skip(rest, sizeof WINDOWS_FOLDER), '/'), manifest);
     }
     TextVec names = {0};
-    list_folder(search->arena, path, &names);
+    TRY(list_folder_if_any(search->arena, path, &names));
     for (size_t i = 0; i < names.count; i++) {
         const char *child = path_join(search->arena, path, names.items[i]);
         TRY(child && walk(search, child, depth + 1));

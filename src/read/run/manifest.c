@@ -3,8 +3,7 @@
 #include "base/files.h"
 #include "base/numbers.h"
 #include "log/format.h"
-
-#include <jansson.h>
+#include "read/json_file.h"
 
 static int64_t natural_member(const json_t *object, const char *key) {
     const json_t *value = json_object_get(object, key);
@@ -18,21 +17,22 @@ static bool text_member(Arena *arena, const json_t *object, const char *key, con
     return !value || (*result = text_copy(arena, str(value)));
 }
 
-int64_t read_run_version(Arena *arena, const char *folder) {
-    const char *path = path_join(arena, folder, RUN_MANIFEST);
-    json_t *manifest = path ? json_load_file(path, 0, NULL) : NULL;
-    bool is_ours = str_is(str(json_string_value(json_object_get(manifest, "format"))), "stepscope");
-    int64_t version = is_ours ? natural_member(manifest, "format_version") : UNKNOWN;
-    json_decref(manifest);
-    // The logs carry the version too, so a run outlives the loss of this file.
+bool read_run_version(Arena *arena, const char *folder, int64_t *version) {
     const char *hosts = path_join(arena, folder, HOSTS_FOLDER), *processes = path_join(arena, folder, PROCESSES_FOLDER);
-    return !manifest && hosts && processes && is_folder(hosts) && is_folder(processes) ? RUN_FORMAT_VERSION : version;
+    json_t *manifest;
+    TRY(hosts && processes && load_json_file(path_join(arena, folder, RUN_MANIFEST), &manifest, &(Error){0}));
+    bool is_ours = str_is(str(json_string_value(json_object_get(manifest, "format"))), "stepscope");
+    *version = is_ours ? natural_member(manifest, "format_version") : UNKNOWN;
+    // The logs carry the version too, so a run outlives the loss of this file.
+    if (!manifest && is_folder(hosts) && is_folder(processes)) *version = RUN_FORMAT_VERSION;
+    json_decref(manifest);
+    return true;
 }
 
 bool read_log_manifest(Arena *arena, const char *log_path, RunManifest *result) {
     char *path = text_format(arena, "%.*s.json", (int)(strlen(log_path) - strlen(".log")), log_path);
-    TRY(path);
-    json_t *manifest = json_load_file(path, 0, NULL);
+    json_t *manifest;
+    TRY(load_json_file(path, &manifest, &(Error){0}));
     arena_release(arena, path);
     *result = (RunManifest){.is_present = json_is_object(manifest),
                             .pid = natural_member(manifest, "pid"),

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "read/json_file.h"
 
 #include <jansson.h>
 #include <signal.h>
@@ -108,7 +109,7 @@ static bool list_exceptions(Builder *builder, Str log_path, TextVec *paths) {
         return own && (access(own, F_OK) != 0 || vec_push(arena, paths, own));
     }
     TextVec names = {0};
-    list_folder(arena, folder, &names);
+    TRY(list_folder_if_any(arena, folder, &names));
     for (size_t i = 0; i < names.count; i++) {
         Str rest = str(names.items[i]);
         if (!str_equal(str_take(&rest, '@'), host)) continue;
@@ -123,8 +124,10 @@ static bool find_exception(Builder *builder, const TextVec *paths) {
     json_t *cause = NULL;
     bool done = true;
     for (size_t i = 0; i < paths->count && done; i++) {
-        json_t *exception = json_load_file(paths->items[i], 0, NULL);
-        if (!text_in(exception, "type").length)
+        json_t *exception;
+        if (!load_json_file(paths->items[i], &exception, &(Error){0}))
+            done = false;
+        else if (!text_in(exception, "type").length)
             done = builder_warn(builder, "comes with an exception that cannot be read (%s)", paths->items[i]);
         else if (!facts->is_system || may_have_ended(facts, exception))
             if (!cause || is_likelier_cause(exception, cause)) {

@@ -23,7 +23,7 @@ static bool list_logs(Arena *arena, const char *run, const char *subfolder, Logs
     const char *folder = path_join(arena, run, subfolder);
     TextVec names = {0};
     TRY(folder);
-    list_folder(arena, folder, &names);
+    TRY(list_folder_if_any(arena, folder, &names));
     for (size_t i = 0; i < names.count; i++) {
         Str name = str(names.items[i]);
         if (!str_ends(name, ".log")) continue;
@@ -85,7 +85,8 @@ static bool add_ranks(Arena *arena, const char *run, Logs *logs, Source *source)
 }
 
 static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error) {
-    int64_t version = probe->is_folder ? read_run_version(arena, probe->path) : UNKNOWN;
+    int64_t version = UNKNOWN;
+    if (probe->is_folder) TRY(read_run_version(arena, probe->path, &version));
     if (version == UNKNOWN) return true;
     if (version > RUN_FORMAT_VERSION)
         return fail(error, "it has format version %d; upgrade stepscope to read it", (int)min_i64(version, INT32_MAX));

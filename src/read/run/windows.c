@@ -4,9 +4,8 @@
 #include "base/files.h"
 #include "log/control.h"
 #include "model/merge.h"
+#include "read/json_file.h"
 #include "read/python/segment.h"
-
-#include <jansson.h>
 
 // A recording's last record can be older than its trace, when the job was killed between two flushes.
 #define SLACK (5 * SECOND)
@@ -19,13 +18,14 @@ static int64_t natural_member(const json_t *object, const char *key, int64_t mos
 }
 
 // The wall clock may have been set since the log began, so a window says what it was then.
-static int64_t epoch_of_window(Arena *arena, const char *path, const char *own_windows) {
+static bool read_window_epoch(Arena *arena, const char *path, const char *own_windows, int64_t *epoch) {
     Str rest = str_skip(str(path), strlen(own_windows)), folder = str_take(&rest, '/');
     const char *manifest_path = text_format(arena, "%s%.*s/" WINDOW_MANIFEST, own_windows, STR_ARGS(folder));
-    json_t *manifest = manifest_path ? json_load_file(manifest_path, 0, NULL) : NULL;
-    int64_t epoch = natural_member(manifest, "epoch_ns", LATEST_TIME);
+    json_t *manifest;
+    TRY(load_json_file(manifest_path, &manifest, &(Error){0}));
+    *epoch = natural_member(manifest, "epoch_ns", LATEST_TIME);
     json_decref(manifest);
-    return epoch;
+    return true;
 }
 
 static bool place_trace(Builder *builder, const Capture *trace, int64_t epoch, Intervals *traced, Error *error) {
@@ -48,7 +48,8 @@ static bool use_trace(Builder *builder, const Capture *trace, const char *path, 
     if (span_count(trace) == 0) return true; // a Python profile, which has no timeline
     if (!is_ours && trace->facts.rank != UNKNOWN && own->rank != UNKNOWN && trace->facts.rank != own->rank)
         return fail(error, "it is of rank %d, which was not recorded", (int)min_i64(trace->facts.rank, INT32_MAX));
-    int64_t epoch = is_ours ? epoch_of_window(&builder->scratch, path, own_windows) : UNKNOWN;
+    int64_t epoch = UNKNOWN;
+    if (is_ours) TRY(read_window_epoch(&builder->scratch, path, own_windows, &epoch));
     TRY(place_trace(builder, trace, epoch == UNKNOWN ? own->epoch : epoch, traced, error));
     for (size_t i = 0; i < trace->warnings.count; i++)
         TRY(builder_warn(builder, "has a trace, %s, that %s", path,
@@ -86,9 +87,8 @@ static bool add_segment(Builder *builder, Str folder, const json_t *facts, Error
 }
 
 bool add_python_window(Builder *builder, const char *path, Error *error) {
-    json_error_t fault;
-    json_t *manifest = json_load_file(path, 0, &fault);
-    if (!manifest) return fail(error, "line %d: %s", fault.line, fault.text);
+    json_t *manifest;
+    TRY(load_json_file(path, &manifest, error) && manifest);
     const json_t *segments = json_object_get(manifest, "segments");
     bool done = true;
     for (size_t i = 0; i < json_array_size(segments) && done; i++)

@@ -50,7 +50,7 @@ static bool describe_trace(Arena *arena, Str path, Str host, TreeFile *file) {
     const char *folder = text_copy(arena, folder_above(path, 4));
     TextVec names = {0};
     TRY(folder);
-    list_folder(arena, folder, &names);
+    TRY(list_folder_if_any(arena, folder, &names));
     file->kind = FILE_TENSORFLOW_TRACE;
     file->segment.step = parse_integer(path_name(str(folder)));
     file->node = host;

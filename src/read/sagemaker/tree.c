@@ -28,41 +28,52 @@ typedef struct {
     int64_t first_minute;
 } Tree;
 
-// Empty for a file that cannot be read.
-static Str peek(const char *path, char bytes[PEEK_SIZE]) {
+// The head is empty for a file that cannot be read.
+static bool peek(const char *path, char bytes[PEEK_SIZE], Str *head) {
     Arena arena = {0};
     Stream *stream;
-    Str head = {bytes, 0};
-    if (stream_open(&arena, path, &stream, &(Error){0})) {
-        head.length = stream_read(stream, bytes, PEEK_SIZE);
+    Error cause = {0};
+    *head = (Str){bytes, 0};
+    bool is_open = stream_open(&arena, path, &stream, &cause);
+    if (is_open) {
+        head->length = stream_read(stream, bytes, PEEK_SIZE);
         stream_close(stream);
     }
     arena_free(&arena);
-    return head;
+    return is_open || cause.message[0];
 }
 
 // Many a program names its files by the second, so away from SageMaker's own folder the content has to agree.
-static bool holds_system_records(const char *path) {
+static bool check_system_records(const char *path, bool *holds_them) {
     char bytes[PEEK_SIZE];
-    return str_has(str(path), "/system/incremental/") || str_has(peek(path, bytes), "\"NodeId\"");
+    Str head;
+    *holds_them = str_has(str(path), "/system/incremental/");
+    if (*holds_them) return true;
+    TRY(peek(path, bytes, &head));
+    *holds_them = str_has(head, "\"NodeId\"");
+    return true;
 }
 
 // A node's first timeline says whether it steps or only loads data, and under which process id.
-static void peek_at_timeline(const char *path, Node *node) {
+static bool peek_at_timeline(const char *path, Node *node) {
     char bytes[PEEK_SIZE];
-    Str head = peek(path, bytes);
+    Str head;
+    TRY(peek(path, bytes, &head));
     node->is_worker = str_has(head, "\"DataLoaderWorker\"") && !str_has_any(head, "\"Step: \"Forward \"DataLoaderIter");
     node->has_steps = !node->is_worker;
     const char *opening = "\"args\": {\"pid\": ", *pid = str_find(head, opening);
     Str rest = pid ? str_between(pid + strlen(opening), bytes + head.length) : STR("");
     if (pid) node->pid = parse_integer(str_take(&rest, ','));
+    return true;
 }
 
 static bool add_file(Tree *tree, const char *path, const struct stat *status) {
     TreeFile file;
     TRY(describe_file(tree->arena, path, &file));
     tree->has_ended |= file.kind == FILE_END_MARKER;
-    if (file.kind <= FILE_END_MARKER || (file.kind == FILE_SYSTEM && !holds_system_records(path))) return true;
+    bool is_wanted = file.kind > FILE_END_MARKER;
+    if (file.kind == FILE_SYSTEM) TRY(check_system_records(path, &is_wanted));
+    if (!is_wanted) return true;
     tree->is_growing |= file.is_open || time(NULL) - status->st_ctime < QUIET_SECONDS;
     bool is_system = file.kind == FILE_SYSTEM;
     uint32_t id;
@@ -73,7 +84,7 @@ static bool add_file(Tree *tree, const char *path, const struct stat *status) {
                      (Node){.name = file.node, .is_system = is_system, .pid = node_number(file.node)}));
     Node *node = &tree->nodes.items[tree->rows[is_system].items[id]];
     if (file.kind == FILE_PYTHON_TIMELINE && !node->has_steps && !node->is_worker && status->st_size > 0)
-        peek_at_timeline(path, node);
+        TRY(peek_at_timeline(path, node));
     if (is_system && (tree->first_minute == UNKNOWN || file.time < tree->first_minute)) tree->first_minute = file.time;
     node->part.size += (uint64_t)status->st_size;
     return vec_push(tree->arena, &node->part.companions, path);
@@ -81,7 +92,7 @@ static bool add_file(Tree *tree, const char *path, const struct stat *status) {
 
 static bool scan(Tree *tree, const char *folder, int depth) {
     TextVec names = {0};
-    list_folder(tree->arena, folder, &names);
+    TRY(list_folder_if_any(tree->arena, folder, &names));
     for (size_t i = 0; i < names.count; i++) {
         const char *path = path_join(tree->arena, folder, names.items[i]);
         struct stat status;
@@ -98,7 +109,8 @@ static bool scan(Tree *tree, const char *folder, int depth) {
 // Files that were copied out of a tree keep their names.
 static bool holds_only_tree_files(Arena *arena, const char *folder, bool *only) {
     TextVec names = {0};
-    *only = list_folder(arena, folder, &names) && names.count;
+    TRY(list_folder_if_any(arena, folder, &names));
+    *only = names.count > 0;
     for (size_t i = 0; i < names.count && *only; i++) {
         TreeFile file;
         TRY(describe_file(arena, names.items[i], &file));

@@ -4,6 +4,8 @@
 #include "base/files.h"
 #include "base/hash.h"
 
+#include <errno.h>
+
 // Each host names the run's folder by its own clock as it saves, so those of one job can differ by this much.
 #define SAME_SAVE (5 * SECOND)
 
@@ -29,7 +31,7 @@ typedef struct {
 // A host that saves again starts another run.
 static bool add_folder(Arena *arena, Save *save, const char *folder, int64_t date, bool *is_same_run) {
     TextVec names = {0};
-    list_folder(arena, folder, &names);
+    TRY(list_folder_if_any(arena, folder, &names));
     *is_same_run = date == UNKNOWN || date - save->last_date <= SAME_SAVE;
     for (size_t i = 0; i < names.count; i++) {
         Str host = host_in_name(str(names.items[i]));
@@ -48,7 +50,7 @@ static bool find_dated_save(Arena *arena, Str folder, int64_t own_date, Save *sa
     TextVec names = {0};
     I64Vec dates = {0};
     TRY(parent);
-    list_folder(arena, parent, &names);
+    TRY(list_folder_if_any(arena, parent, &names));
     size_t first = 0;
     for (size_t i = 0; i < names.count; i++) {
         int64_t date = date_in_name(names.items[i]);
@@ -92,7 +94,7 @@ static bool rank_among_hosts(Arena *arena, Part *part, const char *folder) {
 static bool add_twins(Arena *arena, Arena *scratch, Part *part, const char *folder) {
     Str own = host_in_name(str(part->path));
     TextVec names = {0};
-    list_folder(scratch, folder, &names);
+    TRY(list_folder_if_any(scratch, folder, &names));
     for (size_t i = 0; i < names.count; i++) {
         Str name = str(names.items[i]);
         bool is_own = name.length > own.length && str_equal((Str){name.data, own.length}, own);
@@ -113,7 +115,8 @@ bool place_in_logdir(Arena *arena, Part *part) {
     Arena scratch = {0};
     const char *folder = text_copy(&scratch, path_folder(str(part->path)));
     char *real = folder ? realpath(folder, NULL) : NULL;
-    bool done = folder && add_twins(arena, &scratch, part, folder) && (!real || rank_among_hosts(&scratch, part, real));
+    bool done = folder && (real || errno != ENOMEM) && add_twins(arena, &scratch, part, folder) &&
+                (!real || rank_among_hosts(&scratch, part, real));
     free(real);
     arena_free(&scratch);
     return done;

@@ -1,0 +1,85 @@
+// libFuzzer's entry points. `--target=NAME` chooses the target; without it, their names are printed.
+#include "fuzz.h"
+
+#include "scratch_folder.h"
+
+#include <sys/stat.h>
+
+typedef struct {
+    const char *name;
+    void (*attempt)(Attempt *attempt);
+    const char *format; // when it differs from the name
+} Target;
+
+static const Target targets[] = {
+    {"kineto", fuzz_files},
+    {"trace_seams", fuzz_trace_seams, "kineto"},
+    {"xplane", fuzz_files},
+    {"xplane_json", fuzz_files},
+    {"run_folder", fuzz_files, "stepscope"},
+    {"run_log", fuzz_run_log, "stepscope"},
+    {"sagemaker", fuzz_files},
+    {"horovod", fuzz_files},
+    {"nsys", fuzz_files},
+    {"ncu", fuzz_files},
+    {"nvidia-smi", fuzz_files},
+    {"pstats", fuzz_files},
+    {"pyinstrument", fuzz_files},
+    {"speedscope", fuzz_files},
+    {"folded", fuzz_files},
+    {"flight_recorder", fuzz_files},
+    {"stream", fuzz_stream},
+    {"cache", fuzz_cache},
+    {"config", fuzz_config},
+    {"dict_literal", fuzz_dict_literal},
+    {"rule_file", fuzz_rule_file},
+    {"options", fuzz_options},
+    {"request", fuzz_request},
+};
+
+static struct {
+    Arena arena;
+    const Target *target;
+    const char *scratch, *folder;
+    FILE *sink;
+} session;
+
+int LLVMFuzzerInitialize(const int *count, char ***words);
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+void broken_promise(const char *condition, const char *file, int line) {
+    fprintf(stderr, "%s:%d: this does not hold: %s\n", file, line, condition);
+    abort();
+}
+
+static void clean_up(void) { remove_scratch_folder(session.scratch); }
+
+int LLVMFuzzerInitialize(const int *count, char ***words) {
+    for (int i = 1; i < *count; i++)
+        for (const Target *target = targets; target < targets + COUNT_OF(targets); target++)
+            if (str_is(str((*words)[i]), text_format(&session.arena, "--target=%s", target->name)))
+                session.target = target;
+    if (!session.target) {
+        for (size_t i = 0; i < COUNT_OF(targets); i++) puts(targets[i].name);
+        exit(*count > 1);
+    }
+    REQUIRE(session.scratch = make_scratch_folder(&session.arena));
+    REQUIRE(session.folder = path_join(&session.arena, session.scratch, "input"));
+    REQUIRE(session.sink = fopen("/dev/null", "we"));
+    setenv("XDG_CACHE_HOME", path_join(&session.arena, session.folder, ".cache"), true);
+    atexit(clean_up);
+    return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+    const Target *target = session.target;
+    Attempt attempt = {.input = {(const char *)bytes, size},
+                       .folder = session.folder,
+                       .format = target->format ? target->format : target->name,
+                       .sink = session.sink};
+    REQUIRE(mkdir(session.folder, 0700) == 0);
+    target->attempt(&attempt);
+    REQUIRE(remove_scratch_folder(session.folder));
+    arena_free(&attempt.arena);
+    return 0;
+}
