@@ -6,6 +6,7 @@ import errno
 import json
 import os
 import re
+import sys
 import warnings
 import weakref
 from typing import TYPE_CHECKING, Any, Literal, Mapping, Sequence, Union, overload
@@ -47,6 +48,14 @@ def _find(options: Mapping[str, object]) -> tuple[_library.Opened, Table]:
         if str(error).endswith(os.strerror(errno.ENOENT)):
             raise MissingPathError(str(error)) from None
         raise
+
+
+def _warn(message: str) -> None:
+    """Names the user's own line, however many of this package's functions lie between."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ReadWarning, stacklevel=level)
 
 
 def _format_option(format: str, *others: str) -> str:
@@ -222,7 +231,7 @@ class Run:
         known, messages = set(self._warnings), Table(_library.call("open", {}, opened))["warning"]
         for message in messages:
             if message not in known:
-                warnings.warn(message, ReadWarning, stacklevel=4 if self._opened is None else 3)
+                _warn(message)
         self._name: str = found[0]["run"]
         self._path: str = found[0]["path"]
         self._opened, self._warnings = opened, messages

@@ -9,10 +9,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from notebooks import stepscope
+from notebooks import execute, shown, stepscope
 from playwright.sync_api import expect, sync_playwright
 from serving import HOSTILE, MARKED_JOB, serve, training_trace
 from support import EXECUTABLE, SITE, corpus, run, script
+from test_smdebug_charts import IMPORTS, write_job
 from widget_host import WidgetHost
 
 pytestmark = pytest.mark.slow
@@ -278,3 +279,30 @@ def test_a_chart_and_python_share_the_selected_range(page):
     chart.selected = (0.001, 0.002)
     host.sync(chart, "selected")
     expect(frame.get_by_role("alert")).to_contain_text("is closed")
+
+
+def test_smdebugs_charts_draw_and_show_the_selected_indexes(page):
+    write_job()
+    calls = """
+MetricsHistogram(system).plot(select_events=["total"])
+StepTimelineChart(framework)
+Heatmap(system)
+charts = TimelineCharts(system, framework, select_events=["total"], x=10)
+charts.plot_detailed_profiler_data([0, 9])"""
+    *others, lines, events = shown(execute([IMPORTS + calls])[0])
+    host = WidgetHost(page)
+    for html in [*others, events]:
+        frame = host.show_html(html)
+        expect(frame.locator("canvas").first).to_be_visible()
+    assert page.frames[1].evaluate("window.pwned") is None
+    frame = host.show_html(lines)
+    for tab, indexes in [("Last 10 samples", "[12, 14]"), ("Whole range", "[4, 9]")]:
+        frame.get_by_role("button", name=tab).click()
+        expect(frame.get_by_role("button", name=tab)).to_have_attribute("aria-pressed", "true")
+        frame.locator(".u-over").first.hover()
+        box = frame.locator(".u-over").first.bounding_box()
+        page.mouse.move(box["x"] + 0.2 * box["width"], box["y"] + 30)
+        page.mouse.down()
+        page.mouse.move(box["x"] + 0.5 * box["width"], box["y"] + 30, steps=3)
+        page.mouse.up()
+        expect(frame.locator("output")).to_have_text(f"Selected index range: {indexes}")

@@ -6,6 +6,7 @@ from typing import Any, Iterable, Sequence
 
 from stepscope._notebook.figures import Figure, Output, Tab
 
+from ... import _steps
 from . import _series
 from ._series import TOTAL, Grid, Series, numpy
 
@@ -28,7 +29,22 @@ def _gantt(title: str, spans: Any, labels: Iterable[str], origin: int) -> Figure
 
 
 def _event_key(span: Any) -> str:
-    return str(span.event_name) if span.step < 0 else f"{span.event_name}_{span.step}"
+    if span.step < 0:
+        return str(span.event_name)
+    says_mode = span.mode == "" or span.event_name.startswith("Step:")
+    return f"{span.event_name}_{span.step}" + ("" if says_mode else f" ({span.mode})")
+
+
+def _modes(spans: Any, all_spans: Any) -> Any:
+    """Each mode counts its own steps. This is the mode of each span's step, or "" for training."""
+
+    def as_framework_frame(rows: Any) -> Any:
+        rows = rows.assign(start_time_us=rows["start_ns"] // 1000, end_time_us=rows["end_ns"] // 1000)
+        return rows.rename(columns={"metric": "framework_metric", "node_id": "nodeID"})
+
+    steps = _steps.find_steps(as_framework_frame(all_spans))
+    modes = ["" if mode in _steps.TRAINING_MODES else mode.rpartition(".")[2] for mode in steps["mode"]]
+    return numpy.array([*modes, ""])[_steps.find_owners(as_framework_frame(spans), steps)]
 
 
 def _loader_label(span: Any) -> str:
@@ -70,8 +86,8 @@ class TimelineCharts:
         if selected is None:
             return
         spans = selected[0].assign(duration_ns=lambda rows: rows["end_ns"] - rows["start_ns"])
-        sums = spans.groupby(["event_name", "step"], observed=True, sort=False)["duration_ns"].sum().reset_index()
-        for row in sums.itertuples():
+        sums = spans.groupby(["event_name", "step", "mode"], observed=True, sort=False)["duration_ns"].sum()
+        for row in sums.reset_index().itertuples():
             print(f"Spent {row.duration_ns / 1e6} ms (cumulative time) in {_event_key(row)}")
 
     def plot_detailed_profiler_data(self, indexes: Sequence[int]) -> None:
@@ -84,7 +100,8 @@ class TimelineCharts:
         if len(spans) > _MOST_BARS:
             note += f"; the {_MOST_BARS} longest of {len(spans)} events"
             spans = spans.loc[(spans["end_ns"] - spans["start_ns"]).nlargest(_MOST_BARS).index]
-        is_loading = (spans["bytes"] >= 0) | (spans["worker_id"] >= 0)
+        is_loader_track = spans["event_phase"].astype(str).str.match("DataLoader|DataIterator")
+        is_loading = is_loader_track | (spans["bytes"] >= 0) | (spans["worker_id"] >= 0)
         loading, others = spans[is_loading], spans[~is_loading]
         tracks = (f"{span.node_id} {span.event_phase}" for span in others.itertuples())
         figures = [
@@ -112,6 +129,7 @@ class TimelineCharts:
             print("There are no framework metrics")
             return None
         spans = self.framework_metrics_reader._frame(start // 1000, end // 1000)
+        spans["mode"] = _modes(spans, self.framework_metrics_reader._frame(last_column="step"))
         return spans.sort_values("start_ns", kind="stable", ignore_index=True), start, end
 
     def _draw(self, end: float | None) -> None:
