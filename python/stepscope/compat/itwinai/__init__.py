@@ -1,0 +1,1 @@
+"""itwinai's scalability reports, in `scalability_report.reports`. docs/scaling.md lists the differences."""

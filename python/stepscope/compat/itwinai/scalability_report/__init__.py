@@ -1,0 +1,1 @@
+"""The module path under which itwinai keeps its reports."""
