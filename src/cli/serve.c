@@ -1,6 +1,7 @@
 #include "base/clock.h"
 #include "cli/policy.h"
-#include "cli/reading.h"
+#include "cli/scale.h"
+#include "pages/scaling.h"
 #include "render/words.h"
 #include "serve/server.h"
 
@@ -16,6 +17,7 @@ static const Option options[] = {
     {"no-token", 0, NULL, "let in anyone who can reach the port"},
     {"allow-host", 0, "NAME", "also answer to this name, such as a proxy's"},
     {"query-timeout", 0, "S", "stop a query after so many seconds (default: 30)"},
+    EXPERIMENT_OPTION,
     RULE_OPTIONS,
     {0},
 };
@@ -58,6 +60,24 @@ static void announce(const Service *service) {
     if (isatty(STDERR_FILENO)) fputs("Open that in a browser. Ctrl-C stops the server.\n", stderr);
 }
 
+static bool open_door_and_serve(const Arguments *arguments, const Service *service, Error *error) {
+    return door_open(service->door, !option_value(arguments, "no-token"), error) && serve(service, announce, error);
+}
+
+// It is read once, and has only the Scaling page.
+static bool serve_study(Job *job, Arguments *arguments, Service service, Error *error) {
+    Study study;
+    Json answer = {0};
+    bool done = job_read_study(job, arguments, &service.catalog->roots, &study, error) &&
+                answer_scaling(&answer, &study, &PLAIN_SCALE_OPTIONS);
+    arena_free(&study.arena);
+    service.catalog = NULL;
+    service.study = buffer_str(&answer.text);
+    done = done && open_door_and_serve(arguments, &service, error);
+    arena_free(&answer.arena);
+    return done;
+}
+
 static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
     *status = EXIT_DONE;
     Door door;
@@ -69,10 +89,14 @@ static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
         read_policy(arguments, false, &policy, error) && describe_door(arguments, &door, error) &&
         describe_catalog(job, arguments, &catalog, error));
     service.time_limit = timeout * SECOND;
+    if (option_value(arguments, "experiment")) return serve_study(job, arguments, service, error);
     TextVec warnings = {0};
     bool done = catalog_open(&catalog, &warnings, error);
     for (size_t i = 0; i < warnings.count; i++) print_message("warning: ", warnings.items[i]);
-    done = done && door_open(&door, !option_value(arguments, "no-token"), error) && serve(&service, announce, error);
+    bool is_study = !done && holds_tracked_study(&catalog.roots);
+    if (is_study) *error = (Error){0};
+    done = is_study ? serve_study(job, arguments, service, error)
+                    : done && open_door_and_serve(arguments, &service, error);
     catalog_close(&catalog);
     return done;
 }

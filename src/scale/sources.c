@@ -147,6 +147,15 @@ static bool sort_path(Study *study, const char *place, const StudyRequest *reque
     return vec_push(arena, &sources->others, path);
 }
 
+bool holds_tracked_study(const TextVec *paths) {
+    Study study = {0};
+    Sources sources = {0};
+    for (size_t i = 0; i < paths->count; i++)
+        sort_path(&study, paths->items[i], &(StudyRequest){0}, &sources, &(Error){0});
+    arena_free(&study.arena);
+    return sources.stores.count || sources.csv_files.count;
+}
+
 bool read_study(const TextVec *paths, const StudyRequest *request, Study *study, Error *error) {
     *study = (Study){0};
     Sources sources = {0};

@@ -16,6 +16,9 @@ typedef struct {
 // The caller frees study->arena, even after a failure.
 bool read_study(const TextVec *paths, const StudyRequest *request, Study *study, Error *error);
 
+// Whether any of the paths is a server, or holds an MLflow store or itwinai's CSV files.
+bool holds_tracked_study(const TextVec *paths);
+
 // For runs and traces that have been found already.
 bool read_study_of_runs(const Found *found, const StudyRequest *request, Study *study, Error *error);
 

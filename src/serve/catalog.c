@@ -133,6 +133,18 @@ void catalog_list(Catalog *catalog, Json *json) {
     pthread_mutex_unlock(&catalog->lock);
 }
 
+bool catalog_read_study(Catalog *catalog, const StudyRequest *request, Study *study, Error *error) {
+    pthread_mutex_lock(&catalog->lock);
+    Scan *scan = catalog->scan;
+    scan->users++;
+    pthread_mutex_unlock(&catalog->lock);
+    bool done = read_study_of_runs(&scan->found, request, study, error);
+    pthread_mutex_lock(&catalog->lock);
+    drop_scan(scan);
+    pthread_mutex_unlock(&catalog->lock);
+    return done;
+}
+
 static const FoundRun *find_run(const Scan *scan, const char *name) {
     for (size_t i = 0; i < scan->found.runs.count; i++)
         if (!name || !strcmp(scan->found.runs.items[i].name, name)) return &scan->found.runs.items[i];

@@ -4,6 +4,7 @@
 
 #include "pages/json.h"
 #include "pages/subject.h"
+#include "scale/sources.h"
 
 typedef struct Scan Scan;
 typedef struct Slot Slot;
@@ -27,6 +28,9 @@ void catalog_close(Catalog *catalog);
 
 // Looks for new runs if that is due, and writes the list.
 void catalog_list(Catalog *catalog, Json *json);
+
+// Of all its runs. The caller frees study->arena, even after a failure.
+bool catalog_read_study(Catalog *catalog, const StudyRequest *request, Study *study, Error *error);
 
 // With no name, the first run. With `refresh`, reads it again if it has changed and that is due.
 bool catalog_take(Catalog *catalog, const char *name, bool refresh, Subject **subject, Error *error);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/input_limits.h"
 #include "pages/bundle.h"
+#include "pages/scaling.h"
 #include "serve/crew.h"
 
 #include <event2/buffer.h>
@@ -31,7 +32,8 @@ typedef struct {
     struct evhttp_request *request;
     struct evkeyvalq query;
     AskParameter parameters[MOST_URL_PARAMETERS + 1];
-    Answerer answerer; // NULL for the list of runs
+    Answerer answerer; // NULL for the list of runs, and for their scaling
+    bool is_scaling;
     Ask ask;
     int status;
     Error error;
@@ -80,10 +82,36 @@ static void finish_task(evutil_socket_t unused, short events, void *context) {
     free_task(task);
 }
 
+static int status_of_failure(Task *task) {
+    if (monotonic_ns() < task->ask.deadline) return task->error.message[0] ? HTTP_BADREQUEST : HTTP_INTERNAL;
+    error_set(&task->error, "the query was stopped after %g s; select less, or raise --query-timeout",
+              (double)task->server->service->time_limit / SECOND);
+    return TIMED_OUT;
+}
+
+static int answer_of_all_runs(Task *task) {
+    const Service *service = task->server->service;
+    StudyRequest request = {.question = service->question, .options = service->catalog->options};
+    request.options.deadline = task->ask.deadline = monotonic_ns() + service->time_limit;
+    Study study;
+    bool done = catalog_read_study(service->catalog, &request, &study, &task->error) &&
+                answer_scaling(&task->ask.answer, &study, &PLAIN_SCALE_OPTIONS);
+    arena_free(&study.arena);
+    return done ? HTTP_OK : status_of_failure(task);
+}
+
+static int answer_of_study(Task *task) {
+    if (task->answerer) return error_set(&task->error, "a study has no runs to look into"), HTTP_NOTFOUND;
+    json_nest(&task->ask.answer, NULL, task->is_scaling ? task->server->service->study : STR("{\"runs\":[]}"));
+    return task->ask.answer.failed ? HTTP_INTERNAL : HTTP_OK;
+}
+
 static int answer_task(Task *task) {
     const Service *service = task->server->service;
     Ask *ask = &task->ask;
     *ask = (Ask){.parameters = task->parameters, .rules = service->rules, .question = service->question};
+    if (!service->catalog) return answer_of_study(task);
+    if (task->is_scaling) return answer_of_all_runs(task);
     if (!task->answerer) {
         catalog_list(service->catalog, &ask->answer);
         return ask->answer.failed ? HTTP_INTERNAL : HTTP_OK;
@@ -94,18 +122,15 @@ static int answer_task(Task *task) {
         (baseline && !catalog_take(service->catalog, baseline, false, &ask->baseline, &task->error)))
         return HTTP_NOTFOUND;
     ask->deadline = monotonic_ns() + service->time_limit;
-    if (answer_with(task->answerer, ask, &task->error)) return HTTP_OK;
-    if (monotonic_ns() < ask->deadline) return task->error.message[0] ? HTTP_BADREQUEST : HTTP_INTERNAL;
-    error_set(&task->error, "the query was stopped after %g s; select less, or raise --query-timeout",
-              (double)service->time_limit / SECOND);
-    return TIMED_OUT;
+    return answer_with(task->answerer, ask, &task->error) ? HTTP_OK : status_of_failure(task);
 }
 
 static void work_on_task(void *context) {
     Task *task = context;
     task->status = answer_task(task);
-    catalog_give_back(task->server->service->catalog, task->ask.subject);
-    catalog_give_back(task->server->service->catalog, task->ask.baseline);
+    Catalog *catalog = task->server->service->catalog;
+    if (catalog) catalog_give_back(catalog, task->ask.subject);
+    if (catalog) catalog_give_back(catalog, task->ask.baseline);
     if (event_base_once(task->server->base, -1, EV_TIMEOUT, finish_task, task, NULL)) free_task(task);
 }
 
@@ -123,9 +148,9 @@ static bool read_parameters(Task *task) {
 }
 
 static bool queue_task(Task *task) {
-    size_t crew = task->answerer == answer_sql                                        ? FOR_SQL
-                  : task->answerer == answer_view || task->answerer == answer_compare ? FOR_TABLES
-                                                                                      : FOR_CHARTS;
+    size_t crew = task->answerer == answer_sql                                                            ? FOR_SQL
+                  : task->answerer == answer_view || task->answerer == answer_compare || task->is_scaling ? FOR_TABLES
+                                                                                                          : FOR_CHARTS;
     return crew_add(&task->server->crews[crew], task);
 }
 
@@ -140,7 +165,9 @@ static bool route(Task *task) {
         refuse(request, URL_TOO_LONG, "The URL is longer than " THE_LIMIT(LONGEST_URL_KIB, "KiB") ".\n");
     else if (!read_parameters(task))
         refuse(request, URL_TOO_LONG, "The URL has more than " THE_LIMIT(MOST_URL_PARAMETERS, "parameters") ".\n");
-    else if (!door_takes_token(door, parameter_value(task->parameters, "token")))
+    else
+        task->is_scaling = str_is(path, "/api/scaling");
+    if (!door_takes_token(door, parameter_value(task->parameters, "token")))
         refuse(request, FORBIDDEN, "This needs the token. Open the whole URL that `stepscope serve` printed.\n");
     else if (!door_knows_host(door, evhttp_find_header(evhttp_request_get_input_headers(request), "Host")))
         refuse(request, FORBIDDEN, "The server does not go by this name. Behind a proxy, use --allow-host NAME.\n");
@@ -148,7 +175,7 @@ static bool route(Task *task) {
         refuse(request, HTTP_BADMETHOD, "The server is read-only.\n");
     else if (str_is(path, "/"))
         send_reply(request, HTTP_OK, "text/html; charset=utf-8", str(web_page), door->may_be_framed);
-    else if (!task->answerer && !str_is(path, "/api/runs"))
+    else if (!task->answerer && !task->is_scaling && !str_is(path, "/api/runs"))
         refuse(request, HTTP_NOTFOUND, "There is no such page.\n");
     else if (queue_task(task))
         return true;

@@ -7,7 +7,8 @@
 
 typedef struct {
     Door *door;
-    Catalog *catalog;
+    Catalog *catalog; // NULL when there is only a study
+    Str study;        // the answer to `scaling`, in that case
     Question question;
     const Rulebook *rules;
     int64_t time_limit; // for one query

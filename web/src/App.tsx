@@ -3,6 +3,7 @@ import { useChosenTheme } from "./colours";
 import type { Source } from "./data/source";
 import { useAnswer } from "./data/useAnswer";
 import { PAGES } from "./pages/all";
+import { ScalingPage } from "./pages/Scaling";
 import { Await } from "./parts/Await";
 import { Selectors } from "./parts/Selectors";
 import { lasting, linkTo, type Place, usePlace } from "./place";
@@ -19,7 +20,14 @@ function usePulse(isWanted: boolean): number {
   return pulse;
 }
 
-function Navigation({ place, current, isReport }: { place: Place; current: string; isReport: boolean }) {
+interface NavigationProps {
+  pages: typeof PAGES;
+  place: Place;
+  current: string;
+  isReport: boolean;
+}
+
+function Navigation({ pages, place, current, isReport }: NavigationProps) {
   return (
     <nav aria-label="Pages">
       <div class="brand">
@@ -30,7 +38,7 @@ function Navigation({ place, current, isReport }: { place: Place; current: strin
         </svg>
         stepscope
       </div>
-      {PAGES.map(({ id, title, icon, startsGroup }) => (
+      {pages.map(({ id, title, icon, startsGroup }) => (
         <a
           key={id}
           class={startsGroup ? "starts-group" : undefined}
@@ -67,14 +75,17 @@ export function App({ source }: { source: Source }) {
   if (latest.answer && latest.answer.edition !== about?.edition) setAbout(latest.answer);
   const current = source.isFixed || about?.run === run ? about : undefined;
   const error = runs.error ?? latest.error;
-  const page = PAGES.find(({ id }) => id === place.page) ?? PAGES[0];
+  // A scaling study can come with no runs to look into.
+  const isStudy = runs.answer?.runs.length === 0;
+  const pages = isStudy ? PAGES.filter(({ id }) => id === "scaling") : PAGES;
+  const page = pages.find(({ id }) => id === place.page) ?? pages[0];
   const { host, ranks, steps, time } = place;
   useEffect(() => {
-    document.title = `${page.title} · ${run ?? ""} · stepscope`;
+    document.title = [page.title, run, "stepscope"].filter(Boolean).join(" · ");
   }, [page, run]);
   return (
     <>
-      <Navigation place={place} current={page.id} isReport={source.isFixed} />
+      <Navigation pages={pages} place={place} current={page.id} isReport={source.isFixed && !isStudy} />
       <header>
         <h1>{page.title}</h1>
         {current?.live && (
@@ -82,7 +93,11 @@ export function App({ source }: { source: Source }) {
             {source.isFixed ? "Was running" : error ? "Disconnected" : "Live"}
           </span>
         )}
-        <Selectors {...{ source, place, move, run }} runs={runs.answer?.runs ?? []} about={current} />
+        {page.id === "scaling" ? (
+          <div class="selectors" />
+        ) : (
+          <Selectors {...{ source, place, move, run }} runs={runs.answer?.runs ?? []} about={current} />
+        )}
         <button
           type="button"
           class="icon"
@@ -96,15 +111,19 @@ export function App({ source }: { source: Source }) {
         </button>
       </header>
       <main key={`${run} ${page.id}`} class={page.id}>
-        <Await on={{ answer: current, error: current ? undefined : error, isBusy: !current && !error }}>
-          {(about) => (
-            <page.Component
-              scope={{ source, selection: { run, host, ranks, steps, time }, edition: about.edition }}
-              runs={runs.answer?.runs ?? []}
-              {...{ about, place, move }}
-            />
-          )}
-        </Await>
+        {isStudy ? (
+          <ScalingPage scope={{ source }} runs={[]} />
+        ) : (
+          <Await on={{ answer: current, error: current ? undefined : error, isBusy: !current && !error }}>
+            {(about) => (
+              <page.Component
+                scope={{ source, selection: { run, host, ranks, steps, time }, edition: about.edition }}
+                runs={runs.answer?.runs ?? []}
+                {...{ about, place, move }}
+              />
+            )}
+          </Await>
+        )}
       </main>
     </>
   );

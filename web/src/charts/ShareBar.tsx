@@ -10,13 +10,19 @@ export interface Share {
 }
 
 /** `length` is the part of the width that the whole bar takes. */
-export function Stripe({ shares, length = 1 }: { shares: Share[]; length?: number }) {
+export function Stripe({
+  shares,
+  length = 1,
+}: {
+  shares: (Omit<Share, "time"> & { time?: number })[];
+  length?: number;
+}) {
   return (
     <div class="stripe" style={{ width: `${100 * length}%` }}>
       {shares.map(({ label, colour, share, time }) => (
         <i
           key={label}
-          title={`${label}: ${duration(time)}, ${percent(share)}`}
+          title={`${label}: ${time === undefined ? "" : `${duration(time)}, `}${percent(share)}`}
           style={{ flex: `${1000 * share} 0 0`, background: `var(--${colour})` }}
         />
       ))}

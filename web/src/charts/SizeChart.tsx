@@ -50,8 +50,10 @@ export function SizeChart({ label, lines, show, isLogarithmic = false }: Props) 
   const ticks = ticksOf(Math.min(...values), Math.max(...values), isLogarithmic);
   const scale = (value: number) => (isLogarithmic ? Math.log(Math.max(value, ticks[0]) / ticks[0]) : value);
   const doublings = Math.log2(sizes[sizes.length - 1] / sizes[0]);
-  const x = (workers: number) => LEFT + ((Math.log2(workers / sizes[0]) + 0.2) / (doublings + 0.4)) * (WIDTH - LEFT - RIGHT);
-  const y = (value: number) => HEIGHT - BOTTOM - (scale(value) / scale(ticks[ticks.length - 1])) * (HEIGHT - BOTTOM - TOP);
+  const x = (workers: number) =>
+    LEFT + ((Math.log2(workers / sizes[0]) + 0.2) / (doublings + 0.4)) * (WIDTH - LEFT - RIGHT);
+  const y = (value: number) =>
+    HEIGHT - BOTTOM - (scale(value) / scale(ticks[ticks.length - 1])) * (HEIGHT - BOTTOM - TOP);
   const path = (through: Mark[]) => through.map(({ workers, value }) => `${x(workers)},${y(value)}`).join(" ");
   const labelled = sizes.reduce<number[]>(
     (kept, size) => (kept.length && x(size) - x(kept[kept.length - 1]) < 26 ? kept : kept.concat(size)),

@@ -197,6 +197,13 @@ export interface Comparison extends Record<"budget" | "ops" | "kernels" | "memor
   after: Comparison["before"];
 }
 
+export interface Scaling extends Record<"points" | "strategies" | "losses" | "forecasts", Table> {
+  experiment: string | null;
+  warnings: string[];
+  notes: string[];
+  sections: { title: string; note: string; table: Table }[];
+}
+
 export interface Answers {
   runs: { runs: string[] };
   about: About;
@@ -213,4 +220,5 @@ export interface Answers {
   search: { count: number; hit?: Hit };
   flame: Flame;
   compare: Comparison;
+  scaling: Scaling;
 }

@@ -74,7 +74,7 @@ export function embeddedSource(entries: Entry[]): Source {
   function lookUp(name: keyof Answers, parameters: Parameters): unknown {
     const time = fromSeconds(parameters.time);
     const finest = detail ?? outline;
-    if (name === "runs") return { runs: [held("about", {})?.run] };
+    if (name === "runs") return { runs: held("about", {}) ? [held("about", {})?.run] : [] };
     if (name === "timeline" && !parameters.part)
       return detail && time && time[0] >= detail.start - 1 && time[1] <= detail.end + 1 ? detail : outline;
     if (name === "search") {

@@ -90,7 +90,9 @@ function Losses({ points, losses }: Scaling) {
     const lost = (cause: string) => Number(own.find((row) => row.cause === cause)?.efficiency_lost ?? 0);
     const shares = causes.filter(lost).map((cause) => ({ label: cause, colour: cause, share: lost(cause) }));
     const total = shares.reduce((sum, part) => sum + part.share, 0);
-    return total ? [{ title: `${strategy} on ${workers}: ${percent(Number(efficiency))} efficient`, shares, total }] : [];
+    return total
+      ? [{ title: `${strategy} on ${workers}: ${percent(Number(efficiency))} efficient`, shares, total }]
+      : [];
   });
   const longest = Math.max(...bars.map(({ total }) => total));
   return (

@@ -8,6 +8,7 @@ import { OverviewPage } from "./Overview";
 import { PythonPage } from "./Python";
 import type { PageProps } from "./page";
 import { RanksPage } from "./Ranks";
+import { ScalingPage } from "./Scaling";
 import { SqlPage } from "./Sql";
 import { StepsPage } from "./Steps";
 import { SystemPage } from "./System";
@@ -34,6 +35,7 @@ export const PAGES: Page[] = [
   { id: "ranks", title: "Ranks", Component: RanksPage, icon: "M2 2h4v4H2zM10 2h4v4h-4zM2 10h4v4H2zM10 10h4v4h-4z" },
   { id: "python", title: "Python", Component: PythonPage, icon: "M5.5 4 1.5 8l4 4M10.5 4l4 4-4 4" },
   { id: "compare", title: "Compare", Component: ComparePage, icon: "M2 5h12l-3-3M14 11H2l3 3", startsGroup: true },
+  { id: "scaling", title: "Scaling", Component: ScalingPage, icon: "M2 2v12h12M4.5 11.5C7 7 9.5 5 14 4" },
   { id: "sql", title: "SQL", Component: SqlPage, icon: "M2.5 4l4 4-4 4M9 12.5h5" },
   { id: "tables", title: "All tables", Component: TablesPage, icon: "M2 3h12v10H2zM2 6.5h12M6.5 6.5V13" },
 ];

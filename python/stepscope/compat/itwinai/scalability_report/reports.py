@@ -51,7 +51,7 @@ def gpu_data_report(
     points = read_points(mlflow_client, experiment_name, run_names, "total_energy_wh", "utilization")
     if not points:
         return None
-    footnote = ray_footnote if any("ray" in point["strategy"].lower() for point in points) else None
+    footnote = ray_footnote if any(point["strategy"].startswith("ray") for point in points) else None
     save(
         plot_dir,
         plot_file_suffix,
