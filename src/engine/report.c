@@ -1,5 +1,6 @@
 #include "engine/report.h"
 
+#include "analyze/histories.h"
 #include "engine/ending.h"
 #include "engine/view_store.h"
 
@@ -107,6 +108,9 @@ static bool fill_report(Run *run, ViewSource *views, const RuleSettings *setting
         int64_t *time = &report->budget[cause_named(row_text(row, "cause"))];
         *time = add_capped(*time, row_integer(row, "time_ns"));
     }
+    // This may add to the run's warnings.
+    const RunTensors *tensors = views->tensors(views, NULL, error);
+    report->has_tensors = tensors && tensors->count;
     describe_phases(captures, report);
     TRY(list_sources(run, report) && describe_loop(captures, report));
     bool is_recorded = run->members.items[0].facts.is_whole_job;

@@ -1,5 +1,7 @@
 #include "engine/view_store.h"
 
+#include "engine/tensor_histories.h"
+
 static const Table *find_made(const ViewStore *store, const char *name, Coverage coverage) {
     for (size_t i = 0; i < store->made.count; i++)
         if (store->made.items[i].steady == (coverage == STEADY_STEPS) &&
@@ -29,8 +31,24 @@ static const Table *get(ViewSource *source, const char *name, Coverage coverage)
     return store->failed ? &store->empty : find_made(store, name, coverage);
 }
 
+static const RunTensors *get_tensors(ViewSource *source, const char *path, Error *error) {
+    ViewStore *store = (ViewStore *)source;
+    for (size_t i = 0; i < store->gathered.count; i++) {
+        const char *known = store->gathered.items[i].path;
+        if (known && path ? !strcmp(known, path) : known == path) return store->gathered.items[i].tensors;
+    }
+    Arena *arena = &store->arena;
+    RunTensors *tensors = store->failed ? NULL : arena_new(arena, RunTensors, 1);
+    bool done = tensors &&
+                (path ? gather_histories_at(arena, path, store->question, tensors, error)
+                      : gather_histories(arena, store->run, store->question, tensors, store->error)) &&
+                vec_push(arena, &store->gathered, (GatheredTensors){path, tensors});
+    store->failed |= !done && !path;
+    return done ? tensors : NULL;
+}
+
 bool view_store_open(ViewStore *store, Run *run, const Question *question, Error *error) {
-    *store = (ViewStore){.source.get = get, .run = run, .question = question, .error = error};
+    *store = (ViewStore){.source = {get, get_tensors}, .run = run, .question = question, .error = error};
     TRY(request(store, "captures budget", WHOLE_LOOP) && request(store, "budget", UNPROFILED_STEPS) &&
         request(store, "budget", STEADY_STEPS));
     bool is_in_memory = true;

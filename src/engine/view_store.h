@@ -5,12 +5,18 @@
 #include "rules/rule.h"
 
 typedef struct {
+    const char *path; // NULL for the run's own
+    const RunTensors *tensors;
+} GatheredTensors;
+
+typedef struct {
     ViewSource source;
     Arena arena;
     Run *run;
     const Question *question;
     Error *error;
     VEC(Request) made;
+    VEC(GatheredTensors) gathered;
     Table empty;
     bool failed;
 } ViewStore;

@@ -66,7 +66,7 @@ typedef struct {
     double samples_per_s, tokens_per_s, mfu; // NAN when not known
     Status status;
     JobEnding ending;
-    bool lacks_ranks;
+    bool lacks_ranks, has_tensors;
     bool is_coarse; // the source did not measure all that the budget calls compute
     const char *basis;
     int64_t budget[CAUSE_COUNT]; // summed over ranks

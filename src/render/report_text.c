@@ -185,7 +185,12 @@ static bool print_page(Page *page) {
            shown = findings->count &&
                    (findings->items[0].severity > SEVERITY_INFO || !strcmp(findings->items[0].rule, "python_profile"));
     TRY(print_failure(page));
-    if (count == 0 && findings->count == 0) return print_paragraph(page, "1", "", "There is no training to report on.");
+    bool has_only_tensors = count == 0 && page->report->has_tensors;
+    if (has_only_tensors && !shown)
+        TRY(print_paragraph(page, "1", "",
+                            "No fault found in the saved tensors, which `stepscope show tensors` lists."));
+    else if (count == 0 && findings->count == 0)
+        return print_paragraph(page, "1", "", "There is no training to report on.");
     for (size_t i = 0; count == 0 && i < findings->count; i++) TRY(print_verdict(page, &findings->items[i]));
     if (count == 0) return true;
     TRY(shown ? print_verdict(page, &findings->items[0]) : print_all_clear(page, causes[0]));

@@ -50,7 +50,7 @@ Figure show_figure(Value value, Unit unit) {
     }
     if (value.type == VALUE_INTEGER) return figure("%" PRId64, value.integer);
     if (unit == UNIT_ANY || fabs(number) >= 1e18) return figure("%.12g", number);
-    return figure("%.*f", decimals_for(number), number);
+    return number != 0 && fabs(number) < 0.005 ? figure("%.2g", number) : figure("%.*f", decimals_for(number), number);
 }
 
 Figure exact_real(double value) {

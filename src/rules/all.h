@@ -15,7 +15,11 @@
     X(step_outliers) X(step_drift) X(low_utilization) X(system_load) \
     X(cpu_bottleneck) X(io_bottleneck) X(low_gpu_utilization) X(batch_size) X(gpu_memory_increase) \
     X(load_balancing) X(step_outlier) X(max_initialization_time) X(dataloader) \
-    X(overall_system_usage) X(overall_framework_metrics)
+    X(overall_system_usage) X(overall_framework_metrics) \
+    X(exploding_tensor) X(check_input_images) X(poor_weight_initialization) X(dead_relu) X(saturated_activation) \
+    X(all_zero) X(vanishing_gradient) X(unchanged_tensor) X(weight_update_ratio) X(tensor_variance) \
+    X(nlp_sequence_ratio) X(class_imbalance) X(loss_not_decreasing) X(overfit) X(overtraining) X(confusion) \
+    X(similar_across_runs) X(stalled_training)
 // clang-format on
 
 #define DECLARE_RULE(name) extern const Rule name##_rule;

@@ -5,10 +5,16 @@
 const Rule *const all_rules[] = {EACH_RULE(LIST_RULE)};
 const size_t rule_count = COUNT_OF(all_rules);
 
+// Speed is no gain to a job that learns the wrong thing.
+static bool spoils_training(const Finding *finding) {
+    return finding->severity > SEVERITY_INFO && finding->cause && !strcmp(finding->cause, "numerics");
+}
+
 static int compare_importance(const void *left, const void *right) {
     const Finding *a = left, *b = right;
     if (a->severity != b->severity) return COMPARE(b->severity, a->severity);
     if (a->is_symptom != b->is_symptom) return COMPARE(a->is_symptom, b->is_symptom);
+    if (spoils_training(a) != spoils_training(b)) return COMPARE(spoils_training(b), spoils_training(a));
     int order = COMPARE(fmax(b->speedup.likely, 1), fmax(a->speedup.likely, 1));
     if (!order) order = strcmp(a->rule, b->rule);
     return order ? order : strcmp(a->summary, b->summary);
@@ -35,8 +41,15 @@ bool apply_rules(ViewSource *views, const RuleSettings *settings, Report *report
         const Rule *rule = facts.rule = all_rules[i];
         double values[MOST_PARAMETERS + 1] = {[MOST_PARAMETERS] = 1};
         for (size_t j = 0; j < MOST_PARAMETERS; j++) values[j] = rule->parameters[j].value;
-        for (size_t j = 0; j < settings->count; j++)
-            if (settings->items[j].rule == rule) values[settings->items[j].parameter] = settings->items[j].value;
+        memset(facts.texts, 0, sizeof facts.texts);
+        facts.is_set_by_user = false;
+        for (size_t j = 0; j < settings->count; j++) {
+            const RuleSetting *setting = &settings->items[j];
+            if (setting->rule != rule) continue;
+            facts.is_set_by_user = true;
+            values[setting->parameter] = setting->value;
+            if (setting->parameter < MOST_PARAMETERS) facts.texts[setting->parameter] = setting->text;
+        }
         memcpy(facts.parameters, values, sizeof facts.parameters);
         if (values[MOST_PARAMETERS] != 0 && (facts.ranks.count || rule->needs_no_ranks)) TRY(rule->check(&facts));
     }

@@ -4,20 +4,28 @@
 #include "model/report.h"
 #include "model/row.h"
 
+// All but a number are kept as text. Lists are separated by commas.
+typedef enum { PARAMETER_NUMBER, PARAMETER_NUMBERS, PARAMETER_TEXT, PARAMETER_PATTERNS } ParameterKind;
+
 typedef struct {
     const char *name;
-    double value, least, most;
+    double value, least, most; // a value of NAN is "None"
     const char *help;
     const char *choices; // words that stand for 0, 1, 2 and so on, if the value is one of a few
+    ParameterKind kind;
 } Parameter;
 
 enum { MOST_PARAMETERS = 8 };
 
 typedef enum { WHOLE_LOOP, UNPROFILED_STEPS, STEADY_STEPS } Coverage;
 
+typedef struct RunTensors RunTensors;
+
 // Where rules get their views. A table lasts as long as the source, and is empty if it could not be made.
 typedef struct ViewSource {
     const Table *(*get)(struct ViewSource *source, const char *view, Coverage coverage);
+    // The saved tensors of this run, or of the one at `path` if that is not NULL. NULL after a failure.
+    const RunTensors *(*tensors)(struct ViewSource *source, const char *path, Error *error);
 } ViewSource;
 
 typedef struct {
@@ -35,7 +43,9 @@ typedef struct {
     VEC(RankBudget) ranks;
     const Rule *rule;
     double parameters[MOST_PARAMETERS];
-    bool lacks_memory; // for some evidence
+    bool lacks_memory;                  // for some evidence
+    const char *texts[MOST_PARAMETERS]; // NULL unless the user gave one
+    bool is_set_by_user;                // some parameter was, or the rule was switched on by name
 } Case;
 
 // A view of all that was selected, and the same without warm-up and profiled steps. Each is worked out when first
@@ -65,6 +75,7 @@ typedef struct {
     const Rule *rule;
     size_t parameter; // MOST_PARAMETERS for `enabled`, which every rule has
     double value;
+    const char *text; // points into what was parsed
 } RuleSetting;
 
 typedef VEC(RuleSetting) RuleSettings;

@@ -1,3 +1,4 @@
+#include "rules/patterns.h"
 #include "rules/rule.h"
 
 static bool find_rule(const char *name, const Rule **rule, Error *error) {
@@ -17,10 +18,25 @@ static bool parse_value(const char *rule, const Parameter *parameter, Str text, 
     if (parameter->choices)
         return fail(error, "%s.%s must be one of %s, not '%.*s'", rule, parameter->name, parameter->choices,
                     STR_ARGS(text));
+    if (isnan(parameter->value) && str_is_nocase(text, "None")) return *value = NAN, true;
     *value = str_is_nocase(text, "true") ? 1 : str_is_nocase(text, "false") ? 0 : parse_real(text);
     return (*value >= parameter->least && *value <= parameter->most) ||
            fail(error, "%s.%s must be from %g to %g, not '%.*s'", rule, parameter->name, parameter->least,
                 parameter->most, STR_ARGS(text));
+}
+
+// `text` runs to the end of its string.
+static bool parse_text(const char *rule, const Parameter *parameter, Str text, RuleSetting *setting, Error *error) {
+    setting->value = parameter->value;
+    setting->text = parameter->kind != PARAMETER_NUMBERS && str_is(text, "None") ? NULL : text.data;
+    while (parameter->kind == PARAMETER_NUMBERS && text.length)
+        TRY(parse_value(rule, parameter, str_trim(str_take(&text, ',')), &setting->value, error));
+    if (parameter->kind != PARAMETER_PATTERNS) return true;
+    Patterns patterns;
+    Error cause = {0};
+    bool done = patterns_compile(&patterns, setting->text, &cause);
+    patterns_free(&patterns);
+    return done || fail(error, "%s.%s: %s", rule, parameter->name, error_text(&cause));
 }
 
 static bool parse_setting_with(Arena *arena, const char *text, RuleSetting *setting, Error *error) {
@@ -40,6 +56,8 @@ static bool parse_setting_with(Arena *arena, const char *text, RuleSetting *sett
     }
     if (strcmp(name, nearest->name) != 0)
         return fail(error, "%s has no parameter '%s'; did you mean '%s'?", rule, name, nearest->name);
+    setting->text = NULL;
+    if (nearest->kind != PARAMETER_NUMBER) return parse_text(rule, nearest, value, setting, error);
     return parse_value(rule, nearest, value, &setting->value, error);
 }
 

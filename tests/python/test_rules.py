@@ -37,7 +37,7 @@ def test_every_rule_has_a_page_with_its_parameters():
     for name, text in pages.items():
         assert f"(rules/{name}.md)" in index
         # A value that is not the default would be no error, so this shows only that the names are real.
-        settings = [f"{name}.{key}={value}" for key, value in re.findall(r"^\| `(\w+)` \| `?([\w.]+)", text, re.M)]
+        settings = [f"{name}.{key}={value}" for key, value in re.findall(r"^\| `(\w+)` \| `?(-?\w[\w.-]*)", text, re.M)]
         run("report", trace, *[word for setting in [f"{name}.enabled=1", *settings] for word in ("--rule", setting)])
 
 

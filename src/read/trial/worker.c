@@ -160,7 +160,8 @@ static bool add_figures(Import *import, TensorValue *value, const RawTensor *raw
         save->time = add_capped(raw->time, -capture->facts.epoch);
     const Tensor *tensor = &capture->tensors.items[value->tensor];
     if (tensor->role == TENSOR_REDUCTION) return true;
-    value->dtype = raw->dtype;
+    // A log has the dtype from before the tensor was widened for smdebug.
+    if (!value->dtype) value->dtype = raw->dtype;
     TRY(builder_tensor_shape(import->builder, raw->sizes, raw->dimensions, &value->shape));
     Trail *trail = &import->trails.items[value->tensor];
     TensorFigures *figures = figures_of(import, value);
