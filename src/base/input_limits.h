@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 // Compressed content may be FREE_EXPANSION_MIB long, and beyond that MOST_EXPANSION times what it is made from.
-#define MOST_EXPANSION 500
+#define MOST_EXPANSION 250
 #define FREE_EXPANSION_MIB 64
 #define LARGEST_ZSTD_WINDOW_MIB 128
 

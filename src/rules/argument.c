@@ -68,13 +68,16 @@ Finding state_stake(Case *facts, Cause cause, const Stake *stake, const char *pr
     return finding;
 }
 
+Value kept_text(Case *facts, Str text) {
+    const char *copy = text_copy(facts->arena, text);
+    facts->lacks_memory |= !copy;
+    return word(copy);
+}
+
 void add_evidence(Case *facts, Finding *finding, const char *name, Value value) {
     size_t count = 0;
     while (count < COUNT_OF(finding->evidence) && finding->evidence[count].name) count++;
-    if (value.type == VALUE_TEXT) {
-        value = word(text_copy(facts->arena, value.text));
-        facts->lacks_memory |= value.type != VALUE_TEXT;
-    }
+    if (value.type == VALUE_TEXT) value = kept_text(facts, value.text);
     if (count < COUNT_OF(finding->evidence)) finding->evidence[count] = (Evidence){name, value};
 }
 

@@ -35,6 +35,8 @@ Finding state_stake(Case *facts, Cause cause, const Stake *stake, const char *pr
 
 // Copies text. Evidence beyond what a finding holds is dropped.
 void add_evidence(Case *facts, Finding *finding, const char *name, Value value);
+// A copy that lasts as long as the report. If memory runs out, add_finding fails.
+Value kept_text(Case *facts, Str text);
 
 // Adds the finding as it is, under the rule's name. Fails if some text of it could not be made.
 bool add_finding(Case *facts, Finding finding);

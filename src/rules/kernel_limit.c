@@ -57,7 +57,7 @@ static bool check(Case *facts) {
                                        heaviest.name.length > LONGEST_NAME ? "..." : ""),
                        .rank = UNKNOWN,
                        .speedup = NO_SPEEDUP,
-                       .evidence = {{"kernel", word(text_copy(facts->arena, heaviest.name))},
+                       .evidence = {{"kernel", kept_text(facts, heaviest.name)},
                                     {"share", real(heaviest.time / total)},
                                     {"compute_throughput", real(compute)},
                                     {"memory_throughput", real(memory)}}};

@@ -127,9 +127,9 @@ static bool tell_of(Case *facts, const Hang *hang) {
                        .speedup = NO_SPEEDUP,
                        .evidence = {{"state", word(hang->state)},
                                     {"ranks_in_state", count_of(hang->culprits)},
-                                    {"group", word(text_copy(arena, row_text(row_at(hang, caller), "group")))},
+                                    {"group", kept_text(facts, row_text(row_at(hang, caller), "group"))},
                                     {"sequence", integer(row_integer(row_at(hang, caller), "sequence"))},
-                                    {"kind", word(text_copy(arena, row_text(row_at(hang, caller), "kind")))},
+                                    {"kind", kept_text(facts, row_text(row_at(hang, caller), "kind"))},
                                     {"bytes", integer(row_integer(row_at(hang, caller), "bytes"))}}};
     if (row_text(row_at(hang, caller), "file").length) {
         finding.location = (Location){text_copy(arena, row_text(row_at(hang, caller), "function")),

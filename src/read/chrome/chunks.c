@@ -1,6 +1,7 @@
 #include "read/chrome/chunks.h"
 
 #include "base/files.h"
+#include "base/input_limits.h"
 #include "base/threads.h"
 #include "read/chrome/repair.h"
 
@@ -25,6 +26,7 @@ typedef struct {
     const ReadOptions *options;
     Assembler *assembler;
     EventListEnd *result; // its `rest` carries the remainder from chunk to chunk
+    size_t awaited;       // how long an unfinished remainder has to grow before it is parsed again
 
     pthread_mutex_t taking;
     size_t taken;
@@ -79,13 +81,15 @@ static bool continue_rest(Pipeline *pipeline, EventParser *parser, Batch *batch,
     bool closed = pipeline->result->end == EVENTS_CLOSED;
     if (closed && rest->count > LONGEST_TRAILER) return true;
     TRY(buffer_add(arena, rest, more) && vec_reserve(arena, rest, rest->count + JSON_SPLIT_PADDING));
-    if (closed) return true;
+    if (closed || (!is_last && rest->count < pipeline->awaited)) return true;
     memset(rest->items + rest->count, 0, JSON_SPLIT_PADDING);
     Str text = {rest->items, rest->count};
     batch_clear(batch);
     TRY(parse_events(parser, &text, is_last, batch, &pipeline->result->end));
     memmove(rest->items, text.data, text.length);
     rest->count = text.length;
+    // Doubling keeps the time linear in the length of an event that spans many chunks.
+    pipeline->awaited = text.length > CHUNK_SIZE ? min_size(2 * text.length, MIB(LONGEST_EVENT_MIB) + 1) : 0;
     return assemble_batch(pipeline->assembler, parser, batch);
 }
 
