@@ -59,18 +59,23 @@ class Column:
             return pandas.Series(self.to_list(), dtype=object)
         cells = numpy.frombuffer(self._cells, numpy.float64 if self._holding is Holding.REAL else numpy.int64)
         if self._holding is Holding.TEXT:
-            # Asked for `str`, pandas gives its default type for text: `str` from version 3, and objects before.
-            texts = pandas.Series(self._texts, dtype=str)
             if categorical:
-                # Sorted, so that the column sorts as text does. Two damaged texts may have become equal.
-                codes, categories = pandas.factorize(texts, sort=True)
-                return pandas.Categorical.from_codes(numpy.append(codes, -1)[cells], categories)
-            return texts.array.take(cells, allow_fill=True)
+                return self._to_categorical(cells)
+            # Asked for `str`, pandas gives its default type for text: `str` from version 3, and objects before.
+            return pandas.Series(self._texts, dtype=str).array.take(cells, allow_fill=True)
         values = cells != 0 if self._holding is Holding.FLAG else cells
         if self._holding is Holding.REAL or not self._has_nulls:
             return values
         nullable = pandas.arrays.BooleanArray if self._holding is Holding.FLAG else pandas.arrays.IntegerArray
         return nullable(values, numpy.frombuffer(self._types, numpy.uint8) == _NULL)
+
+    def _to_categorical(self, cells: Any) -> Any:
+        """With sorted categories, so that the column sorts as text does. Two damaged texts may have become equal."""
+        pandas, numpy = require("pandas"), require("numpy")
+        categories = sorted(set(self._texts))
+        places = dict(zip(categories, range(len(categories))))
+        codes = numpy.array([*map(places.__getitem__, self._texts), -1], numpy.int32)
+        return pandas.Categorical.from_codes(codes[cells], pandas.Index(categories, dtype=str))
 
     def to_arrow(self) -> Any:
         arrow, length = require("pyarrow"), len(self._types)

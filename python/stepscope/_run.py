@@ -111,7 +111,6 @@ class Run:
     def view(
         self,
         name: str,
-        /,
         by: str | None = None,
         *,
         ranks: Ranks = None,

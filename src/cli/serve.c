@@ -94,7 +94,12 @@ static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
     bool done = catalog_open(&catalog, &warnings, error);
     for (size_t i = 0; i < warnings.count; i++) print_message("warning: ", warnings.items[i]);
     bool is_study = !done && holds_tracked_study(&catalog.roots);
-    if (is_study) *error = (Error){0};
+    if (!done && !is_study && serves_a_notebook()) {
+        // A later cell may start the job, and no cell can run beside that one.
+        print_message("waiting for a run: ", error_text(error));
+        done = catalog_await_runs(&catalog);
+    }
+    if (is_study || done) *error = (Error){0};
     done = is_study ? serve_study(job, arguments, service, error)
                     : done && open_door_and_serve(arguments, &service, error);
     catalog_close(&catalog);

@@ -114,6 +114,12 @@ bool catalog_open(Catalog *catalog, TextVec *warnings, Error *error) {
     return true;
 }
 
+bool catalog_await_runs(Catalog *catalog) {
+    TRY(catalog->scan = calloc(1, sizeof *catalog->scan));
+    catalog->scan->users = 1;
+    return true;
+}
+
 void catalog_close(Catalog *catalog) {
     for (size_t i = 0; i < catalog->slots.count; i++) drop_run(catalog->slots.items[i]->current);
     drop_scan(catalog->scan);
@@ -128,7 +134,7 @@ void catalog_list(Catalog *catalog, Json *json) {
     json_open(json, "runs", '[');
     for (size_t i = 0; i < found->runs.count; i++) json_put(json, NULL, word(found->runs.items[i].name));
     json_close(json, ']');
-
+    if (found->runs.count == 0) json_flag(json, "waiting", true);
     json_close(json, '}');
     pthread_mutex_unlock(&catalog->lock);
 }
@@ -223,7 +229,7 @@ static bool read_into(Catalog *catalog, Slot *slot, Error *error) {
 static bool take(Catalog *catalog, const char *name, bool refresh, Subject **subject, Error *error) {
     if (refresh) rescan_if_due(catalog);
     const FoundRun *found = find_run(catalog->scan, name);
-    if (!found) return fail(error, "there is no run '%s'", name);
+    if (!found) return name ? fail(error, "there is no run '%s'", name) : fail(error, "there is no run yet");
     Slot *slot = slot_for(catalog, found->name);
     TRY(slot);
     while (!slot->current && slot->is_opening) pthread_cond_wait(&catalog->opened, &catalog->lock);

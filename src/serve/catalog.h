@@ -24,6 +24,8 @@ typedef struct {
 
 // Fails if the paths hold no run. The first three members are the caller's to set. Close it even if this failed.
 bool catalog_open(Catalog *catalog, TextVec *warnings, Error *error);
+// Once opening has failed, goes on with no runs until some appear.
+bool catalog_await_runs(Catalog *catalog);
 void catalog_close(Catalog *catalog);
 
 // Looks for new runs if that is due, and writes the list.

@@ -80,7 +80,7 @@ bool door_open(Door *door, bool wants_token, Error *error) {
     if (gethostname(door->machine, sizeof door->machine - 1)) strcpy(door->machine, "localhost");
     if (wants_token) TRY(make_token(door, error));
     // Only a page that knows the token can then put the UI in a frame.
-    door->may_be_framed = wants_token && getenv("STEPSCOPE_PRIVATE_FRAMED");
+    door->may_be_framed = wants_token && serves_a_notebook();
     bool may_move = door->port == ANY_USUAL_PORT;
     for (int port = may_move ? USUAL_PORT : door->port; !try_port(door, port, error); port++)
         TRY(may_move && errno == EADDRINUSE && port < USUAL_PORT + USUAL_PORT_COUNT);

@@ -18,6 +18,9 @@ typedef struct {
     bool may_be_framed; // by a notebook, whose page has another origin
 } Door;
 
+// Whether `%stepscope` started this process.
+static inline bool serves_a_notebook(void) { return getenv("STEPSCOPE_PRIVATE_NOTEBOOK") != NULL; }
+
 // The caller sets the first three members, and closes the socket.
 bool door_open(Door *door, bool wants_token, Error *error);
 

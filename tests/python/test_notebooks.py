@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import re
 import socket
 import time
@@ -48,7 +49,7 @@ def test_the_magics_record_a_cell_and_serve_a_folder():
         "kept": "print(len(run.view('steps')), number)",
         "failing": "%%stepscope -o failed\nraise KeyError('mine')",
         "wrong": "%%stepscope --detail 5:8\nprint('ran')",
-        "empty": "%stepscope --logdir absent",
+        "refused": "%stepscope --logdir cell --prot 0",
         "stopped": '%stepscope --logdir "my logs" --port 0\n%stepscope --stop',
         "serve": '%stepscope --logdir "my logs" --port 0',
         "fetch": FETCH,
@@ -65,7 +66,7 @@ def test_the_magics_record_a_cell_and_serve_a_folder():
     assert report("failed")["job"]["status"] == "failed"
     assert "--detailed" in text_of(outputs["wrong"])
     assert "ran\n" not in text_of(outputs["wrong"])
-    assert "absent: No such file" in text_of(outputs["empty"])
+    assert "--prot" in text_of(outputs["refused"])
 
     stopped, url, again = (shown(outputs[name], "text/plain")[0] for name in ("stopped", "serve", "again"))
     assert stopped != url == again
@@ -79,7 +80,22 @@ def test_the_magics_record_a_cell_and_serve_a_folder():
         time.sleep(0.05)
 
 
-@pytest.mark.parametrize(("flags", "env"), [([], {}), (["--no-token"], {"STEPSCOPE_PRIVATE_FRAMED": "1"})])
+def test_a_notebooks_server_waits_for_its_first_run():
+    with serve("logs", env={"STEPSCOPE_PRIVATE_NOTEBOOK": "1"}) as server:
+        assert server.ask("runs") == {"runs": [], "waiting": True}
+        assert "no run yet" in server.get("/api/about").text
+        assert server.get("/api/scaling").status < 500
+        training_trace().write("ready/trace.json")
+        os.rename("ready", "logs")
+        deadline = time.monotonic() + 60
+        while server.ask("runs").get("waiting"):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        assert server.ask("steps")["count"] == 20
+        assert "waiting for a run: logs: No such file" in server.stop()
+
+
+@pytest.mark.parametrize(("flags", "env"), [([], {}), (["--no-token"], {"STEPSCOPE_PRIVATE_NOTEBOOK": "1"})])
 def test_no_other_server_may_be_framed(flags, env):
     with serve(training_trace().write(), *flags, env=env) as server:
         assert "frame-ancestors 'self'" in server.get("/").headers["Content-Security-Policy"]

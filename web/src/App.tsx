@@ -4,7 +4,7 @@ import type { Source } from "./data/source";
 import { useAnswer } from "./data/useAnswer";
 import { PAGES } from "./pages/all";
 import { ScalingPage } from "./pages/Scaling";
-import { Await } from "./parts/Await";
+import { Await, Empty } from "./parts/Await";
 import { Selectors } from "./parts/Selectors";
 import { lasting, linkTo, type Place, usePlace } from "./place";
 
@@ -76,7 +76,7 @@ export function App({ source }: { source: Source }) {
   const current = source.isFixed || about?.run === run ? about : undefined;
   const error = runs.error ?? latest.error;
   // A scaling study can come with no runs to look into.
-  const isStudy = runs.answer?.runs.length === 0;
+  const isStudy = runs.answer?.runs.length === 0 && !runs.answer.waiting;
   const pages = isStudy ? PAGES.filter(({ id }) => id === "scaling") : PAGES;
   const page = pages.find(({ id }) => id === place.page) ?? pages[0];
   const { host, ranks, steps, time } = place;
@@ -113,6 +113,8 @@ export function App({ source }: { source: Source }) {
       <main key={`${run} ${page.id}`} class={page.id}>
         {isStudy ? (
           <ScalingPage scope={{ source }} runs={[]} />
+        ) : runs.answer?.waiting ? (
+          <Empty title="Waiting for a run" advice="It appears here once a job is recorded into this folder." />
         ) : (
           <Await on={{ answer: current, error: current ? undefined : error, isBusy: !current && !error }}>
             {(about) => (

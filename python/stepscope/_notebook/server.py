@@ -39,7 +39,7 @@ class Server:
                 stdout=subprocess.PIPE,
                 stderr=messages,
                 start_new_session=True,
-                env={**os.environ, "STEPSCOPE_PRIVATE_FRAMED": "1"},
+                env={**os.environ, "STEPSCOPE_PRIVATE_NOTEBOOK": "1"},
             )
             assert self._process.stdout
             try:

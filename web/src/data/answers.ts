@@ -205,7 +205,7 @@ export interface Scaling extends Record<"points" | "strategies" | "losses" | "fo
 }
 
 export interface Answers {
-  runs: { runs: string[] };
+  runs: { runs: string[]; waiting?: boolean };
   about: About;
   overview: Overview;
   view: Table;
