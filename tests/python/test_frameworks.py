@@ -5,6 +5,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from stepscope.compat.smdebug.profiler import LocalAlgorithmMetricsReader
 from support import SITE, line_of, pick, record, report, run_python, show, sql, warnings_of
 
 pytestmark = pytest.mark.torch
@@ -204,6 +205,9 @@ def test_keras(backend):
     assert rows("first", "step", "boundary", mode="train") == [(step, "callback") for step in range(8)]
     causes = {"input", "compute", "eval", "checkpoint", "optimizer" if backend == "torch" else "compile"}
     assert causes <= set(report("first")["budget"])
+    tracks = [event.event_phase for event in LocalAlgorithmMetricsReader("first").get_events(0, 10**16)]
+    assert tracks.count("ForwardBackward") == (0 if backend == "torch" else 8)
+    assert ("Optimizer" in tracks) == ("Backward(post-forward)" in tracks) == (backend == "torch")
     assert rows("resumed", "step", "epoch") == [(step, 2) for step in range(8, 12)]
     assert rows("grouped", "step", "epoch", "samples") == [(step, step // 10, 10) for step in range(20)]
     assert rows("stream", "step", "samples") == [(step, 10) for step in range(22)]

@@ -7,7 +7,8 @@
 
 static int64_t last_number(Str thread) {
     const char *colon = str_find_last(thread, ":");
-    return parse_integer(colon ? str_between(colon + 1, thread.data + thread.length) : thread);
+    int64_t number = parse_integer(colon ? str_between(colon + 1, thread.data + thread.length) : thread);
+    return number == UNKNOWN ? UNKNOWN : number & INT64_MAX; // some of TensorFlow's are negative
 }
 
 static bool place_as_read(const Visit *visit, Str process, Str thread, Place *place) {
@@ -59,19 +60,33 @@ static const char *track_of_role(Role role) {
     return tracks[role];
 }
 
+// A step that is one compiled call is recorded as a backward pass with no forward pass, and then a mark for its update.
+static bool is_compiled_step(const Visit *visit, const Label *label, Str name) {
+    return label->kind == KIND_PHASE && label->role == ROLE_BACKWARD && !str_starts(name, "GradientTape") &&
+           visit->member->analysis.by_role[ROLE_FORWARD].count == 0;
+}
+
+static bool is_left_out(const Label *label, Str name) {
+    // Steps come from the loop, which also has those that no span marks.
+    return label->role == ROLE_STEP || label->role == ROLE_EVAL_STEP || label->kind == KIND_WINDOW ||
+           (label->role == ROLE_UPDATE && str_ends(name, " (update)"));
+}
+
 bool name_span(const Visit *visit, uint32_t row, Buffer *scratch, Str *track, Str *name) {
+    TRY(spans_by_role(&visit->member->analysis));
     const Capture *capture = visit->capture;
     const Label *label = span_label(capture, row);
     *name = span_name(capture, row);
     *track = STR("");
-    // Steps come from the loop, which also has those that no span marks.
-    if (label->role == ROLE_STEP || label->role == ROLE_EVAL_STEP || label->kind == KIND_WINDOW) return true;
+    if (is_left_out(label, *name)) return true;
     if (is_on_device(label->kind)) {
         scratch->count = 0;
         TRY(buffer_format(visit->arena, scratch, "%s-dev:%" PRId64,
                           is_device_work(label->kind) ? "gpu_functions" : "device_ranges",
                           max_i64(capture->tracks.items[span_track(capture, row)].device, 0)));
         *track = buffer_str(scratch);
+    } else if (is_compiled_step(visit, label, *name)) {
+        *track = STR("ForwardBackward");
     } else if (label->kind == KIND_OPERATOR && !is_input(label->role) && label->role != ROLE_AWAITED_INPUT) {
         *track = STR("cpu_functions");
     } else {

@@ -18,6 +18,7 @@ from .utils.python_profile_analysis_utils import StepPythonProfileStats as Segme
 if TYPE_CHECKING:
     import pandas
 
+_PAGE = "python_stats.html"
 _ORDER = {phase: place for place, phase in enumerate(StepPhase)}
 
 
@@ -35,7 +36,7 @@ def _job_phase(segment: Segment) -> str:
 
 
 class PythonProfileAnalysis:
-    """Reads the profiles of `s3_path`, and copies those that it hands out to `local_profile_dir`/python_stats.
+    """Reads the profiles of `s3_path`, and copies them to `local_profile_dir`/python_stats.
 
     `s3_path` may be local too. Without it, `local_profile_dir` is read: a run, a job's output, or such a copy.
     The node "any" is that of the earliest profile. A fetch that matches nothing says so, and returns None.
@@ -123,7 +124,11 @@ class PythonProfileAnalysis:
         return self._fetch(lambda segment: segment.end_phase is StepPhase.END, node_id, refresh_stats)
 
     def _list(self) -> list[Segment]:
-        return [segment for segment in list_segments(self._source) if self.name in ("", segment.profiler_name)]
+        segments = [segment for segment in list_segments(self._source) if self.name in ("", segment.profiler_name)]
+        for segment in segments:
+            self._data_file(segment)
+            self._given_page(segment)
+        return segments
 
     def _segments(self, refresh: bool) -> list[Segment]:
         if refresh:
@@ -147,9 +152,17 @@ class PythonProfileAnalysis:
         return segments
 
     def _files(self, segment: Segment) -> list[str]:
-        return [self._hand_out(segment, segment.stats_path, "python_stats")]
+        return [self._data_file(segment)]
 
-    def _hand_out(self, segment: Segment, path: str, name: str) -> str:
+    def _data_file(self, segment: Segment) -> str:
+        suffix = ".json" if segment.profiler_name == "pyinstrument" else ""
+        return self._copy(segment, segment.stats_path, "python_stats" + suffix)
+
+    def _given_page(self, segment: Segment) -> str | None:
+        page = os.path.join(os.path.dirname(segment.stats_path), _PAGE)
+        return self._copy(segment, page, _PAGE) if os.path.isfile(page) else None
+
+    def _copy(self, segment: Segment, path: str, name: str) -> str:
         return copy_if_new(path, os.path.join(folder_of(segment, self._copies), name)) if self._copies else path
 
 
@@ -189,13 +202,11 @@ class PyinstrumentAnalysis(PythonProfileAnalysis):
         return [PyinstrumentStepStats(*self._files(segment)) for segment in segments]
 
     def _files(self, segment: Segment) -> list[str]:
-        data, name = segment.stats_path, "python_stats.html"
-        page = os.path.join(os.path.dirname(data), name)
-        if os.path.isfile(page):
-            page = self._hand_out(segment, page, name)
-        else:
-            page = write_page(data, os.path.join(folder_of(segment, self._copies or self._scratch.name), name))
-        return [page, self._hand_out(segment, data, "python_stats.json")]
+        page = self._given_page(segment)
+        if page is None:
+            folder = folder_of(segment, self._copies or self._scratch.name)
+            page = write_page(segment.stats_path, os.path.join(folder, _PAGE))
+        return [page, self._data_file(segment)]
 
     @functools.cached_property
     def _scratch(self) -> tempfile.TemporaryDirectory[str]:
