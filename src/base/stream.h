@@ -25,3 +25,6 @@ int stream_plain_descriptor(const Stream *stream);
 
 uint64_t stream_file_size(const Stream *stream);
 uint64_t stream_file_position(const Stream *stream);
+
+// Content keeps its byte-order mark, so that its offsets are the file's.
+static inline Str without_bom(Str content) { return str_skip(content, str_starts(content, "\xEF\xBB\xBF") ? 3 : 0); }

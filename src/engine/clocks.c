@@ -7,9 +7,29 @@
 #define ZONE_STEP (HOUR / 4)
 // A log that is sampled slowly can miss a short trace by this much, and still be of the same job.
 #define NEAR_MISS (60 * SECOND)
+// Less is the error of reading two clocks in turn.
+#define LEAST_JUMP (100 * MILLISECOND)
 
 static bool is_blank(const Member *member) {
     return member->facts.epoch == UNKNOWN && member->facts.start == 0 && member->facts.end == 0;
+}
+
+static bool ran_beside(const Member *process, const Member *host) {
+    const Facts *a = &process->facts, *b = &host->facts;
+    return a->start <= b->end && b->start <= a->end && a->is_whole_job && b->is_whole_job && a->epoch > 0 &&
+           b->epoch > 0 && process->host && str_is(str(host->host), process->host);
+}
+
+// A host that was rebooted has two logs, whose monotonic times may overlap; the nearest date is then the right one.
+void undo_clock_jumps(Run *run) {
+    Member *hosts = run->members.items + run->capture_count, *end = run->members.items + run->members.count;
+    for (Member *process = run->members.items; process < hosts; process++) {
+        int64_t jump = INT64_MAX;
+        for (const Member *host = hosts; host < end; host++)
+            if (ran_beside(process, host) && llabs(process->facts.epoch - host->facts.epoch) < llabs(jump))
+                jump = process->facts.epoch - host->facts.epoch;
+        if (jump != INT64_MAX && llabs(jump) > LEAST_JUMP) process->facts.epoch -= jump;
+    }
 }
 
 // Aligns the members that were recorded on `clock`, and gives the time that they cover since 1970: none if undated.

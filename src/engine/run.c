@@ -139,8 +139,9 @@ bool run_open(Run *run, const FoundRun *found, RunOptions options, Error *error)
     Entrant *entrants = arena_new(&arena, Entrant, count);
     bool has_room = run->shelf && members && summaries && entrants;
     for (size_t i = 0; i < count && has_room; i++) entrants[i] = (Entrant){&members[i], &summaries[i]};
-    bool done = has_room && survey_run(run, members, summaries, error) && take_members(run, entrants, error) &&
-                match_ranks(run, entrants, error) && warn_of_missing_ranks(run) && align_clocks(run);
+    bool done = has_room && survey_run(run, members, summaries, error) && take_members(run, entrants, error);
+    if (done) undo_clock_jumps(run);
+    done = done && match_ranks(run, entrants, error) && warn_of_missing_ranks(run) && align_clocks(run);
     for (size_t i = 0; i < count && has_room; i++) {
         member_unload(&members[i]);
         arena_free(&summaries[i].arena);

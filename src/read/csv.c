@@ -89,13 +89,22 @@ bool csv_next(CsvReader *reader) {
     reader->is_unended = ending.length == 0;
     reader->unread = str_skip(ending, str_starts(ending, "\r\n") ? 2 : 1);
     reader->line++;
-    reader->is_out_of_memory = !split(reader, str_skip(line, str_starts(line, "\xEF\xBB\xBF") ? 3 : 0));
+    reader->is_out_of_memory = !split(reader, without_bom(line));
     return !reader->is_out_of_memory;
 }
 
 const char *csv_damage(const CsvReader *reader) {
     if (reader->is_line_too_long) return "it has a line longer than " THE_LIMIT(LONGEST_CSV_LINE_MIB, "MiB");
     return reader->stream ? stream_damage(reader->stream) : NULL;
+}
+
+double parse_real_with_comma(Str text) {
+    char pointed[64];
+    const char *comma = str_find(text, ",");
+    if (!comma || text.length > sizeof pointed) return parse_real(text);
+    memcpy(pointed, text.data, text.length);
+    pointed[comma - text.data] = '.';
+    return parse_real((Str){pointed, text.length});
 }
 
 size_t csv_find(const CsvReader *reader, const char *name) {

@@ -2,6 +2,7 @@
 // output, so a quote never spans lines.
 #pragma once
 
+#include "base/numbers.h"
 #include "base/stream.h"
 
 typedef VEC(Str) Fields;
@@ -29,6 +30,14 @@ const char *csv_damage(const CsvReader *reader);
 // NULL data for a field that the line does not have.
 static inline Str csv_field(const CsvReader *reader, size_t index) {
     return index < reader->fields.count ? reader->fields.items[index] : (Str){0};
+}
+
+// As parse_real, but a comma may be the decimal mark, as a spreadsheet writes it in much of the world.
+double parse_real_with_comma(Str text);
+
+// The field as a number, or NAN. Between commas, a comma in it could as well group digits, so that is no number.
+static inline double csv_real(const CsvReader *reader, size_t index) {
+    return (reader->separator == ',' ? parse_real : parse_real_with_comma)(csv_field(reader, index));
 }
 
 // SIZE_MAX when no field of the line is `name`, in any case.

@@ -34,7 +34,13 @@ def files_under(path):
     return {str(name): file for file, name in found.items() if file.is_file() and not str(name).startswith("agent/")}
 
 
-def keep_files(executable, path):
+def study_target(contents):
+    if any(content.startswith(b"SQLite") for content in contents.values()):
+        return "mlflow_database"
+    return "mlflow_files" if any(name.endswith("meta.yaml") for name in contents) else "scaling_csv"
+
+
+def keep_files(executable, command, path):
     global room
     files = files_under(path)
     if room <= 0 or sum(file.stat().st_size for file in files.values()) > LARGEST_SEED:
@@ -51,6 +57,10 @@ def keep_files(executable, path):
         if "/plugins/profile/" in name and name.endswith(".trace.json.gz"):
             with contextlib.suppress(OSError, EOFError):
                 keep("xplane_json", b"\n--- FILE plugins/profile/1/a.trace.json\n" + gzip.decompress(content))
+        if "events/" in name and name.endswith(".tfevents"):
+            keep("tensor_record", content[12 : 12 + int.from_bytes(content[:8], "little")])
+    if command == "scale" and any(name.endswith((".csv", ".yaml", ".db")) for name in contents):
+        keep(study_target(contents), seed)
     listing = subprocess.run([executable, "show", "runs", "--format=json", "--", path], capture_output=True)
     for name in {run["format"] for run in json.loads(listing.stdout or "[]")}:
         for target in TARGETS_OF_FORMATS.get(name, [name]):
@@ -69,7 +79,7 @@ def keep_arguments(words):
             for literal in re.findall(rb'"(\{.*?\})"', text):
                 keep("dict_literal", literal.replace(b'\\"', b'"'))
         elif words[1] in READING_COMMANDS and os.path.exists(value) and not os.path.abspath(value).startswith("/dev/"):
-            keep_files(words[0], Path(value))
+            keep_files(words[0], words[1], Path(value))
 
 
 def watch(event, details):

@@ -30,7 +30,7 @@ bool read_opening(Arena *arena, Stream *stream, Opening *opening) {
         TRY(vec_reserve(arena, &read, wanted));
         read.count += stream_read(stream, read.items + read.count, wanted - read.count);
         opening->size = read.count;
-        Str text = str_skip(buffer_str(&read), str_starts(buffer_str(&read), "\xEF\xBB\xBF") ? 3 : 0), list;
+        Str text = without_bom(buffer_str(&read)), list;
         while (text.length && is_space(text.data[0])) text = str_skip(text, 1);
         const char *key;
         if (str_starts(text, "[")) {

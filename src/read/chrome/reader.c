@@ -91,7 +91,7 @@ static bool sniff_stream(Arena *arena, Arena *scratch, Stream *stream, const Pro
 }
 
 static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error) {
-    Str head = str_trim(str_skip(probe->head, str_starts(probe->head, "\xEF\xBB\xBF") ? 3 : 0));
+    Str head = str_trim(without_bom(probe->head));
     if (!str_starts_any(head, "{ [")) return true;
     Arena scratch = {0};
     Stream *stream;

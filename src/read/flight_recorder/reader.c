@@ -17,7 +17,7 @@ typedef struct {
     bool is_whole;
 } Dump;
 
-static Str without_mark(Str text) { return str_trim(str_skip(text, str_starts(text, "\xEF\xBB\xBF") ? 3 : 0)); }
+static Str without_mark(Str text) { return str_trim(without_bom(text)); }
 
 // From the value of the first member of that name, at any depth, to the end of the text.
 static Str value_after(Str text, const char *quoted_key) {

@@ -35,14 +35,24 @@ typedef struct {
     VEC(Gpu) gpus;
 } Parser;
 
-static CsvKind read_headings(Parser *parser) {
-    if (!csv_next(&parser->csv)) return CSV_OTHER;
+static CsvKind match_headings(Parser *parser) {
     for (parser->layout = 0; parser->layout < COUNT_OF(layouts); parser->layout++) {
         const char *const *headings = layouts[parser->layout].headings;
         bool has_all = true;
         for (size_t i = 0; i < COLUMN_COUNT && headings[i]; i++)
             has_all &= (parser->columns[i] = csv_find(&parser->csv, headings[i])) != SIZE_MAX;
         if (has_all) return layouts[parser->layout].kind;
+    }
+    return CSV_OTHER;
+}
+
+// A title or blank lines may come first.
+static CsvKind read_headings(Parser *parser) {
+    enum { MOST_LEADING_LINES = 5 };
+    while (parser->csv.line <= MOST_LEADING_LINES && csv_next(&parser->csv)) {
+        CsvKind kind = match_headings(parser);
+        if (kind != CSV_OTHER) return kind;
+        parser->csv.separator = 0;
     }
     return CSV_OTHER;
 }
@@ -56,9 +66,13 @@ CsvKind csv_kind(Str head) {
 
 static Str field(const Parser *parser, size_t column) { return csv_field(&parser->csv, parser->columns[column]); }
 
+static double real_field(const Parser *parser, size_t column) {
+    return csv_real(&parser->csv, parser->columns[column]);
+}
+
 // pandas writes a column of counts as 4.0 once it has held a gap.
 static int64_t whole_field(const Parser *parser, size_t column) {
-    double value = parse_real(field(parser, column));
+    double value = real_field(parser, column);
     return fabs(value) < 1e12 && value == floor(value) ? (int64_t)value : UNKNOWN;
 }
 
@@ -76,15 +90,15 @@ static bool find_part(Arena *arena, Parser *parser, CsvParts *parts, uint32_t *i
 
 static bool is_whole_row(const Parser *parser, size_t field_count) {
     int64_t size = whole_field(parser, SIZE);
-    double value = parse_real(field(parser, VALUE));
+    double value = real_field(parser, VALUE);
     // itwinai writes -1 where Slurm did not tell it the nodes.
     bool is_size = (size > 0 && size <= MOST_WORKERS) || (size == -1 && layouts[parser->layout].counts_nodes);
     TRY(parser->csv.fields.count <= field_count && is_size && field(parser, STRATEGY).length &&
         whole_field(parser, NUMBER) >= 0 && value >= 0 && value < 1e9);
     if (layouts[parser->layout].kind == CSV_EPOCHS) return true;
-    double interval = parse_real(field(parser, INTERVAL));
+    double interval = real_field(parser, INTERVAL);
     return interval > 0 && interval * (double)whole_field(parser, NUMBER) < 1e9 && whole_field(parser, NODE) >= 0 &&
-           whole_field(parser, LOCAL_RANK) >= 0 && parse_real(field(parser, UTILIZATION)) >= 0;
+           whole_field(parser, LOCAL_RANK) >= 0 && real_field(parser, UTILIZATION) >= 0;
 }
 
 static bool take_gpu_row(Parser *parser, uint32_t part) {
@@ -96,23 +110,23 @@ static bool take_gpu_row(Parser *parser, uint32_t part) {
     Gpu *gpu = &parser->gpus.items[id];
     gpu->part = part;
     gpu->node = node;
-    int64_t time = llround((double)number * parse_real(field(parser, INTERVAL)) / MICROSECOND_S);
-    return vec_push(&parser->scratch, &gpu->log.watts, (Datum){time, number, parse_real(field(parser, VALUE))}) &&
-           vec_push(&parser->scratch, &gpu->log.percent, (Datum){time, number, parse_real(field(parser, UTILIZATION))});
+    int64_t time = llround((double)number * real_field(parser, INTERVAL) / MICROSECOND_S);
+    return vec_push(&parser->scratch, &gpu->log.watts, (Datum){time, number, real_field(parser, VALUE)}) &&
+           vec_push(&parser->scratch, &gpu->log.percent, (Datum){time, number, real_field(parser, UTILIZATION)});
 }
 
-static bool parse_rows(Arena *arena, Parser *parser, CsvParts *parts, size_t *damaged_rows) {
+static bool parse_rows(Arena *arena, Parser *parser, CsvParts *parts, DamagedRows *damaged_rows) {
     size_t first = parts->count, field_count = parser->csv.fields.count;
     while (csv_next(&parser->csv)) {
         if (csv_is_blank(&parser->csv)) continue;
         if (!is_whole_row(parser, field_count)) {
-            ++*damaged_rows;
+            if (damaged_rows->count++ == 0) damaged_rows->first_line = parser->csv.line;
             continue;
         }
         uint32_t index;
         TRY(find_part(arena, parser, parts, &index));
         CsvPart *part = &parts->items[first + index];
-        Datum epoch = {.step = whole_field(parser, NUMBER), .value = parse_real(field(parser, VALUE))};
+        Datum epoch = {.step = whole_field(parser, NUMBER), .value = real_field(parser, VALUE)};
         TRY(part->kind == CSV_GPUS ? take_gpu_row(parser, index) : vec_push(arena, &part->epochs, epoch));
     }
     for (size_t i = 0; i < parser->gpus.count; i++) {
@@ -133,14 +147,17 @@ static bool parse_profile(Arena *arena, Str text, CsvParts *parts, Error *error)
     return vec_push(arena, parts, part);
 }
 
-bool parse_study_csv(Arena *arena, Str text, CsvParts *parts, size_t *damaged_rows, Error *error) {
+bool parse_study_csv(Arena *arena, Str text, CsvParts *parts, DamagedRows *damaged_rows, Error *error) {
     Parser parser = {.csv = {.arena = &parser.scratch, .unread = text}};
     CsvKind kind = read_headings(&parser);
-    *damaged_rows = 0;
-    bool done = kind == CSV_OTHER ? fail(error, "its first line is not the comma-separated headings of itwinai's epoch "
-                                                "times, GPU samples or profile")
+    *damaged_rows = (DamagedRows){0};
+    bool done = kind == CSV_OTHER
+                    ? !parser.csv.is_out_of_memory &&
+                          fail(error, "its first line is not the comma-separated headings of itwinai's epoch "
+                                      "times, GPU samples or profile")
                 : kind == CSV_PROFILE ? parse_profile(arena, text, parts, error)
                                       : parse_rows(arena, &parser, parts, damaged_rows);
+    if (csv_damage(&parser.csv)) done = fail(error, "%s", csv_damage(&parser.csv));
     arena_free(&parser.scratch);
     return done;
 }

@@ -19,10 +19,14 @@ typedef struct {
 
 typedef VEC(CsvPart) CsvParts;
 
+typedef struct {
+    size_t count, first_line;
+} DamagedRows;
+
 CsvKind csv_kind(Str head);
 
 // Appends the file's parts, and counts the rows that it had to leave out.
-bool parse_study_csv(Arena *arena, Str text, CsvParts *parts, size_t *damaged_rows, Error *error);
+bool parse_study_csv(Arena *arena, Str text, CsvParts *parts, DamagedRows *damaged_rows, Error *error);
 
 // The files of one folder, or of its subfolders, belong together. `names` picks such folders; none means all.
 bool add_csv_jobs(Study *study, const TextVec *paths, const TextVec *names);

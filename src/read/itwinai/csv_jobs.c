@@ -21,7 +21,7 @@ static Str folder_of(const char *path) {
     return str_is_any(path_name(folder), CSV_SUBFOLDERS) ? path_folder(folder) : folder;
 }
 
-static bool parse_file(Joiner *joiner, const char *path, CsvParts *parts, size_t *damaged_rows, Error *error) {
+static bool parse_file(Joiner *joiner, const char *path, CsvParts *parts, DamagedRows *damaged_rows, Error *error) {
     Arena scratch = {0};
     Stream *stream;
     Buffer text = {0};
@@ -42,7 +42,8 @@ static bool read_csv(Joiner *joiner, const char *path) {
     TRY(intern(&joiner->arena, &joiner->paths, folder_of(path), &id) &&
         vec_cover(&joiner->arena, &joiner->folders, id));
     CsvParts *parts = &joiner->folders.items[id];
-    size_t first = parts->count, damaged;
+    size_t first = parts->count;
+    DamagedRows damaged;
     Error cause = {0};
     if (!parse_file(joiner, path, parts, &damaged, &cause))
         return cause.message[0] && study_warn(joiner->study, "%s: %s; skipped", path, cause.message);
@@ -52,7 +53,10 @@ static bool read_csv(Joiner *joiner, const char *path) {
         int64_t each = part->workers % part->nodes ? UNKNOWN : part->workers / part->nodes;
         joiner->gpus_per_node = !joiner->gpus_per_node || joiner->gpus_per_node == each ? each : UNKNOWN;
     }
-    return !damaged || study_warn(joiner->study, "%s: %zu of its rows cannot be read; skipped", path, damaged);
+    return !damaged.count || study_warn(joiner->study,
+                                        "%s: %zu of its rows cannot be read, for a figure that is missing or no "
+                                        "number, first at line %zu; skipped",
+                                        path, damaged.count, damaged.first_line);
 }
 
 // With no GPU samples, the sizes of the profiles tell, if they are those of the epoch files times one number.

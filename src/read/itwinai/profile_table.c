@@ -50,9 +50,13 @@ typedef struct {
 
 static Str field(const Parser *parser, size_t column) { return csv_field(&parser->csv, parser->columns[column]); }
 
+static double real_field(const Parser *parser, size_t column) {
+    return csv_real(&parser->csv, parser->columns[column]);
+}
+
 static bool take_row(Arena *arena, Parser *parser, ProfileTable *table) {
     Str name = field(parser, NAME), strategy = field(parser, STRATEGY);
-    double time = parse_real(field(parser, TIME));
+    double time = real_field(parser, TIME);
     int64_t workers = parse_integer(field(parser, WORKERS)), rank = parse_integer(field(parser, RANK));
     bool is_whole = time >= 0 && time < 1e18 && strategy.length && workers > 0 && workers <= MOST_WORKERS;
     if (is_whole && !table->strategy) {

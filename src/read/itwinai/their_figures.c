@@ -109,7 +109,7 @@ static double utilization_of(const Group *group) {
 static bool add_row(Table *table, const Group *group) {
     double computation = group->has_profile ? group->profile.computation * MICROSECOND_S : NAN;
     return table_add(table, word(group->strategy), integer(group->workers),
-                     real(group->epoch_count ? group->epoch_sum / group->epoch_count : NAN), NO_VALUE,
+                     real(group->epoch_count > 0 ? group->epoch_sum / group->epoch_count : NAN), NO_VALUE,
                      real(group->has_power ? group->joules / HOUR_S : NAN), real(utilization_of(group)),
                      real(computation / (group->profile.total * MICROSECOND_S + TINY_S)),
                      real(computation / (computation + group->profile.communication * MICROSECOND_S + TINY_S)));

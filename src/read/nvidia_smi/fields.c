@@ -1,6 +1,7 @@
 #include "read/nvidia_smi/fields.h"
 
 #include "base/clock.h"
+#include "read/csv.h"
 
 #include <math.h>
 
@@ -53,14 +54,7 @@ double smi_value(const SmiField *field, Str text) {
     Str number = str_take_word(&text);
     if (str_ends(number, "%")) number.length--;
     // nvidia-smi groups no digits, so a comma is a spreadsheet's decimal mark.
-    char pointed[32];
-    const char *comma = str_find(number, ",");
-    if (comma && number.length <= sizeof pointed) {
-        memcpy(pointed, number.data, number.length);
-        pointed[comma - number.data] = '.';
-        number.data = pointed;
-    }
-    double value = parse_real(number) * field->factor;
+    double value = parse_real_with_comma(number) * field->factor;
     return isfinite(value) ? value : NAN;
 }
 

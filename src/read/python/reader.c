@@ -17,7 +17,7 @@ static const ProfileFormat *format_of(Str head) {
 static bool read_content(Arena *arena, Stream *stream, Str *text, Error *error) {
     Buffer content = {0};
     TRY(stream_read_rest(arena, stream, MIB(LARGEST_PYTHON_PROFILE_MIB), &content));
-    *text = buffer_str(&content);
+    *text = without_bom(buffer_str(&content));
     return content.count < MIB(LARGEST_PYTHON_PROFILE_MIB) ||
            fail(error, "it is a Python profile over " THE_LIMIT(LARGEST_PYTHON_PROFILE_MIB, "MiB"));
 }
@@ -101,7 +101,7 @@ static bool read_alone(const Part *part, const ReadOptions *options, Builder *bu
 }
 
 static bool sniff_as(const ProfileFormat *format, Arena *arena, const Probe *probe, Source *source) {
-    if (probe->is_folder || format_of(probe->head) != format) return true;
+    if (probe->is_folder || format_of(without_bom(probe->head)) != format) return true;
     return vec_push(arena, &source->parts, lone_part(probe->path));
 }
 

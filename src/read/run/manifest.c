@@ -32,13 +32,15 @@ bool read_run_version(Arena *arena, const char *folder, int64_t *version) {
 bool read_log_manifest(Arena *arena, const char *log_path, RunManifest *result) {
     char *path = text_format(arena, "%.*s.json", (int)(strlen(log_path) - strlen(".log")), log_path);
     json_t *manifest;
-    TRY(load_json_file(path, &manifest, &(Error){0}));
+    Error cause = {"it is not an object"};
+    TRY(load_json_file(path, &manifest, &cause));
     arena_release(arena, path);
     *result = (RunManifest){.is_present = json_is_object(manifest),
                             .pid = natural_member(manifest, "pid"),
                             .rank = natural_member(manifest, "rank"),
                             .world_size = natural_member(manifest, "world_size")};
-    bool done = text_member(arena, manifest, "role", &result->role) &&
+    bool done = (result->is_present || (result->fault = text_copy(arena, str(cause.message)))) &&
+                text_member(arena, manifest, "role", &result->role) &&
                 text_member(arena, manifest, "host", &result->host) &&
                 text_member(arena, manifest, "parent", &result->parent);
     json_decref(manifest);

@@ -5,6 +5,7 @@
 
 typedef struct {
     bool is_present;
+    const char *fault;                // why it is not
     const char *role, *host, *parent; // may be NULL
     int64_t pid, rank, world_size;    // may be UNKNOWN
 } RunManifest;

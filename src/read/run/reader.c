@@ -104,7 +104,8 @@ static bool read_logs(const Part *part, const ReadOptions *options, Builder *bui
     Facts *facts = &builder->capture->facts;
     TRY(read_log_manifest(&builder->scratch, part->path, &manifest) &&
         builder_string(builder, str(manifest.host), &facts->host));
-    if (!manifest.is_present) TRY(builder_warn(builder, "has lost its manifest, so its rank and host are not known"));
+    if (!manifest.is_present)
+        TRY(builder_warn(builder, "has lost its manifest, so its rank and host are not known (%s)", manifest.fault));
     facts->rank = manifest.rank;
     facts->world_size = manifest.world_size;
     facts->is_whole_job = true;
