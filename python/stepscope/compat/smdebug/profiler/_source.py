@@ -13,7 +13,7 @@ from stepscope import _library
 
 from ..exceptions import SMDebugError
 
-Path = Union[str, "os.PathLike[str]"]
+PathName = Union[str, "os.PathLike[str]"]
 
 DEFAULT_TIMEOUT = 600.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10.0
@@ -41,7 +41,7 @@ def is_uri(path: str) -> bool:
 
 
 class Source:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: PathName) -> None:
         name = os.fsdecode(path)
         self.path = name if is_uri(name) else os.path.abspath(os.path.expanduser(name))
         self._run: stepscope.Run | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Sequence
 
-from ._source import Path, Source
+from ._source import PathName, Source
 from .metrics_reader_base import PYTHON_TIMELINE, MetricsReaderBase, window_options
 from .trace_event_file_parser import TraceEvent
 
@@ -61,10 +61,10 @@ class AlgorithmMetricsReader(MetricsReaderBase):
 
 
 class LocalAlgorithmMetricsReader(AlgorithmMetricsReader):
-    def __init__(self, trace_root_folder: Path | Source, use_in_memory_cache: bool = False) -> None:
+    def __init__(self, trace_root_folder: PathName | Source, use_in_memory_cache: bool = False) -> None:
         super().__init__(trace_root_folder, use_in_memory_cache)
 
 
 class S3AlgorithmMetricsReader(AlgorithmMetricsReader):
-    def __init__(self, s3_trial_path: Path | Source, use_in_memory_cache: bool = False) -> None:
+    def __init__(self, s3_trial_path: PathName | Source, use_in_memory_cache: bool = False) -> None:
         super().__init__(s3_trial_path, use_in_memory_cache)

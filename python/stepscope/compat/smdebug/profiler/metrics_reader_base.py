@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, Sequence
 
-from ._source import Path, Source, logger
+from ._source import PathName, Source, logger
 from .utils import TimeUnits, convert_utc_timestamp_to_microseconds
 
 PYTHON_TIMELINE = "PythontimelineMetrics"
@@ -29,7 +29,7 @@ class MetricsReaderBase:
     The run is kept in memory in compact form whatever `use_in_memory_cache` says.
     """
 
-    def __init__(self, path: Path | Source, use_in_memory_cache: bool = False) -> None:
+    def __init__(self, path: PathName | Source, use_in_memory_cache: bool = False) -> None:
         self._source = path if isinstance(path, Source) else Source(path)
 
     def refresh_event_file_list(self) -> None:

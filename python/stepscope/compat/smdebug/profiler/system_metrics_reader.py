@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, Sequence
 
-from ._source import Path, Source
+from ._source import PathName, Source
 from .metrics_reader_base import MetricsReaderBase, window_options
 
 
@@ -35,10 +35,10 @@ class SystemMetricsReader(MetricsReaderBase):
 
 
 class LocalSystemMetricsReader(SystemMetricsReader):
-    def __init__(self, trace_root_folder: Path | Source, use_in_memory_cache: bool = False) -> None:
+    def __init__(self, trace_root_folder: PathName | Source, use_in_memory_cache: bool = False) -> None:
         super().__init__(trace_root_folder, use_in_memory_cache)
 
 
 class S3SystemMetricsReader(SystemMetricsReader):
-    def __init__(self, s3_trial_path: Path | Source, use_in_memory_cache: bool = False) -> None:
+    def __init__(self, s3_trial_path: PathName | Source, use_in_memory_cache: bool = False) -> None:
         super().__init__(s3_trial_path, use_in_memory_cache)

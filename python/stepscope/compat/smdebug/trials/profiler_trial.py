@@ -7,7 +7,7 @@ from typing import Any
 
 from ..exceptions import NoMoreProfilerData
 from ..profiler._readers import readers_of
-from ..profiler._source import DEFAULT_TIMEOUT, Path, Source
+from ..profiler._source import DEFAULT_TIMEOUT, PathName, Source
 
 
 class ProfilerTrial:
@@ -17,7 +17,7 @@ class ProfilerTrial:
     """
 
     def __init__(
-        self, name: str, trial_dir: Path, output_dir: Path | None = None, timeout: float = DEFAULT_TIMEOUT
+        self, name: str, trial_dir: PathName, output_dir: PathName | None = None, timeout: float = DEFAULT_TIMEOUT
     ) -> None:
         self.name, self.path = name, os.fsdecode(trial_dir)
         self._source, self._timeout = Source(trial_dir), timeout

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Callable
 from stepscope._extras import require
 
 from .._segments import copy_if_new, folder_of, list_segments, sum_segments, write_page
-from .._source import Path, Source
+from .._source import PathName, Source
 from ..python_profile_utils import PythonProfileModes, StepPhase, python_profile_mode_to_str
 from .utils.python_profile_analysis_utils import PyinstrumentStepStats, cProfileStats
 from .utils.python_profile_analysis_utils import StepPythonProfileStats as Segment
@@ -44,7 +44,7 @@ class PythonProfileAnalysis:
 
     name = ""
 
-    def __init__(self, local_profile_dir: Path = "/tmp/python_stats", s3_path: Path | None = None) -> None:
+    def __init__(self, local_profile_dir: PathName = "/tmp/python_stats", s3_path: PathName | None = None) -> None:
         self._source = Source(s3_path or local_profile_dir)
         self._copies = os.path.join(os.fsdecode(local_profile_dir), "python_stats") if s3_path else None
         if not s3_path:

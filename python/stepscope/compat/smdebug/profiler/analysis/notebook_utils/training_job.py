@@ -11,7 +11,7 @@ from stepscope._extras import require
 
 from ..._readers import readers_of
 from ..._segments import list_segments
-from ..._source import DEFAULT_TIMEOUT, Path, Source
+from ..._source import DEFAULT_TIMEOUT, PathName, Source
 from ...algorithm_metrics_reader import AlgorithmMetricsReader
 from ...python_profile_utils import StepPhase
 from ...system_metrics_reader import SystemMetricsReader
@@ -67,7 +67,7 @@ class TrainingJob:
     A bare name is taken for a path if such a folder exists and no region is given.
     """
 
-    def __init__(self, training_job_name: Path, region: str | None = None) -> None:
+    def __init__(self, training_job_name: PathName, region: str | None = None) -> None:
         self.name = os.fsdecode(training_job_name)
         is_name = isinstance(training_job_name, str) and os.sep not in self.name
         is_job = is_name and (region is not None or not os.path.isdir(self.name))

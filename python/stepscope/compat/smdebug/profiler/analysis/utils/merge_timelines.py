@@ -10,7 +10,7 @@ import re
 from typing import Any, Dict, Iterator, Mapping, Sequence
 
 from ..._readers import readers_of
-from ..._source import Path, Source, is_uri
+from ..._source import PathName, Source, is_uri
 from ...system_metrics_reader import SystemProfilerEvent
 from ...trace_event_file_parser import TraceEvent
 
@@ -103,7 +103,7 @@ class MergedTimeline:
     """Writes into `output_directory`, a local folder, which by default is the current one."""
 
     def __init__(
-        self, path: Path, file_suffix_filter: Sequence[str] | None = None, output_directory: Path | None = None
+        self, path: PathName, file_suffix_filter: Sequence[str] | None = None, output_directory: PathName | None = None
     ) -> None:
         self.path = os.fsdecode(path)
         self.file_suffix_filter = file_suffix_filter

@@ -10,7 +10,7 @@ from typing import Any, Optional, Sequence, Tuple
 
 from ..._frames import microseconds, numpy, pandas, plain_text, time_texts
 from ..._readers import readers_of
-from ..._source import Path, Source
+from ..._source import PathName, Source
 from ..._steps import is_of_training
 from ...utils import TIME_FORMAT, convert_utc_datetime_to_microseconds
 
@@ -53,7 +53,7 @@ class PandasFrame:
     sees its latest data. `use_in_memory_cache` and `scan_interval` have no effect.
     """
 
-    def __init__(self, path: Path, use_in_memory_cache: bool = False, scan_interval: int = 5_000_000_000) -> None:
+    def __init__(self, path: PathName, use_in_memory_cache: bool = False, scan_interval: int = 5_000_000_000) -> None:
         self.path = os.fsdecode(path)
         self._source = Source(path)
         self._source.require_run()
