@@ -12,7 +12,7 @@
 
 typedef struct {
     Analysis *analysis;
-    Arena *arena;
+    Arena *arena; // scratch: only the result outlasts it
     const Capture *capture;
     const Loop *loop;
     Attribution *result;
@@ -248,8 +248,10 @@ static bool paint_work(Painter *painter) {
                           (Interval){painter->capture->facts.start, painter->capture->facts.end}));
     TRY(painter->traced.count == 0 || paint_launching(painter, &dispatch));
     // In a recording, samples tell better than a window's operators what lies between the phases.
-    return paint(painter, CAUSE_OPTIMIZER, &host[CAUSE_OPTIMIZER]) &&
-           paint(painter, CAUSE_COMPUTE, painter->capture->facts.is_whole_job ? &host[CAUSE_COMPUTE] : &dispatch);
+    bool done = paint(painter, CAUSE_OPTIMIZER, &host[CAUSE_OPTIMIZER]) &&
+                paint(painter, CAUSE_COMPUTE, painter->capture->facts.is_whole_job ? &host[CAUSE_COMPUTE] : &dispatch);
+    arena_release(arena, dispatch.items);
+    return done;
 }
 
 static bool paint_host(Painter *painter) {
@@ -313,9 +315,44 @@ static bool paint_unmeasured(Painter *painter) {
     return paint(painter, CAUSE_COMPUTE, &work);
 }
 
+static void discard(Painter *painter, Intervals *set) {
+    arena_release(painter->arena, set->items);
+    *set = (Intervals){0};
+}
+
+// These pieces tile the free time. In a long job they are most of the result, so none is copied that need not be.
+static bool paint_unbracketed(Painter *painter) {
+    Intervals shared[CAUSE_COUNT] = {0};
+    discard(painter, &painter->spare);
+    discard(painter, &painter->host[CAUSE_COMPUTE]);
+    discard(painter, &painter->host[CAUSE_OPTIMIZER]);
+    TRY(share_unbracketed(painter->arena, painter->analysis, &painter->free, shared, painter->result->sample_causes));
+    discard(painter, &painter->free);
+    painter->free = shared[CAUSE_HOST];
+    for (Cause cause = 0; cause < CAUSE_HOST; cause++) {
+        Intervals *owned = &painter->result->by_cause[cause], before = *owned;
+        if (before.count < shared[cause].count) {
+            *owned = shared[cause];
+            shared[cause] = before;
+        }
+        TRY(intervals_absorb(painter->arena, owned, &shared[cause]));
+        discard(painter, &shared[cause]);
+    }
+    return true;
+}
+
+static bool keep_result(Painter *painter) {
+    Arena *lasting = &painter->analysis->arena;
+    Attribution *result = painter->result;
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
+        TRY(arena_adopt(lasting, painter->arena, result->by_cause[cause].items));
+    return arena_adopt(lasting, painter->arena, result->fetching.items) &&
+           arena_adopt(lasting, painter->arena, result->sample_causes);
+}
+
 static bool build_attribution(Painter *painter) {
     const Facts *facts = &painter->capture->facts;
-    Intervals exposed = {0}, shared[CAUSE_COUNT] = {0};
+    Intervals exposed = {0};
     const Collectives *collectives = find_collectives(painter->analysis);
     if (!collectives || collectives->are_logged) return collectives != NULL;
     TRY(intervals_add(painter->arena, &painter->free, (Interval){facts->start, facts->end}) && gather_host(painter) &&
@@ -328,20 +365,21 @@ static bool build_attribution(Painter *painter) {
     if (is_coarse(facts->detail))
         TRY(paint_unmeasured(painter));
     else if (facts->is_whole_job)
-        TRY(share_unbracketed(painter->analysis, &painter->free, shared, painter->result->sample_causes));
-    for (Cause cause = 0; cause < CAUSE_HOST; cause++) TRY(paint(painter, cause, &shared[cause]));
+        TRY(paint_unbracketed(painter));
     painter->result->by_cause[CAUSE_HOST] = painter->free;
-    return true;
+    return keep_result(painter);
 }
 
 const Attribution *attribute_time(Analysis *analysis) {
     if (analysis->attribution) return analysis->attribution;
+    Arena scratch = {0};
     Painter painter = {.analysis = analysis,
-                       .arena = &analysis->arena,
+                       .arena = &scratch,
                        .capture = analysis->capture,
                        .loop = find_loop(analysis),
                        .result = arena_new(&analysis->arena, Attribution, 1)};
     if (painter.loop && painter.result && build_attribution(&painter)) analysis->attribution = painter.result;
+    arena_free(&scratch);
     return analysis->attribution;
 }
 

@@ -158,6 +158,7 @@ static bool flag_warmup(Analysis *analysis, Loop *loop) {
     for (size_t i = 0; i < loop->steps.count; i++)
         if (!loop->steps.items[i].is_eval) TRY(vec_push(&analysis->arena, &lengths, step_pace(&loop->steps.items[i])));
     int64_t usual = median_i64(lengths.items, lengths.count);
+    arena_release(&analysis->arena, lengths.items);
     bool is_whole_job = analysis->capture->facts.is_whole_job;
     for (size_t i = 0; i < loop->steps.count && 2 * (i + 1) <= lengths.count; i++) {
         Step *step = &loop->steps.items[i];
@@ -181,6 +182,7 @@ static bool build_loop(Analysis *analysis, Loop *loop) {
     if (training.count == 0) return true;
     TRY((analysis->capture->facts.is_whole_job || follow_work(analysis, &training)) &&
         tile(analysis, loop, &training, &batch_ends));
+    arena_release(&analysis->arena, training.items);
     number_marked_batches(analysis, loop);
     count_tokens(analysis->capture, loop);
     TRY(count_samples_and_epochs(analysis, loop) && flag_profiled_steps(analysis, loop) &&
@@ -196,7 +198,7 @@ const Loop *find_loop(Analysis *analysis) {
     return analysis->loop;
 }
 
-const Step *step_at(const Loop *loop, int64_t time) {
+size_t first_step_after(const Loop *loop, int64_t time) {
     size_t low = 0, high = loop->steps.count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
@@ -205,5 +207,10 @@ const Step *step_at(const Loop *loop, int64_t time) {
         else
             low = middle + 1;
     }
-    return low < loop->steps.count && loop->steps.items[low].time.start <= time ? &loop->steps.items[low] : NULL;
+    return low;
+}
+
+const Step *step_at(const Loop *loop, int64_t time) {
+    size_t index = first_step_after(loop, time);
+    return index < loop->steps.count && loop->steps.items[index].time.start <= time ? &loop->steps.items[index] : NULL;
 }

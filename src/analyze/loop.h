@@ -37,5 +37,7 @@ struct Loop {
 
 const Loop *find_loop(Analysis *analysis);
 
+// The index of the first step that ends after `time`, or the count.
+size_t first_step_after(const Loop *loop, int64_t time);
 // The step that holds `time`, or NULL.
 const Step *step_at(const Loop *loop, int64_t time);

@@ -143,6 +143,7 @@ bool matcher_settle(Matcher *matcher, const Attendance *attendance, Arena *arena
     TRY(identify(matcher, attendance, arena, peers) && find_waits(matcher, attendance, arena, peers, &leads));
     peers->clock_offset = leads.count ? median_i64(leads.items, leads.count) : peers->matched ? 0 : UNKNOWN;
     if (leads.count && !attendance->host) {
+        vec_sort(&leads, compare_i64);
         int64_t scatter = add_capped(leads.items[leads.count * 3 / 4], -leads.items[leads.count / 4]);
         if (llabs(peers->clock_offset) / 2 < max_i64(LEAST_OFFSET / 2, scatter)) peers->clock_offset = 0;
     }

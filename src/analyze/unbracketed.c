@@ -123,35 +123,50 @@ static Cause cause_without_samples(const Evidence *evidence, Place place) {
 
 typedef VEC(Gap) Gaps;
 
-// Cuts gaps at the edges of the loop and of markers, so that each piece has one place.
-static bool place_gaps(Analysis *analysis, const Intervals *free, Gaps *gaps) {
-    const Capture *capture = analysis->capture;
-    const Loop *loop = analysis->loop;
-    Intervals markers = {0};
-    TRY(add_spans(&analysis->arena, capture, &analysis->by_role[ROLE_STEP], loop->track, &markers));
-    size_t phase = 0, sample = 0;
-    for (size_t i = 0; i < free->count; i++) {
-        for (Interval rest = free->items[i]; rest.start < rest.end;) {
-            while (phase < loop->phases.count && span_start(capture, loop->phases.items[phase]) <= rest.start) phase++;
-            size_t next = intervals_first_after(&markers, rest.start);
-            Interval marker = next < markers.count ? markers.items[next] : (Interval){INT64_MAX, INT64_MAX};
-            Gap gap = {.time = rest,
-                       .place = {.before = phase ? span_role(capture, loop->phases.items[phase - 1]) : ROLE_NONE,
-                                 .after = phase < loop->phases.count ? span_role(capture, loop->phases.items[phase])
-                                                                     : ROLE_NONE,
-                                 .in_marker = marker.start <= rest.start,
-                                 .in_loop = interval_holds(loop->time, rest.start)}};
-            int64_t edges[] = {marker.start, marker.end, loop->time.start, loop->time.end};
-            for (size_t j = 0; j < COUNT_OF(edges); j++)
-                if (edges[j] > rest.start) gap.time.end = min_i64(gap.time.end, edges[j]);
-            while (sample < capture->samples.count && capture->samples.items[sample].time < gap.time.start) sample++;
-            gap.first_sample = sample;
-            while (sample < capture->samples.count && capture->samples.items[sample].time < gap.time.end) sample++;
-            gap.end_sample = sample;
-            TRY(vec_push(&analysis->arena, gaps, gap));
-            rest.start = gap.time.end;
-        }
+// Goes through the free time, cut at the edges of the loop and of markers, so that each gap has one place. A long job
+// has too many gaps to keep.
+typedef struct {
+    const Analysis *analysis;
+    const Intervals *free;
+    Intervals markers;
+    Interval rest; // of the free interval before `next_free`
+    size_t next_free, marker, phase, sample;
+} Walk;
+
+static bool next_gap(Walk *walk, Gap *gap) {
+    const Capture *capture = walk->analysis->capture;
+    const Loop *loop = walk->analysis->loop;
+    while (walk->rest.start >= walk->rest.end) {
+        TRY(walk->next_free < walk->free->count);
+        walk->rest = walk->free->items[walk->next_free++];
     }
+    int64_t start = walk->rest.start;
+    const U32Vec *phases = &loop->phases;
+    while (walk->phase < phases->count && span_start(capture, phases->items[walk->phase]) <= start) walk->phase++;
+    while (walk->marker < walk->markers.count && walk->markers.items[walk->marker].end <= start) walk->marker++;
+    Interval marker =
+        walk->marker < walk->markers.count ? walk->markers.items[walk->marker] : (Interval){INT64_MAX, INT64_MAX};
+    *gap = (Gap){
+        .time = walk->rest,
+        .place = {.before = walk->phase ? span_role(capture, phases->items[walk->phase - 1]) : ROLE_NONE,
+                  .after = walk->phase < phases->count ? span_role(capture, phases->items[walk->phase]) : ROLE_NONE,
+                  .in_marker = marker.start <= start,
+                  .in_loop = interval_holds(loop->time, start)}};
+    int64_t edges[] = {marker.start, marker.end, loop->time.start, loop->time.end};
+    for (size_t i = 0; i < COUNT_OF(edges); i++)
+        if (edges[i] > start) gap->time.end = min_i64(gap->time.end, edges[i]);
+    const Sample *samples = capture->samples.items;
+    while (walk->sample < capture->samples.count && samples[walk->sample].time < start) walk->sample++;
+    gap->first_sample = walk->sample;
+    while (walk->sample < capture->samples.count && samples[walk->sample].time < gap->time.end) walk->sample++;
+    gap->end_sample = walk->sample;
+    walk->rest.start = gap->time.end;
+    return true;
+}
+
+static bool list_sampled_gaps(Arena *arena, Walk walk, Gaps *gaps) {
+    for (Gap gap; walk.sample < walk.analysis->capture->samples.count && next_gap(&walk, &gap);)
+        if (gap.end_sample > gap.first_sample) TRY(vec_push(arena, gaps, gap));
     return true;
 }
 
@@ -165,24 +180,66 @@ static Tally tally_gap(const Evidence *evidence, const Gap *gap, const uint8_t *
     return tally;
 }
 
+// A tally's causes, each with the share of a gap that has passed when it ends.
+typedef struct {
+    size_t count;
+    Cause causes[CAUSE_COUNT];
+    double ends[CAUSE_COUNT];
+} Split;
+
 // The order within a gap is not known. Input goes last, next to the forward pass that it feeds.
-static bool split_gap(Arena *arena, Interval time, const Tally *tally, Intervals by_cause[CAUSE_COUNT]) {
+static Split split_of(const Tally *tally) {
+    Split split = {0};
     double total = 0, so_far = 0;
     for (Cause cause = CAUSE_COUNT; cause-- > 0;) total += tally->weights[cause];
-    int64_t at = time.start;
     for (Cause cause = CAUSE_COUNT; cause-- > 0;) {
         if (tally->weights[cause] == 0) continue;
         so_far += tally->weights[cause];
-        int64_t end = so_far >= total
+        split.causes[split.count] = cause;
+        split.ends[split.count++] = so_far / total;
+    }
+    return split;
+}
+
+static bool split_gap(Arena *arena, Interval time, const Split *split, Intervals by_cause[CAUSE_COUNT]) {
+    int64_t at = time.start;
+    for (size_t i = 0; i < split->count; i++) {
+        int64_t end = i + 1 == split->count
                           ? time.end
-                          : min_i64(time.end, time.start + (int64_t)(so_far / total * (double)interval_length(time)));
-        TRY(intervals_add(arena, &by_cause[cause], (Interval){at, end}));
+                          : min_i64(time.end, time.start + (int64_t)(split->ends[i] * (double)interval_length(time)));
+        TRY(intervals_add(arena, &by_cause[split->causes[i]], (Interval){at, end}));
         at = end;
     }
     return true;
 }
 
-bool share_unbracketed(Analysis *analysis, const Intervals *free, Intervals by_cause[CAUSE_COUNT],
+typedef struct {
+    Tally tally;
+    Split split; // made when it is first needed
+} SharedPlace;
+
+static bool split_gaps(Arena *arena, const Evidence *evidence, Walk walk, SharedPlace *pools,
+                       const uint8_t *sample_causes, Intervals by_cause[CAUSE_COUNT]) {
+    for (Gap gap; next_gap(&walk, &gap);) {
+        if (gap.end_sample - gap.first_sample >= ENOUGH_SAMPLES) {
+            Tally own = tally_gap(evidence, &gap, sample_causes);
+            Split split = split_of(&own);
+            if (own.samples >= ENOUGH_SAMPLES) {
+                TRY(split_gap(arena, gap.time, &split, by_cause));
+                continue;
+            }
+        }
+        SharedPlace *pool = &pools[place_index(gap.place)];
+        if (pool->split.count == 0) {
+            if (pool->tally.samples == 0) pool->tally.weights[cause_without_samples(evidence, gap.place)] = 1;
+            pool->split = split_of(&pool->tally);
+        }
+        TRY(split_gap(arena, gap.time, &pool->split, by_cause));
+    }
+    return true;
+}
+
+bool share_unbracketed(Arena *arena, Analysis *analysis, const Intervals *free, Intervals by_cause[CAUSE_COUNT],
                        uint8_t *sample_causes) {
     const Capture *capture = analysis->capture;
     Evidence evidence = {.capture = capture, .loop = analysis->loop};
@@ -197,8 +254,11 @@ bool share_unbracketed(Analysis *analysis, const Intervals *free, Intervals by_c
         evidence.has_update |= role == ROLE_UPDATE;
     }
     Gaps gaps = {0};
-    Tally *pools = arena_new(&analysis->arena, Tally, PLACE_COUNT);
-    TRY(pools && weigh_lines(&analysis->arena, &evidence) && place_gaps(analysis, free, &gaps));
+    Walk walk = {.analysis = analysis, .free = free};
+    SharedPlace *pools = arena_new(arena, SharedPlace, PLACE_COUNT);
+    TRY(pools && weigh_lines(arena, &evidence) &&
+        add_spans(arena, capture, &analysis->by_role[ROLE_STEP], evidence.loop->track, &walk.markers) &&
+        list_sampled_gaps(arena, walk, &gaps));
     for (const Gap *gap = gaps.items; gaps.count && gap <= &vec_last(&gaps); gap++) {
         for (size_t i = gap->first_sample; i < gap->end_sample; i++)
             if (capture->samples.items[i].track == evidence.loop->track)
@@ -206,16 +266,10 @@ bool share_unbracketed(Analysis *analysis, const Intervals *free, Intervals by_c
     }
     TRY(extend_chores(analysis, sample_causes));
     for (const Gap *gap = gaps.items; gaps.count && gap <= &vec_last(&gaps); gap++) {
-        Tally own = tally_gap(&evidence, gap, sample_causes), *pool = &pools[place_index(gap->place)];
+        Tally own = tally_gap(&evidence, gap, sample_causes), *pool = &pools[place_index(gap->place)].tally;
         if (own.samples >= ENOUGH_SAMPLES) continue;
         for (Cause cause = 0; cause < CAUSE_COUNT; cause++) pool->weights[cause] += own.weights[cause];
         pool->samples += own.samples;
     }
-    for (const Gap *gap = gaps.items; gaps.count && gap <= &vec_last(&gaps); gap++) {
-        Tally tally = tally_gap(&evidence, gap, sample_causes);
-        if (tally.samples < ENOUGH_SAMPLES) tally = pools[place_index(gap->place)];
-        if (tally.samples == 0) tally.weights[cause_without_samples(&evidence, gap->place)] = 1;
-        TRY(split_gap(&analysis->arena, gap->time, &tally, by_cause));
-    }
-    return true;
+    return split_gaps(arena, &evidence, walk, pools, sample_causes, by_cause);
 }

@@ -3,6 +3,6 @@
 
 #include "analyze/loop.h"
 
-// Cuts `gaps` into `by_cause`, and sets the cause of each sample that fell in one.
-bool share_unbracketed(Analysis *analysis, const Intervals *gaps, Intervals by_cause[CAUSE_COUNT],
+// Cuts `gaps` into `by_cause`, in the arena, and sets the cause of each sample that fell in one.
+bool share_unbracketed(Arena *arena, Analysis *analysis, const Intervals *gaps, Intervals by_cause[CAUSE_COUNT],
                        uint8_t *sample_causes);

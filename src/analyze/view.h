@@ -13,10 +13,12 @@ typedef struct RankPhases RankPhases;
 
 typedef struct {
     Selection selection;
-    bool steady;        // leave warm-up steps out
-    bool unprofiled;    // leave profiled steps out, which `steady` does too
-    double peak_tflops; // the user's figure for the device's peak; NAN when there is none
-                        // What the engine adds.
+    bool steady;             // leave warm-up steps out
+    bool unprofiled;         // leave profiled steps out, which `steady` does too
+    double peak_tflops;      // the user's figure for the device's peak; NAN when there is none
+    int64_t steps_per_group; // see analyze/step_groups.h
+    // What the engine adds.
+    size_t most_rows; // a view that makes its rows in their order may leave out those after so many; 0 for no limit
     bool has_ranks;
     const RankPhases *phases; // one for each capture of a rank, if the view needs them
     size_t phase_count;

@@ -54,16 +54,19 @@ static ArenaBlock *block_resize(ArenaBlock *block, size_t size) {
     return larger;
 }
 
+static bool make_slot(Arena *arena) {
+    if (arena->count < arena->capacity) return true;
+    size_t capacity = arena->capacity ? 2 * arena->capacity : 32;
+    ArenaBlock **blocks = realloc(arena->blocks, capacity * sizeof(ArenaBlock *));
+    if (!blocks) return false;
+    arena->blocks = blocks;
+    arena->capacity = capacity;
+    return true;
+}
+
 void *arena_alloc(Arena *arena, size_t count, size_t item_size) {
     size_t size;
-    if (!block_size(count, item_size, &size)) return NULL;
-    if (arena->count == arena->capacity) {
-        size_t capacity = arena->capacity ? 2 * arena->capacity : 32;
-        ArenaBlock **blocks = realloc(arena->blocks, capacity * sizeof(ArenaBlock *));
-        if (!blocks) return NULL;
-        arena->blocks = blocks;
-        arena->capacity = capacity;
-    }
+    if (!block_size(count, item_size, &size) || !make_slot(arena)) return NULL;
     ArenaBlock *block = block_create(size);
     if (!block) return NULL;
     *block = (ArenaBlock){.size = size, .slot = arena->count};
@@ -99,13 +102,25 @@ void arena_prefault(const void *start, size_t size) {
     if (size) madvise((char *)start - offset, size + offset, POPULATE_WRITE);
 }
 
-void arena_release(Arena *arena, void *items) {
-    if (!items) return;
+static ArenaBlock *take_out(Arena *arena, void *items) {
     ArenaBlock *block = (ArenaBlock *)items - 1;
     ArenaBlock *last = arena->blocks[--arena->count];
     arena->blocks[block->slot] = last;
     last->slot = block->slot;
-    block_destroy(block);
+    return block;
+}
+
+void arena_release(Arena *arena, void *items) {
+    if (items) block_destroy(take_out(arena, items));
+}
+
+bool arena_adopt(Arena *to, Arena *from, void *items) {
+    if (!items) return true;
+    if (!make_slot(to)) return false;
+    ArenaBlock *block = take_out(from, items);
+    block->slot = to->count;
+    to->blocks[to->count++] = block;
+    return true;
 }
 
 void arena_free(Arena *arena) {

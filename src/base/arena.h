@@ -23,4 +23,6 @@ void arena_prefault(const void *start, size_t size);
 
 // Gives one allocation back early. NULL is allowed.
 void arena_release(Arena *arena, void *items);
+// Moves one allocation of `from` to `to`. NULL is allowed.
+bool arena_adopt(Arena *to, Arena *from, void *items);
 void arena_free(Arena *arena);

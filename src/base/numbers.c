@@ -1,5 +1,7 @@
 #include "base/numbers.h"
 
+#include "base/hash.h"
+
 #include <math.h>
 
 // A number as digits × 10^exponent. Digits that do not fit only decide the rounding.
@@ -93,9 +95,41 @@ double quantile_of_sorted(const double *values, size_t count, double fraction) {
     return values[below] + (position - (double)below) * (values[below + 1] - values[below]);
 }
 
+// Defines a quickselect, which puts the value of rank `wanted` in its place, with none greater before it.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define DEFINE_SELECT(name, Item)                                                                                      \
+    static Item name(Item *values, size_t count, size_t wanted) {                                                      \
+        ptrdiff_t low = 0, high = (ptrdiff_t)count - 1, place = (ptrdiff_t)wanted;                                     \
+        for (uint64_t round = 0; low < high; round++) {                                                                \
+            Item pivot = values[low + (ptrdiff_t)(hash_u64(round) % (uint64_t)(high - low + 1))];                      \
+            ptrdiff_t left = low, right = high;                                                                        \
+            while (left <= right) {                                                                                    \
+                while (values[left] < pivot) left++;                                                                   \
+                while (pivot < values[right]) right--;                                                                 \
+                if (left > right) break;                                                                               \
+                Item moved = values[left];                                                                             \
+                values[left++] = values[right];                                                                        \
+                values[right--] = moved;                                                                               \
+            }                                                                                                          \
+            if (right < place) low = left;                                                                             \
+            if (place < left) high = right;                                                                            \
+        }                                                                                                              \
+        return values[wanted];                                                                                         \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+DEFINE_SELECT(select_i64, int64_t)
+DEFINE_SELECT(select_real, double)
+
 int64_t median_i64(int64_t *values, size_t count) {
     if (count == 0) return UNKNOWN;
-    qsort(values, count, sizeof *values, compare_i64);
-    int64_t low = values[(count - 1) / 2];
-    return low + (int64_t)(((uint64_t)values[count / 2] - (uint64_t)low) / 2);
+    int64_t high = select_i64(values, count, count / 2), low = count % 2 ? high : values[0];
+    for (size_t i = 0; i < count / 2; i++) low = max_i64(low, values[i]);
+    return low + (int64_t)(((uint64_t)high - (uint64_t)low) / 2);
+}
+
+double median_real(double *values, size_t count) {
+    if (count == 0) return NAN;
+    double high = select_real(values, count, count / 2), low = count % 2 ? high : values[0];
+    for (size_t i = 0; i < count / 2; i++) low = values[i] > low ? values[i] : low;
+    return low + (high - low) / 2;
 }

@@ -37,5 +37,6 @@ int compare_real(const void *a, const void *b);
 // Interpolates between the two nearest of `count` sorted values; `fraction` is 0 to 1. NAN when there are none.
 double quantile_of_sorted(const double *values, size_t count, double fraction);
 
-// Sorts `values`. UNKNOWN when there are none.
+// Both reorder `values`, in time that is linear in their number. UNKNOWN or NAN when there are none.
 int64_t median_i64(int64_t *values, size_t count);
+double median_real(double *values, size_t count);

@@ -32,8 +32,9 @@ static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
     Policy policy;
     TRY(option_choice(arguments, "format", &format, error) && option_choice(arguments, "fail-on", &gate, error) &&
         option_real(arguments, "peak-tflops", &job->question.peak_tflops, error) &&
-        read_policy(arguments, false, &policy, error) && job_find_runs(job, arguments, 0, error) &&
-        job_open_run(job, error) && job_open_output(job, arguments, error));
+        read_policy(arguments, false, &policy, error));
+    if (format == AS_HTML) job->options.kept_bytes = KEPT_FOR_MANY_QUESTIONS;
+    TRY(job_find_runs(job, arguments, 0, error) && job_open_run(job, error) && job_open_output(job, arguments, error));
     Report report;
     bool done = judge_run(&job->run, &job->question, &policy.rules, &report, error);
     for (size_t i = job->run.warnings.count; i < report.warnings.count; i++)

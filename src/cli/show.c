@@ -28,7 +28,8 @@ static bool fill_table(Job *job, Arguments *arguments, Table *table, int64_t *li
     }
     job->options.skips_tensors = !str_starts(str(view->name), "tensors");
     TRY(job_open_run(job, error) &&
-        run_views(&job->run, &job->question, &(Request){.view = view, .result = table}, 1, error));
+        run_views(&job->run, &job->question, &(Request){.view = view, .most_rows = (size_t)*limit, .result = table}, 1,
+                  error));
     if (table->row_count == 0 && view->empty) print_message("no rows. ", view->empty);
     return true;
 }
@@ -40,7 +41,7 @@ static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
     Table table = {0};
     bool done = option_choice(arguments, "format", &format, error) &&
                 option_number(arguments, "limit", 0, INT32_MAX, &limit, error) &&
-                fill_table(job, arguments, &table, &limit, error) &&
+                fill_table(job, arguments, &table, format == FORMAT_TEXT ? &limit : &(int64_t){0}, error) &&
                 print_table(job->out, &table, (TableFormat)format, (size_t)limit);
     table_free(&table);
     return done;

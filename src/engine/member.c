@@ -3,7 +3,6 @@
 
 // A join in SQL comes back to a capture for each row.
 enum { LOADS_TO_BE_FAVOURED = 8 };
-#define FAVOURED_BYTES ((size_t)64 << 20)
 
 // A run that is larger than the cache would push out each of its entries just before it is needed.
 static bool fits_in_cache(Run *run, const Capture *capture) {
@@ -54,9 +53,9 @@ static bool reload(Run *run, Member *member, Error *error) {
         member_unload(member);
         return fail(error, "%s: it changed while it was being read", member->part.path);
     }
-    size_t bytes = capture_bytes(&member->capture);
+    size_t bytes = member->bytes;
     member->is_favoured = ++member->loads == LOADS_TO_BE_FAVOURED &&
-                          atomic_fetch_add(&run->favoured_bytes, bytes) + bytes <= FAVOURED_BYTES;
+                          atomic_fetch_add(&run->favoured_bytes, bytes) + bytes <= KEPT_FOR_MANY_QUESTIONS;
     return true;
 }
 

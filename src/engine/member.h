@@ -15,6 +15,7 @@ typedef struct {
     int64_t number, shift;
     Peers *peers; // without its meetings, which are on the shelf
     bool is_adrift;
+    size_t bytes; // of the capture
     Parcel shelved_capture, meetings;
 
     Capture capture;

@@ -51,12 +51,27 @@ bool check_selection(Run *run, const Selection *selection, Error *error) {
            fail(error, "--steps matches nothing; `stepscope show steps` lists the run's steps");
 }
 
+// Whether a row that is not among the first so far can never be.
+static bool can_be_cut(const Request *request) {
+    const View *view = request->view;
+    for (size_t i = 0; i < view->column_count; i++) TRY(view->columns[i].fold != FOLD_KEY);
+    return request->most_rows && !view->finish;
+}
+
+static bool shrink(const Request *request, Table *rows) {
+    if (!can_be_cut(request)) return table_fold(rows);
+    TRY(table_sort(rows, request->view->order));
+    table_cut(rows, request->most_rows);
+    return true;
+}
+
 bool map_request(const Request *request, Member *member, const Question *question, Table *rows) {
     Question own = *question;
     own.steady = request->steady;
     own.unprofiled = request->unprofiled;
+    own.most_rows = request->most_rows;
     table_init(rows, request->view->columns, request->view->column_count);
-    return map_view(request->view, &member->analysis, &own, rows);
+    return map_view(request->view, &member->analysis, &own, rows) && (!can_be_cut(request) || shrink(request, rows));
 }
 
 // One pass over the members.
@@ -96,7 +111,8 @@ static bool map_member(void *context, size_t index) {
 }
 
 // Folding goes through all of the result, so it waits until that has doubled.
-static bool join_partial(Table *result, Table *partial, size_t *folded_rows) {
+static bool join_partial(const Request *request, Table *partial, size_t *folded_rows) {
+    Table *result = request->result;
     if (result->row_count == 0 && partial->row_count) {
         table_free(result);
         *result = *partial;
@@ -105,7 +121,7 @@ static bool join_partial(Table *result, Table *partial, size_t *folded_rows) {
     }
     TRY(table_append(result, partial));
     if (result->row_count <= 2 * *folded_rows) return true;
-    TRY(table_fold(result));
+    TRY(shrink(request, result));
     *folded_rows = result->row_count;
     return true;
 }
@@ -114,7 +130,7 @@ static bool join_partial(Table *result, Table *partial, size_t *folded_rows) {
 static bool join_partials(const Pass *pass, size_t members, bool done, Error *error) {
     for (size_t i = 0; i < members * pass->request_count; i++) {
         size_t request = i % pass->request_count;
-        done = done && join_partial(pass->requests[request].result, &pass->partials[i], &pass->folded_rows[request]);
+        done = done && join_partial(&pass->requests[request], &pass->partials[i], &pass->folded_rows[request]);
         table_free(&pass->partials[i]);
     }
     for (size_t i = 0; i < members && !done; i++)
@@ -187,5 +203,7 @@ bool run_views(Run *run, const Question *question, const Request *requests, size
     for (size_t i = 0; i < count && done; i++)
         done = requests[i].view == &runs_view ? list_runs(&run->found, 1, requests[i].result)
                                               : finish_view(requests[i].view, requests[i].result);
+    for (size_t i = 0; i < count && done; i++)
+        if (requests[i].most_rows) table_cut(requests[i].result, requests[i].most_rows);
     return done;
 }

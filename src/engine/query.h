@@ -8,7 +8,8 @@
 typedef struct {
     const View *view;
     bool steady, unprofiled;
-    Table *result; // the caller frees it, even after a failure
+    size_t most_rows; // only the first so many are wanted; 0 for all
+    Table *result;    // the caller frees it, even after a failure
 } Request;
 
 // Answers all the requests in one pass over the captures.

@@ -10,6 +10,9 @@
 
 typedef struct Cluster Cluster;
 
+// For RunOptions.kept_bytes.
+#define KEPT_FOR_MANY_QUESTIONS ((size_t)64 << 20)
+
 typedef struct {
     size_t threads;
     bool use_cache;

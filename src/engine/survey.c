@@ -42,6 +42,7 @@ static bool summarise(Run *run, Member *member, bool has_peers, Summary *summary
         return (summary->failure = text_copy(&summary->arena, str(error_text(&error)))) != NULL;
     const Capture *capture = &member->capture;
     member->facts = capture->facts;
+    member->bytes = capture_bytes(capture);
     learn_rank(member);
     if (capture->facts.host) TRY(member->host = text_copy(&summary->arena, capture_text(capture, capture->facts.host)));
     for (size_t i = 0; i < capture->warnings.count; i++) {
@@ -54,7 +55,7 @@ static bool summarise(Run *run, Member *member, bool has_peers, Summary *summary
 
 static bool may_stay(Survey *survey, const Member *member) {
     const RunOptions *options = &survey->run->options;
-    size_t bytes = capture_bytes(&member->capture);
+    size_t bytes = member->bytes;
     // A file that is still being written would not load the same twice.
     return (member->part.is_system ? survey->host_parts : survey->rank_parts) <= options->threads ||
            member->facts.status == STATUS_RUNNING ||
@@ -78,6 +79,7 @@ static bool survey_here(void *context, size_t index) {
 static bool pack_summary(Run *run, const Member *member, Summary *summary, Packer *reply) {
     pack_str(reply, str(summary->failure));
     pack_value(reply, member->facts);
+    pack_value(reply, member->bytes);
     pack_str(reply, str(member->host));
     pack_value(reply, summary->marked_steps);
     pack_integer(reply, (int64_t)summary->warnings.count);
@@ -117,6 +119,7 @@ static bool take_summary(void *context, size_t index, Unpacker *reply, Error *er
     if (!reply) return survey_here(survey, index);
     summary->failure = unpack_text(reply, &summary->arena);
     unpack_value(reply, member->facts);
+    unpack_value(reply, member->bytes);
     member->host = unpack_text(reply, &summary->arena);
     unpack_value(reply, summary->marked_steps);
     for (size_t count = unpack_count(reply); count-- > 0;) {

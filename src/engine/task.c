@@ -1,6 +1,8 @@
 #include "engine/task.h"
 
+#include "analyze/coverage.h"
 #include "analyze/phases.h"
+#include "analyze/step_groups.h"
 #include "engine/stretches.h"
 #include "engine/survey.h"
 
@@ -14,7 +16,7 @@ typedef enum { TASK_SURVEY, TASK_VIEWS } TaskKind;
 
 // These are copied as they are, and what they point to is packed after them.
 _Static_assert(sizeof(Part) == 120, "if the new member of Part is a pointer, pack and unpack it below");
-_Static_assert(sizeof(Question) == 96, "if the new member of Question is a pointer, pack and unpack it below");
+_Static_assert(sizeof(Question) == 112, "if the new member of Question is a pointer, pack and unpack it below");
 
 typedef struct {
     Arena arena;
@@ -147,9 +149,10 @@ static bool unpack_place(Task *task, Member *member) {
 static const View *view_named(Str name) {
     for (size_t i = 0; i < view_count; i++)
         if (str_is(name, all_views[i]->name)) return all_views[i];
-    return str_is(name, selected_steps_view.name) ? &selected_steps_view
-           : str_is(name, job_phases_view.name)   ? &job_phases_view
-                                                  : NULL;
+    const View *const unlisted[] = {&selected_steps_view, &job_phases_view, &step_groups_view, &coverage_view};
+    for (size_t i = 0; i < COUNT_OF(unlisted); i++)
+        if (str_is(name, unlisted[i]->name)) return unlisted[i];
+    return NULL;
 }
 
 bool view_can_travel(const View *view) { return view_named(str(view->name)) == view; }
@@ -164,6 +167,7 @@ bool pack_views_task(const Run *run, const Member *member, const Question *quest
         pack_str(task, str(request->view->name));
         pack_integer(task, request->steady);
         pack_integer(task, request->unprofiled);
+        pack_integer(task, (int64_t)request->most_rows);
     }
     return !task->failed;
 }
@@ -176,6 +180,7 @@ static bool map_views(Task *task) {
         Request request = {.view = view_named(unpack_str(&task->in))};
         request.steady = unpack_integer(&task->in);
         request.unprofiled = unpack_integer(&task->in);
+        request.most_rows = (size_t)unpack_integer(&task->in);
         task->in.failed |= !request.view;
         TRY(!task->in.failed);
         Table rows;

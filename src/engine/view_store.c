@@ -2,6 +2,8 @@
 
 #include "engine/tensor_histories.h"
 
+enum { FIRST_ROWS = 50000 };
+
 static const Table *find_made(const ViewStore *store, const char *name, Coverage coverage) {
     for (size_t i = 0; i < store->made.count; i++)
         if (store->made.items[i].steady == (coverage == STEADY_STEPS) &&
@@ -31,6 +33,20 @@ static const Table *get(ViewSource *source, const char *name, Coverage coverage)
     return store->failed ? &store->empty : find_made(store, name, coverage);
 }
 
+static const Table *get_first_rows(ViewSource *source, const char *name, int64_t rank) {
+    ViewStore *store = (ViewStore *)source;
+    for (size_t i = 0; i < store->excerpts.count; i++)
+        if (store->excerpts.items[i].rank == rank && !strcmp(store->excerpts.items[i].request.view->name, name))
+            return store->excerpts.items[i].request.result;
+    Question question = *store->question;
+    question.selection.ranks = (Intervals){&(Interval){rank, add_capped(rank, 1)}, 1};
+    Request wanted = {.steady = true, .most_rows = FIRST_ROWS, .result = arena_new(&store->arena, Table, 1)};
+    store->failed = store->failed || !(wanted.result && find_view(name, NULL, &wanted.view, store->error) &&
+                                       vec_push(&store->arena, &store->excerpts, (RankExcerpt){rank, wanted}) &&
+                                       run_views(store->run, &question, &wanted, 1, store->error));
+    return store->failed ? &store->empty : wanted.result;
+}
+
 static const RunTensors *get_tensors(ViewSource *source, const char *path, Error *error) {
     ViewStore *store = (ViewStore *)source;
     for (size_t i = 0; i < store->gathered.count; i++) {
@@ -48,7 +64,8 @@ static const RunTensors *get_tensors(ViewSource *source, const char *path, Error
 }
 
 bool view_store_open(ViewStore *store, Run *run, const Question *question, Error *error) {
-    *store = (ViewStore){.source = {get, get_tensors}, .run = run, .question = question, .error = error};
+    *store =
+        (ViewStore){.source = {get, get_tensors, get_first_rows}, .run = run, .question = question, .error = error};
     TRY(request(store, "captures budget", WHOLE_LOOP) && request(store, "budget", UNPROFILED_STEPS) &&
         request(store, "budget", STEADY_STEPS));
     bool is_in_memory = true;
@@ -61,5 +78,6 @@ bool view_store_open(ViewStore *store, Run *run, const Question *question, Error
 
 void view_store_close(ViewStore *store) {
     for (size_t i = 0; i < store->made.count; i++) table_free(store->made.items[i].result);
+    for (size_t i = 0; i < store->excerpts.count; i++) table_free(store->excerpts.items[i].request.result);
     arena_free(&store->arena);
 }

@@ -10,12 +10,18 @@ typedef struct {
 } GatheredTensors;
 
 typedef struct {
+    int64_t rank;
+    Request request;
+} RankExcerpt;
+
+typedef struct {
     ViewSource source;
     Arena arena;
     Run *run;
     const Question *question;
     Error *error;
     VEC(Request) made;
+    VEC(RankExcerpt) excerpts;
     VEC(GatheredTensors) gathered;
     Table empty;
     bool failed;

@@ -7,6 +7,7 @@ LIBRARY_CALL(find) {
     Arguments *arguments = &call->opened->arguments;
     Job *job = &call->opened->job;
     TRY(job_read_options(job, arguments, error));
+    job->options.kept_bytes = KEPT_FOR_MANY_QUESTIONS;
     call->blame = BLAME_INPUT;
     TRY(find_runs(&arguments->arena, &arguments->operands, option_value(arguments, "run"), &job->found, error));
     table_init(&call->table, runs_view.columns, runs_view.column_count);

@@ -5,12 +5,8 @@
 #define STARTS_BEFORE(context, a, b) ((void)(context), (a).start < (b).start)
 DEFINE_SORT(sort_by_start, Interval, STARTS_BEFORE)
 
-bool intervals_normalize(Arena *arena, Intervals *set) {
-    if (set->count < 2) return true;
-    Interval *scratch = arena_new(arena, Interval, set->count);
-    TRY(scratch);
-    sort_by_start(set->items, scratch, set->count, NULL);
-    arena_release(arena, scratch);
+// For at least one interval, in order of start.
+static void join_touching(Intervals *set) {
     size_t last = 0;
     for (size_t i = 1; i < set->count; i++) {
         if (set->items[i].start > set->items[last].end)
@@ -19,6 +15,27 @@ bool intervals_normalize(Arena *arena, Intervals *set) {
             set->items[last].end = max_i64(set->items[last].end, set->items[i].end);
     }
     set->count = last + 1;
+}
+
+bool intervals_normalize(Arena *arena, Intervals *set) {
+    if (set->count < 2) return true;
+    Interval *scratch = arena_new(arena, Interval, set->count);
+    TRY(scratch);
+    sort_by_start(set->items, scratch, set->count, NULL);
+    arena_release(arena, scratch);
+    join_touching(set);
+    return true;
+}
+
+bool intervals_absorb(Arena *arena, Intervals *set, const Intervals *other) {
+    if (other->count == 0) return true;
+    size_t own = set->count, others = other->count;
+    TRY(vec_resize(arena, set, own + other->count));
+    for (size_t out = set->count; others;) {
+        bool is_own = own && set->items[own - 1].start > other->items[others - 1].start;
+        set->items[--out] = is_own ? set->items[--own] : other->items[--others];
+    }
+    join_touching(set);
     return true;
 }
 
@@ -82,6 +99,15 @@ size_t intervals_first_after(const Intervals *set, int64_t time) {
 int64_t intervals_length_within(const Intervals *set, Interval window) {
     int64_t length = 0;
     for (size_t i = intervals_first_after(set, window.start); i < set->count && set->items[i].start < window.end; i++)
+        length += interval_length(interval_clip(set->items[i], window));
+    return length;
+}
+
+int64_t intervals_length_onwards(const Intervals *set, Interval window, size_t *cursor) {
+    if (*cursor == 0) *cursor = intervals_first_after(set, window.start);
+    while (*cursor < set->count && set->items[*cursor].end <= window.start) ++*cursor;
+    int64_t length = 0;
+    for (size_t i = *cursor; i < set->count && set->items[i].start < window.end; i++)
         length += interval_length(interval_clip(set->items[i], window));
     return length;
 }

@@ -40,11 +40,17 @@ bool intervals_union(Arena *arena, const Intervals *a, const Intervals *b, Inter
 bool intervals_intersect(Arena *arena, const Intervals *a, const Intervals *b, Intervals *result);
 bool intervals_subtract(Arena *arena, const Intervals *a, const Intervals *b, Intervals *result);
 
+// The union, in place.
+bool intervals_absorb(Arena *arena, Intervals *set, const Intervals *other);
+
 // Appends the parts of `a` that are in `b` and those that are not. Either result may be NULL; neither is an operand.
 bool intervals_partition(Arena *arena, const Intervals *a, const Intervals *b, Intervals *inside, Intervals *outside);
 
 int64_t intervals_length(const Intervals *set);
 int64_t intervals_length_within(const Intervals *set, Interval window);
+
+// The same for windows that come in order of time, with no search for each. `cursor` starts at 0.
+int64_t intervals_length_onwards(const Intervals *set, Interval window, size_t *cursor);
 
 // The index of the first interval that ends after `time`, or the count.
 size_t intervals_first_after(const Intervals *set, int64_t time);

@@ -16,6 +16,7 @@ void pack_str(Packer *packer, Str text) {
 void pack_table(Packer *packer, const Table *table) {
     pack_integer(packer, (int64_t)interner_count(&table->strings));
     for (uint32_t id = 0; id < interner_count(&table->strings); id++) pack_str(packer, interned(&table->strings, id));
+    pack_integer(packer, (int64_t)table->rows_left_out);
     pack_vec(packer, &table->types);
     pack_vec(packer, &table->cells);
 }
@@ -90,6 +91,7 @@ static bool unpack_rows(Unpacker *unpacker, Arena *arena, Table *table) {
     Value *row = arena_new(arena, Value, width);
     TRY(strings && row);
     for (size_t i = 0; i < string_count; i++) TRY((strings[i] = unpack_str(unpacker)).data);
+    table->rows_left_out += (size_t)unpack_integer(unpacker);
     Str types = unpack_str(unpacker), cells = unpack_str(unpacker);
     TRY(!unpacker->failed && cells.length == types.length * sizeof(int64_t));
     TRY(types.length == 0 || (width && types.length % width == 0));

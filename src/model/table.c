@@ -72,6 +72,7 @@ size_t table_column(const Table *table, const char *name) {
 }
 
 bool table_append(Table *table, const Table *other) {
+    table->rows_left_out += other->rows_left_out;
     for (size_t row = 0; row < other->row_count; row++) {
         TRY(add_empty_row(table));
         for (size_t column = 0; column < table->column_count; column++)
@@ -89,6 +90,12 @@ static void move_row(Table *table, size_t to, size_t from) {
 static void truncate_rows(Table *table, size_t count) {
     table->row_count = count;
     table->cells.count = table->types.count = cell_at(table, count, 0);
+}
+
+void table_cut(Table *table, size_t count) {
+    if (table->row_count <= count) return;
+    table->rows_left_out += table->row_count - count;
+    truncate_rows(table, count);
 }
 
 // Neither value is null, and both have one type.

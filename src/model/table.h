@@ -62,7 +62,8 @@ typedef struct {
     Arena arena;
     const Column *columns;
     size_t column_count, row_count;
-    VEC(int64_t) cells; // row by row: an integer, a double's bits or a string's id
+    size_t rows_left_out; // after those, since only the first were asked for
+    VEC(int64_t) cells;   // row by row: an integer, a double's bits or a string's id
     VEC(uint8_t) types;
     Interner strings;
 } Table;
@@ -98,6 +99,9 @@ bool table_fold(Table *table);
 
 // `order` names columns, separated by spaces; "-" before a name sorts it downwards. Stable, with nulls last.
 bool table_sort(Table *table, const char *order);
+
+// Leaves out the rows after the first `count`.
+void table_cut(Table *table, size_t count);
 
 // Drops the rows for which `keep` is false.
 void table_filter(Table *table, bool (*keep)(const Table *table, size_t row, const void *context), const void *context);

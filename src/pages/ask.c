@@ -73,6 +73,19 @@ bool ask_view(Ask *ask, const char *name, Table *table, Error *error) {
     return find_view(name, NULL, &request.view, error) && run_views(ask->run, &ask->question, &request, 1, error);
 }
 
+bool ask_first_ranks(Ask *ask, size_t most, size_t *left_out) {
+    Intervals first = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < ask->run->capture_count; i++) {
+        const Member *member = &ask->run->members.items[i];
+        if (member->number || !selects_rank(&ask->question.selection, member->rank) || ++count > most) continue;
+        TRY(intervals_add(&ask->arena, &first, (Interval){member->rank, add_capped(member->rank, 1)}));
+    }
+    *left_out = count - min_size(count, most);
+    if (*left_out) ask->question.selection.ranks = first;
+    return true;
+}
+
 bool ask_visit(Ask *ask, Visitor visit, void *context, Error *error) {
     Run *run = ask->run;
     const char *host = ask_text(ask, "host");

@@ -18,6 +18,7 @@ typedef struct {
     Subject *subject, *baseline;    // the baseline is only for `compare`
     const Rulebook *rules;
     Question question; // the parameters `host`, `ranks`, `steps` and `time` replace its parts
+    void *context;     // for an answerer that is the caller's own
     int64_t deadline;  // as in RunOptions
 
     Json answer; // the caller frees its arena, even after a failure
@@ -48,6 +49,9 @@ bool ask_window(Ask *ask, Interval *window, Error *error);
 
 // Runs a view for the selection. The caller frees the table, even after a failure.
 bool ask_view(Ask *ask, const char *name, Table *table, Error *error);
+
+// Narrows the selection to its first `most` ranks, for what is drawn rank by rank. Says how many that leaves out.
+bool ask_first_ranks(Ask *ask, size_t most, size_t *left_out);
 
 // Calls `visit` for each selected capture, hosts' included, with a scope whose arena lasts for the call.
 typedef bool (*Visitor)(void *context, Member *member, Scope *scope);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/json_tokens.h"
 #include "pages/bundle.h"
+#include "pages/timeline.h"
 
 #include <inttypes.h>
 
@@ -52,17 +53,24 @@ static void write_escaped(Writer *writer, Str text) {
             putc_unlocked(text.data[i], writer->out);
 }
 
-static bool ask(Writer *writer, const char *name, const AskParameter *parameters) {
+static bool ask_through(Writer *writer, Answerer answerer, void *context, const AskParameter *parameters) {
     AskParameter all[8] = {0};
     size_t count = 0;
     for (; parameters[count].name; count++) all[count] = parameters[count];
     all[count] = writer->choice;
-    Ask question = {
-        .parameters = all, .subject = &writer->subject, .rules = writer->rules, .question = *writer->question};
-    bool done = answer_with(find_answerer(str(name)), &question, writer->error);
+    Ask question = {.parameters = all,
+                    .subject = &writer->subject,
+                    .rules = writer->rules,
+                    .question = *writer->question,
+                    .context = context};
+    bool done = answer_with(answerer, &question, writer->error);
     arena_free(&writer->last.arena);
     writer->last = question.answer;
     return done;
+}
+
+static bool ask(Writer *writer, const char *name, const AskParameter *parameters) {
+    return ask_through(writer, find_answerer(str(name)), NULL, parameters);
 }
 
 static Str last_answer(const Writer *writer) { return buffer_str(&writer->last.text); }
@@ -98,21 +106,52 @@ static bool embed(Writer *writer, const char *name, const AskParameter *paramete
 
 static const char *number_text(Writer *writer, int64_t value) { return text_format(&writer->arena, "%" PRId64, value); }
 
-static bool embed_table(Writer *writer, const char *name, size_t rows) {
+static bool write_made_table(Writer *writer, const Request *made, size_t rows) {
+    arena_free(&writer->last.arena);
+    writer->last = (Json){0};
+    json_open(&writer->last, NULL, '{');
+    put_table(&writer->last, made->result, NULL, rows);
+    json_put(&writer->last, "empty", word(made->view->empty));
+    json_close(&writer->last, '}');
+    return !writer->last.failed;
+}
+
+// `made` is the table if it is at hand, or NULL.
+static bool embed_table(Writer *writer, const char *name, const Request *made, size_t rows) {
     while (true) {
-        TRY(ask(writer, "view", PARAMETERS({"name", name}, {"limit", number_text(writer, (int64_t)rows)})));
+        TRY(made ? write_made_table(writer, made, rows)
+                 : ask(writer, "view", PARAMETERS({"name", name}, {"limit", number_text(writer, (int64_t)rows)})));
         size_t size = escaped_size(last_answer(writer));
         if (size <= TABLE_BYTES || rows < 2) return keep(writer, "view", PARAMETERS({"name", name}));
         rows = rows * TABLE_BYTES / size * 3 / 4;
     }
 }
 
+typedef VEC(Request) Requests;
+
+static bool make_tables(Ask *ask, Error *error) {
+    const Requests *requests = ask->context;
+    return run_views(ask->run, &ask->question, requests->items, requests->count, error);
+}
+
+// In one pass, since each would load the captures of a large run again.
 static bool embed_tables(Writer *writer) {
-    for (size_t i = 0; digest_name(i); i++) TRY(embed_table(writer, digest_name(i), TABLE_ROWS));
+    size_t divisor = writer->choice.name ? 4 : 1;
+    for (size_t i = 0; digest_name(i); i++) TRY(embed_table(writer, digest_name(i), NULL, TABLE_ROWS));
+    Requests made = {0};
+    Table *tables = arena_new(&writer->arena, Table, view_count);
+    TRY(tables);
     for (size_t i = 0; i < view_count; i++)
-        TRY(embed_table(writer, all_views[i]->name,
-                        (all_views[i]->next ? EVENT_ROWS : TABLE_ROWS) / (writer->choice.name ? 4U : 1U)));
-    return true;
+        TRY(all_views[i]->next
+                ? embed_table(writer, all_views[i]->name, NULL, EVENT_ROWS / divisor)
+                : vec_push(&writer->arena, &made,
+                           (Request){.view = all_views[i], .most_rows = TABLE_ROWS / divisor, .result = &tables[i]}));
+    bool done = ask_through(writer, make_tables, &made, NO_PARAMETERS);
+    for (const Request *request = made.items; request < made.items + made.count; request++) {
+        done = done && embed_table(writer, request->view->name, request, request->most_rows);
+        table_free(request->result);
+    }
+    return done;
 }
 
 static bool embed_flames(Writer *writer) {
@@ -145,8 +184,13 @@ static const char *seconds_text(Writer *writer, Interval time) {
     return text_format(&writer->arena, "%" PRId64 "e-9:%" PRId64 "e-9", time.start, time.end);
 }
 
+static bool answer_path(Ask *ask, Error *error) {
+    return ask_first_ranks(ask, MOST_TIMELINE_RANKS, &(size_t){0}) && answer_view(ask, error);
+}
+
 static bool embed_path(Writer *writer, const char *time) {
-    return ask(writer, "view", PARAMETERS({"name", "critical_path"}, {"time", time}, {"limit", "5000"})) &&
+    return ask_through(writer, answer_path, NULL,
+                       PARAMETERS({"name", "critical_path"}, {"time", time}, {"limit", "5000"})) &&
            keep(writer, "view", PARAMETERS({"name", "critical_path"}, {"part", "timeline"}));
 }
 
@@ -200,9 +244,19 @@ static bool ask_slices(Writer *writer, Interval whole, int64_t count, Slice *sli
     return true;
 }
 
+// Each slice is a pass over the run. Its cost is counted in bytes looked at, so that a report does not depend on the
+// machine's speed.
+static int64_t affordable_slices(const Run *run) {
+    const double budget = 25e9, per_capture = 4e6, per_byte_loaded = 40;
+    double cost = 0;
+    for (const Member *member = run->members.items; member < run->members.items + run->members.count; member++)
+        cost += per_capture + (double)member->bytes * (member->stays_loaded ? 1 : per_byte_loaded);
+    return (int64_t)fmin(budget / cost, MOST_SLICES);
+}
+
 // What ran in each of as many equal slices as fit. A dragged range is answered from those that it touches.
 static bool embed_slices(Writer *writer, Interval whole) {
-    for (int64_t count = MOST_SLICES; count > 1; count /= 2) {
+    for (int64_t count = affordable_slices(writer->subject.run); count > 1; count /= 2) {
         Slice slices[MOST_SLICES + 1] = {0};
         int64_t room = min_i64(SLICE_BYTES, (MOST_BYTES - (int64_t)writer->written) / 2);
         TRY(ask_slices(writer, whole, count, slices, &room));

@@ -75,7 +75,7 @@ void put_table(Json *json, const Table *table, const char *only, size_t most_row
         json_close(json, ']');
     }
     json_close(json, ']');
-    json_flag(json, "cut", table->row_count > most_rows);
+    json_flag(json, "cut", table->row_count + table->rows_left_out > most_rows);
 }
 
 static size_t row_limit(const Ask *ask) {
@@ -164,7 +164,9 @@ static bool fill_view(Ask *ask, Table *table, const View **view, Error *error) {
                    query_as(ask, digest->query, digest->columns, table, error) && arrange(ask, table, error);
     TRY(find_view(name, NULL, view, error));
     if ((*view)->next) return read_in_place(ask, *view, table, error);
-    return ask_view(ask, name, table, error) && arrange(ask, table, error);
+    bool is_as_made = !ask_text(ask, "filter") && !ask_text(ask, "sort");
+    Request request = {.view = *view, .most_rows = is_as_made ? row_limit(ask) + 1 : 0, .result = table};
+    return run_views(ask->run, &ask->question, &request, 1, error) && arrange(ask, table, error);
 }
 
 bool answer_view(Ask *ask, Error *error) {

@@ -93,8 +93,8 @@ static bool print_with(FILE *out, Printer *printer, Screen screen) {
     size_t dropped = screen.width ? fit(printer, screen.width) : 0;
     TRY(print_row(out, printer, printer->rows, screen.colour));
     for (size_t row = 0; row < printer->rows; row++) TRY(print_row(out, printer, row, false));
-    if (printer->rows < table->row_count)
-        fprintf(out, "... %zu more rows; --limit 0 shows all\n", table->row_count - printer->rows);
+    size_t more = table->row_count + table->rows_left_out - printer->rows;
+    if (more) fprintf(out, "... %zu more rows; --limit 0 shows all\n", more);
     if (dropped) fprintf(out, "... %zu more columns; pipe to `less -S`, or use --format csv\n", dropped);
     return true;
 }

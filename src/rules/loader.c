@@ -15,12 +15,15 @@ typedef struct LoaderTurn {
 } Turn;
 
 static bool list_turns(const Case *facts, Loader *loader) {
-    const Table *steps = steady(facts, "steps");
+    const Table *steps = facts->views->first_rows(facts->views, "steps", loader->rank->rank);
     double count = 0, epoch = NAN;
-    Row first = row_of_rank(steps, loader->rank->rank), row = first;
-    for (; row_integer(row, "rank") == loader->rank->rank; row.index++) count += row_is(row, "mode", "train");
+    Row row = row_of_rank(steady(facts, "steps_by_length"), loader->rank->rank);
+    for (; row_integer(row, "rank") == loader->rank->rank; row.index++)
+        if (row_is(row, "mode", "train")) count += row_real(row, "steps");
+    // A step that the selection cuts has a row, but is not counted there.
+    count = fmax(count, 1);
     int per_step = (int)fmin(fmax(round(loader->batches / count), 1), MOST_TURNS);
-    for (row = first; row_integer(row, "rank") == loader->rank->rank && loader->turns.count < MOST_TURNS; row.index++) {
+    for (row = (Row){steps, 0}; row_exists(row) && loader->turns.count < MOST_TURNS; row.index++) {
         double wait = fmax(row_real(row, "input_ns"), 0);
         double rest = row_real(row, "duration_ns") - wait - fmax(row_real(row, "straggler_ns"), 0);
         if (!row_is(row, "mode", "train")) {

@@ -26,6 +26,8 @@ typedef struct ViewSource {
     const Table *(*get)(struct ViewSource *source, const char *view, Coverage coverage);
     // The saved tensors of this run, or of the one at `path` if that is not NULL. NULL after a failure.
     const RunTensors *(*tensors)(struct ViewSource *source, const char *path, Error *error);
+    // The start of one rank's part of a steady view, for views that have a row for each step.
+    const Table *(*first_rows)(struct ViewSource *source, const char *view, int64_t rank);
 } ViewSource;
 
 typedef struct {

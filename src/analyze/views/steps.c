@@ -40,55 +40,85 @@ static const Column columns[] = {
     CAUSE_COLUMN("host"),
 };
 
-enum { FIRST_CAUSE = COUNT_OF(columns) - CAUSE_COUNT };
+enum { FIRST_CAUSE = COUNT_OF(columns) - CAUSE_COUNT, WORK = FIRST_CAUSE - 3, PROFILED, BATCHES };
 
-static const int64_t *count_batches(Scope *scope, const Loop *loop) {
-    int64_t *counts = arena_new(scope->arena, int64_t, loop->steps.count);
+// The steps that get a row.
+typedef struct {
+    const Step *steps;
+    size_t count;
+    int64_t *batches, *launched;
+} Listed;
+
+// The count when the step that holds `time` is not listed.
+static size_t listed_at(const Listed *listed, const Loop *loop, int64_t time) {
+    if (time < listed->steps[0].time.start || time >= listed->steps[listed->count - 1].time.end) return listed->count;
+    const Step *step = step_at(loop, time);
+    return step ? (size_t)(step - listed->steps) : listed->count;
+}
+
+static bool count_batches_and_launches(Scope *scope, const Loop *loop, Listed *listed) {
+    const Capture *capture = scope->capture;
     U32Vec requests = {0};
-    if (!counts || !list_requests(scope->analysis, loop, &requests)) return NULL;
-    for (size_t i = 0; i < requests.count; i++) {
-        const Step *step = step_at(loop, span_start(scope->capture, requests.items[i]));
-        if (step) counts[step - loop->steps.items]++;
+    TRY((listed->batches = arena_new(scope->arena, int64_t, listed->count + 1)) &&
+        (listed->launched = arena_new(scope->arena, int64_t, listed->count + 1)) &&
+        list_requests(scope->analysis, loop, &requests));
+    for (size_t i = 0; i < requests.count; i++)
+        listed->batches[listed_at(listed, loop, span_start(capture, requests.items[i]))]++;
+    arena_release(&scope->analysis->arena, requests.items);
+    for (uint32_t row = 0; row < span_count(capture); row++) {
+        if (span_launch(capture, row) == NO_ROW || !is_device_work(span_kind(capture, row))) continue;
+        int64_t *launched = &listed->launched[listed_at(listed, loop, issue_time(capture, row))];
+        *launched = add_capped(*launched, span_duration(capture, row));
     }
-    return counts;
+    return true;
+}
+
+static bool add_step(const Scope *scope, const Listed *listed, size_t index, size_t cursors[CAUSE_COUNT], Table *rows) {
+    const Attribution *attribution = scope->analysis->attribution;
+    const Step *step = &listed->steps[index];
+    int64_t launched = listed->launched[index];
+    bool is_traced = launched || (attribution->basis == BASIS_DEVICE_TRACE && !scope->capture->facts.is_whole_job);
+    Value values[COUNT_OF(columns)] = {scope_rank(scope),
+                                       integer(scope->analysis->number),
+                                       integer(step->number),
+                                       word(step->is_eval ? "eval" : "train"),
+                                       word(scope->analysis->loop->boundary),
+                                       scope_time(scope, step->time.start),
+                                       integer(interval_length(step->time)),
+                                       integer(step->marker_ns),
+                                       integer(step->is_warmup || step->is_counted),
+                                       integer(step->epoch),
+                                       integer(step->samples),
+                                       step->tokens ? integer(step->tokens) : NO_VALUE,
+                                       step->masked_tokens ? real((double)step->padding / (double)step->masked_tokens)
+                                                           : NO_VALUE,
+                                       step->flops > 0 ? real(step->flops) : NO_VALUE,
+                                       is_traced ? integer(launched) : NO_VALUE,
+                                       [WORK] = step->work_ns ? integer(step->work_ns) : NO_VALUE,
+                                       [PROFILED] = integer(step->is_profiled),
+                                       [BATCHES] = listed->batches[index] ? integer(listed->batches[index]) : NO_VALUE};
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
+        if (attribution->by_cause[cause].count)
+            values[FIRST_CAUSE + cause] =
+                integer(intervals_length_onwards(&attribution->by_cause[cause], step->time, &cursors[cause]));
+    return table_add_row(rows, values, COUNT_OF(values));
 }
 
 static bool map(Scope *scope, Table *rows) {
-    const Capture *capture = scope->capture;
-    const Attribution *attribution = attribute_time(scope->analysis);
     Interval selected;
-    TRY(attribution && scope_loop(scope, &selected));
+    TRY(attribute_time(scope->analysis) && scope_loop(scope, &selected));
     const Loop *loop = scope->analysis->loop;
-    int64_t *launched = arena_new(scope->arena, int64_t, loop->steps.count);
-    const int64_t *batches = count_batches(scope, loop);
-    TRY(launched && batches);
-    for (uint32_t row = 0; row < span_count(capture); row++) {
-        if (span_launch(capture, row) == NO_ROW || !is_device_work(span_kind(capture, row))) continue;
-        const Step *step = step_at(loop, issue_time(capture, row));
-        if (step)
-            launched[step - loop->steps.items] =
-                add_capped(launched[step - loop->steps.items], span_duration(capture, row));
-    }
-    for (size_t i = 0; i < loop->steps.count; i++) {
-        const Step *step = &loop->steps.items[i];
-        if (step->time.end <= selected.start || step->time.start >= selected.end) continue;
-        bool is_traced = launched[i] || (attribution->basis == BASIS_DEVICE_TRACE && !capture->facts.is_whole_job);
-        TRY(table_add(rows, scope_rank(scope), integer(scope->analysis->number), integer(step->number),
-                      word(step->is_eval ? "eval" : "train"), word(loop->boundary), scope_time(scope, step->time.start),
-                      integer(interval_length(step->time)), integer(step->marker_ns),
-                      integer(step->is_warmup || step->is_counted), integer(step->epoch), integer(step->samples),
-                      step->tokens ? integer(step->tokens) : NO_VALUE,
-                      step->masked_tokens ? real((double)step->padding / (double)step->masked_tokens) : NO_VALUE,
-                      step->flops > 0 ? real(step->flops) : NO_VALUE, is_traced ? integer(launched[i]) : NO_VALUE));
-        table_set_number(rows, rows->row_count - 1, table_column(rows, "profiled"), integer(step->is_profiled));
-        if (batches[i]) table_set_number(rows, rows->row_count - 1, table_column(rows, "batches"), integer(batches[i]));
-        if (step->work_ns)
-            table_set_number(rows, rows->row_count - 1, table_column(rows, "work_ns"), integer(step->work_ns));
-        for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
-            if (attribution->by_cause[cause].count)
-                table_set_number(rows, rows->row_count - 1, FIRST_CAUSE + cause,
-                                 integer(intervals_length_within(&attribution->by_cause[cause], step->time)));
-    }
+    size_t first = first_step_after(loop, selected.start), end = first_step_after(loop, selected.end);
+
+    if (end < loop->steps.count && loop->steps.items[end].time.start < selected.end) end++;
+    size_t most = scope->question->most_rows, room = most ? most - min_size(most, rows->row_count) : SIZE_MAX;
+    Listed listed = {.count = min_size(end - first, room)};
+    rows->rows_left_out += end - first - listed.count;
+    if (listed.count == 0) return true;
+    listed.steps = &loop->steps.items[first];
+    TRY(count_batches_and_launches(scope, loop, &listed));
+    size_t cursors[CAUSE_COUNT] = {0};
+    for (size_t i = 0; i < listed.count; i++) TRY(add_step(scope, &listed, i, cursors, rows));
     return true;
 }
 

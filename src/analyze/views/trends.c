@@ -35,9 +35,9 @@ static bool add_trend(Scope *scope, const Points *points, const Series *series, 
     size_t count = points->times.count;
     for (size_t part = 0; part < PARTS; part++) {
         size_t first = count * part / PARTS, end = count * (part + 1) / PARTS;
-        qsort(points->values.items + first, end - first, sizeof(double), compare_real);
-        levels[part] = quantile_of_sorted(points->values.items + first, end - first, 0.5);
-        times[part] = (double)(median_i64(points->times.items + first, end - first) - points->times.items[0]) / 1e9;
+        levels[part] = median_real(points->values.items + first, end - first);
+        int64_t earlier = points->times.items[(first + end - 1) / 2], later = points->times.items[(first + end) / 2];
+        times[part] = (double)(earlier + (later - earlier) / 2 - points->times.items[0]) / 1e9;
         if (part) slowest = fmin(slowest, (levels[part] - levels[part - 1]) / (times[part] - times[part - 1]));
     }
     double rate = (levels[PARTS - 1] - levels[0]) / (times[PARTS - 1] - times[0]);

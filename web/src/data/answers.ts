@@ -133,6 +133,7 @@ export interface Bands {
   start: number;
   end: number;
   groups: BandGroup[];
+  ranks_left_out: number;
 }
 
 type Corner = [band: string, lane: number, time: number, id: number];

@@ -10,6 +10,11 @@ import type { PageProps } from "./page";
 /** Browsers limit how often the URL may change. */
 const SETTLE_MS = 200;
 
+function RanksLeftOut({ count, isFixed }: { count: number; isFixed: boolean }) {
+  const remedy = isFixed ? "Make a report with --ranks to see them." : "Choose a rank or a host above to see it.";
+  return <p class="note">{`The timeline leaves out the last ${count} ranks. ${remedy}`}</p>;
+}
+
 export function TimelineCard(props: PageProps) {
   const { scope, place, move } = props;
   const bands = useAnswer(scope, "bands");
@@ -29,7 +34,10 @@ export function TimelineCard(props: PageProps) {
     <Await on={bands}>
       {(answer) =>
         answer.groups.length ? (
-          <Timeline bands={answer} onZoom={setZoom} {...{ scope, zoom, ...rangeProps(props) }} />
+          <>
+            {answer.ranks_left_out > 0 && <RanksLeftOut count={answer.ranks_left_out} isFixed={scope.source.isFixed} />}
+            <Timeline bands={answer} onZoom={setZoom} {...{ scope, zoom, ...rangeProps(props) }} />
+          </>
         ) : (
           <Card>
             <Empty
