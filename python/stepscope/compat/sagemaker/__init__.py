@@ -1,0 +1,1 @@
+"""The parts of the SageMaker SDK that configure profiling. See docs/sagemaker.md."""
