@@ -7,6 +7,7 @@ import ctypes
 import functools
 import os
 import re
+import sys
 import threading
 import weakref
 from ctypes import c_bool, c_char_p, c_int, c_size_t, c_void_p
@@ -62,6 +63,8 @@ def function(name: str) -> Any:
 
 @functools.lru_cache(maxsize=None)
 def _load() -> ctypes.CDLL:
+    # For src/services/bridge.c. It stays out of os.environ.
+    os.putenv("STEPSCOPE_PRIVATE_PYTHON", sys.executable or "")
     return ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libstepscope.so"))
 
 

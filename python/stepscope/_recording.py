@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Iterator, Mapping, Sequence
 if TYPE_CHECKING:
     import ctypes
 
+    from ._policy import Actions, Rules
+    from .compat.sagemaker.debugger import ProfilerConfig
+
     Window = str | range | tuple[int, int]
 
 _ERROR_SIZE = 4096
@@ -18,12 +21,15 @@ _ERROR_SIZE = 4096
 def _load_library() -> ctypes.CDLL:
     import ctypes
 
-    library = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libstepscope.so"))
+    from ._library import _load
+
+    library = _load()
     for name, result, arguments in [
         ("start_recording", ctypes.c_void_p, [ctypes.c_char_p, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p]),
         ("plan_name", ctypes.c_char_p, [ctypes.c_void_p]),
         ("recording_folder", ctypes.c_char_p, [ctypes.c_void_p]),
         ("agent_folder", ctypes.c_char_p, [ctypes.c_void_p]),
+        ("assign_guard", None, [ctypes.c_void_p, ctypes.c_int, ctypes.c_int]),
         ("finish_recording", None, [ctypes.c_void_p, ctypes.c_int]),
     ]:
         function = getattr(library, "stepscope_private_" + name)
@@ -71,11 +77,11 @@ def _start(
     library: ctypes.CDLL,
     folder: str | os.PathLike[str] | None,
     config: str | os.PathLike[str] | None,
-    settings: dict[str, object],
+    settings: Sequence[tuple[str, object]],
 ) -> int | None:
     import ctypes
 
-    words = [word.encode() for key, value in settings.items() if value is not None for word in (key, _as_text(value))]
+    words = [os.fsencode(word) for key, value in settings if value is not None for word in (key, _as_text(value))]
     error = ctypes.create_string_buffer(_ERROR_SIZE)
     recording: int | None = library.stepscope_private_start_recording(
         None if folder is None else os.fsencode(folder),
@@ -86,6 +92,33 @@ def _start(
     if error.value:
         raise ValueError(error.value.decode(errors="replace"))
     return recording
+
+
+def _figures(flops: float | str | None, peak_tflops: float | None) -> dict[str, str]:
+    """As the agent reads them from the environment."""
+    given = {"flops": flops, "peak_tflops": peak_tflops}
+    for name, value in given.items():
+        if value is None or (name == "flops" and value in ("always", "off")):
+            continue
+        if isinstance(value, (str, bool)) or not 0 < value < 9e18:
+            raise ValueError(f"{name} takes a number above 0, not {value!r}")
+    return {f"STEPSCOPE_{name.upper()}": str(value) for name, value in given.items() if value is not None}
+
+
+def _unpack_config(config: ProfilerConfig, settings: dict[str, object], cleanup: contextlib.ExitStack) -> str:
+    """Gives the path of a file that holds it, and takes from it the settings that were not given otherwise."""
+    import json
+    import tempfile
+
+    request = config._to_request_dict()
+    if settings["interval_ms"] is None:
+        settings["interval_ms"] = request.get("ProfilingIntervalInMilliseconds")
+    if settings["upload"] is None and request.get("S3OutputPath"):
+        settings["upload"] = str(request["S3OutputPath"]).rstrip("/") + "/*"
+    file = cleanup.enter_context(tempfile.TemporaryFile("w"))  # noqa: SIM115
+    json.dump(request, file)
+    file.flush()
+    return f"/proc/self/fd/{file.fileno()}"
 
 
 @contextlib.contextmanager
@@ -101,21 +134,31 @@ def record(
     stall_seconds: float | None = None,
     max_disk: str | int | None = None,
     tensors: bool | Mapping[str, object] | None = None,
-    config: str | os.PathLike[str] | None = None,
+    interval_ms: int | None = None,
+    flops: float | str | None = None,
+    peak_tflops: float | None = None,
+    rules: Rules | None = None,
+    rule_file: str | os.PathLike[str] | None = None,
+    actions: Actions | None = None,
+    config: str | os.PathLike[str] | ProfilerConfig | None = None,
 ) -> Iterator[str | None]:
     """Record the `with` block as `stepscope record` would, and print the verdict on stderr when it ends.
 
     `folder` is the run folder; the default is a new one in stepscope-runs/. One that holds another run is never
     overwritten: a sibling is used. The `with` statement gives the folder's absolute path, or None if it could not be
-    written, in which case the block runs unrecorded after one warning.
+    written, in which case the block runs unrecorded after one warning. With an s3:// URI, the run is recorded in the
+    default folder and uploaded as it goes.
 
     The keywords are the options of `stepscope record`. A window is "5:8", (5, 8), range(5, 8) or "30s:40s", or a list
     of them. `max_disk` is bytes, or a size such as "500M". `tensors` is True, or the settings that the configuration
-    file has under that key. A wrong value raises ValueError.
+    file has under that key. `rules` is {"NAME.PARAMETER": value}, and `actions` a list such as ["hang=stop"]; with
+    either, or `rule_file`, the rules run while the block does. `config`, `rules` and `actions` also take the objects of
+    stepscope.compat.sagemaker.debugger. A wrong value raises ValueError.
 
     Leaving the block removes every hook, timer and thread. Inside a recording that is already running, the block
     stays part of that one, and that one's settings hold.
     """
+    from . import _policy
     from .agent import attachment, marks
 
     outer = getattr(sys.modules.get("_stepscope_agent.marks"), "attached", None) or marks.attached
@@ -134,9 +177,18 @@ def record(
         "detailed_when_slow": detailed_when_slow,
         "stall_seconds": stall_seconds,
         "max_disk": max_disk,
+        "interval_ms": interval_ms,
+        "upload": folder if isinstance(folder, str) and "://" in folder else None,
         "tensors": _tensor_settings(tensors),
     }
-    recording = _start(library, folder, config, settings)
+    figures = _figures(flops, peak_tflops)
+    policy = _policy.as_options(rules, rule_file, actions)
+    folder = None if settings["upload"] else folder
+    with contextlib.ExitStack() as on_failure:
+        if config is not None and not isinstance(config, (str, bytes, os.PathLike)):
+            config = _unpack_config(config, settings, on_failure)
+        recording = _start(library, folder, config, [*settings.items(), *policy])
+        cleanup = on_failure.pop_all() if recording else on_failure
     if not recording:
         yield None
         return
@@ -145,10 +197,11 @@ def record(
     python_path = os.pathsep.join(filter(None, [agent_folder, os.environ.get("PYTHONPATH")]))
     plan = library.stepscope_private_plan_name(recording).decode()
     agent = attachment.Attachment(run_folder, from_process_start=False)
-    owner, status = os.getpid(), 1
+    owner, status, guard = os.getpid(), 1, _policy.Guard(policy)
     try:
+        guard.start(lambda pid, pipe: library.stepscope_private_assign_guard(recording, pid, pipe))
         # Child processes, such as spawned ranks and loader workers, find the agent as they do under the command.
-        with _environment(STEPSCOPE_RUN=run_folder, STEPSCOPE_PRIVATE_PLAN=plan, PYTHONPATH=python_path):
+        with _environment(STEPSCOPE_RUN=run_folder, STEPSCOPE_PRIVATE_PLAN=plan, PYTHONPATH=python_path, **figures):
             agent.attach()
             agent.wake()
             yield run_folder
@@ -162,7 +215,9 @@ def record(
     finally:
         agent.detach()
         if os.getpid() == owner:
-            library.stepscope_private_finish_recording(recording, status)
+            with cleanup:
+                guard.dismiss()
+                library.stepscope_private_finish_recording(recording, status)
             if "IPython" in sys.modules:
                 from ._notebook.cells import keep_excerpts
 

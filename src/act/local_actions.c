@@ -2,12 +2,15 @@
 #include "act/action.h"
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/mirror_paths.h"
 #include "base/subprocess.h"
 #include "log/stop_request.h"
 
 #include <errno.h>
 
 static bool check_run_folder(const Occasion *occasion, Error *error) {
+    if (is_mirrored(occasion->run_path))
+        return fail(error, "a job cannot be reached through S3; watch its local folder");
     return occasion->is_run_folder || fail(error, "%s was not recorded by `stepscope record`", occasion->run_path);
 }
 
@@ -34,8 +37,10 @@ static bool check_capture(Arena *arena, Action *action, Error *error) {
 
 // The request stands after the command's short wait, so the window is taken however slow the steps are.
 static bool capture(const Action *action, const Occasion *occasion, Error *error) {
-    Subprocess asking = {.words = (const char *[]){"/proc/self/exe", "capture", "--count", action->target, "--timeout",
-                                                   "5", "--", occasion->run_path, NULL},
+    // Under stepscope.record(), this process is Python.
+    const char *executable = getenv("STEPSCOPE_PRIVATE_EXECUTABLE");
+    Subprocess asking = {.words = (const char *[]){executable ? executable : "/proc/self/exe", "capture", "--count",
+                                                   action->target, "--timeout", "5", "--", occasion->run_path, NULL},
                          .time_limit_ns = occasion->deadline - monotonic_ns()};
     return check_run_folder(occasion, error) && run_subprocess(&asking, error);
 }

@@ -1,5 +1,6 @@
 #include "act/occasion.h"
 
+#include "base/mirror_paths.h"
 #include "render/reports.h"
 
 #include <inttypes.h>
@@ -36,7 +37,8 @@ static const char *for_chat(Arena *arena, const char *text) {
 json_t *describe_occasion(Occasion *occasion, const Report *report, const Finding *finding) {
     Arena *arena = occasion->arena;
     char absolute[PATH_MAX];
-    const char *run = printable(arena, realpath(occasion->run_path, absolute) ? absolute : occasion->run_path);
+    const char *place = shown_text(arena, realpath(occasion->run_path, absolute) ? absolute : occasion->run_path);
+    const char *run = place ? printable(arena, place) : NULL;
     const char *line = describe_alert(arena, finding), *severity = severity_name(finding->severity);
     occasion->rule = finding->rule;
     occasion->subject =

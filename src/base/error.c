@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include "base/mirror_paths.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -8,6 +10,7 @@ void error_set(Error *error, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
+    show_uris(error->message);
 }
 
 void error_add_context(Error *error, const char *context) {

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/mirror_paths.h"
 #include "base/numbers.h"
 #include "log/control.h"
 #include "log/format.h"
@@ -99,11 +100,12 @@ bool find_live_job(Arguments *arguments, int64_t default_timeout_s, bool ranks_o
     if (arguments->operands.count != 1) return fail(error, "give one run folder: that of the job that is running");
     job->folder = arguments->operands.items[0];
     job->deadline = monotonic_ns() + default_timeout_s * SECOND;
+    if (is_s3_uri(job->folder))
+        return fail(error, "%s: a job cannot be reached through S3; give its local folder", job->folder);
     if (access(job->folder, F_OK) != 0) return fail(error, "%s: %s", job->folder, strerror(errno));
     int64_t version;
     TRY(read_run_version(job->arena, job->folder, &version));
-    if (version == UNKNOWN)
-        return fail(error, "%s: it is not a run folder of `stepscope record`", job->folder);
+    if (version == UNKNOWN) return fail(error, "%s: it is not a run folder of `stepscope record`", job->folder);
     return await_processes(job, ranks_only, error);
 }
 

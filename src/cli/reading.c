@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/threads.h"
 #include "engine/cluster.h"
+#include "engine/remote.h"
 #include "render/tables.h"
 
 #include <errno.h>
@@ -120,6 +121,7 @@ int run_reading(Arguments *arguments, bool (*work)(Job *, Arguments *, int *, Er
         &job, job_read_options(&job, arguments, error) && work(&job, arguments, &status, error), error);
     run_close(&job.run);
     cluster_free(job.options.cluster);
+    release_mirrors();
     if (!done && !error->message[0]) error_set(error, "out of memory");
     return done ? status : EXIT_BAD_INPUT;
 }

@@ -1,7 +1,9 @@
 #include "base/clock.h"
+#include "base/mirror_paths.h"
 #include "cli/command.h"
 #include "cli/plan_options.h"
 #include "cli/sentry.h"
+#include "cli/uploading.h"
 #include "cli/verdict.h"
 #include "log/control.h"
 #include "record/launcher.h"
@@ -15,7 +17,8 @@
 enum { EXIT_OWN_USAGE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
 
 static const Option options[] = {
-    {"output", 'o', "DIR", "the run folder (default: a new one in stepscope-runs/)"},
+    {"output", 'o', "DIR",
+     "the run folder (default: a new one in stepscope-runs/), or s3://BUCKET/PREFIX to upload it"},
     {"interval-ms", 0, "N", "milliseconds between system samples (default: 200)"},
     {"max-disk", 0, "SIZE", "keep the run folder under this, such as 500M, by thinning samples and at last steps"},
     {"strategy", 0, "NAME", "what `stepscope scale` is to call the way that this job is distributed"},
@@ -69,7 +72,7 @@ static void withdraw_agent(const Recording *recording) {
 }
 
 // In a process of its own, which a signal may end, so that nothing can change the exit status.
-static void print_verdict_apart(Recording *recording, const Policy *policy) {
+static void conclude_apart(Recording *recording, const Policy *policy, const char *destination) {
     sigset_t awaited;
     sigemptyset(&awaited);
     sigaddset(&awaited, SIGINT);
@@ -77,11 +80,12 @@ static void print_verdict_apart(Recording *recording, const Policy *policy) {
     // One that came with the job's end was meant for the job.
     while (sigtimedwait(&awaited, NULL, &(struct timespec){0}) > 0) {
     }
-    pid_t child = fork();
+    pid_t recorder = getpid(), child = fork();
     if (child == 0) {
         sigprocmask(SIG_UNBLOCK, &awaited, NULL);
         withdraw_agent(recording);
         print_verdict(recording, policy);
+        if (!recording->is_unreachable) upload_finish(&recording->folder, destination, recorder);
         _exit(0);
     }
     sigaddset(&awaited, SIGCHLD);
@@ -92,19 +96,20 @@ static void print_verdict_apart(Recording *recording, const Policy *policy) {
 }
 
 static int run(Arguments *arguments, Error *error) {
-    int64_t interval_ms = DEFAULT_INTERVAL_MS, most_bytes = 0;
-    const char *folder = option_value(arguments, "output");
+    int64_t interval_ms = 0, most_bytes = 0;
+    const char *output = option_value(arguments, "output");
+    const char *destination = is_s3_uri(output) ? output : NULL, *folder = destination ? NULL : output;
     Plan plan;
     Policy policy;
-    if (!option_number(arguments, "interval-ms", 10, 3600000, &interval_ms, error) ||
+    if (!option_number(arguments, "interval-ms", SHORTEST_INTERVAL_MS, LONGEST_INTERVAL_MS, &interval_ms, error) ||
         !read_size_limit(arguments, &most_bytes, error) || !pass_on_figures(arguments, error) ||
         !read_plan_options(arguments, &plan, error) || !read_policy(arguments, true, &policy, error))
         return EXIT_OWN_USAGE;
     if (folder && (!folder[0] || strstr(folder, "://")))
-        error_set(error, "-o takes the path of a local folder, not '%s'", folder);
+        error_set(error, "-o takes the path of a local folder or an s3:// URI, not '%s'", folder);
     if (arguments->operands.count == 0)
         error_set(error, "give the command to run, as in `stepscope record -- python train.py`");
-    if (error->message[0]) return EXIT_OWN_USAGE;
+    if (error->message[0] || (destination && !check_destination(destination, error))) return EXIT_OWN_USAGE;
 
     char *const *command = (char *const *)arguments->operands.items;
     Launcher launcher;
@@ -114,6 +119,8 @@ static int run(Arguments *arguments, Error *error) {
     bool is_recorded = command_exists(command[0]) && open_recording_or_warn(&recording, folder, command, most_bytes);
     Planner *planner =
         is_recorded ? planner_open(recording.folder.absolute, &plan, option_value(arguments, "config"), warn) : NULL;
+    if (!interval_ms) interval_ms = planner_interval_ms(planner);
+    if (is_recorded) upload_start(&recording.folder, destination);
     if (is_recorded) inject_agent(&recording, planner);
     bool has_started = launcher_start(&launcher, command);
     int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, ending = 0;
@@ -131,7 +138,7 @@ static int run(Arguments *arguments, Error *error) {
     recording_finish(&recording, WIFSIGNALED(ending) ? ENDING_SIGNAL : ENDING_EXIT, status);
     launcher_finish(&launcher);
     sentry_finish(&sentry, &policy);
-    if (is_recorded && has_started) print_verdict_apart(&recording, &policy);
+    if (is_recorded && has_started) conclude_apart(&recording, &policy, destination);
     arena_free(&recording.arena);
     return WIFSIGNALED(ending) ? EXIT_SIGNAL_BASE + status : status;
 }

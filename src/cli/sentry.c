@@ -90,7 +90,7 @@ static void step_aside(void) {
     if (fd >= 0 && dprintf(fd, "1000")) close(fd);
 }
 
-static _Noreturn void stand_guard(const Policy *policy, int lifeline) {
+_Noreturn void sentry_stand_guard(const Policy *policy, int lifeline) {
     step_aside();
     Orders orders;
     if (read(lifeline, &orders, sizeof orders) != sizeof orders) _exit(0);
@@ -118,7 +118,7 @@ Sentry sentry_start(const Policy *policy) {
     if (pipe2(ends, O_CLOEXEC)) return (Sentry){0};
     pid_t pid = fork();
     close(ends[pid == 0]);
-    if (pid == 0) stand_guard(policy, ends[0]);
+    if (pid == 0) sentry_stand_guard(policy, ends[0]);
     if (pid > 0) return (Sentry){pid, ends[1]};
     close(ends[1]);
     return (Sentry){0};

@@ -12,6 +12,8 @@ typedef struct {
 
 // Call while the process has one thread, and before its environment is changed for the job.
 Sentry sentry_start(const Policy *policy);
+// The same in a process that was started for it. It ends when anything more comes over the lifeline, too.
+_Noreturn void sentry_stand_guard(const Policy *policy, int lifeline);
 // It waits until it is given the folder.
 void sentry_assign(const Sentry *sentry, const RunFolder *folder);
 

@@ -12,7 +12,9 @@ static bool upload(Arguments *arguments, Error *error) {
     RunFolder folder = {.path = arguments->operands.items[0], .absolute = absolute};
     const char *uri = arguments->operands.items[1];
     if (!realpath(folder.path, absolute)) return fail(error, "%s: %s", folder.path, strerror(errno));
-    if (read_run_version(&arguments->arena, absolute) == UNKNOWN)
+    int64_t version;
+    TRY(read_run_version(&arguments->arena, absolute, &version));
+    if (version == UNKNOWN)
         return fail(error, "%s: it is not a run folder of `stepscope record`", folder.path);
     return check_destination(uri, error) && upload_rest(&folder, uri, 0, error);
 }
@@ -23,6 +25,7 @@ const Command upload_command = {.name = "upload",
                                 .summary = "Sends a run folder to S3, or what is missing of it there.\n"
                                            "It finishes the upload of a `record -o s3://...` that met an outage.",
                                 .usage = "RUN s3://BUCKET/PREFIX",
-                                .examples = "  stepscope upload stepscope-runs/20260105-100000 s3://team/runs/baseline\n",
+                                .examples =
+                                    "  stepscope upload stepscope-runs/20260105-100000 s3://team/runs/baseline\n",
                                 .usage_status = EXIT_BAD_INPUT,
                                 .run = run};

@@ -1,10 +1,14 @@
 #include "base/clock.h"
+#include "base/mirror_paths.h"
+#include "base/subprocess.h"
 #include "cli/policy.h"
 #include "cli/reading.h"
 #include "cli/terminal.h"
 #include "engine/glance.h"
 #include "render/live_view.h"
 #include "render/reports.h"
+
+#include <limits.h>
 
 static const Option options[] = {
     {"interval-ms", 0, "N", "least time between two refreshes (default: 1000)"},
@@ -24,7 +28,7 @@ typedef struct {
     Follower follower;
     Alerts alerts;
     Terminal terminal;
-    bool has_told_of_waiting;
+    bool has_told_of_waiting, has_told_of_outage;
     int64_t printed_steps, printed_at;
 } Watch;
 
@@ -37,7 +41,8 @@ static void announce(void *context, const Finding *finding, const char *line, bo
 
 static bool review(Watch *watch, const Report *report) {
     const Follower *follower = &watch->follower;
-    watch->alerts.job = (Claimed){follower->run.found.path, follower->is_run_folder, follower->origin};
+    watch->alerts.job =
+        (Claimed){follower->run.found.path, follower->is_run_folder && !is_s3_uri(follower->path), follower->origin};
     return alerts_review(&watch->alerts, report);
 }
 
@@ -46,7 +51,10 @@ static bool draw(Watch *watch, const Glance *glance, const Report *report) {
     size_t length = 0;
     FILE *out = open_memstream(&page, &length);
     TRY(out);
-    bool done = print_live_page(out, watch->follower.run.found.path, glance, report, describe_screen(stdout));
+    char title[PATH_MAX];
+    snprintf(title, sizeof title, "%s", watch->follower.run.found.path);
+    show_uris(title);
+    bool done = print_live_page(out, title, glance, report, describe_screen(stdout));
     done = fclose(out) == 0 && done;
     if (done) terminal_draw(&watch->terminal, (Str){page, length});
     free(page);
@@ -93,6 +101,15 @@ static void show_waiting(Watch *watch) {
     print_message("waiting for a run: ", error_text(&watch->follower.awaited));
 }
 
+static void show_outage(Watch *watch) {
+    bool is_out = watch->follower.outage.message[0] && !ending_was_asked();
+    if (is_out && !watch->has_told_of_outage) {
+        terminal_release(&watch->terminal);
+        print_message("warning: what is shown is out of date: ", watch->follower.outage.message);
+    }
+    watch->has_told_of_outage = is_out;
+}
+
 static bool follow(Watch *watch, int64_t interval, Error *error) {
     for (int64_t before = clock_ns(CLOCK_PROCESS_CPUTIME_ID); watch->follower.state != FOLLOW_ENDED;) {
         if (watch->follower.state == FOLLOW_WAITING)
@@ -103,6 +120,7 @@ static bool follow(Watch *watch, int64_t interval, Error *error) {
         if (ferror(stdout) || !terminal_wait(&watch->terminal, max_i64(interval, REST_FACTOR * cost))) return true;
         before = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
         TRY(follower_refresh(&watch->follower, error));
+        show_outage(watch);
     }
     return show_ending(watch, error);
 }
@@ -111,7 +129,8 @@ static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
     *status = EXIT_DONE;
     int64_t interval_ms = 1000;
     if (arguments->operands.count != 1) return fail(error, "give one PATH: a run folder or a SageMaker tree");
-    if (strstr(arguments->operands.items[0], "://")) return fail(error, "only a local PATH can be watched");
+    if (strstr(arguments->operands.items[0], "://") && !is_s3_uri(arguments->operands.items[0]))
+        return fail(error, "only a local PATH or an s3:// URI can be watched");
     Watch watch = {.question = &job->question,
                    .printed_steps = UNKNOWN,
                    .follower = {.path = arguments->operands.items[0],

@@ -2,6 +2,7 @@
 
 #include "analyze/coverage.h"
 #include "analyze/pace.h"
+#include "base/mirror_paths.h"
 
 // With fewer, an interval that holds 0 says more of the steps' number than of the noise.
 enum { ENOUGH_STEPS = 5 };
@@ -51,7 +52,7 @@ static bool measure_side(Side *side, const Question *question, Comparison *compa
     table_free(&side->views[STEPS]);
     const Pace *pace = &side->pace;
     ComparedRun *run = &comparison->runs[side->index];
-    *run = (ComparedRun){.path = text_copy(&comparison->arena, str(side->run->found.path)),
+    *run = (ComparedRun){.path = shown_text(&comparison->arena, side->run->found.path),
                          .ranks = pace->ranks ? pace->ranks : (int64_t)side->run->rank_count,
                          .steps = pace->steps,
                          .steps_left_out = pace->steps_left_out,

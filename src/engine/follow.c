@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "engine/horizon.h"
+#include "engine/remote.h"
 
 #include <unistd.h>
 
@@ -11,10 +12,26 @@
 // A folder in which nothing can be read is given up when it has been still for this long.
 #define SETTLING_TIME (120 * SECOND)
 
+// Asking S3 costs a Python and a listing, so it is followed by a rest so many times as long.
+enum { MIRROR_REST_FACTOR = 3 };
+
+static bool fetch_news(Follower *follower, bool *is_fresh, Error *error) {
+    int64_t began = monotonic_ns();
+    if (!(*is_fresh = began >= follower->mirror_due)) return true;
+    Arena arena = {0};
+    Mirror mirror = {.uri = follower->path, .is_quiet = follower->local_path != NULL};
+    follower->outage = (Error){0};
+    *is_fresh = refresh_mirror(&arena, &mirror, &(TextVec){0}, &follower->outage);
+    if (*is_fresh && !follower->local_path) follower->local_path = text_copy(&follower->mirror_arena, str(mirror.path));
+    arena_free(&arena);
+    follower->mirror_due = began + (1 + (*is_fresh ? MIRROR_REST_FACTOR : 1)) * (monotonic_ns() - began);
+    return follower->local_path || fail(error, "%s", error_text(&follower->outage));
+}
+
 static bool search(Follower *follower, Error *error) {
     arena_free(&follower->search_arena);
     follower->searched_at = monotonic_ns();
-    TextVec paths = {&follower->path, 1, 0};
+    TextVec paths = {&follower->local_path, 1, 0};
     if (find_runs(&follower->search_arena, &paths, follower->run_name, &follower->found, error)) return true;
     follower->found = (Found){0};
     return false;
@@ -65,15 +82,22 @@ static bool reopen(Follower *follower, Error *error) {
 }
 
 static bool is_worth_waiting_for(const Follower *follower, bool was_running) {
-    if (access(follower->path, F_OK) != 0) return !was_running;
-    return is_folder(follower->path) &&
+    if (access(follower->local_path, F_OK) != 0 || (is_s3_uri(follower->path) && follower->fingerprint.files == 0))
+        return !was_running;
+    return is_folder(follower->local_path) &&
            (follower->fingerprint.files == 0 || wall_ns() - follower->fingerprint.newest < SETTLING_TIME);
 }
 
 bool follower_refresh(Follower *follower, Error *error) {
     TRY(follower->tails || (follower->tails = log_tails_new()));
+    bool is_fresh = true;
+    if (is_s3_uri(follower->path))
+        TRY(fetch_news(follower, &is_fresh, error));
+    else
+        follower->local_path = follower->path;
+    if (!is_fresh) return true;
     Fingerprint before = follower->fingerprint;
-    follower->fingerprint = fingerprint_of(follower->path);
+    follower->fingerprint = fingerprint_of(follower->local_path);
     bool was_running = follower->state == FOLLOW_RUNNING;
     bool must_search = follower->state == FOLLOW_WAITING || follower->fingerprint.hash != before.hash ||
                        monotonic_ns() - follower->searched_at > SEARCH_PERIOD;
@@ -97,6 +121,7 @@ void follower_close(Follower *follower) {
     log_tails_free(follower->tails);
     arena_free(&follower->search_arena);
     arena_free(&follower->parts_arena);
+    arena_free(&follower->mirror_arena);
     *follower = (Follower){0};
 }
 

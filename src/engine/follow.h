@@ -20,11 +20,14 @@ typedef struct {
     FollowState state;
     Run run;       // open unless waiting; a refresh replaces it
     Error awaited; // why it is waiting
+    Error outage;  // why S3 could not be asked for news, which leaves the run as it was; or empty
     bool is_run_folder;
     bool is_recent_only; // earlier steps have been forgotten, and the run's origin has moved up
     int64_t origin;      // of the whole run
 
-    Arena search_arena, parts_arena;
+    const char *local_path; // the path, or its mirror
+    int64_t mirror_due;
+    Arena search_arena, parts_arena, mirror_arena;
     Found found;
     Fingerprint fingerprint;
     int64_t searched_at;

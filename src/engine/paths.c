@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "engine/grouping.h"
 #include "engine/job_folders.h"
+#include "engine/remote.h"
 #include "read/xplane/logdir.h"
 
 #include <errno.h>
@@ -123,8 +124,25 @@ static void make_names_unique(Found *found) {
     }
 }
 
-bool find_runs(Arena *arena, const TextVec *paths, const char *name, Found *found, Error *error) {
+static bool localize_all(Arena *arena, const TextVec *given, Found *found, Error *error) {
+    for (size_t i = 0; i < given->count; i++) {
+        const char *local;
+        TRY(localize_path(arena, given->items[i], &local, &found->warnings, error) &&
+            vec_push(arena, &found->roots, local));
+    }
+    return true;
+}
+
+static bool show_as_given(Arena *arena, Found *found) {
+    for (size_t i = 0; i < found->runs.count; i++)
+        TRY(found->runs.items[i].name = shown_text(arena, found->runs.items[i].name));
+    return show_uris_in_all(arena, &found->warnings);
+}
+
+bool find_runs(Arena *arena, const TextVec *given, const char *name, Found *found, Error *error) {
     *found = (Found){0};
+    TRY(localize_all(arena, given, found, error));
+    const TextVec *paths = &found->roots;
     Search search = {.arena = arena, .found = found};
     for (size_t i = 0; i < paths->count; i++) TRY(walk(&search, paths->items[i], paths->items[i], error));
     for (size_t i = 0; i < search.candidates.count; i++)
@@ -145,7 +163,7 @@ bool find_runs(Arena *arena, const TextVec *paths, const char *name, Found *foun
     TRY(join_job_folders(arena, found) && group_into_runs(arena, &search.files, found));
     if (found->runs.count == 0) return fail(error, "no path was given");
     make_names_unique(found);
-    return !name || keep_named(found, name, error);
+    return show_as_given(arena, found) && (!name || keep_named(found, name, error));
 }
 
 bool list_runs(const FoundRun *runs, size_t count, Table *rows) {
@@ -154,8 +172,9 @@ bool list_runs(const FoundRun *runs, size_t count, Table *rows) {
         for (size_t i = 0; i < run->parts.count; i++)
             if (!run->parts.items[i].is_system)
                 TRY(int_map_put(&rows->arena, &ranks, max_i64(run->parts.items[i].rank, 0), 0));
-        TRY(table_add(rows, word(run->name), word(run->path), word(run->parts.items[0].reader->format),
-                      count_of(ranks.count)));
+        const char *path = shown_text(&rows->arena, run->path);
+        TRY(path && table_add(rows, word(run->name), word(path), word(run->parts.items[0].reader->format),
+                              count_of(ranks.count)));
     }
     return true;
 }

@@ -21,8 +21,9 @@ static bool read_result(Arena *arena, const char *cache, const json_t *result, M
         TRY(warning && vec_push(arena, warnings, warning));
     }
     if (json_integer_value(json_object_get(result, "bytes")) <= (json_int_t)cache_capacity()) return true;
-    const char *warning = text_format(
-        arena, "%s is larger than the cache, so each command downloads it again; raise STEPSCOPE_CACHE_MB", mirror->uri);
+    const char *warning =
+        text_format(arena, "%s is larger than the cache, so each command downloads it again; raise STEPSCOPE_CACHE_MB",
+                    mirror->uri);
     return warning && vec_push(arena, warnings, warning);
 }
 
@@ -30,8 +31,8 @@ bool refresh_mirror(Arena *arena, Mirror *mirror, TextVec *warnings, Error *erro
     char cache[PATH_MAX];
     if (!cache_folder(cache, sizeof cache))
         return fail(error, "%s: there is no cache folder to download it into; set XDG_CACHE_HOME", mirror->uri);
-    json_t *arguments = json_pack("{s:s, s:s, s:s, s:b}", "uri", mirror->uri, "cache", cache, "user", mirror_user(arena),
-                                  "shows_progress", !mirror->is_quiet);
+    json_t *arguments = json_pack("{s:s, s:s, s:s, s:b}", "uri", mirror->uri, "cache", cache, "user",
+                                  mirror_user(arena), "shows_progress", !mirror->is_quiet);
     ServiceCall call = {.name = "s3_mirror.sync", .arguments = arguments, .time_limit_ns = LONGEST_DOWNLOAD};
     bool done = call_service(&call, error) && read_result(arena, cache, call.result, mirror, warnings);
     mirror->is_transient = call.is_transient;

@@ -3,12 +3,14 @@
 #include "analyze/coverage.h"
 #include "analyze/phases.h"
 #include "analyze/step_groups.h"
+#include "engine/remote.h"
 #include "engine/stretches.h"
 #include "engine/survey.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -32,18 +34,24 @@ typedef struct {
 static void pack_file(Packer *task, const char *path, bool is_finished) {
     struct stat status;
     bool exists = stat(path, &status) == 0;
+    char uri[PATH_MAX] = "";
+    if (is_mirrored(path)) snprintf(uri, sizeof uri, "%s", path);
+    show_uris(uri);
     pack_str(task, str(path));
+    pack_str(task, str(uri[0] ? uri : NULL));
     pack_integer(task, exists);
     pack_integer(task, exists && is_finished && S_ISREG(status.st_mode) ? status.st_size : UNKNOWN);
 }
 
 static bool unpack_file(Task *task, const char **path) {
     *path = unpack_text(&task->in, &task->arena);
+    const char *uri = unpack_text(&task->in, &task->arena);
     bool must_exist = unpack_integer(&task->in);
     int64_t size = unpack_integer(&task->in);
     struct stat status;
     TRY(*path && !task->in.failed);
     if (!must_exist) return true;
+    if (uri && access(*path, R_OK)) TRY(localize_path(&task->arena, uri, path, &(TextVec){0}, &task->error));
     if (stat(*path, &status) || access(*path, R_OK))
         return fail(&task->error,
                     "%s: the Ray worker on %s cannot see it (%s); workers need the same path, on a shared file system, "
@@ -85,7 +93,11 @@ static bool unpack_part(Task *task, Part *part) {
     return !task->in.failed;
 }
 
-bool part_can_travel(const Part *part) { return numbered_reader(reader_number(part->reader)) && !part->tensors; }
+bool part_can_travel(const Part *part) {
+    // A worker fetches one object. Its neighbours, which a reader may look for, are only in this machine's mirror.
+    if (is_mirrored(part->path) && (!part->reader->cacheable || part->companions.count)) return false;
+    return numbered_reader(reader_number(part->reader)) && !part->tensors;
+}
 
 bool pack_survey_task(const Run *run, const Member *member, Packer *task) {
     pack_start(run, &member->part, TASK_SURVEY, task);

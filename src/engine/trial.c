@@ -2,11 +2,13 @@
 
 #include "base/files.h"
 #include "engine/paths.h"
+#include "engine/remote.h"
 
 #include <errno.h>
 
 static bool find_listing(Trial *trial, const char *path, Error *error) {
-    TRY(list_trial(&trial->arena, path, &trial->listing));
+    TRY(localize_path(&trial->arena, path, &path, &(TextVec){0}, error) &&
+        list_trial(&trial->arena, path, &trial->listing));
     if (trial->listing) return true;
     Found found;
     TRY(find_runs(&trial->arena, &(TextVec){&path, 1, 0}, NULL, &found, error));

@@ -1,5 +1,8 @@
 // Recording from inside a program, for python/stepscope/_recording.py.
 #include "base/clock.h"
+#include "base/mirror_paths.h"
+#include "cli/sentry.h"
+#include "cli/uploading.h"
 #include "cli/verdict.h"
 #include "record/planner.h"
 #include "render/words.h"
@@ -9,10 +12,15 @@
 typedef struct {
     Recording recording;
     Planner *planner;
+    Arguments arguments;
+    Plan plan;
+    Policy policy;
+    int64_t most_bytes, interval_ms; // 0 when not given
+    const char *destination;         // on S3, or NULL
 } Session;
 
 // Starts recording the calling process. `settings` holds keys and their values in turn, and then a NULL. The keys are
-// max_disk and PLAN_KEYS. NULL with an error for a wrong setting, and NULL after a warning if the folder cannot be
+// those of read_setting. NULL with an error for a wrong setting, and NULL after a warning if the folder cannot be
 // written.
 Session *stepscope_private_start_recording(const char *folder, const char *const *settings, const char *config_path,
                                            Error *error);
@@ -22,33 +30,84 @@ const char *stepscope_private_plan_name(const Session *session);
 // Prints the verdict and frees the session.
 void stepscope_private_finish_recording(Session *session, int status);
 
+// These two run the rules beside the job: the first in a process of their own, with a pipe from the job as its input,
+// and the second in the job, with that pipe's other end.
+void stepscope_private_stand_guard(const char *const *settings);
+void stepscope_private_assign_guard(const Session *session, int pid, int lifeline);
+
 static void warn(const char *message) { print_message("warning: ", message); }
 
-static bool read_settings(const char *const *settings, Plan *plan, int64_t *most_bytes, Error *error) {
-    *plan = (Plan){.origin_ns = wall_ns()};
+static bool read_interval(const char *given, int64_t *interval_ms, Error *error) {
+    *interval_ms = parse_integer(str(given));
+    return (*interval_ms >= SHORTEST_INTERVAL_MS && *interval_ms <= LONGEST_INTERVAL_MS) ||
+           fail(error, "takes a whole number from %d to %d, not '%s'", SHORTEST_INTERVAL_MS, LONGEST_INTERVAL_MS,
+                given);
+}
+
+static bool read_setting(Session *session, Str key, const char *given, Error *error) {
+    Arena *arena = &session->arguments.arena;
+    const char *name = text_copy(arena, key), *value = text_copy(arena, str(given));
+    TRY(name && value);
+    if (str_is_any(key, "rule rule-file action"))
+        return vec_push(arena, &session->arguments.options, (Given){name, value});
+    if (str_is(key, "max_disk")) return parse_size_limit(value, &session->most_bytes, error);
+    if (str_is(key, "interval_ms")) return read_interval(value, &session->interval_ms, error);
+    if (str_is(key, "upload")) return session->destination = value, true;
+    return plan_set(&session->plan, key, str(value), error);
+}
+
+static bool read_settings(const char *const *settings, Session *session, Error *error) {
+    session->plan.origin_ns = wall_ns();
     for (; *settings; settings += 2) {
         Error cause = {0};
-        bool is_good = str_is(str(settings[0]), "max_disk")
-                           ? parse_size_limit(settings[1], most_bytes, &cause)
-                           : plan_set(plan, str(settings[0]), str(settings[1]), &cause);
-        if (!is_good) return fail(error, "%s %s", settings[0], error_text(&cause));
+        if (!read_setting(session, str(settings[0]), settings[1], &cause))
+            return fail(error, "%s %s", settings[0], error_text(&cause));
     }
-    return true;
+    return read_policy(&session->arguments, true, &session->policy, error);
+}
+
+static void free_session(Session *session) {
+    arena_free(&session->arguments.arena);
+    free(session);
+}
+
+// A destination that ends in a slash and a star takes the run under its folder's name.
+static bool name_destination(Session *session) {
+    Str uri = str(session->destination), name = path_name(str(session->recording.folder.absolute));
+    if (!str_ends(uri, "/*")) return true;
+    uri.length--;
+    return (session->destination = text_format(&session->arguments.arena, "%.*s%.*s", STR_ARGS(uri), STR_ARGS(name))) !=
+           NULL;
 }
 
 Session *stepscope_private_start_recording(const char *folder, const char *const *settings, const char *config_path,
                                            Error *error) {
-    Plan plan;
-    int64_t most_bytes = 0;
-    Session *session = read_settings(settings, &plan, &most_bytes, error) ? malloc(sizeof *session) : NULL;
-    if (!session || !open_recording_or_warn(&session->recording, folder, NULL, most_bytes)) {
-        free(session);
+    Session *session = calloc(1, sizeof *session);
+    if (!session) return NULL;
+    if (!read_settings(settings, session, error) ||
+        (session->destination && !check_destination(session->destination, error)) ||
+        !open_recording_or_warn(&session->recording, folder, NULL, session->most_bytes)) {
+        free_session(session);
         return NULL;
     }
-    session->planner = planner_open(session->recording.folder.absolute, &plan, config_path, warn);
+    if (name_destination(session)) upload_start(&session->recording.folder, session->destination);
+    session->planner = planner_open(session->recording.folder.absolute, &session->plan, config_path, warn);
+    if (!session->interval_ms) session->interval_ms = planner_interval_ms(session->planner);
     planner_watch(session->planner);
-    recording_start(&session->recording, getpid(), DEFAULT_INTERVAL_MS * MILLISECOND);
+    recording_start(&session->recording, getpid(), session->interval_ms * MILLISECOND);
     return session;
+}
+
+void stepscope_private_stand_guard(const char *const *settings) {
+    Session session = {0};
+    Error error = {0};
+    if (read_settings(settings, &session, &error)) sentry_stand_guard(&session.policy, STDIN_FILENO);
+    print_message("warning: no rule runs until the job ends: ", error_text(&error));
+    arena_free(&session.arguments.arena);
+}
+
+void stepscope_private_assign_guard(const Session *session, int pid, int lifeline) {
+    sentry_assign(&(Sentry){pid, lifeline}, &session->recording.folder);
 }
 
 const char *stepscope_private_recording_folder(const Session *session) { return session->recording.folder.absolute; }
@@ -60,7 +119,8 @@ const char *stepscope_private_plan_name(const Session *session) { return planner
 void stepscope_private_finish_recording(Session *session, int status) {
     planner_close(session->planner);
     recording_finish(&session->recording, ENDING_EXIT, status);
-    print_verdict(&session->recording, &(Policy){0});
+    print_verdict(&session->recording, &session->policy);
+    if (!session->recording.is_unreachable) upload_finish(&session->recording.folder, session->destination, getpid());
     arena_free(&session->recording.arena);
-    free(session);
+    free_session(session);
 }

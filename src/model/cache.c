@@ -3,7 +3,9 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/hash.h"
+#include "base/mirror_paths.h"
 #include "base/version.h"
+#include "model/mirrors.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -35,12 +37,6 @@ static size_t padded(size_t size) { return (size + 7) & ~(size_t)7; }
 static uint64_t name_hash(const CacheKey *key) {
     Str name = path_name(str(key->path));
     return hash_bytes(name.data, name.length);
-}
-
-static bool cache_folder(char *folder, size_t size) {
-    const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    if (base && base[0] == '/') return snprintf(folder, size, "%s/stepscope", base) < (int)size;
-    return home && home[0] && snprintf(folder, size, "%s/.cache/stepscope", home) < (int)size;
 }
 
 static bool hash_ends(int fd, off_t size, int64_t hashes[2]) {
@@ -163,14 +159,22 @@ static bool evict(Arena *arena, const char *folder, int64_t room) {
     for (size_t i = 0; i < names.count; i++) {
         struct stat status;
         const char *path = path_join(arena, folder, names.items[i]);
+        Entry mirror = {path};
+        if (path && str_ends(str(path), MIRROR_SUFFIX) && measure_mirror(arena, path, &mirror.size, &mirror.used_at))
+            TRY(vec_push(arena, &entries, mirror));
         if (!path || !strstr(names.items[i], ".capture") || lstat(path, &status)) continue;
         TRY(vec_push(arena, &entries,
                      (Entry){path, status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec, status.st_size}));
     }
     vec_sort(&entries, compare_newest_first);
     for (size_t i = 0; i < entries.count; i++) {
-        room -= entries.items[i].size;
-        if (room < 0) unlink(entries.items[i].path);
+        const Entry *entry = &entries.items[i];
+        room -= entry->size;
+        if (room >= 0) continue;
+        if (str_ends(str(entry->path), MIRROR_SUFFIX))
+            evict_mirror(arena, entry->path);
+        else
+            unlink(entry->path);
     }
     return true;
 }

@@ -68,7 +68,8 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 void evict_mirror(Arena *arena, const char *folder) {
     // It is moved aside first, so that nobody enters what is half removed. If we are killed, the next trim finds it.
     const char *lock = path_join(arena, folder, ".lock"),
-               *aside = text_format(arena, "%.*s/evicted-%d" MIRROR_SUFFIX, STR_ARGS(path_folder(str(folder))), gettid());
+               *aside =
+                   text_format(arena, "%.*s/evicted-%d" MIRROR_SUFFIX, STR_ARGS(path_folder(str(folder))), gettid());
     int fd = lock && aside ? open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
     if (fd < 0) return;
     bool is_locked = flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;

@@ -1,12 +1,14 @@
 #include "model/study.h"
+#include "base/mirror_paths.h"
 
 #define MOST_WATTS 1e6
 
 bool study_warn(Study *study, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    const char *warning = text_vformat(&study->arena, format, arguments);
+    char *warning = text_vformat(&study->arena, format, arguments);
     va_end(arguments);
+    if (warning) show_uris(warning);
     return warning && vec_push(&study->arena, &study->warnings, warning);
 }
 

@@ -74,6 +74,13 @@ bool config_apply(Str text, int64_t now_ns, Plan *plan, Error *error) {
     return done;
 }
 
+int64_t config_interval_ms(Str text) {
+    json_t *root = parse(text, NULL);
+    int64_t interval = sagemaker_interval_ms(root);
+    json_decref(root);
+    return interval;
+}
+
 bool config_equal(Str a, Str b) {
     json_t *first = parse(a, NULL), *second = parse(b, NULL);
     bool is_equal = json_equal(first, second);

@@ -6,6 +6,7 @@
 #include "base/threads.h"
 #include "log/control.h"
 #include "record/config.h"
+#include "record/recording.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -65,13 +66,22 @@ static bool copy_text(Arena *arena, Buffer *to, const Buffer *from) {
     return buffer_add(arena, to, buffer_str(from));
 }
 
+// So that the run says what it was asked for. The job does not need it.
+static void keep_config(const Planner *planner, Str text) {
+    Arena arena = {0};
+    const char *path = path_join(&arena, planner->folder, "config.json");
+    if (path) publish_file(path, text, true);
+    arena_free(&arena);
+}
+
 static bool load(Planner *planner, Error *error) {
     TRY(read_config(planner, error));
     Str text = buffer_str(&planner->text), good = buffer_str(&planner->good_text);
     if (good.length && (str_equal(text, good) || config_equal(text, good))) return true;
     Plan plan = planner->given;
-    return config_apply(text, wall_ns(), &plan, error) && publish(planner, &plan, error) &&
-           copy_text(&planner->arena, &planner->good_text, &planner->text);
+    TRY(config_apply(text, wall_ns(), &plan, error) && publish(planner, &plan, error));
+    keep_config(planner, text);
+    return copy_text(&planner->arena, &planner->good_text, &planner->text);
 }
 
 static void look(Planner *planner, bool is_first) {
@@ -124,6 +134,11 @@ Planner *planner_open(const char *run_folder, const Plan *given, const char *con
 }
 
 const char *planner_name(const Planner *planner) { return planner ? planner->name : "none"; }
+
+int64_t planner_interval_ms(const Planner *planner) {
+    int64_t given = planner ? config_interval_ms(buffer_str(&planner->good_text)) : UNKNOWN;
+    return given >= SHORTEST_INTERVAL_MS && given <= LONGEST_INTERVAL_MS ? given : DEFAULT_INTERVAL_MS;
+}
 
 static void *watch(void *context) {
     Planner *planner = context;

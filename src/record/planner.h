@@ -10,8 +10,10 @@ typedef struct Planner Planner;
 Planner *planner_open(const char *run_folder, const Plan *given, const char *config_path,
                       void (*warn)(const char *message));
 
-// The value of PLAN_VARIABLE for the job. Each of these three takes NULL.
+// The value of PLAN_VARIABLE for the job. Each of these takes NULL.
 const char *planner_name(const Planner *planner);
+// The time between system samples that the configuration file asks for, or the default. Call before planner_watch.
+int64_t planner_interval_ms(const Planner *planner);
 // Starts a thread that watches the configuration file.
 void planner_watch(Planner *planner);
 void planner_close(Planner *planner);

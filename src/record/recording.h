@@ -5,7 +5,7 @@
 #include "record/run_folder.h"
 #include "record/stopper.h"
 
-enum { DEFAULT_INTERVAL_MS = 200 };
+enum { DEFAULT_INTERVAL_MS = 200, SHORTEST_INTERVAL_MS = 10, LONGEST_INTERVAL_MS = 3600000 };
 
 typedef struct {
     Arena arena;

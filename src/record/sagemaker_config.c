@@ -32,6 +32,12 @@ static bool read_number(json_t *range, const char *key, double least, int64_t sc
     return true;
 }
 
+int64_t sagemaker_interval_ms(json_t *root) {
+    int64_t interval = UNKNOWN;
+    read_number(root, "ProfilingIntervalInMilliseconds", 1, 1, &interval, &(Error){0});
+    return interval;
+}
+
 // A category with no range is off.
 static bool add_range(json_t *range, WindowKind kind, int64_t now_ns, Plan *plan, Error *error) {
     PlannedWindow window = UNBOUNDED_WINDOW(kind);

@@ -1,6 +1,7 @@
 #include "scale/sources.h"
 
 #include "base/clock.h"
+#include "engine/remote.h"
 #include "log/redaction.h"
 #include "read/itwinai/csv_files.h"
 #include "read/itwinai/profile_table.h"
@@ -135,8 +136,7 @@ static bool sort_path(Study *study, const char *place, const StudyRequest *reque
     Survey survey = {0};
     TRY(path);
     if (is_server(place) || str_starts(str(place), "sqlite:")) return vec_push(arena, &sources->stores, place);
-    (void)error;
-    TRY(survey_path(arena, path, &survey));
+    TRY(localize_path(arena, path, &path, &study->warnings, error) && survey_path(arena, path, &survey));
     bool takes_own = survey.has_own_runs && !(request->experiment && survey.stores.count);
     const TextVec *tracked = survey.stores.count ? &survey.stores : &survey.csv_files;
     if (tracked->count && !takes_own)

@@ -20,6 +20,7 @@ extern const char services_archive[], services_archive_end[];
 
 static const char *find_python(Arena *arena) {
     const char *chosen = getenv("STEPSCOPE_PYTHON");
+    if (!chosen || !chosen[0]) chosen = getenv("STEPSCOPE_PRIVATE_PYTHON"); // the one that loaded libstepscope
     if (chosen && chosen[0]) return chosen;
     char own[PATH_MAX];
     ssize_t length = readlink("/proc/self/exe", own, sizeof own);

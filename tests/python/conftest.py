@@ -1,5 +1,8 @@
 import sys
 
+import os
+import sys
+
 import pytest
 from support import SITE
 
@@ -19,3 +22,22 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     for name in ("PYTHONPATH", "RANK", "WORLD_SIZE", "SLURM_PROCID", "NO_COLOR"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session")
+def shared_aws():
+    from aws_server import moto_server
+
+    with moto_server() as server:
+        yield server
+
+
+@pytest.fixture
+def aws(shared_aws, monkeypatch):
+    """moto on loopback, and an environment that leads boto3 there and nowhere else."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in {**shared_aws.environment, "STEPSCOPE_PYTHON": sys.executable}.items():
+        monkeypatch.setenv(name, value)
+    shared_aws.requests, shared_aws.fault = [], None
+    return shared_aws

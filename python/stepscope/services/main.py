@@ -12,6 +12,7 @@ import json
 import os
 import signal
 import sys
+import threading
 from typing import Any
 
 from .failure import ServiceError, describe
@@ -28,6 +29,9 @@ SERVICES = {
     "aws.subscribe": "aws",
     "aws.publish": "aws",
     "aws.stop_training": "aws",
+    "s3_mirror.sync": "aws",
+    "s3_uploader.start": "aws",
+    "s3_uploader.finish": "aws",
     "ray_driver.serve": "ray",
 }
 MODULES_OF_EXTRA = {"aws": ["boto3"], "mlflow": ["mlflow"], "plots": ["matplotlib"], "ray": ["ray"]}
@@ -61,3 +65,6 @@ def main() -> None:
         except Exception as error:
             reply = {"error": describe(error)}
         json.dump({"version": VERSION, **reply}, out)
+    # A transfer that was given up may have left threads behind, which would be waited for.
+    if threading.active_count() > 1 and "error" in reply:
+        os._exit(0)

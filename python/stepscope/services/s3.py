@@ -25,9 +25,17 @@ MOST_ATTEMPTS = 5
 DEFAULT_TIMEOUT_S = 60.0
 # Above this, an object travels in parts, several at once.
 LARGE = 16 << 20
-IN_PARTS = boto3.s3.transfer.TransferConfig(multipart_threshold=LARGE, multipart_chunksize=LARGE // 2, max_concurrency=4)
+IN_PARTS = boto3.s3.transfer.TransferConfig(
+    multipart_threshold=LARGE, multipart_chunksize=LARGE // 2, max_concurrency=4
+)
 
-BAD_CREDENTIALS = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "TokenRefreshRequired"}
+BAD_CREDENTIALS = {
+    "InvalidAccessKeyId",
+    "SignatureDoesNotMatch",
+    "ExpiredToken",
+    "InvalidToken",
+    "TokenRefreshRequired",
+}
 BROKEN_CONNECTION = (faults.ConnectionError, faults.HTTPClientError, faults.IncompleteReadError)
 
 

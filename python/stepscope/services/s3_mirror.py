@@ -1,4 +1,4 @@
-"""Keeps a copy of an s3:// PATH in the cache folder. src/model/cache_room.c evicts it, and shares these names.
+"""Keeps a copy of an s3:// PATH in the cache folder. src/model/mirrors.c evicts it, and shares these names.
 
 HASH.mirror/BUCKET/KEY   the files; HASH is of the endpoint and the URI
 HASH.mirror/.index       a line for each file that was fetched, with its objects' ETags
@@ -62,7 +62,7 @@ class Mirror:
             (self.folder / root).mkdir(parents=True, exist_ok=True)
         extra = len(self.warnings) - MOST_WARNINGS
         return {
-            "path": str(self.folder / root),
+            "path": f"{self.folder.name}/{root}",
             "has_objects": self.has_objects,
             "bytes": sum(entry[0] for entry in self.index.values()),
             "warnings": self.warnings[:MOST_WARNINGS] + [f"{self.place}: {extra} more were skipped"] * (extra > 0),
@@ -160,7 +160,9 @@ class Mirror:
         sizes = self._remove_all_but(files)
         self.index = {path: entry for path, entry in self.index.items() if sizes.get(path) == entry[0]}
         stale = [path for path, chain in files.items() if self.index.get(path, [])[1:] != [p.etag for p in chain]]
-        needed = sum(files[path][-1].end - (sizes[path] if path.endswith(".log") and path in sizes else 0) for path in stale)
+        needed = sum(
+            files[path][-1].end - (sizes[path] if path.endswith(".log") and path in sizes else 0) for path in stale
+        )
         if needed > (free := shutil.disk_usage(self.folder).free):
             raise ServiceError(
                 f"it needs {needed / 1e6:,.0f} MB in {self.folder.parent}, where {free / 1e6:,.0f} MB are free; "

@@ -94,7 +94,7 @@ def start(folder: str, uri: str, is_restart: bool, recorder: int) -> None:
             signal.signal(number, signal.SIG_IGN)
         os.nice(NICENESS)
         # The caller reads the reply until its pipe closes. Descriptor 3 holds this package.
-        os.closerange(4, os.sysconf("SC_OPEN_MAX"))
+        os.closerange(4, max(map(int, os.listdir("/proc/self/fd"))) + 1)
         _follow(folder, uri, is_restart, recorder)
     finally:
         os._exit(0)

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/mirror_paths.h"
 #include "base/numbers.h"
 #include "log/format.h"
 
@@ -12,6 +13,8 @@
 
 // Allows for a shared file system's caches and for clocks that differ.
 #define SILENCE_ALLOWED (30 * SECOND)
+// And, on S3, for an upload that lags or has to try again.
+#define UPLOAD_ALLOWED (90 * SECOND)
 
 // A killed process may linger as a zombie, but it has closed its files.
 static bool holds_open(Arena *arena, int64_t pid, const char *path, bool *is_known) {
@@ -32,7 +35,7 @@ static Status judge(Arena *arena, const char *path, const RunManifest *manifest,
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
     bool is_known = false;
-    if (manifest->pid != UNKNOWN && str_is(str(manifest->host), host) &&
+    if (manifest->pid != UNKNOWN && !is_mirrored(path) && str_is(str(manifest->host), host) &&
         holds_open(arena, manifest->pid, path, &is_known))
         return STATUS_RUNNING;
     if (!is_known && is_recent) return STATUS_RUNNING;
@@ -49,6 +52,7 @@ Status status_of_open_log(const char *path, const RunManifest *manifest, int64_t
     Arena arena = {0};
     struct stat log;
     if (is_thinned && stat(path, &log) == 0) last_wall_ns = max_i64(last_wall_ns, log.st_mtim.tv_sec * SECOND);
+    if (is_mirrored(path)) last_wall_ns = add_capped(last_wall_ns, UPLOAD_ALLOWED);
     Status status =
         judge(&arena, path, manifest, add_capped(last_wall_ns, add_capped(SILENCE_ALLOWED, interval_ns)) > wall_ns());
     arena_free(&arena);

@@ -1,6 +1,7 @@
 #include "read/sagemaker/tree.h"
 
 #include "base/files.h"
+#include "base/mirror_paths.h"
 #include "base/stream.h"
 #include "read/sagemaker/names.h"
 
@@ -74,7 +75,9 @@ static bool add_file(Tree *tree, const char *path, const struct stat *status) {
     bool is_wanted = file.kind > FILE_END_MARKER;
     if (file.kind == FILE_SYSTEM) TRY(check_system_records(path, &is_wanted));
     if (!is_wanted) return true;
-    tree->is_growing |= file.is_open || time(NULL) - status->st_ctime < QUIET_SECONDS;
+    // A mirror's file has just been made, but bears its object's time.
+    tree->is_growing |= file.is_open || (time(NULL) - status->st_ctime < QUIET_SECONDS &&
+                                         (time(NULL) - status->st_mtime < QUIET_SECONDS || !is_mirrored(path)));
     bool is_system = file.kind == FILE_SYSTEM;
     uint32_t id;
     TRY(intern(tree->arena, &tree->names[is_system], file.node, &id));

@@ -9,6 +9,8 @@ from typing import Any, Callable
 
 from stepscope._extras import require
 
+from stepscope._remote import local_path
+
 from ..._readers import readers_of
 from ..._segments import list_segments
 from ..._source import DEFAULT_TIMEOUT, PathName, Source
@@ -30,7 +32,7 @@ def _new_client(region: str | None) -> Any:
 def _given_config(folder: str) -> dict[str, Any]:
     """The configuration that the run was recorded with, if it is in SageMaker's form."""
     try:
-        with open(os.path.join(folder, "control", "config.json"), encoding="utf-8") as file:
+        with open(os.path.join(local_path(folder), "control", "config.json"), encoding="utf-8") as file:
             config = json.load(file)
     except (OSError, ValueError, RecursionError):
         return {}
