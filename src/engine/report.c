@@ -1,6 +1,7 @@
 #include "engine/report.h"
 
 #include "analyze/histories.h"
+#include "base/mirror_paths.h"
 #include "engine/ending.h"
 #include "engine/view_store.h"
 
@@ -92,7 +93,7 @@ static bool list_sources(const Run *run, Report *report) {
             part->reader->joining == JOINS_BY_RANK && (!part->reader->cacheable || part->variant != UNKNOWN);
         if (is_one_source ? has_whole : i && !strcmp(part->path, run->members.items[i - 1].part.path)) continue;
         has_whole |= is_one_source;
-        ReportSource source = {text_copy(&report->arena, str(is_one_source ? run->found.path : part->path)),
+        ReportSource source = {shown_text(&report->arena, is_one_source ? run->found.path : part->path),
                                part->reader->format};
         TRY(source.path && vec_push(&report->arena, &report->sources, source));
     }

@@ -1,6 +1,7 @@
 #include "engine/run.h"
 
 #include "base/clock.h"
+#include "base/mirror_paths.h"
 #include "engine/clocks.h"
 #include "engine/survey.h"
 #include "model/cache.h"
@@ -141,7 +142,8 @@ bool run_open(Run *run, const FoundRun *found, RunOptions options, Error *error)
     for (size_t i = 0; i < count && has_room; i++) entrants[i] = (Entrant){&members[i], &summaries[i]};
     bool done = has_room && survey_run(run, members, summaries, error) && take_members(run, entrants, error);
     if (done) undo_clock_jumps(run);
-    done = done && match_ranks(run, entrants, error) && warn_of_missing_ranks(run) && align_clocks(run);
+    done = done && match_ranks(run, entrants, error) && warn_of_missing_ranks(run) && align_clocks(run) &&
+           show_uris_in_all(&run->arena, &run->warnings);
     for (size_t i = 0; i < count && has_room; i++) {
         member_unload(&members[i]);
         arena_free(&summaries[i].arena);

@@ -1,5 +1,6 @@
 // Recording from inside a program, for python/stepscope/_recording.py.
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/mirror_paths.h"
 #include "cli/sentry.h"
 #include "cli/uploading.h"

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/mirror_paths.h"
 #include "engine/excerpts.h"
 
 // Work that keeps things fresh rests for this many times as long as it took, to leave the machine to the job.
@@ -85,7 +86,7 @@ static Scan *make_scan(const Catalog *catalog, Error *error) {
     if (!scan) return NULL;
     scan->users = 1;
     bool done = find_runs(&scan->arena, &catalog->roots, catalog->only_run, &scan->found, error) &&
-                confine(&catalog->roots, scan, error);
+                confine(&scan->found.roots, scan, error);
     scan->due = next_due(began);
     if (!done) drop_scan(scan);
     return done ? scan : NULL;
@@ -196,8 +197,10 @@ static void close_least_used(Catalog *catalog) {
 // A file that was skipped may be one of the run's ranks.
 static bool add_search_warnings(OpenRun *open) {
     const Found *found = &open->scan->found;
+    const char *path = shown_text(&open->run.arena, open->run.found.path);
+    TRY(path);
     for (size_t i = 0; i < found->warnings.count; i++)
-        if (found->runs.count == 1 || str_starts(str(found->warnings.items[i]), open->run.found.path))
+        if (found->runs.count == 1 || str_starts(str(found->warnings.items[i]), path))
             TRY(vec_push(&open->run.arena, &open->run.warnings, found->warnings.items[i]));
     return true;
 }
@@ -214,7 +217,7 @@ static bool read_into(Catalog *catalog, Slot *slot, Error *error) {
     pthread_mutex_unlock(&catalog->lock);
     int64_t began = monotonic_ns();
     bool done = run_open(&open->run, found, catalog->options, error) && add_search_warnings(open) &&
-                subject_init(&open->subject, &open->run, &catalog->roots);
+                subject_init(&open->subject, &open->run, &open->scan->found.roots);
     open->due = next_due(began);
     pthread_mutex_lock(&catalog->lock);
     slot->is_opening = false;

@@ -52,7 +52,9 @@ def test_a_job_is_watched_through_s3_while_its_logs_go_up_in_pieces(aws):
     uri = f"{aws.new_bucket()}/runs/a"
 
     def log_uploads():
-        return [sent for sent in aws.requests if sent.method == "PUT" and "/hosts/" in sent.path and ".log" in sent.path]
+        return [
+            sent for sent in aws.requests if sent.method == "PUT" and "/hosts/" in sent.path and ".log" in sent.path
+        ]
 
     with watching(uri) as watcher:
         wait_until(lambda: "waiting for a run" in Path("watch.txt").read_text())

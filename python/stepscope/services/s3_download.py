@@ -7,6 +7,7 @@ import time
 from typing import Any, BinaryIO, NamedTuple
 
 import botocore.exceptions
+import s3transfer.exceptions  # type: ignore[import-untyped]
 
 from . import s3
 from .s3_layout import LOG_MAGIC
@@ -64,12 +65,17 @@ class Downloader:
             self._copy(piece, start, out)
             start = max(start, piece.end)
 
+    def _copy_in_parts(self, piece: Piece, out: BinaryIO) -> None:
+        try:
+            self.client.download_fileobj(self.bucket, piece.key, out, Callback=self.progress.add, Config=s3.IN_PARTS)
+        except s3transfer.exceptions.S3DownloadFailedError as error:
+            # The object has changed meanwhile, which the caller knows by S3's own answer.
+            raise (error.__context__ or error) from None
+
     def fetch(self, chain: list[Piece], draft: str) -> None:
         with open(draft, "wb") as out:
             if len(chain) == 1 and chain[0].size >= s3.LARGE:
-                self.client.download_fileobj(
-                    self.bucket, chain[0].key, out, Callback=self.progress.add, Config=s3.IN_PARTS
-                )
+                self._copy_in_parts(chain[0], out)
             else:
                 self._copy_from(chain, 0, out)
 

@@ -8,7 +8,6 @@ import os
 from typing import Any, Callable
 
 from stepscope._extras import require
-
 from stepscope._remote import local_path
 
 from ..._readers import readers_of
