@@ -32,7 +32,7 @@ class Aws:
 
         self.moto = DomainDispatcherApplication(create_backend_app)
         self.requests, self.fault, self.environment = [], None, {}
-        self.bytes_served = 0
+        self.turn = threading.Lock()  # moto miscalculates an ETag that two requests ask for at once
 
     def __call__(self, environ, respond):
         body = environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
@@ -44,8 +44,8 @@ class Aws:
         if fault not in (None, CUT):
             respond(f"{fault[0]} Injected", [("Content-Length", str(len(fault[1])))])
             return [fault[1]]
-        answer = b"".join(self.moto(environ, respond))
-        self.bytes_served += 0 if request.query else len(answer)
+        with self.turn:
+            answer = b"".join(self.moto(environ, respond))
         return [answer[: len(answer) // 2] if fault else answer]
 
     def client(self, service):
@@ -81,8 +81,11 @@ class Aws:
     def objects(self, uri):
         """moto's own, by their keys under the prefix."""
         bucket, _, prefix = f"{uri}/"[5:].partition("/")
-        keys = self._s3().get_bucket(bucket).keys
-        return {key[len(prefix) :]: found for key in list(keys) if key.startswith(prefix) and (found := keys.get(key))}
+        with self.turn:
+            keys = self._s3().get_bucket(bucket).keys
+            return {
+                key[len(prefix) :]: found for key in list(keys) if key.startswith(prefix) and (found := keys.get(key))
+            }
 
     def downloads(self):
         """The paths of the objects fetched since the last call."""

@@ -1,4 +1,4 @@
-"""Chooses a run's prefix as src/record/run_folder.c chooses its folder: one job's recorders join, and none overwrites."""
+"""Chooses a run's prefix as run_folder.c chooses its folder: one job's recorders join, and none overwrites."""
 
 from __future__ import annotations
 

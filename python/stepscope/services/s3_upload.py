@@ -27,13 +27,15 @@ HOSTS_FOLDER = "hosts"
 class Stretch:
     """Some bytes of a file that may be growing, as a file of their own."""
 
-    def __init__(self, file: BinaryIO, start: int, end: int) -> None:
+    def __init__(self, file: BinaryIO, start: int, end: int, progress: s3.Progress) -> None:
+        self.progress = progress
         self.file, self.start, self.size, self.at = file, start, end - start, 0
 
     def read(self, size: int | None = -1) -> bytes:
         left = max(self.size - self.at, 0)
         data = os.pread(self.file.fileno(), left if size is None or size < 0 else min(size, left), self.start + self.at)
         self.at += len(data)
+        self.progress.add()
         return data
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
@@ -169,11 +171,11 @@ class Upload:
     def _send_from(self, name: str, file: BinaryIO, pieces: list[list[int]], progress: s3.Progress) -> None:
         """Sends the last of `pieces`, up to the file's end, and removes those that it replaces."""
         start, end = pieces[-1][0], self.seen[name][0]
-        key, content = self.place.prefix + piece_name(name, start), Stretch(file, start, end)
+        key, content = self.place.prefix + piece_name(name, start), Stretch(file, start, end, progress)
         if content.size >= s3.LARGE:
             self.client.upload_fileobj(content, self.place.bucket, key, Callback=progress.add, Config=s3.IN_PARTS)
         else:
-            self.client.put_object(Bucket=self.place.bucket, Key=key, Body=content.read())
+            self.client.put_object(Bucket=self.place.bucket, Key=key, Body=content)
         replaced = [old for old, _ in self.sent.get(name, {}).get("pieces", []) if old > start]
         self.sent[name] = {"status": self.seen[name], "pieces": pieces}
         progress.add()

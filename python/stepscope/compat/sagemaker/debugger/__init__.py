@@ -1,4 +1,4 @@
-"""`sagemaker.debugger`'s profiler settings, rules and actions, for `stepscope.record()` and `stepscope record --config`."""
+"""`sagemaker.debugger`'s profiler settings, rules and actions, for `stepscope.record()` and `--config`."""
 
 from . import rule_configs
 from .debugger import ProfilerRule
