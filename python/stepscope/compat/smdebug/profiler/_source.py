@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import time
 import warnings
 from typing import Callable, NamedTuple, Union
@@ -17,6 +18,9 @@ PathName = Union[str, "os.PathLike[str]"]
 
 DEFAULT_TIMEOUT = 600.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10.0
+
+# What S3 can say that does not mean "no data yet".
+_REFUSAL = re.compile("bucket does not exist|access denied|AWS credentials|AWS settings|pip install")
 
 logger = logging.getLogger("stepscope.compat.smdebug")
 
@@ -108,6 +112,8 @@ class Source:
             self._about = About(**stepscope.Table(self._run._call("smdebug_about"))[0])
             self._problem = None
         except stepscope.ReadError as error:
+            if is_uri(self.path) and _REFUSAL.search(str(error).replace(self.path, "")):
+                raise
             self._problem = error
             if self._run is not None:
                 warnings.warn(f"{error}; what was read before stays", stepscope.ReadWarning, stacklevel=4)

@@ -48,7 +48,7 @@ def _as_settings(literal: Any) -> dict[str, Any]:
 
 def _config_of_run(source: Source) -> dict[str, Any]:
     """Notebooks evaluate its entries, so only literals are passed on, and the Python window is what was profiled."""
-    config = _given_config(source.path)
+    config = _given_config(local_path(source.path)) if source.run else {}
     given = config.get("ProfilingParameters", {})
     parameters = {key: value for key, value in given.items() if not key.endswith("Config") or _as_settings(value)}
     segments = list_segments(source) if source.run else []
@@ -81,7 +81,7 @@ class TrainingJob:
 
     @property
     def profiler_config(self) -> dict[str, Any]:
-        """The job's ProfilerConfig, as DescribeTrainingJob gives it."""
+        """The job's ProfilerConfig, as DescribeTrainingJob gives it; failing that, what the run shows of it."""
         if self._described_config is not None:
             return self._described_config
         self._source.refresh_unless_ended()
@@ -123,7 +123,8 @@ class TrainingJob:
 
     def _find_output(self) -> str:
         description = self.describe_training_job()
-        config = self._described_config = description.get("ProfilerConfig") or {}
+        self._described_config = description.get("ProfilerConfig") or None
+        config = self._described_config or {}
         # Unless told otherwise, SageMaker's SDK puts the profiles beside the job's other output.
         root = config.get("S3OutputPath") or description.get("OutputDataConfig", {}).get("S3OutputPath")
         if not root:
