@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 from notebooks import document_of, execute, shown, text_of
 from serving import serve, training_trace
-from support import ROOT, report
+from support import ROOT, SITE, pick, report, show
 
 pytestmark = pytest.mark.slow
 
@@ -61,6 +61,7 @@ def test_the_magics_record_a_cell_and_serve_a_folder():
     assert text_of(outputs["kept"]) == "25 24\n"
     location = next(finding["location"] for finding in report("cell")["findings"] if finding["cause"] == "host")
     assert (location["function"], location["line"]) == ("prepare", 6)
+    assert not [file for file in pick(show("hotspots", "cell"), "file") if file.startswith(str(SITE))]
     assert "# the slow line" in document_of(shown(outputs["record"])[0])
     assert "KeyError" in [one.get("ename") for one in outputs["failing"]]
     assert report("failed")["job"]["status"] == "failed"

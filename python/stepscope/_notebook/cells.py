@@ -12,14 +12,20 @@ from .. import _run
 from .._errors import Error, ReadWarning
 
 
+def open_recorded(run_folder: str) -> _run.Run:
+    """Without warnings, since the verdict has just given them."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ReadWarning)
+        return _run.open(run_folder)
+
+
 def keep_excerpts(run_folder: str) -> None:
     """Copies those lines into a finished recording, from where IPython keeps them."""
     if sys.modules["IPython"].get_ipython() is None:
         return
     # The verdict has already said what is wrong with the recording.
-    with contextlib.suppress(Error, MemoryError), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ReadWarning)
-        run = _run.open(run_folder)
+    with contextlib.suppress(Error, MemoryError):
+        run = open_recorded(run_folder)
         for location in filter(None, (finding["location"] for finding in run.findings)):
             file, line = location["file"], location["line"]
             if file and line and not os.path.exists(file):

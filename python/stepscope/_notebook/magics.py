@@ -17,6 +17,7 @@ from .. import _run
 from .._errors import Error
 from .._recording import record
 from . import frames
+from .cells import open_recorded
 from .server import Server
 
 
@@ -99,7 +100,7 @@ class _Magics:
             value = last_value and eval(last_value, self._shell.user_global_ns, self._shell.user_ns)
         if value is not None and not cell.rstrip().endswith(";"):
             display(value)
-        run = _run.open(folder) if folder else None
+        run = open_recorded(folder) if folder else None
         if variable:
             self._shell.user_ns[variable] = run
         return run

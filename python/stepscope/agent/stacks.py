@@ -22,6 +22,12 @@ _RESUMED = "torch_dynamo_resume_in_"
 _INLINE = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 
 
+def _is_of_package(path: str) -> bool:
+    """stepscope.record() and the cell magic are no code of the user's, wherever they are installed."""
+    package = getattr(sys.modules.get("stepscope"), "__path__", None)
+    return isinstance(package, list) and path.startswith(tuple(folder + os.sep for folder in package))
+
+
 class Stacks:
     def __init__(self, library: native.Native) -> None:
         self._library = library
@@ -53,7 +59,7 @@ class Stacks:
             elif any(part.startswith(_COMPILED_GRAPHS) for part in parts):
                 # A compiled function calls its graph from its first line, so no line of the source shows this work.
                 flags = native.LINE_FRAMEWORK | native.LINE_LOSS
-            elif is_library or is_generated:
+            elif is_library or is_generated or _is_of_package(path):
                 flags = native.LINE_FRAMEWORK if any(name in parts for name in _FRAMEWORKS) else 0
             else:
                 flags = native.LINE_USER
