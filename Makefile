@@ -38,7 +38,7 @@ test: frameworks
 	$(VENV)/bin/python -m pip install -q --no-build-isolation --no-deps --target build/installed -Cbuild-dir=build/wheel .
 	STEPSCOPE_TEST_SITE=build/installed $(PYTEST) -q
 
-READING_TESTS = $(addprefix tests/python/test_,$(addsuffix .py,budget corpus diff rule_files output reading runs sagemaker sagemaker_corpus python_profiles serve sql views xplane xplane_corpus nsys gpu_logs flight_recorder lookalikes resaved_files s3 context control))
+READING_TESTS = $(addprefix tests/python/test_,$(addsuffix .py,budget corpus diff rule_files output reading runs sagemaker sagemaker_corpus python_profiles serve sql trials views xplane xplane_corpus nsys gpu_logs flight_recorder lookalikes resaved_files s3 context control))
 
 sanitized: dev
 	@scripts/install-packages sanitizers

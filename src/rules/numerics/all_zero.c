@@ -21,7 +21,7 @@ static bool judge_tensor(Inquiry *inquiry, const History *history) {
     if (!streak.count) return true;
     double share = zero_share(&streak.last->figures);
     // With its loss at zero, a model has no gradients left.
-    bool may_have_converged = history->role == TENSOR_GRADIENT && streak.count < streak.total;
+    bool may_have_converged = history->role == TENSOR_GRADIENT && !has_always_held(history, &streak);
     Certainty certainty = !is_lasting(inquiry, &streak) ? USUAL : may_have_converged ? DOUBTFUL : SURE;
     return charge(inquiry, certainty, history, streak.first,
                   (Finding){.summary = text_format(inquiry->arena, "%s has been %.4g%% zeros since step %" PRId64,

@@ -39,18 +39,16 @@ static bool judge_balance(Inquiry *inquiry, const ClassTally *tally) {
 }
 
 static bool judge_errors(Inquiry *inquiry, const ClassTally *tally) {
-    size_t right = 0, worst = 0;
+    size_t worst = 0;
     double worst_rate = 0;
     for (size_t label = 0; label < tally->classes; label++) {
-        right += tally->confusion[label * tally->classes + label];
         if (tally->counts[label] < FEWEST_OF_A_CLASS || 1 - share_taken_for(tally, label, label) <= worst_rate)
             continue;
         worst = label;
         worst_rate = 1 - share_taken_for(tally, label, label);
     }
-    // A model that is not accurate yet is wrong about every class.
     return worst_rate <= inquiry->parameters[THRESHOLD_MISPREDICTION] ||
-           charge(inquiry, 2 * right > tally->samples ? DOUBTFUL : USUAL, tally->labels, tally->last,
+           charge(inquiry, is_mostly_right(tally) ? DOUBTFUL : USUAL, tally->labels, tally->last,
                   (Finding){.summary = text_format(
                                 inquiry->arena, "%.0f%% of the latest %zu samples of class %zu are predicted wrongly",
                                 100 * worst_rate, tally->counts[worst], worst),

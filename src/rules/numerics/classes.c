@@ -43,6 +43,7 @@ bool tally_classes(Inquiry *inquiry, const History *labels, const History *predi
     for (tally->samples = 0; tally->samples < pairs.count; tally->samples++) {
         Pair pair = pairs.items[tally->samples];
         tally->counts[pair.label]++;
+        tally->right += predictions && pair.label == pair.prediction;
         if (predictions) tally->confusion[pair.label * tally->classes + pair.prediction]++;
     }
     return true;

@@ -13,6 +13,7 @@ typedef struct {
     const History *labels;
     const Point *last;
     size_t classes, samples; // no samples when there are no labels of classes
+    size_t right;            // of the predictions
     size_t *counts;          // by label
     size_t *confusion;       // by label and then prediction; NULL with no predictions
 } ClassTally;
@@ -23,6 +24,9 @@ bool tally_classes(Inquiry *inquiry, const History *labels, const History *predi
 
 // Of the candidates, the one that goes into the same loss as the labels, or else the first. NULL when there is none.
 const History *predictions_for(const History *labels, const Histories *candidates);
+
+// A model that is not accurate yet is wrong about every class.
+static inline bool is_mostly_right(const ClassTally *tally) { return 2 * tally->right > tally->samples; }
 
 static inline double share_taken_for(const ClassTally *tally, size_t label, size_t prediction) {
     return (double)tally->confusion[label * tally->classes + prediction] / (double)tally->counts[label];

@@ -23,7 +23,7 @@ static Certainty weigh(const Inquiry *inquiry, const ClassTally *tally, const Mi
     if (mixup->wrong <= mixup->right) return USUAL;
     bool is_settled = tally->last->step >= (inquiry->is_running ? SETTLED_LIVE_STEPS : SETTLED_STEPS);
     bool is_notable = tally->counts[mixup->label] * 2 * tally->classes >= tally->samples;
-    return is_settled && is_notable && mixup->wrong >= ALMOST_ALL ? SURE : DOUBTFUL;
+    return is_settled && is_mostly_right(tally) && is_notable && mixup->wrong >= ALMOST_ALL ? SURE : DOUBTFUL;
 }
 
 static bool judge_matrix(Inquiry *inquiry, const ClassTally *tally) {

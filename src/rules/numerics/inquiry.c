@@ -117,6 +117,11 @@ Streak latest_streak(const Inquiry *inquiry, const History *history,
     return streak;
 }
 
+bool has_always_held(const History *history, const Streak *streak) {
+    return streak->count && streak->count == streak->total &&
+           history->points.items[0].step <= max_i64(vec_last(&history->points).step / 50, 1);
+}
+
 bool is_lasting(const Inquiry *inquiry, const Streak *streak) {
     TRY(streak->count >= FEWEST_POINTS);
     int64_t steps = add_capped(streak->last->step, -streak->first->step);

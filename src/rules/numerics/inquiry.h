@@ -72,5 +72,8 @@ typedef struct {
 Streak latest_streak(const Inquiry *inquiry, const History *history,
                      Testimony (*test)(const Inquiry *inquiry, const History *history, const Point *point));
 
+// False where the start was not selected or not saved, or a job that is followed has left it behind.
+bool has_always_held(const History *history, const Streak *streak);
+
 // Long enough that neither a warm-up nor the end of a schedule explains it.
 bool is_lasting(const Inquiry *inquiry, const Streak *streak);

@@ -1,12 +1,17 @@
 #include "rules/numerics/losses.h"
 
 enum { USE_LOSSES_COLLECTION = AFTER_CHOICE, NUM_STEPS, DIFF_PERCENT, INCREASE_THRESHOLD_PERCENT, MODE };
-// A running job may still be warming up.
-enum { FEWEST_POINTS = 6, FEWEST_STEPS = 30, FEWEST_LIVE_STEPS = 200 };
+enum { FEWEST_POINTS = 4, ENOUGH_POINTS = 16, FEWEST_STEPS = 30, MANY_STEPS = 100 };
+// A running job may still be warming up, and gets this many times as long.
+enum { LIVE_PATIENCE = 10 };
+// A model that only learns how common each label is gains less than this share.
+#define REAL_FALL 0.05
 // In standard errors: what noise can explain.
 #define NOISE_MARGIN 2.5
 // If the noise could hide a fall of this share, nothing is sure.
 #define HIDDEN_FALL 0.2
+// A few points tell little of the noise, so they must all be within this share of the first, or far above it.
+#define LEVEL 0.03
 
 typedef struct {
     Certainty certainty;
@@ -19,28 +24,61 @@ static bool has_fallen(const Inquiry *inquiry, double before, double after, doub
     return before - after > fmax(fabs(before) * inquiry->parameters[DIFF_PERCENT] / 100, margin);
 }
 
-// The last quarter against the start, which is tried at several lengths as a loss may fall at once or slowly.
-static Course judge_whole_course(const Inquiry *inquiry, const Curve *curve) {
+static bool is_plain_from_few(const Curve *curve) {
+    double first = curve->points.items[0]->figures.mean;
+    bool is_level = true;
+    for (size_t i = 1; i < curve->points.count; i++)
+        is_level &= fabs(curve->points.items[i]->figures.mean - first) <= LEVEL * fabs(first);
+    return is_level || curve_mean(curve, curve->points.count / 2, curve->points.count) - first > 2 * fabs(first);
+}
+
+// The last quarter against the first `head` points.
+typedef struct {
+    double before, after;
+    double margin; // what noise can explain
+} Fall;
+
+static Fall fall_from(const Curve *curve, size_t head) {
     size_t count = curve->points.count, tail = (count + 3) / 4;
-    double after = curve_mean(curve, count - tail, count), margin = 0, noise = curve_noise(curve, count / 2, count);
-    size_t heads[] = {1, (count + 7) / 8, count / 2};
+    double error = curve_noise(curve, count / 2, count) * sqrt(1 / (double)head + 1 / (double)tail);
+    return (Fall){curve_mean(curve, 0, head), curve_mean(curve, count - tail, count), NOISE_MARGIN * error};
+}
+
+// A loss may fall at once or slowly, so the start is tried at several lengths.
+static bool has_ever_fallen(const Inquiry *inquiry, const Curve *curve, double least_share) {
+    size_t count = curve->points.count, heads[] = {1, (count + 7) / 8, count / 2};
+    Fall usual = fall_from(curve, heads[1]);
     for (size_t i = 0; i < COUNT_OF(heads); i++) {
-        margin = NOISE_MARGIN * noise * sqrt(1 / (double)heads[i] + 1 / (double)tail);
-        double before = curve_mean(curve, 0, heads[i]);
-        // Half of a loss that rose and came back is above its end, and it has still learnt nothing.
-        if (has_fallen(inquiry, before, after, margin) && after < curve_mean(curve, 0, heads[1]) + margin)
-            return (Course){0};
+        Fall fall = fall_from(curve, heads[i]);
+        // The first half of a loss that rose and came back is above its end, and it has still learnt nothing.
+        if (i == 2 && fall.after > usual.before + usual.margin) return false;
+        if (has_fallen(inquiry, fall.before, fall.after, fmax(fall.margin, least_share * fabs(fall.before))))
+            return true;
     }
-    Course course = {DOUBTFUL, curve->points.items[0], curve_mean(curve, 0, heads[1]), after};
-    bool has_risen = after - course.before >
-                     fmax(fabs(course.before) * inquiry->parameters[INCREASE_THRESHOLD_PERCENT] / 100, margin);
-    bool is_long =
-        count >= FEWEST_POINTS && curve_steps(curve) >= (inquiry->is_running ? FEWEST_LIVE_STEPS : FEWEST_STEPS);
-    if (!is_long || !has_its_start(curve))
-        course.certainty = USUAL;
-    else if (has_risen || course.before - after + margin < HIDDEN_FALL * fabs(course.before))
-        course.certainty = SURE;
-    return course;
+    return false;
+}
+
+static Certainty weigh_level_loss(const Inquiry *inquiry, const Curve *curve, double trend) {
+    size_t count = curve->points.count;
+    double steps = (double)curve_steps(curve) + 1, patience = inquiry->is_running ? LIVE_PATIENCE : 1;
+    if (count < FEWEST_POINTS || steps < FEWEST_STEPS * patience || !has_its_start(curve)) return USUAL;
+    if (count < ENOUGH_POINTS) return is_plain_from_few(curve) ? SURE : DOUBTFUL;
+    Fall fall = fall_from(curve, (count + 7) / 8);
+    double size = fabs(fall.before), rise = fall.after - fall.before;
+    if (rise > fmax(size * inquiry->parameters[INCREASE_THRESHOLD_PERCENT] / 100, fall.margin)) return SURE;
+    if (fall.margin - rise > HIDDEN_FALL * size) return DOUBTFUL;
+    bool shows_life = trend > 1 || has_ever_fallen(inquiry, curve, 0);
+    return !shows_life || steps >= MANY_STEPS * patience ? SURE : DOUBTFUL;
+}
+
+static Course judge_whole_course(const Inquiry *inquiry, const Curve *curve) {
+    size_t count = curve->points.count;
+    Fall fall = fall_from(curve, (count + 7) / 8);
+    bool still_falls =
+        curve_trend(curve, count / 4, count) > NOISE_MARGIN && has_fallen(inquiry, fall.before, fall.after, 0);
+    if (still_falls || has_ever_fallen(inquiry, curve, REAL_FALL)) return (Course){0};
+    return (Course){weigh_level_loss(inquiry, curve, curve_trend(curve, 0, count)), curve->points.items[0], fall.before,
+                    fall.after};
 }
 
 // The latest `num_steps` against as many points before them. Every loss levels out in the end.
@@ -97,8 +135,9 @@ static bool judge(Inquiry *inquiry) {
             inquiry, course->certainty < most ? course->certainty : most, losses.items[i], course->since,
             (Finding){
                 .summary =
-                    text_format(inquiry->arena, "The loss %s has not fallen since step %" PRId64 ": from %.4g to %.4g",
-                                losses.items[i]->name, course->since->step, course->before, course->after),
+                    text_format(inquiry->arena, "The loss %s has %s since step %" PRId64 ": from %.4g to %.4g",
+                                losses.items[i]->name, course->after < course->before ? "hardly fallen" : "not fallen",
+                                course->since->step, course->before, course->after),
                 .action =
                     "Try a learning rate ten times lower or higher, and check that the labels belong to their inputs",
                 .reason = "steps that do not lower the loss are wasted, however fast they are",

@@ -14,11 +14,14 @@ bool trace_curve(Inquiry *inquiry, const History *history, TensorMode mode, Curv
 
 bool trace_both_curves(Inquiry *inquiry, const Histories *losses, Curve *training, Curve *validation) {
     *training = *validation = (Curve){0};
-    for (size_t i = 0; i < losses->count && !training->points.count; i++)
-        TRY(trace_curve(inquiry, losses->items[i], MODE_TRAIN, training));
-    if (training->points.count) TRY(trace_curve(inquiry, training->history, MODE_EVAL, validation));
-    for (size_t i = 0; i < losses->count && !validation->points.count; i++)
-        TRY(trace_curve(inquiry, losses->items[i], MODE_EVAL, validation));
+    for (size_t i = 0; i < losses->count && !(training->points.count && validation->points.count); i++) {
+        const History *loss = losses->items[i];
+        Curve trained, validated;
+        TRY(trace_curve(inquiry, loss, MODE_TRAIN, &trained) && trace_curve(inquiry, loss, MODE_EVAL, &validated));
+        bool has_both = trained.points.count && validated.points.count;
+        if (has_both || !training->points.count) *training = trained;
+        if (has_both || str_starts(str(loss->name), "val")) *validation = validated;
+    }
     return true;
 }
 
@@ -36,6 +39,15 @@ double curve_noise(const Curve *curve, size_t first, size_t end) {
         squares += pow(points[0]->figures.mean - 2 * points[-1]->figures.mean + points[-2]->figures.mean, 2);
     }
     return sqrt(squares / (6 * (double)(end - first - 2)));
+}
+
+double curve_trend(const Curve *curve, size_t first, size_t end) {
+    double middle = (double)(first + end - 1) / 2, mean = curve_mean(curve, first, end), products = 0, squares = 0;
+    for (size_t i = first; i < end; i++) {
+        products += ((double)i - middle) * (curve->points.items[i]->figures.mean - mean);
+        squares += pow((double)i - middle, 2);
+    }
+    return products == 0 ? 0 : -products / sqrt(squares) / curve_noise(curve, first, end);
 }
 
 bool has_its_start(const Curve *curve) {

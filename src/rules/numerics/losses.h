@@ -14,13 +14,16 @@ static inline bool is_loss(const History *history) { return history->role == TEN
 // MODE_TRAIN takes the steps of no stated mode too.
 bool trace_curve(Inquiry *inquiry, const History *history, TensorMode mode, Curve *curve);
 
-// From the first of the losses that has points in each mode. Either may stay empty.
+// Of the first loss that has both, or whose validation has a name of its own. Either may stay empty.
 bool trace_both_curves(Inquiry *inquiry, const Histories *losses, Curve *training, Curve *validation);
 
 // Over the points from `first` up to `end`.
 double curve_mean(const Curve *curve, size_t first, size_t end);
 // The deviation of a point from its neighbours, which a trend hardly changes.
 double curve_noise(const Curve *curve, size_t first, size_t end);
+
+// How steeply a straight line through the points falls, in standard errors.
+double curve_trend(const Curve *curve, size_t first, size_t end);
 
 static inline int64_t curve_steps(const Curve *curve) {
     return add_capped(vec_last(&curve->points)->mode_step, -curve->points.items[0]->mode_step);

@@ -55,6 +55,21 @@ static void add_suspect(const Search *search, Origin suspect, Suspects *suspects
     }
 }
 
+// Some steps after a fault every weight is spoilt, and so the first layer is non-finite whatever the origin was.
+static bool is_telling(const Search *search, Origin suspect) {
+    if (search->last_step <= 0 || search->last_step - 1 <= search->first_step) return true;
+    if (suspect.point > suspect.history->points.items && suspect.point[-1].step == search->last_step - 1) return true;
+    EACH_HISTORY(history, search->inquiry->rank) {
+        if (history->role != TENSOR_LAYER_OUTPUT) continue;
+        EACH_POINT(point, history) {
+            if (point->step == search->last_step && point->order < suspect.point->order &&
+                !has_nonfinite(&point->figures))
+                return true;
+        }
+    }
+    return false;
+}
+
 Origin find_origin(const Inquiry *inquiry, int64_t first_step, int64_t last_step, bool only_nan) {
     Search search = {inquiry, first_step, last_step, only_nan};
     Suspects suspects = {0};
@@ -67,7 +82,7 @@ Origin find_origin(const Inquiry *inquiry, int64_t first_step, int64_t last_step
     }
     if (suspects.forward.history && suspects.forward.history->role == TENSOR_MODEL_INPUT) return suspects.forward;
     if (suspects.parameter.history && !suspects.has_spread) return suspects.parameter;
-    if (suspects.forward.history) return suspects.forward;
+    if (suspects.forward.history) return is_telling(&search, suspects.forward) ? suspects.forward : (Origin){0};
     // Once the loss is not finite, no gradient is.
     return search.last_step < last_step && !suspects.has_spread ? suspects.gradient : (Origin){0};
 }

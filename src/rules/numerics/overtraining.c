@@ -4,7 +4,8 @@ enum { PATIENCE_TRAIN, PATIENCE_VALIDATION, DELTA };
 // Single batches are noisy, so the training loss is judged in up to this many stretches.
 enum { STRETCHES = 20 };
 // As a share of the loss before any training.
-#define CLEAR_RISE 0.1
+#define CLEAR_CHANGE 0.1
+#define LARGE_CHANGE 0.25
 
 // What has happened since a loss last improved by `delta`.
 typedef struct {
@@ -22,8 +23,11 @@ static Wait wait_since_best(const Inquiry *inquiry, const Passes *passes) {
     return wait;
 }
 
-static Certainty weigh_plateau(const Wait *wait, const Passes *passes) {
-    return 2 * wait->passes > passes->count ? DOUBTFUL : USUAL;
+// A loss that never fell was not trained too long, and one that still halves is only small next to `delta`.
+static Certainty weigh_plateau(const Wait *wait, const Passes *passes, const Curve *training) {
+    bool has_settled =
+        wait->best->loss < (1 - CLEAR_CHANGE) * starting_loss(training) && wait->last->loss > wait->best->loss / 2;
+    return has_settled && 2 * wait->passes > passes->count ? DOUBTFUL : USUAL;
 }
 
 static bool charge_wait(Inquiry *inquiry, Certainty certainty, const Curve *curve, const char *kind, const Wait *wait) {
@@ -44,9 +48,12 @@ static bool judge_validation(Inquiry *inquiry, const Curve *training, const Curv
     Wait wait = wait_since_best(inquiry, passes);
     if (wait.passes < 2 || (double)wait.points < inquiry->parameters[PATIENCE_VALIDATION]) return true;
     double rise = fmin(wait.last->loss, wait.last[-1].loss) - wait.best->loss;
-    bool has_turned = rise > CLEAR_RISE * starting_loss(training) && rise > fabs(wait.best->loss) / 2 &&
-                      wait.last->training_loss < wait.best->training_loss;
-    return charge_wait(inquiry, has_turned ? SURE : weigh_plateau(&wait, passes), validation, "validation", &wait);
+    double start = starting_loss(training);
+    bool has_turned = rise > CLEAR_CHANGE * start && wait.last->training_loss < wait.best->training_loss;
+    Certainty certainty = !has_turned ? weigh_plateau(&wait, passes, training)
+                          : rise > LARGE_CHANGE * start && rise > fabs(wait.best->loss) / 2 ? SURE
+                                                                                            : DOUBTFUL;
+    return charge_wait(inquiry, certainty, validation, "validation", &wait);
 }
 
 static bool judge_training(Inquiry *inquiry, const Curve *curve) {
@@ -59,9 +66,7 @@ static bool judge_training(Inquiry *inquiry, const Curve *curve) {
     }
     Wait wait = wait_since_best(inquiry, &stretches);
     if (!wait.passes || (double)wait.passes < inquiry->parameters[PATIENCE_TRAIN]) return true;
-    // A loss that never fell was not trained too long, and one that still halves is only small next to `delta`.
-    bool has_settled = wait.best > stretches.items && wait.last->loss > wait.best->loss / 2 && has_its_start(curve);
-    return charge_wait(inquiry, has_settled ? weigh_plateau(&wait, &stretches) : USUAL, curve, "training", &wait);
+    return charge_wait(inquiry, weigh_plateau(&wait, &stretches, curve), curve, "training", &wait);
 }
 
 static bool judge(Inquiry *inquiry) {

@@ -1,6 +1,7 @@
 #include "rules/numerics/parameters.h"
 
 enum { NUM_STEPS = AFTER_CHOICE, RTOL, ATOL, EQUAL_NAN };
+#define NOTABLE_GRADIENT 1e-4
 
 static bool is_close(const Inquiry *inquiry, double change, double size) {
     return fabs(change) <= inquiry->parameters[ATOL] + inquiry->parameters[RTOL] * fabs(size);
@@ -32,14 +33,21 @@ static Testimony test(const Inquiry *inquiry, const History *history, const Poin
     return testimony == HOLDS && !follows_training(history, point) ? SAYS_NOTHING : testimony;
 }
 
+// The gradients of a model that has converged are too small to move it.
+static bool is_pushed(const Inquiry *inquiry, const History *weight) {
+    const History *gradient = gradient_of(inquiry, weight);
+    return gradient && largest_magnitude(&vec_last(&gradient->points).figures) > NOTABLE_GRADIENT;
+}
+
 static Certainty weigh(const Inquiry *inquiry, const History *history, const Streak *streak, bool does_any_change) {
     if (!is_meant_to_learn(inquiry, history, does_any_change)) return INTENDED;
     // A low learning rate moves weights by less than the tolerance, as it does when it warms up or has decayed.
     const TensorFigures *now = &streak->last->figures;
     if (now->change_max > 0 || fabs(now->l2 - streak->last[-1].figures.l2) > 0) return USUAL;
-    bool never_changed = streak->count == streak->total;
+    bool never_changed = has_always_held(history, streak);
     if (never_changed && !inquiry->is_running) return SURE;
-    return !is_lasting(inquiry, streak) ? USUAL : never_changed || streak->last->mode == MODE_TRAIN ? SURE : DOUBTFUL;
+    if (!is_lasting(inquiry, streak)) return USUAL;
+    return never_changed || (streak->last->mode == MODE_TRAIN && is_pushed(inquiry, history)) ? SURE : DOUBTFUL;
 }
 
 static bool judge(Inquiry *inquiry) {

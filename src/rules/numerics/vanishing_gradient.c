@@ -34,7 +34,7 @@ static Certainty weigh(const Inquiry *inquiry, const History *gradient, const St
     if (magnitude(streak->last) > 0 && is_sparse &&
         largest_magnitude(&streak->last->figures) > FAR_LARGER * inquiry->parameters[THRESHOLD])
         return USUAL;
-    bool is_from_start = streak->count == streak->total && streak->first->mode_step <= 1;
+    bool is_from_start = has_always_held(gradient, streak);
     if (!is_from_start && largest < FAR_LARGER * inquiry->parameters[THRESHOLD]) return USUAL;
     if (weight && magnitude(streak->last) > 0 && update_ratio(&vec_last(&weight->points).figures, 0) > USEFUL_UPDATE &&
         magnitude(streak->last) > inquiry->parameters[THRESHOLD] / FAR_LARGER)
@@ -52,8 +52,7 @@ static bool judge(Inquiry *inquiry) {
         TRY(charge(
             inquiry, weigh(inquiry, history, &streak, largest), history, streak.first,
             (Finding){
-                .summary = text_format(inquiry->arena,
-                                       "%s has vanished since step %" PRId64 ": its mean magnitude is %.2g or less",
+                .summary = text_format(inquiry->arena, "%s has vanished since step %" PRId64 ": its magnitude is %.2g",
                                        history->name, streak.first->step, magnitude(streak.last)),
                 .action =
                     "Use ReLU-like activations, normalisation or residual connections, and check the initialisation",

@@ -55,7 +55,7 @@ static bool judge(Inquiry *inquiry) {
         if (!streak.count ||
             (streak.last->figures.change_l2 == 0 && !is_meant_to_learn(inquiry, history, does_any_change)))
             continue;
-        bool is_sure = streak.count == streak.total && is_lasting(inquiry, &streak);
+        bool is_sure = has_always_held(history, &streak) && is_lasting(inquiry, &streak);
         TRY(charge_ratio(inquiry, is_sure ? SURE : USUAL, history, streak.last, false));
     }
     return true;
