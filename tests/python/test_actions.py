@@ -217,7 +217,7 @@ def test_a_sagemaker_job_is_stopped_only_if_one_matches(monkeypatch):
 def test_a_missing_extra_names_the_command_that_installs_it():
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "bare"], check=True)
     message = act("sms:+15550100", status=2, env={"STEPSCOPE_PYTHON": "bare/bin/python"})
-    assert "-m pip install 'stepscope[aws]'" in message
+    assert "stepscope[aws]" in message and "-m pip install boto3" in message
     assert "cannot run nowhere" in act("sms:+15550100", status=2, env={"STEPSCOPE_PYTHON": "nowhere"})
 
 

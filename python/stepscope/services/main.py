@@ -41,8 +41,8 @@ def check(service: str) -> None:
     extra = SERVICES[service]
     for module in MODULES_OF_EXTRA[extra] if extra else []:
         if importlib.util.find_spec(module) is None:
-            command = f"{sys.executable} -m pip install 'stepscope[{extra}]'"
-            raise ServiceError(f"it needs {module}; install that with: {command}")
+            command = f"{sys.executable} -m pip install {module}"
+            raise ServiceError(f"it needs {module}, of the extra stepscope[{extra}]; install that with: {command}")
 
 
 def answer(request: dict[str, Any]) -> Any:
