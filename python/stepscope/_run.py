@@ -167,7 +167,7 @@ class Run:
         """One chart of the web UI as a Jupyter widget. Its `selected` is the range dragged over, as `time` takes it.
 
         The charts are budget, phases, steps, step_histogram, input, utilization, system, memory, ranks, rank_budgets,
-        tensor_cores, flame_graph and timeline.
+        tensor_cores, flame_graph, timeline, losses and layers.
         """
         require("anywidget")
         from ._notebook.chart import Chart

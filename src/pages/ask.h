@@ -67,7 +67,9 @@ void put_table(Json *json, const Table *table, const char *only, size_t most_row
 #define EACH_ANSWERER(X)                                                                                               \
     X(about)                                                                                                           \
     X(overview)                                                                                                        \
-    X(view) X(sql) X(steps) X(counters) X(memory) X(bands) X(timeline) X(span) X(search) X(flame) X(compare) X(activity)
+    X(view)                                                                                                            \
+    X(sql) X(steps) X(counters) X(memory) X(bands) X(timeline) X(span) X(search) X(flame) X(compare) X(activity)       \
+        X(losses) X(layers) X(tensor)
 #define DECLARE_ANSWERER(name) bool answer_##name(Ask *ask, Error *error);
 EACH_ANSWERER(DECLARE_ANSWERER)
 

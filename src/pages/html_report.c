@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/json_tokens.h"
 #include "pages/bundle.h"
+#include "pages/reported_tensors.h"
 #include "pages/timeline.h"
 
 #include <inttypes.h>
@@ -12,6 +13,7 @@ enum {
     OUTLINE_BYTES = 1500000, // the whole timeline, coarsely
     DETAIL_BYTES = 3000000,  // all of it span by span, or else its middle
     SLICE_BYTES = 1000000,   // what ran in each slice of the run
+    TENSOR_BYTES = 1200000,  // heatmaps of layers, and tensors one by one
     MOST_SLICES = 100,
     TABLE_BYTES = 200000,
     TABLE_ROWS = 2000,
@@ -85,7 +87,8 @@ static bool keep_answer(Writer *writer, const char *name, const AskParameter *ke
     json_open(&entry, NULL, '{');
     json_put(&entry, "ask", word(name));
     json_open(&entry, "parameters", '{');
-    for (; key->name; key++) json_put(&entry, key->name, word(key->value));
+    for (; key->name; key++)
+        if (key->value) json_put(&entry, key->name, word(key->value));
     if (writer->choice.name) json_put(&entry, writer->choice.name, word(writer->choice.value));
     json_close(&entry, '}');
     json_nest(&entry, "answer", answer);
@@ -166,8 +169,20 @@ static bool embed_flames(Writer *writer) {
     return true;
 }
 
+static bool keep_for(void *writer, const char *name, const AskParameter *key, Str answer) {
+    return keep_answer(writer, name, key, answer);
+}
+
+// Straight after the overview, whose findings say which tensors matter most.
+static bool embed_tensors(Writer *writer) {
+    ReportedTensors tensors = {json_member(json_member(last_answer(writer), "report"), "findings"),
+                               writer->choice.name ? TENSOR_BYTES / MOST_CHOICES : TENSOR_BYTES, keep_for, writer};
+    return ask_through(writer, answer_reported_tensors, &tensors, NO_PARAMETERS) &&
+           embed(writer, "losses", NO_PARAMETERS);
+}
+
 static bool embed_charts(Writer *writer) {
-    return embed(writer, "overview", NO_PARAMETERS) && embed(writer, "steps", NO_PARAMETERS) &&
+    return embed(writer, "overview", NO_PARAMETERS) && embed_tensors(writer) && embed(writer, "steps", NO_PARAMETERS) &&
            embed(writer, "steps", PARAMETERS({"mode", "eval"})) && embed(writer, "bands", NO_PARAMETERS) &&
            embed(writer, "memory", NO_PARAMETERS) && embed(writer, "counters", NO_PARAMETERS);
 }

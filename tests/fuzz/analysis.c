@@ -82,8 +82,9 @@ static void ask_for_page(Attempt *attempt, Run *run, Answerer answerer) {
 }
 
 void analyze_run(Attempt *attempt, Run *run) {
-    static const Answerer pages[] = {answer_about,    answer_steps,  answer_counters, answer_memory,  answer_bands,
-                                     answer_timeline, answer_search, answer_flame,    answer_activity};
+    static const Answerer pages[] = {answer_about,    answer_steps,    answer_counters, answer_memory,
+                                     answer_bands,    answer_timeline, answer_search,   answer_flame,
+                                     answer_activity, answer_losses,   answer_layers};
     uint64_t lot = hash_bytes(attempt->input.data, attempt->input.length);
     take_report(attempt, run);
     for (size_t i = lot % SHARES; i < view_count; i += SHARES) take_view(attempt, run, all_views[i]);

@@ -8,12 +8,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from notebooks import execute, shown, stepscope
 from playwright.sync_api import expect, sync_playwright
 from serving import HOSTILE, MARKED_JOB, serve, training_trace
 from support import EXECUTABLE, SITE, corpus, run, script
 from test_smdebug_charts import IMPORTS, write_job
+from test_tensor_pages import LOSS, large_trial, spoilt_trial
+from trials import real_job
 from widget_host import WidgetHost
 
 pytestmark = pytest.mark.slow
@@ -111,6 +114,7 @@ def test_every_page_of_a_trace(page, is_served):
         "Memory": ["20.0 kB"],
         "Ranks": ["Ranks by step"],
         "Python": ["Flame graph", "decode"],
+        "Tensors": ["stepscope record --tensors"],
     }
     assert [(title, part) for title, parts in wanted.items() for part in parts if part not in texts[title]] == []
 
@@ -224,6 +228,78 @@ def test_the_report_of_a_long_trace_says_what_it_left_out(page):
         expect(page.get_by_label("Every step", exact=True)).to_contain_text("of the first")
 
 
+def tip_at(page, chart, presses):
+    """Walks the cursor from the left by keyboard."""
+    for _ in range(presses):
+        page.get_by_label(chart, exact=True).press("ArrowRight")
+    return page.get_by_role("status")
+
+
+@both_ways
+def test_a_finding_leads_to_its_tensor(page, is_served):
+    with opened(page, spoilt_trial(HOSTILE).end().folder, is_served):
+        page.get_by_role("link", name="See the evidence").first.click()
+        name, layers = page.get_by_label("Name", exact=True), page.get_by_role("region", name="By layer")
+        expect(name).to_have_value("Net_fc2.weight")
+        expect(layers.get_by_role("button", name="Weights")).to_have_attribute("aria-pressed", "true")
+        expect(page.get_by_label("Histograms by saved step")).to_be_in_viewport()
+        expect(page.get_by_role("region", name="Loss")).to_contain_text("NaN or infinite, first at step 17")
+        expect(tip_at(page, "Histograms by saved step", 2)).to_contain_text(re.compile("Step 5.*Maximum12"))
+        expect(tip_at(page, f"{LOSS} over steps", 4)).to_contain_text("training, step 30.25")
+
+        layers.get_by_role("button", name="Gradients").click()
+        expect(name).to_have_value("gradient/Net_fc1.weight")
+        page.get_by_label("Figure", exact=True).select_option("Largest magnitude")
+        expect(layers).to_contain_text("3e-9")
+        rows = layers.locator(".u-over")
+        rows.hover(position={"x": 20, "y": rows.bounding_box()["height"] - 5})
+        expect(page.get_by_role("status")).to_contain_text(HOSTILE)
+        page.mouse.down()
+        page.mouse.up()
+        expect(name).to_have_value(f"gradient/{HOSTILE}")
+        page.reload()
+        expect(name).to_have_value(f"gradient/{HOSTILE}")
+        expect(page.get_by_label("Figure", exact=True)).to_have_value("abs_max")
+        settle(page)
+        assert page.evaluate("[window.pwned, document.images.length]") == [None, 0]
+        assert page.evaluate("document.querySelector('main').scrollWidth") <= 1280 - 168
+
+
+def test_the_tensors_page_zooms_filters_and_follows_a_job(page):
+    trial = spoilt_trial()
+    with opened(page, trial.folder, place="page=tensors"):
+        loss = page.get_by_role("region", name="Loss")
+        drag(page, f"{LOSS} over steps", 0.01, 0.5)
+        expect(page).to_have_url(re.compile(r"zoom=0%3A1\d"))
+        expect(loss).not_to_contain_text("NaN")
+        loss.get_by_title("Show all steps again").click()
+        expect(loss).to_contain_text("first at step 17")
+        page.get_by_label("Filter the tensors").fill("FC2")
+        expect(page.get_by_label("Name", exact=True).locator("option")).to_have_text(["gradient/Net_fc2.weight"])
+        trial.save(30, {"scalar/accuracy": np.float32(0.5)}).end()
+        expect(page.get_by_label("scalar/accuracy over steps")).to_be_visible()
+
+
+def test_the_report_of_a_large_model_says_what_it_left_out(page):
+    with opened(page, large_trial().folder, is_served=False, place="page=tensors&role=weight"):
+        assert Path("report.html").stat().st_size < 2_500_000
+        layers = page.get_by_role("region", name="By layer")
+        expect(layers).to_contain_text(re.compile(r"\d+ of 501 saved steps; \d+ of 450 tensors"))
+        page.get_by_role("region", name="Findings").get_by_role("link", name="layer301").click()
+        expect(page.get_by_label("Name", exact=True)).to_have_value("layer301.weight")
+        expect(page.get_by_label("Share that is not finite by saved step")).to_be_visible()
+
+
+def test_the_tensors_of_a_real_trial(page):
+    with opened(page, real_job(), is_served=False, place="page=tensors&theme=dark"):
+        expect(page.get_by_role("region", name="Losses and metrics")).to_contain_text("trainingvalidation")
+        expect(page.get_by_role("region", name="One tensor")).to_contain_text("It has no histogram")
+        page.get_by_role("button", name="Activations").click()
+        page.get_by_role("button", name="Validation").click()
+        expect(page.get_by_role("region", name="One tensor")).to_contain_text("; validation")
+        expect(page.get_by_label("Histograms by saved step")).to_be_visible()
+
+
 def test_a_run_shows_in_a_notebook_as_its_report(page):
     opened_run = stepscope.open(training_trace(name=HOSTILE + "'&lt;").write())
     frame = WidgetHost(page).show_html(opened_run._repr_html_())
@@ -243,8 +319,10 @@ def test_each_chart_shows_alone(page):
         training_trace(rank).write(f"job/rank{rank}.json")
     run("record", "-o", "run", "--", sys.executable, script(MARKED_JOB), 30, env={"PYTHONPATH": str(SITE)})
     traced, recorded, host = stepscope.open("job"), stepscope.open("run"), WidgetHost(page)
+    saved = stepscope.open(spoilt_trial().end().folder)
     for name in NAMES:
-        frame = host.show((recorded if name in ("phases", "utilization", "system") else traced).chart(name))
+        of_time = recorded if name in ("phases", "utilization", "system") else traced
+        frame = host.show((saved if name in ("losses", "layers") else of_time).chart(name))
         expect(frame.locator("canvas, .stripe").first).to_be_visible()
         expect(frame.locator("[aria-busy=true], [role=alert]")).to_have_count(0)
     expect(host.show(traced.chart("phases")).get_by_role("main")).to_contain_text("does not show")

@@ -34,7 +34,12 @@ function prefixed(value: number, unit: string, show: typeof digits): string {
 
 export const percent = (share: number) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
 export const count = (value: number) => value.toLocaleString("en-US", { maximumFractionDigits: 2 });
-export const number = (value: number) => (Math.abs(value) >= 999.5 ? count(Math.round(value)) : short(value));
+/** With an exponent where the zeros would be too many to count. */
+export function number(value: number): string {
+  const size = Math.abs(value);
+  if (size >= 1e12 || (size > 0 && size < 1e-4)) return Number(value.toPrecision(3)).toExponential().replace("+", "");
+  return size >= 999.5 ? count(Math.round(value)) : short(value);
+}
 export const speedup = (ratio: number) => `${(ratio + 1e-9).toFixed(ratio < 1.095 ? 2 : ratio < 9.95 ? 1 : 0)}×`;
 export const plural = (amount: number, noun: string) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 export const baseName = (path: string) => path.slice(path.lastIndexOf("/") + 1);

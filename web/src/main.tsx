@@ -3,6 +3,7 @@ import "./style/theme.css";
 import "./style/frame.css";
 import "./style/parts.css";
 import "./style/charts.css";
+import "./style/tensors.css";
 import "./style/notebook.css";
 import { render } from "preact";
 import { App } from "./App";

@@ -30,6 +30,8 @@ NAMES = (
     "tensor_cores",
     "flame_graph",
     "timeline",
+    "losses",
+    "layers",
 )
 
 

@@ -17,6 +17,8 @@ export interface Axis {
   title?: string;
   /** For the labels, in pixels. */
   room?: number;
+  /** The least between two ticks, in pixels. */
+  space?: number;
 }
 
 /** Fills a rectangle, given in the axes' values. */
@@ -36,6 +38,10 @@ interface Props extends RangeProps {
   lines?: { values: Values; colour: string }[];
   paint?(fill: Fill, plot: uPlot): void;
   tip(cell: number, y: number): ComponentChildren;
+  /** In place of `onRange`, for a drag that changes what is shown. */
+  onZoom?(range: Range): void;
+  /** A click that was no drag. */
+  onPick?(cell: number, y: number): void;
   /** Plots with the same name share their cursor. */
   link?: string;
 }
@@ -51,7 +57,7 @@ function axisOptions(axis: () => Axis, isX: boolean, hasGrid: boolean): uPlot.Ax
     stroke: colour("muted"),
     size: axis().room ?? (isX ? 24 : 68),
     gap: 4,
-    space: isX ? 76 : 30,
+    space: axis().space ?? (isX ? 76 : 30),
     incrs: ROUND_STEPS.filter((step) => !axis().isWhole || step >= 1),
     grid: { show: hasGrid, stroke: colour("line"), width: 1 },
     ticks: { show: isX, stroke: colour("border"), width: 1, size: 4 },
@@ -83,7 +89,7 @@ function showRange(plot: uPlot, { range, x }: Props): void {
 }
 
 function options(latest: () => Props, width: number, onCursor: (plot: uPlot) => void): uPlot.Options {
-  const { height, lines = [], link, onRange, y } = latest();
+  const { height, lines = [], link, onRange, onZoom, y } = latest();
   const dragged = (plot: uPlot): Range => {
     const { left, width } = plot.select;
     return [plot.posToVal(left, "x"), plot.posToVal(left + width, "x")];
@@ -107,14 +113,17 @@ function options(latest: () => Props, width: number, onCursor: (plot: uPlot) => 
     cursor: {
       y: false,
       points: { show: false },
-      drag: { x: Boolean(onRange), y: false, setScale: false, dist: 3 },
+      drag: { x: Boolean(onRange ?? onZoom), y: false, setScale: false, dist: 3 },
       bind: { dblclick: () => null },
       sync: link ? { key: link, filters: { pub: (type) => type === "mousemove" } } : undefined,
     },
     hooks: {
       draw: [(plot) => paintOn(plot, latest()), (plot) => showRange(plot, latest())],
       setCursor: [onCursor],
-      setSelect: [(plot) => latest().onRange?.(plot.select.width > 0 ? dragged(plot) : undefined)],
+      setSelect: [
+        (plot) => latest().onRange?.(plot.select.width > 0 ? dragged(plot) : undefined),
+        (plot) => plot.select.width > 0 && latest().onZoom?.(dragged(plot)),
+      ],
     },
   };
 }
@@ -174,12 +183,13 @@ export function Plot(props: Props) {
     <>
       <div
         ref={holder}
-        class={props.onRange ? "plot selectable" : "plot"}
+        class={props.onRange || props.onZoom ? "plot selectable" : "plot"}
         role="application"
         aria-label={props.label}
         // biome-ignore lint/a11y/noNoninteractiveTabindex: the arrow keys work in it
         tabIndex={0}
         onKeyDown={onKeyDown}
+        onClick={() => pointer && props.onPick?.(pointer.cell, pointer.value)}
         onBlur={() => setPointer(undefined)}
         onMouseLeave={() => setPointer(undefined)}
       />

@@ -205,6 +205,69 @@ export interface Scaling extends Record<"points" | "strategies" | "losses" | "fo
   sections: { title: string; note: string; table: Table }[];
 }
 
+/** The steps that it covers, how many of their values were not finite, and figures of the rest. */
+export type CurvePoint = [
+  first: number,
+  last: number,
+  nonfinite: number,
+  mean: number | null,
+  low?: number,
+  high?: number,
+];
+
+export interface Curve {
+  name: string;
+  is_loss: boolean;
+  mode: string | null;
+  capture: number;
+  first_nonfinite: number | null;
+  nonfinite_rank: number | null;
+  points: CurvePoint[];
+}
+
+export interface Losses {
+  has_tensors: boolean;
+  empty: string;
+  ranks: number;
+  curves: Curve[];
+  left_out: number;
+}
+
+/** The saves of one capture that a chart has columns for. With no tensors, an answer has no member at all. */
+export interface Saves {
+  steps: number[];
+  /** How many there are to choose from. */
+  saves: number;
+  first_nonfinite: number | null;
+  mode: "train" | "eval";
+  has_both_modes: boolean;
+  rank: number | null;
+  capture: number;
+}
+
+export interface Layers extends Saves {
+  groups: string[];
+  group: string | null;
+  figures: string[];
+  figure: string;
+  /** How many there are to choose rows from. */
+  tensors: number;
+  /** `nonfinite` lists columns. */
+  rows: { name: string; values: Values; nonfinite: number[] }[];
+}
+
+export interface TensorCourse extends Saves {
+  name: string;
+  /** Null for a loss or a scalar. */
+  group: string | null;
+  shape: string | null;
+  dtype: string | null;
+  figures: Record<string, Values>;
+  /** The shares of equal bins from the column's `min` to its `max`. */
+  histograms: number[][];
+  nonfinite: number[];
+}
+
 export interface Answers {
   runs: { runs: string[]; waiting?: boolean };
   about: About;
@@ -222,4 +285,7 @@ export interface Answers {
   flame: Flame;
   compare: Comparison;
   scaling: Scaling;
+  losses: Losses;
+  layers: Layers | { steps?: undefined };
+  tensor: TensorCourse | { steps?: undefined };
 }

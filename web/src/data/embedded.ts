@@ -11,8 +11,8 @@ interface Entry {
 
 type Activity = Answers["activity"];
 
-function keyOf(ask: string, { name, mode, phase, part, host, ranks, steps, time, query }: Parameters): string {
-  return toQuery({ ask, name, mode, phase, part, host: ranks ? undefined : host, ranks, steps, time, query });
+function keyOf(ask: string, { name, mode, phase, part, figure, host, ranks, steps, time, query }: Parameters): string {
+  return toQuery({ ask, name, mode, phase, part, figure, host: ranks ? undefined : host, ranks, steps, time, query });
 }
 
 function csvCell(value: Cell, unit: string): string {

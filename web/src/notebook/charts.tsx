@@ -11,6 +11,7 @@ import type { PageProps } from "../pages/page";
 import { Budgets, RanksBySteps } from "../pages/Ranks";
 import { Distribution, StepTimes } from "../pages/Steps";
 import { HostCharts, Topics, Utilisation } from "../pages/System";
+import { LayersChart, LossesChart } from "../pages/Tensors";
 import { TimelineCard } from "../pages/Timeline";
 import { Await, Empty } from "../parts/Await";
 import { Card } from "../parts/Card";
@@ -71,4 +72,6 @@ export const CHARTS: Record<string, Chart> = {
   ),
   flame_graph: Flames,
   timeline: TimelineCard,
+  losses: LossesChart,
+  layers: LayersChart,
 };

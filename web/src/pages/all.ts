@@ -13,6 +13,7 @@ import { SqlPage } from "./Sql";
 import { StepsPage } from "./Steps";
 import { SystemPage } from "./System";
 import { TablesPage } from "./Tables";
+import { TensorsPage } from "./Tensors";
 import { TimelinePage } from "./Timeline";
 
 interface Page {
@@ -34,6 +35,7 @@ export const PAGES: Page[] = [
   { id: "memory", title: "Memory", Component: MemoryPage, icon: "M2 4h12v7H2zM5 11v2M8 11v2M11 11v2M6 7v1M10 7v1" },
   { id: "ranks", title: "Ranks", Component: RanksPage, icon: "M2 2h4v4H2zM10 2h4v4h-4zM2 10h4v4H2zM10 10h4v4h-4z" },
   { id: "python", title: "Python", Component: PythonPage, icon: "M5.5 4 1.5 8l4 4M10.5 4l4 4-4 4" },
+  { id: "tensors", title: "Tensors", Component: TensorsPage, icon: "M8 1.5 14 5v6l-6 3.5L2 11V5zM2 5l6 3.5L14 5M8 8.5v6" },
   { id: "compare", title: "Compare", Component: ComparePage, icon: "M2 5h12l-3-3M14 11H2l3 3", startsGroup: true },
   { id: "scaling", title: "Scaling", Component: ScalingPage, icon: "M2 2v12h12M4.5 11.5C7 7 9.5 5 14 4" },
   { id: "sql", title: "SQL", Component: SqlPage, icon: "M2.5 4l4 4-4 4M9 12.5h5" },

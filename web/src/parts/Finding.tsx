@@ -1,5 +1,5 @@
 import { isCause } from "../colours";
-import type { Excerpt, Finding } from "../data/answers";
+import type { Cell, Excerpt, Finding } from "../data/answers";
 import { cell, heading, speedup, unitOfName } from "../format";
 import { lasting, linkTo, type Place } from "../place";
 import { Prose } from "./Await";
@@ -18,8 +18,31 @@ const PLACES: [views: RegExp, Place][] = [
   [/^(ops|kernels)(_by_|$)/, { page: "operators" }],
 ];
 
-function evidenceOf({ view }: Finding): Place {
+/** The figure of a layer that each rule of tensors goes by, where it is not the first. */
+const FIGURES: Record<string, string> = {
+  AllZero: "zero_share",
+  DeadRelu: "zero_share",
+  SaturatedActivation: "abs_max",
+  TensorVariance: "std",
+  UnchangedTensor: "update_ratio",
+  WeightUpdateRatio: "update_ratio",
+};
+
+function tensorEvidence({ rule, rank, evidence }: Finding): Place {
+  const text = (value: Cell | undefined) => value?.toString();
+  const tensor = text(evidence.first_tensor ?? evidence.tensor);
+  return { page: "tensors", tensor, at: text(evidence.step), figure: FIGURES[rule], ranks: text(rank) };
+}
+
+export function evidenceLink(finding: Finding, place: Place): string {
+  const { ranks, ...evidence } = evidenceOf(finding);
+  return linkTo({ ...evidence, ...lasting(place), ranks: ranks ?? place.ranks });
+}
+
+function evidenceOf(finding: Finding): Place {
+  const { view } = finding;
   if (!view) return { page: "steps" };
+  if (view === "tensors") return tensorEvidence(finding);
   return { page: "tables", view, ...PLACES.find(([views]) => views.test(view))?.[1] };
 }
 
@@ -59,7 +82,7 @@ export function FindingCard({ finding, excerpt, place }: { finding: Finding; exc
             {cause.replaceAll("_", " ")}
           </span>
           {finding.rank !== null && <span>rank {finding.rank}</span>}
-          {finding.changes_numerics && <span class="badge">the fix changes numerics</span>}
+          {finding.changes_numerics && cause !== "numerics" && <span class="badge">the fix changes numerics</span>}
         </div>
         <h2>{finding.summary.charAt(0).toUpperCase() + finding.summary.slice(1)}</h2>
         <p class="fix">
@@ -86,7 +109,7 @@ export function FindingCard({ finding, excerpt, place }: { finding: Finding; exc
             </div>
           ))}
         </dl>
-        {place && <a href={linkTo({ ...evidenceOf(finding), ...lasting(place) })}>See the evidence →</a>}
+        {place && <a href={evidenceLink(finding, place)}>See the evidence →</a>}
       </div>
     </article>
   );
