@@ -116,6 +116,12 @@ class Call(_Handle):
         return ctypes.string_at(text.data, text.length)
 
     @property
+    def memory(self) -> memoryview:
+        """The content with no copy. It is valid while this object lives."""
+        text = function("text")(self.address)
+        return memoryview((ctypes.c_char * text.length).from_address(text.data)).cast("B")
+
+    @property
     def text(self) -> str:
         return self.content.decode(errors="replace")
 
@@ -170,4 +176,11 @@ def call(
     """Performs the LIBRARY_CALL of that name."""
     result = Call(options)
     _interruptibly(lambda: _perform(name, result, opened, baseline), lambda: function("cancel")(result.address))
+    return result
+
+
+def call_briefly(name: str, options: Mapping[str, object], opened: Opened) -> Call:
+    """For a call that is over too soon to be worth a thread. Ctrl-C waits for it."""
+    result = Call(options)
+    _perform(name, result, opened, None)
     return result

@@ -1,21 +1,61 @@
-// A trial opened for its raw tensors. Opening reads the index alone, so the captures tell which tensor lies where, and
-// have no figures or times; fetch_raw_tensor reads one.
+// What a job has saved of its tensors, opened to read them one by one, also while it runs. Of a trial only the index is
+// read, so its captures tell which tensor lies where and have no figures. A recorded run adds its ranks' logs.
 #pragma once
 
+#include "model/intervals.h"
+#include "read/trial/listing.h"
 #include "read/trial/worker.h"
 
+// Some of one worker's saves: a stretch of its index files, or one log.
 typedef struct {
+    const char *worker;
+    Capture capture;
+    U32Vec name_ids; // for each of the capture's tensors, in Trial.names
+    size_t warnings_told;
+    Builder builder; // of an index, which grows
+    // Of a log.
+    const char *log_path;
+    uint64_t log_size;
+    int64_t read_at;
+} Shard;
+
+// One save of one shard.
+typedef struct {
+    const Shard *shard;
+    const TensorSave *save;
+    const TensorValue *values;
+    size_t value_count;
+} Page;
+
+typedef struct {
+    const char *name;
+    IntMap read_steps;
+    Shard *newest; // of its index
+} Writer;
+
+typedef struct {
+    // The caller sets these, and zeroes the rest.
+    const char *path; // a trial, a run folder, or a job's folder with one of these in it
+    Interval wanted;  // the steps to read
+
+    const char *folder, *run_folder; // either is NULL while there is none
+    Error awaited;                   // why there is neither
+    bool has_ended;                  // nothing more will come
+    int64_t complete_until;          // no worker will add to the steps before this one
+    uint64_t version;                // grows with each change
+    const char *collections_path;    // may be NULL
+    Interner names;                  // with those of stored reductions
+    VEC(Writer) workers;
+    VEC(Page) pages; // by step and then by worker's name, an index before a log
+
     Arena arena;
-    const TrialListing *listing; // the workers with their names and steps, and whether the job has ended
-    Capture *captures;           // one for each worker
+    VEC(Shard *) shards;
+    size_t expected_workers;
 } Trial;
 
-// `path` is a trial, a run folder, or a job's folder with one trial in it. Close the trial even if this fails.
-bool trial_open(Trial *trial, const char *path, Error *error);
+// Reads what is new. A path that holds no tensors yet is no failure. Pages are valid until the next refresh.
+bool trial_refresh(Trial *trial, Arena *arena, TextVec *warnings, Error *error);
 void trial_close(Trial *trial);
 
-// Reads the index again if files have been added. Nothing that pointed into the trial is valid after a change.
-bool trial_refresh(Trial *trial, bool *has_changed, Error *error);
-
-// A worker's collections as smdebug's JSON; empty while there are none.
-bool trial_collections(Arena *arena, const Trial *trial, size_t worker, Buffer *json, Error *error);
+// How many threads are worth using on a trial's many small files.
+size_t trial_reader_count(void);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cli/reading.h"
+#include "engine/trial.h"
 #include "pages/subject.h"
 
 // The runs under some paths, and the one of them that is open. It serves one call at a time.
@@ -10,6 +11,7 @@ typedef struct {
     Arguments arguments;
     Job job;
     Subject subject; // made when a page first asks
+    Trial trial;     // in place of the rest, for smdebug's trials
 } Opened;
 
 // What a failure is due to, which decides the class of Python's exception.

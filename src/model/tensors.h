@@ -92,7 +92,7 @@ typedef struct {
 } NumberRange;
 
 enum { HISTOGRAM_BINS = 32, MOST_UNITS = 1024, MOST_IDS = 4096, MOST_TENSOR_DIMENSIONS = 32 };
-enum { SIGN_OF_NAN = 1, SIGN_OF_INFINITY = 2 };
+enum { SIGN_OF_NAN = 1, SIGN_OF_INFINITY = 2, SIGN_BELOW_ZERO = 4 }; // the last is of an infinite scalar
 
 typedef struct {
     int64_t elements, zeros, nans, infinities;

@@ -55,7 +55,9 @@ class Trial:
 
     def put(self, name, content):
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.folder / name).write_bytes(content)
+        draft = self.folder / f"{name}.tmp"
+        draft.write_bytes(content)
+        draft.replace(self.folder / name)
 
     def events(self, step, worker="worker_0"):
         return self.folder / f"events/{step:012}/{step:012}_{worker}.tfevents"

@@ -33,6 +33,7 @@ static TensorFigures figures_of_scalar(double value) {
     figures.zeros = value == 0;
     figures.nans = isnan(value) != 0;
     figures.infinities = isinf(value) != 0;
+    if (isinf(value)) figures.signs = SIGN_OF_INFINITY | (value < 0 ? SIGN_BELOW_ZERO : 0);
     if (!isfinite(value)) return figures;
     figures.min = figures.max = figures.mean = value;
     figures.l1 = figures.l2 = fabs(value);

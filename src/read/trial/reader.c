@@ -7,8 +7,6 @@
 #include <sys/stat.h>
 #include <time.h>
 
-#define RAW_TENSORS_FOLDER "tensors"
-
 // Saves can be far apart. With no end marker and no news for this long, the job's state is not known.
 enum { QUIET_SECONDS = 7200 };
 

@@ -4,6 +4,8 @@
 #include "read/reader.h"
 #include "read/trial/listing.h"
 
+#define RAW_TENSORS_FOLDER "tensors" // of a run folder
+
 extern const Reader trial_reader;
 
 // Gives each worker of the trial to the last part of its rank. One whose rank has none becomes a part of its own.

@@ -250,7 +250,7 @@ static bool read_collections(Import *import) {
 static bool import_worker(Import *import) {
     const Capture *capture = import->builder->capture;
     size_t first_tensor = capture->tensors.count;
-    for (uint32_t row = 0; row < capture->tensor_values.count; row++) {
+    for (uint32_t row = 0; row < capture->tensor_values.count && import->depth == TRIAL_FIGURES; row++) {
         const TensorValue *value = &capture->tensor_values.items[row];
         TRY(int_map_put(import->arena, &import->logged, value_key(value->save, value->tensor), row));
     }

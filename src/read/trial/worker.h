@@ -10,7 +10,7 @@ typedef enum {
     TRIAL_FIGURES, // every record is checked and measured
 } TrialDepth;
 
-// Times are put on the capture's clock, so its epoch must be set.
+// Times are put on the capture's clock, so its epoch must be set. For the index alone, the steps must be new to it.
 bool add_trial_worker(Builder *builder, const TrialWorker *worker, TrialDepth depth);
 
 // Reads the record of a value that was saved raw. `tensor` points into `record`, which may be reused from call to call.
