@@ -101,7 +101,7 @@ static bool write_file(TensorDisk *disk, Parcel *parcel, const char *path, Str c
 
 static bool write_parcel(TensorDisk *disk, Parcel *parcel) {
     if (!parcel->is_needed && !take_room(disk, size_of(parcel) + (parcel->appends ? 0 : FOLDER_BYTES))) return true;
-    fill_checksums(&parcel->events);
+    fill_checksums(&parcel->events, !parcel->appends);
     return (!parcel->events_path ||
             write_file(disk, parcel, parcel->events_path, buffer_str(&parcel->events), parcel->appends)) &&
            (!parcel->text_path || write_file(disk, parcel, parcel->text_path, buffer_str(&parcel->text), false));

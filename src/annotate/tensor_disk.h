@@ -11,7 +11,7 @@ typedef struct Parcel {
     Arena arena;
     const char *events_path, *text_path;
     Buffer events, text;
-    bool appends;   // to the events' file
+    bool appends;   // to a file of TensorBoard's; the others hold raw tensors
     bool is_needed; // to read what has been written, so it is exempt from the limit
 } Parcel;
 

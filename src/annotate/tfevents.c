@@ -1,6 +1,7 @@
 #include "annotate/tfevents.h"
 
 #include "base/protobuf.h"
+#include "log/seal.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -21,6 +22,7 @@ typedef struct {
     char bytes[LONGEST_TAG + MOST_DIMENSIONS * 16 + 1024];
     size_t used;
     Str payload;
+    bool is_sealed;
 } Message;
 
 static size_t length_of(const Message *message) { return message->used + message->payload.length; }
@@ -63,13 +65,14 @@ static void put_bytes(Message *message, unsigned field, const void *bytes, size_
 
 static bool add_event(Arena *arena, Buffer *file, Message *event, int64_t wall_ns) {
     put_double(event, EVENT_WALL_TIME, (double)wall_ns / 1e9);
-    uint64_t length = length_of(event);
+    uint64_t length = length_of(event) + (event->is_sealed ? SEAL_SIZE : 0);
     size_t start = file->count;
     TRY(vec_resize(arena, file, start + RECORD_HEAD + length + RECORD_FOOT));
     memcpy(file->items + start, &length, sizeof length);
     char *at =
         mempcpy(file->items + start + RECORD_HEAD, event->bytes + sizeof event->bytes - event->used, event->used);
-    if (event->payload.length) memcpy(at, event->payload.data, event->payload.length);
+    if (event->payload.length) at = mempcpy(at, event->payload.data, event->payload.length);
+    if (event->is_sealed) memcpy(at, SEAL_KEY, sizeof SEAL_KEY - 1);
     return true;
 }
 
@@ -124,7 +127,7 @@ static void put_plugin(Message *message, const char *name, int64_t value) {
 
 bool add_tensor_event(Arena *arena, Buffer *file, const TensorStep *step, const RawTensor *tensor) {
     TRY(tensor->rank <= MOST_DIMENSIONS);
-    Message message = {.payload = tensor->bytes};
+    Message message = {.payload = tensor->bytes, .is_sealed = true};
     enclose(&message, TENSOR_CONTENT, 0);
     size_t before_shape = length_of(&message);
     for (size_t i = tensor->rank; i-- > 0;) {
@@ -142,20 +145,23 @@ bool add_tensor_event(Arena *arena, Buffer *file, const TensorStep *step, const 
     return add_value(arena, file, &message, step, tensor->name);
 }
 
+#define POLYNOMIAL UINT32_C(0x82F63B78)
+#define MASK_DELTA UINT32_C(0xA282EAD8)
+
 static uint32_t crc_tables[8][256];
 
 static void make_crc_tables(void) {
     for (uint32_t byte = 0; byte < 256; byte++) {
         uint32_t crc = byte;
         for (size_t table = 0; table < 8; table++) {
-            for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (crc & 1 ? 0x82F63B78u : 0);
+            for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (crc & 1 ? POLYNOMIAL : 0);
             crc_tables[table][byte] = crc;
         }
     }
 }
 
-// CRC-32C, eight bytes at a time and masked as TFRecords have it. This library may link nothing but libc.
-static void put_checksum(char *bytes, size_t size) {
+// CRC-32C before its last inversion, eight bytes at a time. This library may link nothing but libc.
+static uint32_t crc_state(const char *bytes, size_t size) {
     uint32_t crc = UINT32_MAX;
     for (uint64_t word; size >= sizeof word; bytes += sizeof word, size -= sizeof word) {
         memcpy(&word, bytes, sizeof word);
@@ -164,16 +170,29 @@ static void put_checksum(char *bytes, size_t size) {
         for (size_t i = 0; i < 8; i++) crc ^= crc_tables[7 - i][word >> 8 * i & 0xFF];
     }
     for (; size; size--) crc = crc >> 8 ^ crc_tables[0][(crc ^ (uint8_t)*bytes++) & 0xFF];
-    crc = (~crc >> 15 | ~crc << 17) + 0xA282EAD8u;
-    memcpy(bytes, &crc, sizeof crc);
+    return crc;
 }
 
-void fill_checksums(Buffer *file) {
+static void put_checksum(char *bytes, size_t size) {
+    uint32_t crc = ~crc_state(bytes, size), masked = (crc >> 15 | crc << 17) + MASK_DELTA;
+    memcpy(bytes + size, &masked, sizeof masked);
+}
+
+// Runs the CRC backwards from the footer, to find the last four bytes that lead to it.
+static void seal(char *bytes, size_t size) {
+    uint32_t footer = CONSTANT_FOOTER, rotated = footer - MASK_DELTA, value = ~(rotated << 15 | rotated >> 17);
+    for (int bit = 0; bit < 32; bit++) value = value >> 31 ? (value ^ POLYNOMIAL) << 1 | 1 : value << 1;
+    value ^= crc_state(bytes, size - sizeof value);
+    memcpy(bytes + size - sizeof value, &value, sizeof value);
+    memcpy(bytes + size, &footer, sizeof footer);
+}
+
+void fill_checksums(Buffer *file, bool has_tensors) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_crc_tables);
     for (uint64_t at = 0, length; at < file->count; at += RECORD_HEAD + length + RECORD_FOOT) {
         memcpy(&length, file->items + at, sizeof length);
         put_checksum(file->items + at, sizeof length);
-        put_checksum(file->items + at + RECORD_HEAD, length);
+        (has_tensors ? seal : put_checksum)(file->items + at + RECORD_HEAD, length);
     }
 }

@@ -19,4 +19,5 @@ bool add_histogram_event(Arena *arena, Buffer *file, const TensorStep *step, Str
 // With the step's mode as SageMaker Debugger stores it.
 bool add_tensor_event(Arena *arena, Buffer *file, const TensorStep *step, const RawTensor *tensor);
 
-void fill_checksums(Buffer *file);
+// A file holds tensors or other events, never both.
+void fill_checksums(Buffer *file, bool has_tensors);

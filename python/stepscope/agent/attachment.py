@@ -99,7 +99,6 @@ class Attachment:
         if self._recorder is not None:
             self._recorder.windows.after_import(module)
             self._recorder.guard.run("hooks in " + module.__name__, self._patch, self._recorder, module)
-            self._recorder.tensors.after_import(module)
 
     def _patch(self, recorder: Recorder, module: ModuleType) -> None:
         if self._training is None:
@@ -107,3 +106,4 @@ class Attachment:
 
             self._training = Training(recorder)
         self._training.hook(_ADAPTERS[module.__name__], module)
+        recorder.tensors.after_import(module, self._training.state)

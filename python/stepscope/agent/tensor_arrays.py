@@ -96,7 +96,7 @@ class Arrays:
         """With the deviation in the variance's place, since its square may not fit."""
         ops, dtype = self.ops, self.dtype(x)
         is_finite = ops.isfinite(x)
-        finite, nans, zeros = (ops.sum(self.cast(mask, dtype)) for mask in (is_finite, ops.isnan(x), ops.equal(x, 0)))
+        finite, nans, zeros = (ops.sum(self.cast(mask, dtype)) for mask in (is_finite, ops.isnan(x), x == 0))
         low, high = ops.min(ops.where(is_finite, x, math.inf)), ops.max(ops.where(is_finite, x, -math.inf))
         # In units of the largest, so that the sums neither overflow nor vanish.
         unit = ops.clip(ops.maximum(ops.abs(low), ops.abs(high)), 1e-37, 1e37 if dtype == "float32" else 1e300)

@@ -107,16 +107,22 @@ class FileOutput:
         if value.has_shape:
             self._add_raw(fields, name, 0, value.shape, None, 0)
         arrays = {f"smdebug/reductions/{op.replace('_norm', '')}/{name}": x for op, x in value.reductions.items()}
-        if value.raw is not None:
+        if value.raw is not None and len(value.terms) > 1:
+            self._add_mean(fields, value)
+        elif value.raw is not None:
             arrays[name] = value.raw
-            if len(value.terms) > 1:
-                arrays[name] = value.raw.reshape(-1)
-                arrays[name][0] = value.scalar
         for tag, x in arrays.items():
             with value.arrays.quietly():
                 kept, address, size = value.arrays.memory(x)
             dtype = DTYPES[str(kept.dtype).replace("torch.", "")]
             self._add_raw(fields, tag, dtype, value.shape if tag == name else (), address, size)
+
+    def _add_mean(self, fields: Any, value: Value) -> None:
+        """Of a step's micro-batches."""
+        dtype = "float64" if value.dtype == "float64" else "float32"
+        number = (ctypes.c_double if dtype == "float64" else ctypes.c_float)(value.scalar or 0.0)
+        at, size = ctypes.addressof(number), ctypes.sizeof(number)
+        self._add_raw(fields, value.facts.name, DTYPES[dtype], value.shape, at, size)
 
     def _add_raw(self, fields: Any, name: str, dtype: int, shape: tuple[int, ...], at: int | None, size: int) -> None:
         sizes = (ctypes.c_int64 * len(shape))(*shape)

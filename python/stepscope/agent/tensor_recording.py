@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 import time
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Any, Callable, Iterator
 
 from . import native
 from .ranks import rank_and_world_size
@@ -15,18 +16,20 @@ from .tensor_log import LogOutput
 from .tensor_native import EVAL, TRAIN
 from .tensor_saver import Output, Saver
 from .tensor_settings import parse_settings
+from .thread_state import ThreadState
 
 if TYPE_CHECKING:
     from .recorder import Recorder
 
-ADAPTERS = {"torch": "torch_tensors"}
+ADAPTERS = {"torch": "torch_tensors", "keras": "keras_tensors"}
 _TRIAL_FOLDER, _BOARD_FOLDER = "tensors", "tensorboard"
 _NOTE = 32
 _WORTH_A_SPAN_NS = 300_000
 
 
 class TensorRecording:
-    def __init__(self, recorder: Recorder, folder: str) -> None:
+    def __init__(self, recorder: Recorder, folder: str, state: ThreadState) -> None:
+        self._state = state
         self.recorder = recorder
         self.guard = recorder.guard
         self.is_on = False
@@ -76,15 +79,15 @@ class TensorRecording:
         self._saver = Saver(settings, outputs, has_log=True, is_chosen=is_chosen)
         return self._saver
 
-    def join_training(self, mode_step: int | None = None) -> Saver:
+    def join_training(self, count: int = 1) -> Saver:
         """Begins the step that is under way, unless it has begun."""
         saver = self._open()
-        mode_step = max(self.recorder.steps.number if mode_step is None else mode_step, 0)
+        mode_step = max(self.recorder.steps.number, 0)
         step = saver.step
         if step is None or step.mode != TRAIN or step.mode_step != mode_step:
             number = max(mode_step + self._evaluations, self._next_number)
             self._next_number = number + 1
-            saver.begin_step(number, TRAIN, mode_step)
+            saver.begin_step(number, TRAIN, mode_step, count)
         return saver
 
     def begin_evaluation(self) -> Saver:
@@ -116,6 +119,16 @@ class TensorRecording:
             return result
 
         return timed_hook
+
+    @contextlib.contextmanager
+    def unrecorded(self) -> Iterator[None]:
+        """Keeps a compiled function of ours from being taken for a step of the job's."""
+        state = self._state
+        before, state.busy, state.in_request = (state.busy, state.in_request), True, True
+        try:
+            yield
+        finally:
+            state.busy, state.in_request = before
 
     def close(self) -> None:
         saver, self._saver, self.is_on = self._saver, None, False

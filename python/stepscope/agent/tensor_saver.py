@@ -47,12 +47,13 @@ class Saver:
         self.settings = settings
         self._members.clear()
 
-    def begin_step(self, number: int, mode: int, mode_step: int) -> Step:
+    def begin_step(self, number: int, mode: int, mode_step: int, count: int = 1) -> Step:
+        """One call may make `count` steps. They are saved as the first, if any of them is due."""
         self.end_step()
         self.step = step = Step(number, mode, mode_step, [])
         if self.is_chosen:
             stretch = 1 + len(self._on_device) // _TENSORS_FOR_AN_INTERVAL
-            step.due = [each for each in self.settings.collections if each.is_due(mode, mode_step, stretch)]
+            step.due = [each for each in self.settings.collections if each.is_due(mode, mode_step, count, stretch)]
         if self._saves_next_whole and mode == kinds.TRAIN:
             step.is_whole, self._saves_next_whole = True, False
         return step
@@ -64,12 +65,22 @@ class Saver:
             return step is not None
         return any(each.name in sorts or each.name == "all" or each.patterns or each.names for each in step.due)
 
-    def _begin_value(self, facts: Facts, x: Any, arrays: Arrays, is_always: bool) -> tuple[Value | None, Any, Storage]:
-        step, members = self.step, self._members.get(facts.name)
-        if members is None and len(self._members) < _MOST_NAMES:
+    def _holders(self, facts: Facts) -> list[Collection]:
+        members = self._members.get(facts.name)
+        if members is None:
+            if len(self._members) >= _MOST_NAMES:
+                self._members.clear()
             members = [each for each in self.settings.collections if each.holds(facts.name, facts.sorts)]
             self._members[facts.name] = members
-        if step is None or members is None:
+        return members
+
+    def is_due(self, facts: Facts) -> bool:
+        step = self.step
+        return step is not None and (step.is_whole or any(each in step.due for each in self._holders(facts)))
+
+    def _begin_value(self, facts: Facts, x: Any, arrays: Arrays, is_always: bool) -> tuple[Value | None, Any, Storage]:
+        step, members = self.step, self._holders(facts)
+        if step is None:
             return None, None, Storage()
         due = [each for each in step.due if each in members]
         x = arrays.plain(x) if due or is_always or (step.is_whole and facts.sorts) else None
@@ -109,8 +120,28 @@ class Saver:
             value.is_summed = is_summed
             if storage.is_raw or (is_always and not self._has_log):
                 self._take_for_trial(value, x, Storage(is_raw=True))
-        if facts.role == kinds.LOSS and self.awaits_fault and isinstance(term, float) and not math.isfinite(term):
-            self.step.is_whole, self.awaits_fault = True, False
+        if facts.role == kinds.LOSS and isinstance(term, float):
+            self.notice_fault(term)
+
+    def add_as_given(self, facts: Facts, x: Any, arrays: Arrays) -> None:
+        """Save the tensor itself, whatever the settings."""
+        self._members.pop(facts.name, None)
+        with arrays.quietly():
+            value, x, _ = self._begin_value(facts, x, arrays, True)
+            if value is not None and self.step is not None:
+                self._take_for_trial(value, x, Storage(is_raw=True))
+                value.terms = [value.raw] if facts.role == kinds.SCALAR else []
+                self.step.values[facts.name] = value
+
+    def notice_fault(self, loss: float) -> bool:
+        """True if this is the first loss that is not finite. All that is offered in its step is then saved."""
+        if self.step is None or not self.awaits_fault or math.isfinite(loss):
+            return False
+        self.step.is_whole, self.awaits_fault = True, False
+        return True
+
+    def save_next_whole(self) -> None:
+        self._saves_next_whole, self.awaits_fault = True, False
 
     def _take_for_trial(self, value: Value, x: Any, storage: Storage) -> None:
         arrays = value.arrays
@@ -152,7 +183,7 @@ class Saver:
             step = waiting.popleft()
             step.receive()
             if self.awaits_fault and not step.has_finite_loss():
-                self._saves_next_whole, self.awaits_fault = True, False
+                self.save_next_whole()
             for output in self._outputs:
                 output.write(step)
 

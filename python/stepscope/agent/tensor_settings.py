@@ -17,8 +17,8 @@ BUILT_IN = (
 )
 OF_SCALARS = ("losses", "metrics", "sm_metrics")
 _OF_TRAINING = ("gradients", "optimizer_variables")
-_OF_DATA = ("inputs", "labels", "predictions")
-_DEFAULT = (*ALWAYS_BUILT_IN, "activations", "metrics", *_OF_DATA)
+_OF_DATA = ("inputs", "labels", "predictions", "metrics")
+_DEFAULT = (*ALWAYS_BUILT_IN, "activations", *_OF_DATA)
 
 _OPERATIONS = ("min", "max", "mean", "std", "variance", "sum", "prod", "l1_norm", "l2_norm")
 _WHEN = ("save_interval", "start_step", "end_step", "save_steps")
@@ -69,12 +69,18 @@ class Collection:
         self.names: set[str] = set()  # members by name
 
     def holds(self, name: str, sorts: tuple[str, ...]) -> bool:
-        if self.name == "all" or name in self.names or any(pattern.search(name) for pattern in self.patterns):
+        if name in self.names or not any(each.interval or each.steps for each in self.cadences.values()):
+            return name in self.names
+        if self.name == "all" or any(pattern.search(name) for pattern in self.patterns):
             return True
         return self.name in sorts and (not self.patterns or self.name in ALWAYS_BUILT_IN)
 
-    def is_due(self, mode: int, step: int, stretch: int) -> bool:
-        return self.cadences[mode].has(step, stretch) and not (mode in (EVAL, PREDICT) and self.name in _OF_TRAINING)
+    def is_due(self, mode: int, first: int, count: int, stretch: int) -> bool:
+        cadence = self.cadences[mode]
+        is_due = cadence.has(first, stretch) or (
+            count > 1 and any(cadence.has(first + i, stretch) for i in range(count))
+        )
+        return is_due and not (mode in (EVAL, PREDICT) and self.name in _OF_TRAINING)
 
 
 class Settings(NamedTuple):
@@ -179,14 +185,11 @@ def _own_parameters(config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str
     if not isinstance(listed, dict):
         listed = dict.fromkeys(map(str, as_list(listed)))
     collections = {name: _object(parameters, f"the collection {name!r}") for name, parameters in listed.items()}
-    for parameters in collections.values():
+    for name, parameters in collections.items():
         _check_keys(parameters, _COLLECTION_KEYS)
+        if name not in BUILT_IN and "include_regex" not in parameters:
+            raise ValueError(f"the collection {name!r} needs an include_regex; these do not: {' '.join(BUILT_IN)}")
     return hook, collections
-
-
-def check_has_members(name: str, has_own_choice: bool) -> None:
-    if name not in BUILT_IN and not has_own_choice:
-        raise ValueError(f"the collection {name!r} needs an include_regex; these do not: {' '.join(BUILT_IN)}")
 
 
 def parse_settings(config: Mapping[str, Any]) -> Settings:
@@ -203,7 +206,6 @@ def parse_settings(config: Mapping[str, Any]) -> Settings:
     collections = []
     for name, own in listed.items():
         patterns = as_list(own.get("include_regex"))
-        check_has_members(name, bool(patterns))
         usual = Cadence(SAGEMAKER_INTERVAL) if is_sagemakers else _OFTEN if name in _OF_DATA else _USUAL
         cadences = {mode: make_cadence(keys_of_mode(mode, hook, own), usual) for mode in MODE_NAMES}
         collections.append(

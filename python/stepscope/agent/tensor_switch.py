@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .recorder import Recorder
     from .tensor_recording import TensorRecording
+    from .thread_state import ThreadState
 
 _PART = "tensors"
 
@@ -17,6 +18,7 @@ class TensorSwitch:
         self._recorder = recorder
         self._folder = folder
         self._modules: list[ModuleType] = []
+        self._state: ThreadState | None = None  # there is one once a framework has been imported
         self._config: dict[str, Any] | None = None
         self._recording: TensorRecording | None = None
 
@@ -25,16 +27,19 @@ class TensorSwitch:
             self._config = config
             self._recorder.guard.run(_PART, self._apply)
 
-    def after_import(self, module: ModuleType) -> None:
+    def after_import(self, module: ModuleType, state: ThreadState) -> None:
+        self._state = state
         self._modules.append(module)
         if self._config is not None:
             self._recorder.guard.run(_PART, self._apply)
 
     def _apply(self) -> None:
+        if self._state is None:
+            return
         if self._recording is None:
             from .tensor_recording import TensorRecording
 
-            self._recording = TensorRecording(self._recorder, self._folder)
+            self._recording = TensorRecording(self._recorder, self._folder, self._state)
         self._recording.configure(self._config)
         for module in self._modules:
             self._recording.hook(module)

@@ -72,15 +72,19 @@ class Value:
         self.reductions: dict[str, Any] = {}
         self.bins: list[float] = []
 
-    def receive(self) -> None:
+    def receive(self) -> bool:
+        """False if it turns out not to be known."""
         receive = self.arrays.receive
         if self.terms:
-            terms = [term if isinstance(term, float) else float(receive(term).item()) for term in self.terms]
-            self.scalar = sum(terms) / (1 if self.is_summed else len(terms))
+            terms = [term if isinstance(term, float) else receive(term) for term in self.terms]
+            if any(term is None for term in terms):
+                return False
+            total = sum(term if isinstance(term, float) else float(term.item()) for term in terms)
+            self.scalar = total / (1 if self.is_summed else len(terms))
         if self.raw is not None:
             self.raw = receive(self.raw)
         if self.terms:
-            return
+            return True
         self.reductions = {name: receive(sent) for name, sent in self.reductions.items()}
         parts = self.change, self.activity, self.ids
         self.change, self.activity, self.ids = (None if sent is None else receive(sent).tolist() for sent in parts)
@@ -89,6 +93,7 @@ class Value:
             self.figures = figures = Figures(*numbers[: SUMMARY_FIGURES if numbers[0] else 3])
             sampled = sum(numbers[SUMMARY_FIGURES:])
             self.bins = [count * figures.finite / sampled for count in numbers[SUMMARY_FIGURES:] if sampled]
+        return True
 
     def is_finite(self) -> bool:
         if self.scalar is not None:
@@ -111,8 +116,7 @@ class Step:
         self.arrivals: list[Callable[[bool], bool]] = []
 
     def receive(self) -> None:
-        for value in self.values.values():
-            value.receive()
+        self.values = {name: value for name, value in self.values.items() if value.receive()}
         gradients = [value for value in self.values.values() if self.is_scaled and value.facts.role == GRADIENT]
         if not all(value.is_finite() for value in gradients):
             self.is_skipped = True

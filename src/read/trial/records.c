@@ -1,13 +1,12 @@
 #include "read/trial/records.h"
 
 #include "base/protobuf.h"
+#include "log/seal.h"
 #include "model/capture.h"
 
 #include <isa-l/crc.h>
 
 enum { HEADER_SIZE = 12, FOOTER_SIZE = 4 };
-// What smdebug writes in place of the payload's checksum, unless it is told otherwise.
-#define CONSTANT_FOOTER UINT32_C(0x062DC0B3)
 
 enum { EVENT_TIME = 1, EVENT_STEP, EVENT_SUMMARY = 5 };
 enum { SUMMARY_VALUE = 1 };
@@ -130,6 +129,7 @@ const char *parse_tensor_record(Str record, RawTensor *tensor) {
     if (length > record.length) return "is cut short";
     Str event = {record.data + HEADER_SIZE, record.length - HEADER_SIZE - FOOTER_SIZE};
     uint32_t footer = load_u32(event.data + event.length);
-    if (footer != CONSTANT_FOOTER && footer != masked_checksum(event)) return "has a wrong checksum";
+    bool has_checksum = footer != CONSTANT_FOOTER || is_sealed(event);
+    if (has_checksum && footer != masked_checksum(event)) return "has a wrong checksum";
     return parse_event(event, tensor);
 }
