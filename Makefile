@@ -26,6 +26,7 @@ frameworks: dev
 	@scripts/install-packages browser
 	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/torch.txt
 	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/frameworks.txt
+	@scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/smdebug" requirements/smdebug.txt
 
 test-fast: dev
 	ctest --test-dir build/dev --output-on-failure
@@ -100,7 +101,7 @@ test-dist: dev dist
 
 bench: build frameworks
 	@scripts/install-packages bench
-	@for peer in hta xprof smdebug traceml; do \
+	@for peer in hta xprof traceml; do \
 		scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/$$peer" requirements/$$peer.txt || exit; done
 	$(CXX) -std=c++17 -O2 -o build/simdjson_parse bench/simdjson_parse.cpp -lsimdjson
 	$(VENV)/bin/python bench/reading.py "$(DEV_HOME)"
@@ -109,6 +110,7 @@ bench: build frameworks
 	$(VENV)/bin/python bench/sagemaker.py "$(DEV_HOME)"
 	$(VENV)/bin/python bench/frames.py "$(DEV_HOME)"
 	PYTHONPATH=build/release/site $(VENV)/bin/python bench/overhead.py "$(DEV_HOME)"
+	PYTHONPATH=build/release/site $(VENV)/bin/python bench/tensor_overhead.py
 	$(VENV)/bin/python bench/footprint.py
 	$(VENV)/bin/python bench/sampler.py
 

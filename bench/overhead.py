@@ -71,10 +71,12 @@ def silence() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def recording() -> Iterator[None]:
+def recording(*, tensors: bool = False) -> Iterator[None]:
     import stepscope
 
-    with tempfile.TemporaryDirectory() as folder, silence(), stepscope.record(folder) as recorded:
+    with tempfile.TemporaryDirectory() as folder, silence(), stepscope.record(
+        folder, tensors=tensors or None
+    ) as recorded:
         if recorded is None:
             raise OSError(f"cannot record in {folder}")
         yield
