@@ -60,7 +60,8 @@ def read_with_smdebug(trial):
     if not python.exists():
         message = f"smdebug is not at {python}; run `make frameworks`"
         pytest.fail(message) if os.environ.get("CI") == "true" else pytest.skip(message)
-    result = subprocess.run([python, "-c", _READER, trial, answer], capture_output=True, text=True, timeout=180)
+    command, env = [python, "-c", _READER, trial, answer], {**os.environ, "AWS_EC2_METADATA_DISABLED": "true"}
+    result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=180)
     assert result.returncode == 0, result.stderr
     return json.loads(answer.read_text())
 

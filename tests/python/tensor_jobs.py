@@ -10,6 +10,7 @@ from pathlib import Path
 
 import stepscope
 import torch
+from stepscope.agent.tensor_native import RELU, TANH
 from stepscope.agent.torch_arrays import TorchArrays
 from stepscope.compat.smdebug import pytorch as smd
 from tensor_checks import assert_same_figures
@@ -177,7 +178,8 @@ def configured():
             {"CollectionName": "relus", "CollectionParameters": {"include_regex": "relu_output", "save_steps": "1,3"}},
         ],
     }
-    Path("debughookconfig.json").write_text(json.dumps({**config, "LocalPath": "hooked"}))
+    as_on_windows = json.dumps({**config, "LocalPath": "hooked"}, indent=2).replace("\n", "\r\n")
+    Path("debughookconfig.json").write_bytes(as_on_windows.encode("utf-8-sig"))
     told = {}
     for way in ("configured", "hooked"):
         (model, optimizer), criterion = start(), nn.CrossEntropyLoss()
@@ -271,6 +273,13 @@ def operators():
             return False
 
     assert_same_figures(AsOnADevice(torch), torch.from_numpy, cases=24)
+
+    # A meta tensor has no values, so anything that would wait for one raises.
+    arrays, x = AsOnADevice(torch), torch.empty(4, 3, 5, 5, dtype=torch.bfloat16, device="meta")
+    taken = [arrays.summary(x), arrays.classes(x, 1), arrays.change(arrays.sample(x), arrays.sample(x), x.numel())]
+    taken += [arrays.activity(x, kind, 1) for kind in (RELU, TANH)]
+    taken += [arrays.reduction(x, name) for name in ("abs_max", "std", "prod", "l1_norm", "l2_norm")]
+    assert all(each.is_meta for each in taken)
 
 
 def run_all():

@@ -1,17 +1,17 @@
-"""`record --tensors` and KerasHook on Keras 3. Imports are slow, so one process for each back end records all its runs."""
+"""`record --tensors` and KerasHook on Keras 3. Imports are slow, so each back end has one process for all its runs."""
 
 import json
 import math
 
 import pytest
-from support import pick, show
+from support import pick, report, show
 from tensor_checks import read_with_smdebug, rows_of, train
 
 pytestmark = pytest.mark.torch
 
 JOB = """
     import json, sys, numpy as np, keras, stepscope
-    from contextlib import nullcontext
+    from contextlib import ExitStack
     from stepscope.compat.smdebug.tensorflow import KerasHook, SaveConfig
     backend, told = keras.backend.backend(), {}
     data = np.random.default_rng(0)
@@ -44,11 +44,20 @@ JOB = """
     hook.close()
     told["kernel"] = Witness.kernels[5].tolist()
 
-    if backend != "jax":
-        spoilt = X.copy()
-        spoilt[50, 2] = np.inf
-        with stepscope.record("spoilt", tensors=True):
-            build(run_eagerly=True).fit(spoilt[:64], Y[:64], batch_size=16, shuffle=False, verbose=0)
+    spoilt = X.copy()
+    spoilt[50, 2] = np.inf
+    with stepscope.record("spoilt", tensors=True):
+        build(run_eagerly=backend != "jax").fit(spoilt[:80], Y[:80], batch_size=16, shuffle=False, verbose=0)
+
+    # The labels are the losses: the mean's sums drown the last two, and saving begins in the middle of the epoch.
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, use_bias=False, dtype="mixed_bfloat16")])
+    model.compile("sgd", "mae")
+    with ExitStack() as stack:
+        def begin(batch, logs):
+            if batch == 0:
+                stack.enter_context(stepscope.record("late", tensors={"save_steps": [1], "save_raw_tensor": True}))
+        labels, late = np.array([8, 1, 2, 2.0**30, 3, 5]), keras.callbacks.LambdaCallback(on_train_batch_end=begin)
+        model.fit(np.zeros((6, 1)), labels, batch_size=1, shuffle=False, verbose=0, callbacks=[late])
     if backend == "tensorflow":
         import tensorflow as tf
         model, told["taped"] = build(), []
@@ -99,6 +108,12 @@ def test_each_step_has_its_own_loss_and_not_the_running_mean(job):
     assert pick(show("steps", folder / "plain"), "mode").count("train") == 12
 
 
+def test_a_loss_that_the_running_mean_does_not_tell_is_left_out(job):
+    backend, folder, _ = job
+    wanted = [1, 2, 2**30, 3, 5] if backend == "torch" else [2, 2**30]
+    assert pick(rows_of(folder / "late", "loss"), "value") == pytest.approx(wanted)
+
+
 def test_gradients_are_those_that_the_update_used(job):
     _, folder, told = job
     rows = rows_of(folder / "plain", "gradients/hidden/kernelGrad")
@@ -122,8 +137,10 @@ def test_smdebug_opens_what_the_hook_saved(job):
     assert "accuracy" in trial["collections"]["metrics"]
 
 
-def test_an_eager_step_whose_loss_is_not_finite_is_saved_whole(job):
+def test_a_step_whose_loss_is_not_finite_is_named_and_if_eager_saved_whole(job):
     backend, folder, _ = job
+    finding = report(folder / "spoilt")["findings"][0]
+    assert (finding["rule"], finding["evidence"]["step"]) == ("ExplodingTensor", 3)
     if backend == "jax":
         return
     rows = {row["name"]: row for row in show("tensors", folder / "spoilt") if row["mode_step"] == 3}

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import pick, report, run, run_python, script, show
+from support import SITE, pick, report, run, run_python, script, show
 from tensor_checks import read_with_smdebug, rows_of, train
 
 pytestmark = pytest.mark.torch
@@ -77,6 +77,8 @@ def test_the_first_step_whose_loss_is_not_finite_is_saved_whole_between_interval
     assert pick(outputs, "layer", "finite")[:3] == [("fc1", True), ("norm", False), ("relu", False)]
     assert pick([row for row in rows if row["role"] == "weight"], "finite") == [True] * 3
     assert pick(rows_of(jobs[0] / "spoilt", "Net_fc1.weight"), "mode_step") == [0, 5, 10, 20, 33]
+    finding = report(jobs[0] / "spoilt")["findings"][0]
+    assert (finding["rule"], *pick([finding["evidence"]], "step", "layer")[0]) == ("ExplodingTensor", 33, "norm")
 
 
 def test_two_models_keep_their_names_losses_and_gradients_apart(jobs):
@@ -184,6 +186,26 @@ def test_the_command_needs_no_change_to_the_script_and_outlives_wrong_settings()
     assert "include_regex has '(', which is no regular expression" in result.stderr
     assert pick(rows_of("run", "loss_output_0"), "mode_step") == [0, 1, 2]
     assert rows_of("run", "gradient/Linear_weight")[0]["mean"] == 4
+
+
+def test_a_hook_works_inside_a_recording_and_its_trace_events_join_that():
+    text = """
+        import time, torch
+        from stepscope.compat.smdebug import pytorch as smd
+        model, hook = torch.nn.Linear(2, 1), smd.Hook("trial", include_collections=["gradients"])
+        hook.register_module(model)
+        for _ in range(3):
+            model(torch.ones(4, 2)).sum().backward()
+        hook.record_trace_events(time.time() - 0.001, op_name="download", duration=0.001)
+    """
+    run("record", "--tensors", "-o", "run", "--", sys.executable, script(text), env={"PYTHONPATH": str(SITE)})
+    assert (
+        rows_of("trial", "gradient/Linear_weight")[0]["mean"]
+        == rows_of("run", "gradient/Linear_weight")[0]["mean"]
+        == 4
+    )
+    assert Path("trial/training_job_end.ts").exists()
+    assert ("download", 1_000_000) in pick(show("spans", "run"), "name", "duration_ns")
 
 
 def test_a_changed_byte_in_a_raw_tensor_is_noticed(jobs):

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 from .keras_arrays import LoggedArrays
 from .tensor_arrays import NumpyArrays
 
+# The sums are float32, so each step's part of them has fewer digits as an epoch goes on.
+_ROUNDING, _MOST_ERROR = 2.0**-24, 0.01
+
 
 class _Reading(NamedTuple):
     logged: Any
     sums: Any  # the total and the count, after the step
-    sums_before: Any
+    sums_before: Any  # None if the step before was not seen
     shape: tuple[int, ...] = ()
     dtype: str = "float32"
 
@@ -27,7 +30,10 @@ class StepLosses(LoggedArrays):
 
     def restart(self) -> None:
         """Keras is about to reset its metrics, or just has."""
-        self._sums = self._tracker = None
+        self._sums, self._tracker = (0, 0), None
+
+    def lose_track(self) -> None:
+        self._sums = None
 
     def _find_tracker(self, model: Any) -> tuple[Any, Any] | None:
         means = [each for each in model.metrics if each.name == "loss" and isinstance(each, self._keras.metrics.Mean)]
@@ -54,7 +60,7 @@ class StepLosses(LoggedArrays):
         return x
 
     def receive(self, sent: Any) -> Any:
-        """None once the total is not finite, since it then tells nothing of later steps."""
+        """None if the sums do not tell, as once the total is not finite."""
         number = self._host.ops.float32
         logged = float(sent.logged)
         total, count = map(float, sent.sums or (0, 0))
@@ -62,4 +68,10 @@ class StepLosses(LoggedArrays):
         # A step of the job's own may log something else.
         if count <= count_before or (math.isfinite(logged) and not math.isclose(total / count, logged, rel_tol=1e-4)):
             return number(logged)
-        return number((total - total_before) / (count - count_before)) if math.isfinite(total_before) else None
+        if sent.sums_before is None or not math.isfinite(total_before):
+            return None
+        own, samples = total - total_before, count - count_before
+        is_blurred = any(
+            abs(whole) * _ROUNDING > abs(part) * _MOST_ERROR for whole, part in ((total, own), (count, samples))
+        )
+        return None if is_blurred else number(own / samples)

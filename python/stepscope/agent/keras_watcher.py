@@ -104,12 +104,14 @@ class KerasWatcher:
         saver, model, loss, logs = self._saver, self._model, self._loss, dict(logs or {})
         self._saver = self._model = self._loss = None
         self._held.clear()
+        if saver is None or loss is not None:
+            self._step_losses.lose_track()
         if saver is None:
             return
         if "loss" in logs and not keeps_running_mean:
             if loss is not None:
                 logs["loss"] = loss
-            elif saver.is_chosen and not getattr(logs["loss"], "shape", ()):
+            elif saver.is_chosen and len(getattr(logs["loss"], "shape", ())) == 0:
                 reading = self._step_losses.read(model, logs.pop("loss"))
                 saver.add_scalar(names.logged_facts("loss"), reading, self._step_losses)
         self.save_logs(saver, logs, is_always=False)

@@ -132,10 +132,7 @@ class Arrays:
         ops, units = self.ops, x.shape[unit_axis]
         x = ops.moveaxis(x, unit_axis, -1)[..., :: -(-units // MOST_UNITS)]
         # Not a number is a fault of its own, and says nothing of these.
-        if kind == RELU:
-            is_flat = x <= 0
-        else:
-            is_flat = ops.logical_or(x < _ACTIVE[kind][0], x > _ACTIVE[kind][1])
+        is_flat = x <= 0 if kind == RELU else ops.logical_or(x < _ACTIVE[kind][0], x > _ACTIVE[kind][1])
         return 1 - ops.mean(ops.reshape(self.cast(is_flat, "float32"), (-1, x.shape[-1])), axis=0)
 
     def first(self, x: Any) -> Any:

@@ -108,7 +108,7 @@ class Saver:
     def add_scalar(
         self, facts: Facts, x: Any, arrays: Arrays, *, is_always: bool = False, is_summed: bool = False
     ) -> None:
-        """For a tensor of one element. A step's micro-batches give several of one name, which are averaged or summed."""
+        """For a tensor of one element. Those of one name, from a step's micro-batches, are averaged or summed."""
         is_always = self.is_chosen and (is_always or (self._has_log and facts.role == kinds.LOSS))
         with arrays.quietly():
             value, x, storage = self._begin_value(facts, x, arrays, is_always)

@@ -23,7 +23,7 @@ _DEFAULT = (*ALWAYS_BUILT_IN, "activations", *_OF_DATA)
 _OPERATIONS = ("min", "max", "mean", "std", "variance", "sum", "prod", "l1_norm", "l2_norm")
 _WHEN = ("save_interval", "start_step", "end_step", "save_steps")
 _COLLECTION_KEYS = (*_WHEN, "include_regex", "reductions", "save_raw_tensor", "save_shape", "save_histogram")
-_HOOK_KEYS = (*_COLLECTION_KEYS, "collections", "save_all", "include_workers", "export_tensorboard", "tensorboard_dir")
+_HOOK_KEYS = (*_COLLECTION_KEYS, "collections", "save_all", "include_workers", "export_tensorboard")
 _PREFIXES = {mode: name.lower() + "." for mode, name in MODE_NAMES.items()}
 _SAGEMAKER_KEYS = ("HookParameters", "CollectionConfigurations", "LocalPath")
 SAGEMAKER_INTERVAL = 500
@@ -87,7 +87,6 @@ class Settings(NamedTuple):
     collections: list[Collection]
     has_all_workers: bool
     has_board: bool
-    board_folder: str | None = None
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
@@ -212,5 +211,4 @@ def parse_settings(config: Mapping[str, Any]) -> Settings:
             Collection(name, patterns, cadences, make_storage(own, storage), flag(own, "save_histogram", has_histogram))
         )
     workers = hook.get("include_workers", "one" if is_sagemakers else "all")
-    board_folder = str(hook["tensorboard_dir"]) if "tensorboard_dir" in hook else None
-    return Settings(collections, has_all_workers(workers), flag(hook, "export_tensorboard", True), board_folder)
+    return Settings(collections, has_all_workers(workers), flag(hook, "export_tensorboard", True))

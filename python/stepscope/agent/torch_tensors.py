@@ -77,9 +77,9 @@ class _Loop(TorchWatcher):
             return None
         self._tap.stop()
         module, inputs = args[0], (*args[1:], *kwargs.values())
-        if isinstance(module, self.loss_type) or type(module).__name__.endswith(("Loss", "Criterion")):
-            if not (module._modules and self._finder.of(module)):
-                return None, module, inputs
+        is_loss = isinstance(module, self.loss_type) or type(module).__name__.endswith(("Loss", "Criterion"))
+        if is_loss and not (module._modules and self._finder.of(module)):
+            return None, module, inputs
         model = self._finder.of(module)
         if model is None or not self._begin_pass(model, module):
             return None
@@ -147,8 +147,12 @@ class _Loop(TorchWatcher):
 
     def _save_all_if_fault(self, was_awaited: bool) -> None:
         """The weights have not been updated yet, and the outputs that led to this loss are still held."""
-        if not was_awaited or self.saver.awaits_fault:
+        step = self.saver.step
+        if not was_awaited or self.saver.awaits_fault or step is None:
             return
+        # The order of a step's values tells which layer came first, so those of the loss must follow the held ones.
+        is_in_order = any(each.name in ("activations", "layers", "all") and not each.patterns for each in step.due)
+        later = {} if is_in_order else {name: step.values.pop(name) for name in list(step.values)}
         uses, self.uses = self.uses, {}
         if self._first_input is not None and self._first_input[1] is not None:
             layer, x = self._first_input
@@ -161,6 +165,7 @@ class _Loop(TorchWatcher):
                 # One that has been changed in place might show a later layer's fault.
                 if found and x._version == version:
                     self.saver.add(found.output(index, x), x, self.arrays)
+        step.values.update(later)
         self.uses = uses
         self.stop_holding()
 
