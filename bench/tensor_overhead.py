@@ -22,7 +22,7 @@ def long_job(first_timed_step: int) -> Job:
     skipped = max(first_timed_step - WARM_STEPS, 0)
     hurried = [[tensor[:1] for tensor in batches[0]]] * skipped
     whole = itertools.islice(itertools.cycle(batches), first_timed_step - skipped + INTERVAL)
-    job.loader = DataLoader([*hurried, *whole], batch_size=None)  # type: ignore[arg-type]
+    job.loader = DataLoader([*hurried, *whole], batch_size=None)
     job.settling, job.timed = first_timed_step, INTERVAL
     return job
 

@@ -67,10 +67,9 @@ static void count_bins(Elements all, TensorSummary *summary) {
     for (size_t i = 0; i < SUMMARY_BINS; i++) summary->bins[i] = (double)counts[i];
 }
 
-void stepscope_private_summarize(const void *elements, size_t count, size_t size, TensorSummary *summary) {
-    Elements all = {elements, count, size};
+static void summarize(Elements all, TensorSummary *summary) {
     double origin = NAN, sum = 0, squares = 0;
-    for (size_t i = 0; i < count && !isfinite(origin); i++) origin = element(all, i);
+    for (size_t i = 0; i < all.count && !isfinite(origin); i++) origin = element(all, i);
     Totals totals = {0};
     for (size_t lane = 0; lane < LANES; lane++) totals.min[lane] = totals.max[lane] = origin;
     *summary = (TensorSummary){.min = origin, .max = origin};
@@ -88,4 +87,22 @@ void stepscope_private_summarize(const void *elements, size_t count, size_t size
     summary->mean = origin + shift;
     summary->variance = variance < 0 ? 0 : variance;
     count_bins(all, summary);
+}
+
+#if defined(__x86_64__)
+// The same code, compiled for wider vectors.
+__attribute__((target("avx2"), flatten)) static void summarize_floats_avx2(const void *elements, size_t count,
+                                                                           TensorSummary *summary) {
+    summarize((Elements){elements, count, sizeof(float)}, summary);
+}
+#endif
+
+void stepscope_private_summarize(const void *elements, size_t count, size_t size, TensorSummary *summary) {
+#if defined(__x86_64__)
+    if (size == sizeof(float) && __builtin_cpu_supports("avx2")) {
+        summarize_floats_avx2(elements, count, summary);
+        return;
+    }
+#endif
+    summarize((Elements){elements, count, size}, summary);
 }

@@ -58,7 +58,7 @@ class Rehearsal:
             with _kept_random_state():
                 self._programs[key] = self._for_tensorflow(batch) if state is None else self._for_jax(state, batch)
         program = self._programs.get(key)
-        return None if program is None else program(batch) if state is None else program(state, batch)  # type: ignore[no-any-return]
+        return None if program is None else program(batch) if state is None else program(state, batch)
 
     def _scaled_loss(self, values: Any, batch: Any) -> tuple[Any, tuple[Any, Any]]:
         keras, model = self._keras, self._model()

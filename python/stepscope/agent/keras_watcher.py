@@ -186,7 +186,7 @@ class KerasWatcher:
     def _after_scaling(self, call: tuple[Any, Any], result: Any, error: BaseException | None) -> None:
         if error is not None or self._saver is None or self._saver.step is None:
             return
-        optimizer, loss = (*call[0], *call[1].values())
+        optimizer, loss = call[0][0], [*call[0], *call[1].values()][1]
         if self._model is not None:
             self._saver.step.is_skipped = self._wants("gradients")  # until the update shows otherwise
         else:
@@ -288,4 +288,5 @@ class KerasWatcher:
                 found, predictions, scale = outcome
                 saver.step.is_scaled = isinstance(model.optimizer, keras.optimizers.LossScaleOptimizer)
                 self._save_gradients(variables, found, scale)
-        self._save_data(*keras.utils.unpack_x_y_sample_weight(batch)[:2], predictions)
+        inputs, labels, _ = keras.utils.unpack_x_y_sample_weight(batch)
+        self._save_data(inputs, labels, predictions)

@@ -34,6 +34,10 @@ class Arrays:
         """The value as a dense array with no history, or None if it cannot be read."""
         raise NotImplementedError
 
+    def number(self, value: Any) -> float | None:
+        """A scalar's value, if it can be read at once and without `quietly`."""
+        return None
+
     def dtype(self, x: Any) -> str:
         raise NotImplementedError
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import math
+import time
 from typing import Any, Callable, Protocol
 
 from . import tensor_native as kinds
@@ -14,6 +15,8 @@ from .tensor_values import Facts, Step, Value
 Ids = Callable[[Arrays, Any], Any]
 
 _MOST_WAITING_STEPS = 64
+# Writing several steps' losses at once costs little more than writing one, with the processor's caches cold.
+_LOSSES_WAIT_NS = 200_000_000
 _MOST_NAMES = 100_000
 _MOST_SUMMARIZED_SCORES = 1 << 16
 # On an accelerator each tensor costs some forty launches, so the default interval grows by itself for each so many.
@@ -42,18 +45,23 @@ class Saver:
         self._samples: dict[str, tuple[tuple[int, ...], Any]] = {}
         self._on_device: set[str] = set()
         self._saves_next_whole = False
+        self._quiet: dict[int, range] = {}  # for each mode, steps at which nothing is due
+        self._next_delivery_ns = 0
 
     def use(self, settings: Settings) -> None:
         self.settings = settings
+        self._quiet.clear()
         self._members.clear()
 
     def begin_step(self, number: int, mode: int, mode_step: int, count: int = 1) -> Step:
         """One call may make `count` steps. They are saved as the first, if any of them is due."""
         self.end_step()
         self.step = step = Step(number, mode, mode_step, [])
-        if self.is_chosen:
-            stretch = 1 + len(self._on_device) // _TENSORS_FOR_AN_INTERVAL
-            step.due = [each for each in self.settings.collections if each.is_due(mode, mode_step, count, stretch)]
+        if self.is_chosen and (count > 1 or mode_step not in self._quiet.get(mode, ())):
+            stretch, listed = 1 + len(self._on_device) // _TENSORS_FOR_AN_INTERVAL, self.settings.collections
+            step.due = [each for each in listed if each.is_due(mode, mode_step, count, stretch)]
+            ends = (cadence.first_chance_after(mode_step) for cadence in {each.cadences[mode] for each in listed})
+            self._quiet[mode] = range(mode_step + 1, min(ends, default=0))
         if self._saves_next_whole and mode == kinds.TRAIN:
             step.is_whole, self._saves_next_whole = True, False
         return step
@@ -61,8 +69,8 @@ class Saver:
     def wants(self, *sorts: str) -> bool:
         """Whether this step may save some tensor of these sorts."""
         step = self.step
-        if step is None or step.is_whole:
-            return step is not None
+        if step is None or step.is_whole or not step.due:
+            return step is not None and step.is_whole
         return any(each.name in sorts or each.name == "all" or each.patterns or each.names for each in step.due)
 
     def _holders(self, facts: Facts) -> list[Collection]:
@@ -110,10 +118,21 @@ class Saver:
     ) -> None:
         """For a tensor of one element. Those of one name, from a step's micro-batches, are averaged or summed."""
         is_always = self.is_chosen and (is_always or (self._has_log and facts.role == kinds.LOSS))
+        step = self.step
+        number = arrays.number(x) if is_always and self._has_log and step is not None and not step.due else None
+        if step is not None and number is not None:
+            # Most steps save nothing else.
+            own = step.values.setdefault(facts.name, Value(facts, self._holders(facts), arrays, (), arrays.dtype(x)))
+            own.terms.append(number)
+            own.is_summed = is_summed
+            if facts.role == kinds.LOSS:
+                self.notice_fault(number)
+            return
         with arrays.quietly():
             value, x, storage = self._begin_value(facts, x, arrays, is_always)
             if value is None or self.step is None:
                 return
+            self.step.can_wait = False
             value = self.step.values.setdefault(facts.name, value)
             term = float(x.item()) if arrays.is_on_host(x) else arrays.send(arrays.copy(x))
             value.terms.append(term)
@@ -173,9 +192,12 @@ class Saver:
     def end_step(self) -> None:
         step, self.step = self.step, None
         if step is not None and step.values:
-            step.arrivals = [arrays.arrival() for arrays in {value.arrays for value in step.values.values()}]
             self._waiting.append(step)
-        self._deliver(_MOST_WAITING_STEPS)
+            if not step.can_wait or step.due or step.is_whole or not self._has_log:
+                step.arrivals = [arrays.arrival() for arrays in {value.arrays for value in step.values.values()}]
+                self._next_delivery_ns = 0
+        if time.monotonic_ns() >= self._next_delivery_ns:
+            self._deliver(_MOST_WAITING_STEPS)
 
     def _deliver(self, most_left: int) -> None:
         waiting = self._waiting
@@ -186,6 +208,7 @@ class Saver:
                 self.save_next_whole()
             for output in self._outputs:
                 output.write(step)
+        self._next_delivery_ns = 0 if waiting else time.monotonic_ns() + _LOSSES_WAIT_NS
 
     def flush(self) -> None:
         """Waits for the device."""

@@ -27,6 +27,7 @@ _HOOK_KEYS = (*_COLLECTION_KEYS, "collections", "save_all", "include_workers", "
 _PREFIXES = {mode: name.lower() + "." for mode, name in MODE_NAMES.items()}
 _SAGEMAKER_KEYS = ("HookParameters", "CollectionConfigurations", "LocalPath")
 SAGEMAKER_INTERVAL = 500
+_FAR = 1 << 40
 
 
 class Cadence(NamedTuple):
@@ -42,6 +43,11 @@ class Cadence(NamedTuple):
         if self.interval is None or step % (self.interval * stretch if self.is_ours else self.interval):
             return False
         return step >= self.start and (self.end is None or step < self.end)
+
+    def first_chance_after(self, step: int) -> int:
+        """No step between that one and this is saved."""
+        interval = self.interval or _FAR
+        return min([step - step % interval + interval, *(each for each in self.steps if each > step)])
 
 
 # Closer at first, where a bad start shows. The rules about data want some hundreds of samples, which cost little.

@@ -105,6 +105,7 @@ class Step:
     is_scaled = False  # its loss was, so that an overflow in its gradients is no fault
     is_skipped = False
     is_whole = False  # everything is saved, due or not
+    can_wait = True  # its scalars are plain numbers, which have been checked
 
     def __init__(self, number: int, mode: int, mode_step: int, due: list[Collection]) -> None:
         self.number = number  # among the steps of all modes

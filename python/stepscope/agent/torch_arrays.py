@@ -48,6 +48,17 @@ class TorchArrays(Arrays):
         # Sharded training frees a weight's storage between its uses.
         return x if x.untyped_storage().nbytes() else None
 
+    def number(self, value: Any) -> float | None:
+        internals = self.ops._C
+        if (
+            type(value) is not self.ops.Tensor
+            or internals._len_torch_function_stack()
+            or internals._len_torch_dispatch_stack()
+        ):
+            return None
+        is_simple = value.is_cpu and value.ndim == 0 and value.is_floating_point() and not self._is_wrapped(value)
+        return value.item() if is_simple else None
+
     def dtype(self, x: Any) -> str:
         return str(x.dtype)[len("torch.") :]
 

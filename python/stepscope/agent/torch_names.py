@@ -70,6 +70,7 @@ class Model:
             path = self.prefix + _tidy(path) if path else self.name
             is_leaf = not module._modules or any(each is not None for each in module._parameters.values())
             self._layers[id(module)] = weakref.ref(module), Layer(path, path, _kind_of(module), is_leaf, module is root)
+        self.embeds = any(layer.kind == kinds.EMBEDDING for _, layer in self._layers.values())
 
     def layer(self, module: Any) -> Layer | None:
         reference, layer = self._layers.get(id(module), (None, None))

@@ -85,14 +85,15 @@ class _Loop(TorchWatcher):
             return None
         self._thread = threading.get_ident()
         self._is_deepspeed |= type(module).__name__ in _DEEPSPEED
-        self.enter(model)
-        layer = model.layer(unwrapped(module))
+        inner = unwrapped(module)
+        self.enter(model, is_wrapped=inner is not module)
+        layer = model.layer(inner)
         # A wrapper's own call of the model is seen as any layer's is, unless that is compiled.
-        if layer is not None and (module is unwrapped(module) or type(module).__name__ == "OptimizedModule"):
-            self._first_input = self._first_input or (layer, next(self.tensors_in(inputs), None))
+        if layer is not None and (module is inner or type(module).__name__ == "OptimizedModule"):
+            self._first_input = self._first_input or (layer, inputs)
             if self.saver.wants("activations", "layers", "inputs"):
                 self.save_inputs(layer, inputs)
-            return layer, module, None
+            return layer, inner, None
         return None, None, None
 
     def _begin_pass(self, model: Model, module: Any) -> bool:
@@ -120,7 +121,7 @@ class _Loop(TorchWatcher):
             self.save_loss(type(module).__name__, type(module).__name__, loss_inputs, result)
             return
         if layer is not None:
-            self.hold(unwrapped(module), result)
+            self.hold(module, result)
             if self.saver.wants("activations", "layers", "outputs"):
                 self.save_outputs(layer, result)
         # As Transformers' models give it.
@@ -154,8 +155,9 @@ class _Loop(TorchWatcher):
         is_in_order = any(each.name in ("activations", "layers", "all") and not each.patterns for each in step.due)
         later = {} if is_in_order else {name: step.values.pop(name) for name in list(step.values)}
         uses, self.uses = self.uses, {}
-        if self._first_input is not None and self._first_input[1] is not None:
-            layer, x = self._first_input
+        layer, inputs = self._first_input or (None, ())
+        x = next(self.tensors_in(inputs), None)
+        if layer is not None and x is not None:
             self.saver.add(layer.input(0, x), x, self.arrays)
         for model in self.models:
             self.save_parameters(model)

@@ -119,13 +119,14 @@ class TorchWatcher:
         self.uses = {}
         self.stop_holding()
 
-    def enter(self, model: Model) -> None:
-        """A forward pass of this model begins."""
+    def enter(self, model: Model, *, is_wrapped: bool = False) -> None:
+        """A forward pass of this model begins, or of a wrapper that will call it."""
         self.model = model
         if model not in self.models:
             self.models.append(model)
             self.save_parameters(model)
-        self.state.calls = WATCHED if self.saver.wants("activations", "layers", "inputs", "outputs") else GLANCED
+        inner = ("inputs", "outputs") if is_wrapped or model.embeds else ()
+        self.state.calls = WATCHED if self.saver.wants("activations", "layers", *inner) else GLANCED
 
     def save_parameters(self, model: Model) -> None:
         if self.saver.wants("weights", "biases", "activations", "layers"):
