@@ -53,8 +53,10 @@ def build(prefix: Path, folder: str) -> None:
         "PKG_CONFIG_PATH": "",
     }
     bundle = f"-Ccmake.define.STEPSCOPE_BUNDLED_LICENSES={prefix / 'bundled-licenses'}"
-    command = [sys.executable, "-m", "build", "--quiet", "--no-isolation", "--outdir", folder, bundle, str(ROOT)]
-    subprocess.run(command, check=True, env=environment)
+    command = [sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, bundle, str(ROOT)]
+    built = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if built.returncode:
+        sys.exit(built.stdout)
 
     (wheel,), (sdist,) = Path(folder).glob("*.whl"), Path(folder).glob("*.tar.gz")
     tag = f"manylinux_{GLIBC.replace('.', '_')}_{platform.machine()}"

@@ -14,7 +14,6 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { THINNED_LABELS = 256 };
@@ -58,7 +57,7 @@ int process_define(Record record) {
 int process_thread(void) {
     if (this_thread.generation != process.generation) {
         this_thread.generation = process.generation;
-        this_thread.id = process_define((Record){RECORD_THREAD, FIELDS(syscall(SYS_gettid))});
+        this_thread.id = process_define((Record){RECORD_THREAD, FIELDS(thread_id())});
     }
     return this_thread.id;
 }

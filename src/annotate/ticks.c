@@ -8,11 +8,11 @@
 #include "annotate/process_log.h"
 #include "annotate/sampling.h"
 #include "base/clock.h"
+#include "base/threads.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { RING_SIZE = 1024, THINNING = 5 };
@@ -79,7 +79,7 @@ void set_tick_period(int64_t period) {
 bool stepscope_private_start_ticks(int signal_number, int64_t period) {
     struct sigaction ours = {.sa_sigaction = on_tick, .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = signal_number};
-    event._sigev_un._tid = (pid_t)syscall(SYS_gettid);
+    event._sigev_un._tid = thread_id();
     TRY(!ticks.is_running && sigaction(signal_number, NULL, &ticks.python) == 0);
     TRY(!(ticks.python.sa_flags & SA_SIGINFO) && ticks.python.sa_handler != SIG_DFL &&
         ticks.python.sa_handler != SIG_IGN);

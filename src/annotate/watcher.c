@@ -11,7 +11,6 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define LONGEST_PERIOD (50 * MILLISECOND)
@@ -45,7 +44,7 @@ void stepscope_private_watch_this_thread(bool has_ticks) {
         watcher.is_started = true;
     }
     char path[64];
-    snprintf(path, sizeof path, "/proc/self/task/%ld/stat", syscall(SYS_gettid));
+    snprintf(path, sizeof path, "/proc/self/task/%d/stat", thread_id());
     // Asked first, as the new descriptor may get the number of one that the job has closed.
     OwnFile before = own_descriptor(watcher.stat) < 0 ? NO_OWN_FILE : watcher.stat;
     watcher.stat = own_file(move_high(open(path, O_RDONLY | O_CLOEXEC)));

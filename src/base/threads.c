@@ -6,6 +6,8 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum { MOST_THREADS = 256, MOST_CPUS = 8192 };
 
@@ -39,6 +41,8 @@ bool parallel_for(size_t threads, size_t count, bool (*task)(void *, size_t), vo
     for (size_t i = 0; i < started; i++) pthread_join(helpers[i], NULL);
     return !work.failed;
 }
+
+int thread_id(void) { return (int)syscall(SYS_gettid); }
 
 size_t allowed_cpu_count(void) {
     cpu_set_t mask[MOST_CPUS / CPU_SETSIZE];

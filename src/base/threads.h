@@ -10,6 +10,9 @@
 // out work after a task returns false, and then returns false.
 bool parallel_for(size_t threads, size_t count, bool (*task)(void *context, size_t index), void *context);
 
+// As gettid(), which glibc has only from 2.30 on.
+int thread_id(void);
+
 // The size of this thread's affinity mask.
 size_t allowed_cpu_count(void);
 

@@ -95,7 +95,8 @@ bool job_open_output(Job *job, Arguments *arguments, Error *error) {
     // A link, a pipe or a device has to be written through, not replaced.
     if (lstat(path, &status) != 0 || S_ISREG(status.st_mode)) {
         Str folder = path_folder(str(path));
-        TRY(job->draft_path = text_format(&arguments->arena, "%.*s/.stepscope-draft-%d", STR_ARGS(folder), gettid()));
+        TRY(job->draft_path =
+                text_format(&arguments->arena, "%.*s/.stepscope-draft-%d", STR_ARGS(folder), thread_id()));
     }
     FILE *out = fopen(job->draft_path ? job->draft_path : path, "we");
     if (!out) return fail(error, "%s: %s", path, strerror(errno));

@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/mirror_paths.h"
 #include "base/numbers.h"
+#include "base/threads.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -69,7 +70,7 @@ void evict_mirror(Arena *arena, const char *folder) {
     // It is moved aside first, so that nobody enters what is half removed. If we are killed, the next trim finds it.
     const char *lock = path_join(arena, folder, ".lock"),
                *aside =
-                   text_format(arena, "%.*s/evicted-%d" MIRROR_SUFFIX, STR_ARGS(path_folder(str(folder))), gettid());
+                   text_format(arena, "%.*s/evicted-%d" MIRROR_SUFFIX, STR_ARGS(path_folder(str(folder))), thread_id());
     int fd = lock && aside ? open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
     if (fd < 0) return;
     bool is_locked = flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;

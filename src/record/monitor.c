@@ -7,7 +7,6 @@
 
 #include <signal.h>
 #include <stdio.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 // A sampler that takes longer loses its thread's other work to a new thread.
@@ -231,7 +230,7 @@ bool monitor_stop(Monitor *monitor) {
 }
 
 static void park_thread(int signal_number) {
-    while (syscall(SYS_gettid) != getpid()) pause(); // NOLINT(bugprone-signal-handler)
+    while (thread_id() != getpid()) pause(); // NOLINT(bugprone-signal-handler)
     signal(signal_number, SIG_DFL);
     raise(signal_number);
 }

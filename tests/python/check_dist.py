@@ -15,6 +15,7 @@ import pytest
 from support import ROOT
 
 NOBODY = 65534
+GLIBC_SIGNALS = 0b11 << 31  # 32 and 33, which its threads use and no program can
 JOB = """
 import os, time, stepscope
 for _ in range(20):
@@ -93,7 +94,12 @@ def test_it_serves(account):
 
 def test_the_launcher_leaves_no_trace_of_python_in_the_job(account):
     job = ["/bin/sh", "-c", 'echo "[$LC_CTYPE]"; /bin/grep SigIgn /proc/self/status']
-    assert account.run("stepscope", "record", "-o", "shell", "--", *job) == account.run(*job)
+
+    def seen_by(*command):
+        locale, _, ignored = account.run(*command).split()
+        return locale, int(ignored, 16) & ~GLIBC_SIGNALS
+
+    assert seen_by("stepscope", "record", "-o", "shell", "--", *job) == seen_by(*job)
 
 
 def test_it_runs_on_glibc_2_28(account):
