@@ -39,7 +39,7 @@ test: frameworks
 	$(VENV)/bin/python -m pip install -q --no-build-isolation --no-deps --target build/installed -Cbuild-dir=build/wheel .
 	STEPSCOPE_TEST_SITE=build/installed $(PYTEST) -q
 
-READING_TESTS = $(addprefix tests/python/test_,$(addsuffix .py,budget corpus diff rule_files output reading runs sagemaker sagemaker_corpus python_profiles serve sql trials views xplane xplane_corpus nsys gpu_logs flight_recorder lookalikes resaved_files s3 context control))
+READING_TESTS = $(addprefix tests/python/test_,$(addsuffix .py,budget corpus diff rule_files output reading runs sagemaker sagemaker_corpus python_profiles serve sql trials views xplane xplane_corpus nsys gpu_logs flight_recorder lookalikes scale scale_corpus resaved_files s3 context control))
 
 sanitized: dev
 	@scripts/install-packages sanitizers
@@ -78,7 +78,7 @@ lint: dev web/node_modules
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy
-	shellcheck .ci/run scripts/demo scripts/install-*
+	shellcheck .ci/run scripts/demo scripts/install-* examples/*.sh
 	cd web && npx --no-install biome ci --error-on-warnings && npx --no-install tsc
 	scripts/check_layers.py
 	run-clang-tidy -quiet -p build/dev '^(?!.*/build/dev/)' >build/tidy.log 2>&1 || { cat build/tidy.log; exit 1; }
@@ -103,6 +103,8 @@ bench: build frameworks
 	@scripts/install-packages bench
 	@for peer in hta xprof traceml; do \
 		scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/$$peer" requirements/$$peer.txt || exit; done
+	@scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/itwinai" requirements/itwinai-reports.txt
+	@PIP_NO_DEPS=1 scripts/install-python-packages "$(PYTHON)" "$(DEV_HOME)/itwinai" requirements/itwinai.txt
 	$(CXX) -std=c++17 -O2 -o build/simdjson_parse bench/simdjson_parse.cpp -lsimdjson
 	$(VENV)/bin/python bench/reading.py "$(DEV_HOME)"
 	$(VENV)/bin/python bench/web.py "$(DEV_HOME)"
@@ -111,6 +113,8 @@ bench: build frameworks
 	$(VENV)/bin/python bench/frames.py "$(DEV_HOME)"
 	PYTHONPATH=build/release/site $(VENV)/bin/python bench/overhead.py "$(DEV_HOME)"
 	PYTHONPATH=build/release/site $(VENV)/bin/python bench/tensor_overhead.py
+	$(VENV)/bin/python bench/scaling.py "$(DEV_HOME)"
+	$(VENV)/bin/python bench/large_jobs.py "$(DEV_HOME)"
 	$(VENV)/bin/python bench/footprint.py
 	$(VENV)/bin/python bench/sampler.py
 

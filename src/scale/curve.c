@@ -88,7 +88,9 @@ Forecast forecast_time(const Curve *curve, double workers) {
     const Fit *fit = &curve->fits[curve->chosen];
     double likely = time_at(fit, workers), least = likely, most = likely;
     for (const Fit *other = curve->fits; other < curve->fits + GROWTH_COUNT; other++) {
-        if (other->squares > fit->squares + pow(2 * USUAL_NOISE, 2)) continue;
+        // Where nothing shows growth, the steepest kind would only magnify noise; BEND_UP allows for it.
+        bool is_farfetched = other->growth == GROWS_LINEARLY && curve->chosen == GROWS_NOT;
+        if (is_farfetched || other->squares > fit->squares + pow(2 * USUAL_NOISE, 2)) continue;
         least = fmin(least, time_at(other, workers));
         most = fmax(most, time_at(other, workers));
     }

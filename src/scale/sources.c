@@ -1,14 +1,12 @@
 #include "scale/sources.h"
-
 #include "base/clock.h"
+#include "base/files.h"
 #include "engine/remote.h"
 #include "log/redaction.h"
 #include "read/itwinai/csv_files.h"
-#include "read/itwinai/profile_table.h"
 #include "scale/recorded_job.h"
 #include "scale/survey.h"
 #include "services/bridge.h"
-
 #include <errno.h>
 #include <unistd.h>
 
@@ -51,8 +49,10 @@ bool read_experiment(Experiment *experiment, const char *place, const char *want
     if (is_server(place))
         return ask_server(experiment, place, wanted, run_names, error) || fail_within(error, shown.items);
     if (access(path, R_OK) != 0) return fail(error, "%s: %s", path, strerror(errno));
-    bool done = is_database_store(path) ? read_database_store(experiment, path, wanted, error)
-                                        : read_file_store(experiment, path, wanted, error);
+    bool is_database = is_database_store(path);
+    if (!is_database && !is_folder(path)) return fail(error, "%s: it is no MLflow store", path);
+    bool done = is_database ? read_database_store(experiment, path, wanted, error)
+                            : read_file_store(experiment, path, wanted, error);
     return done || fail_within(error, path);
 }
 

@@ -4,6 +4,7 @@
 #include "base/stream.h"
 #include "read/itwinai/csv_files.h"
 #include "read/mlflow/store.h"
+#include "read/reader.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -27,6 +28,13 @@ static bool is_study_csv(const char *path, bool was_named) {
     return is_study;
 }
 
+// Taken for itwinai's, so that the message says what its headings lack.
+static bool is_unknown_csv(Arena *arena, const char *path) {
+    Source source;
+    return str_ends_nocase(str(path), ".csv") &&
+           !(sniff_path(arena, path, false, &source, &(Error){0}) && source.parts.count);
+}
+
 static bool is_run_folder(Arena *arena, const char *path) {
     const char *manifest = path_join(arena, path, "run.json"), *hosts = path_join(arena, path, "hosts");
     return manifest && hosts && access(manifest, F_OK) == 0 && is_folder(hosts);
@@ -38,7 +46,8 @@ static bool visit(Arena *arena, const char *path, int depth, Survey *survey) {
     if (S_ISREG(status.st_mode)) {
         bool may_be_database = depth == 0 || str_ends(str(path), ".db") || str_has(path_name(str(path)), ".sqlite");
         if (may_be_database && is_database_store(path)) return vec_push(arena, &survey->stores, path);
-        return !is_study_csv(path, depth == 0) || vec_push(arena, &survey->csv_files, path);
+        bool is_csv = is_study_csv(path, depth == 0) || (depth == 0 && is_unknown_csv(arena, path));
+        return !is_csv || vec_push(arena, &survey->csv_files, path);
     }
     if (!S_ISDIR(status.st_mode) || depth == DEEPEST) return true;
     if (is_run_folder(arena, path)) return survey->has_own_runs = true;

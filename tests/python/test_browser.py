@@ -13,6 +13,7 @@ import pytest
 from notebooks import execute, shown, stepscope
 from playwright.sync_api import expect, sync_playwright
 from serving import HOSTILE, MARKED_JOB, serve, training_trace
+from studies import Store
 from support import EXECUTABLE, SITE, corpus, run, script
 from test_smdebug_charts import IMPORTS, write_job
 from test_tensor_pages import LOSS, large_trial, spoilt_trial
@@ -384,3 +385,31 @@ charts.plot_detailed_profiler_data([0, 9])"""
         page.mouse.move(box["x"] + 0.5 * box["width"], box["y"] + 30, steps=3)
         page.mouse.up()
         expect(frame.locator("output")).to_have_text(f"Selected index range: {indexes}")
+
+
+@both_ways
+def test_the_scaling_of_a_tracked_study(page, is_served):
+    store = Store()
+    for workers in (1, 2, 4):
+        store.job(workers, [9 / workers + 2, 9 / workers + 1], strategy=HOSTILE, name="job", power=[(1, 200), (2, 220)])
+    run("scale", "mlruns", "--format", "html", "-o", "study.html")
+    with serve("mlruns") if is_served else contextlib.nullcontext() as server:
+        page.goto(server.url if server else Path("study.html").resolve().as_uri())
+        chart = page.get_by_role("img", name="Epoch time")
+        expect(chart.locator("circle")).to_have_count(5)
+        assert chart.bounding_box()["height"] > 150
+        chart.hover()
+        expect(page.get_by_role("status")).to_contain_text("3.75 s")
+        [text] = visit_all(page).values()
+        assert f"{HOSTILE}: 4 workers are 2.80x as fast as 1" in text and "Energy (Wh)" in text
+        assert page.evaluate("[window.pwned, document.images.length]") == [None, 0]
+        page.close()
+
+
+def test_the_scaling_of_served_traces(page):
+    training_trace().write("logs/one/trace.json")
+    for rank in (0, 1):
+        training_trace(rank, fetch=800).write(f"logs/two/rank{rank}.json")
+    with opened(page, "logs", place="page=scaling"):
+        expect(page.get_by_label("Verdict")).to_contain_text("The largest loss is to input")
+        expect(page.get_by_label("Lost efficiency").locator(".stripe")).to_have_count(1)

@@ -81,6 +81,7 @@ export function heading(name: string): string {
   const words = name
     .replace(/_(ns|bytes)$/, "")
     .replace(/_per_s$/, "/s")
+    .replace(/_w(h?)$/, " (W$1)")
     .replaceAll("_", " ")
     .replace(CAPITALS, (word) => word.toUpperCase())
     .replace("flops/s", "FLOP/s")

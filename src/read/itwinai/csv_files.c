@@ -70,11 +70,7 @@ static double real_field(const Parser *parser, size_t column) {
     return csv_real(&parser->csv, parser->columns[column]);
 }
 
-// pandas writes a column of counts as 4.0 once it has held a gap.
-static int64_t whole_field(const Parser *parser, size_t column) {
-    double value = real_field(parser, column);
-    return fabs(value) < 1e12 && value == floor(value) ? (int64_t)value : UNKNOWN;
-}
+static int64_t whole_field(const Parser *parser, size_t column) { return parse_count(field(parser, column)); }
 
 static bool find_part(Arena *arena, Parser *parser, CsvParts *parts, uint32_t *index) {
     size_t known = interner_count(&parser->part_keys);
@@ -93,7 +89,7 @@ static bool is_whole_row(const Parser *parser, size_t field_count) {
     double value = real_field(parser, VALUE);
     // itwinai writes -1 where Slurm did not tell it the nodes.
     bool is_size = (size > 0 && size <= MOST_WORKERS) || (size == -1 && layouts[parser->layout].counts_nodes);
-    TRY(parser->csv.fields.count <= field_count && is_size && field(parser, STRATEGY).length &&
+    TRY(parser->csv.fields.count <= field_count && is_size && is_strategy(field(parser, STRATEGY)) &&
         whole_field(parser, NUMBER) >= 0 && value >= 0 && value < 1e9);
     if (layouts[parser->layout].kind == CSV_EPOCHS) return true;
     double interval = real_field(parser, INTERVAL);

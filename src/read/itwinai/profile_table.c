@@ -57,8 +57,8 @@ static double real_field(const Parser *parser, size_t column) {
 static bool take_row(Arena *arena, Parser *parser, ProfileTable *table) {
     Str name = field(parser, NAME), strategy = field(parser, STRATEGY);
     double time = real_field(parser, TIME);
-    int64_t workers = parse_integer(field(parser, WORKERS)), rank = parse_integer(field(parser, RANK));
-    bool is_whole = time >= 0 && time < 1e18 && strategy.length && workers > 0 && workers <= MOST_WORKERS;
+    int64_t workers = parse_count(field(parser, WORKERS)), rank = parse_count(field(parser, RANK));
+    bool is_whole = time >= 0 && time < 1e18 && is_strategy(strategy) && workers > 0 && workers <= MOST_WORKERS;
     if (is_whole && !table->strategy) {
         TRY(table->strategy = text_copy(arena, strategy));
         table->workers = workers;

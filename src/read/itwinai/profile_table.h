@@ -6,6 +6,14 @@
 
 #define PROFILE_ARTIFACT "torch_profiling_averages/torch_profiling_averages.csv"
 
+// pandas writes a column of counts as 4.0 once it has held a gap.
+static inline int64_t parse_count(Str text) {
+    double value = parse_real(text);
+    return fabs(value) < 1e12 && value == floor(value) ? (int64_t)value : UNKNOWN;
+}
+
+static inline bool is_strategy(Str name) { return name.length && !memchr(name.data, '\0', name.length); }
+
 // Times are microseconds.
 typedef struct {
     const char *strategy; // NULL when no row is whole

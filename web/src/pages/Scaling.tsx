@@ -117,7 +117,7 @@ function Study(study: Scaling) {
         {rowsOf(study.strategies).map(({ strategy, verdict }, i) => (
           <p key={strategy} class="strategy">
             <Swatch colour={lineColour(i)} />
-            <b>{strategy}</b> <span>{verdict}</span>
+            <b>{strategy}:</b> <span>{verdict}</span>
           </p>
         ))}
       </section>
