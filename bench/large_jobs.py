@@ -100,7 +100,9 @@ def print_ranks(costs: dict[str, dict[int, Cost]]) -> None:
         seconds, cpu, memory = (after / before for after, before in zip(many[:3], few))
         sizes = " | ".join(f"{cost.seconds:.3g} s, {cost.megabytes:.1f} MB" for cost in (few, many))
         missed = {True: ", missed", False: ""}
-        print(f"| {name} | {sizes} | {seconds:.3g}{missed[seconds > 10]} | {cpu:.3g} | {memory:.3g}{missed[memory > 1.5]} |")
+        print(
+            f"| {name} | {sizes} | {seconds:.3g}{missed[seconds > 10]} | {cpu:.3g} | {memory:.3g}{missed[memory > 1.5]} |"
+        )
 
 
 def time_ray(jobs: dict[int, Path]) -> dict[int, Cost]:
@@ -119,7 +121,9 @@ def print_plan(threaded: dict[int, Cost], ray: dict[int, Cost]) -> None:
     def planned(costs: dict[int, Cost], figure: str) -> float:
         return float(getattr(costs[MANY], figure)) + per_rank(costs, figure) * (PLANNED - MANY)
 
-    print(f"\n| `report` | {FEW} ranks | {MANY:,} ranks | Each further rank | {PLANNED:,} ranks |\n|---|---|---|---|---|")
+    print(
+        f"\n| `report` | {FEW} ranks | {MANY:,} ranks | Each further rank | {PLANNED:,} ranks |\n|---|---|---|---|---|"
+    )
     for name, costs, figure, unit, small_unit in [
         (f"{THREADS} threads: time", threaded, "seconds", "s", "ms"),
         (f"{THREADS} threads: CPU time", threaded, "cpu_seconds", "s", "ms"),
@@ -151,7 +155,9 @@ def print_outputs(name: str, path: Path) -> None:
         cost = measure(*command.split(), path)
         print(f"| `{command}` | {cost.seconds:.3g} s | {cost.megabytes:.0f} MB | {cost.output_bytes / 1e3:,.0f} kB |")
     for question, seconds in time_pages(path):
-        print(f"| `serve`: {'opening' if question == 'about' else f'then its first {question}'} | {seconds:.3g} s | | |")
+        print(
+            f"| `serve`: {'opening' if question == 'about' else f'then its first {question}'} | {seconds:.3g} s | | |"
+        )
 
 
 def main() -> None:

@@ -27,8 +27,16 @@ bool str_ends_nocase(Str text, const char *suffix) {
     return text.length >= length && str_is_nocase(str_skip(text, text.length - length), suffix);
 }
 
+// Most texts are names, which are over before memmem has made its tables.
 static const char *find(Str text, Str part) {
-    return text.length ? memmem(text.data, text.length, part.data, part.length) : NULL;
+    enum { SHORT_TEXT = 1024 };
+    if (part.length == 0 || text.length > SHORT_TEXT)
+        return text.length ? memmem(text.data, text.length, part.data, part.length) : NULL;
+    if (part.length > text.length) return NULL;
+    const char *end = text.data + text.length - part.length + 1;
+    for (const char *at = text.data; (at = memchr(at, part.data[0], (size_t)(end - at))); at++)
+        if (at[part.length - 1] == part.data[part.length - 1] && !memcmp(at, part.data, part.length)) return at;
+    return NULL;
 }
 
 const char *str_find(Str text, const char *part) { return find(text, str(part)); }

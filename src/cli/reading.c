@@ -5,6 +5,7 @@
 #include "engine/cluster.h"
 #include "engine/remote.h"
 #include "render/tables.h"
+#include "render/words.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -41,7 +42,11 @@ bool job_read_options(Job *job, Arguments *arguments, Error *error) {
 }
 
 static void print_warnings(const TextVec *warnings) {
-    for (size_t i = 0; i < warnings->count; i++) print_message("warning: ", warnings->items[i]);
+    for (size_t i = 0; i < min_size(warnings->count, MOST_SHOWN_WARNINGS); i++)
+        print_message("warning: ", warnings->items[i]);
+    if (warnings->count > MOST_SHOWN_WARNINGS)
+        fprintf(stderr, "stepscope: and %zu more warnings; `stepscope report --format json` has all\n",
+                warnings->count - MOST_SHOWN_WARNINGS);
 }
 
 bool job_find_runs(Job *job, Arguments *arguments, size_t first, Error *error) {

@@ -39,7 +39,10 @@ static bool add_source(Search *search, const Source *source, const char *root, c
                    &(uint32_t){0}));
     for (size_t i = 0; i < source->parts.count && !source->is_run; i++)
         TRY(vec_push(search->arena, &search->files, (LooseFile){source->parts.items[i], root}));
-    if (!source->is_run) return true;
+    if (!source->is_run) {
+        arena_release(search->arena, source->parts.items);
+        return true;
+    }
     FoundRun run = {.name = name_within(search->arena, root, str(path)),
                     .path = path,
                     .parts = {source->parts.items, source->parts.count, source->parts.capacity}};

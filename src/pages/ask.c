@@ -73,7 +73,8 @@ bool ask_view(Ask *ask, const char *name, Table *table, Error *error) {
     return find_view(name, NULL, &request.view, error) && run_views(ask->run, &ask->question, &request, 1, error);
 }
 
-bool ask_first_ranks(Ask *ask, size_t most, size_t *left_out) {
+bool ask_first_ranks(Ask *ask, size_t *left_out) {
+    const size_t most = 16;
     Intervals first = {0};
     size_t count = 0;
     for (size_t i = 0; i < ask->run->capture_count; i++) {

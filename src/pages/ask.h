@@ -50,8 +50,8 @@ bool ask_window(Ask *ask, Interval *window, Error *error);
 // Runs a view for the selection. The caller frees the table, even after a failure.
 bool ask_view(Ask *ask, const char *name, Table *table, Error *error);
 
-// Narrows the selection to its first `most` ranks, for what is drawn rank by rank. Says how many that leaves out.
-bool ask_first_ranks(Ask *ask, size_t most, size_t *left_out);
+// Narrows the selection to its first few ranks, for what is drawn rank by rank. Says how many that leaves out.
+bool ask_first_ranks(Ask *ask, size_t *left_out);
 
 // Calls `visit` for each selected capture, hosts' included, with a scope whose arena lasts for the call.
 typedef bool (*Visitor)(void *context, Member *member, Scope *scope);

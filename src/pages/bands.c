@@ -122,7 +122,7 @@ bool answer_bands(Ask *ask, Error *error) {
     Interval window;
     Contents contents = {ask, {INT64_MAX, -INT64_MAX}};
     size_t left_out;
-    TRY(ask_first_ranks(ask, MOST_TIMELINE_RANKS, &left_out));
+    TRY(ask_first_ranks(ask, &left_out));
     json_put(&ask->answer, "ranks_left_out", count_of(left_out));
     json_open(&ask->answer, "groups", '[');
     TRY(ask_window(ask, &window, error) && ask_visit(ask, put_group, &contents, error));

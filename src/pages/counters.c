@@ -12,7 +12,9 @@ typedef struct {
 
 static bool open_bins(Ask *ask, Bins *bins, Error *error) {
     *bins = (Bins){.ask = ask, .count = (size_t)ask_number(ask, "bins", USUAL_BINS, 1, MOST_BINS)};
-    TRY(ask_window(ask, &bins->window, error));
+    size_t left_out;
+    TRY(ask_first_ranks(ask, &left_out) && ask_window(ask, &bins->window, error));
+    json_put(&ask->answer, "ranks_left_out", count_of(left_out));
     bins->width = (double)interval_length(bins->window) / (double)bins->count;
     json_put(&ask->answer, "start", integer(bins->window.start));
     json_put(&ask->answer, "end", integer(bins->window.end));

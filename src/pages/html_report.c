@@ -4,7 +4,6 @@
 #include "base/json_tokens.h"
 #include "pages/bundle.h"
 #include "pages/reported_tensors.h"
-#include "pages/timeline.h"
 
 #include <inttypes.h>
 
@@ -200,7 +199,7 @@ static const char *seconds_text(Writer *writer, Interval time) {
 }
 
 static bool answer_path(Ask *ask, Error *error) {
-    return ask_first_ranks(ask, MOST_TIMELINE_RANKS, &(size_t){0}) && answer_view(ask, error);
+    return ask_first_ranks(ask, &(size_t){0}) && answer_view(ask, error);
 }
 
 static bool embed_path(Writer *writer, const char *time) {

@@ -103,8 +103,7 @@ bool answer_search(Ask *ask, Error *error) {
                      .text = ask_text(ask, "text"),
                      .direction = ask_number(ask, "direction", 1, -1, 1),
                      .from = ask_number(ask, "from", -1, -LATEST_TIME, LATEST_TIME)};
-    bool done = !search.text || (ask_first_ranks(ask, MOST_TIMELINE_RANKS, &(size_t){0}) &&
-                                 ask_visit(ask, search_capture, &search, error));
+    bool done = !search.text || (ask_first_ranks(ask, &(size_t){0}) && ask_visit(ask, search_capture, &search, error));
     json_put(&ask->answer, "count", integer(search.count));
     if (search.count) json_nest(&ask->answer, "hit", buffer_str(&search.hit.text));
     arena_free(&search.hit.arena);

@@ -209,7 +209,7 @@ bool answer_timeline(Ask *ask, Error *error) {
     Json *json = &ask->answer;
     Drawing drawing = {
         .ask = ask, .is_exact = true, .most_bytes = (size_t)ask_number(ask, "bytes", MOST_BYTES, 0, MOST_BYTES)};
-    TRY(ask_first_ranks(ask, MOST_TIMELINE_RANKS, &(size_t){0}) && ask_window(ask, &drawing.window, error));
+    TRY(ask_first_ranks(ask, &(size_t){0}) && ask_window(ask, &drawing.window, error));
     int64_t pixels = ask_number(ask, "pixels", 1200, PIXELS_PER_BOX, INT64_MAX);
     drawing.grain = max_i64(interval_length(drawing.window) / (pixels / PIXELS_PER_BOX), 1);
     const char *wanted = ask_text(ask, "bands");

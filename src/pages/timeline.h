@@ -3,8 +3,6 @@
 
 #include "pages/ask.h"
 
-enum { MOST_TIMELINE_RANKS = 16 };
-
 // A capture that is acquired, with its layout.
 typedef struct {
     Member *member;

@@ -60,10 +60,12 @@ bool print_table_markdown(FILE *out, const Table *table) {
 }
 
 bool print_warnings_markdown(FILE *out, const TextVec *warnings) {
-    for (size_t i = 0; i < warnings->count; i++) {
+    for (size_t i = 0; i < min_size(warnings->count, MOST_SHOWN_WARNINGS); i++) {
         fputs(i ? "- Warning: " : "\n- Warning: ", out);
         TRY(print_markdown_text(out, str(warnings->items[i])));
         fputs("\n", out);
     }
+    if (warnings->count > MOST_SHOWN_WARNINGS)
+        fprintf(out, "- %zu more warnings are in `--format json`.\n", warnings->count - MOST_SHOWN_WARNINGS);
     return true;
 }

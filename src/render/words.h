@@ -5,6 +5,9 @@
 
 #include <stdio.h>
 
+// Each of a thousand ranks may have one.
+enum { MOST_SHOWN_WARNINGS = 20 };
+
 typedef struct {
     char text[48];
 } Figure;

@@ -49,8 +49,13 @@ TEST(operations_match_the_model) {
         Interval window = random_interval(&random);
         assert_int_equal(intervals_length_within(&a, window), __builtin_popcountll(in_a & bits_of(window)));
         assert_int_equal(intervals_hold(&a, window.start), in_a >> window.start & 1);
+        for (size_t j = 0, cursor = 0; j < b.count; j++)
+            assert_int_equal(intervals_length_onwards(&a, b.items[j], &cursor),
+                             intervals_length_within(&a, b.items[j]));
         assert_true(intervals_subtract(&arena, &a, &b, &a));
         assert_set(&a, in_a & ~in_b);
+        assert_true(intervals_absorb(&arena, &result, &a) && intervals_absorb(&arena, &result, &b));
+        assert_set(&result, in_a | in_b);
         arena_free(&arena);
     }
 }

@@ -73,10 +73,26 @@ TEST(json_strings_round_trip_and_come_out_as_utf8) {
     arena_free(&arena);
 }
 
+TEST(a_selected_median_is_the_sorted_one) {
+    uint64_t random = 9;
+    for (int round = 0; round < 5000; round++) {
+        int64_t integers[40];
+        double reals[40];
+        size_t count = 1 + random_below(&random, 40), kinds = 1 + random_below(&random, 30);
+        for (size_t i = 0; i < count; i++)
+            reals[i] = (double)(integers[i] = 2 * (int64_t)random_below(&random, kinds) - 9);
+        int64_t median = median_i64(integers, count);
+        assert_true(median_real(reals, count) == (double)median);
+        qsort(integers, count, sizeof *integers, compare_i64);
+        assert_int_equal(2 * median, integers[(count - 1) / 2] + integers[count / 2]);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(microseconds_become_exact_nanoseconds),
                                        cmocka_unit_test(any_time_survives_being_written_and_read),
                                        cmocka_unit_test(the_median_of_two_is_between_them),
+                                       cmocka_unit_test(a_selected_median_is_the_sorted_one),
                                        cmocka_unit_test(json_strings_round_trip_and_come_out_as_utf8)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -52,11 +52,11 @@ class Cluster:
 
 
 @pytest.fixture(scope="module")
-def shared_cluster(tmp_path_factory):
+def shared_cluster(tmp_path_factory, shared_aws):
     folder = tmp_path_factory.mktemp("workers")
     (folder / "stepscope").write_text(WORKERS_STEPSCOPE.format(folder=folder, executable=EXECUTABLE))
     (folder / "stepscope").chmod(0o755)
-    with ray_cluster({"PATH": f"{folder}:{os.environ['PATH']}"}) as (address, environment):
+    with ray_cluster({**shared_aws.environment, "PATH": f"{folder}:{os.environ['PATH']}"}) as (address, environment):
         yield Cluster(folder, address, environment)
 
 
@@ -118,6 +118,17 @@ def test_hosts_get_their_steps_and_phases_from_ranks_on_other_nodes(cluster):
     )
     assert {row["phase"] for row in rows} == {"train"}
     assert cluster.tasks() >= 6
+
+
+def test_workers_fetch_their_own_files_from_s3(cluster, aws):
+    uri = f"{aws.new_bucket()}/job"
+    aws.put_folder(corpus("cpu-ddp-gloo-2rank"), uri)
+    threaded = run("show", "budget", uri, "--format", "json").stdout
+    aws.requests.clear()
+    # No worker can see the driver's copy there, as on another machine.
+    unseen = {"XDG_CACHE_HOME": "/proc/self/cwd/cache"}
+    assert cluster.run("show", "budget", uri, "--format", "json", env=unseen).stdout == threaded
+    assert sum(request.method == "GET" and "rank0" in request.path for request in aws.requests) == 2
 
 
 def test_a_path_that_workers_cannot_see_is_an_error(cluster):

@@ -5,9 +5,16 @@ import { largest, rowAxis } from "./axes";
 import { type Axis, type Fill, Plot, type RangeProps } from "./Plot";
 import { TipRow } from "./Tip";
 
+export interface HeatRow {
+  label: string;
+  values: Values;
+  /** Whose value each cell shows, in a row that stands for several. */
+  owners?: string[];
+}
+
 interface Props extends RangeProps {
   label: string;
-  rows: { label: string; values: Values }[];
+  rows: HeatRow[];
   x: Axis;
   scale: Range;
   unit: string;
@@ -35,9 +42,11 @@ export function Heatmap({ rows, scale: [low, high], unit, cellTitle, rowsHeight 
   }
 
   function tip(cell: number, y: number) {
-    const { label, values } = rowAt(y);
+    const { label, values, owners } = rowAt(y);
     const value = values[cell];
-    return value !== null && <TipRow label={`${label}, ${cellTitle(cell)}`} value={measure(value, unit)} />;
+    return (
+      value !== null && <TipRow label={`${owners?.[cell] ?? label}, ${cellTitle(cell)}`} value={measure(value, unit)} />
+    );
   }
 
   return (

@@ -116,6 +116,7 @@ export interface Series {
 }
 
 export interface Counters {
+  ranks_left_out: number;
   start: number;
   end: number;
   series: Series[];

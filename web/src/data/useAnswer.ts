@@ -1,12 +1,28 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Answers } from "./answers";
-import { type Parameters, type Scope, toQuery } from "./source";
+import { type Parameters, type Scope, type Source, toQuery } from "./source";
 
 export interface Pending<Answer> {
   /** While a new answer is on its way, the one before. */
   answer?: Answer;
   error?: Error;
   isBusy: boolean;
+}
+
+/** Several pages ask these, and each takes seconds on a large run. */
+const SHARED = ["overview", "steps"];
+const latest = new WeakMap<Source, Map<string, { key: string; answer: Promise<unknown> }>>();
+
+function ask<Name extends keyof Answers>(source: Source, name: Name, parameters: Parameters, key: string) {
+  if (!SHARED.includes(name)) return source.ask(name, parameters);
+  const held = latest.get(source) ?? new Map();
+  latest.set(source, held);
+  if (held.get(name)?.key !== key) {
+    const answer = source.ask(name, parameters);
+    held.set(name, { key, answer });
+    answer.catch(() => held.delete(name));
+  }
+  return held.get(name).answer as Promise<Answers[Name]>;
 }
 
 /**
@@ -25,8 +41,7 @@ export function useAnswer<Name extends keyof Answers>(
   useEffect(() => {
     if (!key || isAsking.current || state.key === key) return;
     isAsking.current = true;
-    scope.source
-      .ask(name, all)
+    ask(scope.source, name, all, key)
       .then(
         (answer) => ({ key, answer }),
         (error) => ({ key, error }),

@@ -4,6 +4,7 @@ import { useAnswer } from "../data/useAnswer";
 import { Await, Empty } from "../parts/Await";
 import { Card } from "../parts/Card";
 import { RangePanel, rangeProps } from "../parts/RangePanel";
+import { RanksLeftOut } from "../parts/RanksLeftOut";
 import { ViewCard } from "../parts/ViewCard";
 import type { PageProps } from "./page";
 import { groupBy, MetricCharts, seriesLabel } from "./System";
@@ -24,6 +25,7 @@ export function MemoryCharts({ children, ...props }: PageProps & { children?: Co
     <Await on={{ ...memory, isBusy: memory.isBusy || counters.isBusy }}>
       {({ start, end, series }) => (
         <>
+          {series.length + sampled.length > 0 && <RanksLeftOut count={memory.answer?.ranks_left_out} scope={scope} />}
           {series.length > 0 && (
             <Card title="Allocator" note="the highest level in each moment">
               <div class="chart-grid fitted">

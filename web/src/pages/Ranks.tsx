@@ -1,9 +1,9 @@
 import { largest, overBars, stepAxis, stepTitle } from "../charts/axes";
-import { Heatmap } from "../charts/Heatmap";
+import { Heatmap, type HeatRow } from "../charts/Heatmap";
 import type { RangeProps } from "../charts/Plot";
 import { Stripe } from "../charts/ShareBar";
 import { CAUSES } from "../colours";
-import type { Steps, Table } from "../data/answers";
+import type { Steps, Table, Values } from "../data/answers";
 import { useAnswer } from "../data/useAnswer";
 import { Await, Empty } from "../parts/Await";
 import { Card, Legend, Tabs } from "../parts/Card";
@@ -29,6 +29,25 @@ const TABLES = {
 
 const MOST_BUDGETS = 16;
 
+const MOST_ROWS = 64;
+
+/** Ranks of a large job share a row. A cell then has the highest of their values, so that one slow rank still shows. */
+function rankRows(ranks: number[], values: Values[]): HeatRow[] {
+  const size = Math.ceil(ranks.length / MOST_ROWS);
+  if (size === 1) return ranks.map((rank, i) => ({ label: `rank ${rank}`, values: values[i] }));
+  return Array.from({ length: Math.ceil(ranks.length / size) }, (_, row) => {
+    const members = ranks.slice(row * size, (row + 1) * size).map((_, i) => row * size + i);
+    const highest = values[0].map((_, cell) =>
+      members.reduce((best, i) => ((values[i][cell] ?? -1) > (values[best][cell] ?? -1) ? i : best)),
+    );
+    return {
+      label: `ranks ${ranks[members[0]]}–${ranks[members[members.length - 1]]}`,
+      values: highest.map((i, cell) => values[i][cell]),
+      owners: highest.map((i) => `rank ${ranks[i]}`),
+    };
+  });
+}
+
 function RankHeatmap({ steps, measure, ...ranging }: { steps: Steps; measure: Measure } & RangeProps) {
   const { bars, ranks, by_rank } = steps;
   // A few long steps would leave no contrast for the rest, so they run off the scale.
@@ -42,7 +61,7 @@ function RankHeatmap({ steps, measure, ...ranging }: { steps: Steps; measure: Me
   return (
     <Heatmap
       label="Heatmap of ranks by step"
-      rows={ranks.map((rank, i) => ({ label: `rank ${rank}`, values: by_rank[measure][i] }))}
+      rows={rankRows(ranks, by_rank[measure])}
       x={stepAxis(bars)}
       scale={[low, high]}
       unit="duration"
@@ -99,7 +118,13 @@ export function RanksBySteps(props: PageProps) {
     <Await on={steps}>
       {(answer) =>
         answer.count > 0 && answer.ranks.length > 1 ? (
-          <Card title="Ranks by step" note={note} tools={tabs}>
+          <Card
+            title="Ranks by step"
+            note={[note, answer.ranks.length > MOST_ROWS && "a row shows the highest of its ranks"]
+              .filter(Boolean)
+              .join("; ")}
+            tools={tabs}
+          >
             <RankHeatmap steps={answer} measure={measure} {...rangeProps(props)} />
           </Card>
         ) : (

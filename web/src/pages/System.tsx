@@ -10,6 +10,8 @@ import { heading, moment } from "../format";
 import { Await, Empty } from "../parts/Await";
 import { Card, Tabs } from "../parts/Card";
 import { RangePanel, rangeProps } from "../parts/RangePanel";
+import { RanksLeftOut } from "../parts/RanksLeftOut";
+import { Choice } from "../parts/Selectors";
 import { MoreViews } from "../parts/ViewCard";
 import type { PageProps } from "./page";
 import { DRAG_HINT } from "./Steps";
@@ -128,6 +130,14 @@ export function Topics({ series, time, ...ranging }: Charting) {
   );
 }
 
+const MOST_TABS = 8;
+
+function HostChoice({ hosts, host, onChange }: { hosts: string[]; host: string; onChange(host?: string): void }) {
+  const common = { label: "Host shown", value: host, onChange };
+  if (hosts.length > MOST_TABS) return <Choice {...common} choices={hosts} />;
+  return <Tabs {...common} choices={hosts.map((name) => [name, name])} />;
+}
+
 /** One host at a time: that of the selection, or else one chosen here. */
 export function HostCharts({ children, ...props }: PageProps & { children(charting: Charting): ComponentChildren }) {
   const { scope, about, place, move } = props;
@@ -137,13 +147,9 @@ export function HostCharts({ children, ...props }: PageProps & { children(charti
   const counters = useAnswer(scope, "counters", { host });
   return (
     <>
-      {isChoosing && host && (
-        <Tabs
-          label="Host shown"
-          choices={hosts.map((name) => [name, name])}
-          value={host}
-          onChange={(machine) => move({ machine })}
-        />
+      {isChoosing && host && <HostChoice {...{ hosts, host }} onChange={(machine) => move({ machine })} />}
+      {Boolean(counters.answer?.series.length) && (
+        <RanksLeftOut count={counters.answer?.ranks_left_out} scope={scope} />
       )}
       <Await on={counters}>
         {(answer) =>

@@ -4,16 +4,12 @@ import { useAnswer } from "../data/useAnswer";
 import { Await, Empty } from "../parts/Await";
 import { Card } from "../parts/Card";
 import { RangePanel, rangeProps } from "../parts/RangePanel";
+import { RanksLeftOut } from "../parts/RanksLeftOut";
 import { Timeline } from "../timeline/Timeline";
 import type { PageProps } from "./page";
 
 /** Browsers limit how often the URL may change. */
 const SETTLE_MS = 200;
-
-function RanksLeftOut({ count, isFixed }: { count: number; isFixed: boolean }) {
-  const remedy = isFixed ? "Make a report with --ranks to see them." : "Choose a rank or a host above to see it.";
-  return <p class="note">{`The timeline leaves out the last ${count} ranks. ${remedy}`}</p>;
-}
 
 export function TimelineCard(props: PageProps) {
   const { scope, place, move } = props;
@@ -35,7 +31,7 @@ export function TimelineCard(props: PageProps) {
       {(answer) =>
         answer.groups.length ? (
           <>
-            {answer.ranks_left_out > 0 && <RanksLeftOut count={answer.ranks_left_out} isFixed={scope.source.isFixed} />}
+            <RanksLeftOut count={answer.ranks_left_out} scope={scope} />
             <Timeline bands={answer} onZoom={setZoom} {...{ scope, zoom, ...rangeProps(props) }} />
           </>
         ) : (
