@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 import json
 import os
 import resource
@@ -11,7 +12,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,19 +52,20 @@ def median(costs: list[Cost]) -> Cost:
 def grow_job(traces: Path, ranks: int) -> Path:
     """Each rank repeats one of a real job's eight, so that some are late for their collectives."""
     folder, draft = traces / f"{ranks}-ranks", traces / f"draft-{ranks}-ranks"
-    sources = sorted((CORPUS / "kineto" / "v100-dlrm-8rank").glob("*.gz"))
-
-    def grow_rank(rank: int) -> None:
-        paths = CORPUS.parent / "tools" / "grow-trace", sources[rank % len(sources)], draft / f"rank{rank}.json.gz"
-        options = f"--tiles {TILES} --period {PERIOD_US} --rank {rank} --world {ranks} --level 1".split()
-        subprocess.run([sys.executable, *paths, *options], check=True, stdout=subprocess.DEVNULL)
-
-    if not folder.exists():
-        draft.mkdir(parents=True, exist_ok=True)
-        with ThreadPoolExecutor(THREADS) as pool:
-            list(pool.map(grow_rank, range(ranks)))
-        draft.rename(folder)
-    return folder
+    if folder.exists():
+        return folder
+    draft.mkdir(parents=True, exist_ok=True)
+    sources, grown = sorted((CORPUS / "kineto" / "v100-dlrm-8rank").glob("*.gz")), draft / "grown.json"
+    for first, source in enumerate(sources):
+        options = f"--tiles {TILES} --period {PERIOD_US} --rank {first} --world {ranks}".split()
+        tool = CORPUS.parent / "tools" / "grow-trace"
+        subprocess.run([sys.executable, tool, source, grown, *options], check=True, stdout=subprocess.DEVNULL)
+        # These traces name their rank once, so the other ranks need not each be grown.
+        before, after = grown.read_bytes().split(b'"rank": %d,' % first)
+        for rank in range(first, ranks, len(sources)):
+            (draft / f"rank{rank}.json.gz").write_bytes(gzip.compress(before + b'"rank": %d,' % rank + after, 1))
+    grown.unlink()
+    return draft.rename(folder)
 
 
 def record_long_run(traces: Path) -> Path:

@@ -1,4 +1,5 @@
 #include "scale/sources.h"
+
 #include "base/clock.h"
 #include "base/files.h"
 #include "engine/remote.h"
@@ -7,6 +8,7 @@
 #include "scale/recorded_job.h"
 #include "scale/survey.h"
 #include "services/bridge.h"
+
 #include <errno.h>
 #include <unistd.h>
 
