@@ -259,6 +259,7 @@ def test_names_stay_text_in_every_format():
         (["mlruns/1", "--steps", "1:2"], "select from recorded runs"),
         (["mlruns/1", "--forecast", "0"], "--forecast takes"),
         (["mlruns/1", "--plot-file-suffix", ".svg"], "needs --plot-dir"),
+        (["empty.csv"], "empty.csv: it has only its headings"),
         (["other.csv"], "other.csv: its first line is not"),
         (["metrics", "--experiment", "one"], "no MLflow store"),
         (["metrics/epoch-time/epochtime_ddp_1N.csv", "-o", "metrics/epoch-time/epochtime_ddp_1N.csv"], "inputs"),
@@ -269,7 +270,8 @@ def test_wrong_usage(arguments, message):
     Store(name="two", number=2).job(1, [2])
     epoch_files({1: [2]})
     write("notes.txt", "text")
-    write("other.csv", "epoch_id;time;name;nodes\n")
+    write("other.csv", "epoch,seconds\n1,2\n")
+    write("empty.csv", "epoch_id;time;name;nodes\n")
     result = run("scale", *arguments, status=2)
     assert message in result.stderr and result.stdout == ""
 

@@ -25,12 +25,14 @@ static bool parse_file(Joiner *joiner, const char *path, CsvParts *parts, Damage
     Arena scratch = {0};
     Stream *stream;
     Buffer text = {0};
+    size_t known = parts->count;
     bool done = stream_open(&scratch, path, &stream, error);
     if (done) {
         done = stream_read_rest(&scratch, stream, LARGEST_FILE, &text) &&
                (text.count < LARGEST_FILE || fail(error, "it is too large")) &&
                (!stream_damage(stream) || fail(error, "%s", stream_damage(stream))) &&
-               parse_study_csv(&joiner->arena, buffer_str(&text), parts, damaged_rows, error);
+               parse_study_csv(&joiner->arena, buffer_str(&text), parts, damaged_rows, error) &&
+               (parts->count > known || damaged_rows->count || fail(error, "it has only its headings"));
         stream_close(stream);
     }
     arena_free(&scratch);
