@@ -21,9 +21,10 @@ static const Remedy remedies[] = {
 static const Remedy *choose_remedy(const Case *facts, int64_t rank, double *bandwidth) {
     double times[COUNT_OF(remedies)] = {0}, moved[COUNT_OF(remedies)] = {0}, rated[COUNT_OF(remedies)] = {0};
     size_t longest = 0;
-    EACH_ROW(row, steady(facts, "collectives")) {
+    const Table *collectives = facts->views->first_rows(facts->views, "collectives", rank);
+    EACH_ROW(row, collectives) {
         double time = fmax(row_real(row, "duration_ns") - fmax(row_real(row, "wait_ns"), 0), 0);
-        for (size_t i = 0; i < COUNT_OF(remedies) && row_integer(row, "rank") == rank; i++) {
+        for (size_t i = 0; i < COUNT_OF(remedies); i++) {
             if (!str_is_any(row_text(row, "kind"), remedies[i].kinds)) continue;
             times[i] += time;
             if (times[i] > times[longest]) longest = i;

@@ -11,10 +11,10 @@ static bool check(Case *facts) {
         CAUSE_BIT(CAUSE_COMMUNICATION) | (was_warned_of(facts, "straggler") ? 0 : CAUSE_BIT(CAUSE_STRAGGLER));
     double exposed = share_of_causes(facts, causes), all = 0, small = 0, calls = 0, bytes = 0, steps = 0;
     if (facts->report->steps == 0 || !is_worth_a_look(facts, exposed)) return true;
-    Row previous = {steady(facts, "collectives"), SIZE_MAX};
     int64_t rank = stake_of(facts, CAUSE_COMMUNICATION).worst->rank;
+    Row previous = {facts->views->first_rows(facts->views, "collectives", rank), SIZE_MAX};
     EACH_ROW(row, previous.table) {
-        if (row_integer(row, "rank") != rank || row_integer(row, "step") == UNKNOWN) continue;
+        if (row_integer(row, "step") == UNKNOWN) continue;
         // Waiting for a rank that is late for other reasons would only move to the joined call.
         double time = fmax(row_real(row, "duration_ns") - fmax(row_real(row, "wait_ns"), 0), 0);
         steps += row_integer(row, "step") != row_integer(previous, "step");
