@@ -3,6 +3,9 @@
 
 #include <inttypes.h>
 
+// More slow ranks than one in so many are the job's own pace.
+enum { RANKS_FOR_EACH_SLOW_ONE = 4 };
+
 // The rank that was the straggler of more than half the steps, or NULL.
 static const RankBudget *find_culprit(const Case *facts, size_t *steps) {
     const Table *table = steady(facts, "stragglers");
@@ -14,31 +17,51 @@ static const RankBudget *find_culprit(const Case *facts, size_t *steps) {
     return NULL;
 }
 
+static double steady_wait(const RankBudget *rank) { return rank->steady[CAUSE_STRAGGLER] / rank->steady_loop; }
+
+// A rank that waits less than this is as slow as the culprit, and would set the same pace.
+static double wait_of_the_slow(const Case *facts, const RankBudget *culprit) {
+    double sum = 0;
+    for (const RankBudget *rank = facts->ranks.items; rank <= &vec_last(&facts->ranks); rank++)
+        if (rank != culprit) sum += steady_wait(rank);
+    return steady_wait(culprit) + sum / (double)(facts->ranks.count - 1) / 10;
+}
+
 static bool check(Case *facts) {
     size_t steps;
     const RankBudget *culprit = facts->ranks.count > 1 ? find_culprit(facts, &steps) : NULL;
     if (!culprit) return true;
     // Once it keeps up, the rank that now waits least sets the pace.
-    double others = (double)facts->ranks.count - 1, share = 0, steady_share = 0, least_wait = 1;
+    double slow_wait = wait_of_the_slow(facts, culprit), others = 0, share = 0, steady_share = 0, least_wait = 1;
     for (const RankBudget *rank = facts->ranks.items; rank <= &vec_last(&facts->ranks); rank++) {
-        if (rank == culprit) continue;
-        share += rank->whole[CAUSE_STRAGGLER] / rank->whole_loop / others;
-        steady_share += rank->steady[CAUSE_STRAGGLER] / rank->steady_loop / others;
-        least_wait = fmin(least_wait, rank->steady[CAUSE_STRAGGLER] / rank->steady_loop);
+        if (rank == culprit || steady_wait(rank) < slow_wait) continue;
+        others++;
+        share += rank->whole[CAUSE_STRAGGLER] / rank->whole_loop;
+        steady_share += steady_wait(rank);
+        least_wait = fmin(least_wait, steady_wait(rank));
     }
-    // It may be no slower than that one.
-    if (least_wait < steady_share / 10 || !is_worth_a_look(facts, steady_share)) return true;
+    size_t slow = facts->ranks.count - (size_t)others;
+    if (slow > 1 && slow * RANKS_FOR_EACH_SLOW_ONE > facts->ranks.count) return true;
+    share /= others;
+    steady_share /= others;
+    if (!is_worth_a_look(facts, steady_share)) return true;
     Slowness slowness;
     TRY(explain_slowness(facts, culprit, &slowness));
     double gain = fmin(least_wait, 0.99), most = fmin(fmax(steady_share, gain), 0.99);
     // Work that is shared out does not go away: the others take their part of it.
-    double likely = str_is_any(str(slowness.why), "samples tokens eval") ? gain * others / (others + 1) : gain;
+    double likely =
+        str_is_any(str(slowness.why), "samples tokens eval") ? gain * others / (double)facts->ranks.count : gain;
     size_t all_steps = steady(facts, "stragglers")->row_count;
+    const char *alike = slow > 1 ? text_format(facts->arena, ", and %zu more as slow,", slow - 1) : "";
+    const char *action = slow > 1
+                             ? text_format(facts->arena, "%s; likewise for the rest of the %zu", slowness.action, slow)
+                             : slowness.action;
+    TRY(alike && action);
     Finding finding = {
         .cause = cause_name(CAUSE_STRAGGLER),
-        .summary = text_format(facts->arena, "The other ranks wait for rank %" PRId64 " in %.0f%% of the loop",
-                               culprit->rank, 100 * share),
-        .action = slowness.action,
+        .summary = text_format(facts->arena, "The other ranks wait for rank %" PRId64 "%s in %.0f%% of the loop",
+                               culprit->rank, alike, 100 * share),
+        .action = action,
         .reason =
             text_format(facts->arena, "%s, and it came last in %zu of %zu steps", slowness.reason, steps, all_steps),
         .location = slowness.location,
@@ -49,6 +72,7 @@ static bool check(Case *facts) {
                      {"slow_cause", word(cause_name(slowness.cause))},
                      {"why", word(slowness.why)},
                      {"steps_as_straggler", count_of(steps)},
+                     {"slow_ranks", count_of(slow)},
                      {"steps", count_of(all_steps)}}};
     return conclude(facts, steady_share, finding);
 }

@@ -13,8 +13,7 @@ from serving import rows_of, serve, training_trace
 from support import EXECUTABLE, US, Trace, corpus, pick, report, run, show, sql
 
 
-def write_job(ranks, steps=60):
-    """Rank 5 is late for each collective."""
+def write_job(ranks, steps=60, late=(5,)):
     folder = Path(f"job{ranks}")
     folder.mkdir()
     texts = []
@@ -27,7 +26,7 @@ def write_job(ranks, steps=60):
         trace.header["distributedInfo"] = {"rank": "RANK", "world_size": ranks}
         texts.append(trace.text())
     for rank in range(ranks):
-        (folder / f"rank{rank}.json").write_text(texts[rank == 5].replace('"RANK"', str(rank)))
+        (folder / f"rank{rank}.json").write_text(texts[rank in late].replace('"RANK"', str(rank)))
     return folder
 
 
@@ -88,6 +87,16 @@ def test_pages_draw_the_first_ranks_and_say_so():
         steps = server.ask("view", name="steps", limit=50)
         assert steps["cut"]
         assert pick(rows_of(steps), "rank", "step") == pick(show("steps", job)[:50], "rank", "step")
+
+
+def test_ranks_that_are_as_slow_as_the_straggler_are_counted_with_it():
+    def stragglers(ranks, late):
+        return [found for found in report(write_job(ranks, 6, late))["findings"] if found["cause"] == "straggler"]
+
+    [alone], [host] = stragglers(31, [8]), stragglers(32, range(8, 16))
+    assert (alone["evidence"]["slow_ranks"], host["evidence"]["slow_ranks"]) == (1, 8)
+    assert "rank 8, and 7 more as slow," in host["summary"] and host["speedup"] == alone["speedup"]
+    assert stragglers(30, range(8, 16)) == []
 
 
 def test_a_warning_from_each_rank_does_not_flood_the_terminal():
