@@ -103,7 +103,7 @@ static bool fill_ending(Report *report, const EndingFacts *facts) {
 
 // `command` is the recorder whose command failed first.
 static bool explain(const Run *run, const Member *cause, Clue clue, const Member *command, Report *report) {
-    EndingFacts ending = ending_of(&cause->capture);
+    EndingFacts ending = ending_of(cause->capture);
     if (!cause->facts.is_system && (run->rank_count > 1 || cause->facts.world_size > 1)) ending.rank = cause->rank;
     if (command != cause) {
         ending.exit_status = outcome_of(command)->exit_status ? outcome_of(command)->exit_status : UNKNOWN;

@@ -14,8 +14,8 @@ static bool read_capture(Run *run, Member *member, Progress *progress, bool *is_
     const Part *part = &member->part;
     bool uses_cache = run->options.use_cache && part->reader->cacheable;
     CacheKey key = uses_cache ? cache_key(part->path, part->variant) : (CacheKey){0};
-    if (uses_cache && cache_load(&key, &member->capture)) {
-        *is_cached = fits_in_cache(run, &member->capture);
+    if (uses_cache && cache_load(&key, member->capture)) {
+        *is_cached = fits_in_cache(run, member->capture);
         progress_add(progress, part->size);
         return true;
     }
@@ -25,16 +25,20 @@ static bool read_capture(Run *run, Member *member, Progress *progress, bool *is_
                            .progress = progress,
                            .tails = run->options.tails,
                            .skips_tensors = run->options.skips_tensors};
-    if (!read_part(part, &options, &member->capture, error)) return fail_within(error, part->path);
-    *is_cached = uses_cache && fits_in_cache(run, &member->capture) && cache_store(&key, &member->capture);
+    if (!read_part(part, &options, member->capture, error)) return fail_within(error, part->path);
+    *is_cached = uses_cache && fits_in_cache(run, member->capture) && cache_store(&key, member->capture);
     if (*is_cached) run->has_filled_cache = true;
     return true;
 }
 
 bool member_load(Run *run, Member *member, Progress *progress, bool *is_cached, Error *error) {
     *is_cached = false;
-    TRY(shelf_get_capture(run->shelf, member->shelved_capture, &member->capture) ||
-        read_capture(run, member, progress, is_cached, error));
+    TRY(member->capture = calloc(1, sizeof *member->capture));
+    if (!shelf_get_capture(run->shelf, member->shelved_capture, member->capture) &&
+        !read_capture(run, member, progress, is_cached, error)) {
+        member_unload(member);
+        return false;
+    }
     member->analysis = (Analysis){0};
     member->is_loaded = true;
     return true;
@@ -42,14 +46,16 @@ bool member_load(Run *run, Member *member, Progress *progress, bool *is_cached, 
 
 void member_unload(Member *member) {
     arena_free(&member->analysis.arena);
-    capture_free(&member->capture);
+    if (member->capture) capture_free(member->capture);
+    free(member->capture);
+    member->capture = NULL;
     member->is_loaded = false;
 }
 
 static bool reload(Run *run, Member *member, Error *error) {
     TRY(member_load(run, member, NULL, &(bool){0}, error));
     // What was worked out from the first reading, such as its waits, would be wrong for another.
-    if (member->capture.facts.start != member->facts.start || member->capture.facts.end != member->facts.end) {
+    if (member->capture->facts.start != member->facts.start || member->capture->facts.end != member->facts.end) {
         member_unload(member);
         return fail(error, "%s: it changed while it was being read", member->part.path);
     }
@@ -74,7 +80,7 @@ bool member_acquire(Run *run, Member *member, Error *error) {
     if (run_is_overdue(run)) return fail(error, "the query ran past its time limit");
     TRY(member->is_loaded || reload(run, member, error));
     Analysis *analysis = &member->analysis;
-    analysis->capture = &member->capture;
+    analysis->capture = member->capture;
     analysis->rank = member->rank;
     analysis->number = member->number;
     analysis->shift = member->shift;

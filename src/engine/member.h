@@ -18,7 +18,7 @@ typedef struct {
     size_t bytes; // of the capture
     Parcel shelved_capture, meetings;
 
-    Capture capture;
+    Capture *capture; // NULL unless it is loaded, since it is most of a member's size
     Analysis analysis;
     size_t users, loads;
     bool is_loaded, stays_loaded;

@@ -40,7 +40,7 @@ static bool summarise(Run *run, Member *member, bool has_peers, Summary *summary
     Error error = {0};
     if (!member_load(run, member, run->options.progress, is_cached, &error))
         return (summary->failure = text_copy(&summary->arena, str(error_text(&error)))) != NULL;
-    const Capture *capture = &member->capture;
+    const Capture *capture = member->capture;
     member->facts = capture->facts;
     member->bytes = capture_bytes(capture);
     learn_rank(member);
@@ -71,7 +71,7 @@ static bool survey_here(void *context, size_t index) {
         summarise(run, member, run->found.parts.count > 1, &survey->summaries[index], &is_cached));
     member->stays_loaded = member->is_loaded && may_stay(survey, member);
     if (member->stays_loaded || !member->is_loaded) return true;
-    if (!is_cached) shelf_put_capture(run->shelf, &member->capture, &member->shelved_capture);
+    if (!is_cached) shelf_put_capture(run->shelf, member->capture, &member->shelved_capture);
     member_unload(member);
     return true;
 }

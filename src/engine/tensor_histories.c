@@ -24,8 +24,8 @@ bool gather_histories(Arena *arena, Run *run, const Question *question, RunTenso
         TRY(member_acquire(run, member, error));
         Scope scope;
         bool done = scope_init(&scope, NULL, &member->analysis, question) && add_histories(arena, &scope, tensors);
-        bytes +=
-            member->capture.tensor_values.count * sizeof(Point) + member->capture.tensor_numbers.count * sizeof(float);
+        bytes += member->capture->tensor_values.count * sizeof(Point) +
+                 member->capture->tensor_numbers.count * sizeof(float);
         member_release(member);
         TRY(done);
     }

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 bool board_of(Ask *ask, Member *member, Board *board) {
-    *board = (Board){member, &member->capture, subject_sheet(ask->subject, ask->run, member),
+    *board = (Board){member, member->capture, subject_sheet(ask->subject, ask->run, member),
                      (size_t)(member - ask->run->members.items)};
     return board->sheet != NULL;
 }

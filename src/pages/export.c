@@ -17,10 +17,10 @@ static SpanChoice choose(const Scope *scope, uint32_t row) {
 
 static bool write_selected(Arena *arena, Export *export, Member *member, TracePiece *piece) {
     Scope scope;
-    uint8_t *choices = arena_new(arena, uint8_t, span_count(&member->capture));
+    uint8_t *choices = arena_new(arena, uint8_t, span_count(member->capture));
     TRY(choices && scope_init(&scope, arena, &member->analysis,
                               member->rank == UNKNOWN ? &export->host_question : export->question));
-    for (uint32_t row = 0; row < span_count(&member->capture); row++) choices[row] = (uint8_t)choose(&scope, row);
+    for (uint32_t row = 0; row < span_count(member->capture); row++) choices[row] = (uint8_t)choose(&scope, row);
     piece->choices = choices;
     piece->time = scope_window(&scope);
     const Loop *loop = find_loop(&member->analysis);
@@ -37,8 +37,7 @@ static bool visit_members(Export *export, bool writes_events, Error *error) {
     for (Member *member = run->members.items; member < run->members.items + run->members.count; member++) {
         if (!member_is_asked(run, member, &export->question->selection, true)) continue;
         TRY(member_acquire(run, member, error));
-        TracePiece piece = {
-            .capture = &member->capture, .index = index++, .rank = member->rank, .shift = member->shift};
+        TracePiece piece = {.capture = member->capture, .index = index++, .rank = member->rank, .shift = member->shift};
         Arena arena = {0};
         bool done =
             writes_events ? write_selected(&arena, export, member, &piece) : trace_list_piece(&export->writer, &piece);

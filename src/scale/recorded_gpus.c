@@ -22,7 +22,7 @@ typedef struct {
 static const char *host_of(const Member *member) { return member->host ? member->host : ""; }
 
 static bool add_series(Gpus *gpus, const Member *member, uint32_t row) {
-    const Capture *capture = &member->capture;
+    const Capture *capture = member->capture;
     const Series *series = &capture->series.items[row];
     Str metric = capture_text(capture, series->metric), device = capture_text(capture, series->device);
     if (!str_is_any(metric, "gpu_power gpu_utilization")) return true;
@@ -47,7 +47,7 @@ static bool gather(Gpus *gpus, Run *run, const Selection *selection, Error *erro
         if (member->rank != UNKNOWN || !member_is_asked(run, member, selection, true)) continue;
         TRY(member_acquire(run, member, error));
         bool done = true;
-        for (uint32_t row = 0; row < member->capture.series.count && done; row++) done = add_series(gpus, member, row);
+        for (uint32_t row = 0; row < member->capture->series.count && done; row++) done = add_series(gpus, member, row);
         member_release(member);
         TRY(done);
     }

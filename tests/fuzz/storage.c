@@ -49,7 +49,7 @@ void fuzz_cache(Attempt *attempt) {
     const uint8_t *edits = (const uint8_t *)attempt->input.data;
     CacheKey key = cache_key(write_file(attempt, "source", STR("")), UNKNOWN);
     Buffer entry = {0};
-    cache_store(&key, &member->capture);
+    cache_store(&key, member->capture);
     REQUIRE(read_file(&attempt->arena, key.path, &entry));
     for (size_t i = 0; i + 2 < attempt->input.length; i += 3)
         entry.items[(size_t)(edits[i] | edits[i + 1] << 8) % entry.count] = (char)edits[i + 2];
@@ -60,7 +60,7 @@ void fuzz_cache(Attempt *attempt) {
         Capture loaded = {0};
         REQUIRE(publish_file(key.path, buffer_str(&entry), true));
         if (cache_load(&key, &loaded))
-            REQUIRE(checksum_of_tables(&loaded) == checksum_of_tables(&member->capture) || is_mended);
+            REQUIRE(checksum_of_tables(&loaded) == checksum_of_tables(member->capture) || is_mended);
         capture_free(&loaded);
     }
 }

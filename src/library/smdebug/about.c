@@ -33,11 +33,11 @@ static bool add_tree_part(Arena *arena, const Member *member, int64_t offset, Ex
 // A recording has its first events long before it has a step, which is what a notebook waits for.
 static bool add_capture(Run *run, Member *member, Extent *extent, Error *error) {
     TRY(member_acquire(run, member, error));
-    const Facts *facts = &member->capture.facts;
+    const Facts *facts = &member->capture->facts;
     const Loop *loop = facts->is_system ? NULL : find_loop(&member->analysis);
     bool has_data = facts->is_system
-                        ? member->capture.readings.count > 0
-                        : loop && (loop->steps.count || (!facts->is_whole_job && span_count(&member->capture)));
+                        ? member->capture->readings.count > 0
+                        : loop && (loop->steps.count || (!facts->is_whole_job && span_count(member->capture)));
     member_release(member);
     if (has_data) {
         include(&extent->data, add_capped(member->facts.start, date_offset(run, member)));

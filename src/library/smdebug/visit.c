@@ -25,10 +25,10 @@ bool visit_captures(Call *call, Visited which, bool (*work)(Visit *visit), void 
     for (size_t i = 0; i < run->members.count; i++) {
         Member *member = &run->members.items[i];
         Arena arena = {0};
-        Visit visit = {call,   &arena, member, &member->capture, date_offset(run, member), window, is_sagemaker(member),
-                       context};
+        Visit visit = {call, &arena, member, NULL, date_offset(run, member), window, is_sagemaker(member), context};
         if ((member->rank == UNKNOWN) != (which == VISIT_HOSTS) || member->is_adrift || !is_in_window(&visit)) continue;
         TRY(member_acquire(run, member, error));
+        visit.capture = member->capture;
         bool done = work(&visit);
         member_release(member);
         arena_free(&arena);
