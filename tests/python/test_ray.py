@@ -120,15 +120,17 @@ def test_hosts_get_their_steps_and_phases_from_ranks_on_other_nodes(cluster):
     assert cluster.tasks() >= 6
 
 
-def test_workers_fetch_their_own_files_from_s3(cluster, aws):
+def test_workers_fetch_their_own_files_from_s3_though_one_is_killed(cluster, aws):
     uri = f"{aws.new_bucket()}/job"
     aws.put_folder(corpus("cpu-ddp-gloo-2rank"), uri)
     threaded = run("show", "budget", uri, "--format", "json").stdout
     aws.requests.clear()
+    cluster.order("kill-worker", skip=1)
     # No worker can see the driver's copy there, as on another machine.
     unseen = {"XDG_CACHE_HOME": "/proc/self/cwd/cache"}
     assert cluster.run("show", "budget", uri, "--format", "json", env=unseen).stdout == threaded
     assert sum(request.method == "GET" and "rank0" in request.path for request in aws.requests) == 2
+    assert not (cluster.folder / "kill-worker").exists()
 
 
 def test_a_path_that_workers_cannot_see_is_an_error(cluster):
