@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reading import CORPUS, ROOT, STEPSCOPE
+
 from web import ask, serve
 
 sys.path.append(str(ROOT / "tests" / "python"))
@@ -101,9 +102,8 @@ def print_ranks(costs: dict[str, dict[int, Cost]]) -> None:
         seconds, cpu, memory = (after / before for after, before in zip(many[:3], few))
         sizes = " | ".join(f"{cost.seconds:.3g} s, {cost.megabytes:.1f} MB" for cost in (few, many))
         missed = {True: ", missed", False: ""}
-        print(
-            f"| {name} | {sizes} | {seconds:.3g}{missed[seconds > 10]} | {cpu:.3g} | {memory:.3g}{missed[memory > 1.5]} |"
-        )
+        ratios = f"{seconds:.3g}{missed[seconds > 10]} | {cpu:.3g} | {memory:.3g}{missed[memory > 1.5]}"
+        print(f"| {name} | {sizes} | {ratios} |")
 
 
 def time_ray(jobs: dict[int, Path]) -> dict[int, Cost]:
