@@ -206,6 +206,20 @@ def test_a_trial_that_is_still_being_written():
     assert (len(saved()[0]), report("trial")["job"]["status"]) == (6, "finished")
 
 
+def test_the_unfinished_file_of_a_worker_that_lags_does_not_complete_its_step():
+    trial = Trial(workers=2)
+    for step, worker in [(0, 0), (1, 0), (2, 0), (0, 1), (1, 1)]:
+        trial.save(step, {LOSS: np.array(1.0)}, f"worker_{worker}")
+    trial.index(1, "worker_1").unlink()
+    os.truncate(trial.events(1, "worker_1"), 20)
+    assert sql("select step, count(*), max(complete) from tensors group by step", "trial") == [
+        (0, 2, 1),
+        (1, 1, 0),
+        (2, 1, 0),
+    ]
+    assert saved()[1] == ""
+
+
 def test_a_trial_is_known_by_its_content():
     trial = three_tensors(folder="deep/down/anything")
     shutil.rmtree(trial.folder / "collections")

@@ -46,7 +46,7 @@ static TrialWorker *worker_named(Lister *lister, Str name) {
     uint32_t id;
     if (!intern(&lister->scratch, &lister->names, name, &id)) return NULL;
     if (id < listing->workers.count) return &listing->workers.items[id];
-    TrialWorker worker = {.trial = listing, .name = text_copy(lister->arena, name)};
+    TrialWorker worker = {.trial = listing, .name = text_copy(lister->arena, name), .last_indexed = -1};
     return worker.name && vec_push(lister->arena, &listing->workers, worker) ? &vec_last(&listing->workers) : NULL;
 }
 
@@ -57,8 +57,9 @@ static size_t writers_of(const Lister *lister, int64_t step) {
 
 static bool add_step(Lister *lister, Str name, ListedStep step) {
     TrialWorker *worker = worker_named(lister, name);
-    lister->listing->files++;
-    return worker && vec_push(lister->arena, &worker->steps, step) &&
+    TRY(worker);
+    if (step.has_index) worker->last_indexed = max_i64(worker->last_indexed, step.step);
+    return vec_push(lister->arena, &worker->steps, step) &&
            int_map_put(&lister->scratch, &lister->writers, step.step, (uint32_t)writers_of(lister, step.step) + 1);
 }
 
@@ -79,7 +80,6 @@ static bool list_collections(Lister *lister) {
         if (!str_ends(name, COLLECTIONS_SUFFIX)) continue;
         TrialWorker *worker = worker_named(lister, (Str){name.data, name.length - strlen(COLLECTIONS_SUFFIX)});
         TRY(worker && (worker->collections_path = path_join(lister->arena, folder, name.data)));
-        listing->files++;
     }
     Buffer text = {0};
     if (listing->workers.count && read_file(&lister->scratch, listing->workers.items[0].collections_path, &text)) {
@@ -118,7 +118,7 @@ static bool starts_with_record(const char *path) {
     return count > 0 && has_record_header((Str){head, (size_t)count}, &(uint64_t){0});
 }
 
-// The index is written last, so the newest event files that lack one may not be whole.
+// The index is written last, so each worker's newest event files that lack one may not be whole.
 static bool list_unindexed(Lister *lister) {
     const TrialListing *listing = lister->listing;
     TextVec steps, names;
@@ -132,6 +132,9 @@ static bool list_unindexed(Lister *lister) {
         for (size_t j = 0; j < names.count; j++) {
             Str worker;
             if (!split_name(str(names.items[j]), ".tfevents", &step, &worker) || step != number) continue;
+            const TrialWorker *writer = worker_named(lister, worker);
+            TRY(writer);
+            if (may_grow && step > writer->last_indexed) continue;
             if (!lister->has_record)
                 lister->has_record = starts_with_record(path_join(&lister->scratch, folder, names.items[j]));
             TRY(add_step(lister, worker, (ListedStep){step}));

@@ -15,6 +15,7 @@ typedef struct TrialWorker {
     const TrialListing *trial;
     const char *name;
     int64_t rank;
+    int64_t last_indexed;         // -1 when no step has an index
     const char *collections_path; // its own or another worker's; NULL when there is none
     VEC(ListedStep) steps;        // in order
 } TrialWorker;
@@ -23,7 +24,6 @@ struct TrialListing {
     const char *folder;
     VEC(TrialWorker) workers; // by rank
     size_t expected_workers;  // with those that have written nothing yet
-    size_t files;
     bool has_index, has_ended;
 };
 
