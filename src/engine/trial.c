@@ -153,14 +153,15 @@ static bool plan_log(Refresh *refresh, const Part *part) {
     return vec_push(refresh->arena, &refresh->tasks, (Task){shard, .log = part});
 }
 
-// A host's log is open for as long as its `record` lives.
-static bool has_running_host(const Source *source) {
+// A host's log is open for as long as its `record` lives. Before anything is saved, one that cannot be read may be new.
+static bool has_running_host(const Trial *trial, const Source *source) {
     bool is_alive = false;
-    for (size_t i = 0; i < source->parts.count && !is_alive; i++) {
+    for (const Part *part = source->parts.items; part <= &vec_last(&source->parts) && !is_alive; part++) {
         Capture capture;
-        if (!source->parts.items[i].is_system || !read_log(&source->parts.items[i], &capture, &(Error){0})) continue;
-        is_alive = capture.facts.status == STATUS_RUNNING;
-        capture_free(&capture);
+        if (!part->is_system) continue;
+        bool is_read = read_log(part, &capture, &(Error){0});
+        is_alive = is_read ? capture.facts.status == STATUS_RUNNING : trial->workers.count == 0;
+        if (is_read) capture_free(&capture);
     }
     return is_alive;
 }
@@ -186,18 +187,35 @@ static void advance_by_logs(Trial *trial) {
     if (savers && !(all_save && silent)) trial->complete_until = max_i64(trial->complete_until, until);
 }
 
+// Until a rank has stepped, some other process, such as its launcher, stands for the job.
+static void drop_stand_ins(Trial *trial, const Source *source) {
+    for (size_t i = 0; i < trial->shards.count; i++) {
+        Shard *shard = trial->shards.items[i];
+        bool is_listed = !shard->log_path || shard->log_size == UINT64_MAX;
+        for (size_t j = 0; j < source->parts.count && !is_listed; j++)
+            is_listed = !strcmp(source->parts.items[j].path, shard->log_path);
+        if (is_listed) continue;
+        capture_free(&shard->capture);
+        shard->capture = (Capture){0};
+        shard->log_size = UINT64_MAX;
+        trial->pages.count = 0;
+        trial->version++;
+    }
+}
+
 static bool read_logs(Refresh *refresh) {
     Trial *trial = refresh->trial;
     Source source;
     if (!sniff_path(refresh->arena, trial->run_folder, false, &source, refresh->error))
         return fail_within(refresh->error, trial->run_folder);
     if (source.parts.count == 0) return fail(refresh->error, "%s: the run is gone", trial->run_folder);
+    drop_stand_ins(trial, &source);
     for (const Part *part = source.parts.items; part <= &vec_last(&source.parts); part++)
         if (!part->is_system && is_recording(part)) TRY(plan_log(refresh, part));
     TRY(do_tasks(refresh));
     bool has_running_rank = false;
     for (size_t i = 0; i < trial->shards.count; i++) has_running_rank |= is_running(trial->shards.items[i]);
-    trial->has_ended = !has_running_rank && !has_running_host(&source);
+    trial->has_ended = !has_running_rank && !has_running_host(trial, &source);
     return trial->folder || (trial->folder = path_join(&trial->arena, trial->run_folder, RAW_TENSORS_FOLDER));
 }
 
@@ -260,6 +278,7 @@ static int compare_pages(const void *left, const void *right) {
 static bool list_pages(Trial *trial) {
     for (size_t i = 0; i < trial->shards.count; i++) {
         const Shard *shard = trial->shards.items[i];
+        if (shard->name_ids.count < shard->capture.tensors.count) continue; // memory ran out
         const TensorValue *values = shard->capture.tensor_values.items;
         for (size_t first = 0, end = 0; first < shard->capture.tensor_values.count; first = end) {
             while (end < shard->capture.tensor_values.count && values[end].save == values[first].save) end++;
@@ -274,7 +293,11 @@ static bool list_pages(Trial *trial) {
 static bool read_news(Refresh *refresh) {
     Trial *trial = refresh->trial;
     Mirror mirror = {.uri = trial->path, .path = trial->path, .is_quiet = trial->folder != NULL};
-    if (is_s3_uri(trial->path)) TRY(refresh_mirror(refresh->arena, &mirror, refresh->warnings, refresh->error));
+    if (is_s3_uri(trial->path) && !refresh_mirror(refresh->arena, &mirror, refresh->warnings, refresh->error)) {
+        trial->has_ended = false;
+        return mirror.is_transient && trial->folder &&
+               warn(refresh, text_format(refresh->arena, "%s; what was read before stays", error_text(refresh->error)));
+    }
     const TrialListing *listing = NULL;
     if (!trial->folder && !trial->run_folder) {
         TRY(list_trial(refresh->arena, mirror.path, &listing));

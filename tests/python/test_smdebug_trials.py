@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import stepscope
+from aws_server import refusal
 from stepscope.compat.smdebug import exceptions, modes
 from stepscope.compat.smdebug.analysis.utils import no_refresh
 from stepscope.compat.smdebug.core.tensor import StepState
@@ -234,12 +235,13 @@ class LossAbove(Rule):
 
 
 def test_a_rule_judges_the_steps_that_have_what_it_needs(caplog):
-    counting([0, 2, 6, 8]).save(4, {"w": np.array(0)}).end()
+    counting([0, 2, 6, 8]).save(4, {"w": np.array(0)}).save(9, {"smdebug/reductions/max/loss": np.array(9)}).end()
     counting([0, 4, 6, 8], folder="other").end()
     rule = LossAbove(create_trial("trial"), 5, action_str="command:cat >> fired")
     with pytest.raises(exceptions.NoMoreData):
         invoke_rule(rule)
-    assert rule.seen == [0, 2, 6, 8] and "LossAbove fired at step 8" in caplog.text
+    assert rule.seen == [0, 2, 6, 8, 9] and "LossAbove fired at step 8" in caplog.text
+    assert "LossAbove skips steps: the value of loss was not saved in step 9" in caplog.text
     fired = json.loads(Path("fired").read_text())
     assert (fired["rule"], fired["summary"]) == ("LossAbove", "its condition was met at step 6")
     rule = LossAbove(create_trial("trial"), 13, other_trials=[create_trial("other")])
@@ -272,12 +274,17 @@ def test_a_rule_follows_a_trial_from_before_its_start():
 
 
 @pytest.mark.slow
-def test_a_trial_on_s3(aws):
+def test_a_trial_on_s3(aws, monkeypatch):
     uri, written = f"{aws.new_bucket()}/job/debug-output", counting([0, 1])
     aws.put_folder("trial", uri)
     assert pick(show("tensors", uri), "name", "step") == [("loss", 0), ("w", 0), ("loss", 1), ("w", 1)]
     trial = create_trial(uri, timeout=PATIENCE)
     assert isinstance(trial, S3Trial) and (trial.path, trial.steps()) == (uri, [0, 1])
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+    aws.fault = lambda request: refusal(503, "SlowDown")
+    with pytest.warns(stepscope.ReadWarning, match="what was read before stays"):
+        trial.refresh_data()
+    aws.fault = None
     index = counting([2]).index(2)
     aws.put(f"{uri}/{index.relative_to('trial')}", index.read_text())
     trial.wait_for_steps([2])
@@ -306,9 +313,12 @@ TRAINING = """
 
 @pytest.mark.torch
 def test_a_rule_stops_a_recorded_run_whose_tensors_are_the_models():
-    settings = {"save_interval": 10, "collections": {"weights": {"save_raw_tensor": True}, "gradients": {}}}
+    raw = {"save_raw_tensor": True}
+    settings = {"save_interval": 10, "collections": {"weights": raw, "labels": raw, "gradients": {}}}
     Path("config.json").write_text(json.dumps({"tensors": settings}))
-    command = [EXECUTABLE, "record", "-o", "run", "--config", "config.json", "--", sys.executable, script(TRAINING)]
+    # For a moment, the launcher's log is the only one.
+    launcher = f"import subprocess, sys, time; time.sleep(1); subprocess.run([sys.executable, {script(TRAINING)!r}])"
+    command = [EXECUTABLE, "record", "-o", "run", "--config", "config.json", "--", sys.executable, "-c", launcher]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as job:
         try:
             trial = create_trial("run", timeout=PATIENCE)
@@ -337,5 +347,6 @@ def test_a_rule_stops_a_recorded_run_whose_tensors_are_the_models():
         wanted.update({("max", True): abs(true).max(), ("mean", True): abs(true).mean()})
         assert numbers(gradient.reduction_values(20)) == pytest.approx(wanted, rel=1e-4)
         assert gradient.reduction_value(20, "sum", abs=True) == pytest.approx(abs(true).sum(), rel=1e-4)
+        assert [labels.tolist() for labels in trial.labels(10)] == [[[1]] * 8]
         with pytest.raises(exceptions.TensorUnavailableForStep, match="its reductions were"):
             gradient.value(20)

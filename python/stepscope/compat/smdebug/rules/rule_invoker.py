@@ -23,12 +23,15 @@ def invoke_rule(
     Raises NoMoreData past the job's last step, and with `raise_eval_cond`, RuleEvaluationConditionMet at the first
     firing. Otherwise firings are logged as warnings.
     """
-    start = start_step or 0
+    start, told = start_step or 0, set()
     for step in itertools.count(start) if end_step is None else range(start, end_step):
         try:
             rule_obj.invoke(step)
         except (StepUnavailable, TensorUnavailable, TensorUnavailableForStep) as lack:
-            logger.debug("%s", lack)
+            # A rule that asks for a value where there are only reductions would otherwise seem to pass.
+            if isinstance(lack, TensorUnavailableForStep) and lack.has_reductions and lack.tname not in told:
+                told.add(lack.tname)
+                logger.warning("the rule %s skips steps: %s", type(rule_obj).__name__, lack)
         except RuleEvaluationConditionMet as firing:
             if raise_eval_cond:
                 raise

@@ -181,13 +181,13 @@ class Trial:
         return collections[coll_name]
 
     def inputs(self, step: int, mode: ModeKeys = ModeKeys.GLOBAL) -> list[Any]:
-        return self._values(self.tensor_names(step=step, mode=mode, collection=CollectionKeys.INPUTS), step, mode)
+        return self._values(CollectionKeys.INPUTS, [], step, mode)
 
     def labels(self, step: int, mode: ModeKeys = ModeKeys.GLOBAL) -> list[Any]:
-        return self._values(self.tensor_names(step=step, mode=mode, regex="label"), step, mode)
+        return self._values(CollectionKeys.LABELS, ["label"], step, mode)
 
     def predictions(self, step: int, mode: ModeKeys = ModeKeys.GLOBAL) -> list[Any]:
-        return self._values(self.tensor_names(step=step, mode=mode, regex="prediction"), step, mode)
+        return self._values(CollectionKeys.PREDICTIONS, ["prediction"], step, mode)
 
     def has_passed_step(self, step: int, mode: ModeKeys = ModeKeys.GLOBAL) -> StepState:
         """AVAILABLE if it is complete, and UNAVAILABLE if the job has passed it or ended without saving it."""
@@ -237,8 +237,11 @@ class Trial:
     def _collections(self) -> dict[str, Collection]:
         return self._store.remember("collections", lambda: read_collections(self._store))
 
-    def _values(self, names: list[str], step: int, mode: ModeKeys) -> list[Any]:
-        return [self.tensor(name).value(step, mode) for name in sorted(names, key=_port)]
+    def _values(self, collection: str, regex: list[str], step: int, mode: ModeKeys) -> list[Any]:
+        names = set(self.tensor_names(step=step, mode=mode, regex=regex))
+        if collection in self._collections():
+            names.update(self.tensor_names(step=step, mode=mode, collection=collection))
+        return [self.tensor(name).value(step, mode) for name in sorted(names, key=lambda name: (_port(name), name))]
 
     def _lack(self) -> str:
         return f"{self.path} has no tensors" + (f" ({self._store.awaited})" if self._store.awaited else "")
@@ -249,7 +252,7 @@ class Trial:
         store, timeout = self._store, usual_timeout if self._timeout is None else self._timeout
         deadline, pause = time.monotonic() + timeout, _FIRST_PAUSE
         while not is_over():
-            progress = store.steps()[-1:]
+            progress, began = store.steps()[-1:], time.monotonic()
             store.refresh(at_once=True)
             if is_over():
                 return
@@ -259,5 +262,6 @@ class Trial:
                 raise TimeoutError(f"after {timeout:g} s with no news, {lack()}; a larger `timeout` waits longer")
             if is_told and pause == _FIRST_PAUSE:
                 print(f"Waiting: {lack()}")
-            time.sleep(max(min(pause, deadline - time.monotonic()), 0))
+            # It may share its cores with the job, so it rests at least as long as it worked.
+            time.sleep(max(min(max(pause, time.monotonic() - began), deadline - time.monotonic()), 0))
             pause = min(2 * pause, _LONGEST_PAUSE)
