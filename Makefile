@@ -111,6 +111,7 @@ bench: build frameworks
 	$(VENV)/bin/python bench/xplane.py "$(DEV_HOME)"
 	$(VENV)/bin/python bench/sagemaker.py "$(DEV_HOME)"
 	$(VENV)/bin/python bench/frames.py "$(DEV_HOME)"
+	$(VENV)/bin/python bench/histories.py "$(DEV_HOME)"
 	PYTHONPATH=build/release/site $(VENV)/bin/python bench/overhead.py "$(DEV_HOME)"
 	PYTHONPATH=build/release/site $(VENV)/bin/python bench/tensor_overhead.py
 	$(VENV)/bin/python bench/scaling.py "$(DEV_HOME)"
