@@ -397,6 +397,8 @@ def test_the_scaling_of_a_tracked_study(page, is_served):
         page.goto(server.url if server else Path("study.html").resolve().as_uri())
         chart = page.get_by_role("img", name="Epoch time")
         expect(chart.locator("circle")).to_have_count(5)
+        fills = chart.locator("circle").evaluate_all("points => points.map(point => getComputedStyle(point).fill)")
+        assert "none" not in fills and fills[0] == fills[2] != fills[3], "only forecasts are hollow"
         assert chart.bounding_box()["height"] > 150
         chart.hover()
         expect(page.get_by_role("status")).to_contain_text("3.75 s")
