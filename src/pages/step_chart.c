@@ -252,8 +252,11 @@ static void put_spread(const Chart *chart) {
     json_put(json, "p95", real(usual_quantile(chart, 0.95)));
     json_put(json, "longest", real(usual_quantile(chart, 1)));
     if (chart->usual.count == 0) return;
+    // Among millions of steps, a few are so long that all the others would share one bucket.
+    double longest = vec_last(&chart->usual).length, nearly_all = usual_quantile(chart, 0.99);
+    bool is_open = longest > 10 * nearly_all;
     double low = 0.95 * chart->usual.items[0].length,
-           width = fmax((1.05 * vec_last(&chart->usual).length - low) / BUCKETS, 1);
+           width = fmax(((is_open ? 2 * nearly_all : 1.05 * longest) - low) / BUCKETS, 1);
     size_t counts[BUCKETS] = {0};
     for (size_t i = 0; i < chart->usual.count; i++)
         counts[min_size((size_t)((chart->usual.items[i].length - low) / width), BUCKETS - 1)] +=
@@ -261,6 +264,7 @@ static void put_spread(const Chart *chart) {
     json_open(json, "histogram", '{');
     json_put(json, "low", real(low));
     json_put(json, "width", real(width));
+    json_flag(json, "is_open", is_open);
     json_open(json, "counts", '[');
     for (size_t i = 0; i < BUCKETS; i++) json_put(json, NULL, count_of(counts[i]));
     json_close(json, ']');

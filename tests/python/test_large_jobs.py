@@ -112,7 +112,7 @@ def test_a_warning_from_each_rank_does_not_flood_the_terminal():
 def test_the_chart_of_a_long_job_sums_its_steps_in_groups():
     trace, start, lengths = Trace(), 0, []
     for number in range(120_001):
-        lengths.append(900 if number == 70_001 else 100 + number % 7)
+        lengths.append(9000 if number == 70_001 else 100 + number % 7)
         start += lengths[-1]
         trace.update(start - 10, start)
     path = trace.write()
@@ -120,8 +120,11 @@ def test_the_chart_of_a_long_job_sums_its_steps_in_groups():
         chart = server.ask("steps")
     assert chart["count"] == len(lengths) and len(chart["bars"]) <= 300
     assert (chart["bars"][0]["first"], chart["bars"][-1]["last"]) == (0, len(lengths) - 1)
-    assert chart["median"] == statistics.median(lengths) * US and chart["longest"] == 900 * US
-    assert [(outlier["step"], outlier["duration"]) for outlier in chart["outliers"]] == [(70_001, 900 * US)]
+    assert chart["median"] == statistics.median(lengths) * US and chart["longest"] == 9000 * US
+    assert [(outlier["step"], outlier["duration"]) for outlier in chart["outliers"]] == [(70_001, 9000 * US)]
+    histogram = chart["histogram"]
+    assert histogram["is_open"] and histogram["counts"][-1] == 1 and sum(histogram["counts"]) == len(lengths)
+    assert histogram["low"] + len(histogram["counts"]) * histogram["width"] == pytest.approx(2 * 106 * US, rel=0.05)
     bar = chart["bars"][chart["outliers"][0]["bar"]]
     [(mean,)] = sql(f"select avg(duration_ns) from steps where step between {bar['first']} and {bar['last']}", path)
     assert bar["first"] <= 70_001 <= bar["last"]

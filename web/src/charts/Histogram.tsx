@@ -9,13 +9,15 @@ interface Props {
   low: number;
   width: number;
   counts: number[];
+  /** The last bucket also holds all that lies beyond it. */
+  is_open?: boolean;
   unit: string;
   /** What is counted. */
   noun: string;
   height: number;
 }
 
-export function Histogram({ label, low, width, counts, unit, noun, height }: Props) {
+export function Histogram({ label, low, width, counts, is_open, unit, noun, height }: Props) {
   const edge = (bucket: number) => low + bucket * width;
   return (
     <Plot
@@ -29,7 +31,7 @@ export function Histogram({ label, low, width, counts, unit, noun, height }: Pro
       }}
       tip={(i) => (
         <TipRow
-          label={`${measure(edge(i), unit)} to ${measure(edge(i + 1), unit)}`}
+          label={`${measure(edge(i), unit)} ${is_open && i === counts.length - 1 ? "or more" : `to ${measure(edge(i + 1), unit)}`}`}
           value={`${count(counts[i])} ${noun.toLowerCase()}`}
         />
       )}

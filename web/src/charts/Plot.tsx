@@ -48,6 +48,16 @@ interface Props extends RangeProps {
 
 const ROUND_STEPS = Array.from({ length: 72 }, (_, i) => [1, 2, 5][i % 3] * 10 ** (Math.floor(i / 3) - 6));
 
+const CHARACTER_WIDTH = 7;
+
+function ticksThatFit({ ticks = [], tick, range }: Axis, plot: uPlot): number[] {
+  if (ticks.length < 2) return ticks;
+  const room = ((plot.bbox.width / devicePixelRatio) * (ticks[1] - ticks[0])) / (range[1] - range[0]);
+  const longest = Math.max(...ticks.map((value) => tick(value, ticks[1] - ticks[0]).length));
+  const stride = Math.ceil((CHARACTER_WIDTH * (longest + 1)) / room);
+  return stride > 1 ? ticks.filter((_, i) => i % stride === 0) : ticks;
+}
+
 function axisOptions(axis: () => Axis, isX: boolean, hasGrid: boolean): uPlot.Axis {
   return {
     font: CANVAS_FONT,
@@ -61,7 +71,7 @@ function axisOptions(axis: () => Axis, isX: boolean, hasGrid: boolean): uPlot.Ax
     incrs: ROUND_STEPS.filter((step) => !axis().isWhole || step >= 1),
     grid: { show: hasGrid, stroke: colour("line"), width: 1 },
     ticks: { show: isX, stroke: colour("border"), width: 1, size: 4 },
-    ...(axis().ticks && { splits: () => axis().ticks ?? [] }),
+    ...(axis().ticks && { splits: (plot: uPlot) => (isX ? ticksThatFit(axis(), plot) : (axis().ticks ?? [])) }),
     values: (_, ticks, _index, _space, step) => ticks.map((value) => axis().tick(value, step)),
   };
 }

@@ -28,7 +28,9 @@ export function StepChart({ steps, height, only, ...ranging }: Props) {
   const outliers = only ? [] : steps.outliers;
   const causes = Object.keys(CAUSES).filter((cause) => steps.causes[cause] && cause === (only ?? cause));
   const totals = bars.map((_, i) => causes.reduce((sum, cause) => sum + (steps.causes[cause][i] ?? 0), 0));
-  const steady = largest([totals.filter((_, i) => !bars[i].unusual), outliers.map(({ duration }) => duration)]);
+  const usual = largest([totals.filter((_, i) => !bars[i].unusual)]);
+  // One step can be thousands of times the mean of a bar.
+  const steady = largest([[usual], outliers.map(({ duration }) => duration).filter((time) => time <= 3 * usual)]);
   const highest = largest([totals]);
   const y = valueAxis(steady && highest > 1.5 * steady ? steady : Math.max(highest, steady), "duration");
   const half = bars.length > 120 ? 0.5 : Math.min(0.42, bars.length * 0.04);
@@ -44,7 +46,8 @@ export function StepChart({ steps, height, only, ...ranging }: Props) {
       }
       if (level > y.range[1]) mark(plot, across(i), plot.bbox.top - 2, "up", colour("muted"));
     });
-    for (const { bar, duration } of outliers) mark(plot, across(bar), down(duration) - 2, "down", colour("text"));
+    for (const { bar, duration } of outliers)
+      mark(plot, across(bar), down(Math.min(duration, y.range[1])) - 2, "down", colour("text"));
   }
 
   const tip = (i: number) => (
@@ -82,7 +85,11 @@ export function StepChart({ steps, height, only, ...ranging }: Props) {
             .filter((cause) => largest([steps.causes[cause]]) > y.range[1] / height)
             .map((cause) => [cause, cause])}
         />
-        {outliers.length > 0 && <span>▼ outlier</span>}
+        {outliers.length > 0 && (
+          <span>
+            ▼ outlier{outliers.some(({ duration }) => duration > y.range[1]) && "; at the top, off the scale"}
+          </span>
+        )}
         {totals.some((total) => total > y.range[1]) && <span>▲ warm-up or profiled, off the scale</span>}
       </div>
     </>

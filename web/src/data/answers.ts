@@ -98,7 +98,7 @@ export interface Steps {
   median: number | null;
   p95: number | null;
   longest: number | null;
-  histogram?: { low: number; width: number; counts: number[] };
+  histogram?: { low: number; width: number; counts: number[]; is_open: boolean };
   outliers: { step: number; bar: number; duration: number; cause: string }[];
   outlier_count: number;
 }

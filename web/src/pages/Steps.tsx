@@ -54,7 +54,10 @@ export function StepTimes({ children, ...props }: PageProps & { children?(steps:
 export function Distribution({ steps, mode }: { steps: Steps; mode?: string }) {
   if (!steps.histogram) return null;
   return (
-    <Card title="Distribution" note="warm-up and profiled steps left out">
+    <Card
+      title="Distribution"
+      note={`warm-up and profiled steps left out${steps.histogram.is_open ? "; the last bar has all longer steps" : ""}`}
+    >
       <div class="beside">
         <Figures
           figures={[
