@@ -150,11 +150,11 @@ def time_pages(path: Path) -> list[tuple[str, float]]:
     return times
 
 
-def print_outputs(name: str, path: Path) -> None:
+def print_outputs(name: str, path: Path, commands: list[str]) -> None:
     print(f"\n| {name} | Time | Peak memory | Output |\n|---|---|---|---|")
-    for command in ("report --format json", "show steps", "report --format html"):
+    for command in commands:
         cost = measure(*command.split(), path)
-        print(f"| `{command}` | {cost.seconds:.3g} s | {cost.megabytes:.0f} MB | {cost.output_bytes / 1e3:,.0f} kB |")
+        print(f"| `{command}` | {cost.seconds:.3g} s | {cost.megabytes:.0f} MB | {cost.output_bytes / 1e3:,.1f} kB |")
     for question, seconds in time_pages(path):
         print(
             f"| `serve`: {'opening' if question == 'about' else f'then its first {question}'} | {seconds:.3g} s | | |"
@@ -172,8 +172,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as cache:
         os.environ["XDG_CACHE_HOME"] = cache
         measure("show", "budget", jobs[MANY])
-        print_outputs(f"{MANY:,} ranks, cached", jobs[MANY])
-        print_outputs(f"{STEPS:,} steps", long_run)
+        print_outputs(f"{MANY:,} ranks, cached", jobs[MANY], ["report", "report --format html"])
+        print_outputs(f"{STEPS:,} steps", long_run, ["report"])
 
 
 if __name__ == "__main__":
