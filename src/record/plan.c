@@ -3,6 +3,7 @@
 #include "base/json_tokens.h"
 
 #include <inttypes.h>
+#include <jansson.h>
 #include <math.h>
 
 #define LARGEST_BOUND (INT64_C(1) << 60)
@@ -66,6 +67,14 @@ static bool set_number(Str value, double least, double most, double *result, Err
            fail(error, "takes a number from %g to %g, not '%.*s'", least, most, STR_ARGS(value));
 }
 
+// The text goes into the plan as it is, where a fault in it would cost the job every other setting.
+static bool check_json(Str text, Error *error) {
+    json_error_t fault;
+    json_t *document = json_loadb(text.data, text.length, 0, &fault);
+    json_decref(document);
+    return document || fail(error, "is not JSON: %s", fault.text);
+}
+
 // A switch gives no text.
 static bool set_tensors(Plan *plan, Str value, Error *error) {
     if (value.length == 0 || str_is(value, "true")) value = STR("{}");
@@ -74,6 +83,7 @@ static bool set_tensors(Plan *plan, Str value, Error *error) {
     else if (!str_starts(value, "{") || json_value_length(value) != value.length)
         return fail(error, "takes true, false or an object of settings, not '%.*s'", STR_ARGS(value));
     if (value.length >= sizeof plan->tensors) return fail(error, "is longer than %zu bytes", sizeof plan->tensors);
+    TRY(!value.length || check_json(value, error));
     *(char *)mempcpy(plan->tensors, value.data, value.length) = 0;
     return true;
 }

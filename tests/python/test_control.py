@@ -206,6 +206,7 @@ def test_sagemakers_default_timer_and_start():
         ('{"python": "1:2",\n "detail": "5:8"}', 'line 2: "detail" is not a setting'),
         ('{\n\n"detailed": [5, 8]}', 'line 3: "detailed" takes steps'),
         ('{"stall_seconds": true}', "takes a number"),
+        ('{"python": "1:2",\n"tensors": "{save_all}"}', 'line 2: "tensors" is not JSON'),
         ("[]", "one object"),
         ("", "empty"),
         ("{}".encode("utf-16"), "UTF-16"),
