@@ -44,6 +44,18 @@ def cprofile(text=JOB, python=sys.executable):
     return "job.prof"
 
 
+def pyinstrument(renderer):
+    # On a busy machine its command keeps only runpy's reading of the script, if a sample falls there.
+    program = f"""
+import pathlib, pyinstrument, pyinstrument.renderers, runpy
+with pyinstrument.Profiler() as profiler:
+    runpy.run_path({script(JOB)!r})
+pathlib.Path("out").write_text(profiler.output(pyinstrument.renderers.{renderer}()))
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+    return "out"
+
+
 def py_spy(form, *options):
     # py-spy can report an error after it has written the file, when the program ends under it.
     result = tool(
@@ -102,8 +114,8 @@ def test_marshal_versions_read_alike():
 
 PROFILERS = {
     "pstats": cprofile,
-    "pyinstrument": lambda: tool("pyinstrument", "-r", "json", "-o", "out", script(JOB)) and "out",
-    "speedscope evented": lambda: tool("pyinstrument", "-r", "speedscope", "-o", "out", script(JOB)) and "out",
+    "pyinstrument": lambda: pyinstrument("JSONRenderer"),
+    "speedscope evented": lambda: pyinstrument("SpeedscopeRenderer"),
     "speedscope sampled": lambda: py_spy("speedscope"),
     "folded": lambda: py_spy("raw"),
     "folded threads": lambda: py_spy("raw", "--threads", "--subprocesses"),
