@@ -9,8 +9,8 @@
 #define FREE_EXPANSION_MIB 64
 #define LARGEST_ZSTD_WINDOW_MIB 128
 
-#define DEEPEST_JSON 64 // of an event, or of any other one value
-#define DEEPEST_YAML 64
+#define DEEPEST_JSON 64    // of an event, or of any other one value
+#define DEEPEST_YAML 64    // libyaml takes quadratic time on deep nesting
 #define DEEPEST_STACK 8192 // in a Python profile
 
 #define LONGEST_EVENT_MIB 16
@@ -19,7 +19,8 @@
 
 #define LARGEST_PYTHON_PROFILE_MIB 2048
 #define LARGEST_FLIGHT_DUMP_MIB 1024
-#define LARGEST_MANIFEST_MIB 64
+#define LARGEST_STUDY_FILE_MIB 1024 // of MLflow or itwinai
+#define LARGEST_MANIFEST_MIB 64     // or stack dump, or index or collections of a trial
 #define LARGEST_CONFIG_MIB 1
 #define LARGEST_RULE_FILE_KIB 256
 #define MOST_YAML_KEYS 1000 // in one mapping

@@ -5,6 +5,9 @@
 #include "base/numbers.h"
 #include "base/stream.h"
 
+// Such as a title, or blank ones.
+enum { MOST_LINES_BEFORE_HEADINGS = 5 };
+
 typedef VEC(Str) Fields;
 
 typedef struct {

@@ -51,7 +51,8 @@ bool read_experiment(Experiment *experiment, const char *place, const char *want
     if (is_server(place))
         return ask_server(experiment, place, wanted, run_names, error) || fail_within(error, shown.items);
     if (access(path, R_OK) != 0) return fail(error, "%s: %s", path, strerror(errno));
-    bool is_database = is_database_store(path);
+    bool is_database;
+    TRY(sniff_database_store(path, &is_database));
     if (!is_database && !is_folder(path)) return fail(error, "%s: it is no MLflow store", path);
     bool done = is_database ? read_database_store(experiment, path, wanted, error)
                             : read_file_store(experiment, path, wanted, error);

@@ -8,6 +8,13 @@ from support import BUILD, EXECUTABLE, ROOT
 
 HELPERS = BUILD / "tests" / "c"
 SEEDS = ROOT / "tests" / "fuzz" / "seeds"
+FILE_MARK = b"\n--- FILE "
+# Those that hold files for a command to read.
+INPUT_SEEDS = [
+    seed
+    for seed in sorted(SEEDS.glob("*/*"))
+    if seed.read_bytes().startswith(FILE_MARK) and seed.parent.name != "system_files"
+]
 # Otherwise a call is made to fail only if no earlier one came from the same place in the code.
 TRIES_EVERY_CALL = bool(os.environ.get("STEPSCOPE_TEST_EVERY_FAULT"))
 
@@ -39,9 +46,17 @@ def each_fault(kind, *arguments, program="stepscope", prepare=lambda: None, ever
             yield sound, result
 
 
+def name_of_seed(seed):
+    return f"{seed.parent.name}-{seed.name}"
+
+
+def command_for(seed):
+    return "scale" if seed.parent.name.startswith(("mlflow", "scaling")) else "report"
+
+
 def unpack_seed(seed, folder="input"):
     """The files of one of the fuzzers' seeds, which cover every format."""
-    for part in seed.read_bytes().split(b"\n--- FILE ")[1:]:
+    for part in seed.read_bytes().split(FILE_MARK)[1:]:
         name, content = part.split(b"\n", 1)
         path = Path(folder, os.fsdecode(name))
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -9,11 +9,10 @@ import signal
 from pathlib import Path
 
 import pytest
-from injection import HELPERS, SEEDS, TRIES_EVERY_CALL, each_fault, unpack_seed
+from injection import HELPERS, INPUT_SEEDS, SEEDS, TRIES_EVERY_CALL, command_for, each_fault, name_of_seed, unpack_seed
 from support import pick, run, show
 
 SAMPLE = SEEDS / "sample.json"
-FILE_SEEDS = [seed for seed in sorted(SEEDS.glob("*/*")) if seed.read_bytes().startswith(b"\n--- FILE ")]
 JOB = (HELPERS / "threaded_job", 3)
 
 
@@ -27,10 +26,10 @@ def assert_right_or_says_why(*arguments, **options):
             assert result.returncode == 2 and "stepscope: error: " in result.stderr, result.fault
 
 
-@pytest.mark.parametrize("seed", FILE_SEEDS, ids=lambda seed: f"{seed.parent.name}-{seed.name}")
+@pytest.mark.parametrize("seed", INPUT_SEEDS, ids=name_of_seed)
 def test_no_failed_allocation_changes_what_is_read(seed):
     folder = unpack_seed(seed)
-    if seed.parent.name.startswith(("mlflow", "scaling")):
+    if command_for(seed) == "scale":
         assert_right_or_says_why("scale", folder, "--format=json")
     else:
         assert_right_or_says_why("report", folder, "--run", show("runs", folder)[0]["run"], "--format=json")

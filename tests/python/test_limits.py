@@ -1,6 +1,8 @@
 """Past each limit of docs/limits.md there is a refusal that names it, within a cap on memory and processor time."""
 
 import gzip
+import json
+import os
 import re
 import resource
 import shutil
@@ -8,7 +10,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from injection import SEEDS, unpack_seed
+from injection import INPUT_SEEDS, SEEDS, command_for, name_of_seed, unpack_seed
 from serving import serve, training_trace
 from support import ROOT, run, show
 
@@ -97,10 +99,25 @@ def folded_frames(depth):
     return "f (a.py:1) 1\n" + "f (a.py:1);" * (depth - 1) + "g (a.py:2) 1\n"
 
 
-@pytest.mark.parametrize("profile", [nested_frames, folded_frames])
+def speedscope(profile):
+    shared = {"frames": [{"name": "f", "file": "a.py"}]}
+    schema = "https://www.speedscope.app/file-format-schema.json"
+    return json.dumps({"$schema": schema, "shared": shared, "profiles": [{"unit": "seconds", **profile}]})
+
+
+def sampled_frames(depth):
+    return speedscope({"type": "sampled", "samples": [[0], [0] * depth], "weights": [1, 1]})
+
+
+def opened_frames(depth):
+    events = [{"type": kind, "frame": 0, "at": at} for at, kind in enumerate("OC") for _ in range(depth)]
+    return speedscope({"type": "evented", "events": events})
+
+
+@pytest.mark.parametrize("profile", [nested_frames, folded_frames, sampled_frames, opened_frames])
 def test_the_depth_of_a_stack(profile):
     capped("report", write(profile(8192)), status=0)
-    assert "the limit of 8192 frames" in capped("report", write(profile(200_000)), status=2).stderr
+    assert "the limit of 8192 frames" in capped("report", write(profile(50_000)), status=2).stderr
 
 
 def test_the_text_before_a_traces_events():
@@ -116,9 +133,38 @@ def test_a_line_of_a_log():
 
 def test_a_manifest():
     shutil.copytree(ROOT / "tests/data/first-format", "run")
-    with next(Path("run/processes").glob("*.json")).open("r+") as manifest:
-        manifest.truncate(4096 * MIB)
+    os.truncate(next(Path("run/processes").glob("*.json")), 4096 * MIB)
     assert "the limit of 64 MiB" in capped("report", "run", status=0).stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "target", "pattern", "limit"),
+    [
+        ("report", "smdebug", "index/*/*.json", 64),
+        ("report", "smdebug", "collections/*/*.json", 64),
+        ("scale", "mlflow_files", "**/epoch_time_s", 1024),
+        ("scale", "mlflow_files", "mlruns/1/*/meta.yaml", 1024),
+        ("scale", "mlflow_files", "**/*.csv", 1024),
+        ("scale", "scaling_csv", "epoch-time/*", 1024),
+    ],
+)
+def test_a_file_that_is_read_whole_costs_only_itself(command, target, pattern, limit):
+    os.truncate(min(Path(unpack_seed(SEEDS / target / "1")).glob(pattern)), 4096 * MIB)
+    assert f"the limit of {limit} MiB" in capped(command, "input", status=0).stderr
+
+
+@pytest.mark.parametrize("seed", INPUT_SEEDS, ids=name_of_seed)
+def test_an_endless_device_in_place_of_any_file(seed):
+    for path in [path for path in Path(unpack_seed(seed)).rglob("*") if path.is_file()]:
+        path.rename("kept")
+        path.symlink_to("/dev/zero")
+        assert not re.search(": out of memory|allocate", capped(command_for(seed), "input").stderr), path
+        os.replace("kept", path)
+
+
+def test_the_depth_of_mlflows_yaml():
+    min(Path(unpack_seed(SEEDS / "mlflow_files" / "1")).glob("mlruns/1/*/meta.yaml")).write_text("a: " + "[" * MIB)
+    assert "the limit of 64 levels" in capped("scale", "input", status=0).stderr
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,7 @@ ANY_TABLE = {
     "tabs": rows_changed(list, delimiter="\t"),
     "quotes": rows_changed(list, quoting=csv.QUOTE_ALL),
     "columns reversed": rows_changed(lambda rows: [row[::-1] for row in rows]),
+    "headings in capitals": rows_changed(lambda rows: [[heading.upper() for heading in rows[0]], *rows[1:]]),
     "row numbers": rows_changed(lambda rows: [[number - 1 if number else "", *row] for number, row in enumerate(rows)]),
     "empty rows": rows_changed(lambda rows: [*rows[:2], [""] * len(rows[0]), *rows[2:], [""] * len(rows[0])]),
     "title": rows_changed(lambda rows: [["Tuesday, second try"], *rows], delimiter=";"),
@@ -53,10 +54,20 @@ KERNEL_METRICS = """ID,Process ID,Kernel Name,Section Name,Metric Name,Metric Un
 1,77,relu,GPU Speed Of Light Throughput,Duration,usecond,3.75
 """
 EPOCHS = "name,epoch_id,time,workers\nddp,0,10.5,1\nddp,1,11.5,1\nddp,0,6.25,2\nddp,1,6.75,2\n"
+GPU_SAMPLES = """sample_idx,utilization,power,local_rank,node_idx,num_global_gpus,strategy,probing_interval
+0,50.5,70.5,0,0,1.0,ddp,2.5
+1,90.0,80.5,0,0,1.0,ddp,2.5
+"""
+PROFILE_TABLE = """name,self_cuda_time_total,strategy,num_gpus,global_rank
+"void gemm_kernel(int, int)",62.5,ddp,2.0,0
+ncclKernel_AllReduce,37.5,ddp,2.0,0
+"""
 TABLES = {
     "nvidia-smi": (GPU_LOG, ("show", "system"), "80.25"),
     "ncu": (KERNEL_METRICS, ("show", "kernel_metrics"), "85.25"),
     "itwinai": (EPOCHS, ("scale",), "6.5"),
+    "itwinai's GPUs": (GPU_SAMPLES, ("scale",), "75.5"),
+    "itwinai's profile": (PROFILE_TABLE, ("scale",), "0.625"),
 }
 
 
@@ -84,8 +95,12 @@ def test_a_typed_header_and_dates_with_dashes():
     [
         ("nvidia-smi", "2024/04/01", "01/04/2024", 2, "line 2 has a timestamp that is not like 2026/01/05"),
         ("nvidia-smi", ", 80.25 W", "", 0, "line 3 has another number of fields"),
+        ("nvidia-smi", "80.25 W", "0.08 kW", 0, "no number in nvidia-smi's unit, first at line 3"),
+        ("nvidia-smi", "80.25 W", "#REF!", 0, "no number in nvidia-smi's unit, first at line 3"),
         ("ncu", ",%,85.25", "", 0, "first at line 3"),
         ("itwinai", "11.5", "soon", 0, "line 3"),
+        ("itwinai's GPUs", "80.5", "#REF!", 0, "line 3"),
+        ("itwinai's profile", "37.5", "#REF!", 0, "line 3"),
     ],
 )
 def test_a_wrong_row_is_named_by_its_line(table, old, new, status, message):
@@ -104,7 +119,7 @@ def test_a_python_profile(target, change):
 
 CONFIGS = {
     "ours": '{\n "detailed": "5:8",\n "python_profiler": "pyinstrument",\n "tensors": {"save_interval": 7}\n}\n',
-    "sagemaker": '{\n "ProfilingParameters": {\n  "DetailedProfilingConfig": "{\'StartStep\': 5, \'NumSteps\': 3}"\n }\n}\n',
+    "sagemaker": '{"ProfilingParameters": {\n "DetailedProfilingConfig": "{\'StartStep\': 5, \'NumSteps\': 3}"\n}}\n',
 }
 
 
@@ -112,7 +127,7 @@ def plan_of(content, folder):
     Path("config.json").write_bytes(content)
     result = run("record", "-o", folder, "--config", "config.json", "--", "true")
     assert "config.json" not in result.stderr
-    return [path.read_text() for path in Path(folder, "control").iterdir()]
+    return [path.read_text() for path in Path(folder, "control").glob("plan-*")]
 
 
 @pytest.mark.parametrize("change", sorted(ANY_TEXT.keys() - {"utf-16"}))

@@ -86,7 +86,7 @@ def test_an_estimate_counts_each_kernel_once():
     study = scale("mlruns")
     found = pick(study["points"], "computation_fraction", "computation_vs_communication", "computation_basis")
     assert found == [(0.5, 0.8, "estimate"), (None, None, None), (None, None, None)]
-    assert study["warnings"] == ["ddp-4/worker_0: its profile table is cut short or damaged; skipped"]
+    assert study["warnings"] == ["ddp-4/worker_0: its profile table is cut short or damaged at line 12; skipped"]
 
 
 def test_weak_scaling_is_about_throughput():

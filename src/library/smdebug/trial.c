@@ -1,8 +1,9 @@
 // A job's saved tensors, for smdebug's trials.
-#include "base/files.h"
+#include "base/input_limits.h"
 #include "base/json_tokens.h"
 #include "engine/trial_values.h"
 #include "library/call.h"
+#include "read/plain_file.h"
 #include "read/trial/names.h"
 
 static int64_t number_or(const char *text, int64_t otherwise) {
@@ -45,7 +46,9 @@ LIBRARY_CALL(trial_workers) {
     const Trial *trial = &call->opened->trial;
     table_init(&call->table, columns, COUNT_OF(columns));
     for (size_t i = 0; i < trial->workers.count; i++) TRY(table_add(&call->table, word(trial->workers.items[i].name)));
-    if (!read_file(call_arena(call), trial->collections_path, &call->text)) call->text.count = 0;
+    const char *path = trial->collections_path;
+    if (!path || !read_plain_file(call_arena(call), path, LARGEST_MANIFEST_MIB, &call->text, &(Error){0}))
+        call->text.count = 0;
     return true;
 }
 

@@ -1,5 +1,6 @@
 #include "read/itwinai/csv_files.h"
 
+#include "base/input_limits.h"
 #include "model/interner.h"
 #include "read/csv.h"
 
@@ -46,10 +47,8 @@ static CsvKind match_headings(Parser *parser) {
     return CSV_OTHER;
 }
 
-// A title or blank lines may come first.
 static CsvKind read_headings(Parser *parser) {
-    enum { MOST_LEADING_LINES = 5 };
-    while (parser->csv.line <= MOST_LEADING_LINES && csv_next(&parser->csv)) {
+    while (parser->csv.line <= MOST_LINES_BEFORE_HEADINGS && csv_next(&parser->csv)) {
         CsvKind kind = match_headings(parser);
         if (kind != CSV_OTHER) return kind;
         parser->csv.separator = 0;
@@ -57,11 +56,19 @@ static CsvKind read_headings(Parser *parser) {
     return CSV_OTHER;
 }
 
-CsvKind csv_kind(Str head) {
+bool find_csv_kind(Str head, CsvKind *kind) {
     Parser parser = {.csv = {.arena = &parser.scratch, .unread = head}};
-    CsvKind kind = read_headings(&parser);
+    *kind = read_headings(&parser);
     arena_free(&parser.scratch);
-    return kind;
+    return !parser.csv.is_out_of_memory;
+}
+
+bool read_study_file(Arena *arena, Stream *stream, Buffer *text, Error *error) {
+    bool is_too_large = stream_file_size(stream) > MIB(LARGEST_STUDY_FILE_MIB);
+    TRY(is_too_large || stream_read_rest(arena, stream, MIB(LARGEST_STUDY_FILE_MIB) + 1, text));
+    if (is_too_large || text->count > MIB(LARGEST_STUDY_FILE_MIB))
+        return fail(error, "it is larger than " THE_LIMIT(LARGEST_STUDY_FILE_MIB, "MiB"));
+    return !stream_damage(stream) || fail(error, "%s", stream_damage(stream));
 }
 
 static Str field(const Parser *parser, size_t column) { return csv_field(&parser->csv, parser->columns[column]); }
@@ -70,7 +77,7 @@ static double real_field(const Parser *parser, size_t column) {
     return csv_real(&parser->csv, parser->columns[column]);
 }
 
-static int64_t whole_field(const Parser *parser, size_t column) { return parse_count(field(parser, column)); }
+static int64_t whole_field(const Parser *parser, size_t column) { return whole_count(real_field(parser, column)); }
 
 static bool find_part(Arena *arena, Parser *parser, CsvParts *parts, uint32_t *index) {
     size_t known = interner_count(&parser->part_keys);
@@ -137,7 +144,8 @@ static bool parse_rows(Arena *arena, Parser *parser, CsvParts *parts, DamagedRow
 static bool parse_profile(Arena *arena, Str text, CsvParts *parts, Error *error) {
     CsvPart part = {.kind = CSV_PROFILE, .nodes = UNKNOWN};
     TRY(parse_profile_table(arena, text, &part.profile, error));
-    if (!part.profile.strategy) return fail(error, "it has no whole row");
+    size_t damaged = part.profile.first_damaged_line;
+    if (!part.profile.strategy) return !damaged || fail(error, "it has no whole row, from line %zu on", damaged);
     part.strategy = part.profile.strategy;
     part.workers = part.profile.workers;
     return vec_push(arena, parts, part);

@@ -1,6 +1,7 @@
 // The CSV files that itwinai wrote up to version 0.3.3. Each is told by its first line.
 #pragma once
 
+#include "base/stream.h"
 #include "read/itwinai/profile_table.h"
 
 #define CSV_SUBFOLDERS "epoch-time gpu-energy-data computation-data communication-data"
@@ -23,7 +24,11 @@ typedef struct {
     size_t count, first_line;
 } DamagedRows;
 
-CsvKind csv_kind(Str head);
+// Fails only when memory runs out.
+bool find_csv_kind(Str head, CsvKind *kind);
+
+// Fails unless the content is whole and within the limit.
+bool read_study_file(Arena *arena, Stream *stream, Buffer *text, Error *error);
 
 // Appends the file's parts, and counts the rows that it had to leave out.
 bool parse_study_csv(Arena *arena, Str text, CsvParts *parts, DamagedRows *damaged_rows, Error *error);

@@ -5,8 +5,6 @@
 #include "model/interner.h"
 #include "read/itwinai/csv_files.h"
 
-enum { LARGEST_FILE = 1 << 30 };
-
 typedef struct {
     Arena arena;
     Study *study;
@@ -28,9 +26,7 @@ static bool parse_file(Joiner *joiner, const char *path, CsvParts *parts, Damage
     size_t known = parts->count;
     bool done = stream_open(&scratch, path, &stream, error);
     if (done) {
-        done = stream_read_rest(&scratch, stream, LARGEST_FILE, &text) &&
-               (text.count < LARGEST_FILE || fail(error, "it is too large")) &&
-               (!stream_damage(stream) || fail(error, "%s", stream_damage(stream))) &&
+        done = read_study_file(&scratch, stream, &text, error) &&
                parse_study_csv(&joiner->arena, buffer_str(&text), parts, damaged_rows, error) &&
                (parts->count > known || damaged_rows->count || fail(error, "it has only its headings"));
         stream_close(stream);

@@ -57,7 +57,7 @@ static double real_field(const Parser *parser, size_t column) {
 static bool take_row(Arena *arena, Parser *parser, ProfileTable *table) {
     Str name = field(parser, NAME), strategy = field(parser, STRATEGY);
     double time = real_field(parser, TIME);
-    int64_t workers = parse_count(field(parser, WORKERS)), rank = parse_count(field(parser, RANK));
+    int64_t workers = whole_count(real_field(parser, WORKERS)), rank = whole_count(real_field(parser, RANK));
     bool is_whole = time >= 0 && time < 1e18 && is_strategy(strategy) && workers > 0 && workers <= MOST_WORKERS;
     if (is_whole && !table->strategy) {
         TRY(table->strategy = text_copy(arena, strategy));
@@ -65,7 +65,7 @@ static bool take_row(Arena *arena, Parser *parser, ProfileTable *table) {
         table->rank = rank;
     }
     if (!is_whole || workers != table->workers || !str_is(strategy, table->strategy)) {
-        table->damaged_rows++;
+        if (!table->first_damaged_line) table->first_damaged_line = parser->csv.line;
         return true;
     }
     add_as_itwinai(&table->as_itwinai, name, time);
@@ -75,16 +75,25 @@ static bool take_row(Arena *arena, Parser *parser, ProfileTable *table) {
     return true;
 }
 
-static bool parse_with(Arena *arena, Parser *parser, ProfileTable *table, Error *error) {
-    if (!csv_next(&parser->csv)) return !parser->csv.is_out_of_memory && fail(error, "it is empty");
+static bool read_headings(Parser *parser, Error *error) {
+    CsvReader *csv = &parser->csv;
+    while (csv->line <= MOST_LINES_BEFORE_HEADINGS && csv_next(csv) && csv_find(csv, headings[NAME]) == SIZE_MAX)
+        csv->separator = 0;
+    if (!csv->line || csv->is_out_of_memory) return !csv->is_out_of_memory && fail(error, "it is empty");
     for (size_t i = 0; i < COLUMN_COUNT; i++)
-        if ((parser->columns[i] = csv_find(&parser->csv, headings[i])) == SIZE_MAX)
+        if ((parser->columns[i] = csv_find(csv, headings[i])) == SIZE_MAX)
             return fail(error, "its first line has no column '%s'", headings[i]);
+    return true;
+}
+
+static bool parse_with(Arena *arena, Parser *parser, ProfileTable *table, Error *error) {
+    TRY(read_headings(parser, error));
     while (csv_next(&parser->csv)) TRY(csv_is_blank(&parser->csv) || take_row(arena, parser, table));
     double sums[SORT_COUNT] = {0};
     for (uint32_t id = 0; id < parser->longest.count; id++)
         sums[sort_of(interned(&parser->names, id))] += parser->longest.items[id];
     table->estimate = estimate_from(sums);
+    if (csv_damage(&parser->csv)) return fail(error, "%s", csv_damage(&parser->csv));
     return !parser->csv.is_out_of_memory;
 }
 
@@ -97,8 +106,10 @@ bool parse_profile_table(Arena *arena, Str text, ProfileTable *table, Error *err
 }
 
 bool add_profile_table(Study *study, StudyJob *job, const ProfileTable *table, const char *source, IntMap *seen) {
-    if (!table->strategy || table->damaged_rows)
-        return study_warn(study, "%s: its profile table is cut short or damaged; skipped", source);
+    if (table->first_damaged_line)
+        return study_warn(study, "%s: its profile table is cut short or damaged at line %zu; skipped", source,
+                          table->first_damaged_line);
+    if (!table->strategy) return study_warn(study, "%s: its profile table has no rows; skipped", source);
     if (table->workers != job->workers || strcmp(table->strategy, job->strategy) != 0)
         return study_warn(study, "%s: its profile table is of another job; skipped", source);
     if (int_map_get(seen, table->rank) != NO_ROW)

@@ -7,8 +7,7 @@
 #define PROFILE_ARTIFACT "torch_profiling_averages/torch_profiling_averages.csv"
 
 // pandas writes a column of counts as 4.0 once it has held a gap.
-static inline int64_t parse_count(Str text) {
-    double value = parse_real(text);
+static inline int64_t whole_count(double value) {
     return fabs(value) < 1e12 && value == floor(value) ? (int64_t)value : UNKNOWN;
 }
 
@@ -18,9 +17,9 @@ static inline bool is_strategy(Str name) { return name.length && !memchr(name.da
 typedef struct {
     const char *strategy; // NULL when no row is whole
     int64_t workers, rank;
-    size_t damaged_rows;
-    TimeSplit estimate;   // with each kernel counted once
-    TimeSplit as_itwinai; // by its patterns of names, which count a kernel up to four times
+    size_t first_damaged_line; // 0 for none
+    TimeSplit estimate;        // with each kernel counted once
+    TimeSplit as_itwinai;      // by its patterns of names, which count a kernel up to four times
 } ProfileTable;
 
 // Fails if the text is no such table.

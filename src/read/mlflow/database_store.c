@@ -53,32 +53,37 @@ static bool open_store(Arena *arena, DatabaseStore *store, Error *error) {
     // Else SQLite would make the files of a write-ahead log beside the input.
     if (head[VERSION_AT] == WRITE_AHEAD_VERSION && access(log, F_OK) != 0)
         TRY(buffer_add(arena, &uri, STR("?immutable=1")));
-    if (sqlite3_open_v2(uri.items, &store->handle, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL) != SQLITE_OK)
-        return fail(error, "%s", sqlite3_errmsg(store->handle));
+    int code = sqlite3_open_v2(uri.items, &store->handle, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL);
+    if (code != SQLITE_OK) return code != SQLITE_NOMEM && fail(error, "%s", sqlite3_errmsg(store->handle));
     sqlite3_busy_timeout(store->handle, PATIENCE_MS);
     sqlite3_db_config(store->handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_db_config(store->handle, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
     return true;
 }
 
-bool is_database_store(const char *path) {
+bool sniff_database_store(const char *path, bool *is_store) {
     Arena arena = {0};
     DatabaseStore store = {.path = path};
-    bool is_store = open_store(&arena, &store, &(Error){0});
-    int code = is_store ? sqlite3_exec(store.handle, "select run_uuid from runs limit 0", NULL, NULL, NULL) : SQLITE_OK;
+    Error cause = {0};
+    *is_store = open_store(&arena, &store, &cause);
+    int code =
+        *is_store ? sqlite3_exec(store.handle, "select run_uuid from runs limit 0", NULL, NULL, NULL) : SQLITE_OK;
+    bool done = *is_store ? code != SQLITE_NOMEM : cause.message[0] != '\0';
     // One that cannot be read at all goes by its name, so that the error is the database's own.
-    if (code != SQLITE_OK) is_store = code != SQLITE_ERROR && str_ends(str(path), ".db");
+    if (code != SQLITE_OK) *is_store = code != SQLITE_ERROR && str_ends(str(path), ".db");
     close_database_store(&store);
     arena_free(&arena);
-    return is_store;
+    return done;
 }
 
 static Str text_at(sqlite3_stmt *row, int column) { return str((const char *)sqlite3_column_text(row, column)); }
 
-// NULL for null.
-static const char *copy_at(Arena *arena, sqlite3_stmt *row, int column) {
+// Gives NULL for null.
+static bool copy_at(Arena *arena, sqlite3_stmt *row, int column, const char **copy) {
+    *copy = NULL;
+    if (sqlite3_column_type(row, column) == SQLITE_NULL) return true;
     Str text = text_at(row, column);
-    return text.data ? text_copy(arena, text) : NULL;
+    return text.data && (*copy = text_copy(arena, text));
 }
 
 typedef bool (*RowTaker)(Arena *arena, sqlite3_stmt *row, void *context);
@@ -93,6 +98,8 @@ static bool each_row(Arena *arena, DatabaseStore *store, size_t query, const cha
         sqlite3_bind_text(*statement, 2 + i, mlflow_metrics[i], -1, SQLITE_STATIC);
     int code;
     while ((code = sqlite3_step(*statement)) == SQLITE_ROW && take(arena, *statement, context)) {
+        // A column's text may take memory, and is NULL without it.
+        TRY(sqlite3_errcode(store->handle) != SQLITE_NOMEM);
     }
     if (code != SQLITE_ROW && code != SQLITE_DONE) error_set(error, "%s", sqlite3_errmsg(store->handle));
     sqlite3_reset(*statement);
@@ -102,7 +109,7 @@ static bool each_row(Arena *arena, DatabaseStore *store, size_t query, const cha
 static bool take_param(Arena *arena, sqlite3_stmt *row, void *context) {
     RunData *data = context;
     for (size_t i = 0; i < PARAM_COUNT; i++)
-        if (str_is(text_at(row, 0), mlflow_params[i])) data->params[i] = copy_at(arena, row, 1);
+        if (str_is(text_at(row, 0), mlflow_params[i])) TRY(copy_at(arena, row, 1, &data->params[i]));
     return true;
 }
 
@@ -137,19 +144,17 @@ static bool load(Arena *arena, const MlflowRun *run, RunData *data) {
 }
 
 static bool take_experiment(Arena *arena, sqlite3_stmt *row, void *listing) {
-    Listed listed = {copy_at(arena, row, 0), copy_at(arena, row, 1), sqlite3_column_int(row, 2)};
+    Listed listed = {.has_runs = sqlite3_column_int(row, 2)};
+    TRY(copy_at(arena, row, 0, &listed.name) && copy_at(arena, row, 1, &listed.key));
     return !listed.name || !listed.key || vec_push(arena, (Listing *)listing, listed);
 }
 
 static bool take_run(Arena *arena, sqlite3_stmt *row, void *context) {
     Experiment *experiment = context;
-    MlflowRun run = {.id = copy_at(arena, row, 0),
-                     .name = copy_at(arena, row, 1),
-                     .parent = copy_at(arena, row, 2),
-                     .artifact_uri = copy_at(arena, row, 3),
-                     .status = mlflow_status(text_at(row, 4)),
-                     .load = load,
-                     .origin = vec_last(&experiment->databases)};
+    MlflowRun run = {
+        .status = mlflow_status(text_at(row, 4)), .load = load, .origin = vec_last(&experiment->databases)};
+    TRY(copy_at(arena, row, 0, &run.id) && copy_at(arena, row, 1, &run.name) && copy_at(arena, row, 2, &run.parent) &&
+        copy_at(arena, row, 3, &run.artifact_uri));
     return !run.id || add_mlflow_run(experiment, run);
 }
 

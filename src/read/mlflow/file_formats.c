@@ -1,4 +1,5 @@
 // The two formats of MLflow's file store: meta.yaml, and a metric's lines.
+#include "base/input_limits.h"
 #include "read/mlflow/store.h"
 
 #include <yaml.h>
@@ -12,9 +13,6 @@ static const char **place_of(Meta *meta, Str key) {
     if (str_is(key, "status")) return &meta->status;
     return str_is(key, "lifecycle_stage") ? &meta->stage : NULL;
 }
-
-// The files are flat. The limit keeps libyaml from its quadratic time on deep nesting.
-enum { DEEPEST = 16 };
 
 typedef struct {
     int depth;
@@ -37,7 +35,7 @@ static bool take_event(Arena *arena, const yaml_event_t *event, Walk *walk, Meta
 }
 
 static bool walk_events(Arena *arena, yaml_parser_t *parser, Meta *meta, Error *error) {
-    for (Walk walk = {0}; walk.depth < DEEPEST;) {
+    for (Walk walk = {0}; walk.depth <= DEEPEST_YAML;) {
         yaml_event_t event;
         if (!yaml_parser_parse(parser, &event))
             return parser->problem && fail(error, "line %zu: %s", parser->problem_mark.line + 1, parser->problem);
@@ -46,7 +44,7 @@ static bool walk_events(Arena *arena, yaml_parser_t *parser, Meta *meta, Error *
         yaml_event_delete(&event);
         if (is_last || !done) return done;
     }
-    return fail(error, "it is nested too deeply");
+    return fail(error, "it is nested beyond " THE_LIMIT(DEEPEST_YAML, "levels"));
 }
 
 bool parse_meta(Arena *arena, Str text, Meta *meta, Error *error) {

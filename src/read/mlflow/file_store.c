@@ -1,77 +1,84 @@
 // MLflow's file store: a folder for each experiment, in it one for each run, and in that a file for each value.
 #include "base/files.h"
+#include "base/input_limits.h"
 #include "read/mlflow/store.h"
+#include "read/plain_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define META "meta.yaml"
 
-// Leaves the cause in errno, which is ENOENT for anything but a plain file.
-static bool read_member(Arena *arena, const char *folder, const char *kind, const char *name, Buffer *text) {
+// After a failure, errno is ENOENT if there is no such file, and ENOMEM if memory ran out.
+static bool read_member(Arena *arena, const char *folder, const char *kind, const char *name, Buffer *text,
+                        Error *error) {
     char path[PATH_MAX];
-    struct stat status;
-    if (snprintf(path, sizeof path, "%s/%s%s", folder, kind, name) >= PATH_MAX) return errno = ENAMETOOLONG, false;
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0) return errno = errno == ENOTDIR ? ENOENT : errno, false;
-    bool is_plain = fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
-    bool done = is_plain && read_descriptor(arena, fd, text);
-    int cause = is_plain ? errno : ENOENT;
-    close(fd);
-    errno = cause;
-    return done;
+    if (snprintf(path, sizeof path, "%s/%s%s", folder, kind, name) >= PATH_MAX) {
+        error_set(error, "%s", strerror(ENAMETOOLONG));
+        return errno = ENAMETOOLONG, false;
+    }
+    if (read_plain_file(arena, path, LARGEST_STUDY_FILE_MIB, text, error)) return true;
+    // A key with a slash makes a folder.
+    if (errno == ENOTDIR || errno == EISDIR) errno = ENOENT;
+    return false;
 }
 
-// `text` is working space. NULL when absent.
-static const char *read_value(Arena *arena, const char *folder, const char *kind, const char *name, Buffer *text) {
-    return read_member(arena, folder, kind, name, text) ? text_copy(arena, buffer_str(text)) : NULL;
+// `text` is working space. A value that cannot be read is left as it is.
+static bool read_value(Arena *arena, const char *folder, const char *kind, const char *name, Buffer *text,
+                       const char **value) {
+    if (!read_member(arena, folder, kind, name, text, &(Error){0})) return errno != ENOMEM;
+    return (*value = text_copy(arena, buffer_str(text))) != NULL;
 }
 
 // A folder with no meta.yaml gives an empty `meta`.
 static bool read_meta(Arena *arena, const char *folder, Buffer *text, Meta *meta, Error *error) {
     *meta = (Meta){0};
-    if (read_member(arena, folder, "", META, text)) return parse_meta(arena, buffer_str(text), meta, error);
-    return errno == ENOENT || fail(error, "%s", strerror(errno));
+    return read_member(arena, folder, "", META, text, error) ? parse_meta(arena, buffer_str(text), meta, error)
+                                                             : errno == ENOENT;
 }
 
 static bool is_experiment(const Meta *meta) { return meta->experiment_id && meta->name && !meta->run_id; }
 static bool is_active(const Meta *meta) { return !str_is(str(meta->stage), "deleted"); }
 
-static bool holds_experiment(Arena *arena, const char *folder) {
+static bool find_experiment(Arena *arena, const char *folder, bool *is_found) {
     Meta meta;
-    return folder && read_meta(arena, folder, &(Buffer){0}, &meta, &(Error){0}) && is_experiment(&meta);
+    Error cause = {0};
+    TRY(folder);
+    if (!read_meta(arena, folder, &(Buffer){0}, &meta, &cause)) return cause.message[0];
+    *is_found = is_experiment(&meta);
+    return true;
 }
 
-bool is_file_store(const char *path) {
+bool sniff_file_store(const char *path, bool *is_store) {
     Arena arena = {0};
     TextVec names = {0};
-    bool is_store = holds_experiment(&arena, path);
-    if (!is_store && list_folder(&arena, path, &names))
-        for (size_t i = 0; i < names.count && !is_store; i++)
-            is_store = is_digit(names.items[i][0]) && holds_experiment(&arena, path_join(&arena, path, names.items[i]));
+    *is_store = false;
+    bool done = find_experiment(&arena, path, is_store) && (*is_store || list_folder_if_any(&arena, path, &names));
+    for (size_t i = 0; i < names.count && done && !*is_store; i++)
+        if (is_digit(names.items[i][0]))
+            done = find_experiment(&arena, path_join(&arena, path, names.items[i]), is_store);
     arena_free(&arena);
-    return is_store;
+    return done;
 }
 
-static bool has_host_gpu_metrics(Arena *arena, const char *folder, int depth) {
+static bool find_host_gpu_metrics(Arena *arena, const char *folder, int depth, bool *are_found) {
     TextVec names = {0};
-    TRY(folder && list_folder(arena, folder, &names));
-    for (size_t i = 0; i < names.count; i++)
-        if (str_starts(str(names.items[i]), "gpu_") ||
-            (depth && has_host_gpu_metrics(arena, path_join(arena, folder, names.items[i]), depth - 1)))
-            return true;
-    return false;
+    TRY(list_folder_if_any(arena, folder, &names));
+    for (size_t i = 0; i < names.count && !*are_found; i++) {
+        *are_found = str_starts(str(names.items[i]), "gpu_");
+        if (depth) TRY(find_host_gpu_metrics(arena, path_join(arena, folder, names.items[i]), depth - 1, are_found));
+    }
+    return true;
 }
 
 static bool load_metric(Arena *arena, const char *folder, size_t metric, Buffer *text, RunData *data) {
     const char *key = mlflow_metrics[metric];
     size_t damaged;
-    if (!read_member(arena, folder, "metrics/", key, text))
-        return errno == ENOENT || add_fault(arena, data, "%s/metrics/%s: %s", folder, key, strerror(errno));
+    Error cause = {0};
+    if (!read_member(arena, folder, "metrics/", key, text, &cause))
+        return errno == ENOENT || add_fault(arena, data, "%s/metrics/%s: %s", folder, key, error_text(&cause));
     TRY(parse_metric_lines(arena, buffer_str(text), &data->metrics[metric], &damaged));
     return !damaged || add_fault(arena, data, "%s/metrics/%s: %zu of its lines cannot be read", folder, key, damaged);
 }
@@ -80,9 +87,9 @@ static bool load(Arena *arena, const MlflowRun *run, RunData *data) {
     const char *folder = run->origin;
     Buffer text = {0};
     for (size_t i = 0; i < PARAM_COUNT; i++)
-        data->params[i] = read_value(arena, folder, "params/", mlflow_params[i], &text);
+        TRY(read_value(arena, folder, "params/", mlflow_params[i], &text, &data->params[i]));
     for (size_t i = 0; i < METRIC_COUNT; i++) TRY(load_metric(arena, folder, i, &text, data));
-    data->has_host_gpu_metrics = has_host_gpu_metrics(arena, path_join(arena, folder, "metrics/system"), 1);
+    TRY(find_host_gpu_metrics(arena, path_join(arena, folder, "metrics/system"), 1, &data->has_host_gpu_metrics));
     // A server keeps its artifacts in a folder beside the store.
     Str experiment = path_folder(str(folder));
     const char *nearby[] = {path_join(arena, folder, "artifacts"),
@@ -103,27 +110,26 @@ static bool read_run(Experiment *experiment, char *folder, Buffer *text) {
     Error cause = {0};
     if (!read_meta(arena, folder, text, &meta, &cause)) return warn_skipped(experiment, folder, &cause);
     if (!meta.run_id || !is_active(&meta)) return true;
-    const char *name = read_value(arena, folder, "tags/", NAME_TAG, text);
-    return add_mlflow_run(experiment, (MlflowRun){.id = meta.run_id,
-                                                  .name = name ? name : meta.run_name,
-                                                  .parent = read_value(arena, folder, "tags/", PARENT_TAG, text),
-                                                  .artifact_uri = meta.artifact_uri,
-                                                  .status = mlflow_status(str(meta.status)),
-                                                  .load = load,
-                                                  .origin = folder});
+    MlflowRun run = {.id = meta.run_id,
+                     .name = meta.run_name,
+                     .artifact_uri = meta.artifact_uri,
+                     .status = mlflow_status(str(meta.status)),
+                     .load = load,
+                     .origin = folder};
+    return read_value(arena, folder, "tags/", NAME_TAG, text, &run.name) &&
+           read_value(arena, folder, "tags/", PARENT_TAG, text, &run.parent) && add_mlflow_run(experiment, run);
 }
 
-static bool has_runs(const char *folder) {
+static bool find_any_run(const char *folder, bool *is_found) {
     Arena arena = {0};
     TextVec names = {0};
-    bool is_found = false;
-    list_folder(&arena, folder, &names);
-    for (size_t i = 0; i < names.count && !is_found; i++) {
-        const char *path = text_format(&arena, "%s/%s/" META, folder, names.items[i]);
-        is_found = path && access(path, F_OK) == 0;
-    }
+    char path[PATH_MAX];
+    bool done = list_folder_if_any(&arena, folder, &names);
+    for (size_t i = 0; i < names.count && !*is_found; i++)
+        *is_found =
+            snprintf(path, sizeof path, "%s/%s/" META, folder, names.items[i]) < PATH_MAX && access(path, F_OK) == 0;
     arena_free(&arena);
-    return is_found;
+    return done;
 }
 
 static bool list_experiment(Experiment *experiment, const char *folder, Listing *listing) {
@@ -132,8 +138,9 @@ static bool list_experiment(Experiment *experiment, const char *folder, Listing 
     TRY(folder);
     if (!read_meta(&experiment->arena, folder, &(Buffer){0}, &meta, &cause))
         return warn_skipped(experiment, folder, &cause);
-    return !is_experiment(&meta) || !is_active(&meta) ||
-           vec_push(&experiment->arena, listing, (Listed){meta.name, folder, has_runs(folder)});
+    if (!is_experiment(&meta) || !is_active(&meta)) return true;
+    Listed listed = {meta.name, folder};
+    return find_any_run(folder, &listed.has_runs) && vec_push(&experiment->arena, listing, listed);
 }
 
 bool read_file_store(Experiment *experiment, const char *path, const char *wanted, Error *error) {

@@ -2,12 +2,10 @@
 
 #include "base/files.h"
 #include "base/stream.h"
-#include "read/itwinai/profile_table.h"
+#include "read/itwinai/csv_files.h"
 
 #include <ctype.h>
 #include <sys/stat.h>
-
-enum { LARGEST_PROFILE = 256 << 20 };
 
 const char *const mlflow_params[] = {"strategy", "global_world_size", "global_rank", "batch_size", "probing_interval"};
 const char *const mlflow_metrics[] = {"epoch_time_s", "gpu_power_W", "gpu_utilization_percent"};
@@ -80,9 +78,13 @@ bool add_fault(Arena *arena, RunData *data, const char *format, ...) {
     return fault && vec_push(arena, &data->faults, fault);
 }
 
+static bool is_local(const char *uri) {
+    return str_starts(str(uri), "file:") || !(str_has(str(uri), "://") || str_starts(str(uri), "mlflow-artifacts:"));
+}
+
 const char *local_path_of(Arena *arena, const char *uri) {
     Str rest = str(uri);
-    if (!str_starts(rest, "file:")) return str_has(rest, "://") || str_starts(rest, "mlflow-artifacts:") ? NULL : uri;
+    if (!str_starts(rest, "file:")) return uri;
     size_t start = strlen(str_starts(rest, "file://localhost/") ? "file://localhost"
                           : str_starts(rest, "file://")         ? "file://"
                                                                 : "file:");
@@ -105,13 +107,14 @@ static bool load_profile_from(Arena *arena, const char *folder, RunData *data) {
     TRY(path);
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode)) return true;
     if (!stream_open(arena, path, &stream, &cause)) return add_fault(arena, data, "%s: %s", path, error_text(&cause));
-    data->has_profile = stream_read_rest(arena, stream, LARGEST_PROFILE, &data->profile);
+    data->has_profile = read_study_file(arena, stream, &data->profile, &cause);
     stream_close(stream);
-    return data->has_profile;
+    if (!data->has_profile) data->profile.count = 0;
+    return data->has_profile || add_fault(arena, data, "%s: %s", path, error_text(&cause));
 }
 
 bool load_profile(Arena *arena, const MlflowRun *run, const char *const *nearby, RunData *data) {
     for (; *nearby && !data->has_profile; nearby++) TRY(load_profile_from(arena, *nearby, data));
-    const char *recorded = data->has_profile || !run->artifact_uri ? NULL : local_path_of(arena, run->artifact_uri);
-    return !recorded || load_profile_from(arena, recorded, data);
+    if (data->has_profile || !run->artifact_uri || !is_local(run->artifact_uri)) return true;
+    return load_profile_from(arena, local_path_of(arena, run->artifact_uri), data);
 }

@@ -56,9 +56,9 @@ bool read_database_store(Experiment *experiment, const char *path, const char *w
 // `reply` is what python/stepscope/services/tracking.py has fetched from a server.
 bool read_server_reply(Experiment *experiment, json_t *reply, const char *wanted, Error *error);
 
-// The root of a file store, or the folder of one of its experiments.
-bool is_file_store(const char *path);
-bool is_database_store(const char *path);
+// These fail only when memory runs out. The folder of one experiment counts as a file store.
+bool sniff_file_store(const char *path, bool *is_store);
+bool sniff_database_store(const char *path, bool *is_store);
 
 // The file store's two formats.
 typedef struct {
@@ -89,5 +89,5 @@ bool add_fault(Arena *arena, RunData *data, const char *format, ...) PRINTF_LIKE
 bool load_profile(Arena *arena, const MlflowRun *run, const char *const *nearby, RunData *data);
 void close_database_store(DatabaseStore *store);
 
-// The path in a `file:` URI, or a path as it is. NULL for any other URI.
+// The path in a `file:` URI, or a path as it is. NULL when memory runs out.
 const char *local_path_of(Arena *arena, const char *uri);

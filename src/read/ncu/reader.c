@@ -179,7 +179,9 @@ static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error
     if (probe->head.length > 4 && !memcmp(probe->head.data, "NVR", 4))
         return fail(error,
                     "it is an Nsight Compute report; run `ncu --import FILE --csv > metrics.csv`, and read that");
-    if (!str_has(probe->head, "Kernel Name") && !str_has(probe->head, "==PROF== ")) return true;
+    bool has_heading = str_has(probe->head, "Kernel Name") || str_has(probe->head, "kernel name") ||
+                       str_has(probe->head, "KERNEL NAME");
+    if (!has_heading && !str_has(probe->head, "==PROF== ")) return true;
     Arena scratch = {0};
     bool is_found = false, done = find_header(&scratch, probe, &is_found, error);
     arena_free(&scratch);

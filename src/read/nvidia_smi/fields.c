@@ -49,13 +49,26 @@ static double value_of_reasons(Str text, uint64_t mask) {
     return *end ? NAN : reasons & mask ? 100 : 0;
 }
 
+// The end of a log may cut it short.
+static bool is_unit_of(const SmiField *field, Str written) {
+    static const char *const signs[][2] = {
+        {"percent", "%"}, {"bytes", "MiB"}, {"watts", "W"}, {"celsius", "C"}, {"MHz", "MHz"}};
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (!strcmp(field->unit, signs[i][0]))
+            return !written.length ||
+                   (written.length <= strlen(signs[i][1]) && !strncasecmp(written.data, signs[i][1], written.length));
+    return false;
+}
+
+bool smi_lacks_value(Str text) { return !text.length || str_starts_any(text, "[ N/A ERR!"); }
+
 double smi_value(const SmiField *field, Str text) {
     if (field->mask) return value_of_reasons(text, field->mask);
     Str number = str_take_word(&text);
     if (str_ends(number, "%")) number.length--;
     // nvidia-smi groups no digits, so a comma is a spreadsheet's decimal mark.
     double value = parse_real_with_comma(number) * field->factor;
-    return isfinite(value) ? value : NAN;
+    return isfinite(value) && is_unit_of(field, str_trim(text)) ? value : NAN;
 }
 
 static int take_between(Str *text, char separator, int least, int most, bool *is_valid) {

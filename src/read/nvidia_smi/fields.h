@@ -19,7 +19,10 @@ const SmiField *smi_field(Str heading);
 // The next metric that the same column gives, or NULL.
 const SmiField *smi_next_field(const SmiField *field);
 
-// In the field's unit. NAN for [N/A], [Not Supported] and the like.
+// [N/A], [Not Supported] and the like.
+bool smi_lacks_value(Str text);
+
+// In the field's unit. NAN for anything but a number in nvidia-smi's unit.
 double smi_value(const SmiField *field, Str text);
 
 // "2026/01/05 10:00:00.123", or with dashes, as nanoseconds since 1970, as if it were UTC; UNKNOWN for anything else.

@@ -30,7 +30,7 @@ typedef struct {
     CsvReader csv;
     VEC(const SmiField *) columns; // of the last header
     size_t time_column, index_column, identity_column;
-    size_t headers, broken_rows, longest_last_field;
+    size_t headers, broken_rows, longest_last_field, odd_values, first_odd_line;
     const char *first_fault; // of the broken rows
     bool follows_header, has_times;
     Interner identities;
@@ -108,6 +108,8 @@ static bool take_row(Log *log) {
         for (const SmiField *field = log->columns.items[i]; field; field = smi_next_field(field)) {
             double value = smi_value(field, csv_field(csv, i));
             if (!isnan(value)) TRY(vec_push(log->arena, &log->cells, (Cell){field, value}));
+            bool is_odd = isnan(value) && field == log->columns.items[i] && !smi_lacks_value(csv_field(csv, i));
+            if (is_odd && log->odd_values++ == 0) log->first_odd_line = csv->line;
         }
     log->follows_header = false;
     return vec_push(log->arena, &log->rows, row);
@@ -178,6 +180,10 @@ static bool read_rows(Log *log, Error *error) {
         return fail(error, "it is a log of nvidia-smi, but holds no readings%s%s", cause ? ": " : "",
                     cause ? cause : "");
     if (damage) TRY(builder_warn(log->builder, "ends badly (%s); the rows before that are kept", damage));
+    if (log->odd_values)
+        TRY(builder_warn(log->builder,
+                         "has %zu value(s) that are no number in nvidia-smi's unit, first at line %zu; skipped",
+                         log->odd_values, log->first_odd_line));
     return !log->broken_rows || builder_warn(log->builder, "has %zu line(s) that do not fit its header (%s); skipped",
                                              log->broken_rows, log->first_fault);
 }
@@ -222,11 +228,10 @@ static bool is_borne_out(CsvReader *csv) {
 
 // A job's script may have printed a few lines first.
 static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error) {
-    enum { MOST_LEADING_LINES = 5 };
     Arena scratch = {0};
     CsvReader csv = {.arena = &scratch, .unread = probe->head};
     bool is_log = false, is_headerless = false;
-    for (size_t line = 0; line <= MOST_LEADING_LINES && !is_log && csv_next(&csv); line++) {
+    for (size_t line = 0; line <= MOST_LINES_BEFORE_HEADINGS && !is_log && csv_next(&csv); line++) {
         is_headerless |= line == 0 && looks_like_row(&csv);
         is_log = is_header(&csv) && is_borne_out(&csv);
         csv.separator = 0;

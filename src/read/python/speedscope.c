@@ -1,10 +1,9 @@
 // speedscope's JSON: shared frames, and for each thread either samples or the events that open and close frames.
+#include "base/input_limits.h"
 #include "base/json_tokens.h"
 #include "read/python/formats.h"
 
 #include <math.h>
-
-enum { DEEPEST = 1 << 14 };
 
 typedef struct {
     Tally *tally;
@@ -42,7 +41,10 @@ static bool is_frame(const Document *document, int64_t index) {
     return index >= 0 && (size_t)index < document->frames.count;
 }
 
-static bool push_frame(Document *document, int64_t index, uint32_t *stack) {
+// `depth` frames are on the stack already.
+static bool push_frame(Document *document, int64_t index, size_t depth, uint32_t *stack) {
+    document->tally->is_too_deep = depth >= DEEPEST_STACK;
+    TRY(!document->tally->is_too_deep);
     uint32_t frame = document->frames.items[index];
     return frame == NO_ROW || builder_stack(document->tally->builder, *stack, frame, stack);
 }
@@ -55,8 +57,8 @@ static bool read_samples(Document *document, Str profile) {
         bool is_sound = json_next_item(&weights, &weight) && parse_real(weight) >= 0;
         size_t depth = 0;
         for (JsonCursor cursor = json_enter(sample); is_sound && json_next_item(&cursor, &item);) {
-            is_sound = is_frame(document, parse_integer(item)) && ++depth <= DEEPEST;
-            if (is_sound) TRY(push_frame(document, parse_integer(item), &stack));
+            is_sound = is_frame(document, parse_integer(item));
+            if (is_sound) TRY(push_frame(document, parse_integer(item), depth++, &stack));
         }
         document->skipped += !is_sound;
         if (is_sound)
@@ -80,8 +82,7 @@ static bool read_events(Document *document, Str profile) {
         double at = parse_real(json_member(event, "at"));
         int64_t index = parse_integer(json_member(event, "frame"));
         bool opens = str_is(json_member(event, "type"), "\"O\"");
-        if (isnan(at) || !is_frame(document, index) ||
-            (opens ? open.count == DEEPEST : !open.count || vec_last(&open).index != index)) {
+        if (isnan(at) || !is_frame(document, index) || (!opens && (!open.count || vec_last(&open).index != index))) {
             document->skipped++;
             continue;
         }
@@ -91,7 +92,7 @@ static bool read_events(Document *document, Str profile) {
         TRY(tally_stack(document->tally, document->profile, top.stack, time - now));
         now = time;
         if (opens)
-            TRY(push_frame(document, index, &top.stack) && vec_push(&document->tally->arena, &open, top));
+            TRY(push_frame(document, index, open.count, &top.stack) && vec_push(&document->tally->arena, &open, top));
         else
             open.count--;
     }

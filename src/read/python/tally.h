@@ -10,7 +10,7 @@ typedef struct {
     size_t first_weight;
     Buffer decoded;
     VEC(uint8_t) causes; // by frame: one more than its cause, once that is known
-    bool is_too_deep;    // why tally_stack failed
+    bool is_too_deep;    // why reading failed
 } Tally;
 
 bool tally_profile(Tally *tally, const char *profiler, const char *timer, Str thread, uint32_t *profile);

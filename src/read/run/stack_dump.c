@@ -1,12 +1,12 @@
 #include "read/run/stack_dump.h"
 
-#include "base/files.h"
+#include "base/input_limits.h"
 #include "base/json_tokens.h"
+#include "read/plain_file.h"
 #include "read/python_frames.h"
 #include "read/run/replay.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 
 // faulthandler writes all that is not ASCII as \xNN, \uNNNN or \UNNNNNNNN.
@@ -77,7 +77,7 @@ static bool read_threads(Arena *arena, Str text, Str stepping, StackDump *dump) 
 
 bool read_stack_dump(Arena *arena, const char *path, StackDump *dump, Error *error) {
     Buffer content = {0}, name = {0};
-    if (!read_file(arena, path, &content)) return fail(error, "%s", strerror(errno));
+    TRY(read_plain_file(arena, path, LARGEST_MANIFEST_MIB, &content, error));
     Str text = buffer_str(&content), header = str_take(&text, '\n');
     int64_t step = parse_integer(json_member(header, "step")), phase = parse_integer(json_member(header, "phase"));
     *dump = (StackDump){.is_stall = str_is(json_member(header, "reason"), "\"stall\""),

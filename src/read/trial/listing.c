@@ -1,12 +1,16 @@
 #include "read/trial/listing.h"
 
 #include "base/files.h"
+#include "base/input_limits.h"
 #include "base/json_tokens.h"
 #include "base/numbers.h"
+#include "read/plain_file.h"
 #include "read/trial/records.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -63,36 +67,38 @@ static bool add_step(Lister *lister, Str name, ListedStep step) {
            int_map_put(&lister->scratch, &lister->writers, step.step, (uint32_t)writers_of(lister, step.step) + 1);
 }
 
-// A folder that is not there has no names.
+// A folder that is not there has no names. NULL when memory runs out.
 static const char *list_within(Lister *lister, const char *parent, const char *name, TextVec *names) {
     const char *folder = path_join(&lister->scratch, parent, name);
     *names = (TextVec){0};
-    list_folder(&lister->scratch, folder, names);
-    return folder;
+    return list_folder_if_any(&lister->scratch, folder, names) ? folder : NULL;
 }
 
 static bool list_collections(Lister *lister) {
     TrialListing *listing = lister->listing;
     TextVec names;
     const char *folder = list_within(lister, listing->folder, COLLECTIONS_FOLDER, &names);
+    TRY(folder);
     for (size_t i = 0; i < names.count; i++) {
         Str name = str(names.items[i]);
         if (!str_ends(name, COLLECTIONS_SUFFIX)) continue;
         TrialWorker *worker = worker_named(lister, (Str){name.data, name.length - strlen(COLLECTIONS_SUFFIX)});
         TRY(worker && (worker->collections_path = path_join(lister->arena, folder, name.data)));
     }
+    if (!listing->workers.count) return true;
     Buffer text = {0};
-    if (listing->workers.count && read_file(&lister->scratch, listing->workers.items[0].collections_path, &text)) {
-        Str meta = json_member(str_trim(buffer_str(&text)), "_meta");
-        listing->expected_workers =
-            (size_t)min_i64(max_i64(parse_integer(json_member(meta, "num_workers")), 0), INT32_MAX);
-    }
+    if (!read_plain_file(&lister->scratch, listing->workers.items[0].collections_path, LARGEST_MANIFEST_MIB, &text,
+                         &(Error){0}))
+        return errno != ENOMEM;
+    Str meta = json_member(str_trim(buffer_str(&text)), "_meta");
+    listing->expected_workers = (size_t)min_i64(max_i64(parse_integer(json_member(meta, "num_workers")), 0), INT32_MAX);
     return true;
 }
 
 static bool list_index(Lister *lister) {
     TextVec groups, names;
     const char *folder = list_within(lister, lister->listing->folder, "index", &groups);
+    TRY(folder);
     for (size_t i = 0; i < groups.count; i++) {
         int64_t group = parse_integer(str(groups.items[i])), step;
         if (group < 0) continue;
@@ -109,9 +115,10 @@ static bool list_index(Lister *lister) {
     return true;
 }
 
-static bool starts_with_record(const char *path) {
-    char head[16];
-    int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+static bool starts_with_record(const char *folder, const char *name) {
+    char head[16], path[PATH_MAX];
+    TRY(snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     TRY(fd >= 0);
     ssize_t count = read_at(fd, head, sizeof head, 0);
     close(fd);
@@ -123,20 +130,21 @@ static bool list_unindexed(Lister *lister) {
     const TrialListing *listing = lister->listing;
     TextVec steps, names;
     const char *events = list_within(lister, listing->folder, "events", &steps);
+    TRY(events);
     bool may_grow = !listing->has_ended && (listing->has_index || listing->workers.count);
     for (size_t i = 0; i < steps.count; i++) {
         int64_t number = parse_integer(str(steps.items[i])), step;
         if (number < 0 || (may_grow && number >= lister->last_indexed)) continue;
         if (listing->has_index && writers_of(lister, number) >= listing->workers.count) continue;
         const char *folder = list_within(lister, events, steps.items[i], &names);
+        TRY(folder);
         for (size_t j = 0; j < names.count; j++) {
             Str worker;
             if (!split_name(str(names.items[j]), ".tfevents", &step, &worker) || step != number) continue;
             const TrialWorker *writer = worker_named(lister, worker);
             TRY(writer);
             if (may_grow && step > writer->last_indexed) continue;
-            if (!lister->has_record)
-                lister->has_record = starts_with_record(path_join(&lister->scratch, folder, names.items[j]));
+            if (!lister->has_record) lister->has_record = starts_with_record(folder, names.items[j]);
             TRY(add_step(lister, worker, (ListedStep){step}));
         }
     }
@@ -196,9 +204,9 @@ static bool settle_workers(Lister *lister) {
     return true;
 }
 
-static bool has_entry(Lister *lister, const char *name) {
-    const char *path = path_join(&lister->scratch, lister->listing->folder, name);
-    return path && access(path, F_OK) == 0;
+static bool has_entry(const Lister *lister, const char *name) {
+    char path[PATH_MAX];
+    return snprintf(path, sizeof path, "%s/%s", lister->listing->folder, name) < PATH_MAX && access(path, F_OK) == 0;
 }
 
 static bool list_with(Lister *lister, const TrialListing **found) {

@@ -1,8 +1,10 @@
 #include "read/trial/worker.h"
 
 #include "base/files.h"
+#include "base/input_limits.h"
 #include "base/json_tokens.h"
 #include "model/tensor_builder.h"
+#include "read/plain_file.h"
 #include "read/trial/elements.h"
 #include "read/trial/figures.h"
 #include "read/trial/index.h"
@@ -191,22 +193,25 @@ static bool add_entry(Import *import, const IndexEntry *entry) {
     return !is_read || add_figures(import, value, &raw);
 }
 
-static bool warn_unreadable(Import *import, const char *path) {
-    const char *problem = text_format(import->arena, "cannot be read (%s); skipped", strerror(errno));
+static bool warn_unreadable(Import *import, const char *path, const char *cause) {
+    const char *problem = text_format(import->arena, "cannot be read (%s); skipped", cause);
     return problem && warn(import, path, problem, STR(""));
 }
 
 static bool find_entries(Import *import, const ListedStep *step) {
     char path[PATH_MAX];
+    Error cause = {0};
     import->index.entries.count = 0;
     if (step->has_index && index_path(import->worker, step->step, path, sizeof path)) {
-        bool is_readable = read_file(import->arena, path, &import->text);
-        if (is_readable) TRY(parse_step_index(import->arena, buffer_str(&import->text), &import->index));
+        bool is_readable = read_plain_file(import->arena, path, LARGEST_MANIFEST_MIB, &import->text, &cause);
+        TRY(is_readable ? parse_step_index(import->arena, buffer_str(&import->text), &import->index) : errno != ENOMEM);
         if (is_readable && !import->index.is_damaged) return true;
         import->index.entries.count = 0;
-        TRY(warn(import, path, "is damaged; its event file is searched instead", STR("")));
+        TRY(is_readable ? warn(import, path, "is damaged; its event file is searched instead", STR(""))
+                        : warn_unreadable(import, path, cause.message));
     }
-    if (!read_file(import->arena, import->path, &import->text)) return warn_unreadable(import, import->path);
+    if (!read_plain_file(import->arena, import->path, ANY_SIZE, &import->text, &cause))
+        return errno != ENOMEM && warn_unreadable(import, import->path, cause.message);
     return scan_event_file(import->arena, buffer_str(&import->text), &import->index) &&
            (!import->index.is_damaged || warn(import, import->path, "has damaged records; they are skipped", STR("")));
 }
@@ -217,7 +222,7 @@ static bool add_entries(Import *import) {
     for (size_t i = 0; i < index->entries.count; i++) has_records |= index->entries.items[i].length > 0;
     bool opens = has_records && import->depth == TRIAL_FIGURES;
     import->fd = opens ? open(import->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
-    bool done = !opens || import->fd >= 0 || warn_unreadable(import, import->path);
+    bool done = !opens || import->fd >= 0 || warn_unreadable(import, import->path, strerror(errno));
     for (size_t i = 0; i < index->entries.count && done; i++) done = add_entry(import, &index->entries.items[i]);
     if (import->fd >= 0) close(import->fd);
     return done;
@@ -242,7 +247,9 @@ static bool read_collections(Import *import) {
     const char *path = import->worker->collections_path;
     bool is_valid;
     if (!path) return true;
-    if (!read_file(import->arena, path, &import->text)) return warn_unreadable(import, path);
+    Error cause = {0};
+    if (!read_plain_file(import->arena, path, LARGEST_MANIFEST_MIB, &import->text, &cause))
+        return errno != ENOMEM && warn_unreadable(import, path, cause.message);
     return parse_collections(import->arena, buffer_str(&import->text), &import->memberships, &is_valid) &&
            (is_valid || warn(import, path, "is damaged, so tensors are known by their names alone", STR("")));
 }
