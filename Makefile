@@ -6,7 +6,7 @@ VENV := $(DEV_HOME)/venv
 PYTEST := $(VENV)/bin/python -m pytest
 C_FILES = $(shell find src include tests examples bench -name '*.[ch]')
 
-.PHONY: build setup demo dev frameworks test test-fast sanitized test-sanitized test-threads fuzz test-neon lint format docs dist test-dist bench exam clean
+.PHONY: build setup demo dev frameworks test test-fast test-sanitized test-threads fuzz test-neon lint format docs dist test-dist bench exam clean
 
 build: setup
 	@cmake --preset release >/dev/null && cmake --build --preset release
@@ -40,15 +40,15 @@ test: frameworks
 	STEPSCOPE_TEST_SITE=build/installed $(PYTEST) -q
 
 READING_TESTS = $(addprefix tests/python/test_,$(addsuffix .py,budget corpus diff rule_files output reading runs sagemaker sagemaker_corpus python_profiles serve sql trials views xplane xplane_corpus nsys gpu_logs flight_recorder lookalikes scale scale_corpus resaved_files s3 context control))
+QUARANTINE = ASAN_OPTIONS=quarantine_size_mb=32
 
-sanitized: dev
+# What is left out repeats the same code on larger input. A larger quarantine only costs page faults.
+test-sanitized: dev
 	@scripts/install-packages sanitizers
 	@cmake --preset asan >/dev/null && cmake --build --preset asan
-
-test-sanitized: sanitized
-	ctest --test-dir build/asan --output-on-failure
-	STEPSCOPE_TEST_EXECUTABLE=build/asan/stepscope $(PYTEST) -q -m "not torch" $(READING_TESTS)
-	rm -rf build/fuzz && tests/fuzz/run.py build/asan/tests/fuzz/fuzzer build/fuzz --runs 200 --jobs 1
+	$(QUARANTINE) ctest --test-dir build/asan --output-on-failure --exclude-regex uncertainty
+	$(QUARANTINE) STEPSCOPE_TEST_EXECUTABLE=build/asan/stepscope $(PYTEST) -q -m "not torch and not slow" $(READING_TESTS)
+	rm -rf build/fuzzed && tests/fuzz/run.py build/asan/tests/fuzz/fuzzer build/fuzzed --runs 200 --jobs 1
 
 test-threads: dev
 	@cmake --preset tsan >/dev/null && cmake --build --preset tsan
@@ -56,10 +56,12 @@ test-threads: dev
 		TSAN_OPTIONS="halt_on_error=1 atexit_sleep_ms=0" $(PYTEST) -q tests/python/test_threads.py
 
 # FUZZ takes the options of tests/fuzz/run.py.
-fuzz: sanitized
+fuzz: dev
+	@scripts/install-packages sanitizers
+	@cmake --preset fuzz >/dev/null && cmake --build --preset fuzz
 	CI= STEPSCOPE_CORPUS=/nonexistent STEPSCOPE_SEEDS=$(DEV_HOME)/fuzz/corpus PYTHONPATH=tests/fuzz \
 		$(PYTEST) -q -p gather_seeds -m "not torch and not slow" $(READING_TESTS)
-	tests/fuzz/run.py build/asan/tests/fuzz/fuzzer $(DEV_HOME)/fuzz $(FUZZ)
+	tests/fuzz/run.py build/fuzz/tests/fuzz/fuzzer $(DEV_HOME)/fuzz $(FUZZ)
 
 # On an x86 machine, under emulation.
 test-neon:

@@ -1,17 +1,20 @@
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
+add_custom_target(c_tests)
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
 foreach(source IN LISTS test_sources)
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE core PkgConfig::cmocka)
   add_test(NAME ${name} COMMAND ${name})
+  add_dependencies(c_tests ${name})
 endforeach()
 
 # Needs nothing but libc, so that it can also be cross-compiled to check NEON.
 add_executable(check_splitters check_splitters.c)
 target_link_libraries(check_splitters PRIVATE core)
 add_test(NAME check_splitters COMMAND check_splitters)
+add_dependencies(c_tests check_splitters)
 
 add_executable(marked_trainer ${PROJECT_SOURCE_DIR}/examples/marked_trainer.c)
 target_link_libraries(marked_trainer PRIVATE stepscope-record)

@@ -67,7 +67,8 @@ static void compare_with_itself(Attempt *attempt, Run *run) {
 }
 
 static void ask_for_page(Attempt *attempt, Run *run, Answerer answerer) {
-    static const AskParameter parameters[] = {{"pixels", "40"}, {"bins", "8"}, {"text", "a"}, {0}};
+    static const AskParameter parameters[] = {
+        {"pixels", "40"}, {"bins", "8"}, {"text", "a"}, {"name", "Net_fc.weight"}, {0}};
     TextVec roots = {&attempt->folder, 1, 0};
     Subject subject;
     Error error = {0};
@@ -84,7 +85,8 @@ static void ask_for_page(Attempt *attempt, Run *run, Answerer answerer) {
 void analyze_run(Attempt *attempt, Run *run) {
     static const Answerer pages[] = {answer_about,    answer_steps,    answer_counters, answer_memory,
                                      answer_bands,    answer_timeline, answer_search,   answer_flame,
-                                     answer_activity, answer_losses,   answer_layers};
+                                     answer_activity, answer_losses,   answer_layers,   answer_tensor};
+    if (attempt->skips_analyses) return;
     uint64_t lot = hash_bytes(attempt->input.data, attempt->input.length);
     take_report(attempt, run);
     for (size_t i = lot % SHARES; i < view_count; i += SHARES) take_view(attempt, run, all_views[i]);

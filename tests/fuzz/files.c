@@ -3,6 +3,7 @@
 
 #include "base/files.h"
 #include "base/hash.h"
+#include "engine/follow.h"
 
 #include <isa-l/crc.h>
 
@@ -85,9 +86,21 @@ static void seal_log(Str name, Buffer *log) {
     }
 }
 
+// As `watch` does: the second refresh forgets what it can of a running job, and reads the rest from memory.
+static void follow_files(Attempt *attempt) {
+    Follower follower = {.path = attempt->folder, .options.threads = 1};
+    Error error = {0};
+    if (!follower_refresh(&follower, &error) || !follower_refresh(&follower, &error))
+        REQUIRE_DESCRIBED(attempt, &error);
+    else if (follower.state != FOLLOW_WAITING)
+        analyze_run(attempt, &follower.run);
+    follower_close(&follower);
+}
+
 void fuzz_run_log(Attempt *attempt) {
+    enum { FOLLOWED_ONE_IN = 5 };
     unpack_files(attempt, seal_log);
-    read_files(attempt);
+    (hash_bytes(attempt->input.data, attempt->input.length) % FOLLOWED_ONE_IN ? read_files : follow_files)(attempt);
 }
 
 // Inputs are small, so blanks push the events on until the edge between two of the reader's chunks falls among them.

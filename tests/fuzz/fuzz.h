@@ -11,6 +11,7 @@ typedef struct {
     const char *folder; // empty when the input begins
     const char *format; // for the targets that read files: inputs of other formats are passed over
     FILE *sink;
+    bool skips_analyses;
 } Attempt;
 
 // Ends the process, which has libFuzzer keep the input.
@@ -39,11 +40,15 @@ Run *sample_run(void);
 void fuzz_files(Attempt *attempt);
 void fuzz_run_log(Attempt *attempt);
 void fuzz_trace_seams(Attempt *attempt);
+void fuzz_trial(Attempt *attempt);
 void fuzz_tensor_record(Attempt *attempt);
 void fuzz_study(Attempt *attempt);
 void fuzz_mlflow_reply(Attempt *attempt);
 void fuzz_stream(Attempt *attempt);
 void fuzz_cache(Attempt *attempt);
+void fuzz_packed_table(Attempt *attempt);
+void fuzz_system_files(Attempt *attempt);
+void fuzz_environment(Attempt *attempt);
 void fuzz_config(Attempt *attempt);
 void fuzz_dict_literal(Attempt *attempt);
 void fuzz_rule_file(Attempt *attempt);

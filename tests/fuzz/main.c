@@ -1,6 +1,8 @@
 // libFuzzer's entry points. `--target=NAME` chooses the target; without it, their names are printed.
+// The analyses take most of the time, so `--mostly-parse` leaves them out for most inputs.
 #include "fuzz.h"
 
+#include "base/hash.h"
 #include "scratch_folder.h"
 
 #include <sys/stat.h>
@@ -28,7 +30,7 @@ static const Target targets[] = {
     {"speedscope", fuzz_files},
     {"folded", fuzz_files},
     {"flight_recorder", fuzz_files},
-    {"smdebug", fuzz_files},
+    {"smdebug", fuzz_trial},
     {"tensor_record", fuzz_tensor_record},
     {"mlflow_files", fuzz_study},
     {"mlflow_database", fuzz_study},
@@ -36,6 +38,9 @@ static const Target targets[] = {
     {"scaling_csv", fuzz_study},
     {"stream", fuzz_stream},
     {"cache", fuzz_cache},
+    {"packed_table", fuzz_packed_table},
+    {"system_files", fuzz_system_files},
+    {"environment", fuzz_environment},
     {"config", fuzz_config},
     {"dict_literal", fuzz_dict_literal},
     {"rule_file", fuzz_rule_file},
@@ -48,6 +53,7 @@ static struct {
     const Target *target;
     const char *scratch, *folder;
     FILE *sink;
+    bool mostly_parses;
 } session;
 
 int LLVMFuzzerInitialize(const int *count, char ***words);
@@ -65,6 +71,7 @@ int LLVMFuzzerInitialize(const int *count, char ***words) {
         for (const Target *target = targets; target < targets + COUNT_OF(targets); target++)
             if (str_is(str((*words)[i]), text_format(&session.arena, "--target=%s", target->name)))
                 session.target = target;
+    for (int i = 1; i < *count; i++) session.mostly_parses |= !strcmp((*words)[i], "--mostly-parse");
     if (!session.target) {
         for (size_t i = 0; i < COUNT_OF(targets); i++) puts(targets[i].name);
         exit(*count > 1);
@@ -78,11 +85,14 @@ int LLVMFuzzerInitialize(const int *count, char ***words) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+    enum { ANALYZED_ONE_IN = 4 };
     const Target *target = session.target;
+    uint64_t lot = hash_u64(hash_bytes((const char *)bytes, size));
     Attempt attempt = {.input = {(const char *)bytes, size},
                        .folder = session.folder,
                        .format = target->format ? target->format : target->name,
-                       .sink = session.sink};
+                       .sink = session.sink,
+                       .skips_analyses = session.mostly_parses && lot % ANALYZED_ONE_IN};
     REQUIRE(mkdir(session.folder, 0700) == 0);
     target->attempt(&attempt);
     REQUIRE(remove_scratch_folder(session.folder));

@@ -13,8 +13,10 @@ from pathlib import Path
 
 SEEDS = Path(__file__).resolve().parent / "seeds"
 LIMITS = ["-rss_limit_mb=3000", "-malloc_limit_mb=1000", "-timeout=300", "-max_len=65536", "-print_final_stats=1"]
-# Each of these would take a third of the time. Leaks are still found, at the exit.
-SAVINGS = ["-entropic=0", "-detect_leaks=0"]
+# Each of these would take up to a third of the time. Leaks are still found, at the exit.
+SAVINGS = ["-entropic=0", "-detect_leaks=0", "-print_funcs=0"]
+# One input frees far less than this. Run alone, an input that failed gets whole stacks for its allocations.
+ASAN_OPTIONS = "quarantine_size_mb=32 malloc_context_size=2"
 # Addresses differ from run to run, so the values that the code compares are not fed back.
 REPEATABLE = ["-seed=1", "-use_cmp=0", "-reload=0"]
 
@@ -23,14 +25,16 @@ def fuzz(target, options):
     corpus, faults = options.folder / "corpus" / target, options.folder / "faults"
     corpus.mkdir(parents=True, exist_ok=True)
     faults.mkdir(exist_ok=True)
-    length = [f"-runs={options.runs}", *REPEATABLE] if options.runs else [f"-max_total_time={options.seconds}"]
+    timed = [f"-max_total_time={options.seconds}", "--mostly-parse"]
+    length = [f"-runs={options.runs}", *REPEATABLE] if options.runs else timed
     folders = [corpus, *filter(Path.is_dir, [SEEDS / target])]
     command = [options.fuzzer, f"--target={target}", f"-artifact_prefix={faults}/{target}-", *LIMITS, *SAVINGS]
     command += [*length, *folders]
     log, start = options.folder / f"{target}.log", time.monotonic()
     memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
     with log.open("wb") as out, tempfile.TemporaryDirectory(dir=memory) as scratch:
-        process = subprocess.Popen(command, stdout=out, stderr=out, env={**os.environ, "TMPDIR": scratch})
+        env = {"ASAN_OPTIONS": ASAN_OPTIONS, **os.environ, "TMPDIR": scratch}
+        process = subprocess.Popen(command, stdout=out, stderr=out, env=env)
         _, process.returncode, usage = os.wait4(process.pid, 0)
     text = log.read_text(errors="replace")
     inputs = re.findall(r"number_of_executed_units: (\d+)", text) or ["?"]

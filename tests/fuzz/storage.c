@@ -1,9 +1,11 @@
-// The targets beneath the readers: compressed streams, and the cache.
+// The targets beneath the readers: compressed streams, the cache, and the tables that Ray workers send back.
 #include "fuzz.h"
 
 #include "base/files.h"
 #include "base/stream.h"
 #include "model/cache.h"
+#include "model/packing.h"
+#include "render/tables.h"
 
 #include <isa-l/crc.h>
 
@@ -63,4 +65,14 @@ void fuzz_cache(Attempt *attempt) {
             REQUIRE(checksum_of_tables(&loaded) == checksum_of_tables(member->capture) || is_mended);
         capture_free(&loaded);
     }
+}
+
+void fuzz_packed_table(Attempt *attempt) {
+    static const Column columns[] = {{"name", UNIT_TEXT}, {"calls", UNIT_COUNT}};
+    Table table;
+    table_init(&table, columns, COUNT_OF(columns));
+    Unpacker unpacker = {.rest = attempt->input};
+    unpack_table(&unpacker, &table);
+    if (!unpacker.failed) REQUIRE(print_table_csv(attempt->sink, &table));
+    table_free(&table);
 }
