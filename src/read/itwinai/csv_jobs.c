@@ -117,19 +117,19 @@ static bool fill_job(Study *study, StudyJob *job, const CsvPart *part, IntMap *p
 static bool add_folder(Joiner *joiner, CsvParts *parts, Str name) {
     Study *study = joiner->study;
     size_t first = study->jobs.count;
-    VEC(IntMap) profiled_ranks = {0};
+    VEC(IntMap) profiled_ranks = {0}; // for each job that is added here
     for (CsvPart *part = parts->items; part < parts->items + parts->count; part++) {
         if (part->workers == UNKNOWN) TRY(count_workers(joiner, parts, part));
         if (part->workers == UNKNOWN) continue;
-        size_t at = first;
-        while (at < study->jobs.count && !has_room_for(&study->jobs.items[at], part)) at++;
-        if (at == study->jobs.count) {
+        size_t at = 0;
+        while (at < profiled_ranks.count && !has_room_for(&study->jobs.items[first + at], part)) at++;
+        if (at == profiled_ranks.count) {
             StudyJob job = STUDY_JOB(.name = text_copy(&study->arena, name), .workers = part->workers,
                                      .strategy = text_copy(&study->arena, str(part->strategy)));
-            TRY(job.name && job.strategy && vec_push(&study->arena, &study->jobs, job));
+            TRY(job.name && job.strategy && vec_push(&study->arena, &study->jobs, job) &&
+                vec_push(&joiner->arena, &profiled_ranks, (IntMap){0}));
         }
-        TRY(vec_cover(&joiner->arena, &profiled_ranks, at - first) &&
-            fill_job(study, &study->jobs.items[at], part, &profiled_ranks.items[at - first]));
+        TRY(fill_job(study, &study->jobs.items[first + at], part, &profiled_ranks.items[at]));
     }
     return true;
 }
