@@ -1,4 +1,4 @@
-"""What `make dist` built, installed as on a cluster. `make test-dist` runs this; its name keeps it out of `make test`."""
+"""What `make dist` built, installed as on a cluster. Its name keeps it for `make test-dist` alone."""
 
 import json
 import os

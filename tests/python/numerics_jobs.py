@@ -4,14 +4,15 @@ import math
 import sys
 from collections import OrderedDict
 
+import stepscope
 import torch
 from torch import nn
 
-import stepscope
-
 FEATURES, CLASSES = 12, 3
 # Raw, so that each run folder also holds a trial, whose figures come from the reader and not from the job.
-COLLECTIONS = {name: {} for name in "weights biases gradients activations inputs labels predictions".split()}
+COLLECTIONS = {
+    name: {} for name in ["weights", "biases", "gradients", "activations", "inputs", "labels", "predictions"]
+}
 COLLECTIONS["losses"] = {"save_interval": 1, "eval.save_interval": 1}
 SAVED = {"save_interval": 10, "eval.save_interval": 1000, "save_raw_tensor": True, "collections": COLLECTIONS}
 JOBS = {}
@@ -79,7 +80,7 @@ def picture_job(scale, shift):
         colours = nn.functional.one_hot(labels, 3)[:, :, None, None]
         return scale * (torch.rand(128, 3, 4, 4) + colours) / 2 + shift, labels
 
-    layers = dict(conv=nn.Conv2d(3, 8, 3), norm=nn.BatchNorm2d(8), relu=nn.ReLU(), flat=nn.Flatten())
+    layers = {"conv": nn.Conv2d(3, 8, 3), "norm": nn.BatchNorm2d(8), "relu": nn.ReLU(), "flat": nn.Flatten()}
     train(Net(**layers, out=nn.Linear(32, CLASSES)), pictures)
 
 

@@ -281,6 +281,18 @@ def test_the_numpy_example_is_input_bound_in_its_parser():
     assert report("run")["findings"][0]["location"]["line"] == line_of("float(field)", example)
 
 
+@pytest.mark.parametrize(("folder", "distribution"), [("../packages", "other_name"), (".", "slowlib")])
+def test_a_package_from_pip_install_target_is_not_the_users_code(folder, distribution):
+    Path(folder, f"{distribution}-1.0.dist-info").mkdir(parents=True)
+    script("def work():\n    sum(range(200_000))\n", f"{folder}/slowlib.py")
+    script("import slowlib\n\ndef mine():\n    slowlib.work()\n", "helper.py")
+    loop = "import helper, stepscope\nfor _ in range(200):\n    with stepscope.step():\n        helper.mine()\n"
+    record(loop, env={"PYTHONPATH": str(Path(folder).resolve())})
+    functions = pick(show("hotspots", "run"), "function")
+    assert "mine" in functions
+    assert "work" not in functions
+
+
 def test_a_healthy_numpy_job_gets_no_warning():
     record("""
         import numpy as np, stepscope

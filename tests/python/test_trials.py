@@ -89,7 +89,13 @@ def test_figures_of_every_dtype_are_numpys(has_checksums):
     for row in rows:
         values = arrays[row["name"]]
         values = np.abs(values.astype(complex)) if values.dtype.kind == "c" else values.astype(float)
-        wanted = dict(min=values.min(), max=values.max(), mean=values.mean(), std=values.std(), elements=2100)
+        wanted = {
+            "min": values.min(),
+            "max": values.max(),
+            "mean": values.mean(),
+            "std": values.std(),
+            "elements": 2100,
+        }
         wanted.update(l1_norm=abs(values).sum(), l2_norm=np.linalg.norm(values), zero_share=(values == 0).mean())
         assert {key: row[key] for key in wanted} == pytest.approx(wanted, rel=1e-6), row["name"]
 
@@ -144,7 +150,7 @@ def test_a_damaged_record_is_skipped(at, problem):
     trial = three_tensors().end()
     change(trial.events(1), trial.events(1).stat().st_size // 3 + at, b"\xaa\x55")
     rows, warnings = saved()
-    assert rows == "a0 b0 c0 a1 c1 a2 b2 c2".split()
+    assert rows == ["a0", "b0", "c0", "a1", "c1", "a2", "b2", "c2"]
     assert f"a record of b in 000000000001_worker_0.tfevents that {problem}" in warnings
     shutil.rmtree("trial/index")
     assert saved()[0] == rows
@@ -158,7 +164,7 @@ def test_lost_and_damaged_files():
     trial.index(3).unlink()
     trial.put("collections/000000000/worker_0_collections.json", b"{")
     rows, warnings = saved()
-    assert rows == "a0 b0 a2 b2 c2 a3 b3 c3 a4 b4 c4".split()
+    assert rows == ["a0", "b0", "a2", "b2", "c2", "a3", "b3", "c3", "a4", "b4", "c4"]
     for words in ("is cut short", "1_worker_0.tfevents, which cannot be read", "2_worker_0.json, which is damaged"):
         assert words in warnings
     assert "collections.json, which is damaged" in warnings

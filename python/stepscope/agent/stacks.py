@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import site
 import sys
@@ -26,6 +27,26 @@ def _is_of_package(path: str) -> bool:
     """stepscope.record() and the cell magic are no code of the user's, wherever they are installed."""
     package = getattr(sys.modules.get("stepscope"), "__path__", None)
     return isinstance(package, list) and path.startswith(tuple(folder + os.sep for folder in package))
+
+
+@functools.lru_cache(maxsize=None)
+def _distributions_in(folder: str) -> frozenset[str]:
+    try:
+        return frozenset(name.split("-")[0].lower() for name in os.listdir(folder) if name.endswith(".dist-info"))
+    except (OSError, ValueError):
+        return frozenset()
+
+
+def _is_installed_elsewhere(path: str) -> bool:
+    """As by `pip install --target`. Where the script shares that folder, only the distributions' own names count."""
+    script = os.path.normpath(str(getattr(sys.modules.get("__main__"), "__file__", "")))
+    path = os.path.normpath(path)
+    for folder in [os.path.normpath(entry) + os.sep for entry in sys.path if isinstance(entry, str)]:
+        if path.startswith(folder) and (installed := _distributions_in(folder)):
+            package = os.path.splitext(path[len(folder) :].split(os.sep)[0])[0].lower()
+            if package in installed or (os.path.isabs(script) and not script.startswith(folder)):
+                return True
+    return False
 
 
 class Stacks:
@@ -59,7 +80,7 @@ class Stacks:
             elif any(part.startswith(_COMPILED_GRAPHS) for part in parts):
                 # A compiled function calls its graph from its first line, so no line of the source shows this work.
                 flags = native.LINE_FRAMEWORK | native.LINE_LOSS
-            elif is_library or is_generated or _is_of_package(path):
+            elif is_library or is_generated or _is_of_package(path) or _is_installed_elsewhere(path):
                 flags = native.LINE_FRAMEWORK if any(name in parts for name in _FRAMEWORKS) else 0
             else:
                 flags = native.LINE_USER

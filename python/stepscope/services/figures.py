@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import os
+from functools import partial
 from typing import Any, Callable, Dict, List, NamedTuple
 
 from .failure import ServiceError
@@ -138,10 +139,10 @@ FIGURES: dict[str, tuple[str, Callable[[Any, Lines], Legend]]] = {
     "relative_epoch_time_speedup": ("Speed-up", _speedups),
     "gpu_energy_plot": ("GPU energy", _bars),
     "utilization_plot": ("GPU utilisation", _utilization),
-    "computation_vs_other_plot": ("Computation against all else", lambda *both: _fractions(*both, "other")),
+    "computation_vs_other_plot": ("Computation against all else", partial(_fractions, rest="other")),
     "computation_vs_communication_plot": (
         "Computation against communication",
-        lambda *both: _fractions(*both, "communication"),
+        partial(_fractions, rest="communication"),
     ),
 }
 

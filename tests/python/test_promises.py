@@ -1,0 +1,53 @@
+"""What was released goes on working: programs written against it, and the runs that it recorded.
+
+Nothing under tests/data/format-1 may change, and tests/data/public-surface.txt may only grow.
+"""
+
+import json
+import subprocess
+import sys
+
+import numpy
+import pytest
+from public_surface import RELEASED_RUNS, pinned_surface
+from stepscope.compat.smdebug.trials import create_trial
+from support import ROOT, pick, report, run, show, sql
+
+STORED = json.loads((RELEASED_RUNS / "stored.json").read_text())
+
+
+def test_the_public_surface_has_lost_nothing_and_all_of_it_is_pinned():
+    lister = [sys.executable, ROOT / "tests/python/public_surface.py", "--print"]
+    present = set(subprocess.check_output(lister, text=True).splitlines())
+    assert sorted(pinned_surface() - present) == [], "programs may rely on these"
+    assert sorted(present - pinned_surface()) == [], "make these private, or run tests/python/public_surface.py"
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_a_released_run_opens_whole(name):
+    folder = RELEASED_RUNS / name
+    assert report(folder)["warnings"] == []
+    for query, rows in STORED[name].items():
+        assert [list(row) for row in sql(query, folder)] == rows, query
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_every_view_and_page_takes_a_released_run(name):
+    for view in pick(json.loads(run("show", "--format", "json").stdout), "view"):
+        assert isinstance(show(view, RELEASED_RUNS / name), list)
+    assert "train.py" in run("report", RELEASED_RUNS / name, "--format", "html").stdout
+
+
+def test_a_released_run_has_the_losses_that_its_job_computed():
+    folder, losses = RELEASED_RUNS / "one-rank", json.loads((RELEASED_RUNS / "losses.json").read_text())
+    assert sql("select value from tensors where role = 'loss' order by step", folder) == [(loss,) for loss in losses]
+    weight = create_trial(str(folder)).tensor("Sequential_0.weight")
+    assert weight.steps() == [0, 20]
+    assert weight.value(0).shape == (3, 4)
+    assert not numpy.array_equal(weight.value(0), weight.value(20))
+
+
+def test_a_released_run_still_says_how_it_failed():
+    told = report(RELEASED_RUNS / "failed")
+    assert told["job"]["status"] == "failed"
+    assert "the labels ran out" in json.dumps(told["job"])
