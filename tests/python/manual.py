@@ -49,6 +49,12 @@ REWRITES = [
     (r"examples/(cifar_cnn|lstm_forecaster)\.py", r"\g<0> --steps 12"),
     (r"--experiment mnist", "--experiment scaling-study"),
     (r"build/release", "build/dev"),
+    (r"--steps 100:101", "--steps 20:21"),
+    (r"--ranks 517", "--ranks 1"),
+    (r"/shared/logs", "logs"),
+    (r"my-job/traces", "my-job"),
+    (r" --ray \S+", ""),  # test_ray.py has the cluster
+    (r"--fail-on warning.*", r"\g<0> || [ $? = 1 ]"),  # the gate may close
     (r"^stepscope serve ", "until_it_serves "),
     (r"^stepscope (capture|stacks) (\S+)", r"while_it_runs \2 \g<0>"),
 ]
@@ -68,12 +74,13 @@ while_it_runs() {
 """
 
 LAUNCHER = 'while [ "$1" != stepscope ]; do shift || exit; done; exec "$@"'
-# Programs that need a cluster, a GPU or a network. Other tests install stepscope in each of the manual's ways.
+# Programs that need a cluster, a GPU or a network, or never end. Other tests install stepscope in each of the manual's ways.
 STAND_INS = {
     **dict.fromkeys(["srun", "mpirun", "mpiexec", "horovodrun"], LAUNCHER),
     **dict.fromkeys(["pip", "conda", "ssh", "sbatch", "qsub"], ":"),
     "make": f'exec {shutil.which("make")} --dry-run -C "{ROOT}" "$@"',
     "man": "groff -man -Tascii",
+    "tensorboard": 'test -d "$2"',
     "ncu": "cat made/ncu.csv",
     "nvidia-smi": "cat made/gpu.csv",
     "nsys": f"""
@@ -83,8 +90,8 @@ STAND_INS = {
         *) cp made/report.nsys-rep . ;;
         esac""",
 }
-# These would run the tests from within the tests.
-NOT_RUN = re.compile(r"build/asan/|-m pytest")
+# These would run the tests from within the tests, or need their builds.
+NOT_RUN = re.compile(r"build/(asan|fuzz)/|-m pytest")
 
 
 def commands_of(page):
@@ -141,7 +148,7 @@ def set_out_corpus(text, aws):
     if re.search(r"my-job|profiler-output", text):
         link(smdebug() / "pt-cprofile", "my-job")
         link(smdebug() / "pt-cprofile/profiler-output", "profiler-output")
-        link(min((smdebug() / "horovod").rglob("*.json")), "timeline.json")
+        link(max((smdebug() / "horovod").rglob("*.json")), "timeline.json")
     if "s3://team/jobs" in text:
         aws.put_folder(smdebug() / "pt-cprofile", "s3://team/jobs/my-job")
     if "mlflow" in text:
@@ -154,9 +161,9 @@ def set_out(commands, aws):
     """Fills the working folder, and returns the environment to run the commands in."""
     text, home = "\n".join(commands), Path.cwd()
     script(TRAIN)
-    made_here = set(re.findall(r"record .*?-o (\S+)", text))
+    made_here = {name.removesuffix("/$n") for name in re.findall(r"record .*?-o (\S+)", text)}
     named = set(re.findall(r"(?<![\w/])(?:(?:stepscope-)?runs/[\w-]+|run(?=\s|$)|RUN)", text))
-    set_out_runs({"stepscope-runs/20260105-100000", *(name for name in named - made_here if "sweep" not in name)})
+    set_out_runs({"stepscope-runs/20260105-100000", *(named - made_here)})
     set_out_profiles()
     aws.client("s3").create_bucket(Bucket="team")
     set_out_corpus(text, aws)

@@ -19,7 +19,7 @@ def run_commands(commands, aws):
         streams = {"stdin": subprocess.DEVNULL, "stdout": transcript, "stderr": transcript}
         shell = subprocess.Popen(["bash", "-c", as_script(commands)], env=env, start_new_session=True, **streams)
         try:
-            status = shell.wait(timeout=600)
+            status = shell.wait(timeout=300)
         finally:
             kill(shell)
         transcript.seek(0)
@@ -43,7 +43,7 @@ def prose_of(page):
 
 
 def anchors_of(page):
-    headings = re.findall(r"^#+ (.*)", prose_of(page), re.M)
+    headings = re.findall(r"^#+ (.*)", re.sub(r"\]\(.*?\)", "", prose_of(page)), re.M)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
