@@ -1,6 +1,7 @@
 #include "analyze/device_activity.h"
 
-Interval selected_work(const Scope *scope, uint32_t row) {
+// The part of a span that counts as selected device work; empty for any other span.
+static Interval selected_work(const Scope *scope, uint32_t row) {
     const Capture *capture = scope->capture;
     bool counts = is_device_work(span_kind(capture, row)) &&
                   (!is_bounded(scope->steps) || interval_holds(scope->steps, issue_time(capture, row)));

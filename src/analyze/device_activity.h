@@ -13,6 +13,3 @@ typedef VEC(DeviceActivity) DeviceActivities;
 
 // Work belongs to the step that launched it, and is cut at the ends of a selected time.
 bool find_device_activity(Scope *scope, DeviceActivities *devices);
-
-// The part of a span that counts as selected device work; empty for any other span.
-Interval selected_work(const Scope *scope, uint32_t row);

@@ -54,8 +54,3 @@ const char *tensor_role_name(TensorRole role) {
                                                        "labels",   "predictions", "scalar",       "reduction"};
     return role < TENSOR_ROLE_END ? names[role] : NULL;
 }
-
-const char *layer_kind_name(LayerKind kind) {
-    static const char *const names[LAYER_KIND_END] = {NULL, "relu", "tanh", "sigmoid", "embedding"};
-    return kind < LAYER_KIND_END ? names[kind] : NULL;
-}

@@ -123,6 +123,5 @@ bool is_whole_dtype(uint32_t dtype);
 bool is_in_collections(Str collections, Str name);
 
 const char *tensor_mode_name(TensorMode mode);
-// NULL for TENSOR_OTHER and LAYER_OTHER.
+// NULL for TENSOR_OTHER.
 const char *tensor_role_name(TensorRole role);
-const char *layer_kind_name(LayerKind kind);

@@ -248,7 +248,7 @@ GOING_WRONG = """
 @pytest.mark.parametrize(
     ("fault", "options", "words"),
     [
-        ("nan", ["--action", "ExplodingTensor=stop"], "at step 12"),
+        ("nan", ["--action", "ExplodingTensor=stop"], "at step 12. Check that batch"),
         (
             "stall",
             ["--rule", "StalledTrainingRule.threshold=1", "--rule", "StalledTrainingRule.stop_training_on_fire=true"],

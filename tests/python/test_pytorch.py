@@ -171,8 +171,16 @@ SLOW = """
             loss.backward()
             optimizer.step()
         """,
+        """
+        def fetch():
+            slow(15)
+            return X
+        for _ in range(80):
+            x = fetch(); y = Y
+            loss = F.cross_entropy(model(x), y); loss.backward(); optimizer.step()
+        """,
     ],
-    ids=["generator", "function", "fetched ahead"],
+    ids=["generator", "function", "fetched ahead", "semicolons"],
 )
 def test_input_with_no_loader_is_found(loop):
     record(job(SLOW) + textwrap.dedent(loop))

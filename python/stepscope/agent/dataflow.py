@@ -104,6 +104,10 @@ class _Site:
         statements = [_Statement(node) for node in ([loop, *_statements(loop)] if loop else nodes)]
         self.here = next((s for s in reversed(statements) if s.lines[0] <= line <= s.lines[1]), None)
         index = statements.index(self.here) if self.here else 0
+        # After semicolons, any of the line's statements may be the one that is running.
+        for other in statements[:index]:
+            if self.here and other.lines[1] == line and not hasattr(other.node, "body"):
+                self.here.uses |= other.uses
         self._before = statements[:index]
         self._after = statements[index + 1 :] if loop else []
 

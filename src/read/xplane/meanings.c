@@ -10,7 +10,8 @@ static bool is_made_of(Str text, const char *others) {
     return text.length > 0;
 }
 
-bool split_op(Str text, Str *name, Str *type) {
+// "scope/name:Type" gives both; any other text neither.
+static bool split_op(Str text, Str *name, Str *type) {
     Str left = str_take(&text, ':');
     TRY(is_made_of(left, "_./>-") && is_made_of(text, "_") &&
         (isupper((unsigned char)*text.data) || *text.data == '_'));

@@ -43,6 +43,3 @@ typedef struct {
 } Meaning;
 
 Meaning meaning_of_event(const EventShape *shape);
-
-// "scope/name:Type" gives both; any other text neither.
-bool split_op(Str text, Str *name, Str *type);

@@ -5,6 +5,7 @@ enum { ONLY_NAN = AFTER_CHOICE };
 enum { OVERFLOW_STEPS = 30 };
 
 #define ACTION "Lower the learning rate or clip the gradients, and look for a division or a logarithm that meets zero"
+#define DATA_ACTION "Check that batch and the code that makes it, since these values came in with it"
 #define REASON "once a NaN or an infinity reaches the weights, no later step can repair them"
 
 static bool is_any(const History *history) { return history->role != TENSOR_SCALAR; }
@@ -15,6 +16,10 @@ static const char *what_of(const Point *point) { return has_nan(&point->figures)
 static Testimony test(const Inquiry *inquiry, const History *history, const Point *point) {
     (void)history;
     return is_bad(inquiry, point) ? HOLDS : FAILS;
+}
+
+static const char *action_for(const History *origin) {
+    return origin && (origin->role == TENSOR_MODEL_INPUT || origin->role == TENSOR_LABELS) ? DATA_ACTION : ACTION;
 }
 
 static int64_t steps_of(const Streak *streak) { return add_capped(streak->last->step, -streak->first->step); }
@@ -35,7 +40,7 @@ static bool charge_loss(Inquiry *inquiry, Certainty certainty, const History *lo
                             (Finding){.summary = text_format(
                                           inquiry->arena, "The loss %s turned %s %s step %" PRId64 "%s", loss->name,
                                           what_of(point), is_exact ? "at" : "by", point->step, source),
-                                      .action = ACTION,
+                                      .action = action_for(origin.history),
                                       .reason = REASON,
                                       .evidence = {{"layer", word(names_layer ? layer : NULL)},
                                                    {"first_tensor", word(origin.history ? origin.history->name : NULL)},
@@ -96,7 +101,7 @@ static bool judge_other(Inquiry *inquiry, const History *history) {
                                             what_of(point), point->step, streak.count > 1 ? " and from then on" : ""),
                             .action = certainty < SURE
                                           ? "Ignore this if it is a mask, or an overflow that loss scaling skipped"
-                                          : ACTION,
+                                          : action_for(history),
                             .reason = REASON,
                             .evidence = {{"nonfinite_share", real(nonfinite_share(&point->figures))}}});
 }
