@@ -8,17 +8,18 @@ C_FILES = $(shell find src include tests examples bench -name '*.[ch]')
 
 .PHONY: build setup demo dev frameworks test test-fast test-sanitized test-threads fuzz test-neon lint format docs dist test-dist bench exam clean
 
-build: setup
+build:
+	@scripts/install-packages build
 	@cmake --preset release >/dev/null && cmake --build --preset release
 
 setup:
-	@scripts/install-packages build
+	@scripts/install-packages build python
 
-demo: build
+demo: setup build
 	@scripts/demo "$(PYTHON)" "$(VENV)"
 
 dev:
-	@scripts/install-packages build test
+	@scripts/install-packages build python test
 	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/test.txt
 	@cmake --preset dev >/dev/null && cmake --build --preset dev
 
@@ -95,6 +96,7 @@ docs: dev
 	scripts/write_command_reference.py build/dev/stepscope >docs/commands.md
 
 dist:
+	@scripts/install-packages python
 	@scripts/install-python-packages "$(PYTHON)" "$(VENV)" requirements/dist.txt
 	$(VENV)/bin/python packaging/build_dist.py "$(DEV_HOME)/conda"
 

@@ -134,7 +134,7 @@ const Command scale_command = {.name = "scale",
                                .usage = "PATH... [options]",
                                .examples = "  stepscope scale runs/sweep --price-per-hour 2.5\n"
                                            "  stepscope scale mllogs/mlflow --experiment mnist --plot-dir plots\n"
-                                           "  stepscope scale sqlite:///mlflow.db --experiment mnist --format html -o scaling.html\n",
+                                           "  stepscope scale sqlite:///mlflow.db --experiment mnist --format csv\n",
                                .options = options,
                                .shared_options = reading_options,
                                .usage_status = EXIT_BAD_INPUT,

@@ -14,8 +14,7 @@ static bool upload(Arguments *arguments, Error *error) {
     if (!realpath(folder.path, absolute)) return fail(error, "%s: %s", folder.path, strerror(errno));
     int64_t version;
     TRY(read_run_version(&arguments->arena, absolute, &version));
-    if (version == UNKNOWN)
-        return fail(error, "%s: it is not a run folder of `stepscope record`", folder.path);
+    if (version == UNKNOWN) return fail(error, "%s: it is not a run folder of `stepscope record`", folder.path);
     return check_destination(uri, error) && upload_rest(&folder, uri, 0, error);
 }
 

@@ -64,12 +64,11 @@ bool printed_text(Arena *arena, bool (*print)(FILE *out, const void *what), cons
 // The members of an object. `only` names the columns wanted, separated by spaces; NULL for all.
 void put_table(Json *json, const Table *table, const char *only, size_t most_rows);
 
-#define EACH_ANSWERER(X)                                                                                               \
-    X(about)                                                                                                           \
-    X(overview)                                                                                                        \
-    X(view)                                                                                                            \
-    X(sql) X(steps) X(counters) X(memory) X(bands) X(timeline) X(span) X(search) X(flame) X(compare) X(activity)       \
-        X(losses) X(layers) X(tensor)
+// clang-format off
+#define EACH_ANSWERER(X) \
+    X(about) X(overview) X(view) X(sql) X(steps) X(counters) X(memory) X(bands) X(timeline) X(span) X(search) X(flame) \
+    X(compare) X(activity) X(losses) X(layers) X(tensor)
+// clang-format on
 #define DECLARE_ANSWERER(name) bool answer_##name(Ask *ask, Error *error);
 EACH_ANSWERER(DECLARE_ANSWERER)
 

@@ -23,9 +23,10 @@ LIBRARY_CALL(smdebug_actions) {
     Actions actions = {0};
     TRY(parse_actions(call_arena(call), call_option(call, "actions"), &actions, error));
     const char *rule = call_option(call, "rule"), *run_folder = call_option(call, "run_folder");
-    Alerts alerts = {.job = {run_folder ? run_folder : call_option(call, "path"), run_folder && !is_mirrored(run_folder), wall_ns()},
-                     .actions = &actions,
-                     .action_time_ns = DEFAULT_ACTION_TIME};
+    Alerts alerts = {
+        .job = {run_folder ? run_folder : call_option(call, "path"), run_folder && !is_mirrored(run_folder), wall_ns()},
+        .actions = &actions,
+        .action_time_ns = DEFAULT_ACTION_TIME};
     if (!rule) alerts_prepare(&alerts);
     bool done = !rule || fire(call, &alerts, rule);
     alerts_free(&alerts);
