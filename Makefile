@@ -33,14 +33,19 @@ test-fast: dev
 	ctest --test-dir build/dev --output-on-failure
 	$(PYTEST) -q -m "not torch and not slow"
 
+test_files = $(addprefix tests/python/test_,$(addsuffix .py,$(1)))
+# These judge the timings of real jobs, which another test's load would change.
+QUIET_TESTS = $(call test_files,actions clusters collectives control diff frameworks no_harm phases_and_batches pytorch record rules scale_recorded system system_rules trainer_windows watch windows work)
+
 # Tests what `pip install .` installs.
 test: frameworks
 	ctest --test-dir build/dev --output-on-failure
 	rm -rf build/installed
 	$(VENV)/bin/python -m pip install -q --no-build-isolation --no-deps --target build/installed -Cbuild-dir=build/wheel .
-	STEPSCOPE_TEST_SITE=build/installed $(PYTEST) -q
+	STEPSCOPE_TEST_SITE=$(CURDIR)/build/installed $(PYTEST) -q $(QUIET_TESTS)
+	STEPSCOPE_TEST_SITE=$(CURDIR)/build/installed $(PYTEST) -q -n 2 --dist loadfile $(addprefix --ignore=,$(QUIET_TESTS))
 
-READING_TESTS = $(addprefix tests/python/test_,$(addsuffix .py,budget corpus diff rule_files output reading runs sagemaker sagemaker_corpus python_profiles serve sql trials views xplane xplane_corpus nsys gpu_logs flight_recorder lookalikes scale scale_corpus resaved_files s3 context control))
+READING_TESTS = $(call test_files,budget corpus diff rule_files output reading runs sagemaker sagemaker_corpus python_profiles serve sql trials views xplane xplane_corpus nsys gpu_logs flight_recorder lookalikes scale scale_corpus resaved_files s3 context control)
 QUARANTINE = ASAN_OPTIONS=quarantine_size_mb=32
 
 # What is left out repeats the same code on larger input. A larger quarantine only costs page faults.

@@ -94,7 +94,7 @@ static bool unpack_rows(Unpacker *unpacker, Arena *arena, Table *table) {
     table->rows_left_out += (size_t)unpack_integer(unpacker);
     Str types = unpack_str(unpacker), cells = unpack_str(unpacker);
     TRY(!unpacker->failed && cells.length == types.length * sizeof(int64_t));
-    TRY(types.length == 0 || (width && types.length % width == 0));
+    TRY(types.length == 0 || (cells.data && width && types.length % width == 0));
     for (size_t cell = 0; cell < types.length; cell++) {
         Value *value = &row[cell % width];
         value->type = (uint8_t)types.data[cell];

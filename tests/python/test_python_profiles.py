@@ -57,12 +57,13 @@ pathlib.Path("out").write_text(profiler.output(pyinstrument.renderers.{renderer}
 
 
 def py_spy(form, *options):
-    # py-spy can report an error after it has written the file, when the program ends under it.
-    result = tool(
-        "py-spy", "record", "-f", form, "-o", "spy.out", *options, "--", sys.executable, script(JOB), check=False
-    )
-    if "ermission" in result.stderr:
-        pytest.skip("py-spy may not trace processes here")
+    # py-spy can miss so short a program, or report an error after writing the file, when the program ends under it.
+    command = ["record", "-f", form, "-o", "spy.out", *options, "--", sys.executable, script(JOB)]
+    for _ in range(5):
+        if "ermission" in tool("py-spy", *command, check=False).stderr:
+            pytest.skip("py-spy may not trace processes here")
+        if Path("spy.out").exists() and "décode".encode() in Path("spy.out").read_bytes():
+            break
     return "spy.out"
 
 

@@ -38,7 +38,7 @@ static bool map(Scope *scope, Table *rows) {
         if (!interval_holds(selected, step->time.start)) continue;
         int64_t length = cut_to_four_digits(interval_length(step->time));
         uint32_t place = int_map_get(&places[step->is_eval], length);
-        if (place == NO_ROW) {
+        if (place >= tallies.count) {
             place = (uint32_t)tallies.count;
             TRY(int_map_put(scope->arena, &places[step->is_eval], length, place) &&
                 vec_push(scope->arena, &tallies,

@@ -38,7 +38,7 @@ void close_database_store(DatabaseStore *store) {
 static bool read_head(const char *path, char head[32]) {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     TRY(fd >= 0);
-    bool is_sqlite = read_at(fd, head, 32, 0) == 32 && !strncmp(head, "SQLite format 3", 16);
+    bool is_sqlite = read_at(fd, head, 32, 0) == 32 && !memcmp(head, "SQLite format 3", sizeof "SQLite format 3");
     close(fd);
     return is_sqlite;
 }

@@ -43,7 +43,7 @@ static size_t take_highest(const RawTensor *raw, Axis axis, bool must_be_one_hot
 
 static size_t take_sides(const RawTensor *raw, double boundary, float *ids) {
     size_t count = min_size(raw->elements, MOST_IDS);
-    for (size_t i = 0; i < count; i++) ids[i] = element_at(raw, i) > boundary;
+    for (size_t i = 0; i < count; i++) ids[i] = element_at(raw, i) > boundary ? 1.0F : 0.0F;
     return count;
 }
 
