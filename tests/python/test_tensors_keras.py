@@ -81,6 +81,30 @@ JOB = """
             model.fit(X, Y, batch_size=45, verbose=0)
             assert float(Counting.calls) == before + 2
     if backend != "torch":
+        import random, threading
+        def draw():
+            return random.random(), np.random.random()
+        class Drawing(keras.layers.Layer):
+            def call(self, x):
+                if traces:  # the second pass is being traced, while another thread loads data
+                    draw()
+                    loader = threading.Thread(target=lambda: drawn.append(draw()))
+                    loader.start()
+                    loader.join()
+                return x
+        traces, drawn = False, []
+        model = keras.Sequential([keras.Input((6,)), Drawing(), keras.layers.Dense(1)])
+        model.compile("sgd", "mse", jit_compile=backend == "jax")
+        from stepscope.agent.keras_rehearsal import Rehearsal
+        model.optimizer.build(model.trainable_variables)
+        parts = model.trainable_variables, [], model.optimizer.variables, model.metrics_variables
+        state = [[each.value for each in part] for part in parts] if backend == "jax" else None
+        traces, _, _ = True, random.seed(0), np.random.seed(0)
+        Rehearsal(keras, model).run(state, (keras.ops.convert_to_tensor(X), keras.ops.convert_to_tensor(X[:, :1])))
+        drawn.append(draw())
+        random.seed(0), np.random.seed(0)
+        assert len(drawn) > 1 and drawn == [draw() for _ in drawn]
+
         from stepscope.agent.keras_arrays import KerasArrays
         from tensor_checks import assert_same_figures
         from stepscope.agent.tensor_arrays import NumpyArrays

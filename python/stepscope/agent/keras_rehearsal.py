@@ -6,8 +6,11 @@ The step's own graph gives none out, and adding outputs to it could change how i
 from __future__ import annotations
 
 import contextlib
+import copy
+import functools
 import random
 import sys
+import threading
 import weakref
 from typing import Any, Iterator
 
@@ -17,15 +20,32 @@ _HARMLESS |= {"StatefulPartitionedCall", "CudnnRNNV3", "CudnnRNNBackpropV3"}
 
 
 @contextlib.contextmanager
-def _kept_random_state() -> Iterator[None]:
-    """Tracing runs the model's Python."""
+def _own_random_state() -> Iterator[None]:
+    """Tracing runs the model's Python, so this thread draws from copies of the global generators meanwhile.
+
+    Rewinding those afterwards would repeat what the threads that load the data have drawn.
+    """
+    tracing = {threading.get_ident()}
+
+    def diverted(original: Any, own: Any) -> Any:
+        @functools.wraps(original)
+        def draw(*args: Any, **kwargs: Any) -> Any:
+            return (own if threading.get_ident() in tracing else original)(*args, **kwargs)
+
+        return draw
+
     numpy = sys.modules["numpy"]
-    states = random.getstate(), numpy.random.get_state()
-    try:
+    with contextlib.ExitStack() as stack:
+        stack.callback(tracing.clear)
+        for module in (random, numpy.random):
+            shared = getattr(module.random, "__self__", None)
+            own = copy.deepcopy(shared)
+            for name, function in list(vars(module).items()) if shared is not None else ():
+                # NumPy's `seed` is no method of the generator.
+                if getattr(function, "__self__", None) is shared or name == "seed":
+                    stack.callback(setattr, module, name, function)
+                    setattr(module, name, diverted(function, getattr(own, name)))
         yield
-    finally:
-        random.setstate(states[0])
-        numpy.random.set_state(states[1])
 
 
 def _has_effects(graph: Any) -> bool:
@@ -55,7 +75,7 @@ class Rehearsal:
         """The gradients as the loss's scale leaves them, the predictions, and that scale. `state` is JAX's."""
         key = str([(getattr(x, "shape", None), getattr(x, "dtype", None)) for x in self._keras.tree.flatten(batch)])
         if key not in self._programs and len(self._programs) < 4:
-            with _kept_random_state():
+            with _own_random_state():
                 self._programs[key] = self._for_tensorflow(batch) if state is None else self._for_jax(state, batch)
         program = self._programs.get(key)
         return None if program is None else program(batch) if state is None else program(state, batch)
