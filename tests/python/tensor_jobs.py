@@ -6,6 +6,7 @@ import os
 import pickle
 import random
 import time
+import weakref
 from pathlib import Path
 
 import stepscope
@@ -87,6 +88,8 @@ def functions():
         losses = train(model, optimizer, 12)
         held_out = validate(model, functional.cross_entropy)
         validate(model, lambda scores, y: functional.cross_entropy(scores, y, reduction="sum"))
+        for reduction in ("mean", "sum"):
+            validate(model, nn.CrossEntropyLoss(reduction=reduction))
     return {"losses": losses, "held_out": held_out}
 
 
@@ -119,14 +122,77 @@ def scaled():
 
 
 def spoilt():
-    model, optimizer = start()
+    for name in ("spoilt", "overwritten"):
+        model, optimizer = start()
 
-    def spoil(step):
-        model.norm.eps = float("nan") if step == 33 else 1e-5
+        def spoil(step, model=model):
+            model.norm.eps = float("nan") if step == 33 else 1e-5
 
-    model.relu.inplace = False
-    with stepscope.record("spoilt", tensors=True):
-        train(model, optimizer, 40, before=spoil)
+        model.relu.inplace = name == "overwritten"
+        with stepscope.record(name, tensors=True):
+            train(model, optimizer, 40, before=spoil)
+
+
+def careless():
+    """Validates with gradients and in training mode: before any training, between micro-batches, and at the end."""
+    (model, optimizer), criterion, batches, losses = start(), nn.CrossEntropyLoss(), [], []
+
+    def look(passes, has_loss=True):
+        for _ in range(passes):
+            x, y = batch()
+            batches.append(weakref.ref(x))
+            criterion(100 * model(x), y) if has_loss else model(x)
+        assert sum(each() is not None for each in batches) <= 2  # the step's first input, and the latest graph
+
+    with stepscope.record("careless", tensors=True):
+        for passes in (20, 0, 1):
+            parts = []
+            for _ in range(2):
+                look(passes)
+                x, y = batch()
+                parts.append(criterion(model(x), y))
+                (parts[-1] / 2).backward()
+            optimizer.step()
+            losses.append(sum(parts).item() / 2)
+        both = [criterion(model(x), y) for x, y in (batch(), batch())]
+        sum(both).backward()
+        optimizer.step()
+        look(20, has_loss=False)
+        look(3)
+    return [*losses, both[0].item()]
+
+
+def divided():
+    told = {}
+    for reduction in ("sum", "mean"):
+        counts = iter([16, 16, 16, 0, 16, 16, 16])
+
+        def criterion(scores, y, counts=counts, reduction=reduction):
+            count = torch.tensor(next(counts))
+            return functional.cross_entropy(scores, y, reduction=reduction) * count / count
+
+        with stepscope.record("divided-" + reduction, tensors=True):
+            told[reduction] = train(*start(), 7, criterion)[:3]
+    return told
+
+
+def closures():
+    torch.manual_seed(0)
+    model, x, losses = nn.Sequential(nn.Linear(1, 4), nn.Tanh(), nn.Linear(4, 1)), torch.randn(16, 1), []
+    optimizer = torch.optim.LBFGS(model.parameters(), max_iter=3)
+
+    def closure():
+        optimizer.zero_grad()
+        total = 0
+        for half in x.chunk(2):
+            loss = (model(half) - half.sin()).square().mean()
+            loss.backward()
+            total += loss.item()
+        return total
+
+    with stepscope.record("closures", tensors=True):
+        losses += [optimizer.step(closure) for _ in range(3)]
+    return losses
 
 
 def adversaries():
@@ -286,4 +352,5 @@ def run_all():
     torch.set_num_threads(1)
     # Forking comes first, while autograd has no threads.
     jobs = ranks, plain, functions, accumulating, scaled, spoilt, adversaries, configured, by_hand, reloaded, limited
-    print(json.dumps({job.__name__: job() for job in (*jobs, odd_tensors, operators, compiled)}))
+    others = careless, divided, closures, odd_tensors, operators, compiled
+    print(json.dumps({job.__name__: job() for job in (*jobs, *others)}))

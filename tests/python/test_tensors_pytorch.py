@@ -53,6 +53,7 @@ def test_functions_are_losses_too_and_a_sum_has_another_name(jobs):
     folder, told = jobs[0] / "functions", jobs[1]["functions"]
     assert pick(rows_of(folder, "cross_entropy_loss_output_0"), "value") == told["losses"] + told["held_out"]
     assert pick(rows_of(folder, "cross_entropy_sum_loss_output_0"), "mode") == ["eval", "eval"]
+    assert [len(rows_of(folder, f"CrossEntropyLoss{end}_output_0")) for end in ("", "_sum")] == [2, 2]
     assert rows_of(folder, "cross_entropy_loss_input_1")[0]["role"] == "labels"
 
 
@@ -79,6 +80,32 @@ def test_the_first_step_whose_loss_is_not_finite_is_saved_whole_between_interval
     assert pick(rows_of(jobs[0] / "spoilt", "Net_fc1.weight"), "mode_step") == [0, 5, 10, 20, 33]
     finding = report(jobs[0] / "spoilt")["findings"][0]
     assert (finding["rule"], *pick([finding["evidence"]], "step", "layer")[0]) == ("ExplodingTensor", 33, "norm")
+
+
+def test_a_nan_is_not_blamed_on_the_relu_that_overwrote_it(jobs):
+    folder = jobs[0] / "overwritten"
+    assert pick([report(folder)["findings"][0]["evidence"]], "step", "layer") == [(33, "norm")]
+    assert pick(rows_of(folder, "norm_output_0")[-1:], "mode_step", "nonfinite_share", "min") == [(33, 1, None)]
+
+
+def test_passes_that_no_backward_pass_follows_give_no_training_loss(jobs):
+    folder = jobs[0] / "careless"
+    assert pick(rows_of(folder, "CrossEntropyLoss_output_0"), "value") == pytest.approx(jobs[1]["careless"])
+    others = [row for row in show("tensors", folder) if row["role"] == "loss" and "Loss_output_0" not in row["name"]]
+    assert sorted(pick(others, "name", "mode_step")) == [("CrossEntropyLoss_output_1", 3), ("loss_output_0", 3)]
+
+
+@pytest.mark.parametrize("reduction", ["sum", "mean"])
+def test_a_loss_that_its_divisor_spoils(jobs, reduction):
+    folder = jobs[0] / f"divided-{reduction}"
+    evidence = report(folder)["findings"][0]["evidence"]
+    assert pick([evidence], "tensor", "step", "last_finite_step", "layer") == [("loss_output_0", 3, 2, None)]
+    before = [row["value"] for row in rows_of(folder, "loss_output_0") if row["mode_step"] < 3]
+    assert before == (jobs[1]["divided"]["sum"] if reduction == "sum" else [])
+
+
+def test_only_the_first_call_of_a_closure_gives_the_loss(jobs):
+    assert pick(rows_of(jobs[0] / "closures", "loss_output_0"), "value") == pytest.approx(jobs[1]["closures"])
 
 
 def test_two_models_keep_their_names_losses_and_gradients_apart(jobs):

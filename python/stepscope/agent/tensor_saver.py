@@ -113,8 +113,23 @@ class Saver:
                 value.ids = arrays.send(ids(arrays, x))
             self.step.values[facts.name] = value
 
+    def add_nonfinite(self, facts: Facts, x: Any, arrays: Arrays) -> None:
+        """For a tensor that has been overwritten, all but its non-finite elements. Saves their count, if it has any."""
+        with arrays.quietly():
+            value, x, _ = self._begin_value(facts, x, arrays, False)
+            if value is not None and self.step is not None and "complex" not in value.dtype:
+                value.summary, value.is_spare, value.is_overwritten = arrays.summary(x), True, True
+                self.step.values.setdefault(facts.name, value)
+
     def add_scalar(
-        self, facts: Facts, x: Any, arrays: Arrays, *, is_always: bool = False, is_summed: bool = False
+        self,
+        facts: Facts,
+        x: Any,
+        arrays: Arrays,
+        *,
+        is_always: bool = False,
+        is_summed: bool = False,
+        is_spare: bool = False,
     ) -> None:
         """For a tensor of one element. Those of one name, from a step's micro-batches, are averaged or summed."""
         is_always = self.is_chosen and (is_always or (self._has_log and facts.role == kinds.LOSS))
@@ -124,7 +139,7 @@ class Saver:
             # Most steps save nothing else.
             own = step.values.setdefault(facts.name, Value(facts, self._holders(facts), arrays, (), arrays.dtype(x)))
             own.terms.append(number)
-            own.is_summed = is_summed
+            own.is_summed, own.is_spare = is_summed, is_spare
             if facts.role == kinds.LOSS:
                 self.notice_fault(number)
             return
@@ -136,7 +151,7 @@ class Saver:
             value = self.step.values.setdefault(facts.name, value)
             term = float(x.item()) if arrays.is_on_host(x) else arrays.send(arrays.copy(x))
             value.terms.append(term)
-            value.is_summed = is_summed
+            value.is_summed, value.is_spare = is_summed, is_spare
             if storage.is_raw or (is_always and not self._has_log):
                 self._take_for_trial(value, x, Storage(is_raw=True))
         if facts.role == kinds.LOSS and isinstance(term, float):

@@ -7,7 +7,7 @@ import time
 from typing import Any, Callable, NamedTuple
 
 from .tensor_arrays import Arrays
-from .tensor_native import BINS, GRADIENT, LOSS, SUMMARY_FIGURES
+from .tensor_native import BIAS, BINS, GRADIENT, LOSS, SUMMARY_FIGURES, WEIGHT
 from .tensor_settings import Collection
 
 
@@ -58,6 +58,8 @@ class Value:
     raw: Any = None
     scalar: float | None = None
     figures: Figures | None = None
+    is_spare = False  # kept only if it is not finite
+    is_overwritten = False  # only its counts of non-finite elements are its own
 
     def __init__(
         self, facts: Facts, collections: list[Collection], arrays: Arrays, shape: tuple[int, ...], dtype: str
@@ -90,6 +92,9 @@ class Value:
         self.change, self.activity, self.ids = (None if sent is None else receive(sent).tolist() for sent in parts)
         if self.summary is not None:
             numbers = self.summary if isinstance(self.summary, list) else _join_chunks(receive(self.summary).tolist())
+            if self.is_overwritten:
+                self.figures = Figures(numbers[0], numbers[1], math.nan)
+                return True
             self.figures = figures = Figures(*numbers[: SUMMARY_FIGURES if numbers[0] else 3])
             sampled = sum(numbers[SUMMARY_FIGURES:])
             self.bins = [count * figures.finite / sampled for count in numbers[SUMMARY_FIGURES:] if sampled]
@@ -105,6 +110,7 @@ class Step:
     is_scaled = False  # its loss was, so that an overflow in its gradients is no fault
     is_skipped = False
     is_whole = False  # everything is saved, due or not
+    may_be_untrained = False  # it was begun as training, but no backward pass or update has followed
     can_wait = True  # its scalars are plain numbers, which have been checked
 
     def __init__(self, number: int, mode: int, mode_step: int, due: list[Collection]) -> None:
@@ -117,7 +123,13 @@ class Step:
         self.arrivals: list[Callable[[bool], bool]] = []
 
     def receive(self) -> None:
-        self.values = {name: value for name, value in self.values.items() if value.receive()}
+        self.values = {
+            name: value
+            for name, value in self.values.items()
+            if value.receive() and not (value.is_spare and value.is_finite())
+        }
+        if self.may_be_untrained and self.has_finite_loss():
+            self.values = {name: value for name, value in self.values.items() if value.facts.role in (WEIGHT, BIAS)}
         gradients = [value for value in self.values.values() if self.is_scaled and value.facts.role == GRADIENT]
         if not all(value.is_finite() for value in gradients):
             self.is_skipped = True

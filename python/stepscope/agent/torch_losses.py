@@ -34,16 +34,6 @@ def ids_of(loss: str, predictions: Any, labels: Any) -> tuple[Ids | None, Ids | 
     return _class_ids(predictions, labels) if loss.startswith(("crossentropy", "nll")) else (None, None)
 
 
-def without_constant_factors(node: Any) -> Any:
-    """The autograd node of a loss before it was divided among micro-batches."""
-    while type(node).__name__.startswith(("DivBackward", "MulBackward")):
-        sources = [source for source, _ in node.next_functions if source is not None]
-        if len(sources) != 1:
-            break
-        node = sources[0]
-    return node
-
-
 class LossTap:
     """Sees the next call of a loss in torch.nn.functional, through a profile function that is set for a few calls.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import threading
 from types import ModuleType
@@ -10,15 +11,22 @@ from typing import Any, Callable
 from . import tensor_native as kinds
 from .tensor_recording import TensorRecording
 from .tensor_values import Facts
-from .torch_losses import LossTap, without_constant_factors
+from .torch_losses import LossTap
 from .torch_models import Models, unwrapped
 from .torch_names import Layer, Model
+from .torch_rounds import Rounds
 from .torch_watcher import IGNORED, PART, TorchWatcher
 
 # The name of what backward() is called on, unless that is a loss with a name of its own.
 _OBJECTIVE = "loss"
 # It scales the loss and keeps the gradients in ways of its own.
 _DEEPSPEED = ("DeepSpeedEngine", "PipelineEngine")
+_OF_THE_MODEL = (kinds.WEIGHT, kinds.BIAS, kinds.GRADIENT)
+
+
+def _passes_faults_on(module: Any) -> bool:
+    """PyTorch's in-place layers, its activations and dropouts, keep a NaN and make none from finite values."""
+    return type(module).__module__.startswith("torch.nn.modules.") and vars(module).get("inplace") is True
 
 
 class _Loop(TorchWatcher):
@@ -34,13 +42,21 @@ class _Loop(TorchWatcher):
         self._first_input: tuple[Layer, Any] | None = None
         self._uses_at_update: dict[str, int] = {}
         self._uses_so_far: dict[str, int] = {}
-        self._loss_nodes: list[Any] = []
+        self._rounds = Rounds()
+        self._trained_terms: dict[str, int] = {}  # of each value, at the end of this step's last backward pass
+        self._has_fault = False  # since that pass
+        self._reductions: dict[str, bool] = {}  # whether the first loss module of each class gave a sum
+        self._closure_start: tuple[Any, int] | None = None  # a weight and its version, in an update with a closure
         self._updated: set[int] = set()  # parameters, in this step
         self._hidden_models: list[Model] | None = None
 
     def install(self) -> None:
         super().install()
         guard, after_update = self.guard, self.timed(self._after_update)
+
+        def before_step(optimizer: Any, args: tuple[Any, ...], kwargs: object) -> None:
+            if not guard.is_traced() and (len(args) > 1 or kwargs):
+                guard.run(PART, self._before_closure, optimizer)
 
         def after_step(optimizer: Any, args: object, kwargs: object) -> None:
             if guard.is_traced():
@@ -49,12 +65,17 @@ class _Loop(TorchWatcher):
                 guard.run(PART, after_update, optimizer)
 
         optimizers = sys.modules["torch.optim.optimizer"]
+        guard.on_close(optimizers.register_optimizer_step_pre_hook(guard.hidden(before_step)).remove)
         guard.on_close(optimizers.register_optimizer_step_post_hook(guard.hidden(after_step)).remove)
 
     def timed(self, hook: Callable[..., Any]) -> Callable[..., Any]:
         return self._recording.timed(hook)
 
     def _is_active(self) -> bool:
+        start = self._closure_start
+        # A closure that is called again, as by L-BFGS, tries other weights than the step's.
+        if start is not None and start[0]._version != start[1]:
+            return False
         return self._recording.is_on and not self._recording.has_keras_loop and not self.torch.jit.is_tracing()
 
     def _join_step(self, *, is_evaluating: bool) -> None:
@@ -65,7 +86,10 @@ class _Loop(TorchWatcher):
             self.begin_step()
             self._called.clear()
             self._updated.clear()
-            self._loss_nodes.clear()
+            self._rounds.begin_step()
+            self._trained_terms, self._has_fault = {}, False
+            if self.saver.step is not None:
+                self.saver.step.may_be_untrained = not is_evaluating
             self._uses_at_update, self._uses_so_far, self._first_input, self._has_held = {}, {}, None, False
 
     def _is_in_step(self) -> bool:
@@ -102,6 +126,8 @@ class _Loop(TorchWatcher):
         if has_grad and (module.training or model.trains_in_eval_mode or not model.was_trained):
             self._join_step(is_evaluating=False)
             self._awaits_backward = True
+            if self._rounds.repeats(module):
+                self._let_graphs_go()
             if self.saver.awaits_fault and self.saver.is_chosen and not self._has_held:
                 self._has_held = True
                 self.start_holding()
@@ -113,12 +139,21 @@ class _Loop(TorchWatcher):
         self._called.add(id(module))
         return True
 
+    def _let_graphs_go(self) -> None:
+        """No backward pass may ever come to free them."""
+        self.detach_held()
+        layer, inputs = self._first_input or (None, ())
+        x = next(self.tensors_in(inputs), None)
+        if layer is not None and x is not None and x.grad_fn is not None:
+            with self.arrays.quietly():
+                self._first_input = layer, self.arrays.plain(x)
+
     def end_outermost(self, token: tuple[Layer | None, Any, Any], result: Any, error: BaseException | None) -> None:
         layer, module, loss_inputs = token
         if error is not None or not self._is_in_step():
             return
         if loss_inputs is not None:
-            self.save_loss(type(module).__name__, type(module).__name__, loss_inputs, result)
+            self.save_module_loss(module, None, loss_inputs, result)
             return
         if layer is not None:
             self.hold(module, result)
@@ -126,24 +161,40 @@ class _Loop(TorchWatcher):
                 self.save_outputs(layer, result)
         # As Transformers' models give it.
         if self._is_evaluating and isinstance(result, dict) and "loss" in result:
-            self.save_loss(_OBJECTIVE, "", (), result["loss"])
+            self._take_loss(_OBJECTIVE, "", (), result["loss"])
         self._tap.start(tries_anew=self.saver.wants("losses", "labels"))
 
     def _on_loss_function(self, function: str, arguments: dict[str, Any], result: Any) -> None:
         if self._is_in_step():
             # A sum must not be compared with a mean, as it would be under one name.
-            name = function.replace("_loss", "") + "_sum" * (arguments.get("reduction") == "sum") + "_loss"
-            self.save_loss(name, function, (arguments.get("input"), arguments.get("target")), result)
+            is_sum = arguments.get("reduction") == "sum"
+            name = function.replace("_loss", "") + "_sum" * is_sum + "_loss"
+            self._take_loss(name, function, (arguments.get("input"), arguments.get("target")), result, is_sum=is_sum)
 
-    def save_loss(self, name: str, kind: str, inputs: Any, result: Any) -> None:
+    def save_module_loss(self, module: Any, layer: Layer | None, inputs: Any, result: Any) -> None:
+        name = kind = type(module).__name__
+        reduction = vars(module).get("reduction")
+        is_sum = isinstance(reduction, str) and reduction == "sum"
+        # The first of its class keeps SageMaker Debugger's name.
+        if self._reductions.setdefault(kind, is_sum) != is_sum:
+            name += "_sum" if is_sum else "_mean"
+        self._take_loss(name, kind, inputs, result, is_sum=is_sum)
+
+    def _take_loss(self, name: str, kind: str, inputs: Any, result: Any, *, is_sum: bool = False) -> None:
         if not (self._is_evaluating or self._awaits_backward):
             return
-        if isinstance(result, self.torch.Tensor) and result.numel() == 1:
-            if not self._is_evaluating and result.grad_fn is None:
+        if isinstance(result, self.torch.Tensor) and not self._is_evaluating:
+            node, is_scalar = result.grad_fn, result.numel() == 1
+            if node is None and is_scalar:
                 return  # a metric
-            self._loss_nodes.append(without_constant_factors(result.grad_fn))
+            if node is not None:
+                self._rounds.mark(node, is_sum=is_sum)
+            if is_scalar and self._rounds.are_several():
+                with self.arrays.quietly():
+                    x = self.arrays.plain(result)
+                    self._rounds.later.append((self._rounds.number, name, None if x is None else self.arrays.copy(x)))
         awaited = self.saver.awaits_fault
-        super().save_loss(name, kind, inputs, result)
+        self.save_loss(name, kind, inputs, result)
         self._save_all_if_fault(awaited)
 
     def _save_all_if_fault(self, was_awaited: bool) -> None:
@@ -151,6 +202,7 @@ class _Loop(TorchWatcher):
         step = self.saver.step
         if not was_awaited or self.saver.awaits_fault or step is None:
             return
+        self._has_fault = True
         # The order of a step's values tells which layer came first, so those of the loss must follow the held ones.
         is_in_order = any(each.name in ("activations", "layers", "all") and not each.patterns for each in step.due)
         later = {} if is_in_order else {name: step.values.pop(name) for name in list(step.values)}
@@ -161,15 +213,33 @@ class _Loop(TorchWatcher):
             self.saver.add(layer.input(0, x), x, self.arrays)
         for model in self.models:
             self.save_parameters(model)
-        for owner, module, output, version in self.held:
-            found = owner.layer(module) if owner is not None else None
-            for index, x in self.numbered(found.name + "_output", output) if found else ():
-                # One that has been changed in place might show a later layer's fault.
-                if found and x._version == version:
-                    self.saver.add(found.output(index, x), x, self.arrays)
+        for place in range(len(self.held)):
+            self._save_held(place)
         step.values.update(later)
         self.uses = uses
         self.stop_holding()
+
+    def _save_held(self, place: int) -> None:
+        owner, module, x, version = self.held[place]
+        layer = owner.layer(module) if owner is not None else None
+        if layer is None:
+            return
+        for index, _ in self.numbered(layer.name + "_output", x):
+            # One that has been changed in place might show a later layer's fault.
+            if x._version == version:
+                if _passes_faults_on(module):
+                    self.saver.add_nonfinite(layer.input(index, x), x, self.arrays)
+                self.saver.add(layer.output(index, x), x, self.arrays)
+                continue
+            for _, later, output, later_version in self.held[place + 1 :]:
+                if later_version == version + 1 and _passes_faults_on(later) and output.is_set_to(x):
+                    version = later_version
+            if x._version == version:
+                self.saver.add_nonfinite(layer.output(index, x), x, self.arrays)
+
+    def note_gradient(self) -> None:
+        if self._is_in_step() and self.saver.step is not None:
+            self.saver.step.may_be_untrained = False
 
     def begin_backward(self, roots: Any) -> bool:
         self._tap.stop()
@@ -189,22 +259,49 @@ class _Loop(TorchWatcher):
             self._adopt_hidden_models()
         for model in self.models:
             model.was_trained = True
+        self.note_gradient()
+        # A job may skip the backward pass of a loss because it is not finite.
+        if self._rounds.are_several() and not (self._has_fault or self._is_deepspeed):
+            self._drop_untrained(roots)
         root = next(self.tensors_in(roots), None)
         if root is not None and root.numel() == 1 and not self._is_deepspeed:
             self._save_objective(root)
-        self._loss_nodes.clear()
+        self._rounds.restart()
+        self._has_fault = False
         self.stop_holding()
         self._first_input, self._has_held, self._awaits_backward = None, False, False
         return not self._is_deepspeed
 
-    def _save_objective(self, root: Any) -> None:
-        node = without_constant_factors(root.grad_fn)
-        if any(node is each for each in self._loss_nodes):
+    def _drop_untrained(self, roots: Any) -> None:
+        """Validation in training mode and with gradients looks like the start of the next step, until now."""
+        step, first = self.saver.step, self._rounds.first_trained([x.grad_fn for x in self.tensors_in(roots)])
+        if step is None or first is None:
             return
+        for name, value in list(step.values.items()):
+            if name in self._trained_terms:
+                del value.terms[self._trained_terms[name] :]
+            elif value.facts.role not in _OF_THE_MODEL:
+                del step.values[name]
+        self.stop_holding()
+        self.uses, self._first_input, awaited = dict(self._uses_at_update), None, self.saver.awaits_fault
+        for number, name, x in self._rounds.later:
+            if number >= first:
+                self.save_loss(name, "", (), x)
+        self._save_all_if_fault(awaited)
+
+    def _save_objective(self, root: Any) -> None:
+        loss, has_factor = self._rounds.loss_behind(root.grad_fn)
+        if loss is not None and not has_factor:
+            return
+        # A mean's multiple tells nothing new, unless the factor spoils it. A sum's divisor may differ in each step.
         awaited = self.saver.awaits_fault
+        is_spare = loss is not None and not loss.is_sum and awaited
+        number = self.arrays.number(root) if is_spare else None
+        if number is not None and math.isfinite(number):
+            return
         for index, _ in self.numbered(_OBJECTIVE + "_output", root):
             facts = Facts(f"{_OBJECTIVE}_output_{index}", kinds.LOSS, ("losses",), _OBJECTIVE)
-            self.saver.add_scalar(facts, root, self.arrays, is_summed=True)
+            self.saver.add_scalar(facts, root, self.arrays, is_summed=True, is_spare=is_spare)
         self._save_all_if_fault(awaited)
 
     def end_backward(self) -> None:
@@ -213,15 +310,23 @@ class _Loop(TorchWatcher):
         self._uses_so_far, self.uses = self.uses, dict(self._uses_at_update)
         if self._recording.has_step_ended():
             self.saver.end_step()
+        elif self.saver.step is not None:
+            self._trained_terms = {name: len(value.terms) for name, value in self.saver.step.values.items()}
 
     def _adopt_hidden_models(self) -> None:
         self.models = list(self._hidden_models or ())
         for model in self.models:
             self.save_parameters(model)
 
+    def _before_closure(self, optimizer: Any) -> None:
+        weight = next((each for group in optimizer.param_groups for each in group["params"]), None)
+        self._closure_start = None if weight is None or weight.is_inference() else (weight, weight._version)
+
     def _after_update(self, optimizer: Any) -> None:
+        self._closure_start = None
         if not self._is_in_step() or self._is_evaluating:
             return
+        self.note_gradient()
         self._awaits_backward = False
         groups = optimizer.param_groups
         if not self.models and self._hidden_models is None:

@@ -46,6 +46,9 @@ class TorchWatcher:
         self.uses: dict[str, int] = {}  # how many inputs or outputs of each layer have been named in this step
         self.held: list[tuple[Model | None, Any, Any, int]] = []  # a layer's output and its version
         self.room = 0  # for held elements
+        self._detached = 0  # so many of the held outputs have no graph
+        self._held_uses: dict[int, int] = {}  # of each layer, among those
+        self._channels = 0  # of the last layer with weights, if it has them before a sequence's positions
         self.scale: Any = None  # of the next backward pass
         self.unscaled: Any = None
         self.loss_type = torch.nn.modules.loss._Loss
@@ -62,6 +65,9 @@ class TorchWatcher:
 
     def end_backward(self) -> None:
         raise NotImplementedError
+
+    def note_gradient(self) -> None:
+        """Of `autograd.grad`, which leaves no gradients on the parameters."""
 
     def timed(self, hook: Callable[..., Any]) -> Callable[..., Any]:
         return hook
@@ -112,7 +118,21 @@ class TorchWatcher:
 
     def stop_holding(self) -> None:
         self.held.clear()
-        self.room = 0
+        self._held_uses.clear()
+        self.room = self._detached = 0
+
+    def detach_held(self) -> None:
+        """Frees the graphs behind the held outputs, and the outputs that would not be saved. `hold` has no time to."""
+        new = self.held[self._detached :]
+        del self.held[self._detached :]
+        for owner, module, output, version in new:
+            uses = self._held_uses[id(module)] = self._held_uses.get(id(module), 0) + 1
+            if uses > _MOST_USES:
+                self.room += output.numel()
+                continue
+            with self.arrays.quietly():
+                self.held.append((owner, module, output.detach(), version))
+        self._detached = len(self.held)
 
     def begin_step(self) -> None:
         self.models = []
@@ -173,11 +193,14 @@ class TorchWatcher:
 
     def save_inputs(self, layer: Layer, inputs: Any) -> None:
         for index, x in self.numbered(layer.name + "_input", inputs):
-            self.save_once(layer.input(index, x), x, _first_ids if layer.kind == kinds.EMBEDDING else None)
+            ids = _first_ids if layer.kind == kinds.EMBEDDING else None
+            self.save_once(layer.input(index, x, self._channels), x, ids)
 
     def save_outputs(self, layer: Layer, result: Any) -> None:
+        if layer.channels is not None:
+            self._channels = layer.channels
         for index, x in self.numbered(layer.name + "_output", result):
-            self.save_once(layer.output(index, x), x)
+            self.save_once(layer.output(index, x, self._channels), x)
 
     def save_loss(self, name: str, kind: str, inputs: Any, result: Any) -> None:
         """`kind` is the name of its class or function."""
@@ -200,6 +223,13 @@ class TorchWatcher:
         """For a loss inside a model."""
         return type(module).__name__
 
+    def save_module_loss(self, module: Any, layer: Layer | None, inputs: Any, result: Any) -> None:
+        name = self.loss_name(module, layer)
+        if name is not None:
+            self.save_loss(name, type(module).__name__, inputs, result)
+        elif layer is not None:
+            self.save_outputs(layer, result)
+
     def _begin_layer(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Layer | None, Any] | None:
         module, inputs = args[0], (*args[1:], *kwargs.values())
         layer = self.model.layer(module) if self.model is not None else None
@@ -212,9 +242,8 @@ class TorchWatcher:
 
     def _end_layer(self, token: tuple[Any, Layer | None, Any], result: Any, error: BaseException | None) -> None:
         loss, layer, inputs = token
-        name = None if loss is None else self.loss_name(loss, layer)
-        if name is not None:
-            self.save_loss(name, type(loss).__name__, inputs, result)
+        if loss is not None:
+            self.save_module_loss(loss, layer, inputs, result)
         elif layer is not None:
             self.save_outputs(layer, result)
 
@@ -231,6 +260,8 @@ class TorchWatcher:
         calls, self.state.calls, self.in_backward = self.state.calls, IGNORED, True
         roots, self.unscaled = args[0] if self.unscaled is None else self.unscaled, None
         self._is_learning = kwargs.get("accumulate_grad", True) and self.begin_backward(roots)
+        if not self._is_learning:
+            self.note_gradient()
         return (calls,)
 
     def _end_backward(self, token: tuple[int], result: Any, error: BaseException | None) -> None:

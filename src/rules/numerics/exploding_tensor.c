@@ -24,8 +24,21 @@ static const char *action_for(const History *origin) {
 
 static int64_t steps_of(const Streak *streak) { return add_capped(streak->last->step, -streak->first->step); }
 
+// Of this loss, or of any if this one was first saved at that point. -1 when there is none.
+static int64_t last_step_before(const Inquiry *inquiry, const History *loss, const Point *point) {
+    if (point > loss->points.items) return point[-1].step;
+    int64_t last = -1;
+    EACH_HISTORY(other, inquiry->rank) {
+        if (other->role != TENSOR_LOSS) continue;
+        EACH_POINT(earlier, other) {
+            if (earlier->step < point->step && !is_bad(inquiry, earlier)) last = max_i64(last, earlier->step);
+        }
+    }
+    return last;
+}
+
 static bool charge_loss(Inquiry *inquiry, Certainty certainty, const History *loss, const Point *point) {
-    int64_t last_good = point > loss->points.items ? point[-1].step : -1;
+    int64_t last_good = last_step_before(inquiry, loss, point);
     Origin origin = find_origin(inquiry, last_good, point->step, only_nan(inquiry));
     const char *layer = origin.history && origin.history->layer[0] ? origin.history->layer : NULL;
     bool names_layer = layer && origin.history->role >= TENSOR_WEIGHT && origin.history->role <= TENSOR_LAYER_OUTPUT;
@@ -106,11 +119,25 @@ static bool judge_other(Inquiry *inquiry, const History *history) {
                             .evidence = {{"nonfinite_share", real(nonfinite_share(&point->figures))}}});
 }
 
+// Once one loss has spoilt the weights, the others follow.
+static const History *first_loss_to_stay_bad(const Inquiry *inquiry, const Histories *chosen) {
+    const History *first = NULL;
+    int64_t step = INT64_MAX;
+    for (size_t i = 0; i < chosen->count; i++) {
+        if (chosen->items[i]->role != TENSOR_LOSS) continue;
+        Streak streak = latest_streak(inquiry, chosen->items[i], test);
+        if (streak.count && streak.first->step < step) first = chosen->items[i], step = streak.first->step;
+    }
+    return first;
+}
+
 static bool judge(Inquiry *inquiry) {
     Histories chosen = {0};
     TRY(choose(inquiry, COLLECTION_NAMES, TENSOR_REGEX, is_any, &chosen));
+    const History *first = first_loss_to_stay_bad(inquiry, &chosen);
+    if (first) TRY(judge_loss(inquiry, first));
     for (size_t i = 0; i < chosen.count; i++)
-        if (chosen.items[i]->role == TENSOR_LOSS) TRY(judge_loss(inquiry, chosen.items[i]));
+        if (chosen.items[i]->role == TENSOR_LOSS && chosen.items[i] != first) TRY(judge_loss(inquiry, chosen.items[i]));
     // The loss's charge tells of the others already.
     if (inquiry->certainty) return true;
     Origin origin = find_origin(inquiry, -1, INT64_MAX, only_nan(inquiry));
