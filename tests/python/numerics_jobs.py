@@ -168,6 +168,64 @@ def healthy_tokens():
 
 
 @job
+def healthy_squeeze_and_excitation():
+    class Excited(nn.Sequential):
+        def forward(self, x):
+            return x * super().forward(x)
+
+    def pictures():
+        labels = torch.randint(CLASSES, (16,))
+        return torch.randn(16, 3, 12, 12) + 0.1 * nn.functional.one_hot(labels, 3)[:, :, None, None], labels
+
+    gate = nn.AdaptiveAvgPool2d(1), nn.Conv2d(8, 4, 1, bias=False), nn.ReLU(), nn.Conv2d(4, 8, 1), nn.Sigmoid()
+    layers = {"conv": nn.Conv2d(3, 8, 1), "norm": nn.BatchNorm2d(8), "relu": nn.ReLU()}
+    layers.update(conv2=nn.Conv2d(8, 8, 1), norm2=nn.BatchNorm2d(8), gate=Excited(*gate), relu2=nn.ReLU())
+    train(Net(**layers, flat=nn.Flatten(), out=nn.Linear(8 * 144, CLASSES)), pictures, steps=2)
+
+
+@job
+def healthy_but_validated_in_other_units():
+    model, criterion = mlp(outputs=FEATURES), nn.MSELoss()
+
+    def loss(outputs, wanted):
+        return criterion(*(each * (1 if model.training else 50) for each in (outputs, wanted)))
+
+    train(model, lambda: (blobs()[0],) * 2, steps=40, loss=loss, validate=lambda: (blobs()[0],) * 2)
+
+
+@job
+def healthy_adversaries():
+    maker, critic, loss = mlp(1, 8, outputs=FEATURES), mlp(1, 8, outputs=1), nn.BCEWithLogitsLoss()
+    optimizers = [torch.optim.SGD(each.parameters(), 0.001) for each in (critic, maker)]
+    real = torch.ones(128, 1)
+    for _ in range(110):
+        made = maker(torch.randn(128, FEATURES))
+        critic.zero_grad()
+        (loss(critic(0.2 * torch.randn(128, FEATURES)), real) + loss(critic(made.detach()), 0 * real)).backward()
+        optimizers[0].step()
+        maker.zero_grad()
+        loss(critic(made), real).backward()
+        optimizers[1].step()
+
+
+@job
+def healthy_with_moving_targets():
+    model, steps = mlp(1, outputs=1), iter(range(60))
+
+    def batch():
+        return blobs()[0], next(steps) / 5 + torch.randn(64, 1)
+
+    train(model, batch, torch.optim.SGD(model.parameters(), 0.001), loss=nn.MSELoss())
+
+
+@job
+def dead_channels():
+    model = Net(conv=nn.Conv1d(1, 20, 1), relu=nn.ReLU(), flat=nn.Flatten(), out=nn.Linear(20 * FEATURES, CLASSES))
+    nn.init.constant_(model.conv.bias[:18], -100)
+    train(model, lambda: (blobs()[0][:, None], blobs()[1]), steps=21)
+
+
+@job
 def poisoned_layer():
     model = mlp()
     train(model, steps=30, before=lambda step: step == 17 and model.fc2.weight[0].fill_(math.nan))

@@ -98,6 +98,24 @@ def test_a_healthy_job_has_no_warning_on_its_way(jobs, name):
         assert not warned(".", options=["--steps", f":{end}"]), end
 
 
+@pytest.mark.parametrize(
+    ("name", "rule"),
+    [
+        ("healthy_squeeze_and_excitation", "PoorWeightInitialization"),
+        ("healthy_but_validated_in_other_units", "Overfit"),
+        ("healthy_adversaries", "LossNotDecreasing"),
+        ("healthy_with_moving_targets", "LossNotDecreasing"),
+    ],
+)
+def test_a_healthy_job_that_looks_like_a_fault_warns_only_on_request(jobs, name, rule):
+    assert not warned(jobs / name)
+    assert warned(jobs / name, f"{rule}.enabled=1") == {rule}
+
+
+def test_the_units_after_a_convolution_of_sequences_are_its_channels(jobs):
+    assert findings(jobs / "dead_channels")["DeadRelu"]["evidence"]["dead_share"] >= 0.9
+
+
 def test_the_job_and_the_reader_measure_alike(jobs):
     logged, raw = (show("tensors", jobs / "healthy" / part, "--steps", "0:1") for part in ("", "tensors"))
     exact, figures = ("name", "role", "shape", "dtype", "raw"), ("min", "max", "mean", "std", "l2_norm", "zero_share")

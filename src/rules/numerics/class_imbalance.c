@@ -16,6 +16,19 @@ static bool labels_whole_samples(const Inquiry *inquiry, const ClassTally *tally
     return dimension_count(labels) < 2 || dimension_size(labels, 0) >= labels->figures.ids.count;
 }
 
+// A GAN gives its real and its made samples to the loss in turn, so one tensor's labels are not those of the data.
+static bool has_one_class_to_a_batch(const Inquiry *inquiry, const History *labels) {
+    bool has_batch = false;
+    EACH_POINT(point, labels) {
+        for (size_t i = 1; i < point->figures.ids.count; i++) {
+            const float *ids = numbers_of(inquiry, point->figures.ids);
+            if (ids[i] != ids[0]) return false;
+            has_batch = true;
+        }
+    }
+    return has_batch;
+}
+
 static bool judge_balance(Inquiry *inquiry, const ClassTally *tally) {
     size_t most = 0, least = 0, present = 0;
     for (size_t label = 0; label < tally->classes; label++) {
@@ -25,17 +38,18 @@ static bool judge_balance(Inquiry *inquiry, const ClassTally *tally) {
     }
     double ratio = (double)tally->counts[most] / (double)tally->counts[least];
     if (ratio <= inquiry->parameters[THRESHOLD_IMBALANCE]) return true;
-    return charge(inquiry, tally->classes <= FEW_CLASSES && labels_whole_samples(inquiry, tally) ? SURE : USUAL,
-                  tally->labels, tally->last,
-                  (Finding){.summary = text_format(
-                                inquiry->arena, "Of %zu saved labels, %zu are of class %zu and only %zu of class %zu",
-                                tally->samples, tally->counts[most], most, tally->counts[least], least),
-                            .action = "Weight the loss by class, or sample the rare classes more often",
-                            .reason = "a model can reach a low loss while it ignores a rare class",
-                            .evidence = {{"ratio", real(ratio)},
-                                         {"largest_class", count_of(most)},
-                                         {"smallest_class", count_of(least)},
-                                         {"samples", count_of(tally->samples)}}});
+    return charge(
+        inquiry, tally->classes <= FEW_CLASSES && labels_whole_samples(inquiry, tally) ? SURE : USUAL, tally->labels,
+        tally->last,
+        (Finding){.summary =
+                      text_format(inquiry->arena, "Of %zu saved labels, %zu are of class %zu and only %zu of class %zu",
+                                  tally->samples, tally->counts[most], most, tally->counts[least], least),
+                  .action = "Weight the loss by class if it is not weighted yet, or sample the rare classes more often",
+                  .reason = "a model can reach a low loss while it ignores a rare class",
+                  .evidence = {{"ratio", real(ratio)},
+                               {"largest_class", count_of(most)},
+                               {"smallest_class", count_of(least)},
+                               {"samples", count_of(tally->samples)}}});
 }
 
 static bool judge_errors(Inquiry *inquiry, const ClassTally *tally) {
@@ -63,6 +77,7 @@ static bool judge(Inquiry *inquiry) {
         choose(inquiry, NO_PARAMETER, PREDICTIONS_REGEX, is_predictions, &predictions));
     size_t enough = (size_t)inquiry->parameters[SAMPLES];
     for (size_t i = 0; i < labels.count && !inquiry->certainty; i++) {
+        if (!inquiry->is_chosen && has_one_class_to_a_batch(inquiry, labels.items[i])) continue;
         ClassTally tally;
         TRY(tally_classes(inquiry, labels.items[i], NULL, enough > MOST_SAMPLES ? enough : MOST_SAMPLES, &tally));
         if (tally.samples >= enough) TRY(judge_balance(inquiry, &tally));

@@ -12,6 +12,9 @@ enum { LIVE_PATIENCE = 10 };
 #define HIDDEN_FALL 0.2
 // A few points tell little of the noise, so they must all be within this share of the first, or far above it.
 #define LEVEL 0.03
+// Labels drift if their mean moves by this many of their deviations, and this many standard errors.
+#define DRIFT 0.5
+#define DRIFT_MARGIN 5
 
 typedef struct {
     Certainty certainty;
@@ -117,13 +120,47 @@ static bool list_losses(Inquiry *inquiry, Histories *losses) {
     return true;
 }
 
+// PyTorch's gradients are named gradient/MODEL_PARAMETER. Models that are trained one after the other do not count.
+static bool trains_several_models(const Inquiry *inquiry) {
+    const History *before = NULL;
+    EACH_HISTORY(history, inquiry->rank) {
+        if (history->role != TENSOR_GRADIENT || !str_starts(str(history->name), "gradient/") ||
+            !strchr(history->name, '_'))
+            continue;
+        if (before && strncmp(before->name, history->name, strcspn(history->name, "_") + 1) != 0 &&
+            vec_last(&before->points).step == vec_last(&history->points).step)
+            return true;
+        before = history;
+    }
+    return false;
+}
+
+// As the targets of Q-learning do, which come from the model itself.
+static bool find_drifting_labels(Inquiry *inquiry, bool *does_drift) {
+    *does_drift = false;
+    EACH_HISTORY(history, inquiry->rank) {
+        const Point *last = &vec_last(&history->points);
+        if (history->role != TENSOR_LABELS || is_whole_dtype(last->dtype) || last->figures.ids.count) continue;
+        Curve curve;
+        TRY(trace_curve(inquiry, history, MODE_TRAIN, &curve));
+        size_t count = curve.points.count, part = count / 4;
+        if (count < FEWEST_POINTS) continue;
+        double shift = fabs(curve_mean(&curve, count - part, count) - curve_mean(&curve, 0, part));
+        *does_drift |= shift > DRIFT * curve.points.items[0]->figures.deviation &&
+                       shift > DRIFT_MARGIN * curve_noise(&curve, 0, count) * sqrt(2 / (double)part);
+    }
+    return true;
+}
+
 static bool judge(Inquiry *inquiry) {
     Histories losses = {0};
     TRY(list_losses(inquiry, &losses));
     Course *courses = arena_new(inquiry->arena, Course, losses.count);
     TRY(courses);
-    // Of several losses, such as a GAN's, one may fall at the cost of another.
-    Certainty most = SURE;
+    bool does_drift;
+    TRY(find_drifting_labels(inquiry, &does_drift));
+    // A loss need not fall while its target moves. And of several losses, one may fall at the cost of another.
+    Certainty most = does_drift || trains_several_models(inquiry) ? DOUBTFUL : SURE;
     for (size_t i = 0; i < losses.count; i++) {
         TRY(follow(inquiry, losses.items[i], &courses[i]));
         if (courses[i].has_course && courses[i].certainty < DOUBTFUL) most = DOUBTFUL;

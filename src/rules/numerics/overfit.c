@@ -4,8 +4,16 @@ enum { PATTERN, START_STEP, PATIENCE, RATIO_THRESHOLD };
 // As shares of the loss before any training. Near zero, a large ratio is a small gap.
 #define NOTABLE_GAP 0.1
 #define WIDE_GAP 0.25
+#define CLEAR_RISE 1.5
 
 static double ratio_of(const Pass *pass) { return (pass->loss - pass->training_loss) / fabs(pass->training_loss); }
+
+// A validation loss that was always far higher, and has not risen, may only be in other units.
+static bool has_parted(const Passes *passes, double latest) {
+    for (size_t i = 0; i < passes->count; i++)
+        if (ratio_of(&passes->items[i]) <= 1 || latest > CLEAR_RISE * fabs(passes->items[i].loss)) return true;
+    return false;
+}
 
 static bool judge(Inquiry *inquiry) {
     Histories losses = {0};
@@ -23,9 +31,10 @@ static bool judge(Inquiry *inquiry) {
     const Pass *last = &vec_last(&passes), *before = last - (streak > 1);
     double gap =
         fmin(last->loss - last->training_loss, before->loss - before->training_loss) / starting_loss(&training);
-    Certainty certainty = gap > WIDE_GAP && fmin(ratio_of(last), ratio_of(before)) > 1 ? SURE
-                          : gap > NOTABLE_GAP                                          ? DOUBTFUL
-                                                                                       : USUAL;
+    bool is_wide = gap > WIDE_GAP && fmin(ratio_of(last), ratio_of(before)) > 1;
+    Certainty certainty = is_wide && has_parted(&passes, fmin(last->loss, before->loss)) ? SURE
+                          : gap > NOTABLE_GAP                                            ? DOUBTFUL
+                                                                                         : USUAL;
     return charge(
         inquiry, certainty, validation.history, last->last,
         (Finding){.summary = text_format(inquiry->arena,

@@ -22,6 +22,13 @@ static const Point *early_point(const Inquiry *inquiry, const History *history) 
     return NULL;
 }
 
+// Beside that of the batch.
+static size_t long_axes(const Point *point) {
+    size_t count = 0;
+    for (size_t i = 1; i < dimension_count(point); i++) count += dimension_size(point, i) > 1;
+    return count;
+}
+
 static bool compare_layers(Inquiry *inquiry, const History *before, const History *after) {
     const Point *point = early_point(inquiry, after);
     double from = pow(early_point(inquiry, before)->figures.deviation, 2), to = pow(point->figures.deviation, 2);
@@ -31,7 +38,10 @@ static bool compare_layers(Inquiry *inquiry, const History *before, const Histor
     bool is_sure = to > from ? to > LARGE_VARIANCE && from > 0
                              : to > 0 && from > BEYOND_DEFAULT_SHRINKING * threshold * to &&
                                    to < 1.0 / LARGE_VARIANCE / LARGE_VARIANCE;
-    return charge(inquiry, is_sure ? SURE : USUAL, after, point,
+    // A mean over all positions, as in a squeeze-and-excitation block, has little variance whatever the weights.
+    size_t axes_before = long_axes(early_point(inquiry, before)), axes = long_axes(point);
+    bool is_pooled = to > from ? axes_before < axes : axes < axes_before;
+    return charge(inquiry, is_sure && !is_pooled ? SURE : USUAL, after, point,
                   (Finding){.summary = text_format(
                                 inquiry->arena, "At step %" PRId64 " the variance goes from %.2g in %s to %.2g in %s",
                                 point->step, from, before->name, to, after->name),
