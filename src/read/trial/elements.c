@@ -38,8 +38,8 @@ static void convert(const RawTensor *tensor, size_t first, size_t count, double 
     case DTYPE_BFLOAT16: CONVERT(uint16_t, float_of_bits((uint32_t)item << 16));
     case DTYPE_FLOAT32: CONVERT(float, item);
     case DTYPE_FLOAT64: CONVERT(double, item);
-    case DTYPE_COMPLEX64: CONVERT(Complex64, hypot(item.real, item.imaginary));
-    case DTYPE_COMPLEX128: CONVERT(Complex128, hypot(item.real, item.imaginary));
+    case DTYPE_COMPLEX64: CONVERT(Complex64, hypot((double)item.real, (double)item.imaginary));
+    case DTYPE_COMPLEX128: CONVERT(Complex128, hypot((double)item.real, (double)item.imaginary));
     case DTYPE_INT8: CONVERT(int8_t, item);
     case DTYPE_INT16: CONVERT(int16_t, item);
     case DTYPE_INT32: CONVERT(int32_t, item);

@@ -32,7 +32,7 @@ static bool judge(Inquiry *inquiry) {
     }
     if (points.count == 0) return true;
     vec_sort(&points, compare_times);
-    Pause longest = {0};
+    Pause longest = {points.items[0], 0};
     for (size_t i = 1; i < points.count; i++) {
         double seconds = ((double)points.items[i]->time - (double)points.items[i - 1]->time) / 1e9;
         if (seconds > longest.seconds) longest = (Pause){points.items[i - 1], seconds};
