@@ -1,5 +1,7 @@
 #include "act/action.h"
 
+#include "base/json_objects.h"
+
 static const ActionKind *const kinds[] = {&stop_action,  &capture_action,   &command_action, &webhook_action,
                                           &email_action, &sns_email_action, &sms_action,     &stop_training_action};
 
@@ -47,10 +49,6 @@ bool add_sagemaker_action(Arena *arena, Str when, const char *name, const char *
     if (!stops && !endpoint) return fail(error, "SageMaker's %s action needs an \"endpoint\"", name);
     const ActionKind *kind = stops ? &stop_training_action : is_sms ? &sms_action : &sns_email_action;
     return add_action(arena, when, str(kind->name), str(stops ? job_prefix : endpoint), actions, error);
-}
-
-static const char *text_member(const json_t *object, const char *key) {
-    return json_string_value(json_object_get(object, key));
 }
 
 static bool parse_sagemaker_json(Arena *arena, Str when, const char *text, Actions *actions, Error *error) {

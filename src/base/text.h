@@ -51,6 +51,12 @@ static inline bool is_c1_control(Str text) {
     return text.length >= 2 && text.data[0] == '\xC2' && (text.data[1] & 0xE0) == 0x80;
 }
 
+static inline bool is_among(const char *text, const TextVec *texts) {
+    for (size_t i = 0; i < texts->count; i++)
+        if (!strcmp(texts->items[i], text)) return true;
+    return false;
+}
+
 // For "did you mean": the Levenshtein distance over the first 63 bytes, or 1 when `a` is a part of `b`.
 size_t edit_distance(const char *a, const char *b);
 

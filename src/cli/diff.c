@@ -32,12 +32,6 @@ static bool print_comparison(FILE *out, const Comparison *comparison, int format
     return format == AS_JSON ? print_comparison_json(out, comparison) : print_comparison_markdown(out, comparison);
 }
 
-static bool is_among(const char *text, const TextVec *texts) {
-    for (size_t i = 0; i < texts->count; i++)
-        if (!strcmp(texts->items[i], text)) return true;
-    return false;
-}
-
 // Opening a run has printed its own.
 static void print_new_warnings(const Comparison *comparison, const Run *before, const Run *after) {
     for (size_t i = 0; i < comparison->warnings.count; i++) {

@@ -76,25 +76,24 @@ static int64_t find_zone(Interval log, Interval job, size_t *fitting) {
     return best;
 }
 
-static bool warn(Run *run, const char *text) { return text && vec_push(&run->arena, &run->warnings, text); }
-
 static bool fit_local_time(Run *run, Member *member, Interval job) {
     size_t fitting = 0;
     Interval log = {member->facts.start, member->facts.end};
     int64_t zone = job.start == UNKNOWN ? UNKNOWN : find_zone(log, job, &fitting);
     member->is_adrift = zone == UNKNOWN;
     if (member->is_adrift)
-        return warn(run,
-                    text_format(&run->arena, "%s %s, so its samples have no times, steps or phases", member->part.path,
-                                job.start == UNKNOWN ? "lies beside a trace that has no date"
-                                                     : "was not written during the run, in any time zone"));
+        return run_warn(run, text_format(&run->arena, "%s %s, so its samples have no times, steps or phases",
+                                         member->part.path,
+                                         job.start == UNKNOWN ? "lies beside a trace that has no date"
+                                                              : "was not written during the run, in any time zone"));
     member->shift = -zone - job.start;
     int minutes = (int)(llabs(zone) / (60 * SECOND));
     return fitting == 1 ||
-           warn(run, text_format(&run->arena,
-                                 "%s has local times that fit several time zones; taken as UTC%c%02d:%02d. If that is "
-                                 "wrong, set TZ to the zone in which it was written",
-                                 member->part.path, zone < 0 ? '-' : '+', minutes / 60, minutes % 60));
+           run_warn(run,
+                    text_format(&run->arena,
+                                "%s has local times that fit several time zones; taken as UTC%c%02d:%02d. If that is "
+                                "wrong, set TZ to the zone in which it was written",
+                                member->part.path, zone < 0 ? '-' : '+', minutes / 60, minutes % 60));
 }
 
 bool align_clocks(Run *run) {

@@ -68,7 +68,7 @@ static bool reopen(Follower *follower, Error *error) {
     FoundRun chosen;
     options.tails = follower->tails;
     log_tails_expire(follower->tails);
-    follower->is_run_folder = !strcmp(follower->found.runs.items[0].parts.items[0].reader->format, "stepscope");
+    follower->is_run_folder = is_run_folder(&follower->found.runs.items[0].parts.items[0]);
     TRY(choose_parts(follower, &chosen) && (chosen.parts.count == 0 || run_open(run, &chosen, options, error)));
     bool is_cut_down = follower->is_run_folder || chosen.parts.count < follower->found.runs.items[0].parts.count;
     if (!is_running(run) && is_cut_down && !follower->skips_ending) {

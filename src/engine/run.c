@@ -31,8 +31,6 @@ static int compare_entrants(const void *left, const void *right) {
     return order ? order : strcmp(a->part.path, b->part.path);
 }
 
-static bool warn(Run *run, const char *text) { return text && vec_push(&run->arena, &run->warnings, text); }
-
 // The parts of one file each report what is wrong with it.
 static bool is_repeated(const Run *run, const Member *member, const char *warning) {
     for (size_t i = 0; i < run->warnings.count && member->part.variant > 0; i++)
@@ -43,7 +41,7 @@ static bool is_repeated(const Run *run, const Member *member, const char *warnin
 static bool take_warnings(Run *run, const Member *member, const Summary *summary) {
     for (size_t i = 0; i < summary->warnings.count; i++) {
         const char *warning = text_format(&run->arena, "%s %s", member->part.path, summary->warnings.items[i]);
-        TRY(warning && (is_repeated(run, member, warning) || warn(run, warning)));
+        TRY(warning && (is_repeated(run, member, warning) || run_warn(run, warning)));
     }
     return true;
 }
@@ -57,7 +55,7 @@ static bool take_members(Run *run, Entrant *entrants, Error *error) {
     for (Entrant *entrant = entrants; entrant < entrants + count; entrant++) {
         const Summary *summary = entrant->summary;
         if (summary->failure) {
-            TRY(warn(run, text_format(&run->arena, "%s; skipped", summary->failure)));
+            TRY(run_warn(run, text_format(&run->arena, "%s; skipped", summary->failure)));
             continue;
         }
         Member *member = &run->members.items[run->members.count++];
@@ -68,8 +66,8 @@ static bool take_members(Run *run, Entrant *entrants, Error *error) {
         // In containers, one job has the process id of the job before it.
         if (member->number && summary->marked_steps.end &&
             summary->marked_steps.start < entrant[-1].summary->marked_steps.end)
-            TRY(warn(run,
-                     text_format(&run->arena,
+            TRY(run_warn(
+                run, text_format(&run->arena,
                                  "%s counts its steps again after %s; if they are two jobs, read them one at a time",
                                  member->part.path, member[-1].part.path)));
         run->capture_count += member->rank != UNKNOWN;
@@ -124,11 +122,11 @@ static bool warn_of_missing_ranks(Run *run) {
     }
     run->lacks_ranks = world_size > (int64_t)run->rank_count;
     if (!run->lacks_ranks) return true;
-    return warn(run, text_format(&run->arena,
-                                 "only %zu of %" PRId64 " ranks are here (rank %" PRId64
-                                 " is missing%s); waits for missing ranks count as communication",
-                                 run->rank_count, world_size, missing,
-                                 world_size - (int64_t)run->rank_count > 1 ? ", among others" : ""));
+    return run_warn(run, text_format(&run->arena,
+                                     "only %zu of %" PRId64 " ranks are here (rank %" PRId64
+                                     " is missing%s); waits for missing ranks count as communication",
+                                     run->rank_count, world_size, missing,
+                                     world_size - (int64_t)run->rank_count > 1 ? ", among others" : ""));
 }
 
 bool run_open(Run *run, const FoundRun *found, RunOptions options, Error *error) {

@@ -43,4 +43,7 @@ struct Run {
 bool run_open(Run *run, const FoundRun *found, RunOptions options, Error *error);
 void run_close(Run *run);
 
+// NULL, from a formatter that ran out of memory, fails.
+static inline bool run_warn(Run *run, const char *text) { return text && vec_push(&run->arena, &run->warnings, text); }
+
 bool run_is_overdue(const Run *run);

@@ -30,10 +30,8 @@ typedef struct {
 
 size_t trial_reader_count(void) { return min_size(allowed_cpu_count(), MOST_READERS); }
 
-static bool is_recording(const Part *part) { return !strcmp(part->reader->format, "stepscope"); }
-
 static bool take_run(Trial *trial, const FoundRun *run) {
-    if (is_recording(&run->parts.items[0]))
+    if (is_run_folder(&run->parts.items[0]))
         return (trial->run_folder = text_copy(&trial->arena, str(run->path))) != NULL;
     for (size_t i = 0; i < run->parts.count; i++)
         if (run->parts.items[i].tensors)
@@ -43,7 +41,7 @@ static bool take_run(Trial *trial, const FoundRun *run) {
 
 static bool may_have_tensors(const FoundRun *run) {
     for (size_t i = 0; i < run->parts.count; i++)
-        if (run->parts.items[i].tensors || is_recording(&run->parts.items[i])) return true;
+        if (run->parts.items[i].tensors || is_run_folder(&run->parts.items[i])) return true;
     return false;
 }
 
@@ -211,7 +209,7 @@ static bool read_logs(Refresh *refresh) {
     if (source.parts.count == 0) return fail(refresh->error, "%s: the run is gone", trial->run_folder);
     drop_stand_ins(trial, &source);
     for (const Part *part = source.parts.items; part <= &vec_last(&source.parts); part++)
-        if (!part->is_system && is_recording(part)) TRY(plan_log(refresh, part));
+        if (!part->is_system && is_run_folder(part)) TRY(plan_log(refresh, part));
     TRY(do_tasks(refresh));
     bool has_running_rank = false;
     for (size_t i = 0; i < trial->shards.count; i++) has_running_rank |= is_running(trial->shards.items[i]);

@@ -75,3 +75,6 @@ bool sniff_path(Arena *arena, const char *path, bool thorough, Source *source, E
 
 // On success the caller frees the capture.
 bool read_part(const Part *part, const ReadOptions *options, Capture *capture, Error *error);
+
+// Whether `stepscope record` wrote it.
+static inline bool is_run_folder(const Part *part) { return !strcmp(part->reader->format, "stepscope"); }

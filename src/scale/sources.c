@@ -79,12 +79,6 @@ static bool add_stores(Study *study, const TextVec *places, const StudyRequest *
     return done;
 }
 
-static bool is_among(const char *name, const TextVec *names) {
-    for (size_t i = 0; i < names->count; i++)
-        if (!strcmp(names->items[i], name)) return true;
-    return false;
-}
-
 static bool add_run(Study *study, const FoundRun *found, const StudyRequest *request, Error *error) {
     Run run;
     Error cause = {0};

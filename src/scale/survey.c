@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/stream.h"
+#include "log/format.h"
 #include "read/itwinai/csv_files.h"
 #include "read/mlflow/store.h"
 #include "read/reader.h"
@@ -52,7 +53,7 @@ static bool visit(Arena *arena, const char *path, int depth, Survey *survey) {
     if (stat(path, &status) != 0) return true;
     if (S_ISREG(status.st_mode)) return visit_file(arena, path, depth == 0, survey);
     if (!S_ISDIR(status.st_mode) || depth == DEEPEST) return true;
-    const char *manifest = path_join(arena, path, "run.json"), *hosts = path_join(arena, path, "hosts");
+    const char *manifest = path_join(arena, path, RUN_MANIFEST), *hosts = path_join(arena, path, "hosts");
     TRY(manifest && hosts);
     if (access(manifest, F_OK) == 0 && is_folder(hosts)) return survey->has_own_runs = true;
     bool is_store;

@@ -1,9 +1,6 @@
 // What python/stepscope/services/tracking.py fetches from an MLflow server.
+#include "base/json_objects.h"
 #include "read/mlflow/store.h"
-
-static const char *text_of(const json_t *object, const char *key) {
-    return json_string_value(json_object_get(object, key));
-}
 
 static bool load_metric(Arena *arena, const json_t *points, Data *data) {
     for (size_t i = 0; i < json_array_size(points); i++) {
@@ -18,12 +15,12 @@ static bool load_metric(Arena *arena, const json_t *points, Data *data) {
 static bool load(Arena *arena, const MlflowRun *run, RunData *data) {
     const json_t *params = json_object_get(run->origin, "params"), *metrics = json_object_get(run->origin, "metrics"),
                  *keys = json_object_get(run->origin, "metric_keys");
-    for (size_t i = 0; i < PARAM_COUNT; i++) data->params[i] = text_of(params, mlflow_params[i]);
+    for (size_t i = 0; i < PARAM_COUNT; i++) data->params[i] = text_member(params, mlflow_params[i]);
     for (size_t i = 0; i < METRIC_COUNT; i++)
         TRY(load_metric(arena, json_object_get(metrics, mlflow_metrics[i]), &data->metrics[i]));
     for (size_t i = 0; i < json_array_size(keys); i++)
         data->has_host_gpu_metrics |= is_host_gpu_metric(str(json_string_value(json_array_get(keys, i))));
-    const char *profile = text_of(run->origin, "profile"), *fault = text_of(run->origin, "fault");
+    const char *profile = text_member(run->origin, "profile"), *fault = text_member(run->origin, "fault");
     data->has_profile = profile != NULL;
     return (!profile || buffer_add(arena, &data->profile, str(profile))) &&
            (!fault || add_fault(arena, data, "%s", fault));
@@ -44,10 +41,10 @@ bool read_server_reply(Experiment *experiment, json_t *reply, const char *wanted
     runs = json_object_get(experiments, chosen->key);
     for (size_t i = 0; i < json_array_size(runs); i++) {
         json_t *about = json_array_get(runs, i);
-        MlflowRun run = {.id = text_of(about, "id"),
-                         .name = text_of(about, "name"),
-                         .parent = text_of(about, "parent"),
-                         .status = mlflow_status(str(text_of(about, "status"))),
+        MlflowRun run = {.id = text_member(about, "id"),
+                         .name = text_member(about, "name"),
+                         .parent = text_member(about, "parent"),
+                         .status = mlflow_status(str(text_member(about, "status"))),
                          .load = load,
                          .origin = about};
         TRY(!run.id || add_mlflow_run(experiment, run));

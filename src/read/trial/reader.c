@@ -32,8 +32,6 @@ bool join_trial(Arena *arena, const TrialListing *trial, Source *source) {
     return true;
 }
 
-static bool is_run_folder(const Part *part) { return !strcmp(part->reader->format, "stepscope"); }
-
 bool join_inner_trial(Arena *arena, const char *folder, Source *source) {
     if (!source->is_run || source->parts.count == 0 || source->parts.items[0].reader == &trial_reader) return true;
     const TrialListing *trial;
