@@ -6,7 +6,9 @@
 #define LONGEST_EPOCH_S 1e9
 
 typedef struct {
-    int64_t rank;
+    int64_t rank, workers;
+    int64_t start;  // of what it logged; INT64_MAX if nothing
+    size_t attempt; // how many runs of its rank came before it
     const Worker *worker;
     RunData data;
 } Loaded;
@@ -18,9 +20,25 @@ typedef struct {
     VEC(Loaded) members;
 } Family;
 
+static int compare_points(const Loaded *a, const Loaded *b) {
+    int order = strcmp(a->data.params[PARAM_STRATEGY], b->data.params[PARAM_STRATEGY]);
+    return order ? order : COMPARE(a->workers, b->workers);
+}
+
 static int compare_members(const void *left, const void *right) {
     const Loaded *a = left, *b = right;
-    return a->rank != b->rank ? COMPARE(a->rank, b->rank) : COMPARE(a->worker, b->worker);
+    int order = compare_points(a, b);
+    if (order) return order;
+    if (a->attempt != b->attempt) return COMPARE(a->attempt, b->attempt);
+    if (a->rank != b->rank) return COMPARE(a->rank, b->rank);
+    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->worker, b->worker);
+}
+
+static int64_t first_time(const RunData *data) {
+    int64_t first = INT64_MAX;
+    for (const Data *metric = data->metrics; metric < data->metrics + METRIC_COUNT; metric++)
+        for (size_t i = 0; i < metric->count; i++) first = min_i64(first, metric->items[i].time);
+    return first;
 }
 
 static const char *name_of(Arena *arena, const Worker *worker) {
@@ -71,11 +89,11 @@ static bool add_profile(Family *family, StudyJob *job, const Loaded *member, Int
 }
 
 // `members` are in order of rank.
-static bool add_job(Family *family, Loaded *members, size_t count, bool is_one_of_many) {
+static bool add_job(Family *family, Loaded *members, size_t count, const char *suffix) {
     Study *study = family->study;
     const Worker *first = members->worker;
     StudyJob job = STUDY_JOB(.name = name_of(&study->arena, first), .flags = first->trial ? JOB_IS_TRIAL : 0);
-    if (job.name && is_one_of_many) job.name = text_format(&study->arena, "%s/%s", job.name, first->run->name);
+    if (job.name && suffix) job.name = text_format(&study->arena, "%s/%s", job.name, suffix);
     point_of(&members->data, &job.strategy, &job.workers);
     TRY(job.name && (job.strategy = text_copy(&study->arena, str(job.strategy))));
     double batch = parse_real(str(members->data.params[PARAM_BATCH_SIZE]));
@@ -92,23 +110,32 @@ static bool add_job(Family *family, Loaded *members, size_t count, bool is_one_o
     return vec_push(&study->arena, &study->jobs, job);
 }
 
-static bool is_same_point(const RunData *a, const RunData *b) {
-    return !strcmp(a->params[PARAM_STRATEGY], b->params[PARAM_STRATEGY]) &&
-           !strcmp(a->params[PARAM_WORLD_SIZE], b->params[PARAM_WORLD_SIZE]);
+// A job that is started again under the same run repeats its ranks. Among runs with no rank, only epochs tell a repeat.
+static void number_attempts(Loaded *members, size_t count) {
+    size_t repeats = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (i && (members[i].rank != members[i - 1].rank || compare_points(&members[i], &members[i - 1]))) repeats = 0;
+        if (members[i].rank != UNKNOWN || members[i].data.metrics[METRIC_EPOCH_TIME].count)
+            members[i].attempt = repeats++;
+    }
 }
 
-// Runs that differ in size or strategy, or that repeat a rank, cannot be workers of one job, so each is a job.
+// Runs that differ in size or strategy cannot be workers of one job. Of the others, the k-th of each rank are one.
 static bool add_jobs(Family *family) {
     Loaded *members = family->members.items;
     size_t count = family->members.count;
     vec_sort(&family->members, compare_members);
-    bool is_one_job = true;
-    for (size_t i = 1; i < count; i++) {
-        bool is_repeat = members[i].rank == members[i - 1].rank && members[i].data.metrics[METRIC_EPOCH_TIME].count;
-        is_one_job &= !is_repeat && is_same_point(&members[i].data, &members[0].data);
+    number_attempts(members, count);
+    vec_sort(&family->members, compare_members);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        const Loaded *lead = &members[first];
+        while (end < count && !compare_points(&members[end], lead) && members[end].attempt == lead->attempt) end++;
+        bool is_repeated = lead->attempt || (end < count && members[end].attempt);
+        const char *suffix = end - first == count ? NULL : lead->worker->run->name;
+        if (is_repeated && lead->rank != UNKNOWN)
+            TRY(suffix = text_format(&family->arena, "attempt %zu", lead->attempt + 1));
+        TRY(add_job(family, members + first, end - first, suffix));
     }
-    if (count && is_one_job) return add_job(family, members, count, false);
-    for (size_t i = 0; i < count; i++) TRY(add_job(family, &members[i], 1, true));
     return true;
 }
 
@@ -122,7 +149,8 @@ static bool add_family(Family *family, const Worker *workers, size_t count) {
         for (size_t i = 0; i < member.data.faults.count; i++)
             TRY(study_warn(family->study, "%s: %s", name, member.data.faults.items[i]));
         member.rank = parse_integer(str_trim(str(member.data.params[PARAM_RANK])));
-        if (point_of(&member.data, &strategy, &(int64_t){0}))
+        member.start = first_time(&member.data);
+        if (point_of(&member.data, &strategy, &member.workers))
             TRY(vec_push(&family->arena, &family->members, member));
         else
             unplaced += member.data.metrics[METRIC_EPOCH_TIME].count || member.data.metrics[METRIC_POWER].count;
