@@ -11,7 +11,8 @@ enum { MOST_WORKERS = 1 << 24 };
 typedef struct {
     double seconds;
     double samples; // over all workers
-    bool is_warmup;
+    bool is_warmup, is_profiled;
+    int64_t steps; // 0 when not known
 } Epoch;
 
 // How the workers' time divides, in any one unit. A total of 0 means that it is not known.
@@ -35,6 +36,8 @@ enum {
     JOB_HAS_PARTIAL_EPOCH = 16,
     JOB_IS_PROFILED = 32,
     JOB_STRATEGY_IS_GUESSED = 64,
+    JOB_HAS_PROFILED_EPOCH = 128,
+    JOB_HAS_INFERRED_EPOCH = 256,
 };
 
 #define NO_STRATEGY "non-distributed"
@@ -51,6 +54,7 @@ typedef struct {
     TimeSplit profiled; // estimated from tables of operators
     // The rest needs a timeline.
     TimeSplit measured;
+    Epoch open_epoch;                  // its only one, if it has steps: other jobs may yet show that it is whole
     double step_seconds, step_samples; // of a steady step, over all workers
     double loop_budget[CAUSE_COUNT];   // of the whole loop, summed over ranks
     double step_budget[CAUSE_COUNT];   // of a steady step

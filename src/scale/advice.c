@@ -16,7 +16,7 @@ static const Column recommendation_columns[] = {
 
 static bool add_forecast(Table *table, const Strategy *strategy, int64_t workers) {
     Forecast time = forecast_time(&strategy->curve, (double)workers);
-    double baseline = unit_seconds(strategy, strategy->baseline);
+    double baseline = advised_seconds(strategy, strategy->baseline);
     double growth = (double)workers / (double)strategy->baseline->workers;
     double epoch = strategy->is_by_step || strategy->scaling == SCALING_MIXED ? NAN
                    : strategy->scaling == SCALING_WEAK                        ? growth
@@ -44,7 +44,7 @@ typedef enum { GOAL_TIME, GOAL_COST, GOAL_ENERGY, GOAL_COUNT } Goal;
 
 // For the work of the baseline's epoch or step, so that weak scaling compares like with like.
 static double outlay(const Scalability *result, const Strategy *strategy, const Point *point, Goal goal) {
-    double seconds = point->is_sound ? unit_seconds(strategy, point) / point->work : NAN;
+    double seconds = point->is_sound ? advised_seconds(strategy, point) / point->work : NAN;
     if (goal == GOAL_TIME) return seconds;
     return seconds / HOUR_S * (goal == GOAL_COST ? result->options.price * (double)point->workers : point->watts);
 }
@@ -63,7 +63,8 @@ static const Point *choose_size(const Scalability *result, const Strategy *strat
 }
 
 static bool do_the_same_work(const Strategy *a, const Strategy *b) {
-    return !a->is_by_step && !b->is_by_step && a->scaling == b->scaling &&
+    return !a->is_by_step && !b->is_by_step && a->advises_by_steady == b->advises_by_steady &&
+           a->is_paced == b->is_paced && a->scaling == b->scaling &&
            (a->scaling == SCALING_STRONG || a->baseline->workers == b->baseline->workers) &&
            !(fabs(a->baseline->epoch_samples / b->baseline->epoch_samples - 1) > WORTHWHILE);
 }
@@ -86,7 +87,7 @@ static bool recommend(Scalability *result, Goal goal) {
         TRY(table_add(table, word(goals[goal]), word(strategy->name), integer(point->workers),
                       word(unit_name(strategy)), real(outlay(result, strategy, point, GOAL_TIME)),
                       real(outlay(result, strategy, point, GOAL_COST)),
-                      real(outlay(result, strategy, point, GOAL_ENERGY)), real(point->efficiency)));
+                      real(outlay(result, strategy, point, GOAL_ENERGY)), real(advised_efficiency(strategy, point))));
     }
     for (size_t row = first_row; row < table->row_count && are_comparable && table->row_count > first_row + 1; row++)
         table_set_number(table, row, table_column(table, "best"), integer(row == best_row));

@@ -13,7 +13,21 @@ static bool has_no_epochs(const Strategy *strategy, const Point *point) { return
 static bool is_by_step(const Strategy *strategy, const Point *point) { return (void)point, strategy->is_by_step; }
 
 static bool has_only_warmup(const Strategy *strategy, const Point *point) {
-    return !strategy->is_by_step && point->epochs.count && !point->steady_epochs.count;
+    return point->epochs.count && isnan(steady_seconds(strategy, point));
+}
+
+static bool is_paced(const Strategy *strategy, const Point *point) { return (void)point, strategy->is_paced; }
+
+static bool advises_by_steady(const Strategy *strategy, const Point *point) {
+    return (void)point, strategy->advises_by_steady && strategy->scaling;
+}
+
+static bool overrules_scaling(const Strategy *strategy, const Point *point) {
+    return (void)point, strategy->overrules_scaling;
+}
+
+static bool overrules_samples(const Strategy *strategy, const Point *point) {
+    return (void)point, strategy->overrules_samples;
 }
 
 static bool is_unfinished(const Strategy *strategy, const Point *point) {
@@ -47,12 +61,21 @@ static bool is_told_by_steps(const Strategy *strategy, const Point *point) {
     return (void)point, strategy->scaling && strategy->basis == TOLD_BY_STEP_WORK;
 }
 
+static bool is_told_of_steps(const Strategy *strategy, const Point *point) {
+    return (void)point, strategy->scaling && strategy->basis == TOLD_BY_USER && strategy->is_by_step;
+}
+
 static bool has_growing_work(const Strategy *strategy, const Point *point) {
     return (void)point, strategy->scaling >= SCALING_WEAK;
 }
 
 static bool lacks_throughput(const Strategy *strategy, const Point *point) {
-    return (void)strategy, isnan(point->samples_per_s);
+    return isnan(point->samples_per_s) && !strategy->is_by_step && point->epochs.count;
+}
+
+// Here the samples of an epoch would not help.
+static bool lacks_step_throughput(const Strategy *strategy, const Point *point) {
+    return isnan(point->samples_per_s) && !lacks_throughput(strategy, point);
 }
 
 static bool has_only_host_metrics(const Strategy *strategy, const Point *point) {
@@ -92,9 +115,17 @@ static const struct {
     const char *before, *after;
 } notes[] = {
     {has_no_epochs, 0, "No figures per epoch", "no whole epoch was recorded"},
-    {is_by_step, 0, "Speed-up is from the time of a steady step", "too few sizes have whole epochs"},
+    {is_by_step, 0, "Speed-up is from the time of a steady step", "more sizes have that than whole epochs"},
     {has_only_warmup, 0, "No time without warm-up",
      "only a first epoch was recorded, which is slower; advice goes by it only if no size has more"},
+    {is_paced, 0, "Steady speed-up is from the time of a steady step",
+     "more sizes have that than a steady epoch; it lacks what happened only once, such as a single validation"},
+    {NULL, JOB_HAS_PROFILED_EPOCH, "An epoch with profiled steps is not steady",
+     "the profiler's overhead is in the mean of all epochs, and in the speed-up and efficiency from that"},
+    {advises_by_steady, 0, "The verdict, forecast and recommended size go by steady times",
+     "epoch time, speed-up, efficiency and its losses are those of all epochs, warm-up included"},
+    {NULL, JOB_HAS_INFERRED_EPOCH, "An epoch is taken to be whole",
+     "its end was not seen, but another job went over as many samples in a different number of steps"},
     {NULL, JOB_HAS_PARTIAL_EPOCH, "An epoch is left out", "it was cut short, or may have been"},
     {is_unfinished, 0, "A job has not finished well",
      "it failed, was killed or is still running, and its whole epochs count"},
@@ -108,8 +139,13 @@ static const struct {
      "samples were not counted; if the data grows with the workers, say so with --scaling"},
     {is_told_by_steps, 0, "The kind of scaling is inferred",
      "samples were not counted, so it goes by whether a worker's own time in a step falls; --scaling sets it"},
+    {is_told_of_steps, 0, "--scaling is taken to be about a step",
+     "strong means that the global batch stays the same, and weak that each worker's does"},
+    {overrules_scaling, 0, "--scaling is not followed", "the samples that were counted say otherwise"},
+    {overrules_samples, 0, "--epoch-samples is not followed", "the samples that were counted say otherwise"},
     {has_growing_work, 0, "Speed-up is the gain in throughput", "the work is not the same at each size"},
     {lacks_throughput, 0, "No throughput", "samples were not counted; --epoch-samples gives their number"},
+    {lacks_step_throughput, 0, "No throughput", "a step's samples were not counted, and whole epochs are lacking"},
     {lacks_power, 0, "No GPU energy", "no GPU's power was sampled during training"},
     {lacks_utilization, 0, "No GPU utilisation", "no GPU was sampled or traced during training"},
     {has_only_host_metrics, 0, "No GPU energy or utilisation",

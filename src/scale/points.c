@@ -5,7 +5,7 @@ Statistics epoch_statistics(const StudyJob *jobs, size_t count, bool is_steady) 
     double squares = 0;
     for (const StudyJob *job = jobs; job < jobs + count; job++) {
         for (size_t i = 0; i < job->epochs.count; i++) {
-            if (is_steady && job->epochs.items[i].is_warmup) continue;
+            if (is_steady && (job->epochs.items[i].is_warmup || job->epochs.items[i].is_profiled)) continue;
             double seconds = job->epochs.items[i].seconds, gap = seconds - statistics.mean;
             statistics.mean += gap / (double)++statistics.count;
             squares += gap * (seconds - statistics.mean);
@@ -31,9 +31,13 @@ static void add_known(Mean *mean, double value, double weight) {
 static double value_of(Mean mean) { return mean.weight > 0 ? mean.sum / mean.weight : NAN; }
 
 static void pool_work(Point *point) {
-    Mean epoch_samples = {0}, step_seconds = {0}, step_samples = {0}, batch = {0};
+    Mean epoch_samples = {0}, paced_epoch = {0}, step_seconds = {0}, step_samples = {0}, batch = {0};
     for (const StudyJob *job = point->jobs; job < point->jobs + point->job_count; job++) {
-        for (size_t i = 0; i < job->epochs.count; i++) add_known(&epoch_samples, job->epochs.items[i].samples, 1);
+        for (size_t i = 0; i < job->epochs.count; i++) {
+            const Epoch *epoch = &job->epochs.items[i];
+            add_known(&epoch_samples, epoch->samples, 1);
+            if (epoch->steps) add_known(&paced_epoch, (double)epoch->steps * job->step_seconds, 1);
+        }
         add_known(&step_seconds, job->step_seconds, 1);
         add_known(&step_samples, job->step_samples, 1);
         add_known(&batch, job->worker_batch, 1);
@@ -41,6 +45,7 @@ static void pool_work(Point *point) {
     point->epochs = epoch_statistics(point->jobs, point->job_count, false);
     point->steady_epochs = epoch_statistics(point->jobs, point->job_count, true);
     point->epoch_samples = value_of(epoch_samples);
+    point->paced_epoch = value_of(paced_epoch);
     point->step_seconds = value_of(step_seconds);
     point->step_samples = value_of(step_samples);
     point->global_batch = value_of(batch) * (double)point->workers;

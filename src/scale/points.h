@@ -23,28 +23,33 @@ typedef struct {
 
     Statistics epochs, steady_epochs; // seconds
     double epoch_samples, step_seconds, step_samples, global_batch, samples_per_s;
-    double watts; // of all workers, sampled or not
+    double paced_epoch; // seconds that an epoch's steps take at the steady pace
+    double watts;       // of all workers, sampled or not
     double joules, coverage, utilization;
     int64_t sampled_workers;
     TimeSplit split;
     bool is_estimate; // the split is from tables of operators
 
     // Against the strategy's baseline.
-    double work, speedup, efficiency, steady_speedup;
+    double work, speedup, efficiency, steady_speedup, steady_efficiency;
     double shares[CAUSE_COUNT]; // of the time that the speed-up is about
     bool has_shares;
-    bool is_sound; // it has a time, and not just that of a warm-up where other sizes went further
+    double step_shares[CAUSE_COUNT]; // of a steady step; all 0 when not known
+    bool is_sound; // it has a time to advise by, and not just that of a warm-up where other sizes went further
 } Point;
 
 typedef struct {
     const char *name;
     Point *points; // in rising order
     size_t count;
-    const Point *baseline; // the smallest that has a time; NULL if none has
-    const Point *largest;  // of those that are sound
-    bool is_by_step;       // too few have whole epochs
+    const Point *baseline;  // the smallest that has a time; NULL if none has
+    const Point *largest;   // of those that are sound
+    bool is_by_step;        // more have steady steps than whole epochs
+    bool is_paced;          // more have steady steps than steady epochs, so the steady figures are from steps
+    bool advises_by_steady; // the mean of all epochs is too far from how a long job would run
     Scaling scaling;
     ScalingBasis basis;
+    bool overrules_scaling, overrules_samples; // counted samples are not as the options say
     bool has_curve;
     Curve curve; // of the time for the baseline's work
 } Strategy;
@@ -72,6 +77,25 @@ static inline const Point *points_end(const Strategy *strategy) { return strateg
 // Of an epoch, or of a step.
 static inline double unit_seconds(const Strategy *strategy, const Point *point) {
     return strategy->is_by_step ? point->step_seconds : point->epochs.mean;
+}
+
+// The same without warm-up and profiled windows.
+static inline double steady_seconds(const Strategy *strategy, const Point *point) {
+    if (strategy->is_by_step) return point->step_seconds;
+    return strategy->is_paced ? point->paced_epoch : point->steady_epochs.mean;
+}
+
+// The verdict, the curve and the recommendation go by these three.
+static inline double advised_seconds(const Strategy *strategy, const Point *point) {
+    return strategy->advises_by_steady ? steady_seconds(strategy, point) : unit_seconds(strategy, point);
+}
+
+static inline double advised_speedup(const Strategy *strategy, const Point *point) {
+    return strategy->advises_by_steady ? point->steady_speedup : point->speedup;
+}
+
+static inline double advised_efficiency(const Strategy *strategy, const Point *point) {
+    return strategy->advises_by_steady ? point->steady_efficiency : point->efficiency;
 }
 
 // The part of 1 - efficiency that is due to the cause. Below 0 where the cause has become cheaper.

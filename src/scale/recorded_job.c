@@ -2,9 +2,12 @@
 
 #include "analyze/pace.h"
 #include "base/clock.h"
+#include "scale/epoch_ends.h"
 
 // An epoch at either end of a job is whole if it has this share of the usual steps.
 #define WHOLE_EPOCH 0.9
+// Samplers pad and loaders drop a last batch, so passes over one data set differ by up to this.
+#define SAME_DATA 0.02
 
 // The first whose sign is in a span's name wins, as the earlier ones are built on the later.
 static const struct {
@@ -27,7 +30,7 @@ static bool map_signs(Scope *scope, Table *rows) {
 
 static const View signs_view = {.name = "signs", VIEW_COLUMNS(sign_columns), .order = "strategy", .map = map_signs};
 
-enum { STEPS, EPOCHS, BUDGET, DEVICE, CONTEXT, SIGNS, VIEW_COUNT };
+enum { STEPS, EPOCHS, BUDGET, DEVICE, CONTEXT, SIGNS, ENDS, VIEW_COUNT };
 static const char *const view_names[SIGNS] = {"steps", "epochs", "budget", "device", "context"};
 
 // One epoch of the job. Its time is that of its slowest rank.
@@ -35,6 +38,7 @@ typedef struct {
     int64_t capture, steps;
     Interval time;
     double seconds, samples, counting_ranks;
+    bool is_closed, is_clipped, is_profiled; // see epoch_ends.h
 } JobEpoch;
 
 typedef struct {
@@ -56,12 +60,17 @@ static Str text_in(const Table *table, size_t row, const char *column) {
     return table_text(table, row, table_column(table, column));
 }
 
-static bool name_strategy(Recorded *recorded, const char *given) {
-    const Table *notes = &recorded->views[CONTEXT], *signs = &recorded->views[SIGNS];
-    Str name = str(given);
+static Str noted(const Recorded *recorded, const char *topic, const char *name, Str value) {
+    const Table *notes = &recorded->views[CONTEXT];
     for (size_t row = 0; row < notes->row_count; row++)
-        if (str_is(text_in(notes, row, "topic"), "job") && str_is(text_in(notes, row, "name"), "strategy"))
-            name = text_in(notes, row, "value");
+        if (str_is(text_in(notes, row, "topic"), topic) && str_is(text_in(notes, row, "name"), name))
+            value = text_in(notes, row, "value");
+    return value;
+}
+
+static bool name_strategy(Recorded *recorded, const char *given) {
+    const Table *signs = &recorded->views[SIGNS];
+    Str name = noted(recorded, "job", "strategy", str(given));
     if (!name.length) recorded->job.flags |= JOB_STRATEGY_IS_GUESSED;
     if (!name.length && signs->row_count) name = str(strategies[table_integer(signs, 0, 0)].name);
     if (!name.length) name = str(recorded->job.workers > 1 ? "distributed" : NO_STRATEGY);
@@ -129,6 +138,16 @@ static bool join_epochs(Recorded *recorded) {
         epoch->samples += (double)max_i64(samples, 0);
         epoch->counting_ranks += samples > 0;
     }
+    rows = &recorded->views[ENDS];
+    for (size_t row = 0; row < rows->row_count; row++) {
+        int64_t key[] = {integer_in(rows, row, "capture"), integer_in(rows, row, "epoch")};
+        uint32_t id = intern_find(&keys, KEY_OF(key));
+        if (id == NO_ROW) continue;
+        JobEpoch *epoch = &recorded->epochs.items[id];
+        epoch->is_closed = integer_in(rows, row, "closed") > 0;
+        epoch->is_clipped = integer_in(rows, row, "clipped") > 0;
+        epoch->is_profiled = integer_in(rows, row, "profiled") > 0;
+    }
     return true;
 }
 
@@ -141,6 +160,19 @@ static bool find_usual_steps(Recorded *recorded, int64_t *usual) {
     return true;
 }
 
+// A loop that leaves at its last batch never asks for another, so it is told by an epoch that was closed.
+static bool reaches_its_end(const Recorded *recorded, const JobEpoch *epoch) {
+    if (epoch->is_closed) return true;
+    for (const JobEpoch *other = recorded->epochs.items; other < epoch; other++)
+        if (other->is_closed && !other->is_clipped && other->steps == epoch->steps) return true;
+    return false;
+}
+
+static bool add_epoch(Study *study, StudyJob *job, Epoch epoch) {
+    if (epoch.is_profiled) job->flags |= JOB_HAS_PROFILED_EPOCH;
+    return vec_push(&study->arena, &job->epochs, epoch);
+}
+
 // A job that stops, or starts again from a checkpoint, can do so in mid-epoch. So can a selection.
 static bool take_epochs(Recorded *recorded) {
     const Selection *selection = &recorded->question->selection;
@@ -151,17 +183,25 @@ static bool take_epochs(Recorded *recorded) {
     size_t count = recorded->epochs.count;
     bool is_late = selection->steps.start > 0 || selection->time.start > 0;
     bool may_be_cut = job->status > STATUS_FINISHED || is_bounded(selection->steps) || is_bounded(selection->time);
+    Str trainer = noted(recorded, "job", "trainer", STR(""));
+    // Keras has no limit on steps but that of an epoch.
+    bool ends_with_epoch = str_is(trainer, "keras") && job->status <= STATUS_FINISHED;
     for (size_t i = 0; i < count; i++) {
         bool is_first = i == 0 || epochs[i].capture != epochs[i - 1].capture;
         bool is_last = i + 1 == count || epochs[i].capture != epochs[i + 1].capture;
         double least = (may_be_cut ? 1 : WHOLE_EPOCH) * (double)usual;
-        if (((is_first || is_last) && (double)epochs[i].steps < least) || (count == 1 && may_be_cut)) {
+        double ranks = epochs[i].counting_ranks, samples = ranks > 0 ? epochs[i].samples / ranks : NAN;
+        Epoch epoch = {epochs[i].seconds, samples * (double)job->workers, is_first && !(i == 0 && is_late),
+                       epochs[i].is_profiled, epochs[i].steps};
+        bool is_cut = epochs[i].is_clipped || ((is_first || is_last) && (double)epochs[i].steps < least) ||
+                      (count == 1 && may_be_cut);
+        if (is_cut || !(ends_with_epoch || reaches_its_end(recorded, &epochs[i]))) {
             job->flags |= JOB_HAS_PARTIAL_EPOCH;
+            // Lightning knows its last batch, and never asks for one more.
+            if (!is_cut && count == 1 && str_is(trainer, "lightning")) job->open_epoch = epoch;
             continue;
         }
-        double ranks = epochs[i].counting_ranks, samples = ranks ? epochs[i].samples / ranks : NAN;
-        Epoch epoch = {epochs[i].seconds, samples * (double)job->workers, is_first && !(i == 0 && is_late)};
-        TRY(vec_push(&recorded->study->arena, &job->epochs, epoch) &&
+        TRY(add_epoch(recorded->study, job, epoch) &&
             intervals_add(&recorded->arena, &recorded->training, epochs[i].time));
     }
     const Table *steps = &recorded->views[STEPS];
@@ -184,11 +224,13 @@ static bool add_with(Recorded *recorded, const char *strategy, Error *error) {
     StudyJob *job = &recorded->job;
     Request requests[VIEW_COUNT];
     for (size_t i = 0; i < VIEW_COUNT; i++) {
-        requests[i] = (Request){.view = &signs_view, .result = &recorded->views[i]};
-        TRY(i == SIGNS || find_view(view_names[i], NULL, &requests[i].view, error));
+        requests[i] = (Request){.view = i == ENDS ? &epoch_ends_view : &signs_view, .result = &recorded->views[i]};
+        TRY(i >= SIGNS || find_view(view_names[i], NULL, &requests[i].view, error));
     }
     TRY(run_views(recorded->run, recorded->question, requests, VIEW_COUNT, error));
-    if (recorded->views[STEPS].row_count == 0) return fail(error, "it has no training steps");
+    if (recorded->views[STEPS].row_count == 0)
+        return fail(error, "it has no training steps, which need optimizer updates, stepscope.step(), or a profiler "
+                           "schedule with prof.step()");
     take_budget(recorded, take_facts(recorded->run, job));
     TRY(name_strategy(recorded, strategy) && take_pace(recorded) && take_epochs(recorded) &&
         measure_gpus(recorded->run, &recorded->question->selection, &recorded->training, job, error));
@@ -205,6 +247,25 @@ bool add_recorded_job(Study *study, Run *run, const Question *question, const ch
     for (size_t i = 0; i < VIEW_COUNT; i++) table_free(&recorded.views[i]);
     arena_free(&recorded.arena);
     return done;
+}
+
+static bool is_same_pass(const Epoch *epoch, const Epoch *other) {
+    return other->steps && other->steps != epoch->steps && fabs(other->samples / epoch->samples - 1) <= SAME_DATA;
+}
+
+bool close_open_epochs(Study *study, size_t first) {
+    for (size_t i = first; i < study->jobs.count; i++) {
+        StudyJob *job = &study->jobs.items[i];
+        bool is_whole = false;
+        for (size_t j = first; j < study->jobs.count && job->open_epoch.steps && !is_whole; j++) {
+            const StudyJob *other = &study->jobs.items[j];
+            is_whole = is_same_pass(&job->open_epoch, other->epochs.count ? other->epochs.items : &other->open_epoch);
+        }
+        if (!is_whole) continue;
+        job->flags = (job->flags & ~(unsigned)JOB_HAS_PARTIAL_EPOCH) | JOB_HAS_INFERRED_EPOCH;
+        TRY(add_epoch(study, job, job->open_epoch));
+    }
+    return true;
 }
 
 static bool is_lone(const StudyJob *job) {

@@ -12,3 +12,7 @@ void adopt_lone_workers(Study *study, size_t first);
 
 // From the hosts' samples within `training`, which is on the run's clock.
 bool measure_gpus(Run *run, const Selection *selection, const Intervals *training, StudyJob *job, Error *error);
+
+// Of the jobs from `first` on: an open epoch is whole if another job went over as many samples in a different number of
+// steps, which no common limit on steps would do.
+bool close_open_epochs(Study *study, size_t first);

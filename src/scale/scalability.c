@@ -35,13 +35,12 @@ static bool add_point(Scalability *result, const Strategy *strategy, const Point
                      real(point->epochs.mean), real(point->epochs.deviation), real(point->epochs.least),
                      real(point->epochs.most), real(point->steady_epochs.mean), real(point->steady_epochs.deviation),
                      real(point->step_seconds), real(point->speedup), real(point->efficiency),
-                     real(point->steady_speedup), real(point->steady_speedup * point->efficiency / point->speedup),
-                     word(scaling_name(strategy->scaling)), real(point->samples_per_s), real(point->epoch_samples),
-                     real(point->global_batch), real(point->watts * hours), real(point->coverage),
-                     integer(point->sampled_workers), real(point->joules / HOUR_S), real(point->watts),
-                     real(point->utilization), real(computation_fraction(point->split)),
-                     real(fraction_against_communication(point->split)), word(basis),
-                     real(result->options.price * (double)point->workers * hours));
+                     real(point->steady_speedup), real(point->steady_efficiency), word(scaling_name(strategy->scaling)),
+                     real(point->samples_per_s), real(point->epoch_samples), real(point->global_batch),
+                     real(point->watts * hours), real(point->coverage), integer(point->sampled_workers),
+                     real(point->joules / HOUR_S), real(point->watts), real(point->utilization),
+                     real(computation_fraction(point->split)), real(fraction_against_communication(point->split)),
+                     word(basis), real(result->options.price * (double)point->workers * hours));
 }
 
 static bool add_losses(Table *losses, const Strategy *strategy, const Point *point) {

@@ -24,7 +24,7 @@ static const Layout layouts[] = {
     {"Time", "steady is without warm-up", POINTS, 2, {POINT,
         {"epoch_time_s", {"epoch", UNIT_DURATION, .help = "the mean of all epochs"}},
         {"epoch_time_stddev_s", {"stddev", UNIT_DURATION, .help = "between epochs"}},
-        {"steady_epoch_time_s", {"steady", UNIT_DURATION, .help = "the mean without each job's first epoch"}},
+        {"steady_epoch_time_s", {"steady", UNIT_DURATION, .help = "the mean without first and profiled epochs"}},
         {"step_time_s", {"step", UNIT_DURATION, .help = "without warm-up"}},
         {"speedup", {"speedup", UNIT_REAL, .help = "against the strategy's smallest size"}},
         {"efficiency", {"efficiency", UNIT_SHARE, .help = "the speed-up over the ideal one"}},

@@ -103,7 +103,7 @@ static bool add_runs(Study *study, const Found *found, const StudyRequest *reque
         TRY(is_among(request->run_names.items[i], &names) ||
             study_warn(study, "there is no run '%s'; `stepscope show runs` lists them", request->run_names.items[i]));
     adopt_lone_workers(study, first);
-    return true;
+    return close_open_epochs(study, first);
 }
 
 static bool check_not_empty(const Study *study, Error *error) {

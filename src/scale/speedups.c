@@ -19,33 +19,40 @@ static double samples_ratio(const Strategy *strategy, const Point *point) {
 }
 
 static void choose_unit(Strategy *strategy) {
-    size_t with_epochs = 0, with_steps = 0, with_steady_epochs = 0;
+    size_t with_epochs = 0, with_steps = 0, with_steady_epochs = 0, with_pace = 0;
+    bool is_profiled = false;
     for (Point *point = strategy->points; point < points_end(strategy); point++) {
         with_epochs += point->epochs.mean > 0;
         with_steps += point->step_seconds > 0;
         with_steady_epochs += point->steady_epochs.count > 0;
+        with_pace += point->paced_epoch > 0;
+        is_profiled |= (point->flags & JOB_HAS_PROFILED_EPOCH) != 0;
     }
-    strategy->is_by_step = with_epochs < min_size(with_steps, 2);
+    strategy->is_by_step = with_epochs < with_steps;
+    // All sizes or none go by their pace, as it lacks what an epoch does only once.
+    strategy->is_paced = !strategy->is_by_step && with_steady_epochs < with_pace;
+    strategy->advises_by_steady = strategy->is_paced || (!strategy->is_by_step && is_profiled && with_steady_epochs);
+    bool has_steady = strategy->is_paced || with_steady_epochs;
     for (Point *point = strategy->points; point < points_end(strategy); point++) {
         if (!is_timed(strategy, point)) continue;
         if (!strategy->baseline) strategy->baseline = point;
-        point->is_sound = strategy->is_by_step || point->steady_epochs.count || !with_steady_epochs;
+        point->is_sound = !has_steady || !isnan(steady_seconds(strategy, point));
         if (point->is_sound) strategy->largest = point;
     }
 }
 
-static void find_shares(const Strategy *strategy, Point *point) {
+static bool find_shares(const Point *point, bool of_step, double shares[CAUSE_COUNT]) {
     double total = 0;
     for (const StudyJob *job = point->jobs; job < point->jobs + point->job_count; job++) {
-        if (!strategy->is_by_step && !job->epochs.count) continue;
-        const double *budget = strategy->is_by_step ? job->step_budget : job->loop_budget;
+        if (!of_step && !job->epochs.count) continue;
+        const double *budget = of_step ? job->step_budget : job->loop_budget;
         for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
-            point->shares[cause] += budget[cause];
+            shares[cause] += budget[cause];
             total += budget[cause];
         }
     }
-    point->has_shares = total > 0;
-    for (Cause cause = 0; cause < CAUSE_COUNT && point->has_shares; cause++) point->shares[cause] /= total;
+    for (Cause cause = 0; cause < CAUSE_COUNT && total > 0; cause++) shares[cause] /= total;
+    return total > 0;
 }
 
 static double own_work(const Point *point) {
@@ -55,6 +62,7 @@ static double own_work(const Point *point) {
 static void tell_scaling(Strategy *strategy, Scaling given) {
     bool is_counted = true, is_strong = true, is_weak = true;
     size_t timed = 0;
+    if (!strategy->baseline) return;
     for (Point *point = strategy->points; point < points_end(strategy); point++) {
         if (!is_timed(strategy, point)) continue;
         double work = samples_ratio(strategy, point);
@@ -64,15 +72,17 @@ static void tell_scaling(Strategy *strategy, Scaling given) {
         is_weak &= fabs(work / size_ratio(strategy, point) - 1) <= SAME_WORK;
     }
     if (timed < 2) return;
-    strategy->basis = given                  ? TOLD_BY_USER
-                      : is_counted           ? TOLD_BY_SAMPLES
+    strategy->basis = is_counted             ? TOLD_BY_SAMPLES
+                      : given                ? TOLD_BY_USER
                       : strategy->is_by_step ? TOLD_BY_STEP_WORK
                                              : TOLD_BY_NOTHING;
     if (strategy->basis == TOLD_BY_STEP_WORK)
         is_weak = own_work(strategy->largest) >= SMALLER_STEP * own_work(strategy->baseline);
     if (!is_counted) is_weak &= strategy->is_by_step;
     if (!is_counted) is_strong = !is_weak;
-    strategy->scaling = given ? given : is_strong ? SCALING_STRONG : is_weak ? SCALING_WEAK : SCALING_MIXED;
+    Scaling found = is_strong ? SCALING_STRONG : is_weak ? SCALING_WEAK : SCALING_MIXED;
+    strategy->scaling = strategy->basis == TOLD_BY_USER ? given : found;
+    strategy->overrules_scaling = given && given != strategy->scaling;
 }
 
 static double work_of(const Strategy *strategy, const Point *point) {
@@ -82,17 +92,17 @@ static double work_of(const Strategy *strategy, const Point *point) {
 
 static void relate(const Strategy *strategy, Point *point, double given_samples) {
     const Point *baseline = strategy->baseline;
-    point->work = point->speedup = point->efficiency = point->steady_speedup = NAN;
-    if (!is_timed(strategy, point)) return;
+    point->work = point->speedup = point->efficiency = point->steady_speedup = point->steady_efficiency = NAN;
+    if (!baseline || !is_timed(strategy, point)) return;
     point->work = work_of(strategy, point);
     point->speedup = point->work * unit_seconds(strategy, baseline) / unit_seconds(strategy, point);
     point->efficiency = point->speedup / size_ratio(strategy, point);
-    point->steady_speedup =
-        strategy->is_by_step ? point->speedup : point->work * baseline->steady_epochs.mean / point->steady_epochs.mean;
+    point->steady_speedup = point->work * steady_seconds(strategy, baseline) / steady_seconds(strategy, point);
+    point->steady_efficiency = point->steady_speedup / size_ratio(strategy, point);
     if (!isnan(point->samples_per_s) || strategy->is_by_step) return;
     if (isnan(point->epoch_samples)) point->epoch_samples = given_samples * point->work;
-    point->samples_per_s =
-        point->epoch_samples / (point->steady_epochs.count ? point->steady_epochs.mean : point->epochs.mean);
+    double steady = steady_seconds(strategy, point);
+    point->samples_per_s = point->epoch_samples / (isnan(steady) ? point->epochs.mean : steady);
 }
 
 static bool fit(Arena *arena, Strategy *strategy) {
@@ -100,7 +110,7 @@ static bool fit(Arena *arena, Strategy *strategy) {
     for (Point *point = strategy->points; point < points_end(strategy); point++)
         if (point->is_sound)
             TRY(vec_push(arena, &timings,
-                         (Timing){(double)point->workers, unit_seconds(strategy, point) / point->work}));
+                         (Timing){(double)point->workers, advised_seconds(strategy, point) / point->work}));
     strategy->has_curve = timings.count >= FEWEST_SIZES;
     if (strategy->has_curve) strategy->curve = fit_curve(timings.items, timings.count);
     return true;
@@ -112,7 +122,12 @@ bool relate_points(Arena *arena, Points *points, const ScaleOptions *options, St
         while (end < points->count && !strcmp(points->items[end].strategy, strategy.name)) end++;
         strategy.count = end - first;
         choose_unit(&strategy);
-        for (Point *point = strategy.points; point < points_end(&strategy); point++) find_shares(&strategy, point);
+        for (Point *point = strategy.points; point < points_end(&strategy); point++) {
+            point->has_shares = find_shares(point, strategy.is_by_step, point->shares);
+            find_shares(point, true, point->step_shares);
+        }
+        strategy.overrules_samples =
+            strategy.baseline && fabs(options->epoch_samples / strategy.baseline->epoch_samples - 1) > SAME_WORK;
         tell_scaling(&strategy, options->scaling);
         for (Point *point = strategy.points; point < points_end(&strategy); point++)
             relate(&strategy, point, options->epoch_samples);

@@ -6,6 +6,8 @@
 #define GOOD_EFFICIENCY 0.7
 // A smaller loss is not worth a word.
 #define NOTABLE_LOSS 0.02
+// Nor is a smaller gap between the efficiency with warm-up and without.
+#define NOTABLE_WARMUP 0.1
 
 static bool say_speedup(Arena *arena, Buffer *out, const Strategy *strategy) {
     const Point *largest = strategy->largest;
@@ -13,8 +15,9 @@ static bool say_speedup(Arena *arena, Buffer *out, const Strategy *strategy) {
                        : strategy->scaling == SCALING_WEAK ? "the work grows with the workers"
                                                            : "the work differs by size";
     return buffer_format(
-        arena, out, "%" PRId64 " workers are %.2fx as fast as %" PRId64 ", an efficiency of %.1f%% (%s scaling: %s).",
-        largest->workers, largest->speedup, strategy->baseline->workers, 100 * largest->efficiency,
+        arena, out, "%s%" PRId64 " workers are %.2fx as fast as %" PRId64 ", an efficiency of %.1f%% (%s scaling: %s).",
+        strategy->advises_by_steady ? "At their steady pace, " : "", largest->workers,
+        advised_speedup(strategy, largest), strategy->baseline->workers, 100 * advised_efficiency(strategy, largest),
         scaling_name(strategy->scaling), kind);
 }
 
@@ -23,8 +26,8 @@ static bool say_limit(Arena *arena, Buffer *out, const Strategy *strategy) {
     bool has_fallen = false;
     for (const Point *point = strategy->points; point < points_end(strategy); point++) {
         if (!point->is_sound) continue;
-        if (point->speedup > fastest->speedup) fastest = point;
-        has_fallen |= point->efficiency < GOOD_EFFICIENCY;
+        if (advised_speedup(strategy, point) > advised_speedup(strategy, fastest)) fastest = point;
+        has_fallen |= advised_efficiency(strategy, point) < GOOD_EFFICIENCY;
         if (!has_fallen) efficient = point;
     }
     if (fastest == strategy->baseline) return buffer_add(arena, out, STR(" Adding workers does not pay."));
@@ -34,14 +37,27 @@ static bool say_limit(Arena *arena, Buffer *out, const Strategy *strategy) {
                                         100 * GOOD_EFFICIENCY, efficient->workers, efficient->workers > 1 ? "s" : "");
 }
 
+static double advised_loss(const Strategy *strategy, Cause cause) {
+    const Point *largest = strategy->largest, *baseline = strategy->baseline;
+    if (!strategy->advises_by_steady) return efficiency_lost(strategy, largest, cause);
+    if (isnan(largest->step_seconds) || isnan(baseline->step_seconds)) return NAN;
+    return largest->step_shares[cause] - largest->steady_efficiency * baseline->step_shares[cause];
+}
+
 static bool say_cause(Arena *arena, Buffer *out, const Strategy *strategy) {
     const Point *largest = strategy->largest;
     Cause worst = 0;
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
-        if (efficiency_lost(strategy, largest, cause) > efficiency_lost(strategy, largest, worst)) worst = cause;
-    double lost = efficiency_lost(strategy, largest, worst);
-    if (!(lost >= NOTABLE_LOSS && 1 - largest->efficiency >= NOTABLE_LOSS)) return true;
+        if (advised_loss(strategy, cause) > advised_loss(strategy, worst)) worst = cause;
+    double lost = advised_loss(strategy, worst);
+    if (!(lost >= NOTABLE_LOSS && 1 - advised_efficiency(strategy, largest) >= NOTABLE_LOSS)) return true;
     return buffer_format(arena, out, " The largest loss is to %s, with %.0f points.", cause_name(worst), 100 * lost);
+}
+
+static bool say_warmup(Arena *arena, Buffer *out, const Strategy *strategy) {
+    double steady = strategy->largest->steady_efficiency;
+    return !(fabs(steady - advised_efficiency(strategy, strategy->largest)) >= NOTABLE_WARMUP) ||
+           buffer_format(arena, out, " That is with warm-up; without it, the efficiency is %.1f%%.", 100 * steady);
 }
 
 static bool say(Arena *arena, Buffer *out, const Strategy *strategy) {
@@ -52,7 +68,8 @@ static bool say(Arena *arena, Buffer *out, const Strategy *strategy) {
         return buffer_add(
             arena, out,
             STR("The smallest size has only its warm-up, so the speed-ups are too high; run it for longer."));
-    return say_speedup(arena, out, strategy) && say_limit(arena, out, strategy) && say_cause(arena, out, strategy);
+    return say_speedup(arena, out, strategy) && say_limit(arena, out, strategy) && say_cause(arena, out, strategy) &&
+           say_warmup(arena, out, strategy);
 }
 
 bool add_verdicts(Scalability *result) {

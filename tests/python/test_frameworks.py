@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from stepscope.compat.smdebug.profiler import LocalAlgorithmMetricsReader
+from studies import scale
 from support import SITE, line_of, pick, record, report, run_python, show, sql, warnings_of
 
 pytestmark = pytest.mark.torch
@@ -95,6 +96,8 @@ def test_lightning():
     assert rows("resumed", "step", "epoch", mode="train") == [(6, 2), (7, 2), (8, 2)]
     assert rows("stream", "samples") == list(range(10, 30))
     assert_waits_for("stream", "download", 20 * 0.03)
+    assert pick(scale("resumed")["points"], "epochs") == [1]
+    assert [pick(scale(*runs)["points"], "epochs") for runs in (["slow step"], ["slow step", "first"])] == [[0], [3]]
     # Lightning runs the training step inside the optimizer's own.
     finding = report("slow step")["findings"][0]
     assert (finding["cause"], finding["location"]["line"]) == ("host", line_of("as slow logging"))
@@ -151,6 +154,7 @@ def test_hugging_faces_trainer_and_accelerate():
     job = report("first")["job"]
     assert job["tokens_per_s"] == pytest.approx(16 * job["samples_per_s"])
     assert rows("resumed", "step", "epoch", "samples", mode="train") == [(7, 1, 8), (8, 1, 8), (9, 1, 4)]
+    assert [pick(scale(folder)["points"], "epochs") for folder in ("first", "resumed")] == [[2], [0]]
     epoch = [(16, 256, 0.125), (16, 256, 0.125), (4, 64, 0.125)]
     assert rows("accelerate", "samples", "tokens", "padding", "epoch") == [(*row, n) for n in (0, 1) for row in epoch]
     saves = sql("select name from spans where role = 'checkpoint' and parent is null", "accelerate")
@@ -209,6 +213,7 @@ def test_keras(backend):
     assert tracks.count("ForwardBackward") == (0 if backend == "torch" else 8)
     assert ("Optimizer" in tracks) == ("Backward(post-forward)" in tracks) == (backend == "torch")
     assert rows("resumed", "step", "epoch") == [(step, 2) for step in range(8, 12)]
+    assert pick(scale("resumed")["points"], "epochs") == [1]
     assert rows("grouped", "step", "epoch", "samples") == [(step, step // 10, 10) for step in range(20)]
     assert rows("stream", "step", "samples") == [(step, 10) for step in range(22)]
     assert rows("grouped stream", "step") == list(range(printed("updates", output)))
