@@ -42,10 +42,18 @@ bool refresh_mirror(Arena *arena, Mirror *mirror, TextVec *warnings, Error *erro
     return done || fail_within(error, mirror->uri);
 }
 
+Str uri_scheme(const char *path) {
+    size_t length = strspn(path, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+-._");
+    return (Str){path, str_starts(str(path + length), "://") ? length : 0};
+}
+
 bool localize_path(Arena *arena, const char *path, const char **local, TextVec *warnings, Error *error) {
     Mirror mirror = {.uri = path};
     *local = path;
-    if (!is_s3_uri(path)) return true;
+    Str scheme = uri_scheme(path);
+    if (!is_s3_uri(path))
+        return !scheme.length ||
+               fail(error, "%.*s://... cannot be read here; give a path or an s3:// URI", STR_ARGS(scheme));
     TRY(refresh_mirror(arena, &mirror, warnings, error));
     *local = mirror.path;
     return mirror.has_objects || fail(error, "%s: there is no such object, and none under that prefix", path);

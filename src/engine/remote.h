@@ -16,7 +16,11 @@ typedef struct {
 // An empty prefix is no failure. The error names the URI.
 bool refresh_mirror(Arena *arena, Mirror *mirror, TextVec *warnings, Error *error);
 
-// Gives a local path as it is. Fails for a URI with no objects.
+// What comes before "://"; empty for a path. A message shows no more of a URI that is refused, as it may hold a
+// password.
+Str uri_scheme(const char *path);
+
+// Gives a local path as it is. Fails for an s3:// URI with no objects, and for any other URI.
 bool localize_path(Arena *arena, const char *path, const char **local, TextVec *warnings, Error *error);
 
 // For the end of a command: lets its mirrors be evicted, and holds the cache to its cap.

@@ -154,6 +154,8 @@ def test_traces_are_compared_by_their_steps(compute, scaling, speedup):
     one, two = study["points"]
     assert (two["strategy"], two["epoch_time_s"], two["scaling"]) == ("torch-ddp", None, scaling)
     assert two["speedup"] == approx(speedup) and has_note(study, "inferred")
+    told = scale("logs", "--epoch-samples", 1000, "--scaling", scaling)
+    assert has_note(told, "No throughput") and not has_note(told, "--epoch-samples") and has_note(told, "about a step")
     assert (one["computation_fraction"], one["computation_basis"]) == (approx(0.9), "timeline")
     assert two["computation_vs_communication"] == approx(compute / (compute + 250))
     lost = dict(pick(study["losses"], "cause", "efficiency_lost"))
@@ -167,7 +169,7 @@ def test_runs_are_chosen_named_and_served():
     write("logs/empty/idle.json", Trace().op("aten::mm", 0, 5).text())
     study = scale("logs", "--strategy", "mine")
     assert list(by_place(study["points"])) == [("mine", 1), ("mine", 2), ("mine", 4)]
-    assert "no training steps" in study["warnings"][0]
+    assert "no training steps, which need" in study["warnings"][0]
     chosen = scale("logs", "--run-names", ",".join(pick(study["jobs"], "job")[1:]), "--ranks", 0)
     assert pick(chosen["points"], "workers", "speedup") == [(2, 1), (4, approx(2))]
     with serve("logs") as server:
@@ -218,6 +220,48 @@ def test_a_store_is_found_by_path_uri_or_parent_and_counts_once():
     for places in ([root], [root.as_uri()], [root / "1"], ["my project"], [root, "copy"]):
         study = scale(*places)
         assert (study["experiment"], pick(study["points"], "jobs")) == ('café "1" two', [1])
+
+
+def test_a_stray_store_hides_nothing():
+    Store("stores/mllogs").job(1, [2])
+    epoch_files({2: [2]}, "files/metrics")
+    traces(4, 900)
+    for folder, workers in [("stores", 1), ("files", 2), ("logs", 4)]:
+        Store(f"{folder}/mlruns", "Default", 0)
+        study = scale(folder)
+        assert (pick(study["points"], "workers"), study["warnings"]) == ([workers], [])
+    assert "it holds no run" in run("scale", "files/mlruns", status=2).stderr
+
+
+def test_stores_that_lack_the_experiment_and_files_beside_them_are_named():
+    Store("project/a", "other").job(2, [2])
+    Store("project/b", "mine", 2).job(1, [2])
+    epoch_files({4: [2]}, "project/metrics")
+    study = scale("project", "--experiment", "mine")
+    files, store = study["warnings"]
+    assert pick(study["points"], "workers") == [1] and "epochtime_ddp_4N.csv" in files and "left out" in files
+    assert store == "project/a: it has no experiment 'mine'; it has: other; skipped"
+    assert "--experiment: mine, other" in run("scale", "project", status=2).stderr
+    refusal = run("scale", "project", "--experiment", "third", status=2).stderr
+    assert all(part in refusal for part in ("it has: other", "it has: mine", "none of the MLflow stores"))
+
+
+@pytest.mark.parametrize("command", ["scale", "serve", "report"])
+def test_another_database_is_refused_without_its_password(command):
+    refusal = run(command, "postgresql+psycopg2://me:se cret@127.0.0.1:1/mlflow", status=2).stderr
+    assert "postgresql+psycopg2://" in refusal and "cret" not in refusal and "No such file" not in refusal
+    assert command == "report" or "mlflow server" in refusal
+
+
+def test_a_second_set_of_workers_under_one_run_is_a_second_attempt():
+    store = Store()
+    job = store.run("job")
+    for start, seconds in [(100, 4), (0, 8)]:
+        for rank in range(2):
+            metrics = {"epoch_time_s": [(start + seconds, seconds)], "gpu_power_W": [(start + 1, 50), (start + 3, 50)]}
+            store.run(f"worker_{rank}", job, {"strategy": "ddp", "global_world_size": 2, "global_rank": rank}, metrics)
+    found = pick(scale("mlruns")["jobs"], "job", "epoch_time_s", "sampled_workers")
+    assert found == [("job/attempt 1", 8, 2), ("job/attempt 2", 4, 2)]
 
 
 def test_nodes_become_workers_only_where_a_file_shows_how():

@@ -41,6 +41,8 @@ bool choose_experiment(Experiment *experiment, Listing *listing, const char *wan
                        Error *error) {
     vec_sort(listing, compare_names);
     *chosen = wanted ? find_listed(listing, wanted) : find_obvious(listing);
+    experiment->offered = *listing;
+    experiment->lacks_choice = !*chosen;
     if (*chosen) return (experiment->name = text_copy(&experiment->arena, str((*chosen)->name))) != NULL;
     Buffer names = {0};
     bool has_runs = false;

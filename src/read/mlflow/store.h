@@ -37,6 +37,13 @@ struct MlflowRun {
 
 typedef struct DatabaseStore DatabaseStore;
 
+typedef struct {
+    const char *name, *key;
+    bool has_runs;
+} Listed;
+
+typedef VEC(Listed) Listing;
+
 // May gather the runs of several stores; a run that is in two counts once. A zeroed one is empty.
 typedef struct {
     Arena arena;
@@ -46,6 +53,8 @@ typedef struct {
     TextVec warnings;
     VEC(DatabaseStore *) databases;
     json_t *replies;
+    Listing offered;   // the experiments of the store that was read last
+    bool lacks_choice; // that store could be read, but choose_experiment found none to take
 } Experiment;
 
 void experiment_free(Experiment *experiment);
@@ -69,13 +78,6 @@ bool parse_meta(Arena *arena, Str text, Meta *meta, Error *error);
 bool parse_metric_lines(Arena *arena, Str text, Data *data, size_t *damaged_lines);
 
 // The rest is for the stores.
-
-typedef struct {
-    const char *name, *key;
-    bool has_runs;
-} Listed;
-
-typedef VEC(Listed) Listing;
 
 // With no name wanted: the only experiment that has runs, or else itwinai's default one. A failure lists them all.
 bool choose_experiment(Experiment *experiment, Listing *listing, const char *wanted, const Listed **chosen,
