@@ -198,10 +198,12 @@ def healthy_adversaries():
     maker, critic, loss = mlp(1, 8, outputs=FEATURES), mlp(1, 8, outputs=1), nn.BCEWithLogitsLoss()
     optimizers = [torch.optim.SGD(each.parameters(), 0.001) for each in (critic, maker)]
     real = torch.ones(128, 1)
-    for _ in range(110):
+    for step in range(111):
         made = maker(torch.randn(128, FEATURES))
         critic.zero_grad()
-        (loss(critic(0.2 * torch.randn(128, FEATURES)), real) + loss(critic(made.detach()), 0 * real)).backward()
+        # The first steps' losses may be numbered otherwise, until it is known which update ends a step.
+        halves = [(0.2 * torch.randn(128, FEATURES), real), (made.detach(), 0 * real)][:: 1 if step else -1]
+        sum(loss(critic(samples), labels) for samples, labels in halves).backward()
         optimizers[0].step()
         maker.zero_grad()
         loss(critic(made), real).backward()

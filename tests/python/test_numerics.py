@@ -112,6 +112,11 @@ def test_a_healthy_job_that_looks_like_a_fault_warns_only_on_request(jobs, name,
     assert warned(jobs / name, f"{rule}.enabled=1") == {rule}
 
 
+def test_labels_with_one_class_to_a_batch_count_only_if_chosen(jobs):
+    assert "ClassImbalance" not in findings(jobs / "healthy_adversaries")
+    assert "ClassImbalance" in warned(jobs / "healthy_adversaries", "ClassImbalance.labels_regex=Loss_input_[135]")
+
+
 def test_the_units_after_a_convolution_of_sequences_are_its_channels(jobs):
     assert findings(jobs / "dead_channels")["DeadRelu"]["evidence"]["dead_share"] >= 0.9
 

@@ -73,11 +73,12 @@ static bool judge_errors(Inquiry *inquiry, const ClassTally *tally) {
 
 static bool judge(Inquiry *inquiry) {
     Histories labels = {0}, predictions = {0};
-    TRY(choose(inquiry, NO_PARAMETER, LABELS_REGEX, is_labels, &labels) &&
-        choose(inquiry, NO_PARAMETER, PREDICTIONS_REGEX, is_predictions, &predictions));
+    TRY(choose(inquiry, NO_PARAMETER, LABELS_REGEX, is_labels, &labels));
+    bool are_chosen = inquiry->is_chosen;
+    TRY(choose(inquiry, NO_PARAMETER, PREDICTIONS_REGEX, is_predictions, &predictions));
     size_t enough = (size_t)inquiry->parameters[SAMPLES];
     for (size_t i = 0; i < labels.count && !inquiry->certainty; i++) {
-        if (!inquiry->is_chosen && has_one_class_to_a_batch(inquiry, labels.items[i])) continue;
+        if (!are_chosen && has_one_class_to_a_batch(inquiry, labels.items[i])) continue;
         ClassTally tally;
         TRY(tally_classes(inquiry, labels.items[i], NULL, enough > MOST_SAMPLES ? enough : MOST_SAMPLES, &tally));
         if (tally.samples >= enough) TRY(judge_balance(inquiry, &tally));
