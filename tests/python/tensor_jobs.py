@@ -195,6 +195,19 @@ def closures():
     return losses
 
 
+def differentiated():
+    (model, optimizer), losses = start(), []
+    with stepscope.record("differentiated", tensors=True):
+        for _ in range(3):
+            x = batch()[0].requires_grad_()
+            torch.autograd.grad(model(x).sum(), x)
+            losses.append(model(x).square().mean())
+            for weight, gradient in zip(model.parameters(), torch.autograd.grad(losses[-1], list(model.parameters()))):
+                weight.grad = gradient
+            optimizer.step()
+    return [loss.item() for loss in losses]
+
+
 def adversaries():
     torch.manual_seed(0)
     maker, critic = (nn.Sequential(nn.Linear(4, size), nn.Tanh()) for size in (4, 1))
@@ -352,5 +365,5 @@ def run_all():
     torch.set_num_threads(1)
     # Forking comes first, while autograd has no threads.
     jobs = ranks, plain, functions, accumulating, scaled, spoilt, adversaries, configured, by_hand, reloaded, limited
-    others = careless, divided, closures, odd_tensors, operators, compiled
+    others = careless, divided, closures, differentiated, odd_tensors, operators, compiled
     print(json.dumps({job.__name__: job() for job in (*jobs, *others)}))

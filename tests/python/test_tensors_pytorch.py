@@ -108,6 +108,10 @@ def test_only_the_first_call_of_a_closure_gives_the_loss(jobs):
     assert pick(rows_of(jobs[0] / "closures", "loss_output_0"), "value") == pytest.approx(jobs[1]["closures"])
 
 
+def test_autograd_grad_before_an_update_gives_the_loss(jobs):
+    assert pick(rows_of(jobs[0] / "differentiated", "loss_output_0"), "value") == jobs[1]["differentiated"]
+
+
 def test_two_models_keep_their_names_losses_and_gradients_apart(jobs):
     folder = jobs[0] / "adversaries"
     assert {"0_output_0", "Sequential2_0_output_0", "loss_output_0", "loss_output_1"} <= names_in(folder)

@@ -14,13 +14,14 @@ from .tensor_values import Facts
 from .torch_losses import LossTap
 from .torch_models import Models, unwrapped
 from .torch_names import Layer, Model
-from .torch_rounds import Rounds
+from .torch_rounds import Mark, Rounds
 from .torch_watcher import IGNORED, PART, TorchWatcher
 
 # The name of what backward() is called on, unless that is a loss with a name of its own.
 _OBJECTIVE = "loss"
 # It scales the loss and keeps the gradients in ways of its own.
 _DEEPSPEED = ("DeepSpeedEngine", "PipelineEngine")
+_MOST_ROOTS = 1024
 _OF_THE_MODEL = (kinds.WEIGHT, kinds.BIAS, kinds.GRADIENT)
 
 
@@ -45,6 +46,8 @@ class _Loop(TorchWatcher):
         self._rounds = Rounds()
         self._trained_terms: dict[str, int] = {}  # of each value, at the end of this step's last backward pass
         self._has_fault = False  # since that pass
+        self._has_backward = False  # since the last update
+        self._differentiated: list[tuple[Any, Mark | None, bool]] = []  # by autograd.grad, since that update
         self._reductions: dict[str, bool] = {}  # whether the first loss module of each class gave a sum
         self._closure_start: tuple[Any, int] | None = None  # a weight and its version, in an update with a closure
         self._updated: set[int] = set()  # parameters, in this step
@@ -87,6 +90,8 @@ class _Loop(TorchWatcher):
             self._called.clear()
             self._updated.clear()
             self._rounds.begin_step()
+            self._differentiated.clear()
+            self._has_backward = False
             self._trained_terms, self._has_fault = {}, False
             if self.saver.step is not None:
                 self.saver.step.may_be_untrained = not is_evaluating
@@ -190,9 +195,7 @@ class _Loop(TorchWatcher):
             if node is not None:
                 self._rounds.mark(node, is_sum=is_sum)
             if is_scalar and self._rounds.are_several():
-                with self.arrays.quietly():
-                    x = self.arrays.plain(result)
-                    self._rounds.later.append((self._rounds.number, name, None if x is None else self.arrays.copy(x)))
+                self._rounds.later.append((self._rounds.number, name, self._copy(result)))
         awaited = self.saver.awaits_fault
         self.save_loss(name, kind, inputs, result)
         self._save_all_if_fault(awaited)
@@ -237,7 +240,25 @@ class _Loop(TorchWatcher):
             if x._version == version:
                 self.saver.add_nonfinite(layer.output(index, x), x, self.arrays)
 
-    def note_gradient(self) -> None:
+    def note_gradient(self, roots: Any, args: tuple[Any, ...]) -> None:
+        """Its root is the step's loss only if an update follows with no backward pass."""
+        self._note_training()
+        creates_graph, inputs = args[3:5] if len(args) >= 5 else (True, ())
+        if creates_graph or not self._is_in_step() or self._is_evaluating or not self._is_active():
+            return
+        root, is_of_weights = (
+            next(self.tensors_in(roots), None),
+            any(isinstance(each, self.torch.nn.Parameter) for each in inputs),
+        )
+        if root is not None and root.numel() == 1 and is_of_weights and len(self._differentiated) < _MOST_ROOTS:
+            self._differentiated.append((self._copy(root), *self._rounds.loss_behind(root.grad_fn)))
+
+    def _copy(self, loss: Any) -> Any:
+        with self.arrays.quietly():
+            x = self.arrays.plain(loss)
+            return None if x is None else self.arrays.copy(x)
+
+    def _note_training(self) -> None:
         if self._is_in_step() and self.saver.step is not None:
             self.saver.step.may_be_untrained = False
 
@@ -259,15 +280,15 @@ class _Loop(TorchWatcher):
             self._adopt_hidden_models()
         for model in self.models:
             model.was_trained = True
-        self.note_gradient()
+        self._note_training()
         # A job may skip the backward pass of a loss because it is not finite.
         if self._rounds.are_several() and not (self._has_fault or self._is_deepspeed):
             self._drop_untrained(roots)
         root = next(self.tensors_in(roots), None)
         if root is not None and root.numel() == 1 and not self._is_deepspeed:
-            self._save_objective(root)
+            self._save_objective(root, *self._rounds.loss_behind(root.grad_fn))
         self._rounds.restart()
-        self._has_fault = False
+        self._has_fault, self._has_backward = False, True
         self.stop_holding()
         self._first_input, self._has_held, self._awaits_backward = None, False, False
         return not self._is_deepspeed
@@ -289,8 +310,7 @@ class _Loop(TorchWatcher):
                 self.save_loss(name, "", (), x)
         self._save_all_if_fault(awaited)
 
-    def _save_objective(self, root: Any) -> None:
-        loss, has_factor = self._rounds.loss_behind(root.grad_fn)
+    def _save_objective(self, root: Any, loss: Mark | None, has_factor: bool) -> None:
         if loss is not None and not has_factor:
             return
         # A mean's multiple tells nothing new, unless the factor spoils it. A sum's divisor may differ in each step.
@@ -318,6 +338,16 @@ class _Loop(TorchWatcher):
         for model in self.models:
             self.save_parameters(model)
 
+    def _save_differentiated(self) -> None:
+        # The update has changed the weights, so they cannot be saved as those that led to a fault.
+        models, self.models = self.models, []
+        for each in self._differentiated:
+            self.uses = dict(self._uses_at_update)
+            self._save_objective(*each)
+        self.models, self._uses_so_far = models, self.uses
+        for model in models:
+            model.was_trained = True
+
     def _before_closure(self, optimizer: Any) -> None:
         weight = next((each for group in optimizer.param_groups for each in group["params"]), None)
         self._closure_start = None if weight is None or weight.is_inference() else (weight, weight._version)
@@ -326,7 +356,11 @@ class _Loop(TorchWatcher):
         self._closure_start = None
         if not self._is_in_step() or self._is_evaluating:
             return
-        self.note_gradient()
+        self._note_training()
+        if self._differentiated and not self._has_backward:
+            self._save_differentiated()
+        self._differentiated.clear()
+        self._has_backward = False
         self._awaits_backward = False
         groups = optimizer.param_groups
         if not self.models and self._hidden_models is None:

@@ -66,8 +66,8 @@ class TorchWatcher:
     def end_backward(self) -> None:
         raise NotImplementedError
 
-    def note_gradient(self) -> None:
-        """Of `autograd.grad`, which leaves no gradients on the parameters."""
+    def note_gradient(self, roots: Any, args: tuple[Any, ...]) -> None:
+        """Of `autograd.grad`, which leaves no gradients on the parameters. `args` are those of autograd's engine."""
 
     def timed(self, hook: Callable[..., Any]) -> Callable[..., Any]:
         return hook
@@ -261,7 +261,7 @@ class TorchWatcher:
         roots, self.unscaled = args[0] if self.unscaled is None else self.unscaled, None
         self._is_learning = kwargs.get("accumulate_grad", True) and self.begin_backward(roots)
         if not self._is_learning:
-            self.note_gradient()
+            self.note_gradient(roots, args)
         return (calls,)
 
     def _end_backward(self, token: tuple[int], result: Any, error: BaseException | None) -> None:
