@@ -55,7 +55,7 @@ static bool gather(Gpus *gpus, Run *run, const Selection *selection, Error *erro
 }
 
 static double utilization_of(const HostGpu *gpu) {
-    return gpu->use.utilization_count ? gpu->use.utilization_sum / gpu->use.utilization_count : 0;
+    return gpu->use.utilization_count > 0 ? gpu->use.utilization_sum / gpu->use.utilization_count : 0;
 }
 
 static int compare_gpus(const void *left, const void *right) {

@@ -74,7 +74,7 @@ while_it_runs() {
 """
 
 LAUNCHER = 'while [ "$1" != stepscope ]; do shift || exit; done; exec "$@"'
-# Programs that need a cluster, a GPU or a network, or never end. Other tests install stepscope in each of the manual's ways.
+# Programs that need a cluster, a GPU or a network, or never end. check_dist.py installs stepscope for real.
 STAND_INS = {
     **dict.fromkeys(["srun", "mpirun", "mpiexec", "horovodrun"], LAUNCHER),
     **dict.fromkeys(["pip", "conda", "ssh", "sbatch", "qsub"], ":"),
