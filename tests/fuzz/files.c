@@ -90,7 +90,8 @@ static void seal_log(Str name, Buffer *log) {
 static void follow_files(Attempt *attempt) {
     Follower follower = {.path = attempt->folder, .options.threads = 1};
     Error error = {0};
-    if (!follower_refresh(&follower, &error) || !follower_refresh(&follower, &error))
+    bool is_followed = follower_refresh(&follower, &error);
+    if (!is_followed || !follower_refresh(&follower, &error))
         REQUIRE_DESCRIBED(attempt, &error);
     else if (follower.state != FOLLOW_WAITING)
         analyze_run(attempt, &follower.run);

@@ -37,7 +37,8 @@ static bool add_trend(Scope *scope, const Points *points, const Series *series, 
         size_t first = count * part / PARTS, end = count * (part + 1) / PARTS;
         levels[part] = median_real(points->values.items + first, end - first);
         int64_t earlier = points->times.items[(first + end - 1) / 2], later = points->times.items[(first + end) / 2];
-        times[part] = (double)(earlier + (later - earlier) / 2 - points->times.items[0]) / 1e9;
+        int64_t middle = earlier + (later - earlier) / 2;
+        times[part] = (double)(middle - points->times.items[0]) / 1e9;
         if (part) slowest = fmin(slowest, (levels[part] - levels[part - 1]) / (times[part] - times[part - 1]));
     }
     double rate = (levels[PARTS - 1] - levels[0]) / (times[PARTS - 1] - times[0]);
