@@ -90,7 +90,7 @@ static bool share_out_bars(Chart *chart) {
     TRY(chart->in_order = arena_new(chart->arena, JointStep *, count));
     for (size_t i = 0; i < count; i++) chart->in_order[i] = &chart->steps.items[i];
     qsort(chart->in_order, count, sizeof *chart->in_order, compare_starts);
-    chart->per_bar = count > most ? (count - 1) / most + 1 : 1;
+    chart->per_bar = most && count > most ? (count - 1) / most + 1 : 1;
     chart->bars = (count + chart->per_bar - 1) / chart->per_bar;
     for (size_t i = 0; i < count; i++) chart->in_order[i]->bar = i / chart->per_bar;
     return true;
