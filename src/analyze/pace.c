@@ -118,8 +118,8 @@ static Estimate spread_pause(const Joiner *joiner, Cause cause, double *lengths)
     if (count < 2) return (Estimate){0};
     // Steps after the last pause are on their way to the next, unless that is overdue.
     if (joiner->steps.count - covered > covered / count + 1) covered = joiner->steps.count;
-    return (Estimate){total / (double)covered,
-                      spread_scaled(spread_of_mean(lengths, count), (double)count / (double)covered)};
+    return (Estimate){.value = total / (double)covered,
+                      .spread = spread_scaled(spread_of_mean(lengths, count), (double)count / (double)covered)};
 }
 
 static double samples_in(const JobStep *step) { return step->samples / step->counting_ranks; }
@@ -139,19 +139,21 @@ static double mean_samples(const Joiner *joiner) {
 static bool estimate(Joiner *joiner, Pace *pace) {
     const JobStep *steps = joiner->steps.items;
     size_t count = joiner->steps.count;
-    double *series = arena_new(&joiner->arena, double, count), mean = 0, samples = mean_samples(joiner);
+    double *series = arena_new(&joiner->arena, double, count), samples = mean_samples(joiner);
     TRY(series);
     for (size_t i = 0; i < count; i++) {
-        mean += (series[i] = steps[i].time / steps[i].ranks) / (double)count;
+        series[i] = steps[i].time / steps[i].ranks;
         for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
             pace->budget[cause] += steps[i].causes[cause] / steps[i].ranks / (double)count;
     }
     pace->samples = samples * (double)pace->ranks;
-    pace->by_step = pace->by_sample = (Estimate){mean, count > 1 ? spread_of_mean(series, count) : (Spread){0}};
+    pace->by_step = pace->by_sample = estimate_mean(series, count);
+    double mean = pace->by_step.value;
     if (!isnan(samples) && count > 1) {
         for (size_t i = 0; i < count; i++)
             series[i] -= steps[i].counting_ranks > 0 ? mean * samples_in(&steps[i]) / samples : mean;
-        pace->by_sample.spread = spread_of_mean(series, count);
+        pace->by_sample = estimate_mean(series, count);
+        pace->by_sample.value = mean;
     }
     for (size_t i = 0; i < COUNT_OF(pauses); i++) {
         Estimate pause = spread_pause(joiner, pauses[i], series);

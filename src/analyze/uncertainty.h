@@ -18,10 +18,24 @@ static inline Spread spread_scaled(Spread spread, double factor) {
     return (Spread){spread.variance * factor * factor, spread.freedom};
 }
 
+enum { BLOCKS = 24 };
+
+// How a series goes from its start to its end, so that a drift that two runs share is not taken for noise.
+typedef struct {
+    size_t count; // 0 for a series that is too short to say
+    double blocks[BLOCKS];
+    double variance; // its part of the estimate's
+} Course;
+
 typedef struct {
     double value;
     Spread spread;
+    Course course;
 } Estimate;
+
+// Of one or more values, in the order in which they came.
+Estimate estimate_mean(const double *values, size_t count);
+Estimate estimate_scaled(Estimate estimate, double factor);
 
 // Both values are above 0.
 Change estimate_change(Estimate before, Estimate after);

@@ -91,7 +91,7 @@ static void compare_pace(Side sides[2], Comparison *comparison) {
     for (int i = BEFORE; i <= AFTER; i++) {
         sides[i].units = comparison->per == PER_SAMPLE ? sides[i].pace.samples : 1;
         Estimate step = comparison->per == PER_SAMPLE ? sides[i].pace.by_sample : sides[i].pace.by_step;
-        times[i] = (Estimate){step.value / sides[i].units, spread_scaled(step.spread, 1 / sides[i].units)};
+        times[i] = estimate_scaled(step, 1 / sides[i].units);
         comparison->runs[i].time_ns = times[i].value;
     }
     int64_t fewest = min_i64(before->steps, after->steps);

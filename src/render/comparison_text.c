@@ -27,7 +27,9 @@ static const char *headline_of(Page *page) {
     switch (comparison->verdict) {
     case VERDICT_FASTER: return text_format(&page->arena, "Faster: %.2fx the speed.", 1 / ratio);
     case VERDICT_SLOWER: return text_format(&page->arena, "Slower: %.2fx the time.", ratio);
-    case VERDICT_WITHIN_NOISE: return "No change beyond noise.";
+    case VERDICT_WITHIN_NOISE:
+        return fabs(log(ratio)) < 0.1 ? "No change beyond noise."
+                                      : "The steps vary too much to tell a change from noise.";
     default: return "Too few steps to tell a change from noise.";
     }
 }

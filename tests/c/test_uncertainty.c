@@ -20,6 +20,7 @@ typedef struct {
     double wander, memory, noise;
     double tail;   // the chance of a stall, whose length has no finite variance
     size_t period; // one step in so many takes four times as long
+    double drift;  // what the last step takes beyond the first
     size_t fewest_steps;
 } Pattern;
 
@@ -33,19 +34,20 @@ static const Pattern patterns[] = {
     {"correlated under noise", .wander = 0.04, .memory = 0.9, .noise = 0.04, .fewest_steps = 100},
     {"heavy-tailed", .noise = 0.03, .tail = 0.03, .fewest_steps = 10},
     {"periodic", .noise = 0.03, .period = 7, .fewest_steps = 10},
+    {"drifting", .noise = 0.05, .drift = 2, .fewest_steps = 30},
 };
 
 static Estimate simulate(const Pattern *pattern, size_t count, double factor, uint64_t *seed) {
-    double times[LONGEST], level = normal(seed), mean = 0;
+    double times[LONGEST], level = normal(seed);
     size_t phase = random_below(seed, 1000);
     for (size_t i = 0; i < count; i++) {
         level = pattern->memory * level + sqrt(1 - pattern->memory * pattern->memory) * normal(seed);
         times[i] = 1 + pattern->wander * level + pattern->noise * normal(seed);
         if (uniform(seed) < pattern->tail) times[i] += 0.3 * pow(uniform(seed), -1 / 1.8);
         if (pattern->period && (i + phase) % pattern->period == 0) times[i] += 3;
-        mean += (times[i] *= factor) / (double)count;
+        times[i] = factor * (times[i] + pattern->drift * (double)i / (double)count);
     }
-    return (Estimate){mean, spread_of_mean(times, count)};
+    return estimate_mean(times, count);
 }
 
 static double share_with_verdict(const Pattern *pattern, size_t count, double factor, Verdict verdict) {
@@ -84,7 +86,7 @@ TEST(real_changes_are_found) {
 TEST(the_margin_follows_students_distribution) {
     static const double bounds[][2] = {{1, 12.706}, {10, 2.2281}};
     for (size_t i = 0; i < COUNT_OF(bounds); i++) {
-        Change change = estimate_change((Estimate){1, {1e-4, bounds[i][0]}}, (Estimate){.value = 1});
+        Change change = estimate_change((Estimate){.value = 1, .spread = {1e-4, bounds[i][0]}}, (Estimate){.value = 1});
         assert_true(fabs(log1p(change.high) / hypot(0.01 * bounds[i][1], 0.01) - 1) < 1e-3);
     }
 }

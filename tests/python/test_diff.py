@@ -46,6 +46,14 @@ def test_swapping_the_runs_gives_the_reciprocal():
     assert [1 / (1 + end) - 1 for end in reversed(there["change_range"])] == pytest.approx(back["change_range"])
 
 
+def test_a_drift_is_noise_unless_both_runs_share_it():
+    ramp = [length + 300 * step for step, length in enumerate(noisy(5000, 100, 3))]
+    before = trace_of("a.json", ramp)
+    assert diff(before, trace_of("b.json", [length + 4000 for length in ramp]))["verdict"] == "slower"
+    backwards = trace_of("c.json", [length + 4000 for length in reversed(ramp)])
+    assert run("diff", before, backwards).stdout.startswith("The steps vary too much")
+
+
 def test_ranks_are_averaged_step_by_step():
     for rank in (0, 1):
         trace_of(f"a/{rank}.json", [9000, 11_000] * 5 if rank else [11_000, 9000] * 5, rank=rank)
