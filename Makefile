@@ -42,8 +42,8 @@ test: frameworks
 	ctest --test-dir build/dev --output-on-failure
 	rm -rf build/installed
 	$(VENV)/bin/python -m pip install -q --no-build-isolation --no-deps --target build/installed -Cbuild-dir=build/wheel .
-	STEPSCOPE_TEST_SITE=$(CURDIR)/build/installed $(PYTEST) -q $(QUIET_TESTS)
-	STEPSCOPE_TEST_SITE=$(CURDIR)/build/installed $(PYTEST) -q -n 2 --dist loadfile $(addprefix --ignore=,$(QUIET_TESTS))
+	export STEPSCOPE_TEST_SITE=$(CURDIR)/build/installed; $(PYTEST) -q $(QUIET_TESTS); quiet=$$?; \
+		$(PYTEST) -q -n 2 --dist loadfile $(addprefix --ignore=,$(QUIET_TESTS)) && exit $$quiet
 
 READING_TESTS = $(call test_files,budget corpus diff rule_files output reading runs sagemaker sagemaker_corpus python_profiles serve sql trials views xplane xplane_corpus nsys gpu_logs flight_recorder lookalikes scale scale_corpus resaved_files s3 context control)
 QUARANTINE = ASAN_OPTIONS=quarantine_size_mb=32

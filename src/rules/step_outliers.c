@@ -9,12 +9,13 @@ typedef struct {
     I64Vec gaps; // in steps, from each outlier to the next
     double excess, by_cause[CAUSE_COUNT], starved;
     int64_t count;
-    Row longest;
+    double most, most_by_cause[CAUSE_COUNT];
+    Row longest[CAUSE_COUNT];
 } Outliers;
 
 static bool gather(const Case *facts, const RankBudget *rank, Outliers *found) {
     Row row = row_of_rank(whole(facts, "outliers"), rank->rank);
-    *found = (Outliers){.rank = rank, .longest = row};
+    *found = (Outliers){.rank = rank};
     for (int64_t previous = UNKNOWN; row_integer(row, "rank") == rank->rank; row.index++) {
         // A rank that was kept waiting has another's outlier.
         if (row_is(row, "cause", "straggler")) continue;
@@ -22,10 +23,15 @@ static bool gather(const Case *facts, const RankBudget *rank, Outliers *found) {
             TRY(vec_push(facts->arena, &found->gaps, add_capped(row_integer(row, "step"), -previous)));
         previous = row_integer(row, "step");
         found->count++;
-        found->excess += row_real(row, "excess_ns");
+        Cause cause = cause_named(row_text(row, "cause"));
+        double excess = row_real(row, "excess_ns");
+        found->excess += excess;
+        found->most = fmax(found->most, excess);
         found->starved += fmax(row_real(row, "starved_ns"), 0);
-        found->by_cause[cause_named(row_text(row, "cause"))] += row_real(row, "excess_ns");
-        if (row_real(row, "excess_ns") > row_real(found->longest, "excess_ns")) found->longest = row;
+        found->by_cause[cause] += excess;
+        if (excess < found->most_by_cause[cause]) continue;
+        found->most_by_cause[cause] = excess;
+        found->longest[cause] = row;
     }
     return true;
 }
@@ -48,7 +54,10 @@ static bool check(Case *facts) {
     Cause why = 0;
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
         if (worst.by_cause[cause] > worst.by_cause[why]) why = cause;
+    Row longest = worst.longest[why];
     int64_t period = period_of(&worst);
+    // One long pause is no pattern, whatever stray steps come with it.
+    double recurring_share = (worst.excess - worst.most) / worst.rank->steady_loop;
     double share = worst.excess / worst.rank->steady_loop;
     bool is_starved = worst.starved > worst.excess / 2;
     const char *when = period == UNKNOWN ? text_format(facts->arena, "%" PRId64 " steps", worst.count)
@@ -61,23 +70,21 @@ static bool check(Case *facts) {
         .action = is_starved          ? "Give the job cores of its own"
                   : period == UNKNOWN ? "See what those steps' batches have in common, such as their size"
                                       : "Make what happens in those steps cheaper or rarer",
-        .reason = is_starved
-                      ? "in those steps the loop was ready to run, but something else had its core"
-                      : text_format(facts->arena, "they take up to %.1f times as long as the steps around them",
-                                    row_real(worst.longest, "duration_ns") / row_real(worst.longest, "usual_ns")),
+        .reason = is_starved ? "in those steps the loop was ready to run, but something else had its core"
+                             : text_format(facts->arena, "they take up to %.1f times as long as the steps around them",
+                                           row_real(longest, "duration_ns") / row_real(longest, "usual_ns")),
         .rank = facts->ranks.count > 1 ? worst.rank->rank : UNKNOWN,
         .speedup = predict_removal(facts, why, worst.by_cause[why] / worst.rank->steady[why]),
         // Uneven batches and a busy machine make stray slow steps in any job.
         .is_symptom = was_warned_of(facts, cause_name(why)) || is_starved ||
-                      (period == UNKNOWN && share < facts->parameters[IRREGULAR_SHARE]),
+                      (period == UNKNOWN && recurring_share < facts->parameters[IRREGULAR_SHARE]),
         .evidence = {{"share", real(share)},
                      {"steps", integer(worst.count)},
                      {"period", integer(period)},
                      {"slow_cause", word(cause_name(why))}}};
-    if (row_text(worst.longest, "file").length && !is_starved) {
-        finding.location =
-            (Location){text_copy(facts->arena, row_text(worst.longest, "function")),
-                       text_copy(facts->arena, row_text(worst.longest, "file")), row_integer(worst.longest, "line")};
+    if (row_text(longest, "file").length && !is_starved) {
+        finding.location = (Location){text_copy(facts->arena, row_text(longest, "function")),
+                                      text_copy(facts->arena, row_text(longest, "file")), row_integer(longest, "line")};
         TRY(finding.location.function && finding.location.file);
     }
     return conclude(facts, share, finding);

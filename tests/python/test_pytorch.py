@@ -246,6 +246,7 @@ def test_a_healthy_job_gets_no_warning(loop, boundary):
 
 def test_self_labelling_a_gradient_penalty_and_a_last_plot_are_not_faults():
     text = job("""
+        torch.set_flush_denormal(True)  # the penalty passes through them, and some processors then crawl
         for x, _ in DataLoader([(X, Y)] * 100, None):
             model.eval()
             with torch.no_grad():

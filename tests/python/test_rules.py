@@ -51,6 +51,15 @@ def test_periodic_outliers():
     ]
 
 
+def test_one_long_pause_among_stray_steps_is_no_pattern():
+    def severity(slow):
+        findings = report(steps_trace([slow.get(step, 1000) for step in range(100)]))["findings"]
+        return next(finding["severity"] for finding in findings if finding["rule"] == "step_outliers")
+
+    assert severity({20: 4000, 33: 4000, 80: 90_000}) == "info"
+    assert severity({20: 30_000, 33: 30_000, 80: 38_000}) == "warning"
+
+
 def test_outliers_that_another_rule_explains_are_only_mentioned():
     result = report(steps_trace([1000] * 100, idle=lambda step: 9000 * (step % 10 == 7)))
     assert pick(result["findings"], "rule", "severity") == [("host_bound", "warning"), ("step_outliers", "info")]
