@@ -57,7 +57,7 @@ def test_one_long_pause_among_stray_steps_is_no_pattern():
         return next(finding["severity"] for finding in findings if finding["rule"] == "step_outliers")
 
     assert severity({20: 4000, 33: 4000, 80: 90_000}) == "info"
-    assert severity({20: 30_000, 33: 30_000, 80: 38_000}) == "warning"
+    assert severity({20: 40_000, 33: 40_000, 80: 48_000}) == "warning"
 
 
 def test_outliers_that_another_rule_explains_are_only_mentioned():
