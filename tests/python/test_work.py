@@ -149,4 +149,6 @@ def test_persistent_workers_are_recorded_in_every_epoch():
     assert (loader["batches"], loader["worker_batches"]) == (80, 80)
     assert loader["worker_blocked_ns"] > 4 * loader["worker_cpu_ns"]
     assert sql("select count(distinct track) from spans where role = 'worker_batch'", "run") == [(2,)]
-    assert report("run")["findings"][0]["location"]["line"] == line_of("time.sleep")
+    # On a slow machine, the spawned worker's imports take longer than all the batches.
+    line, waiting = sql("select line, waiting_ns from hotspots where in_worker order by 2 desc", "run")[0]
+    assert (line, waiting >= 0.75 * 80 * 0.03e9) == (line_of("time.sleep"), True)
