@@ -41,7 +41,32 @@ TEST(equal_work_gets_nearly_equal_lengths) {
     }
 }
 
+// The host waits for input between calls, and looks at a random time in each wait.
+TEST(a_slow_first_call_does_not_hide_the_waits_after_it) {
+    for (uint64_t seed = 0; seed < 300; seed++) {
+        uint64_t random = seed << 32;
+        int64_t wait = 30 * MILLISECOND, length = wait / 100, first = (int64_t)(1 + random_below(&random, 50)) * wait;
+        Capture capture = {0};
+        Builder builder;
+        DeviceClock clock = {0};
+        uint32_t label;
+        assert_true(builder_init(&builder, &capture) && builder_label(&builder, (Label){0}, &label));
+        assert_true(add_dispatch(&builder, &clock, &(Record){.fields = {label, first, first}}, label));
+        int64_t busy = 0;
+        for (int64_t call = 0; call < WARM_UP; call++) {
+            int64_t done = length + (int64_t)random_below(&random, (size_t)(wait - length));
+            Record dispatch = {.time = first + call * wait, .fields = {label, 0, done}};
+            assert_true(add_dispatch(&builder, &clock, &dispatch, label));
+            busy += clock.dispatches_done_at - dispatch.time;
+        }
+        assert_in_range(busy, WARM_UP * length, WARM_UP * wait / 3);
+        builder_free(&builder);
+        capture_free(&capture);
+    }
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(equal_work_gets_nearly_equal_lengths)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(equal_work_gets_nearly_equal_lengths),
+                                       cmocka_unit_test(a_slow_first_call_does_not_hide_the_waits_after_it)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

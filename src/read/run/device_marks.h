@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     bool is_started;
     int64_t recorded_at, lag; // of the last mark
-    int64_t dispatches_done_at;
+    int64_t dispatches_done_at, dispatches_seen_done_at;
     VEC(UsualLength) usual_lengths; // of dispatched work, by label
 } DeviceClock;
 
