@@ -6,23 +6,27 @@
 #include "annotate/process_log.h"
 #include "base/clock.h"
 #include "base/hash.h"
-#include "base/int_map.h"
 #include "base/numbers.h"
 #include "log/launch.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 
-enum { MOST_NAMES = 4096 };
+enum { MOST_NAMES = 4096, SLOTS = 2 * MOST_NAMES };
 
 static struct {
     pthread_mutex_t lock;
     atomic_bool has_tried, is_rank;
     bool closes_at_exit;
     unsigned generation; // of the log that the ids belong to
-    Arena arena;
-    IntMap ids; // by the hash of a kind and a name
+    int name_count;
 } marks = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+// Of a fixed size, so that no mark is lost for want of memory.
+static struct {
+    uint64_t key; // the hash of a kind and a name
+    int id;
+} names[SLOTS];
 
 void marks_after_fork(void) {
     marks.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -46,20 +50,23 @@ static bool is_recording(void) {
 static int id_of(Record definition, const char *name) {
     if (!name || !is_recording()) return 0;
     definition.text = str(name);
-    int64_t key = (int64_t)(hash_bytes(name, definition.text.length) + (uint64_t)definition.fields[0]);
+    uint64_t key = hash_bytes(name, definition.text.length) + (uint64_t)definition.fields[0];
     pthread_mutex_lock(&marks.lock);
     if (marks.generation != process_generation()) {
-        arena_free(&marks.arena);
-        marks.ids = (IntMap){0};
+        if (marks.name_count) memset(names, 0, sizeof names);
+        marks.name_count = 0;
         marks.generation = process_generation();
     }
-    uint32_t id = int_map_get(&marks.ids, key);
-    if (id == NO_ROW && marks.ids.count < MOST_NAMES) {
-        id = (uint32_t)process_define(definition);
-        if (!int_map_put(&marks.arena, &marks.ids, key, id)) id = NO_ROW;
+    size_t slot = key % SLOTS;
+    while (names[slot].id && names[slot].key != key) slot = (slot + 1) % SLOTS;
+    if (!names[slot].id && marks.name_count < MOST_NAMES) {
+        names[slot].key = key;
+        names[slot].id = process_define(definition);
+        marks.name_count++;
     }
+    int id = names[slot].id;
     pthread_mutex_unlock(&marks.lock);
-    return id == NO_ROW ? 0 : (int)id;
+    return id;
 }
 
 static void mark(Phase phase, const char *name, bool begins) {
