@@ -33,6 +33,7 @@ QUIET = {
 
 @pytest.fixture(autouse=True)
 def quiet(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("STEPSCOPE_PYTHON", sys.executable)
     # matplotlib lists the fonts once for each such folder.
     for name, value in {**QUIET, "MPLCONFIGDIR": str(tmp_path_factory.getbasetemp() / "matplotlib")}.items():
         monkeypatch.setenv(name, value)
