@@ -29,6 +29,7 @@
 #define MOST_URL_PARAMETERS 24
 #define LARGEST_REQUEST_HEAD_KIB 256
 #define LARGEST_REQUEST_BODY_KIB 1
+#define MOST_REQUEST_READ_MIB 1
 
 #define KIB(count) ((size_t)(count) << 10)
 #define MIB(count) ((size_t)(count) << 20)

@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 enum { IDLE_SECONDS = 120 };
-enum { FORBIDDEN = 403, URL_TOO_LONG = 414, TIMED_OUT = 504 };
+enum { FORBIDDEN = 403, URL_TOO_LONG = 414, HEADERS_TOO_LARGE = 431, TIMED_OUT = 504 };
 
 // Slow queries can keep only their own crew waiting.
 enum { FOR_CHARTS, FOR_TABLES, FOR_SQL, CREW_COUNT };
@@ -154,6 +154,13 @@ static bool queue_task(Task *task) {
     return crew_add(&task->server->crews[crew], task);
 }
 
+static size_t size_of_headers(struct evhttp_request *request) {
+    size_t size = 0;
+    for (struct evkeyval *pair = evhttp_request_get_input_headers(request)->tqh_first; pair; pair = pair->next.tqe_next)
+        size += strlen(pair->key) + strlen(pair->value);
+    return size;
+}
+
 // Returns whether a crew has the task now. No path names a file.
 static bool route(Task *task) {
     struct evhttp_request *request = task->request;
@@ -161,13 +168,16 @@ static bool route(Task *task) {
     const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
     Str path = str(uri ? evhttp_uri_get_path(uri) : NULL);
     if (str_starts(path, "/api/")) task->answerer = find_answerer(str_skip(path, strlen("/api/")));
+    task->is_scaling = str_is(path, "/api/scaling");
     if (strlen(evhttp_request_get_uri(request)) > KIB(LONGEST_URL_KIB))
         refuse(request, URL_TOO_LONG, "The URL is longer than " THE_LIMIT(LONGEST_URL_KIB, "KiB") ".\n");
     else if (!read_parameters(task))
         refuse(request, URL_TOO_LONG, "The URL has more than " THE_LIMIT(MOST_URL_PARAMETERS, "parameters") ".\n");
-    else
-        task->is_scaling = str_is(path, "/api/scaling");
-    if (!door_takes_token(door, parameter_value(task->parameters, "token")))
+    else if (size_of_headers(request) > KIB(LARGEST_REQUEST_HEAD_KIB))
+        refuse(request, HEADERS_TOO_LARGE, "The headers are over " THE_LIMIT(LARGEST_REQUEST_HEAD_KIB, "KiB") ".\n");
+    else if (evbuffer_get_length(evhttp_request_get_input_buffer(request)) > KIB(LARGEST_REQUEST_BODY_KIB))
+        refuse(request, HTTP_ENTITYTOOLARGE, "The body is over " THE_LIMIT(LARGEST_REQUEST_BODY_KIB, "KiB") ".\n");
+    else if (!door_takes_token(door, parameter_value(task->parameters, "token")))
         refuse(request, FORBIDDEN, "This needs the token. Open the whole URL that `stepscope serve` printed.\n");
     else if (!door_knows_host(door, evhttp_find_header(evhttp_request_get_input_headers(request), "Host")))
         refuse(request, FORBIDDEN, "The server does not go by this name. Behind a proxy, use --allow-host NAME.\n");
@@ -213,8 +223,9 @@ static void stop(evutil_socket_t number, short events, void *base) {
 static bool start(Server *server, struct evhttp *http) {
     // Other methods come this far too, so that the token is the first thing checked.
     evhttp_set_allowed_methods(http, UINT16_MAX);
-    evhttp_set_max_headers_size(http, KIB(LARGEST_REQUEST_HEAD_KIB));
-    evhttp_set_max_body_size(http, KIB(LARGEST_REQUEST_BODY_KIB));
+    // libevent's own refusals name no limit, so it lets more through than route() takes.
+    evhttp_set_max_headers_size(http, MIB(MOST_REQUEST_READ_MIB));
+    evhttp_set_max_body_size(http, MIB(MOST_REQUEST_READ_MIB));
     evhttp_set_timeout(http, IDLE_SECONDS);
     evhttp_set_gencb(http, take_request, server);
     for (size_t i = 0; i < CREW_COUNT; i++) TRY(crew_start(&server->crews[i], work_on_task));

@@ -6,8 +6,10 @@ import os
 import re
 import resource
 import shutil
+import socket
 import struct
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 from injection import INPUT_SEEDS, SEEDS, command_for, name_of_seed, unpack_seed
@@ -197,7 +199,29 @@ def test_a_request():
         assert server.get("/api/about", note="a" * 60_000).status == 200
         assert "the limit of 64 KiB" in server.get("/api/about", note="a" * 70_000).text
         assert "the limit of 24 parameters" in server.get("/api/about", **{f"p{n}": n for n in range(30)}).text
+        assert server.get("/api/about", {"Note": "a" * 250_000}).status == 200
+        assert "the limit of 256 KiB" in server.get("/api/about", {"Note": "a" * 270_000}).text
+        assert "the limit of 1 KiB" in server.send("/", "POST", body="a" * 2000).text
         assert server.send("/", "POST", headers={"Content-Length": str(1 << 40)}).status == 413
+
+
+@pytest.mark.parametrize(
+    ("query", "rest"),
+    [
+        ("&p=1" * 30, "\r\n"),
+        ("&p=" + "a" * 70_000, "\r\n"),
+        ("", f"Note: {'a' * 270_000}\r\n\r\n"),
+        ("", "Content-Length: 2000\r\n\r\n" + "a" * 2000),
+    ],
+    ids=["parameters", "url", "headers", "body"],
+)
+def test_a_refused_request_gets_no_second_answer(query, rest):
+    with serve(write(TRACE)) as server, socket.create_connection(("127.0.0.1", server.port), 100) as connection:
+        target = f"/api/about?{urlencode(server.token)}{query}"
+        connection.sendall(f"GET {target} HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\n{rest}".encode())
+        answers = connection.makefile("rb").read()
+        assert answers.count(b"HTTP/1.1 ") == 1 and b"the limit of" in answers
+        assert server.get("/api/about").status == 200
 
 
 def test_the_manual_has_each_limit():
