@@ -16,7 +16,7 @@ static const Column point_columns[] = {
     {"cost", UNIT_REAL}};
 static const Column strategy_columns[] = {
     {"strategy", UNIT_TEXT}, {"baseline_workers", UNIT_COUNT}, {"per", UNIT_TEXT}, {"scaling", UNIT_TEXT},
-    {"scaling_basis", UNIT_TEXT}, {"curve", UNIT_TEXT}, {"verdict", UNIT_TEXT}};
+    {"scaling_basis", UNIT_TEXT}, {"curve", UNIT_TEXT}, {"verdict", UNIT_TEXT}, {"steady", UNIT_FLAG}};
 static const Column loss_columns[] = {
     {"strategy", UNIT_TEXT}, {"workers", UNIT_COUNT}, {"cause", UNIT_TEXT}, {"efficiency_lost", UNIT_SHARE}};
 static const Column job_columns[] = {
@@ -70,7 +70,7 @@ static bool add_strategy(Scalability *result, const Strategy *strategy, const ch
                      strategy->baseline ? integer(strategy->baseline->workers) : NO_VALUE,
                      strategy->baseline ? word(unit_name(strategy)) : NO_VALUE, word(scaling_name(strategy->scaling)),
                      strategy->scaling ? word(bases[strategy->basis]) : NO_VALUE, text_or_null(buffer_str(&formula)),
-                     word(verdict));
+                     word(verdict), integer(strategy->advises_by_steady));
 }
 
 static bool add_job(Table *jobs, const StudyJob *job) {

@@ -13,8 +13,9 @@ import pytest
 from notebooks import execute, shown, stepscope
 from playwright.sync_api import expect, sync_playwright
 from serving import HOSTILE, MARKED_JOB, serve, training_trace
-from studies import Store
-from support import EXECUTABLE, SITE, corpus, run, script
+from studies import Store, scale
+from support import EXECUTABLE, SITE, corpus, run, run_python, script
+from test_scale_epochs import JOBS
 from test_smdebug_charts import IMPORTS, write_job
 from test_tensor_pages import LOSS, large_trial, spoilt_trial
 from trials import real_job
@@ -406,6 +407,18 @@ def test_the_scaling_of_a_tracked_study(page, is_served):
         assert f"{HOSTILE}: 4 workers are 2.80x as fast as 1" in text and "Energy (Wh)" in text
         assert page.evaluate("[window.pwned, document.images.length]") == [None, 0]
         page.close()
+
+
+def test_steady_forecasts_continue_only_steady_lines(page):
+    run_python(f"import sys; sys.argv[1:] = ['once/1', 'once/2', 'once/4']\n{JOBS}")
+    largest = scale("once")["points"][-1]
+    with opened(page, "once", place="page=scaling"):
+        expect(page.get_by_role("img", name="Epoch time").locator("circle")).to_have_count(3)
+        chart = page.get_by_role("img", name="Speed-up")
+        expect(chart.locator("circle.ahead")).not_to_have_count(0)
+        chart.locator("circle:not(.ahead)").last.hover(force=True)
+        shown_speedup = re.findall(r"([\d.]+)\u00d7", page.get_by_role("status").inner_text())[-1]
+        assert float(shown_speedup) == pytest.approx(largest["steady_speedup"], rel=0.02)
 
 
 def test_the_scaling_of_served_traces(page):

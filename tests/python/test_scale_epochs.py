@@ -106,7 +106,7 @@ def test_with_one_epoch_advice_goes_by_the_steady_pace(studies):
     )
     forecast = study["forecasts"][0]
     assert forecast["epoch_time_s"] * forecast["speedup"] == approx(24 / one["samples_per_s"])
-    assert has_note(study, "go by steady times")
+    assert has_note(study, "go by steady times") and study["strategies"][0]["steady"] is True
 
 
 def test_counted_samples_win_over_the_options(studies):

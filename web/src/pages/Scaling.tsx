@@ -43,18 +43,27 @@ function idealLines(lines: Line[]): Line[] {
 
 function Charts(study: Scaling) {
   const [strategies, points, forecasts] = [study.strategies, study.points, study.forecasts].map(rowsOf);
-  const lines = (measured: string[], forecast: string[] = []): Line[] =>
-    strategies.flatMap(({ strategy }, i) => {
-      const marks = marksOf(points, strategy, measured);
-      const all = [...marks, ...marksOf(forecasts, strategy, forecast, true)];
-      return marks.length ? [{ label: String(strategy), colour: lineColour(i), marks: all }] : [];
+  // Forecasts that leave warm-up out continue only a line that does too.
+  const lines = (measured: string[], forecast: string[] = [], withoutWarmUp?: string[]): Line[] =>
+    strategies.flatMap(({ strategy, steady }, i) => {
+      const marks = marksOf(points, strategy, (steady && withoutWarmUp) || measured);
+      const ahead = steady && !withoutWarmUp ? [] : marksOf(forecasts, strategy, forecast, true);
+      return marks.length ? [{ label: String(strategy), colour: lineColour(i), marks: [...marks, ...ahead] }] : [];
     });
   const epochs = lines(
     ["epoch_time_s", "epoch_time_min_s", "epoch_time_max_s"],
     ["epoch_time_s", "epoch_time_low_s", "epoch_time_high_s"],
   );
-  const speedups = lines(["speedup"], ["speedup", "speedup_low", "speedup_high"]);
-  const note = `bars span all epochs${forecasts.length ? "; hollow points are forecasts, with their intervals" : ""}`;
+  const speedups = lines(["speedup"], ["speedup", "speedup_low", "speedup_high"], ["steady_speedup"]);
+  const efficiencies = lines(["efficiency"], ["efficiency"], ["steady_efficiency"]);
+  const steady = strategies.filter((row) => row.steady).map((row) => row.strategy);
+  const note = [
+    "bars span all epochs",
+    forecasts.length && "hollow points are forecasts, with their intervals",
+    steady.length && `speed-up and efficiency leave out warm-up for ${steady.join(", ")}`,
+  ]
+    .filter(Boolean)
+    .join("; ");
   return (
     <Card title="By size" note={note} tools={<Download name="scaling" fetch={async () => toCsv(study.points)} />}>
       <div class="chart-grid">
@@ -69,7 +78,7 @@ function Charts(study: Scaling) {
           show={(value) => `${number(value)}×`}
           isLogarithmic
         />
-        <SizeChart label="Efficiency" lines={lines(["efficiency"], ["efficiency"])} show={share} />
+        <SizeChart label="Efficiency" lines={efficiencies} show={share} />
         <SizeChart label="Computation against all else" lines={lines(["computation_fraction"])} show={share} />
         <SizeChart label="GPU energy for an epoch" lines={lines(["energy_wh"])} show={(wh) => `${number(wh)} Wh`} />
         <SizeChart label="GPU utilisation" lines={lines(["gpu_utilization"])} show={share} />
