@@ -50,7 +50,8 @@ TEST(a_slow_first_call_does_not_hide_the_waits_after_it) {
         Builder builder;
         DeviceClock clock = {0};
         uint32_t label;
-        assert_true(builder_init(&builder, &capture) && builder_label(&builder, (Label){0}, &label));
+        assert_true(builder_init(&builder, &capture));
+        assert_true(builder_label(&builder, (Label){0}, &label));
         assert_true(add_dispatch(&builder, &clock, &(Record){.fields = {label, first, first}}, label));
         int64_t busy = 0;
         for (int64_t call = 0; call < WARM_UP; call++) {
