@@ -221,7 +221,7 @@ static void stop(evutil_socket_t number, short events, void *base) {
 }
 
 static bool start(Server *server, struct evhttp *http) {
-    // Other methods come this far too, so that the token is the first thing checked.
+    // Other methods come this far too, so that the token is checked before the method.
     evhttp_set_allowed_methods(http, UINT16_MAX);
     // libevent's own refusals name no limit, so it lets more through than route() takes.
     evhttp_set_max_headers_size(http, MIB(MOST_REQUEST_READ_MIB));

@@ -410,7 +410,7 @@ def test_the_scaling_of_a_tracked_study(page, is_served):
 
 
 def test_steady_forecasts_continue_only_steady_lines(page):
-    run_python(f"import sys; sys.argv[1:] = ['once/1', 'once/2', 'once/4']\n{JOBS}")
+    run_python(JOBS, "once/1", "once/2", "once/4")
     largest = scale("once")["points"][-1]
     with opened(page, "once", place="page=scaling"):
         expect(page.get_by_role("img", name="Epoch time").locator("circle")).to_have_count(3)
