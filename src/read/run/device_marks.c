@@ -48,13 +48,14 @@ bool add_dispatch(Builder *builder, DeviceClock *clock, const Record *dispatch, 
     if (call == NO_ROW || pending < 0 || done < pending || done > LONGEST_TIME) return true;
     TRY(vec_cover(&builder->scratch, &clock->usual_lengths, call));
     UsualLength *usual = &clock->usual_lengths.items[call];
-    // With nothing queued before it, the bounds are those of this call alone, and overrule a slow first call.
+    // With nothing queued before it, the bounds are those of this call alone, and overrule slower calls before it.
     if (clock->dispatches_seen_done_at <= dispatch->time) usual->mean = min_i64(usual->mean, done);
     clock->dispatches_seen_done_at = dispatch->time + done;
     int64_t start = max_i64(dispatch->time, clock->dispatches_done_at);
     int64_t end = min_i64(max_i64(start + usual->mean, dispatch->time + pending), dispatch->time + done);
+    // A first call also loads its program. Where polls are rare, nothing would soon correct so long a guess.
     usual->calls = min_i64(usual->calls + 1, REMEMBERED_CALLS);
-    usual->mean += (max_i64(end - start, 0) - usual->mean) / usual->calls;
+    if (usual->calls > 1) usual->mean += (max_i64(end - start, 0) - usual->mean) / usual->calls;
     if (end <= start) return true;
     clock->dispatches_done_at = end;
     SpanRow span = {.start = start, .duration = end - start, .correlation = dispatch->time};
