@@ -5,6 +5,7 @@
 #include "pages/bundle.h"
 #include "pages/scaling.h"
 #include "serve/crew.h"
+#include "serve/early_refusals.h"
 
 #include <event2/buffer.h>
 #include <event2/event.h>
@@ -51,7 +52,7 @@ static void send_reply(struct evhttp_request *request, int status, const char *t
     evhttp_add_header(headers, "Cache-Control", "no-store");
     if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
         evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.length);
-    evhttp_send_reply(request, status, NULL, NULL);
+    evhttp_send_reply(request, status, own_reason_phrase(status), NULL);
 }
 
 static void reply(struct evhttp_request *request, int status, const char *type, Str body) {
@@ -176,7 +177,7 @@ static bool route(Task *task) {
     else if (size_of_headers(request) > KIB(LARGEST_REQUEST_HEAD_KIB))
         refuse(request, HEADERS_TOO_LARGE, "The headers are over " THE_LIMIT(LARGEST_REQUEST_HEAD_KIB, "KiB") ".\n");
     else if (evbuffer_get_length(evhttp_request_get_input_buffer(request)) > KIB(LARGEST_REQUEST_BODY_KIB))
-        refuse(request, HTTP_ENTITYTOOLARGE, "The body is over " THE_LIMIT(LARGEST_REQUEST_BODY_KIB, "KiB") ".\n");
+        refuse(request, HTTP_ENTITYTOOLARGE, BODY_TOO_LARGE);
     else if (!door_takes_token(door, parameter_value(task->parameters, "token")))
         refuse(request, FORBIDDEN, "This needs the token. Open the whole URL that `stepscope serve` printed.\n");
     else if (!door_knows_host(door, evhttp_find_header(evhttp_request_get_input_headers(request), "Host")))
@@ -223,9 +224,10 @@ static void stop(evutil_socket_t number, short events, void *base) {
 static bool start(Server *server, struct evhttp *http) {
     // Other methods come this far too, so that the token is checked before the method.
     evhttp_set_allowed_methods(http, UINT16_MAX);
-    // libevent's own refusals name no limit, so it lets more through than route() takes.
+    // A client that is cut off while it sends may miss the reply, so more is read than route() takes.
     evhttp_set_max_headers_size(http, MIB(MOST_REQUEST_READ_MIB));
     evhttp_set_max_body_size(http, MIB(MOST_REQUEST_READ_MIB));
+    explain_early_refusals(http);
     evhttp_set_timeout(http, IDLE_SECONDS);
     evhttp_set_gencb(http, take_request, server);
     for (size_t i = 0; i < CREW_COUNT; i++) TRY(crew_start(&server->crews[i], work_on_task));

@@ -202,7 +202,30 @@ def test_a_request():
         assert server.get("/api/about", {"Note": "a" * 250_000}).status == 200
         assert "the limit of 256 KiB" in server.get("/api/about", {"Note": "a" * 270_000}).text
         assert "the limit of 1 KiB" in server.send("/", "POST", body="a" * 2000).text
-        assert server.send("/", "POST", headers={"Content-Length": str(1 << 40)}).status == 413
+        endless = server.send("/", "POST", headers={"Content-Length": str(1 << 40)})
+        assert (endless.status, endless.text) == (413, "The body is over the limit of 1 KiB.\n")
+
+
+@pytest.mark.parametrize(
+    ("start", "filler", "limit"),
+    [
+        ("GET /", "a", "URL is longer than the limit of 64 KiB"),
+        ("GET / HTTP/1.1\r\nNote: ", "a", "headers are over the limit of 256 KiB"),
+        ("GET / HTTP/1.0\r\n", "Note: a\r\n", "headers are over the limit of 256 KiB"),
+        ("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n", "4\r\naaaa\r\n", "body is over the limit of 1 KiB"),
+        (f"POST / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: {1 << 40}\r\n\r\n", "a", "limit of 1 KiB"),
+    ],
+    ids=["url", "header", "headers", "chunks", "body"],
+)
+def test_a_request_with_no_end(start, filler, limit):
+    with serve(write(TRACE)) as server, socket.create_connection(("127.0.0.1", server.port), 100) as connection:
+        connection.sendall(start.encode())
+        with pytest.raises(ConnectionError):
+            for _ in range(256):
+                connection.sendall(filler.encode() * (MIB // len(filler)))
+        head, body = connection.recv(MIB).decode().split("\r\n\r\n")
+        assert limit in body and head.endswith(f"Content-Length: {len(body)}")
+        assert server.get("/api/about").status == 200
 
 
 @pytest.mark.parametrize(
