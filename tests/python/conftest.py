@@ -8,6 +8,11 @@ from support import SITE
 sys.path.insert(0, str(SITE))
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Parallel workers must give a test the same name, and made-up bytes may hold the time, as gzip's do."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     """Each test works in an empty folder, with a cache of its own and no launcher's variables."""
