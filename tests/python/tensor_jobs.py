@@ -162,6 +162,27 @@ def careless():
     return [*losses, both[0].item()]
 
 
+def explained():
+    """Takes gradients of the input in eval mode, as an attack or a saliency map does. Trains in eval mode too."""
+    (model, optimizer), criterion, losses = start(), nn.CrossEntropyLoss(), []
+
+    def explain(score):
+        model.eval()
+        for x, y in (batch(), batch()):
+            score(100 * model(x.requires_grad_()), y).backward()
+        model.train()
+
+    with stepscope.record("explained", tensors={"save_interval": 1}):
+        for score in (criterion, criterion, lambda scores, y: scores.max()):
+            explain(score)
+            losses += train(model, optimizer, 1, criterion)
+        explain(criterion)
+        validate(model, criterion)
+        losses += train(model.eval(), optimizer, 2, criterion)
+        explain(lambda scores, y: scores.max())
+    return losses
+
+
 def divided():
     told = {}
     for reduction in ("sum", "mean"):
@@ -365,5 +386,5 @@ def run_all():
     torch.set_num_threads(1)
     # Forking comes first, while autograd has no threads.
     jobs = ranks, plain, functions, accumulating, scaled, spoilt, adversaries, configured, by_hand, reloaded, limited
-    others = careless, divided, closures, differentiated, odd_tensors, operators, compiled
+    others = careless, explained, divided, closures, differentiated, odd_tensors, operators, compiled
     print(json.dumps({job.__name__: job() for job in (*jobs, *others)}))

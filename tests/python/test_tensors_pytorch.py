@@ -95,6 +95,15 @@ def test_passes_that_no_backward_pass_follows_give_no_training_loss(jobs):
     assert sorted(pick(others, "name", "mode_step")) == [("CrossEntropyLoss_output_1", 3), ("loss_output_0", 3)]
 
 
+def test_a_backward_pass_in_eval_mode_gives_a_loss_only_if_an_update_follows(jobs):
+    rows = [row for row in show("tensors", jobs[0] / "explained", "--limit", 0) if row["mode"] == "train"]
+    losses = [row for row in rows if row["role"] == "loss"]
+    assert pick(losses, "name", "mode_step") == [("CrossEntropyLoss_output_0", step) for step in range(5)]
+    assert pick(losses, "value") == pytest.approx(jobs[1]["explained"])
+    for name in ("gradient/Net_fc2.weight", "fc2_output_0"):
+        assert [row["mode_step"] for row in rows if row["name"] == name] == [0, 1, 2, 3, 4]
+
+
 @pytest.mark.parametrize("reduction", ["sum", "mean"])
 def test_a_loss_that_its_divisor_spoils(jobs, reduction):
     folder = jobs[0] / f"divided-{reduction}"

@@ -47,6 +47,9 @@ class _Loop(TorchWatcher):
         self._trained_terms: dict[str, int] = {}  # of each value, at the end of this step's last backward pass
         self._has_fault = False  # since that pass
         self._has_backward = False  # since the last update
+        # Such a step may only take gradients of its input, as a saliency map or an attack does.
+        self._is_in_eval_mode = True  # this step has had no update, and no pass in training mode
+        self._uses_training_mode = False  # an update has followed such a pass
         self._differentiated: list[tuple[Any, Mark | None, bool]] = []  # by autograd.grad, since that update
         self._reductions: dict[str, bool] = {}  # whether the first loss module of each class gave a sum
         self._closure_start: tuple[Any, int] | None = None  # a weight and its version, in an update with a closure
@@ -91,7 +94,7 @@ class _Loop(TorchWatcher):
             self._updated.clear()
             self._rounds.begin_step()
             self._differentiated.clear()
-            self._has_backward = False
+            self._has_backward, self._is_in_eval_mode = False, True
             self._trained_terms, self._has_fault = {}, False
             if self.saver.step is not None:
                 self.saver.step.may_be_untrained = not is_evaluating
@@ -130,6 +133,8 @@ class _Loop(TorchWatcher):
         has_grad = self.torch.is_grad_enabled()
         if has_grad and (module.training or model.trains_in_eval_mode or not model.was_trained):
             self._join_step(is_evaluating=False)
+            if module.training and self._is_in_eval_mode:
+                self._enter_training_mode(model)
             self._awaits_backward = True
             if self._rounds.repeats(module):
                 self._let_graphs_go()
@@ -143,6 +148,14 @@ class _Loop(TorchWatcher):
             self._join_step(is_evaluating=True)
         self._called.add(id(module))
         return True
+
+    def _enter_training_mode(self, model: Model) -> None:
+        """Begins the step again if the model's backward passes in it so far were in eval mode."""
+        if self._has_backward and model in self.models and self.saver.step is not None:
+            self.saver.step.values.clear()
+            self._step = None
+            self._join_step(is_evaluating=False)
+        self._is_in_eval_mode = False
 
     def _let_graphs_go(self) -> None:
         """No backward pass may ever come to free them."""
@@ -259,7 +272,8 @@ class _Loop(TorchWatcher):
             return None if x is None else self.arrays.copy(x)
 
     def _note_training(self) -> None:
-        if self._is_in_step() and self.saver.step is not None:
+        awaits_update = self._is_in_eval_mode and self._uses_training_mode and self.models
+        if self._is_in_step() and self.saver.step is not None and not awaits_update:
             self.saver.step.may_be_untrained = False
 
     def begin_backward(self, roots: Any) -> bool:
@@ -273,9 +287,9 @@ class _Loop(TorchWatcher):
             self._recording.cancel_evaluation()
             self._join_step(is_evaluating=False)
             self.models = models
-            for model in models:
-                model.trains_in_eval_mode = True
         self._join_step(is_evaluating=False)
+        for model in self.models:
+            model.trains_in_eval_mode |= self._is_in_eval_mode
         if not self.models:
             self._adopt_hidden_models()
         for model in self.models:
@@ -356,6 +370,8 @@ class _Loop(TorchWatcher):
         self._closure_start = None
         if not self._is_in_step() or self._is_evaluating:
             return
+        self._uses_training_mode |= not self._is_in_eval_mode
+        self._is_in_eval_mode = False
         self._note_training()
         if self._differentiated and not self._has_backward:
             self._save_differentiated()
