@@ -116,20 +116,34 @@ static int64_t start_of_first_step(const Capture *capture, const Loop *loop) {
     return span_start(capture, track_rows(capture, &capture->tracks.items[loop->track])[0]);
 }
 
-// A step ends at the last `closer` before one of the same name comes again.
-static bool from_closers(Analysis *analysis, const Loop *loop, Role closer, Steps *steps) {
+typedef struct {
+    size_t seen_in, joined_in; // steps, counted from 1
+    int64_t joined_at;         // the end of the closer before its first
+} Closer;
+
+// A step ends at the last `closer` before one of the same name comes again. One that joins late, and is then the first
+// to come again, has taken over from the others, as the next model's optimizer does in a sweep.
+static bool from_closers(Analysis *analysis, const Loop *loop, Role role, Steps *steps) {
     const Capture *capture = analysis->capture;
-    size_t *seen_in = arena_new(&analysis->arena, size_t, interner_count(&capture->strings));
-    TRY(seen_in);
+    Closer *closers = arena_new(&analysis->arena, Closer, interner_count(&capture->strings));
+    TRY(closers);
     for (size_t i = 0; i < loop->phases.count; i++) {
         uint32_t row = loop->phases.items[i];
-        if (span_role(capture, row) != closer) continue;
-        size_t *seen = &seen_in[span_label(capture, row)->name];
-        if (*seen == steps->count) {
+        if (span_role(capture, row) != role) continue;
+        Closer *closer = &closers[span_label(capture, row)->name];
+        if (steps->count > 1 && !closer->seen_in) {
+            *closer = (Closer){.joined_in = steps->count, .joined_at = vec_last(steps).time.end};
+        } else if (steps->count > 1 && closer->joined_in == steps->count) {
+            Interval first_of_its_own = {closer->joined_at, vec_last(steps).time.end};
+            vec_last(steps).time.end = closer->joined_at;
+            TRY(add_step(analysis, steps, first_of_its_own, UNKNOWN, UNKNOWN));
+            closer->seen_in = steps->count;
+        }
+        if (closer->seen_in == steps->count) {
             int64_t start = steps->count ? vec_last(steps).time.end : start_of_first_step(capture, loop);
             TRY(add_step(analysis, steps, (Interval){start, start}, UNKNOWN, UNKNOWN));
         }
-        *seen = steps->count;
+        closer->seen_in = steps->count;
         vec_last(steps).time.end = span_end(capture, row);
     }
     return true;

@@ -147,6 +147,7 @@ static bool count_samples_and_epochs(Analysis *analysis, Loop *loop) {
         }
         if (step->epoch != UNKNOWN) told_epoch = step->epoch;
         step->epoch = told_epoch != UNKNOWN ? told_epoch : epoch;
+        loop->has_loader |= fetched && !step->is_eval;
         if (fetched || given) step->samples = fetched ? fetched : given;
     }
     return true;

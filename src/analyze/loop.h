@@ -33,6 +33,7 @@ struct Loop {
     U32Vec phases;        // its outermost input, forward, backward and update spans, in order
     Intervals unprofiled; // `time` without the profiled steps; empty when none are to be left out
     Intervals evaluation; // validation passes
+    bool has_loader;      // it sized the training batches, so a step with no size took no batch
 };
 
 const Loop *find_loop(Analysis *analysis);

@@ -75,8 +75,7 @@ def test_flops_are_counted_where_that_is_safe_and_changes_nothing():
     assert rows("plain", "warmup")[:2] == [True, True]
     assert rows("recomputed", "flops") == [flops] * 5
     assert rows("no formula", "flops") == [None] * 5
-    both = rows("two models", "flops")
-    assert (both[:4], both[-4:]) == ([flops] * 4, [3 * 2 * 32 * 3 * 5] * 4)
+    assert rows("two models", "flops") == [flops] * 5 + [3 * 2 * 32 * 3 * 5] * 5
     assert (rows("compiled", "flops"), rows("always", "flops")[1]) == ([None] * 5, flops)
 
     compilations = show("compilations", "compiled")
@@ -87,6 +86,53 @@ def test_flops_are_counted_where_that_is_safe_and_changes_nothing():
     assert (job["mfu"], job["tokens_per_s"]) == (None, pytest.approx(176e9 / job["training_ns"]))
     rate = 5.5 * flops * 1e9 / job["training_ns"]
     assert report("plain", "--peak-tflops", "0.5")["job"]["mfu"] == pytest.approx(rate / 0.5e12)
+
+
+def test_models_that_are_trained_one_after_another():
+    jobs = """
+    import random
+    def trial(width, batch, kept, weight=None):
+        model = nn.Sequential(nn.Linear(6, 4, bias=False), nn.Linear(4, width, bias=False))
+        model[0].weight = model[0].weight if weight is None else weight
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        kept.append(model)
+        for _ in range(4):
+            model(torch.randn(batch, 6)).square().mean().backward()
+            optimizer.step()
+        with torch.no_grad():
+            model.eval()(torch.randn(100, 6))
+    # A shared first weight stands for one that got the address of the last model's.
+    for name, kept, weight in (("freed", None, None), ("kept", [], None), ("same", None, nn.Linear(6, 4).weight)):
+        with stepscope.record(name, tensors=True):
+            for width in (1, 2, 3):
+                trial(width, 10 + width, [] if kept is None else kept, weight)
+    with stepscope.record("in turns"):
+        pair = [(model, torch.optim.SGD(model.parameters())) for model in (nn.Linear(2, 2), nn.Linear(2, 2))]
+        for model, optimizer in pair * 10:
+            model(torch.ones(8, 2)).sum().backward()
+            optimizer.step()
+    for seed in range(12):
+        draw, models = random.Random(seed), [nn.Linear(2, 2) for _ in range(5)]
+        optimizers = [torch.optim.SGD(model.parameters()) for model in models]
+        with stepscope.record(f"drawn{seed}", tensors=True, flops="off"):
+            for index in [draw.randrange(min(2 + turn // 4, 5)) for turn in range(20)] + [0] * 5:
+                models[index](torch.ones(1, 2)).sum().backward()
+                optimizers[index].step()
+    """
+    train(MODEL + jobs)
+    widths = [width for width in (1, 2, 3) for _ in range(4)]
+    # The first layer has no gradient for its input.
+    work = [(10 + width, (10 + width) * (4 * 24 + 6 * 4 * width)) for width in widths]
+    job = report("freed")["job"]
+    assert job["samples_per_s"] == pytest.approx(4 * (11 + 12 + 13) * 1e9 / job["training_ns"])
+    assert pick([report("in turns")["job"]], "steps", "samples_per_s") == [(10, None)]
+    losses = "select name, mode_step from tensors where role = 'loss' order by mode_step"
+    for name in ("freed", "kept", "same"):
+        assert rows(name, "samples", "flops", mode="train") == work
+        assert sql(losses, name) == [("loss_output_0", step) for step in range(12)]
+    # The job counts its steps as they come, and the report with hindsight.
+    for name in (f"drawn{seed}" for seed in range(12)):
+        assert sql(losses, name)[-1][1] == rows(name, "step")[-1], name
 
 
 def test_the_user_can_give_the_flops_and_the_peak():

@@ -19,6 +19,7 @@ class Feed:
         self._recorder = recorder
         self._library = recorder.library
         self._state = state
+        self.has_requests = False
 
     def begin(self, name: str, arguments: str = "") -> Request | None:
         """Iterators wrap each other, and only the outermost is a request. One inside it may leave its label."""
@@ -33,7 +34,7 @@ class Feed:
 
     def end(self, request: Request, size: Size, replacement: int = 0) -> None:
         state = self._state
-        state.busy, state.in_request, state.has_forward = request[1], False, False
+        state.busy, state.in_request, state.has_forward, self.has_requests = request[1], False, False, True
         # A marked step can lack its request for the batch, so there the model's input is what counts.
         state.has_samples, state.has_tokens = size[0] > 0, size[1] > 0 and not self._recorder.has_markers
         if state.has_tokens:

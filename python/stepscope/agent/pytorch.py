@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import sys
 import weakref
 from contextlib import ExitStack
@@ -13,10 +12,10 @@ from . import native
 from .cuda_events import CudaEvents
 from .cuda_memory import CudaMemory
 from .dataflow import is_worth_a_look
-from .stacks import Stacks
 from .torch_collectives import Collectives
 from .torch_flops import FlopCounter
 from .torch_loader import LoaderHooks
+from .torch_optimizers import Optimizers
 from .training import Training
 
 _MOST_MODULES = 4096
@@ -44,16 +43,6 @@ class _ModuleFacts:
                 self.replicas.append((weakref.ref(part), size))
 
 
-def _describe(optimizer: Any, stacks: Stacks) -> str:
-    weights = [tensor for group in optimizer.param_groups for tensor in group["params"] if tensor.requires_grad]
-    # A lazy module's weights have no size before their first use.
-    elements = sum(tensor.numel() for tensor in weights if not hasattr(tensor, "materialize"))
-    fused = bool(getattr(optimizer, "defaults", {}).get("fused"))
-    file = getattr(sys.modules.get(type(optimizer).__module__), "__file__", None)
-    is_own = file is None or stacks.file_flags(file) == native.LINE_USER
-    return f'{{"tensors":{len(weights)},"elements":{elements},"fused":{fused:d},"own":{is_own:d}}}'
-
-
 class TorchHooks:
     def __init__(self, training: Training, torch: ModuleType) -> None:
         recorder, guard = training.recorder, training.guard
@@ -69,12 +58,11 @@ class TorchHooks:
         self._collectives = Collectives(training, torch, self._events)
         self._flops = FlopCounter(recorder, torch)
         self._modules: dict[int, _ModuleFacts] = {}
-        self._optimizer_names: dict[object, str] = {}
-        self._optimizer_sizes: dict[str, str] = {}
-        self._optimizer_counts: collections.Counter[str] = collections.Counter()
-        self._first_model: _ModuleFacts | None = None
+        self._optimizers = Optimizers(recorder)
+        self._first_model: _ModuleFacts | None = None  # to take a batch since the last update
         self._forwards = self._backwards = self._update_started = self._trained_models = 0
         self._repeats_batch = False  # in a closure that has run before
+        self._is_validating = False  # with no loader, only the next pass in training mode ends that batch
         guard.run("input", self.loaders.install)
         guard.bracket_outermost_calls(
             "forward passes", torch.nn.Module, self._begin_forward, self._end_forward, self._state
@@ -110,7 +98,8 @@ class TorchHooks:
             facts.was_trained = True
             self._trained_models += 1
         samples, run = 0, self._recorder.guard.run
-        if not self._state.has_forward:
+        if not self._state.has_forward or (self._is_validating and phase == native.FORWARD and facts.has_parameters):
+            self._is_validating = phase == native.HELD_OUT and not self._training.feed.has_requests
             samples = self._begin_batch(facts, has_grad, (args[1:], kwargs))
             self._events.begin_batch(facts.gpu)
         if facts.replicas and has_grad:
@@ -129,7 +118,7 @@ class TorchHooks:
         if has_grad and (self._first_model is None or self._first_model.reference() is None):
             self._first_model = model
         is_repeat, self._repeats_batch = self._repeats_batch, self._state.update is not None
-        takes_turns = len(self._optimizer_names) > 1 and self._trained_models > 1
+        takes_turns = recorder.steps.has_turns and self._trained_models > 1
         if is_repeat or takes_turns or (has_grad and model is not self._first_model):
             return 0
         return self._training.feed.size_model_input(inputs, embeds=model.embeds)
@@ -220,29 +209,9 @@ class TorchHooks:
         ]:
             self._training.bracket_phase("optimizers", owners, name, native.OPTIMIZER)
 
-    def _optimizer_name(self, optimizer: Any) -> str:
-        """Steps are told by an optimizer coming again, so one that is rebuilt for the same weights keeps its name."""
-        kind = type(optimizer).__name__
-        weights = optimizer.param_groups[0]["params"] if optimizer.param_groups else ()
-        key = (kind, id(weights[0]) if weights else 0)
-        name = self._optimizer_names.get(key)
-        if name is None:
-            # An inner loop that makes new weights each time, as meta-learning does, gets no new names.
-            count = self._optimizer_counts[kind] = min(self._optimizer_counts[kind] + 1, 16)
-            name = f"{kind}.step" if count == 1 else f"{kind}.step ({count})"
-            if count < 16:
-                self._optimizer_names[key] = name
-        return name
-
     def _begin_update(self, optimizer: Any, owner: object) -> int:
         self._become_rank()
-        name = self._optimizer_name(optimizer)
-        if name not in self._optimizer_sizes:
-            stacks = self._recorder.sampler.stacks
-            self._optimizer_sizes[name] = (
-                self._recorder.guard.run("optimizer sizes", _describe, optimizer, stacks) or ""
-            )
-        label = self._recorder.begin(native.UPDATE, name, self._optimizer_sizes[name])
+        label = self._recorder.begin(native.UPDATE, *self._optimizers.name_and_size(optimizer))
         self._state.update = (label, owner)
         self._update_started = self._events.begin_phase()
         return label
@@ -259,7 +228,7 @@ class TorchHooks:
 
     def after_update(self, label: int) -> None:
         """Also for the optimizers of Keras and DeepSpeed."""
-        run, self._repeats_batch = self._recorder.guard.run, False
+        run, self._repeats_batch, self._first_model = self._recorder.guard.run, False, None
         if self._flops.anchor or label not in self._flops.optimizers:
             run("FLOPs", self._flops.after_update, label)
         if self._events.device is not None:

@@ -17,10 +17,13 @@ class StepCounter:
         self.number = 0  # of the step that is under way, or about to be
         self.listener: Callable[[int], None] = lambda number: None
         self.is_wanted = False  # whether the listener waits for each boundary, rather than only for news
+        self.has_turns = False  # a step has had several optimizers
         self._state = state
         self._source = BACKWARDS
         self._backwards = 0
         self._updated: set[int] = set()  # the optimizers seen in the step that had the last update
+        self._newcomers: set[int] = set()  # those of them that no earlier step had
+        self._known: set[int] = set()
         self._updated_step = 0
         self._last_optimizer = 0
         self._closer = 0  # the optimizer that ended the step before
@@ -42,18 +45,24 @@ class StepCounter:
 
     def updated(self, optimizer: int) -> None:
         """A step ends at the last update before an optimizer repeats. That is only known later, so this goes by the
-        step before, and makes up for a wrong guess at the next update."""
-        if self._source > UPDATES:
-            return
+        step before, takes a new optimizer for the old one's successor, and makes up for a wrong guess later."""
         if optimizer in self._updated:
+            has_taken_over = optimizer in self._newcomers
+            self.has_turns |= len(self._newcomers if has_taken_over else self._updated) > 1
             self._updated.clear()
-            self._updated_step += 1
+            self._newcomers.clear()
+            self._updated_step += 1 + has_taken_over
             self._closer = self._last_optimizer
+        elif not self._updated_step:
+            self.has_turns = bool(self._updated)
+        elif optimizer not in self._known:
+            self._newcomers.add(optimizer)
+        self._known.add(optimizer)
         self._updated.add(optimizer)
         self._last_optimizer = optimizer
-        number = self._updated_step + (optimizer == self._closer or not self._closer)
-        if number > self.number or self._source != UPDATES:
-            self.begins(UPDATES, number)
+        ended = 2 if optimizer in self._newcomers else optimizer == self._closer or not self._closer
+        if self._updated_step + ended > self.number or self._source != UPDATES:
+            self.begins(UPDATES, self._updated_step + ended)
 
     def learnt(self, *, may_have_optimizer: bool) -> None:
         """A backward pass has ended. That ends a step in a loop that updates its weights by hand."""

@@ -74,15 +74,19 @@ static bool map(Scope *scope, Table *rows) {
     const Loop *loop = scope->analysis->loop;
     I64Vec lengths = {0};
     int64_t samples = 0, tokens = 0;
+    size_t unsized = 0;
     double flops = 0;
     for (size_t i = 0; i < loop->steps.count; i++) {
         const Step *step = &loop->steps.items[i];
         if (step->is_eval || !interval_holds(selected, step->time.start)) continue;
         TRY(vec_push(scope->arena, &lengths, step_pace(step)));
         samples = add_capped(samples, max_i64(step->samples, 0));
+        unsized += !loop->has_loader && step->samples <= 0 && !step->tokens;
         tokens = add_capped(tokens, step->tokens);
         flops += step->flops > 0 ? step->flops : NAN;
     }
+    // A sum over some of the steps would make the job look slower than it is. The last step may have been cut short.
+    if (unsized > 1 + lengths.count / 100) samples = tokens = 0;
     Value of_loop[] = {loop->steps.count ? scope_time(scope, loop->time.start) : NO_VALUE,
                        loop->steps.count ? scope_time(scope, loop->time.end) : NO_VALUE,
                        integer(interval_length(selected)),
