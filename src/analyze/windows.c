@@ -69,12 +69,15 @@ static bool ends_in_stall(const Capture *capture, const Loop *loop) {
 // With under two steps left, the profiled ones are all that there is to go by.
 bool find_unprofiled_time(Analysis *analysis, Loop *loop) {
     Arena *arena = &analysis->arena;
-    Intervals profiled = {0}, whole = {0};
+    Intervals windows = {0}, profiled = {0}, whole = {0};
     size_t left = 0;
+    TRY(list_windows(analysis, WINDOW_OF_SCRIPT, &windows));
     for (size_t i = 0; i < loop->steps.count; i++) {
         const Step *step = &loop->steps.items[i];
-        left += i > 0 && !step->is_profiled && !step->is_eval;
-        if (step->is_profiled) TRY(intervals_add(arena, &profiled, step->time));
+        // A script's profiler stops, and saves its trace, in the step after the last one that it profiles.
+        bool is_slowed = step->is_profiled || intervals_length_within(&windows, step->time) > 0;
+        left += i > 0 && !is_slowed && !step->is_eval;
+        if (is_slowed) TRY(intervals_add(arena, &profiled, step->time));
     }
     if (ends_in_stall(analysis->capture, loop)) TRY(intervals_add(arena, &profiled, vec_last(&loop->steps).time));
     if (left < 2 || profiled.count == 0) return true;

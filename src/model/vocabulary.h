@@ -66,8 +66,8 @@ enum { SOME_WORKERS = -1 };
 // The number of a ROLE_STAGE label whose pipeline only moves what another has made to a device.
 enum { STAGE_TRANSFERS = 1 };
 
-// The number of a KIND_WINDOW label in a recording, unless the script's own profiler made the window.
-enum { WINDOW_OF_RECORDER = 1, WINDOW_OF_DEVICE_TRACE = 2 };
+// The number of a KIND_WINDOW label in a recording.
+enum { WINDOW_OF_RECORDER = 1, WINDOW_OF_DEVICE_TRACE = 2, WINDOW_OF_SCRIPT = 3 };
 
 // In order of precedence.
 typedef enum {

@@ -27,8 +27,8 @@ static const char *explain_workers(Case *facts, const Loader *loader, int worker
     if (workers == 0) return "batches this small cost more to pass between processes than to make";
     if (isnan(idle_cores)) return "batches are made in the training process; this assumes a free core for each worker";
     if (loader->cpu < loader->making / 2) return "making a batch mostly waits, as for I/O, so workers need few cores";
-    return text_format(facts->arena, "making a batch is CPU-bound and %.1f of %.3g cores are idle", fmax(idle_cores, 0),
-                       loader->cores);
+    return text_format(facts->arena, "making a batch is %sCPU-bound and %.1f of %.3g cores are idle",
+                       loader->is_sampled ? "" : "taken to be ", fmax(idle_cores, 0), loader->cores);
 }
 
 static void advise_workers(Case *facts, const Loader *loader, const Hotspot *hotspot, Finding *finding) {
@@ -82,8 +82,7 @@ static bool check(Case *facts) {
     add_evidence(facts, &finding, "batches", row_value(input, "batches"));
     add_evidence(facts, &finding, "num_workers", row_value(input, "workers"));
     add_evidence(facts, &finding, "usable_cores", real(loader.cores));
-    bool is_sampled = !isnan(row_real(input, loader.has_workers ? "worker_cpu_ns" : "cpu_ns"));
-    add_evidence(facts, &finding, "cpu_share", is_sampled ? real(loader.cpu / loader.making) : NO_VALUE);
+    add_evidence(facts, &finding, "cpu_share", loader.is_sampled ? real(loader.cpu / loader.making) : NO_VALUE);
     bool is_data_loader = !isnan(row_real(input, "has_workers"));
     if (is_data_loader && row_real(input, "fetch_ns") > loader.wait / 2) {
         advise_workers(facts, &loader, &hotspot, &finding);

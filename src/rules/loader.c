@@ -76,7 +76,8 @@ bool describe_loader(const Case *facts, const RankBudget *rank, Loader *loader) 
         loader->making *= usual;
         loader->cpu *= usual;
     }
-    if (isnan(loader->cpu)) loader->cpu = loader->making;
+    loader->is_sampled = !isnan(loader->cpu);
+    if (!loader->is_sampled) loader->cpu = loader->making;
     double measured = row_real(input, "process_cpu_ns") - (loader->has_workers ? 0 : loader->cpu);
     loader->other_cpu =
         isnan(measured) ? loader->rest : fmin(fmax(measured, 0), loader->rest * fmax(loader->threads, 1));

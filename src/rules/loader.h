@@ -15,6 +15,7 @@ typedef struct {
     double other_cpu;     // the rest of the training process
     double workers, cores, threads; // NAN when unknown
     bool has_workers, is_iterable;
+    bool is_sampled; // else all of the making is taken to be on the CPU
     VEC(struct LoaderTurn) turns;
 } Loader;
 

@@ -448,6 +448,31 @@ def test_two_ranks_under_torchrun():
         assert (finding["rank"], finding["location"]["function"], finding["speedup"] > 1.5) == (1, "fetch", True)
 
 
+def test_the_steps_that_a_scripts_profiler_leaves_need_no_samples_of_their_own():
+    text = job("""
+        import stepscope
+        from stepscope.agent.sampling import Sampler
+        number, step = Sampler._number, 0
+        Sampler._number = lambda self, frame: number(self, frame) if step < 10 else 0
+        def decode(batch):
+            time.sleep(0.05)
+            return X[:4], Y[:4]
+        schedule = torch.profiler.schedule(wait=1, warmup=1, active=8, repeat=1)
+        with stepscope.record("run"):
+            with torch.profiler.profile(schedule=schedule, on_trace_ready=lambda _: time.sleep(0.5)) as profile:
+                for x, y in DataLoader(range(14), collate_fn=decode):
+                    learn(x, y)
+                    profile.step()
+                    step += 1
+    """)
+    run_python(text)
+    finding = next(finding for finding in warnings_of(report("run")) if finding["rule"] == "input_bound")
+    assert finding["location"]["function"] == "decode"
+    # Saving the trace is no part of a usual step.
+    assert finding["evidence"]["batches"] == 3
+    assert finding["evidence"]["cpu_share"] is None and "is CPU-bound" not in finding["fix"]
+
+
 def test_a_trace_of_the_same_job_gets_the_same_verdict_and_pytorchs_own_flops():
     text = job(SLOW) + textwrap.dedent("""
         from torch.utils.flop_counter import FlopCounterMode

@@ -37,16 +37,25 @@ static size_t group_of_sample(const Scope *scope, size_t index) {
     return cause == CAUSE_COUNT ? GROUP_COUNT : cause;
 }
 
-// Hooks give a cause's time; samples only split it.
-static bool from_samples(Scope *scope, Table *rows, Interval loop, size_t group, Weights *by_frame) {
+static double weigh_samples(const Scope *scope, Interval time, size_t group, Weights *by_frame) {
     const Capture *capture = scope->capture;
     double sampled = 0;
     for (size_t i = 0; i < capture->samples.count; i++) {
         const Sample *sample = &capture->samples.items[i];
-        if (!interval_holds(loop, sample->time) || group_of_sample(scope, i) != group) continue;
+        if (!interval_holds(time, sample->time) || group_of_sample(scope, i) != group) continue;
         sampled += (double)sample->weight;
         weigh_stack(capture, sample->stack, (double)sample->weight, sample->state == STATE_WAITING, by_frame);
     }
+    return sampled;
+}
+
+// Hooks give a cause's time; samples only split it.
+static bool from_samples(Scope *scope, Table *rows, Interval loop, size_t group, Weights *by_frame) {
+    const Loop *whole = scope->analysis->loop;
+    double sampled = weigh_samples(scope, loop, group, by_frame);
+    // Profilers slow the sampling down, and the few steps that they leave may have no sample of their own.
+    if (sampled <= 0 && scope->question->steady && whole->unprofiled.count && group != WORKERS)
+        sampled = weigh_samples(scope, whole->steady, group, by_frame);
     if (sampled <= 0) return true;
     double time = group == WORKERS
                       ? sampled

@@ -94,7 +94,8 @@ static bool define_label(Replay *replay, const Record *record) {
     Str args = str_take(&text, '\0');
     if (!str_starts(args, "{") || json_value_length(args) != args.length || args.length == 2) args = STR("");
     if (is_window) label.kind = KIND_WINDOW;
-    if (is_window && !str_is(json_member(args, "reason"), "\"script\"")) label.number = WINDOW_OF_RECORDER;
+    if (is_window)
+        label.number = str_is(json_member(args, "reason"), "\"script\"") ? WINDOW_OF_SCRIPT : WINDOW_OF_RECORDER;
     if (is_input(role)) label.number = parse_integer(json_member(args, "num_workers"));
     replay->text.count = 0;
     if (counts_samples(role))
