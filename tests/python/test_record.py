@@ -6,6 +6,7 @@ import pty
 import resource
 import shutil
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -327,6 +328,29 @@ def test_short_bursts_of_python_between_operators_get_their_true_share(burst_ms)
     totals = dict(sql("select function, total_ns from functions where user_code", "run", "--steps", "0:"))
     assert 0.1 < truth < 0.9
     assert totals["burst"] / totals["<module>"] == pytest.approx(truth, abs=0.07)
+
+
+def test_costly_samples_get_rare_but_not_at_the_start_of_training():
+    run_python("""
+        import stepscope, time
+        from stepscope.agent.stacks import Stacks
+        number, skew = Stacks.number, [0]
+        def costly(self, frame):
+            skew[0] += 1_000_000
+            return number(self, frame)
+        Stacks.number, time.perf_counter_ns = costly, lambda: skew[0]
+        def spin(seconds):
+            end = time.thread_time() + seconds
+            while time.thread_time() < end: pass
+        with stepscope.record("run"):
+            spin(0.5)
+            with stepscope.step():
+                spin(1.5)
+    """)
+    query = "select weight_ns / 1e6 from samples, steps where (time_ns > start_ns) = {} and state != 'waiting'"
+    before, after = ([row[0] for row in sql(query.format(side) + " order by time_ns", "run")] for side in (0, 1))
+    assert statistics.median(before[-3:]) > 50 and statistics.median(after[-3:]) > 50
+    assert statistics.median(after[:36]) < 20
 
 
 def test_waits_are_sampled_and_never_interrupted():

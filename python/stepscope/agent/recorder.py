@@ -139,7 +139,7 @@ class Recorder:
         label = self.begin(native.PROFILER, "stepscope")
         self.library.set_role(b"rank", *rank_and_world_size(), None)
         self.guard.run("versions", note_versions, self.library)
-        self.guard.run("stack samples", self.sampler.follow_this_thread)
+        self.guard.run("stack samples", self.sampler.begin_training)
         self.guard.run("the figures given", log_given_work, self.library)
         self.end(label)
         return True

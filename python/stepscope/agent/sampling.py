@@ -28,6 +28,8 @@ _LONGEST_PERIOD_NS = 8 * _PERIOD_NS
 # Sampling may take this share of the time, judged over so many samples.
 _COST_SHARE = 0.002
 _COST_WINDOW = 12
+# A stack costs most the first time that it is seen, and a short job needs its samples. So training gets this much more.
+_ALLOWANCE_NS = 30_000_000
 _FORK_WARNING = r"This process \(pid=\d+\) is multi-threaded, use of fork"
 
 
@@ -73,6 +75,7 @@ class Sampler:
         self._thread_is_running: Any = None
         self._period = _PERIOD_NS
         self._costs: list[int] = []
+        self._allowance = 0
         self._is_sampling = False
         self._hides_fork_warning = False
         self._set_handler = signal.signal
@@ -141,6 +144,13 @@ class Sampler:
         if self._target == threading.get_ident():
             self.follow_this_thread()
 
+    def begin_training(self) -> None:
+        """On the stepping thread. The rate that imports and compilers have brought down starts afresh."""
+        self.follow_this_thread()
+        self._allowance = _ALLOWANCE_NS
+        self._costs.clear()
+        self._set_period(_PERIOD_NS)
+
     def follow_this_thread(self) -> None:
         has_ticks = self._signal is not None and threading.current_thread() is threading.main_thread()
         if not has_ticks:
@@ -197,15 +207,20 @@ class Sampler:
 
     def _account(self, cost: int) -> None:
         """Deep stacks, and caches that large operators have emptied, get a lower rate for as long as they last."""
+        if self._allowance > 0:
+            self._allowance -= cost
+            return
         self._costs.append(cost)
         if len(self._costs) == _COST_WINDOW:
             usual = sorted(self._costs)[_COST_WINDOW // 2]
             self._costs.clear()
-            period = min(max(int(usual / _COST_SHARE), _PERIOD_NS), _LONGEST_PERIOD_NS)
-            # Setting the timer starts its period again, so small changes are not worth it.
-            if abs(period - self._period) > self._period // 4:
-                self._period = period
-                self._library.set_period(period)
+            self._set_period(min(max(int(usual / _COST_SHARE), _PERIOD_NS), _LONGEST_PERIOD_NS))
+
+    def _set_period(self, period: int) -> None:
+        # Setting the timer starts its period again, so small changes are not worth it.
+        if abs(period - self._period) > self._period // 4:
+            self._period = period
+            self._library.set_period(period)
 
     def _sample_waits(self, running: Any) -> None:
         try:
