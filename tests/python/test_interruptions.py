@@ -14,7 +14,7 @@ import pytest
 from injection import HELPERS
 from live import kill, running, wait_until
 from serving import training_trace
-from support import EXECUTABLE, ROOT, SITE, pick, record, report, run, show
+from support import EXECUTABLE, ROOT, SITE, pick, record, report, run, show, sql
 
 HOUR_NS = 3600 * 10**9
 
@@ -94,6 +94,17 @@ def test_a_log_that_is_cut_or_flipped_at_any_offset_says_so(folder):
             # Between two blocks, a cut looks just like a kill.
             assert is_named or result == sound or len(damaged) in block_ends(whole)[:-1], offset
             assert (result["job"]["steps"] or 0) <= sound["job"]["steps"], offset
+
+
+@pytest.mark.parametrize(("mode", "status"), [("rb", "killed"), ("ab", "running")])
+def test_a_reader_that_got_the_writers_process_id_is_not_taken_for_it(mode, status):
+    shutil.copytree(ROOT / "tests/data/first-format", "run")
+    (path,) = Path("run/hosts").glob("*.log")
+    path.write_bytes(path.read_bytes()[: block_ends(path.read_bytes())[-2]])
+    manifest = json.loads(path.with_suffix(".json").read_text())
+    path.with_suffix(".json").write_text(json.dumps({**manifest, "pid": os.getpid(), "host": os.uname().nodename}))
+    with path.open(mode):
+        assert sql("select status from captures where rank is null", "run") == [(status,)]
 
 
 def test_commands_that_share_a_cache_agree_while_it_is_evicted_and_damaged():

@@ -16,16 +16,18 @@
 // And, on S3, for an upload that lags or has to try again.
 #define UPLOAD_ALLOWED (90 * SECOND)
 
-// A killed process may linger as a zombie, but it has closed its files.
-static bool holds_open(Arena *arena, int64_t pid, const char *path, bool *is_known) {
+// A killed process may linger as a zombie, but it has closed its files. Its id may go to one that reads the log, as
+// this one does.
+static bool writes_to(Arena *arena, int64_t pid, const char *path, bool *is_known) {
     const char *folder = text_format(arena, "/proc/%d/fd", (int)pid);
     TextVec names = {0};
-    struct stat log, open;
+    struct stat log, open, link;
     *is_known = folder && stat(path, &log) == 0 &&
                 (list_folder(arena, folder, &names) || !is_folder(folder) || log.st_uid == geteuid());
     for (size_t i = 0; i < names.count && *is_known; i++) {
         const char *descriptor = path_join(arena, folder, names.items[i]);
-        if (descriptor && stat(descriptor, &open) == 0 && open.st_dev == log.st_dev && open.st_ino == log.st_ino)
+        if (descriptor && stat(descriptor, &open) == 0 && open.st_dev == log.st_dev && open.st_ino == log.st_ino &&
+            lstat(descriptor, &link) == 0 && (link.st_mode & S_IWUSR))
             return true;
     }
     return false;
@@ -36,7 +38,7 @@ static Status judge(Arena *arena, const char *path, const RunManifest *manifest,
     gethostname(host, sizeof host - 1);
     bool is_known = false;
     if (manifest->pid != UNKNOWN && !is_mirrored(path) && str_is(str(manifest->host), host) &&
-        holds_open(arena, manifest->pid, path, &is_known))
+        writes_to(arena, manifest->pid, path, &is_known))
         return STATUS_RUNNING;
     if (!is_known && is_recent) return STATUS_RUNNING;
     // Copying a run can drop both of the hidden files; a failed write removes only one.
