@@ -121,8 +121,8 @@ static bool gather_host(Painter *painter) {
         TRY(gather(painter, meanings[i].role, meanings[i].any_thread ? NO_ROW : painter->loop->track,
                    &host[meanings[i].cause]));
     // A graph's update runs on whichever threads are free.
-    if (is_coarse(capture->facts.detail) ||
-        (!capture->facts.is_whole_job && painter->analysis->by_role[ROLE_PROGRAM].count))
+    if (shows_parts_only(capture->facts.shows) ||
+        (!shows(&capture->facts, SHOWS_WHOLE_JOB) && painter->analysis->by_role[ROLE_PROGRAM].count))
         TRY(gather(painter, ROLE_UPDATE, NO_ROW, &host[CAUSE_OPTIMIZER]) &&
             gather(painter, ROLE_OPTIMIZER, NO_ROW, &host[CAUSE_OPTIMIZER]) &&
             gather(painter, ROLE_CHECKPOINT, NO_ROW, &host[CAUSE_CHECKPOINT]));
@@ -172,7 +172,7 @@ static bool paint_collectives(Painter *painter, bool on_device, bool blocking, c
         if (is_on_device(span_kind(painter->capture, row)) != on_device) continue;
         // One that blocks the stepping thread is hidden by nothing, not even by the update that it is part of.
         if (!on_device && (span_track(painter->capture, row) == painter->loop->track &&
-                           painter->capture->facts.is_whole_job) != blocking)
+                           shows(&painter->capture->facts, SHOWS_WHOLE_JOB)) != blocking)
             continue;
         TRY(intervals_add(painter->arena, &all, time));
         if (peers)
@@ -249,7 +249,8 @@ static bool paint_work(Painter *painter) {
     TRY(painter->traced.count == 0 || paint_launching(painter, &dispatch));
     // In a recording, samples tell better than a window's operators what lies between the phases.
     bool done = paint(painter, CAUSE_OPTIMIZER, &host[CAUSE_OPTIMIZER]) &&
-                paint(painter, CAUSE_COMPUTE, painter->capture->facts.is_whole_job ? &host[CAUSE_COMPUTE] : &dispatch);
+                paint(painter, CAUSE_COMPUTE,
+                      shows(&painter->capture->facts, SHOWS_WHOLE_JOB) ? &host[CAUSE_COMPUTE] : &dispatch);
     arena_release(arena, dispatch.items);
     return done;
 }
@@ -308,7 +309,7 @@ static bool paint_profile(Painter *painter) {
 // What the source did not measure is most likely the model's work, and must not be laid at the user's door.
 static bool paint_unmeasured(Painter *painter) {
     Intervals work = {0};
-    if (painter->capture->facts.detail == DETAIL_PARTS)
+    if (!shows(&painter->capture->facts, SHOWS_STEP_ENDS))
         TRY(intervals_add(painter->arena, &work, painter->loop->time));
     else
         TRY(gather(painter, ROLE_STEP, painter->loop->track, &work) && intervals_normalize(painter->arena, &work));
@@ -358,13 +359,13 @@ static bool build_attribution(Painter *painter) {
     TRY(intervals_add(painter->arena, &painter->free, (Interval){facts->start, facts->end}) && gather_host(painter) &&
         paint_device(painter));
     // Such a source traces the device in a few steps at most, so a device that shows no work may not be idle.
-    if (is_coarse(facts->detail)) painter->result->basis = BASIS_HOST;
+    if (shows_parts_only(facts->shows)) painter->result->basis = BASIS_HOST;
     if (painter->capture->samples.count) TRY(intervals_union(painter->arena, &painter->free, &exposed, &exposed));
     TRY(paint_host(painter) && attribute_bracketed_samples(painter, &exposed));
-    if (facts->detail == DETAIL_PROFILE) TRY(paint_profile(painter));
-    if (is_coarse(facts->detail))
+    if (is_python_profile(facts->shows)) TRY(paint_profile(painter));
+    if (shows_parts_only(facts->shows))
         TRY(paint_unmeasured(painter));
-    else if (facts->is_whole_job)
+    else if (shows(facts, SHOWS_WHOLE_JOB))
         TRY(paint_unbracketed(painter));
     painter->result->by_cause[CAUSE_HOST] = painter->free;
     return keep_result(painter);

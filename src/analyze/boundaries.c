@@ -23,7 +23,7 @@ bool find_stepping_track(Analysis *analysis, uint32_t *track) {
     // The autograd thread can have the most spans, but it is never the one that steps.
     for (size_t i = 0; i < capture->tracks.count && total == 0; i++)
         if (capture->tracks.items[i].kind == TRACK_HOST) votes[i] = 2 + capture->tracks.items[i].count;
-    for (size_t i = 0; i < by_role[ROLE_BACKWARD].count && total == 0 && !capture->facts.is_whole_job; i++)
+    for (size_t i = 0; i < by_role[ROLE_BACKWARD].count && total == 0 && !shows(&capture->facts, SHOWS_WHOLE_JOB); i++)
         votes[span_track(capture, by_role[ROLE_BACKWARD].items[i])] = 4;
     *track = NO_ROW;
     for (uint32_t i = 0; i < capture->tracks.count; i++)
@@ -112,7 +112,7 @@ static int64_t start_of_first_step(const Capture *capture, const Loop *loop) {
         start = span_start(capture, rows[i]);
     }
     if (has_request) return start;
-    if (capture->facts.is_whole_job) return start_of_sampled_input(capture, loop->track, start);
+    if (shows(&capture->facts, SHOWS_WHOLE_JOB)) return start_of_sampled_input(capture, loop->track, start);
     return span_start(capture, track_rows(capture, &capture->tracks.items[loop->track])[0]);
 }
 
@@ -171,7 +171,7 @@ bool find_boundaries(Analysis *analysis, Loop *loop, Steps *steps) {
     }
     if (steps->count == 0) boundary = "span";
     // In a trace, a backward span is one autograd node and not a whole pass.
-    if (steps->count == 0 && analysis->capture->facts.is_whole_job)
+    if (steps->count == 0 && shows(&analysis->capture->facts, SHOWS_WHOLE_JOB))
         TRY(from_closers(analysis, loop, ROLE_BACKWARD, steps));
     U32Vec calls = {0};
     if (steps->count == 0)

@@ -21,7 +21,7 @@ static bool map(Scope *scope, Table *rows) {
     TRY(loop);
     bool *is_traced = arena_new(scope->arena, bool, loop->steps.count);
     TRY(is_traced);
-    for (uint32_t row = 0; row < span_count(capture) && capture->facts.is_whole_job; row++) {
+    for (uint32_t row = 0; row < span_count(capture) && shows(&capture->facts, SHOWS_WHOLE_JOB); row++) {
         if (span_kind(capture, row) != KIND_OPERATOR && span_kind(capture, row) != KIND_KERNEL) continue;
         const Step *step = step_at(loop, issue_time(capture, row));
         if (step) is_traced[step - loop->steps.items] = true;
@@ -31,10 +31,10 @@ static bool map(Scope *scope, Table *rows) {
         const Step *step = &loop->steps.items[i];
         if (step->is_eval || interval_length(interval_clip(step->time, scope_window(scope))) == 0) continue;
         selected++;
-        traced += is_traced[i] || !capture->facts.is_whole_job;
+        traced += is_traced[i] || !shows(&capture->facts, SHOWS_WHOLE_JOB);
     }
     return table_add(rows, NO_VALUE, count_of(traced)) &&
-           (!capture->facts.is_whole_job || add_named_ranges(scope, selected, rows));
+           (!shows(&capture->facts, SHOWS_WHOLE_JOB) || add_named_ranges(scope, selected, rows));
 }
 
 const View coverage_view = {.name = "coverage", VIEW_COLUMNS(columns), .order = "name", .map = map};

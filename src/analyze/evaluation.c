@@ -80,7 +80,7 @@ bool find_evaluation(Analysis *analysis, Loop *loop, I64Vec *batch_ends) {
     const Capture *capture = analysis->capture;
     if (analysis->by_role[ROLE_EVAL_STEP].count) return from_markers(analysis, loop, batch_ends);
     Phases phases = {.capture = capture, .rows = loop->phases.items, .count = loop->phases.count};
-    phases.is_compiled = capture->facts.is_whole_job && analysis->by_role[ROLE_FORWARD].count == 0;
+    phases.is_compiled = shows(&capture->facts, SHOWS_WHOLE_JOB) && analysis->by_role[ROLE_FORWARD].count == 0;
     TRY(count_lessons(arena, &phases));
     if (phases.lessons == 0) return true;
     bool *is_eval = arena_new(arena, bool, phases.count);

@@ -92,7 +92,7 @@ static bool tile(Analysis *analysis, Loop *loop, const Steps *training, const I6
         TRY(add_eval_rows(&tiler, (Interval){vec_last(&loop->steps).time.end, vec_last(&loop->evaluation).end}));
     Interval *last = &vec_last(&loop->steps).time;
     const U32Vec *saves = &analysis->by_role[ROLE_CHECKPOINT];
-    for (size_t i = 0; i < saves->count && capture->facts.is_whole_job; i++)
+    for (size_t i = 0; i < saves->count && shows(&capture->facts, SHOWS_WHOLE_JOB); i++)
         if (span_track(capture, saves->items[i]) == loop->track)
             last->end = max_i64(last->end, span_end(capture, saves->items[i]));
     loop->time = (Interval){loop->steps.items[0].time.start, last->end};
@@ -160,7 +160,7 @@ static bool flag_warmup(Analysis *analysis, Loop *loop) {
         if (!loop->steps.items[i].is_eval) TRY(vec_push(&analysis->arena, &lengths, step_pace(&loop->steps.items[i])));
     int64_t usual = median_i64(lengths.items, lengths.count);
     arena_release(&analysis->arena, lengths.items);
-    bool is_whole_job = analysis->capture->facts.is_whole_job;
+    bool is_whole_job = shows(&analysis->capture->facts, SHOWS_WHOLE_JOB);
     for (size_t i = 0; i < loop->steps.count && 2 * (i + 1) <= lengths.count; i++) {
         Step *step = &loop->steps.items[i];
         bool is_slow = lengths.count > 2 && step_pace(step) / 2 > usual;
@@ -173,7 +173,7 @@ static bool flag_warmup(Analysis *analysis, Loop *loop) {
 
 static bool build_loop(Analysis *analysis, Loop *loop) {
     loop->time = loop->steady = (Interval){analysis->capture->facts.start, analysis->capture->facts.end};
-    if (analysis->capture->facts.detail == DETAIL_TENSORS) loop->time.end = loop->steady.end = loop->time.start;
+    if (!shows(&analysis->capture->facts, SHOWS_TIME)) loop->time.end = loop->steady.end = loop->time.start;
     TRY(find_stepping_track(analysis, &loop->track));
     if (loop->track == NO_ROW) return true;
     Steps training = {0};
@@ -181,7 +181,7 @@ static bool build_loop(Analysis *analysis, Loop *loop) {
     TRY(list_phases(analysis, loop) && find_evaluation(analysis, loop, &batch_ends) &&
         find_boundaries(analysis, loop, &training));
     if (training.count == 0) return true;
-    TRY((analysis->capture->facts.is_whole_job || follow_work(analysis, &training)) &&
+    TRY((shows(&analysis->capture->facts, SHOWS_WHOLE_JOB) || follow_work(analysis, &training)) &&
         tile(analysis, loop, &training, &batch_ends));
     arena_release(&analysis->arena, training.items);
     number_marked_batches(analysis, loop);

@@ -11,8 +11,9 @@ bool find_phases(Arena *arena, Analysis *analysis, const char *host, RankPhases 
     const Loop *loop = find_loop(analysis);
     TRY(loop);
     *phases = (RankPhases){.host = host,
-                           .shows_start = facts->is_whole_job,
-                           .shows_end = facts->is_whole_job && facts->status != STATUS_RUNNING && !facts->is_cut_short};
+                           .shows_start = shows(facts, SHOWS_WHOLE_JOB),
+                           .shows_end = shows(facts, SHOWS_WHOLE_JOB) && facts->status != STATUS_RUNNING &&
+                                        !facts->is_cut_short};
     if (loop->steps.count) phases->loop = shifted(loop->time, analysis->shift);
     for (size_t i = 0; i < loop->steps.count; i++)
         if (loop->steps.items[i].is_eval)

@@ -27,7 +27,7 @@ const bool *selected_profiles(Scope *scope) {
 }
 
 uint32_t leading_profile(const Capture *capture) {
-    if (capture->facts.detail != DETAIL_PROFILE) return NO_ROW;
+    if (!is_python_profile(capture->facts.shows)) return NO_ROW;
     // The thread that trains; failing that, the busiest.
     const ProfileStack *heaviest = NULL;
     for (size_t i = 0; i < capture->profile_stacks.count; i++) {

@@ -116,7 +116,7 @@ static bool will_do(const Search *search, const Family *family) {
     if (family->count < (family->is_called_step ? 2 : 3) ||
         (family->has_counter && !family->is_called_step && !family->rises_by_one))
         return false;
-    if (capture->facts.is_whole_job && !family->is_called_step) return true;
+    if (shows(&capture->facts, SHOWS_WHOLE_JOB) && !family->is_called_step) return true;
     int64_t whole = span_end(capture, rows[search->track->count - 1]) - span_start(capture, rows[0]);
     bool holds_most_events =
         family->last - family->first > family->count * 2 && family->last - family->first > search->track->count / 2;

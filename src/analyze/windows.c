@@ -4,7 +4,7 @@
 enum { MOST_STRETCHES = 32 };
 
 static bool has_windows(const Capture *capture) {
-    for (size_t i = 0; i < capture->labels.count && capture->facts.is_whole_job; i++)
+    for (size_t i = 0; i < capture->labels.count && shows(&capture->facts, SHOWS_WHOLE_JOB); i++)
         if (capture->labels.items[i].kind == KIND_WINDOW) return true;
     return false;
 }
@@ -57,7 +57,7 @@ static int compare_longer(const void *a, const void *b) {
 
 // A job that is stuck has a last step of no meaning.
 static bool ends_in_stall(const Capture *capture, const Loop *loop) {
-    for (size_t i = 0; i < capture->instants.count && capture->facts.is_whole_job; i++) {
+    for (size_t i = 0; i < capture->instants.count && shows(&capture->facts, SHOWS_WHOLE_JOB); i++) {
         const Label *label = &capture->labels.items[capture->instants.items[i].label];
         if (label->role == ROLE_STACK_DUMP && str_is(capture_text(capture, label->name), "stall") &&
             interval_holds(vec_last(&loop->steps).time, capture->instants.items[i].time))

@@ -16,8 +16,8 @@ static bool is_blank(const Member *member) {
 
 static bool ran_beside(const Member *process, const Member *host) {
     const Facts *a = &process->facts, *b = &host->facts;
-    return a->start <= b->end && b->start <= a->end && a->is_whole_job && b->is_whole_job && a->epoch > 0 &&
-           b->epoch > 0 && process->host && str_is(str(host->host), process->host);
+    return a->start <= b->end && b->start <= a->end && shows(a, SHOWS_WHOLE_JOB) && shows(b, SHOWS_WHOLE_JOB) &&
+           a->epoch > 0 && b->epoch > 0 && process->host && str_is(str(host->host), process->host);
 }
 
 // A host that was rebooted has two logs, whose monotonic times may overlap; the nearest date is then the right one.

@@ -68,8 +68,9 @@ static bool warn_of_unlike_runs(const Side sides[2], Comparison *comparison) {
     for (int i = BEFORE; i <= AFTER; i++) {
         const Side *side = &sides[i], *other = &sides[!i];
         const char *doubt = NULL, *path = comparison->runs[i].path;
-        bool is_recorded = side->run->members.items[0].facts.is_whole_job && !side->pace.is_profiled;
-        bool is_other_recorded = other->run->members.items[0].facts.is_whole_job && !other->pace.is_profiled;
+        bool is_recorded = shows(&side->run->members.items[0].facts, SHOWS_WHOLE_JOB) && !side->pace.is_profiled;
+        bool is_other_recorded =
+            shows(&other->run->members.items[0].facts, SHOWS_WHOLE_JOB) && !other->pace.is_profiled;
         if (side->pace.steps == 0)
             doubt = "has no steps after its warm-up, so only totals are compared";
         else if (other->pace.steps && !is_recorded && is_other_recorded)

@@ -10,7 +10,9 @@ static const Outcome *outcome_of(const Member *member) { return &member->facts.o
 
 static int64_t ended_at(const Member *member) { return add_capped(outcome_of(member)->time, member->shift); }
 
-static bool is_recorder(const Member *member) { return member->facts.is_system && member->facts.is_whole_job; }
+static bool is_recorder(const Member *member) {
+    return member->facts.is_system && shows(&member->facts, SHOWS_WHOLE_JOB);
+}
 
 static Member *earlier(Member *first, Member *other) {
     return !first || ended_at(other) < ended_at(first) ? other : first;
@@ -37,7 +39,7 @@ static Attempt last_attempt(const Run *run) {
 static bool is_in(const Attempt *attempt, const Run *run, const Member *member) {
     if (member->facts.is_system) return is_recorder(member) && outcome_of(member)->attempt == attempt->number;
     bool is_ranks_last = member + 1 == run->members.items + run->members.count || member[1].rank != member->rank;
-    return member->facts.is_whole_job && is_ranks_last && ended_at(member) >= attempt->start;
+    return shows(&member->facts, SHOWS_WHOLE_JOB) && is_ranks_last && ended_at(member) >= attempt->start;
 }
 
 // The recorder that saw the kernel kill something for memory, on this process's host and as it ended.

@@ -55,7 +55,7 @@ static bool describe_loop(const Table *captures, Report *report) {
     report->basis = "host";
     for (Row row = {captures, 0}; row_integer(row, "rank") != UNKNOWN; row.index++) {
         steps += row_integer(row, "steps");
-        report->is_coarse |= is_coarse(row_integer(row, "_detail"));
+        report->is_coarse |= shows_parts_only((uint32_t)row_integer(row, "_shows"));
         // An attempt that died before its first step has no loop.
         if (row_integer(row, "loop_start_ns") != UNKNOWN)
             loop = add_capped(max_i64(loop, 0), row_integer(row, "loop_ns"));
@@ -114,7 +114,7 @@ static bool fill_report(Run *run, ViewSource *views, const RuleSettings *setting
     report->has_tensors = tensors && tensors->count;
     describe_phases(captures, report);
     TRY(list_sources(run, report) && describe_loop(captures, report));
-    bool is_recorded = run->members.items[0].facts.is_whole_job;
+    bool is_recorded = shows(&run->members.items[0].facts, SHOWS_WHOLE_JOB);
     if (report->training_ns == UNKNOWN && is_recorded && run->capture_count == 0)
         TRY(add_warning(
             report,

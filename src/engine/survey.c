@@ -30,7 +30,7 @@ static bool list_meetings(Run *run, Member *member, Summary *summary) {
     arena_free(&arena);
     TRY(done);
     const Loop *loop = member->analysis.loop;
-    if (!member->facts.is_whole_job && str_is(str(loop->boundary), "marker"))
+    if (!shows(&member->facts, SHOWS_WHOLE_JOB) && str_is(str(loop->boundary), "marker"))
         summary->marked_steps = (Interval){loop->steps.items[0].number, add_capped(vec_last(&loop->steps).number, 1)};
     return true;
 }
@@ -100,8 +100,8 @@ static bool is_time(int64_t time) { return time >= -2 * (LATEST_TIME - 1) && tim
 
 // Those that index a table, or that are added up.
 static bool are_sound(const Facts *facts) {
-    return facts->status < STATUS_COUNT && facts->clock <= CLOCK_NONE && facts->detail <= DETAIL_PROFILE &&
-           facts->outcome.kind < OUTCOME_COUNT && is_time(facts->start) && is_time(facts->end);
+    return facts->status < STATUS_COUNT && facts->clock <= CLOCK_NONE && facts->outcome.kind < OUTCOME_COUNT &&
+           is_time(facts->start) && is_time(facts->end);
 }
 
 static bool describe_survey(void *context, size_t index, Packer *task, Error *error) {

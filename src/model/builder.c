@@ -9,6 +9,7 @@ bool builder_init(Builder *builder, Capture *capture) {
     *capture = (Capture){.facts = {.rank = UNKNOWN,
                                    .world_size = UNKNOWN,
                                    .epoch = UNKNOWN,
+                                   .shows = SHOWS_A_TRACE,
                                    .start = INT64_MAX,
                                    .end = -INT64_MAX,
                                    .usable_cores = UNKNOWN,
@@ -113,14 +114,27 @@ bool builder_value(Builder *builder, Str json) {
     return true;
 }
 
+static bool add_warning(Builder *builder, const char *text) {
+    StringId id;
+    return text && builder_string(builder, str(text), &id) &&
+           vec_push(&builder->capture->arena, &builder->capture->warnings, id);
+}
+
 bool builder_warn(Builder *builder, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     const char *text = text_vformat(&builder->scratch, format, arguments);
     va_end(arguments);
-    StringId id;
-    return text && builder_string(builder, str(text), &id) &&
-           vec_push(&builder->capture->arena, &builder->capture->warnings, id);
+    builder->capture->facts.is_damaged = true;
+    return add_warning(builder, text);
+}
+
+bool builder_note(Builder *builder, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *text = text_vformat(&builder->scratch, format, arguments);
+    va_end(arguments);
+    return add_warning(builder, text);
 }
 
 void builder_saw_time(Builder *builder, int64_t time) {

@@ -55,8 +55,11 @@ bool builder_foresee(Builder *builder, Str ranges[GROWING_TABLES]);
 // Appends one value, as JSON text, for the next hole of a span's arguments.
 bool builder_value(Builder *builder, Str json);
 
-// The text should read on from the file's name: "ends in mid-event at byte 12".
+// Says that a part of the source could not be read, after which no gate passes on it. The text should read on from the
+// file's name: "ends in mid-event at byte 12".
 bool builder_warn(Builder *builder, const char *format, ...) PRINTF_LIKE(2, 3);
+// The same for a warning that comes with no loss.
+bool builder_note(Builder *builder, const char *format, ...) PRINTF_LIKE(2, 3);
 
 // Widens the capture's start and end to hold `time`.
 void builder_saw_time(Builder *builder, int64_t time);

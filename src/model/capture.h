@@ -127,16 +127,16 @@ typedef struct {
     uint32_t profile, stack, cause, unused;
 } ProfileStack;
 
-// How much of the training the source shows.
-typedef enum {
-    DETAIL_FULL,
-    DETAIL_STEPS,   // where steps start and end; what is not accounted for in them is taken for compute
-    DETAIL_PARTS,   // only parts of steps; all that is not accounted for is taken for compute
-    DETAIL_PROFILE, // a Python profile and nothing else
-    DETAIL_TENSORS, // saved tensors, which tell nothing of where time goes
-} Detail;
-
-#define is_coarse(detail) ((detail) == DETAIL_STEPS || (detail) == DETAIL_PARTS)
+// What a source can show, as its reader declares it. What it cannot is a blind spot of the report.
+enum {
+    SHOWS_TIME = 1,       // where time goes at all, which saved tensors do not
+    SHOWS_TIMELINE = 2,   // when things happened; a Python profile has only totals
+    SHOWS_ALL_WORK = 4,   // all that the framework does in a step, and not only some parts
+    SHOWS_WHOLE_JOB = 8,  // from its start to its end, and not a window
+    SHOWS_INPUT = 16,     // the wait for each batch, which a graph that takes its own batches hides
+    SHOWS_STEP_ENDS = 32, // without SHOWS_ALL_WORK: a marker holds its whole step, and not only the forward pass
+    SHOWS_A_TRACE = SHOWS_TIME | SHOWS_TIMELINE | SHOWS_ALL_WORK | SHOWS_INPUT,
+};
 
 typedef struct {
     int64_t id, memory_bytes, major, minor, multiprocessors;
@@ -188,18 +188,24 @@ typedef struct {
     int64_t usable_cores, compute_threads;
     StringId host;
     uint32_t status;
-    uint32_t is_whole_job; // recorded from start to end, not a window
+    uint32_t shows;        // SHOWS_A_TRACE, unless the reader says otherwise
     uint32_t is_system;    // a host's samples
     uint32_t known_lines;  // FRAME_FEEDS and FRAME_LOSS, if the source showed which lines those are
     uint16_t is_thinned;   // samples were left out to save space
     uint16_t is_cut_short; // and from some time on, steps too
     int64_t steps_before;  // that are no longer in it, as it follows a running job
     Outcome outcome;
-    uint32_t detail, clock;
-    uint64_t hides_input;            // a graph takes its own batches, unseen
+    uint32_t clock;
+    uint32_t is_damaged;             // a part of the source could not be read
     int64_t given_flops, given_peak; // by the user, for a step and for a second; 0 when not given
     Interval tensor_steps;           // from the first step with saved tensors to the last; empty with none
 } Facts;
+
+static inline bool shows(const Facts *facts, uint32_t what) { return (facts->shows & what) == what; }
+static inline bool is_python_profile(uint32_t shown) { return (shown & (SHOWS_TIME | SHOWS_TIMELINE)) == SHOWS_TIME; }
+static inline bool shows_parts_only(uint32_t shown) {
+    return (shown & (SHOWS_TIMELINE | SHOWS_ALL_WORK)) == SHOWS_TIMELINE;
+}
 
 typedef struct {
     Arena arena;

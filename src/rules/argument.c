@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 bool counts_in_budget(const Table *captures, int64_t rank) {
-    if (row_integer(row_of_rank(captures, rank), "_detail") != DETAIL_PROFILE) return true;
+    if (!is_python_profile((uint32_t)row_integer(row_of_rank(captures, rank), "_shows"))) return true;
     bool has_steps = false;
     EACH_ROW(row, captures) {
         if (row_integer(row, "steps") <= 0) continue;

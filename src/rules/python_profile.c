@@ -4,7 +4,8 @@
 // A Python profile has no steps, so nothing says which work comes round again, and no gain is predicted.
 static bool check(Case *facts) {
     const RankBudget *rank = facts->ranks.items;
-    if (row_integer(row_of_rank(whole(facts, "captures"), rank->rank), "_detail") != DETAIL_PROFILE) return true;
+    if (!is_python_profile((uint32_t)row_integer(row_of_rank(whole(facts, "captures"), rank->rank), "_shows")))
+        return true;
     Hotspot busiest = {0};
     Cause its_cause = CAUSE_HOST;
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {

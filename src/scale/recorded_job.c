@@ -85,7 +85,7 @@ static bool take_facts(const Run *run, StudyJob *job) {
         if (member->facts.status > job->status) job->status = member->facts.status;
         if (member->rank == UNKNOWN) continue;
         job->workers = max_i64(job->workers, min_i64(member->facts.world_size, MOST_WORKERS));
-        is_detailed &= !is_coarse(member->facts.detail);
+        is_detailed &= !shows_parts_only(member->facts.shows);
     }
     return is_detailed;
 }

@@ -27,7 +27,7 @@ static const Column columns[] = {
     {"ending_detail", UNIT_TEXT, FOLD_FIRST, "the same in words, with the place and the figures"},
     {"framework", UNIT_TEXT, FOLD_FIRST,
      "what drives the loop: lightning, transformers, keras, torch, jax or tensorflow"},
-    {"_detail", UNIT_ID, FOLD_FIRST, ""},
+    {"_shows", UNIT_ID, FOLD_FIRST, ""},
 };
 
 static bool has_version_of(const Capture *capture, const char *packages) {
@@ -58,7 +58,7 @@ static bool map(Scope *scope, Table *rows) {
                                        facts->is_system ? NO_VALUE : integer(scope->analysis->number),
                                        scope_text(scope, facts->host),
                                        word(status_name(facts->status)),
-                                       integer(facts->is_whole_job),
+                                       integer(shows(facts, SHOWS_WHOLE_JOB)),
                                        scope_time(scope, facts->start),
                                        scope_time(scope, facts->end)};
     EndingFacts ending = ending_of(scope->capture);
@@ -98,7 +98,7 @@ static bool map(Scope *scope, Table *rows) {
                        real(peak_for_utilization(scope->capture, scope->question->peak_tflops)),
                        word(basis_name(attribution->basis))};
     values[table_column(rows, "framework")] = word(framework_of(scope->analysis));
-    values[table_column(rows, "_detail")] = integer((int64_t)facts->detail);
+    values[table_column(rows, "_shows")] = integer(facts->shows);
     memcpy(&values[table_column(rows, "loop_start_ns")], of_loop, sizeof of_loop);
     return table_add_row(rows, values, COUNT_OF(values));
 }

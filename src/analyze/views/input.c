@@ -102,19 +102,19 @@ static bool map(Scope *scope, Table *rows) {
     int64_t fetch = intervals_length(&fetching);
     CpuSplit own = split_by_samples(scope, &fetching, false, fetch),
              workers_own = split_by_samples(scope, &making, true, worker_time);
-    bool is_recorded = capture->facts.is_whole_job && !is_coarse(capture->facts.detail),
+    bool is_recorded = shows(&capture->facts, SHOWS_WHOLE_JOB) && !shows_parts_only(capture->facts.shows),
          sees_loader = is_recorded || awaited->count || scope->analysis->by_role[ROLE_INPUT].count;
     int64_t wait = intervals_length_within(&attribution->by_cause[CAUSE_INPUT], selected);
-    return table_add(rows, scope_rank(scope), sees_loader ? integer(batches) : NO_VALUE,
-                     workers < 0 ? NO_VALUE : integer(workers), workers == UNKNOWN ? NO_VALUE : integer(workers != 0),
-                     integer(iterable), wait || (sees_loader && !capture->facts.hides_input) ? integer(wait) : NO_VALUE,
-                     batches ? integer(fetch) : NO_VALUE,
-                     batches && capture->facts.is_whole_job ? integer(restart) : NO_VALUE, own.cpu, own.blocked,
-                     worker_batches ? integer(worker_batches) : NO_VALUE,
-                     worker_batches ? integer(worker_time) : NO_VALUE, workers_own.cpu, workers_own.blocked,
-                     process_cpu(capture, selected),
-                     attribution->basis == BASIS_HOST ? integer(capture->facts.compute_threads) : NO_VALUE,
-                     integer(persistent), integer(pinned), integer(median_i64(lengths.items, lengths.count)));
+    return table_add(
+        rows, scope_rank(scope), sees_loader ? integer(batches) : NO_VALUE, workers < 0 ? NO_VALUE : integer(workers),
+        workers == UNKNOWN ? NO_VALUE : integer(workers != 0), integer(iterable),
+        wait || (sees_loader && shows(&capture->facts, SHOWS_INPUT)) ? integer(wait) : NO_VALUE,
+        batches ? integer(fetch) : NO_VALUE,
+        batches && shows(&capture->facts, SHOWS_WHOLE_JOB) ? integer(restart) : NO_VALUE, own.cpu, own.blocked,
+        worker_batches ? integer(worker_batches) : NO_VALUE, worker_batches ? integer(worker_time) : NO_VALUE,
+        workers_own.cpu, workers_own.blocked, process_cpu(capture, selected),
+        attribution->basis == BASIS_HOST ? integer(capture->facts.compute_threads) : NO_VALUE, integer(persistent),
+        integer(pinned), integer(median_i64(lengths.items, lengths.count)));
 }
 
 const View input_view = {.name = "input",

@@ -35,7 +35,7 @@ static bool map(Scope *scope, Table *rows) {
     size_t frames = capture->frames.count;
     Weights *weights = arena_new(scope->arena, Weights, ACTIVITY_COUNT * frames);
     TRY(loop && weights);
-    if (!capture->facts.is_whole_job || loop->steps.count == 0) return true;
+    if (!shows(&capture->facts, SHOWS_WHOLE_JOB) || loop->steps.count == 0) return true;
     for (size_t i = 0; i < capture->samples.count && capture->samples.items[i].time < loop->time.start; i++) {
         const Sample *sample = &capture->samples.items[i];
         if (sample->track == loop->track && interval_holds(scope->time, sample->time))

@@ -77,7 +77,8 @@ static bool add_step(const Scope *scope, const Listed *listed, size_t index, siz
     const Attribution *attribution = scope->analysis->attribution;
     const Step *step = &listed->steps[index];
     int64_t launched = listed->launched[index];
-    bool is_traced = launched || (attribution->basis == BASIS_DEVICE_TRACE && !scope->capture->facts.is_whole_job);
+    bool is_traced =
+        launched || (attribution->basis == BASIS_DEVICE_TRACE && !shows(&scope->capture->facts, SHOWS_WHOLE_JOB));
     Value values[COUNT_OF(columns)] = {scope_rank(scope),
                                        integer(scope->analysis->number),
                                        integer(step->number),

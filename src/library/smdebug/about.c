@@ -35,9 +35,9 @@ static bool add_capture(Run *run, Member *member, Extent *extent, Error *error) 
     TRY(member_acquire(run, member, error));
     const Facts *facts = &member->capture->facts;
     const Loop *loop = facts->is_system ? NULL : find_loop(&member->analysis);
-    bool has_data = facts->is_system
-                        ? member->capture->readings.count > 0
-                        : loop && (loop->steps.count || (!facts->is_whole_job && span_count(member->capture)));
+    bool has_data = facts->is_system ? member->capture->readings.count > 0
+                                     : loop && (loop->steps.count ||
+                                                (!shows(facts, SHOWS_WHOLE_JOB) && span_count(member->capture)));
     member_release(member);
     if (has_data) {
         include(&extent->data, add_capped(member->facts.start, date_offset(run, member)));

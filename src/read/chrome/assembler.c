@@ -187,8 +187,13 @@ bool assemble_batch(Assembler *assembler, EventParser *parser, const Batch *batc
     return true;
 }
 
+static bool note_of(Builder *builder, uint64_t count, const char *what) {
+    return count == 0 || builder_note(builder, "has %" PRIu64 " event%s %s", count, count == 1 ? "" : "s", what);
+}
+
 static bool warn_of(Builder *builder, uint64_t count, const char *what) {
-    return count == 0 || builder_warn(builder, "has %" PRIu64 " event%s %s", count, count == 1 ? "" : "s", what);
+    builder->capture->facts.is_damaged |= count > 0;
+    return note_of(builder, count, what);
 }
 
 bool assembler_finish(Assembler *assembler) {
@@ -201,15 +206,15 @@ bool assembler_finish(Assembler *assembler) {
     const EventCounts *counts = &assembler->counts;
     Unpaired unpaired;
     return pair_halves(builder, &assembler->halves, !assembler->is_foreign, &unpaired) &&
-           warn_of(builder, counts->repaired, "in invalid JSON; repaired") &&
+           note_of(builder, counts->repaired, "in invalid JSON; repaired") &&
            warn_of(builder, counts->skipped, "in invalid JSON beyond repair; skipped") &&
            warn_of(builder, counts->too_deep, "nested beyond " THE_LIMIT(DEEPEST_JSON, "levels") "; skipped") &&
            warn_of(builder, counts->too_long, "longer than " THE_LIMIT(LONGEST_EVENT_MIB, "MiB") "; skipped") &&
            warn_of(builder, counts->untimed,
                    "with a negative, missing or impossible duration or time (dur, ts); skipped") &&
-           warn_of(builder, counts->unknown_phase, "of a phase (ph) that stepscope does not use; skipped") &&
-           warn_of(builder, unpaired.begins,
+           note_of(builder, counts->unknown_phase, "of a phase (ph) that stepscope does not use; skipped") &&
+           note_of(builder, unpaired.begins,
                    assembler->is_foreign ? "begun (B) and never ended; skipped"
                                          : "begun (B) and never ended; left open until the end of the trace") &&
-           warn_of(builder, unpaired.ends, "ended (E) and never begun; skipped") && kineto_warn_of_limits(builder);
+           note_of(builder, unpaired.ends, "ended (E) and never begun; skipped") && kineto_warn_of_limits(builder);
 }

@@ -151,7 +151,7 @@ bool kineto_warn_of_limits(Builder *builder) {
         has_counters |= capture->labels.items[i].kind == KIND_COUNTER_RANGE;
         has_mtia |= str_is(capture_text(capture, capture->labels.items[i].category), "mtia_ccp_events");
     }
-    if (has_counters) TRY(builder_warn(builder, "was recorded with hardware counters, so it has no kernel timings"));
+    if (has_counters) TRY(builder_note(builder, "was recorded with hardware counters, so it has no kernel timings"));
     return !has_mtia ||
-           builder_warn(builder, "has MTIA device events, which are kept as spans but not counted as device work");
+           builder_note(builder, "has MTIA device events, which are kept as spans but not counted as device work");
 }

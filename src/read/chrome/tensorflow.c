@@ -123,11 +123,12 @@ static bool import_alone(const char *path, const Capture *trace, Builder *builde
         return fail(error, "it holds no timed events%s%s", trace->warnings.count ? ": it " : "",
                     trace->warnings.count ? capture_text(trace, trace->warnings.items[0]).data : "");
     for (size_t i = 0; i < trace->warnings.count; i++)
-        TRY(builder_warn(builder, "%s", capture_text(trace, trace->warnings.items[i]).data));
+        TRY(builder_note(builder, "%s", capture_text(trace, trace->warnings.items[i]).data));
+    builder->capture->facts.is_damaged |= trace->facts.is_damaged;
     Str name = path_name(str(path));
     const char *suffix = str_find(name, ".trace.json");
     return (!suffix || builder_valid_string(builder, str_between(name.data, suffix), &builder->capture->facts.host)) &&
-           builder_warn(builder, "is the profiler's JSON copy, which leaves details out; the .xplane.pb beside it, if "
+           builder_note(builder, "is the profiler's JSON copy, which leaves details out; the .xplane.pb beside it, if "
                                  "there is one, tells more") &&
            import_tensorflow_trace(builder, trace, 0, true) && find_device_prefetch(builder);
 }

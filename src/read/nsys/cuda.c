@@ -201,7 +201,7 @@ bool import_cuda(Import *import) {
     size_t before_graphs = span_count(capture);
     TRY(scan(import, &graph_table, take_on_device));
     if (span_count(capture) > before_graphs)
-        TRY(builder_warn(import->builder,
+        TRY(builder_note(import->builder,
                          "has CUDA graphs that were traced whole, so each launch counts as one kernel; "
                          "record with --cuda-graph-trace=node to see inside them"));
     TRY(scan(import, &wait_table, take_on_device));

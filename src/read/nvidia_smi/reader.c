@@ -142,7 +142,7 @@ static bool number_by_place(Log *log) {
     size_t misfits = 0;
     for (size_t i = 0; i < count; i++) misfits += log->rows.items[i].opens_round != (i % gpus == 0);
     if (gpus > MOST_GPUS || misfits > count / gpus / 10 || (!log->has_times && log->headers == 1 && count > 1))
-        return builder_warn(
+        return builder_note(
             log->builder, "does not say which GPU a row is of, so all are taken together; add `index` to --query-gpu");
     for (size_t i = 0; i < count; i++) log->rows.items[i].gpu = (int64_t)(i % gpus);
     return true;

@@ -90,7 +90,7 @@ static bool read_alone(const Part *part, const ReadOptions *options, Builder *bu
         return fail(error, "it is a Python profile in which nothing was measured%s%s", file.damage ? ": it " : "",
                     file.damage ? file.damage : "");
     capture->facts.epoch = file.date;
-    capture->facts.detail = DETAIL_PROFILE;
+    capture->facts.shows = SHOWS_TIME;
     builder_saw_time(builder, 0);
     for (size_t i = 0; i < capture->profiles.count; i++) {
         capture->profiles.items[i].time.end = capture->profiles.items[i].measured;

@@ -16,7 +16,7 @@ enum { SHELL_SIGNAL_BASE = 128, PYTHON_FAILURE = 1 };
 
 static bool add_note(Builder *builder, Str text) {
     Str topic = str_take(&text, '\0'), name = str_take(&text, '\0'), value = str_take(&text, '\0');
-    if (str_is(topic, WARNING_TOPIC)) return builder_warn(builder, "%.*s", STR_ARGS(value));
+    if (str_is(topic, WARNING_TOPIC)) return builder_note(builder, "%.*s", STR_ARGS(value));
     Note note;
     return builder_string(builder, topic, &note.topic) && builder_string(builder, name, &note.name) &&
            builder_string(builder, value, &note.value) &&

@@ -108,7 +108,7 @@ static bool read_logs(const Part *part, const ReadOptions *options, Builder *bui
         TRY(builder_warn(builder, "has lost its manifest, so its rank and host are not known (%s)", manifest.fault));
     facts->rank = manifest.rank;
     facts->world_size = manifest.world_size;
-    facts->is_whole_job = true;
+    facts->shows |= SHOWS_WHOLE_JOB;
     facts->is_system = part->is_system;
     TRY(replay_log(builder, part->path, options->tails, &manifest, false, error));
     for (size_t i = 0; i < part->companions.count; i++) {

@@ -308,7 +308,7 @@ static bool finish_own(Replay *replay, const LogReader *reader, const char *path
     if (reader->has_clocks)
         facts->epoch = reader->header.wall_ns - reader->header.monotonic_ns;
     else
-        TRY(builder_warn(builder, "has a damaged header, so its times are not dated"));
+        TRY(builder_note(builder, "has a damaged header, so its times are not dated"));
     if (reader->has_clocks) builder_saw_time(builder, reader->header.monotonic_ns);
     if (replay->has_exit) return true;
     Status status = status_of_open_log(path, replay->manifest, add_capped(replay->last_time, facts->epoch),

@@ -20,9 +20,9 @@ static bool add_device(Builder *builder, const Record *record) {
 static bool add_fact(Builder *builder, const Record *record) {
     Facts *facts = &builder->capture->facts;
     if (str_is(record->text, "peak_flops")) facts->given_peak = max_i64(record->fields[0], 0);
-    if (!str_is(record->text, "input_in_graph") || facts->hides_input) return true;
-    facts->hides_input = true;
-    return builder_warn(builder, "takes its batches inside a TensorFlow graph, so the wait for them was not measured "
+    if (!str_is(record->text, "input_in_graph") || !shows(facts, SHOWS_INPUT)) return true;
+    facts->shows &= ~(uint32_t)SHOWS_INPUT;
+    return builder_note(builder, "takes its batches inside a TensorFlow graph, so the wait for them was not measured "
                                  "and counts as compute; a detailed window or steps_per_execution=1 shows it");
 }
 

@@ -51,8 +51,9 @@ static bool use_trace(Builder *builder, const Capture *trace, const char *path, 
     int64_t epoch = UNKNOWN;
     if (is_ours) TRY(read_window_epoch(&builder->scratch, path, own_windows, &epoch));
     TRY(place_trace(builder, trace, epoch == UNKNOWN ? own->epoch : epoch, traced, error));
+    builder->capture->facts.is_damaged |= trace->facts.is_damaged;
     for (size_t i = 0; i < trace->warnings.count; i++)
-        TRY(builder_warn(builder, "has a trace, %s, that %s", path,
+        TRY(builder_note(builder, "has a trace, %s, that %s", path,
                          capture_text(trace, trace->warnings.items[i]).data));
     return true;
 }

@@ -30,10 +30,15 @@ static bool is_loose(const Job *job) { return job->part->companions.count == 0; 
 
 static bool warn_about(Job *job, const TreeFile *file, const char *text) {
     TRY(text);
-    if (is_loose(job)) return builder_warn(job->builder, "%s", text);
+    if (is_loose(job)) return builder_note(job->builder, "%s", text);
     if (++job->warnings > MOST_WARNINGS) return true;
     const char *name = file->kind == FILE_PYTHON_PROFILE ? file->segment.name : path_name(str(file->path)).data;
-    return builder_warn(job->builder, "has %s, which %s", name, text);
+    return builder_note(job->builder, "has %s, which %s", name, text);
+}
+
+static bool warn_of_loss(Job *job, const TreeFile *file, const char *text) {
+    job->builder->capture->facts.is_damaged = true;
+    return warn_about(job, file, text);
 }
 
 static int64_t end_of_spans(const Capture *capture) {
@@ -74,6 +79,7 @@ static bool import_file(Job *job, const TreeFile *file, const ForeignTrace *trac
     const Capture *events = &trace->capture;
     for (size_t i = 0; i < events->warnings.count; i++)
         TRY(warn_about(job, file, capture_text(events, events->warnings.items[i]).data));
+    job->builder->capture->facts.is_damaged |= events->facts.is_damaged;
     if (span_count(events) == 0) return true;
     int64_t shift = trace->base_time;
     if (file->kind == FILE_TENSORFLOW_TRACE)
@@ -84,7 +90,7 @@ static bool import_file(Job *job, const TreeFile *file, const ForeignTrace *trac
         shift = file->time - end_of_spans(events);
         TRY(warn_about(job, file, "has no base time; it is dated by its name"));
     }
-    if (shift == UNKNOWN && job->is_dated) return warn_about(job, file, "has no base time; skipped");
+    if (shift == UNKNOWN && job->is_dated) return warn_of_loss(job, file, "has no base time; skipped");
     job->is_dated |= shift != UNKNOWN;
     job->has_timelines = true;
     size_t first_row = span_count(job->builder->capture);
@@ -96,12 +102,13 @@ static bool read_file_of_kind(Job *job, const TreeFile *file, Error *error) {
     if (file->kind == FILE_SYSTEM) {
         const char *damage;
         job->is_dated = true;
-        return read_system_file(&job->system, file->path, &damage, error) && (!damage || warn_about(job, file, damage));
+        return read_system_file(&job->system, file->path, &damage, error) &&
+               (!damage || warn_of_loss(job, file, damage));
     }
     if (file->kind == FILE_PYTHON_PROFILE) {
         const Capture *capture = job->builder->capture;
         if (span_count(capture) && !job->is_dated)
-            return warn_about(job, file, "cannot be placed beside events with no date; skipped");
+            return warn_of_loss(job, file, "cannot be placed beside events with no date; skipped");
         job->is_dated = true;
         return add_python_profile(job->builder, file->path, &file->segment, error);
     }
@@ -148,11 +155,11 @@ static bool read_files(Job *job, Error *error) {
         if (is_loose(job)) return fail(error, "%s", cause.message);
         // A writer that has just opened its file has written nothing yet.
         if (!file->is_open)
-            TRY(warn_about(job, file,
-                           text_format(&job->builder->scratch, "cannot be read (%s); skipped", cause.message)));
+            TRY(warn_of_loss(job, file,
+                             text_format(&job->builder->scratch, "cannot be read (%s); skipped", cause.message)));
     }
     if (job->warnings > MOST_WARNINGS)
-        TRY(builder_warn(job->builder, "has %zu more faults in its files", job->warnings - MOST_WARNINGS));
+        TRY(builder_note(job->builder, "has %zu more faults in its files", job->warnings - MOST_WARNINGS));
     const Capture *capture = job->builder->capture;
     if (span_count(capture) || capture->readings.count || capture->profile_calls.count) return true;
     const char *what = job->part->is_system ? "system records" : "timed events";
@@ -161,9 +168,9 @@ static bool read_files(Job *job, Error *error) {
 }
 
 static bool describe_host(Job *job) {
-    job->builder->capture->facts.is_whole_job = (job->flags & TREE_HAS_STEPS) != 0;
+    if (job->flags & TREE_HAS_STEPS) job->builder->capture->facts.shows |= SHOWS_WHOLE_JOB;
     if (is_loose(job) || (job->flags & TREE_HAS_RANKS) || !(job->flags & TREE_IS_FIRST)) return true;
-    return builder_warn(
+    return builder_note(
         job->builder, "has system metrics only, which `stepscope show system` sums up; SageMaker records no steps from "
                       "TensorFlow 2.11 and PyTorch 2.0 on");
 }
@@ -173,11 +180,11 @@ static bool describe_rank(Job *job) {
     Facts *facts = &builder->capture->facts;
     // The system samples show when the job began, if they are here from before its first step.
     int64_t first_minute = is_loose(job) ? UNKNOWN : job->part->first_time;
-    facts->is_whole_job =
-        job->has_steps && first_minute != UNKNOWN && first_minute <= start_of_step(builder->capture, 0);
+    if (job->has_steps && first_minute != UNKNOWN && first_minute <= start_of_step(builder->capture, 0))
+        facts->shows |= SHOWS_WHOLE_JOB;
     TRY(builder_valid_string(builder, node_host(job->files.items[0].node), &facts->host) &&
         tie_requests_to_loaders(builder) && find_device_prefetch(builder));
-    if (span_count(builder->capture) == 0) facts->detail = DETAIL_PROFILE;
+    if (span_count(builder->capture) == 0) facts->shows &= SHOWS_TIME | SHOWS_WHOLE_JOB;
     return !job->has_timelines || judge_detail(builder, job->flags & TREE_IS_FIRST);
 }
 

@@ -70,7 +70,7 @@ static bool read_worker(const Part *part, const ReadOptions *options, Builder *b
     (void)options, (void)error;
     Capture *capture = builder->capture;
     capture->facts.rank = part->rank;
-    capture->facts.detail = DETAIL_TENSORS;
+    capture->facts.shows = 0;
     capture->facts.status = status_of(part->tensors);
     capture->facts.epoch = 0;
     TRY(add_trial_worker(builder, part->tensors, TRIAL_FIGURES));

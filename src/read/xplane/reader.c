@@ -91,7 +91,7 @@ static bool warn_of_losses(const Content *content, const Stream *stream, const O
     for (size_t i = 0; i < min_size(outline->messages.count, MOST_MESSAGES); i++) {
         Str message = outline->messages.items[i];
         message.length = min_size(message.length, 500);
-        TRY(builder_warn(builder, "holds this message from its profiler: %.*s", STR_ARGS(message)));
+        TRY(builder_note(builder, "holds this message from its profiler: %.*s", STR_ARGS(message)));
     }
     return true;
 }
