@@ -35,8 +35,8 @@ endif()
 
 # libstepscope-record runs inside the training process. It links libc alone, and is never sanitized, since Python
 # loads it.
-file(GLOB annotate_sources CONFIGURE_DEPENDS src/annotate/*.c)
-add_library(stepscope-record SHARED ${annotate_sources} src/log/launch.c src/log/quota.c src/log/redaction.c
+file(GLOB annotate_sources CONFIGURE_DEPENDS src/annotate/*.c src/redact/*.c)
+add_library(stepscope-record SHARED ${annotate_sources} src/log/launch.c src/log/quota.c src/log/run_manifest.c
             src/log/writer.c src/base/arena.c src/base/files.c src/base/own_file.c
             src/base/int_map.c src/base/json_tokens.c src/base/numbers.c src/base/text.c src/base/threads.c)
 target_link_libraries(stepscope-record PRIVATE Threads::Threads rt ${CMAKE_DL_LIBS})
@@ -45,7 +45,7 @@ target_link_options(stepscope-record PRIVATE LINKER:--version-script=${PROJECT_S
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/base/*.c src/model/*.c src/log/*.c src/record/*.c src/read/*.c
      src/analyze/*.c src/rules/*.c src/engine/*.c src/render/*.c src/pages/*.c src/services/*.c src/act/*.c
-     src/scale/*.c)
+     src/scale/*.c src/redact/*.c)
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(FILTER core_sources EXCLUDE REGEX "_avx2\\.c$")
 endif()

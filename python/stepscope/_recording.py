@@ -137,6 +137,7 @@ def record(
     interval_ms: int | None = None,
     flops: float | str | None = None,
     peak_tflops: float | None = None,
+    keep_text: bool = False,
     rules: Rules | None = None,
     rule_file: str | os.PathLike[str] | None = None,
     actions: Actions | None = None,
@@ -153,7 +154,8 @@ def record(
     of them. `max_disk` is bytes, or a size such as "500M". `tensors` is True, or the settings that the configuration
     file has under that key. `rules` is {"NAME.PARAMETER": value}, and `actions` a list such as ["hang=stop"]; with
     either, or `rule_file`, the rules run while the block does. `config`, `rules` and `actions` also take the objects of
-    stepscope.compat.sagemaker.debugger. A wrong value raises ValueError.
+    stepscope.compat.sagemaker.debugger. `keep_text` stores arguments, source and messages as they are, apart from what
+    looks like a secret. A wrong value raises ValueError.
 
     Leaving the block removes every hook, timer and thread. Inside a recording that is already running, the block
     stays part of that one, and that one's settings hold.
@@ -178,6 +180,7 @@ def record(
         "stall_seconds": stall_seconds,
         "max_disk": max_disk,
         "interval_ms": interval_ms,
+        "keep_text": keep_text or None,
         "upload": folder if isinstance(folder, str) and "://" in folder else None,
         "tensors": _tensor_settings(tensors),
     }

@@ -18,8 +18,11 @@ void stepscope_private_warn(const char *run_folder, const char *message);
 
 // From the launcher's variables; -1 where they do not say.
 void stepscope_private_launch(int64_t rank_and_world_size[2]);
-// Hides secrets in place, and returns the new length, which is no greater.
-size_t stepscope_private_redact(char *text, size_t length);
+
+enum { FRAMEWORKS_MESSAGE = 1, OTHER_MESSAGE = 2, RECOMPILE_REASON = 3 };
+bool stepscope_private_keeps_text(const char *run_folder);
+// Filters text of one of those kinds in place, and returns its new length, which is no more than `room`.
+size_t stepscope_private_filter(int kind, bool keeps_text, char *text, size_t length, size_t room);
 
 // For a mark that is made outside a recording.
 void stepscope_private_mark_nvtx(const char *name, bool begins);

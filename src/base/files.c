@@ -64,12 +64,16 @@ static bool move_unless_present(const char *from, const char *to) {
 }
 
 bool publish_file(const char *path, Str content, bool replace) {
+    return publish_file_with_mode(path, content, replace, 0666);
+}
+
+bool publish_file_with_mode(const char *path, Str content, bool replace, mode_t mode) {
     char draft[PATH_MAX];
     Str folder = path_folder(str(path));
     int length = snprintf(draft, sizeof draft, "%.*s/.draft-%d-%" PRId64, STR_ARGS(folder), getpid(), wall_ns());
     errno = ENAMETOOLONG;
     TRY(length < PATH_MAX);
-    int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     TRY(fd >= 0);
     bool done = write_all(fd, content.data, content.length);
     done = close(fd) == 0 && done;

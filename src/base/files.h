@@ -16,6 +16,8 @@ bool read_file(Arena *arena, const char *path, Buffer *text);
 // Writes the file under a hidden name beside `path` and then moves it there, so readers see all of it or none. With
 // `replace` false, an existing file stays and errno is EEXIST.
 bool publish_file(const char *path, Str content, bool replace);
+// The same, with no more than these permissions at any moment.
+bool publish_file_with_mode(const char *path, Str content, bool replace, mode_t mode);
 
 bool make_folders(const char *path);
 bool is_folder(const char *path);

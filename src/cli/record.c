@@ -24,6 +24,7 @@ static const Option options[] = {
     {"strategy", 0, "NAME", "what `stepscope scale` is to call the way that this job is distributed"},
     {"flops", 0, "N", "FLOPs of one rank's step; or `always` to count a compiled model's too, or `off`"},
     {"peak-tflops", 0, "N", "one device's peak, for model FLOPs utilisation"},
+    {"keep-text", 0, NULL, "store arguments, source and messages as they are, apart from what looks like a secret"},
     RULE_OPTIONS,
     ACTION_OPTION,
     {0},
@@ -56,10 +57,7 @@ static void inject_agent(Recording *recording, const Planner *planner) {
     const char *before = getenv("PYTHONPATH");
     const char *path = before && before[0] ? text_format(&recording->arena, "%s:%s", recording->agent_folder, before)
                                            : recording->agent_folder;
-    if (strchr(recording->agent_folder, ':'))
-        print_message("warning: ", "PYTHONPATH cannot hold a folder with a colon in its path; choose another with -o");
-    else if (path)
-        setenv("PYTHONPATH", path, 1);
+    if (path) setenv("PYTHONPATH", path, 1);
 }
 
 // So that an action's programs are not recorded as part of the job.
@@ -116,7 +114,8 @@ static int run(Arguments *arguments, Error *error) {
     Recording recording = {0};
     launcher_prepare(&launcher, arguments->process_arguments, command);
     Sentry sentry = sentry_start(&policy);
-    bool is_recorded = command_exists(command[0]) && open_recording_or_warn(&recording, folder, command, most_bytes);
+    FolderRequest request = {folder, most_bytes, option_value(arguments, "keep-text") != NULL};
+    bool is_recorded = command_exists(command[0]) && open_recording_or_warn(&recording, &request, command);
     Planner *planner =
         is_recorded ? planner_open(recording.folder.absolute, &plan, option_value(arguments, "config"), warn) : NULL;
     if (!interval_ms) interval_ms = planner_interval_ms(planner);

@@ -4,9 +4,9 @@
 #include "engine/excerpts.h"
 #include "render/reports.h"
 
-bool open_recording_or_warn(Recording *recording, const char *wanted, char *const *command, int64_t most_bytes) {
+bool open_recording_or_warn(Recording *recording, const FolderRequest *request, char *const *command) {
     Error error = {0};
-    if (!recording_open(recording, wanted, command, most_bytes, &error)) {
+    if (!recording_open(recording, request, command, &error)) {
         Error warning;
         error_set(&warning, "%s; the job runs unrecorded", error_text(&error));
         print_message("warning: ", warning.message);
@@ -14,7 +14,7 @@ bool open_recording_or_warn(Recording *recording, const char *wanted, char *cons
         return false;
     }
     if (recording->folder.is_elsewhere) {
-        error_set(&error, "%s is in use, so this job is recorded in %s", wanted, recording->folder.path);
+        error_set(&error, "%s is in use, so this job is recorded in %s", request->path, recording->folder.path);
         print_message("", error.message);
     }
     return true;
@@ -52,6 +52,10 @@ static bool report_on(Recording *recording, const Policy *policy, Run *run, Repo
 void print_verdict(Recording *recording, const Policy *policy) {
     if (recording->is_unreachable) {
         print_message("warning: no verdict: ", "the run folder's file system does not answer");
+        return;
+    }
+    if (recording->is_replaced) {
+        print_message("warning: no verdict: ", "the run folder was deleted, and now holds another job");
         return;
     }
     Run run = {0};

@@ -5,7 +5,7 @@
 #include "record/recording.h"
 
 // On failure, warns and leaves nothing to free.
-bool open_recording_or_warn(Recording *recording, const char *wanted, char *const *command, int64_t most_bytes);
+bool open_recording_or_warn(Recording *recording, const FolderRequest *request, char *const *command);
 
 // Reads the finished recording back, prints its report, and takes the actions that are still due. Of a job's several
 // recorders, the last to end does.

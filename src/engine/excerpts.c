@@ -3,7 +3,8 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/hash.h"
-#include "log/redaction.h"
+#include "log/run_manifest.h"
+#include "redact/source.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -32,14 +33,17 @@ static bool read_if_plain(Arena *arena, const char *path, off_t largest, int64_t
 
 static int64_t first_line_of(const Location *location) { return max_i64(location->line - LINES_AROUND, 1); }
 
-static bool quote_text(Arena *arena, Str rest, const Location *location, Buffer *lines) {
+static bool quote_text(Arena *arena, const Run *run, Str source, const Location *location, Buffer *lines) {
+    Str rest = source;
+    for (int64_t number = 1; rest.length && number - LINES_AROUND <= location->line; number++) str_take(&rest, '\n');
+    Buffer filtered = {0};
+    TRY(add_source(arena, &filtered, (Str){source.data, source.length - rest.length}, text_policy_of(run->found.path)));
     int64_t number = 1;
-    for (; rest.length && number - LINES_AROUND <= location->line; number++) {
+    for (rest = buffer_str(&filtered); rest.length; number++) {
         Str line = str_take(&rest, '\n');
         if (number < first_line_of(location)) continue;
-        size_t start = lines->count;
-        TRY(add_redacted_code(arena, lines, line));
-        lines->count = min_size(lines->count, start + LONGEST_LINE);
+        line.length = min_size(line.length, LONGEST_LINE);
+        TRY(buffer_add(arena, lines, line));
         TRY(buffer_add(arena, lines, STR("\n")));
     }
     return number > location->line;
@@ -49,7 +53,7 @@ static bool quote_source(Arena *arena, const Run *run, const Location *location,
     Buffer source = {0};
     return str_ends(str(location->file), ".py") && run->origin != UNKNOWN &&
            read_if_plain(arena, location->file, LARGEST_SOURCE, run->origin, &source) &&
-           quote_text(arena, buffer_str(&source), location, lines);
+           quote_text(arena, run, buffer_str(&source), location, lines);
 }
 
 // NULL for a location with no line.
@@ -65,7 +69,8 @@ void keep_excerpt(const Run *run, const Location *location, const char *source) 
                *path = path_of_copy(&arena, run, location);
     Buffer lines = {0};
     if (folder && path &&
-        (source ? quote_text(&arena, str(source), location, &lines) : quote_source(&arena, run, location, &lines)) &&
+        (source ? quote_text(&arena, run, str(source), location, &lines)
+                : quote_source(&arena, run, location, &lines)) &&
         make_folders(folder))
         publish_file(path, buffer_str(&lines), true);
     arena_free(&arena);
@@ -75,10 +80,19 @@ void keep_excerpts(const Run *run, const Report *report) {
     for (size_t i = 0; i < report->findings.count; i++) keep_excerpt(run, &report->findings.items[i].location, NULL);
 }
 
+static bool read_copy(Arena *arena, const Run *run, const char *path, const Location *location, Buffer *lines) {
+    if (text_policy_of(run->found.path) != TEXT_UNFILTERED)
+        return read_if_plain(arena, path, LARGEST_EXCERPT, INT64_MAX, lines);
+    Buffer stored = {0};
+    return read_if_plain(arena, path, LARGEST_EXCERPT, INT64_MAX, &stored) &&
+           add_stored_lines(arena, lines, buffer_str(&stored), (size_t)(location->line - first_line_of(location)),
+                            LONGEST_LINE);
+}
+
 bool find_excerpt(Arena *arena, const Run *run, const TextVec *roots, const Location *location, Excerpt *excerpt) {
     const char *copy = path_of_copy(arena, run, location);
     Buffer lines = {0};
-    TRY(copy && ((lies_within(roots, copy) && read_if_plain(arena, copy, LARGEST_EXCERPT, INT64_MAX, &lines)) ||
+    TRY(copy && ((lies_within(roots, copy) && read_copy(arena, run, copy, location, &lines)) ||
                  (lies_within(roots, location->file) && quote_source(arena, run, location, &lines))));
     *excerpt = (Excerpt){first_line_of(location), buffer_str(&lines)};
     return true;

@@ -1,5 +1,6 @@
 // The lines of source around a finding. A name in a trace never leads to a file outside the paths that the user gave,
-// so a recording keeps its own copy, which also stays true once the user has edited the file.
+// so a recording keeps its own copy, which also stays true once the user has edited the file. String literals and
+// comments are blanked, unless the run keeps its text.
 #pragma once
 
 #include "engine/run.h"

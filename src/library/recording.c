@@ -16,8 +16,9 @@ typedef struct {
     Arguments arguments;
     Plan plan;
     Policy policy;
-    int64_t most_bytes, interval_ms; // 0 when not given
-    const char *destination;         // on S3, or NULL
+    FolderRequest request;
+    int64_t interval_ms;     // 0 when not given
+    const char *destination; // on S3, or NULL
 } Session;
 
 // Starts recording the calling process. `settings` holds keys and their values in turn, and then a NULL. The keys are
@@ -51,7 +52,8 @@ static bool read_setting(Session *session, Str key, const char *given, Error *er
     TRY(name && value);
     if (str_is_any(key, "rule rule-file action"))
         return vec_push(arena, &session->arguments.options, (Given){name, value});
-    if (str_is(key, "max_disk")) return parse_size_limit(value, &session->most_bytes, error);
+    if (str_is(key, "max_disk")) return parse_size_limit(value, &session->request.most_bytes, error);
+    if (str_is(key, "keep_text")) return session->request.keeps_text = true;
     if (str_is(key, "interval_ms")) return read_interval(value, &session->interval_ms, error);
     if (str_is(key, "upload")) return session->destination = value, true;
     return plan_set(&session->plan, key, str(value), error);
@@ -85,9 +87,10 @@ Session *stepscope_private_start_recording(const char *folder, const char *const
                                            Error *error) {
     Session *session = calloc(1, sizeof *session);
     if (!session) return NULL;
+    session->request.path = folder;
     if (!read_settings(settings, session, error) ||
         (session->destination && !check_destination(session->destination, error)) ||
-        !open_recording_or_warn(&session->recording, folder, NULL, session->most_bytes)) {
+        !open_recording_or_warn(&session->recording, &session->request, NULL)) {
         free_session(session);
         return NULL;
     }

@@ -1,6 +1,7 @@
 #include "record/config.h"
 
 #include "record/sagemaker_config.h"
+#include "redact/secrets.h"
 
 static Str without_bom(Str text) { return str_skip(text, str_starts(text, "\xEF\xBB\xBF") ? 3 : 0); }
 
@@ -52,6 +53,42 @@ static bool is_hook_config(json_t *root) {
             !json_object_get(root, "ProfilingIntervalInMilliseconds") && !json_object_get(root, "DisableProfiler"));
 }
 
+static bool is_sagemakers_key(const char *key) {
+    static const char *const keys[] = {"LocalPath",
+                                       "S3OutputPath",
+                                       "DisableProfiler",
+                                       "ProfilingParameters",
+                                       "ProfilingIntervalInMilliseconds",
+                                       "HookParameters",
+                                       "CollectionConfigurations"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (str_is_nocase(str(key), keys[i])) return true;
+    return false;
+}
+
+static void drop_secrets(json_t *container) {
+    const char *key;
+    json_t *value;
+    void *next;
+    json_object_foreach_safe(container, next, key, value) {
+        if (names_a_secret(str(key)))
+            json_object_del(container, key);
+        else
+            drop_secrets(value);
+    }
+    for (size_t i = 0; i < json_array_size(container); i++) drop_secrets(json_array_get(container, i));
+}
+
+// Our own form refuses a key that is no setting. SageMaker's may hold anything, and goes into the run.
+static void keep_only_settings(json_t *root) {
+    const char *key;
+    json_t *value;
+    void *next;
+    if (!is_hook_config(root) && !is_sagemaker_config(root)) return;
+    json_object_foreach_safe(root, next, key, value) if (!is_sagemakers_key(key)) json_object_del(root, key);
+    drop_secrets(root);
+}
+
 static bool apply(json_t *root, Str text, int64_t now_ns, Plan *plan, Error *error) {
     if (!json_is_object(root)) return fail(error, "line 1: it should be one object, such as {\"detailed\": \"5:8\"}");
     const char *key = NULL;
@@ -69,6 +106,7 @@ bool config_apply(Str text, int64_t now_ns, Plan *plan, Error *error) {
     json_error_t fault;
     json_t *root = parse(text, &fault);
     if (!root) return fail(error, "line %d: %s", fault.line, fault.text);
+    keep_only_settings(root);
     bool done = apply(root, text, now_ns, plan, error);
     json_decref(root);
     return done;
@@ -79,6 +117,14 @@ int64_t config_interval_ms(Str text) {
     int64_t interval = sagemaker_interval_ms(root);
     json_decref(root);
     return interval;
+}
+
+char *config_to_store(Str text) {
+    json_t *root = parse(text, NULL);
+    keep_only_settings(root);
+    char *stored = json_dumps(root, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    json_decref(root);
+    return stored;
 }
 
 bool config_equal(Str a, Str b) {

@@ -2,7 +2,8 @@
 
 #include "base/files.h"
 #include "base/version.h"
-#include "log/redaction.h"
+#include "redact/command.h"
+#include "redact/secrets.h"
 
 #include <limits.h>
 #include <unistd.h>
@@ -32,54 +33,26 @@ static bool note_variables(Arena *arena, LogWriter *log) {
     return true;
 }
 
-// As a shell would take it back.
-static bool add_quoted(Arena *arena, Buffer *line, Str word) {
-    bool is_plain = word.length > 0;
-    for (size_t i = 0; i < word.length; i++) is_plain &= !strchr(" \t\n'\"\\$`&|;<>(){}[]#!?", word.data[i]);
-    TRY(buffer_add(arena, line, str(line->count ? " " : "")));
-    if (is_plain) return buffer_add(arena, line, word);
-    TRY(buffer_add(arena, line, STR("'")));
-    for (size_t i = 0; i < word.length; i++)
-        TRY(buffer_add(arena, line, word.data[i] == '\'' ? STR("'\\''") : (Str){word.data + i, 1}));
-    return buffer_add(arena, line, STR("'"));
+static bool read_own_command(Arena *arena, TextVec *words) {
+    Buffer text = {0};
+    TRY(read_file(arena, "/proc/self/cmdline", &text));
+    for (Str rest = buffer_str(&text); rest.length;) TRY(vec_push(arena, words, str_take(&rest, '\0').data));
+    return vec_push(arena, words, NULL);
 }
 
-static bool note_command(Arena *arena, LogWriter *log, const char *const *command) {
-    Buffer line = {0}, shown = {0};
-    bool follows_secret_option = false;
-    for (; *command; command++) {
-        Str word = str(*command), value = word, name = str_take(&value, '=');
-        bool is_secret_name = !str_has(name, " ") && !str_has(name, "/") && names_a_secret(name);
-        shown.count = 0;
-        // The whole of an argument's value goes, spaces and all.
-        if (follows_secret_option && !str_starts(word, "--"))
-            TRY(buffer_add(arena, &shown, STR(REDACTED)));
-        else if (is_secret_name && value.length)
-            TRY(add_redacted(arena, &shown, name) && buffer_add(arena, &shown, STR("=" REDACTED)));
-        else
-            TRY(add_redacted(arena, &shown, word));
-        TRY(add_quoted(arena, &line, buffer_str(&shown)));
-        follows_secret_option = is_secret_name && str_starts(word, "-") && name.length == word.length;
-    }
+static bool note_command(Arena *arena, LogWriter *log, char *const *command, TextPolicy policy) {
+    TextVec own = {0};
+    Buffer line = {0};
+    TRY((command || read_own_command(arena, &own)) &&
+        add_command(arena, &line, command ? (const char *const *)command : own.items, ".", policy));
     log_note(log, "job", STR("command"), buffer_str(&line));
     return true;
 }
 
-static bool note_own_command(Arena *arena, LogWriter *log) {
-    Buffer text = {0};
-    TextVec words = {0};
-    TRY(read_file(arena, "/proc/self/cmdline", &text));
-    for (Str rest = buffer_str(&text); rest.length;) TRY(vec_push(arena, &words, str_take(&rest, '\0').data));
-    return vec_push(arena, &words, NULL) && note_command(arena, log, words.items);
-}
-
-void log_launch_context(LogWriter *log, char *const *command) {
+void log_launch_context(LogWriter *log, char *const *command, TextPolicy policy) {
     Arena arena = {0};
     char folder[PATH_MAX];
-    if (command)
-        note_command(&arena, log, (const char *const *)command);
-    else
-        note_own_command(&arena, log);
+    note_command(&arena, log, command, policy);
     if (getcwd(folder, sizeof folder)) log_note(log, "job", STR("folder"), str(folder));
     Str strategy = str(getenv("STEPSCOPE_STRATEGY"));
     if (strategy.length) log_note(log, "job", STR("strategy"), strategy);

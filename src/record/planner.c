@@ -70,7 +70,9 @@ static bool copy_text(Arena *arena, Buffer *to, const Buffer *from) {
 static void keep_config(const Planner *planner, Str text) {
     Arena arena = {0};
     const char *path = path_join(&arena, planner->folder, "config.json");
-    if (path) publish_file(path, text, true);
+    char *settings = config_to_store(text);
+    if (path && settings) publish_file(path, str(settings), true);
+    free(settings);
     arena_free(&arena);
 }
 

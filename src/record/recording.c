@@ -2,18 +2,31 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "log/run_manifest.h"
 #include "record/context.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <unistd.h>
 
-bool recording_open(Recording *recording, const char *wanted, char *const *command, int64_t most_bytes, Error *error) {
-    *recording = (Recording){0};
-    TRY(claim_run_folder(&recording->arena, wanted, command, &recording->folder, error));
-    if (most_bytes && !limit_run_folder(&recording->folder, most_bytes))
+// A colon cannot be quoted in PYTHONPATH, so a folder with one goes by the name of a descriptor of this process.
+static bool name_agent_folder(Recording *recording, Error *error) {
+    const char *path = path_join(&recording->arena, recording->folder.absolute, AGENT_FOLDER);
+    if (path && strchr(path, ':')) {
+        recording->agent_descriptor = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (recording->agent_descriptor < 0) return fail(error, "cannot open %s: %s", path, strerror(errno));
+        path = text_format(&recording->arena, "/proc/%d/fd/%d", getpid(), recording->agent_descriptor);
+    }
+    return (recording->agent_folder = path) != NULL;
+}
+
+bool recording_open(Recording *recording, const FolderRequest *request, char *const *command, Error *error) {
+    *recording = (Recording){.agent_descriptor = -1};
+    TRY(claim_run_folder(&recording->arena, request, command, &recording->folder, error));
+    if (request->most_bytes && !limit_run_folder(&recording->folder, request->most_bytes))
         return fail(error, "cannot write to %s: %s", recording->folder.path, strerror(errno));
-    TRY(recording->agent_folder = path_join(&recording->arena, recording->folder.absolute, AGENT_FOLDER));
+    TRY(name_agent_folder(recording, error));
     recording->command = command;
     const char *program = command ? text_copy(&recording->arena, path_name(str(command[0]))) : NULL;
     recording->log = log_open(recording->folder.absolute, HOSTS_FOLDER,
@@ -27,7 +40,7 @@ void recording_start(Recording *recording, pid_t job, int64_t interval_ns) {
     const JobIdentity *identity = &recording->folder.identity;
     log_write(recording->log,
               &(Record){RECORD_FACT, monotonic_ns(), FIELDS(identity->attempt), .text = STR("attempt")});
-    log_launch_context(recording->log, recording->command);
+    log_launch_context(recording->log, recording->command, text_policy_of(recording->folder.absolute));
     Subject subject = {.log = recording->log,
                        .job = job,
                        .run_folder = recording->folder.absolute,
@@ -45,14 +58,20 @@ static void end_trial(Recording *recording) {
 }
 
 void recording_finish(Recording *recording, Ending ending, int status) {
+    if (recording->agent_folder && recording->agent_descriptor >= 0) close(recording->agent_descriptor);
+    recording->agent_descriptor = -1;
     if (!recording->log) return;
     stopper_finish(recording->stopper, ending == ENDING_SIGNAL ? status : 0);
     recording->stopper = NULL;
     log_write(recording->log, &(Record){RECORD_EXIT, monotonic_ns(), FIELDS(ending, status)});
     bool is_unshared = !recording->monitor || monitor_stop(recording->monitor);
     recording->is_unreachable = !(is_unshared ? log_close(recording->log) : log_stop(recording->log));
-    if (!recording->is_unreachable) end_trial(recording);
-    if (!recording->is_unreachable) fit_run_folder(&recording->folder, recording->agent_folder);
+    recording->is_replaced =
+        !recording->is_unreachable && run_was_replaced(recording->folder.absolute, recording->folder.id);
+    if (!recording->is_unreachable && !recording->is_replaced) {
+        end_trial(recording);
+        fit_run_folder(&recording->folder);
+    }
     recording->log = NULL;
     recording->monitor = NULL;
 }

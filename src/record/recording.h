@@ -10,17 +10,18 @@ enum { DEFAULT_INTERVAL_MS = 200, SHORTEST_INTERVAL_MS = 10, LONGEST_INTERVAL_MS
 typedef struct {
     Arena arena;
     RunFolder folder;
-    const char *agent_folder;
+    const char *agent_folder; // as PYTHONPATH can hold it
+    int agent_descriptor;     // what that name leads through, or -1
     char *const *command;
     LogWriter *log;
     Monitor *monitor;
     Stopper *stopper;
     bool is_unreachable; // at the end, the file system did not answer, so whatever touches the folder may hang
+    bool is_replaced;    // at the end, the folder had been deleted and held another job's run
 } Recording;
 
-// `wanted` and `command` may be NULL, and `most_bytes` 0 for no limit. Free the arena when done with the recording,
-// even after a failure.
-bool recording_open(Recording *recording, const char *wanted, char *const *command, int64_t most_bytes, Error *error);
+// `command` may be NULL. Free the arena when done with the recording, even after a failure.
+bool recording_open(Recording *recording, const FolderRequest *request, char *const *command, Error *error);
 
 void recording_start(Recording *recording, pid_t job, int64_t interval_ns);
 void recording_finish(Recording *recording, Ending ending, int status);

@@ -1,9 +1,11 @@
 #include "record/run_folder.h"
 
+#include "base/clock.h"
 #include "base/files.h"
 #include "base/numbers.h"
 #include "base/version.h"
 #include "log/quota.h"
+#include "log/run_manifest.h"
 #include "record/embedded.h"
 
 #include <ctype.h>
@@ -13,12 +15,13 @@
 #include <limits.h>
 #include <math.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #define DEFAULT_FOLDER "stepscope-runs"
 
-enum { SMALLEST_FOLDER = 64000 };
+enum { SMALLEST_FOLDER = 64000, OWNER_WRITES_FILE = 0644, OWNER_WRITES_FOLDER = 0755 };
 
 typedef enum { CLAIMED, TAKEN, UNWRITABLE } Claim;
 
@@ -37,19 +40,29 @@ static bool create_in(Arena *arena, const char *folder, const char *name, Str co
     return parent && make_folders(parent) && publish_file(path, content, false);
 }
 
+// Where the umask lets others write to a folder, they could move the agent away and put their own in its place.
+static void forbid_moves_by_others(const char *folder) {
+    struct stat status;
+    if (stat(folder, &status) == 0 && status.st_mode & (S_IWGRP | S_IWOTH)) chmod(folder, status.st_mode | S_ISVTX);
+}
+
 // Whoever creates the manifest owns the folder. Others of its job each get in once, so a second job that looks the
 // same finds its places taken. After a restart, little but the lineage is as it was.
-static Claim claim(Arena *arena, const char *path, JobIdentity identity) {
+static Claim claim(Arena *arena, const char *path, JobIdentity identity, bool keeps_text) {
     if (!make_folders(path)) return errno == ENOTDIR && access(path, F_OK) == 0 ? TAKEN : UNWRITABLE;
     if (holds_other_things(arena, path)) return TAKEN;
     const char *job = text_format(arena, "\"job\": \"%016" PRIx64 "\"", identity.job);
     const char *lineage = text_format(arena, "\"lineage\": \"%016" PRIx64 "\"", identity.lineage);
     if (!job || !lineage) return UNWRITABLE;
-    const char *manifest = text_format(
-        arena, "{\"format\": \"stepscope\", \"format_version\": %d, \"stepscope_version\": \"%s\", %s, %s}\n",
-        RUN_FORMAT_VERSION, stepscope_version, job, lineage);
+    const char *manifest =
+        text_format(arena,
+                    "{\"format\": \"stepscope\", \"format_version\": %d, \"stepscope_version\": \"%s\", %s, %s, "
+                    "\"id\": \"%" PRIx64 "-%x\", \"text\": \"%s\"}\n",
+                    RUN_FORMAT_VERSION, stepscope_version, job, lineage, wall_ns(), getpid(),
+                    keeps_text ? KEPT_TEXT : FILTERED_TEXT);
     if (!manifest) return UNWRITABLE;
     if (create_in(arena, path, RUN_MANIFEST, str(manifest))) {
+        forbid_moves_by_others(path);
         if (!create_in(arena, path, WRITE_WARNING_TOKEN, STR("")) ||
             !create_in(arena, path, HOOK_WARNING_TOKEN, STR("")))
             return UNWRITABLE;
@@ -60,6 +73,8 @@ static Claim claim(Arena *arena, const char *path, JobIdentity identity) {
         bool is_same_job = identity.job && str_has(buffer_str(&present), job),
              is_restart = identity.attempt && identity.lineage && str_has(buffer_str(&present), lineage);
         if (!is_same_job && !is_restart) return TAKEN;
+        // One policy holds for all of a run, and no recorder gets another than it asked for.
+        if (text_policy_of(path) != (keeps_text ? TEXT_KEPT : TEXT_FILTERED)) return TAKEN;
     }
     if ((!identity.job && !identity.lineage) ||
         create_in(arena, path, text_format(arena, HOSTS_FOLDER "/.member-%016" PRIx64, identity.member), STR("")))
@@ -67,15 +82,39 @@ static Claim claim(Arena *arena, const char *path, JobIdentity identity) {
     return errno == EEXIST ? TAKEN : UNWRITABLE;
 }
 
-static bool furnish(Arena *arena, const char *path) {
-    const char *hosts = path_join(arena, path, HOSTS_FOLDER), *processes = path_join(arena, path, PROCESSES_FOLDER);
-    TRY(hosts && processes && make_folders(hosts) && make_folders(processes));
+// With the folder for its bytecode, which Python would make as open as the umask allows.
+static bool make_code_folder(Arena *arena, const char *folder) {
+    const char *bytecode = path_join(arena, folder, "__pycache__");
+    return bytecode && (mkdir(folder, OWNER_WRITES_FOLDER) == 0 || errno == EEXIST) &&
+           (mkdir(bytecode, OWNER_WRITES_FOLDER) == 0 || errno == EEXIST);
+}
+
+// The job runs this code, so only its owner may write to it.
+static bool install_agent(Arena *arena, const char *agent) {
+    TRY(make_code_folder(arena, agent));
     for (const EmbeddedFile *file = agent_files; file->name; file++) {
-        const char *name = path_join(arena, AGENT_FOLDER, file->name), *full = path_join(arena, path, name);
-        TRY(full && (access(full, F_OK) == 0 || create_in(arena, path, name, str_between(file->start, file->end)) ||
-                     errno == EEXIST));
+        const char *path = path_join(arena, agent, file->name);
+        TRY(path);
+        if (access(path, F_OK) == 0) continue;
+        TRY(make_code_folder(arena, text_copy(arena, path_folder(str(path)))) &&
+            (publish_file_with_mode(path, str_between(file->start, file->end), false, OWNER_WRITES_FILE) ||
+             errno == EEXIST));
     }
     return true;
+}
+
+static bool furnish(Arena *arena, const char *path) {
+    const char *hosts = path_join(arena, path, HOSTS_FOLDER), *processes = path_join(arena, path, PROCESSES_FOLDER);
+    return hosts && processes && make_folders(hosts) && make_folders(processes) &&
+           install_agent(arena, path_join(arena, path, AGENT_FOLDER));
+}
+
+// Also for a run that -o puts there. The job can do without this, so a failure passes.
+static void prepare_default_folder(Arena *arena, Str run) {
+    Str parent = path_folder(run);
+    while (!str_is_any(path_name(parent), DEFAULT_FOLDER " . /")) parent = path_folder(parent);
+    const char *folder = str_is(path_name(parent), DEFAULT_FOLDER) ? text_copy(arena, parent) : NULL;
+    if (folder && create_in(arena, folder, ".gitignore", STR("*\n"))) forbid_moves_by_others(folder);
 }
 
 static const char *default_name(Arena *arena, JobIdentity identity) {
@@ -88,7 +127,9 @@ static const char *default_name(Arena *arena, JobIdentity identity) {
     return text_copy(arena, str(name));
 }
 
-bool claim_run_folder(Arena *arena, const char *wanted, char *const *command, RunFolder *folder, Error *error) {
+bool claim_run_folder(Arena *arena, const FolderRequest *request, char *const *command, RunFolder *folder,
+                      Error *error) {
+    const char *wanted = request->path;
     JobIdentity identity = identify_job(command);
     Str given = str(wanted);
     while (given.length > 1 && str_ends(given, "/")) given.length--;
@@ -102,11 +143,13 @@ bool claim_run_folder(Arena *arena, const char *wanted, char *const *command, Ru
     Claim result = TAKEN;
     for (int number = 1; result == TAKEN; number++) {
         TRY(folder->path = number == 1 ? base : text_format(arena, "%s-%d", base, number));
-        result = claim(arena, folder->path, identity);
+        result = claim(arena, folder->path, identity, request->keeps_text);
     }
     if (result == UNWRITABLE || !furnish(arena, folder->path) || !realpath(folder->path, absolute))
         return fail(error, "cannot write to %s: %s", folder->path, strerror(errno));
+    prepare_default_folder(arena, str(folder->path));
     folder->identity = identity;
+    folder->id = run_id_of(absolute);
     folder->is_elsewhere = wanted && folder->path != first;
     return (folder->absolute = text_copy(arena, str(absolute))) != NULL;
 }
@@ -140,8 +183,11 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
-void fit_run_folder(const RunFolder *folder, const char *agent_folder) {
+void fit_run_folder(const RunFolder *folder) {
     int64_t limit = quota_of(folder->absolute).limit;
-    if (limit && !folder->identity.job && measure_run_folder(folder->absolute).bytes > limit)
-        nftw(agent_folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    if (!limit || folder->identity.job || measure_run_folder(folder->absolute).bytes <= limit) return;
+    Arena arena = {0};
+    const char *agent = path_join(&arena, folder->absolute, AGENT_FOLDER);
+    if (agent) nftw(agent, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    arena_free(&arena);
 }

@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/numbers.h"
 #include "base/threads.h"
+#include "log/run_manifest.h"
 #include "log/stop_request.h"
 
 #include <signal.h>
@@ -22,6 +23,7 @@ typedef struct {
 struct Stopper {
     Arena arena;
     const char *run_folder;
+    uint64_t run_id;
     pid_t job;
     size_t old_requests; // those for an earlier attempt
     int signal;
@@ -67,7 +69,8 @@ static int requested_signal(const Stopper *stopper) {
     TextVec requests = {0};
     Buffer name = {0};
     bool is_asked = list_stop_requests(&arena, stopper->run_folder, &requests) &&
-                    requests.count > stopper->old_requests && read_file(&arena, vec_last(&requests), &name);
+                    requests.count > stopper->old_requests && !run_was_replaced(stopper->run_folder, stopper->run_id) &&
+                    read_file(&arena, vec_last(&requests), &name);
     int number = is_asked ? stop_signal_named(buffer_str(&name)) : 0;
     arena_free(&arena);
     return number;
@@ -93,6 +96,7 @@ Stopper *stopper_start(const char *run_folder, pid_t job) {
     if (!stopper) return NULL;
     TextVec requests = {0};
     stopper->job = job;
+    stopper->run_id = run_id_of(run_folder);
     alarm_init(&stopper->alarm);
     bool is_ready = (stopper->run_folder = text_copy(&stopper->arena, str(run_folder))) &&
                     list_stop_requests(&stopper->arena, run_folder, &requests);

@@ -5,10 +5,12 @@
 #include "base/files.h"
 #include "base/mirror_paths.h"
 #include "log/launch.h"
-#include "log/redaction.h"
 #include "record/job_identity.h"
 #include "record/sampler.h"
 #include "record/visible_devices.h"
+#include "redact/command.h"
+#include "redact/message.h"
+#include "redact/source.h"
 
 #include <unistd.h>
 
@@ -53,11 +55,15 @@ void fuzz_environment(Attempt *attempt) {
     Buffer shown = {0};
     for (Str rest = attempt->input; rest.length;) {
         Str line = str_take(&rest, '\n');
-        REQUIRE(vec_push(arena, &lines, text_copy(arena, line)) && add_redacted(arena, &shown, line) &&
-                add_redacted_code(arena, &shown, line));
+        REQUIRE(vec_push(arena, &lines, text_copy(arena, line)) && add_stored_command(arena, &shown, line, "") &&
+                add_exception_message(arena, &shown, line, lines.count % 2, TEXT_FILTERED) &&
+                add_recompile_reason(arena, &shown, line, TEXT_FILTERED) && add_source(arena, &shown, line, TEXT_KEPT));
     }
     if (!lines.count) return;
     REQUIRE(vec_push(arena, &lines, NULL));
+    REQUIRE(add_command(arena, &shown, (const char *const *)lines.items, "", TEXT_FILTERED) &&
+            add_source(arena, &shown, attempt->input, TEXT_FILTERED) &&
+            add_stored_lines(arena, &shown, attempt->input, 2, 200));
     char **own = environ;
     environ = lines.items;
     Launch launch = launch_from_environment();

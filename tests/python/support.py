@@ -89,8 +89,8 @@ def line_of(marker, name="train.py"):
     return next(number for number, line in enumerate(Path(name).read_text().splitlines(), 1) if marker in line)
 
 
-def record(text, *arguments, folder="run", status=0, env=None):
-    return run("record", "-o", folder, "--", sys.executable, script(text), *arguments, status=status, env=env)
+def record(text, *arguments, folder="run", status=0, env=None, options=()):
+    return run("record", "-o", folder, *options, "--", sys.executable, script(text), *arguments, status=status, env=env)
 
 
 def run_python(text, *arguments, env=None):

@@ -126,7 +126,7 @@ def test_every_page_of_a_recording(page, is_served):
     command = (sys.executable, script(MARKED_JOB), 40)
     run("record", "-o", "run", "--interval-ms", 50, "--", *command, env={"PYTHONPATH": str(SITE)})
     with opened(page, "run", is_served, "theme=dark"):
-        expect(page.locator(".at-fault").first).to_contain_text("the slow line")
+        expect(page.locator(".at-fault").first).to_contain_text("sum(range(200))")
         texts = visit_all(page)
         assert "Job phases" in texts["Overview"] and "profile_memory=True" in texts["Memory"]
         visit(page, "System")

@@ -1,4 +1,4 @@
-"""The context view, and that no secret reaches the run folder."""
+"""The context view, and what is hidden even with --keep-text."""
 
 import os
 import platform
@@ -24,7 +24,8 @@ def folder_holds(text, folder="run"):
 
 
 def test_the_command_versions_hardware_and_allowed_variables():
-    record(JOB, "--lr", "0.1", "a b", "it's", env={"NCCL_DEBUG": "INFO", "CUDA_VISIBLE_DEVICES": "", "MINE": "hunter2"})
+    env = {"NCCL_DEBUG": "INFO", "CUDA_VISIBLE_DEVICES": "", "MINE": "hunter2"}
+    record(JOB, "--lr", "0.1", "a b", "it's", env=env, options=["--keep-text"])
     found = context()
     assert shlex.split(found["job", "command"]) == [sys.executable, "train.py", "--lr", "0.1", "a b", "it's"]
     wanted = {
@@ -106,14 +107,15 @@ SECRET_FORMS = [
 def test_secrets_in_the_command_and_in_allowed_variables_are_hidden(forms, tail, folder):
     secret = "hunter" + tail
     arguments = [word.format(*[secret] * 3) for form in forms for word in form]
-    run("record", "-o", folder, "--", "true", *arguments, env={"XLA_FLAGS": f"--dump=s3://a:{secret}@b --fast"})
+    env = {"XLA_FLAGS": f"--dump=s3://a:{secret}@b --fast"}
+    run("record", "-o", folder, "--keep-text", "--", "true", *arguments, env=env)
     assert not folder_holds("hunter", str(folder))
     assert context(folder)["environment", "XLA_FLAGS"] == "--dump=s3://***@b --fast"
 
 
 def test_what_is_no_secret_stays():
     plain = "--max-tokens 512 --tokenizer gpt2 --keypoints=17 --use-auth-token --author me s3://bucket/a.tar sk-learn"
-    run("record", "-o", "run", "--", "true", *plain.split())
+    run("record", "-o", "run", "--keep-text", "--", "true", *plain.split())
     assert context()["job", "command"] == "true " + plain
 
 
@@ -128,7 +130,7 @@ def test_source_that_is_quoted_beside_a_finding_keeps_its_code_and_no_secret():
             with stepscope.step(): upload()
     """
     arguments = ("--python", "2:4", "--python-profiler", "pyinstrument", "--", sys.executable, script(job))
-    run("record", "-o", "run", *arguments, "--token", "hunter2")
+    run("record", "-o", "run", "--keep-text", *arguments, "--token", "hunter2")
     quoted = "".join(path.read_text() for path in Path("run/excerpts").iterdir())
     assert 'key = token or "none"' in quoted and 'api_key="***"' in quoted
     assert not folder_holds("hunter2")

@@ -7,6 +7,7 @@ import pytest
 from stand_ins import CGROUP_V1, CGROUP_V2, changing, write_files
 from support import line_of, record, report, run, run_python, script, show, sql
 
+KEEP_TEXT = ["--keep-text"]
 STEP = "import os, signal, stepscope, sys\nwith stepscope.step(): pass\n"
 
 
@@ -38,7 +39,7 @@ def test_plain_endings(code, status, wanted):
 @pytest.mark.parametrize("start", [STEP, ""], ids=["after a step", "before the agent woke"])
 def test_an_exception_has_its_type_message_and_the_users_line(start):
     job = start + "import json\ndef load():\n    return json.loads('{')\nload()\n"
-    result = record(job, status=1)
+    result = record(job, status=1, options=KEEP_TEXT)
     status, found = ending()
     place = {"file": os.path.abspath("train.py"), "line": line_of("json.loads"), "function": "load"}
     assert (status, found["kind"], found["exception"]) == ("failed", "exception", "JSONDecodeError")
@@ -57,7 +58,7 @@ def test_an_exception_that_leaves_a_record_block():
         except KeyError:
             pass
     """)
-    assert ending()[1]["summary"] == f"failed with KeyError at train.py:{line_of('raise')}: 'label'"
+    assert ending()[1]["summary"] == f"failed with KeyError at train.py:{line_of('raise')}"
 
 
 def test_after_ctrl_c_python_still_ends_by_the_signal():
@@ -83,6 +84,7 @@ def test_a_message_keeps_no_secret_and_may_be_any_text():
     record(
         "raise OSError('no access to https://me:hunter2@host/data?sig=hunter2 \\0\\udcff\\x1b[2J' + 'é' * 9999)",
         status=1,
+        options=KEEP_TEXT,
     )
     assert ending()[1]["message"].startswith("no access to https://***@host/data?*** ")
     assert "\x1b" not in run("report", "run").stdout
@@ -200,7 +202,7 @@ def test_an_exception_in_a_loaders_worker_has_the_workers_line():
     """
     run("record", "-o", "run", "--", sys.executable, script(job), status=1)
     found = ending()[1]
-    assert (found["location"]["line"], found["message"].endswith("bad sample")) == (line_of("raise"), True)
+    assert (found["location"]["line"], found.get("message")) == (line_of("raise"), None)
     assert sql("select count(*) from context where name = 'torch'", "run") == [(1,)]
 
 

@@ -62,7 +62,7 @@ def test_the_magics_record_a_cell_and_serve_a_folder():
     location = next(finding["location"] for finding in report("cell")["findings"] if finding["cause"] == "host")
     assert (location["function"], location["line"]) == ("prepare", 6)
     assert not [file for file in pick(show("hotspots", "cell"), "file") if file.startswith(str(SITE))]
-    assert "# the slow line" in document_of(shown(outputs["record"])[0])
+    assert "sum(range(200))  # ***" in document_of(shown(outputs["record"])[0])
     assert "KeyError" in [one.get("ename") for one in outputs["failing"]]
     assert report("failed")["job"]["status"] == "failed"
     assert "--detailed" in text_of(outputs["wrong"])

@@ -192,7 +192,10 @@ def test_a_recording_keeps_its_source_lines_and_its_readings_are_binned():
     Path("train.py").write_text("edited since\n" * 20)
     with serve("run") as server:
         excerpt = server.ask("overview")["excerpts"][0]
-        assert "the slow line" in excerpt["text"].splitlines()[line - excerpt["first_line"]]
+        assert (
+            excerpt["text"].splitlines()[line - excerpt["first_line"]].strip()
+            == "while time.thread_time() < until: sum(range(200))  # ***"
+        )
         assert "def prepare(password=" in excerpt["text"] and "hunter2" not in excerpt["text"]
         series = next(one for one in server.ask("counters")["series"] if one["metric"] == "cpu_utilization")
     readings = [row for row in show("counters", "run") if (row["metric"], row["device"]) == ("cpu_utilization", None)]

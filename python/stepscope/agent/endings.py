@@ -12,19 +12,16 @@ import traceback
 from typing import Any
 
 from . import shared_code
+from .exception_origin import is_frameworks, is_users, may_be_frameworks
 
 _LONGEST_MESSAGE = 2000
-_LIBRARY = re.compile(r"[/\\](site|dist)-packages[/\\]|^<frozen ")
 _PRINTED_FRAME = re.compile(r'^ *File "(.+)", line (\d+), in (\S+)$', re.MULTILINE)
 _DEVICE_MEMORY = re.compile(r"\b(CUDA|HIP|XPU)( error:)? out of memory|OOM when allocating tensor.*GPU")
 _LOST_PEER = re.compile(r"Connection (closed|reset) by peer|remote process exited|ncclRemoteError")
+_LACK_OF_MEMORY = re.compile(
+    r"out of (shared )?memory|DefaultCPUAllocator|allocate shared memory|\bOOM\b", re.IGNORECASE
+)
 _SIZE = r"(\d+(?:\.\d+)?) (bytes|KiB|MiB|GiB)"
-
-
-def _is_users(file: str) -> bool:
-    libraries = (os.path.dirname(os.__file__), os.path.dirname(__file__), os.path.dirname(sys.executable or "/"))
-    is_ours = file == os.path.join(os.path.dirname(libraries[1]), "_recording.py")
-    return not (is_ours or _LIBRARY.search(file) or file.startswith(tuple(path + os.sep for path in libraries)))
 
 
 def _location(error: BaseException, message: str) -> dict[str, object]:
@@ -34,7 +31,7 @@ def _location(error: BaseException, message: str) -> dict[str, object]:
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         frames.append((error.filename, error.lineno, "<module>"))
     for file, line, function in reversed(frames):
-        if _is_users(file):
+        if is_users(file):
             return {"file": os.fsencode(file).decode("utf-8", "replace"), "line": line, "function": function}
     return {}
 
@@ -88,14 +85,24 @@ def _message(error: Any) -> str:
         return ""
 
 
-def _describe(error: BaseException) -> dict[str, object]:
+def _stored_message(error: BaseException, message: str, keeps_text: bool) -> dict[str, object]:
+    """Advice on memory goes by the message, whoever passed it on."""
+    by_framework = is_frameworks(error, message)
+    if not (keeps_text or by_framework or may_be_frameworks(error) or _LACK_OF_MEMORY.search(message)):
+        return {}
+    kind = shared_code.FRAMEWORKS_MESSAGE if by_framework else shared_code.OTHER_MESSAGE
+    text = shared_code.filter_text(kind, _without_traceback(message), keeps=keeps_text, longest=_LONGEST_MESSAGE)
+    return {"message": text, "raised_by_framework": by_framework}
+
+
+def _describe(error: BaseException, keeps_text: bool) -> dict[str, object]:
     message = _message(error)
     rank, _ = shared_code.launchers_rank_and_world_size()
     return {
         "time_ns": time.monotonic_ns(),
         "rank": rank if rank >= 0 else None,
         "type": type(error).__name__,
-        "message": shared_code.redact(_without_traceback(message)[: 4 * _LONGEST_MESSAGE])[:_LONGEST_MESSAGE],
+        **_stored_message(error, message, keeps_text),
         "lost_peer": rank >= 0 and _LOST_PEER.search(message) is not None,
         **_location(error, message),
         **(_device_memory(message) if _is_device_memory(message) else {}),
@@ -106,7 +113,7 @@ def write_exception(run_folder: str, log_name: bytes, error: BaseException) -> N
     """`log_name` is empty for a process that is no rank."""
     name = os.fsdecode(log_name) or f"{os.uname().nodename.replace('/', '_')}@{os.getpid()}-{time.time_ns()}"
     folder = os.path.join(run_folder, "exceptions")
-    text = json.dumps(_describe(error))
+    text = json.dumps(_describe(error, shared_code.keeps_text(run_folder)))
     with contextlib.suppress(FileExistsError):
         os.mkdir(folder)
     with open(os.path.join(folder, "." + name), "w") as draft:

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import os
 
 from . import native
+
+# The kinds of text, as in src/annotate/agent_api.h.
+FRAMEWORKS_MESSAGE, OTHER_MESSAGE, RECOMPILE_REASON = 1, 2, 3
 
 
 @functools.lru_cache(maxsize=None)
@@ -20,10 +24,18 @@ def launchers_rank_and_world_size() -> tuple[int, int]:
     return answer[0], answer[1]
 
 
-def redact(text: str) -> str:
-    encoded = native.encode(text).replace(b"\0", b" ")
-    buffer = ctypes.create_string_buffer(encoded)
-    length = library().stepscope_private_redact(buffer, ctypes.c_size_t(len(encoded)))
+def keeps_text(run_folder: str) -> bool:
+    function = library().stepscope_private_keeps_text
+    function.restype = ctypes.c_bool
+    return bool(function(os.fsencode(run_folder)))
+
+
+def filter_text(kind: int, text: str, *, keeps: bool, longest: int) -> str:
+    """What a run may hold of it, in at most `longest` bytes."""
+    encoded = native.encode(text[: 4 * longest]).replace(b"\0", b" ")
+    buffer = ctypes.create_string_buffer(encoded, max(len(encoded), longest))
+    sizes = ctypes.c_size_t(len(encoded)), ctypes.c_size_t(longest)
+    length = library().stepscope_private_filter(kind, keeps, buffer, *sizes)
     return buffer.raw[:length].decode("utf-8", "replace")
 
 

@@ -31,9 +31,12 @@ def _chain(this: "ModuleType") -> None:
 
 
 def _start() -> None:
-    folder = os.path.dirname(os.path.abspath(__file__))
+    # PYTHONPATH has a link to a folder whose path holds a colon. The link lasts only as long as the recorder.
+    listed = os.path.dirname(os.path.abspath(__file__))
+    folder = os.path.realpath(listed)
+    sys.path.insert(0, folder)
     _attach(folder)
-    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) not in (listed, folder)]
     _chain(sys.modules.pop("sitecustomize"))
 
 

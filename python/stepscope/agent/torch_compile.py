@@ -7,13 +7,13 @@ import sys
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
-from . import native
+from . import marks, native, shared_code
 from .training import Training
 
 _LONGEST_REASON = 500
 
 
-def _describe_compilation() -> dict[str, object]:
+def _describe_compilation(keeps_text: bool) -> dict[str, object]:
     """The callbacks are told next to nothing, but they run inside the function that knows."""
     frame: FrameType | None = sys._getframe()
     while frame is not None and (frame.f_code.co_name, frame.f_globals.get("__name__")) != (
@@ -27,14 +27,20 @@ def _describe_compilation() -> dict[str, object]:
         return {}
     facts = {"function": code.co_name, "file": code.co_filename, "line": code.co_firstlineno}
     facts["recompile"] = int(reason is not None)
-    return facts if reason is None else {**facts, "reason": str(reason)[:_LONGEST_REASON]}
+    if reason is not None:
+        facts["reason"] = shared_code.filter_text(
+            shared_code.RECOMPILE_REASON, str(reason), keeps=keeps_text, longest=_LONGEST_REASON
+        )
+    return facts
 
 
 def _hook_compiler(training: Training, handler: Any) -> None:
     recorder, open_labels = training.recorder, []
+    keeps_text = marks.attached is not None and shared_code.keeps_text(marks.attached.folder)
 
     def begin() -> None:
-        open_labels.append(recorder.begin(native.COMPILE, "torch.compile", json.dumps(_describe_compilation())))
+        facts = json.dumps(_describe_compilation(keeps_text))
+        open_labels.append(recorder.begin(native.COMPILE, "torch.compile", facts))
 
     def end() -> None:
         if open_labels:

@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "read/json_file.h"
+#include "read/run/user_text.h"
+#include "redact/message.h"
 
 #include <jansson.h>
 #include <signal.h>
@@ -14,21 +16,11 @@
 
 enum { SHELL_SIGNAL_BASE = 128, PYTHON_FAILURE = 1 };
 
-static bool add_note(Builder *builder, Str text) {
-    Str topic = str_take(&text, '\0'), name = str_take(&text, '\0'), value = str_take(&text, '\0');
-    if (str_is(topic, WARNING_TOPIC)) return builder_note(builder, "%.*s", STR_ARGS(value));
-    Note note;
-    return builder_string(builder, topic, &note.topic) && builder_string(builder, name, &note.name) &&
-           builder_string(builder, value, &note.value) &&
-           vec_push(&builder->capture->arena, &builder->capture->notes, note);
-}
-
 bool replay_setting(Builder *builder, const Record *record) {
     Facts *facts = &builder->capture->facts;
     Outcome *outcome = &facts->outcome;
     const int64_t *fields = record->fields;
     switch (record->kind) {
-    case RECORD_NOTE: return add_note(builder, record->text);
     case RECORD_FACT:
         if (str_is(record->text, "attempt")) outcome->attempt = max_i64(fields[0], 0);
         return true;
@@ -63,7 +55,7 @@ static bool has_rank(const json_t *exception) { return json_is_integer(json_obje
 
 static bool lost_peer(const json_t *exception) { return json_is_true(json_object_get(exception, "lost_peer")); }
 
-static bool take_exception(Builder *builder, const json_t *exception) {
+static bool take_exception(Builder *builder, const json_t *exception, TextPolicy policy) {
     Outcome *outcome = &builder->capture->facts.outcome;
     bool is_device_memory = json_is_true(json_object_get(exception, "device_out_of_memory"));
     outcome->kind = is_device_memory ? OUTCOME_DEVICE_OUT_OF_MEMORY : OUTCOME_EXCEPTION;
@@ -76,8 +68,11 @@ static bool take_exception(Builder *builder, const json_t *exception) {
         outcome->memory_reserved = number_in(exception, "reserved_bytes");
         outcome->memory_limit = number_in(exception, "total_bytes");
     }
-    return builder_string(builder, text_in(exception, "type"), &outcome->exception) &&
-           builder_string(builder, text_in(exception, "message"), &outcome->message) &&
+    Buffer message = {0};
+    bool is_frameworks = json_is_true(json_object_get(exception, "raised_by_framework"));
+    return add_exception_message(&builder->scratch, &message, text_in(exception, "message"), is_frameworks, policy) &&
+           builder_string(builder, text_in(exception, "type"), &outcome->exception) &&
+           builder_string(builder, buffer_str(&message), &outcome->message) &&
            builder_string(builder, text_in(exception, "function"), &outcome->function) &&
            builder_string(builder, text_in(exception, "file"), &outcome->file);
 }
@@ -119,7 +114,7 @@ static bool list_exceptions(Builder *builder, Str log_path, TextVec *paths) {
     return true;
 }
 
-static bool find_exception(Builder *builder, const TextVec *paths) {
+static bool find_exception(Builder *builder, const TextVec *paths, TextPolicy policy) {
     const Facts *facts = &builder->capture->facts;
     json_t *cause = NULL;
     bool done = true;
@@ -136,7 +131,7 @@ static bool find_exception(Builder *builder, const TextVec *paths) {
             }
         json_decref(exception);
     }
-    done = done && (!cause || take_exception(builder, cause));
+    done = done && (!cause || take_exception(builder, cause, policy));
     json_decref(cause);
     return done;
 }
@@ -164,7 +159,8 @@ bool settle_outcome(Builder *builder, const char *log_path) {
         outcome->kind = OUTCOME_OUT_OF_MEMORY;
     } else if (facts->status != STATUS_RUNNING) {
         TextVec exceptions = {0};
-        TRY(list_exceptions(builder, str(log_path), &exceptions) && find_exception(builder, &exceptions));
+        TRY(list_exceptions(builder, str(log_path), &exceptions) &&
+            find_exception(builder, &exceptions, text_policy_of_log(&builder->scratch, log_path)));
         if (outcome->kind && !facts->is_system) facts->status = STATUS_FAILED;
         if (outcome->signal) outcome->kind = OUTCOME_SIGNAL;
         if (!outcome->kind && outcome->exit_status) outcome->kind = OUTCOME_EXIT;

@@ -8,6 +8,7 @@
 #include "read/run/outcome.h"
 #include "read/run/tensors.h"
 #include "read/run/training.h"
+#include "read/run/user_text.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -32,6 +33,7 @@ typedef struct {
     VEC(Lines) lines;
     DeviceClock device_clock;
     LoggedTensors tensors;
+    UserText user_text;
     int64_t last_time, interval, lost;
     bool has_exit;
     Buffer text;
@@ -93,6 +95,7 @@ static bool define_label(Replay *replay, const Record *record) {
                                                                   &label.category));
     Str args = str_take(&text, '\0');
     if (!str_starts(args, "{") || json_value_length(args) != args.length || args.length == 2) args = STR("");
+    if (role == ROLE_COMPILE) TRY(filter_compilation(&replay->arena, &replay->user_text, &args));
     if (is_window) label.kind = KIND_WINDOW;
     if (is_window)
         label.number = str_is(json_member(args, "reason"), "\"script\"") ? WINDOW_OF_SCRIPT : WINDOW_OF_RECORDER;
@@ -209,7 +212,7 @@ static bool replay_own(Replay *replay, const Record *record) {
     Capture *capture = replay->builder->capture;
     const int64_t *fields = record->fields;
     builder_saw_time(replay->builder, record->time);
-    TRY(replay_training(replay->builder, record) &&
+    TRY(replay_training(replay->builder, record) && replay_note(replay->builder, &replay->user_text, record) &&
         replay_tensors(replay->builder, &replay->arena, &replay->tensors, record));
     switch (record->kind) {
     case RECORD_SERIES: return define_series(replay, record);
@@ -304,6 +307,7 @@ static bool finish_own(Replay *replay, const LogReader *reader, const char *path
     Builder *builder = replay->builder;
     Facts *facts = &builder->capture->facts;
     flag_lines(replay);
+    TRY(finish_notes(builder, &replay->user_text));
     facts->steps_before = reader->steps_before;
     if (reader->has_clocks)
         facts->epoch = reader->header.wall_ns - reader->header.monotonic_ns;
@@ -345,6 +349,7 @@ bool replay_log(Builder *builder, const char *path, LogTails *tails, const RunMa
                 Error *error) {
     LogReader reader;
     Replay replay = {.builder = builder, .manifest = manifest, .is_worker = is_worker};
+    replay.user_text.policy = text_policy_of_log(&replay.arena, path);
     bool done = (tails ? log_tail_open(tails, path, &reader, error) : log_reader_open(&reader, path, error)) &&
                 replay_all(&replay, &reader, path);
     log_reader_close(&reader);

@@ -1,23 +1,12 @@
-#include "log/redaction.h"
+#include "redact/secrets.h"
 
 #include "base/numbers.h"
+#include "redact/words.h"
 
 enum { SHORTEST_BARE_KEY = 32, SHORTEST_PREFIXED_KEY = 16 };
 
-static bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
-static bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
-static bool is_alphanumeric(char c) { return is_upper(c) || is_lower(c) || is_digit(c); }
-static bool is_name_character(char c) { return is_alphanumeric(c) || c == '_' || c == '-' || c == '.'; }
-static bool is_quote(char c) { return c == '"' || c == '\''; }
-static bool is_blank(char c) { return c == ' ' || c == '\t'; }
 static bool is_quoting(char c) { return is_quote(c) || c == '\\'; }
 static bool is_unquoted(char c) { return !is_space(c) && !is_quote(c); }
-
-static size_t run_length(Str text, bool (*belongs)(char)) {
-    size_t length = 0;
-    while (length < text.length && belongs(text.data[length])) length++;
-    return length;
-}
 
 // Whole words and endings, so that "max_tokens", "tokenizer" and "keypoints" stay.
 static bool is_secret_word(Str word) {
@@ -26,12 +15,18 @@ static bool is_secret_word(Str word) {
     for (size_t i = 0; i < lower.length; i++) letters[i] = (char)(word.data[i] | (is_upper(word.data[i]) ? 0x20 : 0));
     while (lower.length && is_digit(letters[lower.length - 1])) lower.length--;
     return str_has_any(lower, "secret passw passphrase credential authorization cookie signature webhook") ||
-           str_ends(lower, "token") || str_ends(lower, "key") || str_ends(lower, "keys") ||
-           str_is_any(lower, "auth oauth pass pwd pw pat jwt sas sig dsn bearer cred creds");
+           str_ends(lower, "token") || str_ends(lower, "key") || str_ends(lower, "keys") || str_ends(lower, "pwd") ||
+           (str_ends(lower, "pass") && !str_ends(lower, "bypass")) ||
+           str_is_any(lower, "auth oauth pw pat otp passcode pincode jwt sas sig dsn bearer cred creds");
 }
 
 bool names_a_secret(Str name) {
     if (str_ends(name, "Error")) return false;
+    // As a last word only, for "pin_memory".
+    Str last = name;
+    for (size_t i = 0; i < name.length; i++)
+        if (!is_alphanumeric(name.data[i])) last = str_skip(name, i + 1);
+    if (str_is_nocase(last, "pin")) return true;
     for (size_t start = 0, end = 1; end <= name.length; end++) {
         bool ends_word = end == name.length || !is_alphanumeric(name.data[end]) ||
                          !is_alphanumeric(name.data[end - 1]) ||
@@ -74,8 +69,6 @@ static bool hide(Scan *scan, size_t length) {
     return length == 0 || buffer_add(scan->arena, scan->out, STR(REDACTED));
 }
 
-static bool is_not_space(char c) { return !is_space(c); }
-
 static bool names_a_scheme(Str word) {
     return str_is_nocase(word, "bearer") || str_is_nocase(word, "basic") || str_is_nocase(word, "token");
 }
@@ -86,7 +79,8 @@ static bool hide_value(Scan *scan) {
     if (str_starts_any(scan->rest, "b' b\" f' f\" r' r\" u' u\"")) TRY(keep(scan, 1));
     size_t opening = run_length(scan->rest, is_quoting), length = 0;
     if (opening == 0 || !is_quote(scan->rest.data[opening - 1])) {
-        if (scan->is_code) return true;
+        bool is_number = scan->rest.length && is_digit(scan->rest.data[0]);
+        if (scan->is_code) return !is_number || hide(scan, run_length(scan->rest, is_name_character));
         const char *list_end = str_starts(scan->rest, "[") ? str_find(scan->rest, "]") : NULL;
         if (list_end) return keep(scan, 1) && hide(scan, (size_t)(list_end - scan->rest.data));
         Str word = {scan->rest.data, run_length(scan->rest, is_not_space)};
@@ -94,7 +88,9 @@ static bool hide_value(Scan *scan) {
         return hide(scan, run_length(scan->rest, is_not_space));
     }
     char quote = scan->rest.data[opening - 1];
+    bool is_empty = opening == 2 && scan->rest.data[0] == quote;
     TRY(keep(scan, opening));
+    if (is_empty) return true;
     while (length < scan->rest.length && scan->rest.data[length] != quote)
         length += scan->rest.data[length] == '\\' ? 2 : 1;
     return hide(scan, min_size(length, scan->rest.length));
@@ -107,7 +103,9 @@ static bool hide_assignment(Scan *scan, Str name) {
         return keep(scan, gap + 1) && hide_value(scan);
     if (str_starts(str_skip(scan->rest, gap), "]")) gap++;
     gap += run_length(str_skip(scan->rest, gap), is_blank);
-    if (scan->is_code && str_starts(str_skip(scan->rest, gap), ": str =")) gap += strlen(": str ");
+    Str after = str_skip(scan->rest, gap);
+    if (scan->is_code && (str_starts(after, ": str =") || str_starts(after, ": int ="))) gap += strlen(": str ");
+    if (str_starts(after, "==")) gap++;
     if (str_starts_any(str_skip(scan->rest, gap), "= :")) return keep(scan, gap + 1) && hide_value(scan);
     bool takes_next_word = str_starts(name, "-") || str_is_nocase(name, "bearer");
     return !takes_next_word || run_length(scan->rest, is_blank) == 0 || hide_value(scan);
