@@ -77,8 +77,9 @@ def test_the_window_of_zstd():
         (lambda: "[" * 60 + "]" * 60, lambda: "[" * 10**6 + "]" * 10**6, "64 levels"),
         (lambda: '{"a":' * 60 + "1" + "}" * 60, lambda: '{"a":' * 10**5 + "1" + "}" * 10**5, "64 levels"),
         (lambda: f'"{"a" * 15 * MIB}"', lambda: f'"{"a" * 17 * MIB}"', "16 MiB"),
+        (lambda: "[]", lambda: json.dumps([{"a": ['"]} ' * 60]}] * 60_000), "16 MiB"),
     ],
-    ids=["arrays", "objects", "text"],
+    ids=["arrays", "objects", "text", "list"],
 )
 def test_an_event_past_a_limit_costs_only_itself(within, beyond, limit):
     query = ("sql", "select group_concat(name) from spans where name in ('odd', 'last')", "--format=csv")
@@ -86,6 +87,8 @@ def test_an_event_past_a_limit_costs_only_itself(within, beyond, limit):
     assert ("odd,last" in result.stdout, result.stderr) == (True, "")
     result = capped(*query, write(OPEN_TRACE + EVENT % beyond() + LAST_EVENT), status=0)
     assert result.stdout.split()[-1] == "last" and f"the limit of {limit}" in result.stderr
+    assert len(result.stderr.splitlines()) == 1
+    assert capped(*query, write(OPEN_TRACE + EVENT % beyond() + "]}"), status=0).stderr == result.stderr
 
 
 @pytest.mark.parametrize("filler", ["{", '{"ph":"X","pid":1,"a":', ',{"":[', '"', "\\"])

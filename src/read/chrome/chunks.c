@@ -27,6 +27,7 @@ typedef struct {
     Assembler *assembler;
     EventListEnd *result; // its `rest` carries the remainder from chunk to chunk
     size_t awaited;       // how long an unfinished remainder has to grow before it is parsed again
+    Overrun overrun;
 
     pthread_mutex_t taking;
     size_t taken;
@@ -71,7 +72,7 @@ static bool parse_from_guess(EventParser *parser, Chunk *chunk) {
     chunk->guess = find_event_start((Str){chunk->bytes, chunk->size});
     if (!chunk->guess) return true;
     chunk->unused = str_between(chunk->guess, chunk->bytes + chunk->size);
-    return parse_events(parser, &chunk->unused, false, &chunk->batch, &chunk->end);
+    return parse_events(parser, &chunk->unused, false, &chunk->batch, &(Overrun){0}, &chunk->end);
 }
 
 // Parses the remainder with `more` after it, and keeps what is then left.
@@ -85,7 +86,7 @@ static bool continue_rest(Pipeline *pipeline, EventParser *parser, Batch *batch,
     memset(rest->items + rest->count, 0, JSON_SPLIT_PADDING);
     Str text = {rest->items, rest->count};
     batch_clear(batch);
-    TRY(parse_events(parser, &text, is_last, batch, &pipeline->result->end));
+    TRY(parse_events(parser, &text, is_last, batch, &pipeline->overrun, &pipeline->result->end));
     memmove(rest->items, text.data, text.length);
     rest->count = text.length;
     // Doubling keeps the time linear in the length of an event that spans many chunks.

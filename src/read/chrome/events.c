@@ -163,17 +163,46 @@ static SplitResult take_repaired(EventParser *parser, Str text, Batch *batch, si
     return result == SPLIT_UNFINISHED ? SPLIT_INVALID : result;
 }
 
+// The length of what is left of the event: up to its closing brace or, if it lacks that, up to the next event.
+static size_t pass_over(Overrun *overrun, Str text) {
+    const char *next = find_event_start(text);
+    size_t most = next ? (size_t)(next - text.data) : text.length;
+    for (size_t i = 0; i < most; i++) {
+        char c = text.data[i];
+        if (c == '"' && !overrun->is_escaped) overrun->in_string = !overrun->in_string;
+        overrun->is_escaped = overrun->in_string && c == '\\' && !overrun->is_escaped;
+        if (overrun->in_string) continue;
+        overrun->depth += c == '{' || c == '[';
+        if ((c == '}' || c == ']') && --overrun->depth == 0) return i + 1;
+    }
+    if (next) *overrun = (Overrun){0};
+    return most;
+}
+
 // Deals with text that is not a whole, valid event. `length` is how much was used: 0 when more text is needed.
-static bool take_fault(EventParser *parser, Str text, SplitResult result, bool is_last, Batch *batch, size_t *length) {
+static bool take_fault(EventParser *parser, Str text, SplitResult result, bool is_last, Batch *batch, Overrun *overrun,
+                       size_t *length) {
     bool is_too_long = text.length > MIB(LONGEST_EVENT_MIB), is_too_deep = false, no_waiting = is_last || is_too_long;
     *length = 0;
     if (result == SPLIT_UNFINISHED && !no_waiting) return true;
-    if (result != SPLIT_NO_MEMORY && text.data[0] == '{')
+    // With no other event in it, it is not open for want of a quote, so there is nothing to repair.
+    bool is_one_event =
+        result == SPLIT_UNFINISHED && is_too_long && !find_event_start((Str){text.data, MIB(LONGEST_EVENT_MIB)});
+    if (result != SPLIT_NO_MEMORY && text.data[0] == '{' && !is_one_event)
         result = take_repaired(parser, text, batch, length, &is_too_deep);
     TRY(result != SPLIT_NO_MEMORY);
     if (result == SPLIT_DONE) return true;
     *length = 0;
     if (result == SPLIT_UNFINISHED && !no_waiting) return true;
+    if (is_too_deep || (is_too_long && result == SPLIT_UNFINISHED)) {
+        Overrun rest = {0};
+        size_t passed = pass_over(&rest, text);
+        if (rest.depth && !no_waiting) return true;
+        *overrun = rest;
+        *length = passed;
+        ++*(is_too_deep ? &batch->counts.too_deep : &batch->counts.too_long);
+        return true;
+    }
     const char *next = find_event_start(text);
     if (next)
         *length = (size_t)(next - text.data);
@@ -182,12 +211,7 @@ static bool take_fault(EventParser *parser, Str text, SplitResult result, bool i
     // When the last event is the bad one, the list's end is the next thing to find.
     else if (is_last && result == SPLIT_INVALID && (next = str_find(text, "}\n  ]")))
         *length = (size_t)(next + 1 - text.data);
-    if (is_too_deep)
-        batch->counts.too_deep += *length > 0 || is_last;
-    else if (is_too_long && result == SPLIT_UNFINISHED)
-        batch->counts.too_long++;
-    else
-        batch->counts.skipped += *length > 0;
+    batch->counts.skipped += *length > 0;
     return true;
 }
 
@@ -205,17 +229,19 @@ static void unquote_ids(char *text, size_t length) {
     }
 }
 
-bool parse_events(EventParser *parser, Str *text, bool is_last, Batch *batch, EventsEnd *end) {
+bool parse_events(EventParser *parser, Str *text, bool is_last, Batch *batch, Overrun *overrun, EventsEnd *end) {
     if (parser->unquotes_ids) unquote_ids((char *)text->data, text->length);
     const char *at = text->data, *limit = text->data + text->length;
-    for (size_t length = 1; length;) {
+    if (overrun->depth) at += pass_over(overrun, *text);
+    for (size_t length = 1; length && !overrun->depth;) {
         while (at < limit && (is_space(*at) || *at == ',')) at++;
         *end = at == limit ? EVENTS_BETWEEN : *at == ']' ? EVENTS_CLOSED : EVENTS_INSIDE;
         if (*end == EVENTS_CLOSED) at++;
         if (*end != EVENTS_INSIDE) break;
         SplitResult result = *at == '{' ? take_event(parser, str_between(at, limit), batch) : SPLIT_INVALID;
         length = parser->split.length;
-        if (result != SPLIT_DONE) TRY(take_fault(parser, str_between(at, limit), result, is_last, batch, &length));
+        if (result != SPLIT_DONE)
+            TRY(take_fault(parser, str_between(at, limit), result, is_last, batch, overrun, &length));
         at += length;
     }
     *text = str_between(at, limit);

@@ -57,6 +57,12 @@ typedef enum {
     EVENTS_CLOSED,  // the list's closing bracket was reached
 } EventsEnd;
 
+// How far an event that is past a limit has been passed over. A depth of 0 means that there is none.
+typedef struct {
+    size_t depth;
+    bool in_string, is_escaped;
+} Overrun;
+
 // Some writers put counters in quotes, which would give each event a skeleton of its own. With `unquotes_ids`,
 // parse_events blanks out the quotes of "*_num" and "*id" numbers, in the text that it is given.
 void event_parser_init(EventParser *parser, bool unquotes_ids);
@@ -68,4 +74,5 @@ void batch_clear(Batch *batch);
 
 // Parses from between two events, and leaves in `text` what it did not use. The text is padded as for a
 // JsonSplitter. The outcome does not depend on how a file is cut into texts; `is_last` says that no more follows.
-bool parse_events(EventParser *parser, Str *text, bool is_last, Batch *batch, EventsEnd *end);
+// `overrun` goes from one text to the next, and stays zero after a text that is shorter than the longest event.
+bool parse_events(EventParser *parser, Str *text, bool is_last, Batch *batch, Overrun *overrun, EventsEnd *end);
