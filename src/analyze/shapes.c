@@ -7,7 +7,7 @@ Shape parse_shape(Str list) {
     Shape shape = {0};
     Str item;
     for (JsonCursor cursor = json_enter(list); json_next_item(&cursor, &item);) {
-        int64_t size = parse_integer(item);
+        int64_t size = parse_integer(json_unquoted(item));
         if (size < 0 || shape.rank == MOST_DIMENSIONS) return (Shape){0};
         shape.sizes[shape.rank++] = (double)size;
     }

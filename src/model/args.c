@@ -2,11 +2,21 @@
 
 #include "base/json_tokens.h"
 
+// Some tools that rewrite traces put quotes around every number and every list of them.
+static Str without_needless_quotes(Str value) {
+    Str inside = json_unquoted(value);
+    for (size_t i = 0; i < inside.length; i++)
+        if (!strchr("0123456789+-.eE[], ", inside.data[i])) return value;
+    bool is_list = str_starts(inside, "[") && json_value_length(inside) == inside.length;
+    return is_list || json_is_number(inside) ? inside : value;
+}
+
 ArgPlace arg_place(const Capture *capture, const Label *label, const char *wanted) {
     Str object = capture_text(capture, label->args), key, value;
     for (JsonCursor cursor = json_enter(object); json_next_member(&cursor, &key, &value);) {
         if (!str_is_nocase(key, wanted)) continue;
-        ArgPlace place = {.text = value};
+        ArgPlace place = {.text = without_needless_quotes(value)};
+        place.was_quoted = place.text.length != value.length;
         for (const char *at = object.data; at < value.data; at++) place.hole += *at == JSON_HOLE;
         return place;
     }

@@ -58,11 +58,13 @@
 typedef struct {
     Str text;      // empty when the label has no such argument
     uint32_t hole; // how many holes precede it
+    bool was_quoted;
 } ArgPlace;
 
 ArgPlace arg_place(const Capture *capture, const Label *label, const char *key);
 
-// The argument as JSON text; empty when absent. Holes inside a nested object are left as they are.
+// The argument as JSON text; empty when absent. Holes inside a nested object are left as they are. A number, or
+// a list of numbers, that was written as a string comes without its quotes.
 Str arg_value(const Capture *capture, uint32_t row, ArgPlace place);
 Str span_arg(const Capture *capture, uint32_t row, const char *key);
 

@@ -242,3 +242,22 @@ def test_a_file_with_nothing_usable_exits_2_with_its_name_and_the_cause(content,
     assert result.stdout == ""
     assert "input.json" in result.stderr
     assert cause in result.stderr
+
+
+def as_text(value, whole_lists):
+    if isinstance(value, dict):
+        return {key: as_text(item, whole_lists) for key, item in value.items()}
+    if isinstance(value, list) and (not whole_lists or any(isinstance(item, (dict, str)) for item in value)):
+        return [as_text(item, whole_lists) for item in value]
+    return value if isinstance(value, (str, bool)) else json.dumps(value)
+
+
+@pytest.mark.parametrize("whole_lists", [False, True])
+def test_numbers_that_are_text_lose_no_column(whole_lists):
+    launch = {"grid": [8, 2, 1], "block": [64, 1, 1], "registers per thread": 32, "shared memory": 1024}
+    trace = Trace().op("aten::mm", 0, 10, args={"Input Dims": [[4, 8], [8, 2]], "Input type": ["float", "float"]})
+    trace.work("gemm", (2, 4), 5, 25, args={**launch, "blocks per SM": 0.5, "est. achieved occupancy %": 25})
+    Path("text.json").write_text(json.dumps(as_text(json.loads(trace.text()), whole_lists)))
+    assert pick(show("kernels", "text.json"), "occupancy", "sm_efficiency") == [(0.25, 0.5)]
+    for view in ("kernels", "kernels_by_launch", "ops"):
+        assert show(view, "text.json") == show(view, trace.write())

@@ -15,6 +15,15 @@ static const Column columns[] = {
     {"max_ns", UNIT_DURATION, FOLD_MAX, "its longest call"},
 };
 
+// As if the source had not put the list, or its numbers, in quotes.
+static bool add_dimensions(Scope *scope, uint32_t row, ArgPlace place) {
+    Str written = arg_value(scope->capture, row, place);
+    for (size_t i = 0; i < written.length; i++)
+        if (!(place.was_quoted && is_space(written.data[i])) && written.data[i] != '"')
+            TRY(buffer_add(scope->arena, &scope->text, (Str){written.data + i, 1}));
+    return true;
+}
+
 static bool map(Scope *scope, Table *rows) {
     static const char *const keys[] = {ARG_GRID, ARG_BLOCK, ARG_REGISTERS, ARG_SHARED_MEMORY, ARG_OPERATOR};
     const Capture *capture = scope->capture;
@@ -31,9 +40,14 @@ static bool map(Scope *scope, Table *rows) {
         Value op = own[4].text.length
                        ? text(stated_operator(capture, span_label(capture, row)))
                        : span_name_or_null(capture, innermost_operator(capture, span_launch(capture, row)));
+        scope->text.count = 0;
+        TRY(add_dimensions(scope, row, own[0]));
+        size_t grid_length = scope->text.count;
+        TRY(add_dimensions(scope, row, own[1]));
+        Str both = buffer_str(&scope->text);
         TRY(table_add(
-            rows, text(span_name(capture, row)), op, text_or_null(arg_value(capture, row, own[0])),
-            text_or_null(arg_value(capture, row, own[1])), integer(parse_integer(arg_value(capture, row, own[2]))),
+            rows, text(span_name(capture, row)), op, text_or_null((Str){both.data, grid_length}),
+            text_or_null(str_skip(both, grid_length)), integer(parse_integer(arg_value(capture, row, own[2]))),
             integer(parse_integer(arg_value(capture, row, own[3]))), integer(1), duration, duration, duration));
     }
     return true;
