@@ -1,5 +1,7 @@
 #include "read/python_frames.h"
 
+#include <limits.h>
+
 // PyTorch cuts the folders of sys.path off its file names, so a library shows only by its top-level name.
 #define LIBRARIES                                                                                                      \
     "torch torchvision torchaudio torchtext torchdata torchmetrics torchrec torch_geometric functorch triton numpy "   \
@@ -17,7 +19,16 @@
     "sqlite3 sre_compile sre_parse ssl statistics string struct subprocess tarfile tempfile textwrap threading "       \
     "tokenize traceback types typing urllib uuid warnings weakref xml zipfile"
 
+// The end of a path, with the slashes that it would have on Linux.
+static Str with_slashes(Str file, char *room, size_t size) {
+    file = str_skip(file, file.length - min_size(file.length, size));
+    for (size_t i = 0; i < file.length; i++) room[i] = (char)(file.data[i] == '\\' ? '/' : file.data[i]);
+    return (Str){room, file.length};
+}
+
 bool is_users_file(Str file) {
+    char room[PATH_MAX];
+    file = with_slashes(file, room, sizeof room);
     if (file.length == 0 ||
         str_has_any(file, "site-packages dist-packages /lib/python /lib64/python stepscope_agent/ stepscope/agent/"))
         return false;
@@ -64,6 +75,12 @@ bool add_python_stack(Builder *builder, Str frames, uint32_t *stack) {
     return true;
 }
 
+// From Python 3.11 on, py-spy writes qualified names, such as "Module._call_impl" and "f.<locals>.wrapper".
+static Str unqualified(Str function) {
+    const char *dot = str_find_last(function, ".");
+    return dot ? str_between(dot + 1, function.data + function.length) : function;
+}
+
 Cause cause_of_python_frame(Str file, Str function) {
     static const struct {
         const char *files, *functions; // no functions means all
@@ -87,6 +104,9 @@ Cause cause_of_python_frame(Str file, Str function) {
         {"torch/optim/", "step zero_grad", CAUSE_OPTIMIZER},
         {"torch/nn/utils/clip_grad.py", NULL, CAUSE_OPTIMIZER},
     };
+    char room[PATH_MAX];
+    file = with_slashes(file, room, sizeof room);
+    function = unqualified(function);
     if (!str_has_any(file, "torch/ jax/ tensorflow/") || str_is(function, "<module>")) return CAUSE_HOST;
     for (size_t i = 0; i < COUNT_OF(entries); i++)
         if (str_has_any(file, entries[i].files) &&

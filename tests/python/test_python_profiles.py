@@ -176,6 +176,29 @@ def test_the_budget_of_a_profile_follows_the_frameworks_entry_points():
     assert by_name(show("functions", path))["<module>"]["self_ns"] == 10**9
 
 
+@pytest.mark.parametrize("slash", ["/", "\\"])
+@pytest.mark.parametrize("form", ["raw", "speedscope"])
+def test_qualified_names_are_entry_points_too(form, slash):
+    stacks = [
+        (5, [("Module._call_impl", "torch/nn/modules/module.py"), ("Net.forward", "train.py")]),
+        (2, [("_BaseDataLoaderIter.__next__", "torch/utils/data/dataloader.py")]),
+        (1, [("Tensor.backward", "torch/_tensor.py")]),
+        (1, [("SGD.step", "torch/optim/sgd.py")]),
+        (1, [("Logger.step", "train.py")]),
+    ]
+    frames, samples, lines = [], [], []
+    for count, stack in stacks:
+        stack = [(name, file.replace("/", slash)) for name, file in [("<module>", "train.py"), *stack]]
+        lines.append(";".join(f"{name} ({file}:3)" for name, file in stack) + f" {count}\n")
+        samples += [list(range(len(frames), len(frames) + len(stack)))] * count
+        frames += [{"name": name, "file": file, "line": 3} for name, file in stack]
+    profile = {"type": "sampled", "name": "main", "unit": "seconds", "samples": samples, "weights": [1] * 10}
+    document = {"profiles": [profile], "shared": {"frames": frames}, "exporter": "py-spy@0.4.4"}
+    path = write("profile", "".join(lines) if form == "raw" else json.dumps(document))
+    assert report(path)["budget"] == pytest.approx({"compute": 0.6, "input": 0.2, "optimizer": 0.1, "host": 0.1})
+    assert "Net.forward" in by_name(show("hotspots", path))
+
+
 def test_time_in_a_library_goes_to_the_caller_that_spent_it():
     path = cprofile("""
         import time
