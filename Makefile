@@ -45,7 +45,7 @@ test: frameworks
 	export STEPSCOPE_TEST_SITE=$(CURDIR)/build/installed; $(PYTEST) -q $(QUIET_TESTS); quiet=$$?; \
 		$(PYTEST) -q -n 2 --dist loadfile $(addprefix --ignore=,$(QUIET_TESTS)) && exit $$quiet
 
-READING_TESTS = $(call test_files,budget corpus diff rule_files output reading runs sagemaker sagemaker_corpus python_profiles serve sql trials views xplane xplane_corpus nsys gpu_logs flight_recorder lookalikes scale scale_corpus resaved_files s3 context control)
+READING_TESTS = $(call test_files,budget corpus diff rule_files output reading runs sagemaker sagemaker_corpus python_profiles serve sql trials views xplane xplane_corpus nsys nsys_stats gpu_logs smi_layouts unread_files flight_recorder lookalikes scale scale_corpus resaved_files s3 context control)
 QUARANTINE = ASAN_OPTIONS=quarantine_size_mb=32
 
 # What is left out repeats the same code on larger input. A larger quarantine only costs page faults.

@@ -79,13 +79,14 @@ static int64_t find_zone(Interval log, Interval job, size_t *fitting) {
 static bool fit_local_time(Run *run, Member *member, Interval job) {
     size_t fitting = 0;
     Interval log = {member->facts.start, member->facts.end};
-    int64_t zone = job.start == UNKNOWN ? UNKNOWN : find_zone(log, job, &fitting);
+    int64_t zone = job.start == UNKNOWN || member->facts.epoch == UNKNOWN ? UNKNOWN : find_zone(log, job, &fitting);
     member->is_adrift = zone == UNKNOWN;
     if (member->is_adrift)
         return run_warn(run, text_format(&run->arena, "%s %s, so its samples have no times, steps or phases",
                                          member->part.path,
-                                         job.start == UNKNOWN ? "lies beside a trace that has no date"
-                                                              : "was not written during the run, in any time zone"));
+                                         member->facts.epoch == UNKNOWN ? "has times of day but no date"
+                                         : job.start == UNKNOWN         ? "lies beside a trace that has no date"
+                                                                : "was not written during the run, in any time zone"));
     member->shift = -zone - job.start;
     int minutes = (int)(llabs(zone) / (60 * SECOND));
     return fitting == 1 ||

@@ -14,9 +14,10 @@ typedef struct {
     Found *found;
     Interner seen; // files and folders, so that links and repeated paths count once
     VEC(LooseFile) candidates;
-    LooseFiles files;
+    LooseFiles files, last_resorts;
     Interner companions; // paths that some part reads, or stands for
     bool saw_logdir;
+    const char *first_refusal; // of a file that was found, and is of a kind that is not read
 } Search;
 
 static bool is_first_visit(Search *search, const struct stat *status, bool *is_first) {
@@ -79,10 +80,15 @@ static bool sniff_candidate(Search *search, const LooseFile *file, Error *error)
     Source source;
     Error cause = {0};
     bool is_readable = sniff_path(search->arena, path, search->candidates.count > 1, &source, &cause);
+    if (is_readable && source.parts.count && file->root && source.is_last_resort)
+        return vec_push(search->arena, &search->last_resorts, (LooseFile){source.parts.items[0], file->root});
     if (is_readable && source.parts.count) return add_source(search, &source, file->root, path);
     if (!file->root) return fail(error, "%s: %s", path, error_text(&cause));
+    unsigned flags = source.unread ? source.unread->flags : UNREAD_IS_NO_PROFILE;
+    if (!search->first_refusal && !(flags & UNREAD_IS_NO_PROFILE))
+        TRY(search->first_refusal = text_format(search->arena, "%s: %s", path, error_text(&cause)));
     // A folder holds all sorts of files. Only one that was meant to be a trace is worth a word.
-    return (is_readable && !str_has(path_name(str(path)), ".pt.trace.json")) ||
+    return (is_readable && !(flags & UNREAD_WARNS) && !str_has(path_name(str(path)), ".pt.trace.json")) ||
            warn_skipped(search, path, error_text(&cause));
 }
 
@@ -100,6 +106,14 @@ static bool has_trace_under(const Search *search, const char *root) {
     for (size_t i = 0; i < search->found->runs.count; i++)
         if (str_starts(str(search->found->runs.items[i].path), root)) return true;
     return false;
+}
+
+static bool add_last_resorts(Search *search, const char *root) {
+    if (has_trace_under(search, root)) return true;
+    for (size_t i = 0; i < search->last_resorts.count; i++)
+        if (search->last_resorts.items[i].root == root)
+            TRY(vec_push(search->arena, &search->files, search->last_resorts.items[i]));
+    return true;
 }
 
 static bool keep_named(Found *found, const char *name, Error *error) {
@@ -150,17 +164,17 @@ bool find_runs(Arena *arena, const TextVec *given, const char *name, Found *foun
     for (size_t i = 0; i < paths->count; i++) TRY(walk(&search, paths->items[i], paths->items[i], error));
     for (size_t i = 0; i < search.candidates.count; i++)
         TRY(sniff_candidate(&search, &search.candidates.items[i], error));
+    for (size_t i = 0; i < paths->count; i++) TRY(add_last_resorts(&search, paths->items[i]));
     bool found_any = search.files.count || found->runs.count;
     for (size_t i = 0; i < paths->count; i++) {
         if (has_trace_under(&search, paths->items[i]) || (found_any && !is_folder(paths->items[i]))) continue;
-        if (found_any)
-            TRY(warn_skipped(&search, paths->items[i], "it holds no further run or trace"));
-        else
-            return fail(error, "%s: it holds no run and no trace%s%s", paths->items[i],
-                        found->warnings.count || search.saw_logdir ? "; " : "",
-                        found->warnings.count ? found->warnings.items[0]
-                        : search.saw_logdir   ? NO_PROFILE_ADVICE
-                                              : "");
+        const char *cause = found->warnings.count  ? found->warnings.items[0]
+                            : search.first_refusal ? search.first_refusal
+                            : search.saw_logdir    ? NO_PROFILE_ADVICE
+                                                   : "";
+        if (!found_any)
+            return fail(error, "%s: it holds no run and no trace%s%s", paths->items[i], cause[0] ? "; " : "", cause);
+        TRY(warn_skipped(&search, paths->items[i], "it holds no further run or trace"));
     }
     drop_companions(&search);
     TRY(join_job_folders(arena, found) && group_into_runs(arena, &search.files, found));

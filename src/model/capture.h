@@ -174,6 +174,12 @@ typedef struct {
     double value;
 } Measurement;
 
+// All the calls of a kernel, from a summary. It has no timeline. The last three may be UNKNOWN.
+typedef struct {
+    StringId name, unused;
+    int64_t calls, total, shortest, longest, deviation;
+} KernelTotal;
+
 // Any but the first means that the capture was made aside from the job, by a tool that knows nothing of it.
 typedef enum {
     CLOCK_OWN,
@@ -237,6 +243,7 @@ typedef struct {
     VEC(TokenCount) token_counts;
     VEC(FlopCount) flop_counts;
     VEC(Measurement) measurements;
+    VEC(KernelTotal) kernel_totals;
     VEC(Tensor) tensors;
     VEC(TensorSave) tensor_saves;   // in order of step
     VEC(TensorValue) tensor_values; // by save, and then as they were computed
@@ -251,7 +258,7 @@ typedef struct {
     X(spans.correlation) X(spans.label) X(spans.track) X(spans.values) X(spans.parent) X(spans.launch) X(order) \
     X(values) X(instants) X(allocations) X(readings) X(samples) X(series) X(frames) X(stacks) X(devices) \
     X(pools) X(callbacks) X(token_counts) X(flop_counts) \
-    X(profiles) X(profile_calls) X(profile_stacks) X(notes) X(measurements) \
+    X(profiles) X(profile_calls) X(profile_stacks) X(notes) X(measurements) X(kernel_totals) \
     X(tensors) X(tensor_saves) X(tensor_values) X(tensor_figures) X(tensor_numbers)
 // clang-format on
 

@@ -89,7 +89,17 @@ bool csv_next(CsvReader *reader) {
     reader->is_unended = ending.length == 0;
     reader->unread = str_skip(ending, str_starts(ending, "\r\n") ? 2 : 1);
     reader->line++;
-    reader->is_out_of_memory = !split(reader, without_bom(line));
+    reader->text = without_bom(line);
+    reader->is_out_of_memory = !split(reader, reader->text);
+    return !reader->is_out_of_memory;
+}
+
+bool csv_split_at_blanks(CsvReader *reader) {
+    reader->fields.count = 0;
+    for (Str rest = str_trim(reader->text); rest.length && !reader->is_out_of_memory;) {
+        Str word = str_take_word(&rest);
+        reader->is_out_of_memory = !vec_push(reader->arena, &reader->fields, word);
+    }
     return !reader->is_out_of_memory;
 }
 

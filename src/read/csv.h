@@ -19,6 +19,7 @@ typedef struct {
     // table.
     char separator;
     size_t line;     // the current one's number, from 1
+    Str text;        // the current line, as written
     Fields fields;   // of the current line, trimmed
     bool is_unended; // the file stops within the current line
     bool is_out_of_memory, is_line_too_long;
@@ -26,6 +27,9 @@ typedef struct {
 
 // False at the end. A line whose last quote is not closed lacks that field.
 bool csv_next(CsvReader *reader);
+
+// Makes the words of the current line its fields. False when memory runs out.
+bool csv_split_at_blanks(CsvReader *reader);
 
 // What ended the lines early, or NULL.
 const char *csv_damage(const CsvReader *reader);

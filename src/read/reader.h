@@ -5,6 +5,7 @@
 #include "base/progress.h"
 #include "log/tail.h"
 #include "model/builder.h"
+#include "read/unread.h"
 
 typedef struct Reader Reader;
 
@@ -32,12 +33,14 @@ Part aside_part(const char *path);
 // What one path holds.
 typedef struct {
     VEC(Part) parts;
-    bool is_run; // the parts are a whole run, to be joined with nothing else
+    bool is_run;              // the parts are a whole run, to be joined with nothing else
+    bool is_last_resort;      // found in a folder, it counts only if nothing else there is read
+    const UnreadKind *unread; // with no parts: what the file is, if that is known
 } Source;
 
 typedef struct {
     const char *path;
-    bool is_folder;
+    bool is_folder, is_compressed;
     Str head;      // of a file's content, after decompression
     bool thorough; // the hints matter, so look for them beyond the head
 } Probe;

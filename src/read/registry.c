@@ -8,12 +8,14 @@ extern const Reader run_folder_reader, xplane_reader, chrome_trace_reader;
 extern const Reader horovod_reader, sagemaker_reader, tensorflow_trace_reader;
 extern const Reader pstats_reader, pyinstrument_reader, speedscope_reader, folded_reader;
 extern const Reader nsys_reader, ncu_reader, nvidia_smi_reader, flight_recorder_reader;
+extern const Reader nsys_summary_reader, nsys_gpu_trace_reader;
 
 static const Reader *const readers[] = {&run_folder_reader,       &nsys_reader,         &flight_recorder_reader,
                                         &xplane_reader,           &horovod_reader,      &sagemaker_reader,
                                         &tensorflow_trace_reader, &chrome_trace_reader, &pstats_reader,
-                                        &pyinstrument_reader,     &speedscope_reader,   &ncu_reader,
-                                        &folded_reader,           &nvidia_smi_reader,   &trial_reader};
+                                        &pyinstrument_reader,     &speedscope_reader,   &nsys_summary_reader,
+                                        &nsys_gpu_trace_reader,   &ncu_reader,          &folded_reader,
+                                        &nvidia_smi_reader,       &trial_reader};
 
 enum { HEAD_SIZE = 1 << 16 };
 
@@ -62,11 +64,16 @@ static bool sniff_file(Arena *arena, Arena *scratch, Probe *probe, Source *sourc
     probe->head = (Str){head, stream_read(stream, head, HEAD_SIZE)};
     const char *damage = stream_damage(stream);
     uint64_t size = stream_file_size(stream);
+    probe->is_compressed = stream_plain_descriptor(stream) < 0;
     stream_close(stream);
-    TRY(ask_readers(arena, probe, source, error));
+    const UnreadKind *unread = unread_kind(probe->path, probe->head);
+    if (!unread || !(unread->flags & UNREAD_WRAPS)) TRY(ask_readers(arena, probe, source, error));
     for (size_t i = 0; i < source->parts.count; i++) source->parts.items[i].size = size;
+    if (!source->parts.count && !source->unread) source->unread = unread;
     if (source->parts.count)
         error->message[0] = '\0';
+    else if (source->unread)
+        error_set(error, "%s", source->unread->refusal);
     else if (!error->message[0])
         error_set(error, "%s", damage ? damage : describe_foreign(probe->head));
     return true;

@@ -23,6 +23,7 @@ static const Target targets[] = {
     {"sagemaker", fuzz_files},
     {"horovod", fuzz_files},
     {"nsys", fuzz_files},
+    {"nsys_stats", fuzz_files},
     {"ncu", fuzz_files},
     {"nvidia-smi", fuzz_files},
     {"pstats", fuzz_files},

@@ -12,6 +12,7 @@ from support import EXECUTABLE, ROOT, corpus, run, script
 from test_flight_recorder import DONE, WAITS, dumps
 from test_gpu_logs import details, stamp, write_log
 from test_nsys import REPORT_MAGIC, training
+from test_nsys_stats import SUMMARY
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -86,6 +87,7 @@ STAND_INS = {
     "nsys": f"""
         case "$*" in
         *" stepscope "*) {LAUNCHER} ;;
+        stats*) cat made/stats.csv ;;
         export*) while [ "$1" != --output ]; do shift; done; cp report.sqlite "$2" ;;
         *) cp made/report.nsys-rep . ;;
         esac""",
@@ -137,6 +139,7 @@ def set_out_profiles():
     Path("trace_0").write_bytes(b"(dp0\n.")
     training("step {}").write("report.sqlite")
     details([("forward_kernel", "260", "usecond", "40")], "made/ncu.csv")
+    Path("made/stats.csv").write_text(SUMMARY)
     Path("made/report.nsys-rep").write_bytes(REPORT_MAGIC)
     write_log(
         ["timestamp, index, utilization.gpu [%]", *(f"{stamp(i / 1000)}, 0, 50 %" for i in range(30))], "made/gpu.csv"

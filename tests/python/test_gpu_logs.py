@@ -3,12 +3,15 @@
 import csv
 import io
 import json
+import os
 import random
+import subprocess
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
 from damage import damaged
+from nsight import NCU, stand_in, with_program
 from support import BASE_NS, Trace, pick, report, run, show, sql
 
 LAUNCH = ["ID", "Process ID", "Process Name", "Host Name", "Kernel Name", "Context", "Stream"]
@@ -121,8 +124,34 @@ def test_unusable_and_cut_metrics():
     assert "1 incomplete row" in report("cut.csv")["warnings"][0]
     Path("empty.csv").write_text(text.splitlines()[0])
     assert "no table of metrics" in run("report", "empty.csv", status=2).stderr
-    Path("binary.ncu-rep").write_bytes(b"NVR\0\2\0\0\0")
-    assert "ncu --import" in run("report", "binary.ncu-rep", status=2).stderr
+
+
+def test_a_report_is_read_through_ncu():
+    if NCU and (sample := min(NCU.parent.glob("extras/samples/*/*.ncu-rep"), default=None)):
+        content, env = sample.read_bytes(), with_program(NCU)
+        command = [NCU, "--import", sample, "--csv", "--print-units", "base"]
+        Path("ncu.csv").write_bytes(subprocess.check_output(command, env={**os.environ, **env}))
+    else:
+        details([("k", "9", "us", "10")])
+        content, env = b"NVR\0\2\0\0\0", stand_in("ncu", '[ "$1" = --version ] || { test -f "$2" && cat ncu.csv; }')
+    Path("in").mkdir()
+    Path("in/a; b.ncu-rep").write_bytes(content)
+    columns = ("name", "calls", "total_ns", "compute_throughput", "memory_throughput", "achieved_occupancy")
+    wanted = pick(show("kernels", "ncu.csv"), *columns)
+    assert wanted and pick(show("kernels", "in", env=env), *columns) == wanted
+    assert os.listdir("in") == ["a; b.ncu-rep"]
+
+
+def test_a_report_that_ncu_cannot_open():
+    trace = trace_of("k")
+    Path("job/my run.ncu-rep").write_bytes(b"NVR\0\2\0\0\0")
+    advice = "ncu is not on PATH. Where ncu is installed, run `ncu --import 'job/my run.ncu-rep' --csv"
+    assert advice in run("report", "job/my run.ncu-rep", status=2, env={"PATH": "/nonexistent"}).stderr
+    result = run("show", "kernels", "job", env={"PATH": "/nonexistent"})
+    assert advice in result.stderr and result.stdout == run("show", "kernels", trace).stdout
+    failing = '[ "$1" = --version ] || { echo "==ERROR== Failed to load report file"; exit 1; }'
+    env = with_program(NCU) if NCU else stand_in("ncu", failing)
+    assert "failed: Failed to load report" in run("report", "job/my run.ncu-rep", status=2, env=env).stderr
 
 
 def stamp(seconds, zone_hours=0):

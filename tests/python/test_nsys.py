@@ -1,16 +1,19 @@
 """Nsight Systems: real exports from the corpus, and built ones for what it lacks, such as steps."""
 
 import gzip
+import importlib.metadata
 import json
 import os
 import random
 import sqlite3
+import subprocess
 import sys
 from contextlib import closing
 from datetime import datetime, timezone
 from pathlib import Path
 
 import pytest
+from nsight import NSYS, with_program
 from nsys_export import SESSION_START, Export
 from support import US, budget_us, corpus, pick, report, run, show, sql
 
@@ -300,6 +303,19 @@ def test_a_report_is_exported_once_into_the_cache():
         assert len(show("steps", "in/a; b.nsys-rep", env=env)) == 5
     assert Path("calls").read_text() == "export --type sqlite in/a; b.nsys-rep\n"
     assert os.listdir("in") == ["a; b.nsys-rep"]
+
+
+@pytest.mark.skipif(not NSYS, reason="nsys is not installed; see docs/nsight.md")
+def test_a_report_that_nsys_itself_records_and_exports():
+    headers = importlib.metadata.distribution("nvidia-nvtx-cu12").locate_file("nvidia/nvtx/include")
+    Path("job.c").write_text("""#include <nvtx3/nvToolsExt.h>
+        int main(void) { for (int i = 0; i < 4; i++) { nvtxRangePushA("work"); nvtxRangePop(); } }""")
+    subprocess.run(["cc", "-isystem", headers, "job.c", "-ldl", "-o", "job"], check=True)
+    env = with_program(NSYS)
+    command = [NSYS, "profile", "--trace=nvtx", "--sample=none", "--cpuctxsw=none", "-o", "job", "./job"]
+    subprocess.run(command, check=True, capture_output=True, env=env)
+    query = ("sql", "select count(*) from spans where name = 'work'", "job.nsys-rep", "--format=csv")
+    assert run(*query, env=env).stdout.split()[-1] == "4"
 
 
 def test_a_report_that_cannot_be_exported():

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from injection import SEEDS, unpack_seed
 from support import run
+from test_nsys_stats import SUMMARY, TRACE
+from test_smi_layouts import dmon, tables
 
 
 def rows_changed(change, **dialect):
@@ -65,6 +67,9 @@ ncclKernel_AllReduce,37.5,ddp,2.0,0
 TABLES = {
     "nvidia-smi": (GPU_LOG, ("show", "system"), "80.25"),
     "ncu": (KERNEL_METRICS, ("show", "kernel_metrics"), "85.25"),
+    "dmon": ("\n".join([*dmon("DT", as_csv=True)[:4], ""]).replace("#", ""), ("show", "system"), "1410"),
+    "nsys summary": (SUMMARY, ("show", "kernels"), "6000"),
+    "nsys trace": (TRACE, ("show", "copies"), "2500000"),
     "itwinai": (EPOCHS, ("scale",), "6.5"),
     "itwinai's GPUs": (GPU_SAMPLES, ("scale",), "75.5"),
     "itwinai's profile": (PROFILE_TABLE, ("scale",), "0.625"),
@@ -83,6 +88,13 @@ def test_a_table(table, change):
     text, command, figure = TABLES[table]
     clean = read(command, text.encode())
     assert figure in clean[0] and read(command, ANY_TABLE[change](text)) == clean
+
+
+@pytest.mark.parametrize("change", ANY_TEXT)
+@pytest.mark.parametrize("text", ["\n".join([*dmon("DT"), ""]), tables()], ids=["dmon", "table"])
+def test_a_log_in_columns(text, change):
+    clean = read(("show", "counters"), text.encode())
+    assert "gpu_utilization" in clean[0] and read(("show", "counters"), ANY_TEXT[change](text)) == clean
 
 
 def test_a_typed_header_and_dates_with_dashes():

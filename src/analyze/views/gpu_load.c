@@ -67,8 +67,12 @@ static double memory_at(const Source *sources, const Source *gpu, int64_t time) 
     return size ? 100 * value_at(sources, gpu->of_same_gpu[MEMORY_USED], time) / size->value : NAN;
 }
 
-static bool add_tick(Scope *scope, const Phases *phases, const Source *sources, int64_t time, Table *rows) {
+static bool add_tick(Scope *scope, const Phases *phases, const Source *sources, const Reading *first, Table *rows) {
     const Capture *capture = scope->capture;
+    int64_t time = first->time;
+    Value shown_time = capture->facts.clock == CLOCK_NONE ? NO_VALUE
+                       : scope->analysis->is_adrift       ? integer(time - capture->facts.start)
+                                                          : scope_time(scope, time);
     double idlest = NAN, busiest = NAN, iowait = NAN, load = 0, cores = 0;
     for (uint32_t i = 0; i < capture->series.count; i++) {
         double value = value_at(sources, i, time);
@@ -81,12 +85,11 @@ static bool add_tick(Scope *scope, const Phases *phases, const Source *sources, 
     }
     for (uint32_t i = 0; i < capture->series.count; i++) {
         const Source *gpu = &sources[i];
-        if (gpu->meaning != GPU || !gpu->latest || gpu->latest->time < time) continue;
+        if (gpu->meaning != GPU || !gpu->latest || gpu->latest < first) continue;
         double memory = memory_at(sources, gpu, time);
         TRY(table_add(rows, scope_text(scope, capture->facts.host), scope_text(scope, capture->series.items[i].device),
-                      scope->analysis->is_adrift ? integer(time - capture->facts.start) : scope_time(scope, time),
-                      word(phase_name(phase_at(scope, phases, time))), real(gpu->latest->value), real(memory),
-                      real(idlest), real(load / cores), real(busiest), real(iowait)));
+                      shown_time, word(phase_name(phase_at(scope, phases, time))), real(gpu->latest->value),
+                      real(memory), real(idlest), real(load / cores), real(busiest), real(iowait)));
     }
     return true;
 }
@@ -100,13 +103,17 @@ static bool map(Scope *scope, Table *rows) {
     if (!describe_sources(capture, sources)) return true;
     TRY(scope_phases(scope, &phases));
     for (size_t i = 0; i < capture->readings.count;) {
-        int64_t time = readings[i].time;
+        const Reading *first = &readings[i];
+        int64_t time = first->time;
         bool has_gpu = false;
         for (; i < capture->readings.count && readings[i].time - time <= TICK; i++) {
-            sources[readings[i].series].latest = &readings[i];
+            // In a log with no times, only a series that comes again shows the next round.
+            const Reading **latest = &sources[readings[i].series].latest;
+            if (*latest && *latest >= first) break;
+            *latest = &readings[i];
             has_gpu |= sources[readings[i].series].meaning == GPU;
         }
-        if (has_gpu && interval_holds(scope_window(scope), time)) TRY(add_tick(scope, &phases, sources, time, rows));
+        if (has_gpu && interval_holds(scope_window(scope), time)) TRY(add_tick(scope, &phases, sources, first, rows));
     }
     return true;
 }

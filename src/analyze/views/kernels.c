@@ -181,8 +181,23 @@ static bool add_measured(const Scope *scope, const MeasuredKernel *kernel, Table
     return table_add_row(rows, values, COUNT_OF(values));
 }
 
+static bool add_total(const Capture *capture, const KernelTotal *kernel, Table *rows) {
+    Str name = capture_text(capture, kernel->name);
+    double calls = (double)kernel->calls, total = (double)kernel->total;
+    double deviation = kernel->deviation == UNKNOWN ? NAN : (double)kernel->deviation;
+    return table_add(
+        rows, text(name), integer(kernel->calls), integer(kernel->total),
+        [TENSOR_CORE] = integer(uses_tensor_cores(name)), [SHORTEST] = integer(kernel->shortest),
+        integer(kernel->longest), [SQUARES] = real(deviation * deviation * (calls - 1) + total * total / calls));
+}
+
 static bool map(Scope *scope, Table *rows) {
     const Capture *capture = scope->capture;
+    // A summary cannot be cut to a selection, and beside its trace it would count each kernel twice.
+    bool takes_totals = !scope->question->has_ranks && !is_bounded(scope->question->selection.time) &&
+                        !is_bounded(scope->question->selection.steps);
+    for (size_t i = 0; i < capture->kernel_totals.count && takes_totals; i++)
+        TRY(add_total(capture, &capture->kernel_totals.items[i], rows));
     MeasuredKernels measured;
     TRY(find_measured_kernels(scope->arena, capture, &measured));
     for (size_t i = 0; i < measured.count; i++) TRY(add_measured(scope, &measured.items[i], rows));
@@ -235,9 +250,11 @@ static bool finish(Table *rows) {
     table_share(rows, SHARE, TOTAL, ALL_ROWS);
     for (size_t row = 0; row < rows->row_count; row++) {
         double calls = table_real(rows, row, CALLS), total = table_real(rows, row, TOTAL);
-        double variance = fmax(table_real(rows, row, SQUARES) - total * total / calls, 0) / (calls - 1);
+        double squares = table_real(rows, row, SQUARES),
+               variance = fmax(squares - total * total / calls, 0) / (calls - 1);
         table_set_number(rows, row, MEAN, nanoseconds(total / calls));
-        table_set_number(rows, row, DEVIATION, calls > 1 && !isnan(total) ? nanoseconds(sqrt(variance)) : NO_VALUE);
+        table_set_number(rows, row, DEVIATION,
+                         calls > 1 && !isnan(total + squares) ? nanoseconds(sqrt(variance)) : NO_VALUE);
         table_set_number(rows, row, OCCUPANCY,
                          real(table_real(rows, row, OCCUPIED) / table_real(rows, row, OCCUPIED_TIME)));
         table_set_number(rows, row, SM_EFFICIENCY,

@@ -72,11 +72,6 @@ static bool find_rank_by_folder(Part *part, Error *error) {
 
 static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error) {
     Str head = probe->head;
-    if (str_starts(head, "\x80") && has_dump_keys(head))
-        return fail(error, "it is a pickled flight recorder dump, and unpickling can run code. Write JSON with "
-                           "torch._C._distributed_c10d._dump_nccl_trace_json() or _dump_fr_trace_json(). If you trust "
-                           "the file, this converts it, stacks included: python -c 'import json, pickle, sys; "
-                           "json.dump(pickle.load(sys.stdin.buffer), sys.stdout)' < FILE > FILE.json");
     if (!looks_like_dump(head)) return true;
     Str name = path_name(str(probe->path)), time = value_after(head, "\"time_created_ns\"");
     // A second dump of a rank repeats the first one's entries, so it must not pass for a second capture.

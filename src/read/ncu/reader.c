@@ -1,12 +1,16 @@
 // Nsight Compute's CSV. The details page has a row for each metric of a launch; the raw page has a column for each,
-// and a row of units under its header.
+// and a row of units under its header. Its own reports are read by way of that.
 #include "read/reader.h"
 #include "read/csv.h"
+#include "read/exporter.h"
 #include "read/ncu/quantities.h"
 
 #include <math.h>
 
 #define ABSENT SIZE_MAX
+
+// The variant of a part that is an .ncu-rep.
+enum { OWN_REPORT };
 
 typedef struct {
     size_t column;
@@ -147,9 +151,12 @@ static bool read_sheet(Sheet *sheet, Error *error) {
 
 static bool read_metrics(const Part *part, const ReadOptions *options, Builder *builder, Error *error) {
     Sheet sheet = {.builder = builder, .csv.arena = &builder->scratch};
-    TRY(stream_open(&builder->scratch, part->path, &sheet.csv.stream, error));
+    Buffer exported = {0};
+    TRY(part->variant == OWN_REPORT ? export_with_ncu(&builder->scratch, part->path, &exported, error)
+                                    : stream_open(&builder->scratch, part->path, &sheet.csv.stream, error));
+    sheet.csv.unread = buffer_str(&exported);
     bool done = read_sheet(&sheet, error);
-    stream_close(sheet.csv.stream);
+    if (sheet.csv.stream) stream_close(sheet.csv.stream);
     progress_add(options->progress, part->size);
     return done;
 }
@@ -175,10 +182,15 @@ static bool find_header(Arena *scratch, const Probe *probe, bool *is_found, Erro
     return !is_summary || fail(error, "it is Nsight Compute's summary; write the CSV without --print-summary");
 }
 
+static bool sniff_report(Arena *arena, const Probe *probe, Source *source, Error *error) {
+    if (probe->is_compressed) return fail(error, "it is a compressed Nsight Compute report; decompress it first");
+    Part part = aside_part(probe->path);
+    part.variant = OWN_REPORT;
+    return require_ncu(arena, probe->path, error) && vec_push(arena, &source->parts, part);
+}
+
 static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error) {
-    if (probe->head.length > 4 && !memcmp(probe->head.data, "NVR", 4))
-        return fail(error,
-                    "it is an Nsight Compute report; run `ncu --import FILE --csv > metrics.csv`, and read that");
+    if (probe->head.length > 4 && !memcmp(probe->head.data, "NVR", 4)) return sniff_report(arena, probe, source, error);
     bool has_heading = str_has(probe->head, "Kernel Name") || str_has(probe->head, "kernel name") ||
                        str_has(probe->head, "KERNEL NAME");
     if (!has_heading && !str_has(probe->head, "==PROF== ")) return true;

@@ -3,7 +3,7 @@
 #include "base/files.h"
 #include "base/stream.h"
 #include "model/cache.h"
-#include "read/nsys/exporter.h"
+#include "read/exporter.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -26,19 +26,59 @@ static const SmiField fields[] = {
     {REASONS, "gpu_throttled_thermal", "percent", .mask = 0x60},
     {REASONS, "gpu_throttled_power_brake", "percent", .mask = 0x80},
     {REASONS, "gpu_power_capped", "percent", .mask = 0x4},
+    {0},
 };
 
-const SmiField *smi_field(Str heading) {
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        for (Str names = str(fields[i].names); names.length;) {
-            Str name = str_take_word(&names), given = smi_column_name(heading);
-            if (name.length == given.length && !strncasecmp(name.data, given.data, name.length)) return &fields[i];
+// The sm column is the same figure as utilization.gpu. MB is MiB for memory.
+static const SmiField dmon_fields[] = {
+    {"sm", "gpu_utilization", "percent", 1},
+    {"mem", "gpu_memory_busy", "percent", 1},
+    {"enc", "gpu_encoder_busy", "percent", 1},
+    {"dec", "gpu_decoder_busy", "percent", 1},
+    {"jpg", "gpu_jpeg_busy", "percent", 1},
+    {"ofa", "gpu_optical_flow_busy", "percent", 1},
+    {"pwr", "gpu_power", "watts", 1},
+    {"gtemp temp", "gpu_temperature", "celsius", 1},
+    {"mtemp", "gpu_memory_temperature", "celsius", 1},
+    {"pclk", "gpu_clock", "MHz", 1},
+    {"mclk", "gpu_memory_clock", "MHz", 1},
+    {"pviol", "gpu_power_capped", "percent", 1},
+    {"tviol", "gpu_throttled", "percent", .is_flag = true},
+    {"tviol", "gpu_throttled_thermal", "percent", .is_flag = true},
+    {"fb", "gpu_memory_used", "bytes", MEBIBYTE},
+    {"bar1", "gpu_bar1_used", "bytes", MEBIBYTE},
+    {"ccpm", "gpu_protected_memory_used", "bytes", MEBIBYTE},
+    {"sbecc", "gpu_ecc_corrected", "count", 1},
+    {"dbecc", "gpu_ecc_uncorrected", "count", 1},
+    {"pci", "gpu_pcie_replays", "count", 1},
+    {"rxpci", "gpu_pcie_receive", "bytes/s", 1e6},
+    {"txpci", "gpu_pcie_send", "bytes/s", 1e6},
+    // With --gpm-metrics.
+    {"smutil", "gpu_sm_active", "percent", 1},
+    {"smocc", "gpu_sm_occupancy", "percent", 1},
+    {"mmaact", "gpu_tensor_active", "percent", 1},
+    {"dram", "gpu_memory_bandwidth", "percent", 1},
+    {"pcirx", "gpu_pcie_receive", "bytes/s", MEBIBYTE},
+    {"pcitx", "gpu_pcie_send", "bytes/s", MEBIBYTE},
+    {"nvlrx", "gpu_nvlink_receive", "bytes/s", MEBIBYTE},
+    {"nvltx", "gpu_nvlink_send", "bytes/s", MEBIBYTE},
+    {0},
+};
+
+static const SmiField *find_field(const SmiField *field, Str given) {
+    for (; field->names; field++)
+        for (Str names = str(field->names); names.length;) {
+            Str name = str_take_word(&names);
+            if (name.length == given.length && !strncasecmp(name.data, given.data, name.length)) return field;
         }
     return NULL;
 }
 
+const SmiField *smi_field(Str heading) { return find_field(fields, smi_column_name(heading)); }
+const SmiField *dmon_field(Str heading) { return find_field(dmon_fields, heading); }
+
 const SmiField *smi_next_field(const SmiField *field) {
-    return field + 1 < fields + COUNT_OF(fields) && !strcmp(field[1].names, field->names) ? field + 1 : NULL;
+    return field[1].names && !strcmp(field[1].names, field->names) ? field + 1 : NULL;
 }
 
 static double value_of_reasons(Str text, uint64_t mask) {
@@ -57,17 +97,18 @@ static bool is_unit_of(const SmiField *field, Str written) {
         if (!strcmp(field->unit, signs[i][0]))
             return !written.length ||
                    (written.length <= strlen(signs[i][1]) && !strncasecmp(written.data, signs[i][1], written.length));
-    return false;
+    return !written.length;
 }
 
-bool smi_lacks_value(Str text) { return !text.length || str_starts_any(text, "[ N/A ERR!"); }
+bool smi_lacks_value(Str text) { return !text.length || str_is(text, "-") || str_starts_any(text, "[ N/A ERR!"); }
 
 double smi_value(const SmiField *field, Str text) {
     if (field->mask) return value_of_reasons(text, field->mask);
     Str number = str_take_word(&text);
     if (str_ends(number, "%")) number.length--;
     // nvidia-smi groups no digits, so a comma is a spreadsheet's decimal mark.
-    double value = parse_real_with_comma(number) * field->factor;
+    double value = parse_real_with_comma(number);
+    value = !field->is_flag ? value * field->factor : value > 0 ? 100 : value;
     return isfinite(value) && is_unit_of(field, str_trim(text)) ? value : NAN;
 }
 

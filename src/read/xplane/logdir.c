@@ -122,4 +122,4 @@ bool place_in_logdir(Arena *arena, Part *part) {
     return done;
 }
 
-bool is_sign_of_logdir(Str path) { return str_has(path_name(path), ".tfevents.") || str_has(path, "plugins/profile"); }
+bool is_sign_of_logdir(Str path) { return str_has(path, "plugins/profile"); }
