@@ -84,6 +84,8 @@ static const UnreadKind kinds[] = {
      .marks = {"ncalls  tottime  percall"}},
     {"it is py-spy's flame graph" NOT_READ "record with `py-spy record --format speedscope`",
      .marks = {"<svg", "py-spy record"}},
+    {"it is the text that Nsight Compute prints" NOT_READ "give it the .ncu-rep file, or run `ncu` with --csv",
+     .marks = {"Section: ", "  Metric Name  ", "Metric Value"}},
     {"it is the output of nvprof" NOT_READ "record with `nsys profile`", .marks = {"== NVPROF is profiling"}},
     {NSYS_TABLE, .marks = {"  Total Time (", "Time (%)  ", "--------  "}},
     {NSYS_TABLE, .marks = {"Time(%)  ", "  Total Time", "-------  "}},

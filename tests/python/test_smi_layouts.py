@@ -165,6 +165,7 @@ def test_tables_with_no_dates_or_no_end():
 def test_one_table_in_a_jobs_output_joins_no_run_unless_it_is_named():
     trace = ten_seconds_of_steps()
     output = write_log(["loading modules", NEW_TABLE.format(second=0, busy=50), "epoch 1"], "job/slurm-1.out")
+    write_log(["gpu,time,sm,mem", "0,1.5,20,30"], "job/own.csv")
     assert report("job") == report(trace)
     assert means(output) == TABLE_MEANS
     write_log([tables()], "job/gpu.log")

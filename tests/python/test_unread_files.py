@@ -54,6 +54,7 @@ FILES = {
     "chakra": (json.dumps(EXECUTION_TRACE).encode(), "Chakra execution trace"),
     "chakra, UTF-16": (json.dumps(EXECUTION_TRACE).encode("utf-16"), "Chakra execution trace"),
     "snapshot": (pickle.dumps({"segments": [], "device_traces": [[]]}), "memory snapshot"),
+    "ncu": (b"  Section: Occupancy\n    Metric Name  Metric Unit Metric Value\n", "run `ncu` with --csv"),
     "pmon": (b"# gpu   pid  type    sm   mem   command\n# Idx     #   C/G     %     %   name\n 0 7 C 9 1 a\n", "pmon"),
 }
 

@@ -121,20 +121,22 @@ static bool looks_like_row(const CsvReader *csv) {
            csv->fields.count > 4 && has_only_figures(csv);
 }
 
-// A document or a script can quote a header, so rows have to follow it, and be most of the text.
+// A document or a script can quote a header, so rows have to follow it, and be most of the text. With no "#",
+// it may be a script's own table.
 static Sign recognize(CsvReader *csv) {
     size_t width = 0, gpu = 0, rows = 0, others = 0;
-    bool is_headerless = false;
+    bool is_headerless = false, is_marked = false;
     while (next_line(csv)) {
         is_headerless |= csv->line == 1 && looks_like_row(csv);
         if (is_header(csv)) {
             width = csv->fields.count;
             gpu = csv_find(csv, "gpu");
+            is_marked |= str_has(csv->text, "#");
         } else if (!csv_is_blank(csv) && !is_units(csv)) {
             ++*(csv->fields.count == width && parse_integer(csv_field(csv, gpu)) >= 0 ? &rows : &others);
         }
     }
-    if (rows || (width && !others)) return rows >= others ? SIGN_LOG : SIGN_IN_PASSING;
+    if (rows || (width && !others)) return is_marked && rows >= others ? SIGN_LOG : SIGN_IN_PASSING;
     return is_headerless ? SIGN_NO_HEADER : SIGN_NONE;
 }
 
