@@ -31,12 +31,12 @@ static const char common_words[] =
     "resource result resume retain run running runtime s same sample samples save saved scalar second see seed "
     "segmentation segments self sequence set setting shape shaped shapes shared shm should side sigabrt sigbus sigint "
     "sigkill signal sigsegv sigterm singleton size sizes small smaller so some space split stack state status step "
-    "steps storage stream stride subprocess such support supported t target targets tensor tensors terminated test "
-    "than that the their there they this through time timed timeout to too torch total train training tried triggered "
-    "true try trying tuple two type types uint8 unable unallocated undefined unexpected unexpectedly unknown "
-    "unsupported up use used using val valid validation value values variable variables vector version view warmup "
-    "was weight weights were when where which while will with within without worker workers world write wrong x xla "
-    "xpu you your zero";
+    "steps storage stream stride string subprocess such support supported t target targets tensor tensors terminated "
+    "test than that the their there they this through time timed timeout to too torch total train training tried "
+    "triggered true try trying tuple two type types uint8 unable unallocated undefined unexpected unexpectedly "
+    "unknown unsupported up use used using val valid validation value values variable variables vector version view "
+    "warmup was weight weights were when where which while will with within without worker workers world write wrong "
+    "x xla xpu you your zero";
 
 size_t run_length(Str text, bool (*belongs)(char)) {
     size_t length = 0;

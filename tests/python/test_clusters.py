@@ -86,7 +86,7 @@ def test_recorders_that_start_at_once_share_a_folder_and_one_samples_the_host():
     # None leaves before all have come.
     job = "touch $SLURM_PROCID.here; until [ $(ls *.here | wc -l) = 6 ]; do sleep 0.1; done; sleep 0.5"
     assert together(ranks, "sh", "-c", job, options=()) == [0] * 6
-    (folder,) = Path("stepscope-runs").iterdir()
+    (folder,) = Path("stepscope-runs").glob("[!.]*")
 
     def devices(metric):
         return sorted(row["device"] or "" for row in show("system", folder) if row["metric"] == metric)

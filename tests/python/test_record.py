@@ -67,7 +67,7 @@ def test_input_output_and_arguments_pass_through():
     result = run("record", "--", sys.executable, "-c", job, "--help", "a b", "", input="fed")
     assert result.stdout == "['--help', 'a b', ''] fed\n"
     assert result.stderr.startswith("own\n")
-    assert len(os.listdir("stepscope-runs")) == 1
+    assert len(list(Path("stepscope-runs").glob("[!.]*"))) == 1
 
 
 @pytest.mark.parametrize(
@@ -209,22 +209,23 @@ def test_an_unwritable_folder_warns_once_and_the_job_runs():
 
 
 def test_running_out_of_space_warns_once_and_the_job_runs():
-    # A limit on file size makes writes fail as a full disk does, with no need for root.
+    # A limit on file size makes writes fail as a full disk does, with no need for root. The agent's library
+    # must fit under it, with its debugging information.
     job = """
         import stepscope, time
         for _ in range(60):
-            for _ in range(1000):
+            for _ in range(2000):
                 with stepscope.step(): pass
             time.sleep(0.02)
         print("trained")
     """
-    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))  # noqa: E731
+    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))  # noqa: E731
     result = run("record", "-o", "run", "--", sys.executable, script(job), preexec_fn=limit)
     assert result.stdout == "trained\n"
     (warning,) = warning_lines(result)
     assert "cannot write" in warning
     kept = report("run")
-    assert 0 < kept["job"]["steps"] < 60_000
+    assert 0 < kept["job"]["steps"] < 120_000
     assert "could not write" in kept["warnings"][0]
 
 

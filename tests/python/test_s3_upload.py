@@ -63,7 +63,7 @@ def test_a_job_is_watched_through_s3_while_its_logs_go_up_in_pieces(aws):
             found = report(uri)
             assert (found["job"]["status"], found["warnings"]) == ("running", [])
         assert recorder.returncode == 0 and watcher.wait(120) == 0
-    [folder] = Path("stepscope-runs").iterdir()
+    [folder] = Path("stepscope-runs").glob("[!.]*")
     assert f"uploaded to {uri}; the local copy is {folder}" in Path("record.txt").read_text()
     assert_is_whole(aws, uri, folder)
     assert sum(sent.size for sent in log_uploads()) <= 4 * next(folder.glob("hosts/*.log")).stat().st_size
@@ -80,7 +80,7 @@ def test_an_outage_spares_the_job_and_the_upload_can_be_finished(aws, monkeypatc
         wait_until(lambda: "keeps trying" in Path("record.txt").read_text())
     said = Path("record.txt").read_text()
     assert recorder.returncode == 0 and said.count("keeps trying") == 1
-    [folder] = Path("stepscope-runs").iterdir()
+    [folder] = Path("stepscope-runs").glob("[!.]*")
     (folder / "large.dat").write_bytes(random.Random(1).randbytes(17 << 20))
     aws.fault = None
     run(*shlex.split(said.rpartition("finish the upload with: stepscope ")[2]))
