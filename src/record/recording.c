@@ -31,6 +31,7 @@ bool recording_open(Recording *recording, const FolderRequest *request, char *co
     const char *program = command ? text_copy(&recording->arena, path_name(str(command[0]))) : NULL;
     recording->log = log_open(recording->folder.absolute, HOSTS_FOLDER,
                               &(Manifest){.role = "host", .rank = -1, .world_size = -1, .command = program});
+    if (recording->log) recording->log_name = text_copy(&recording->arena, str(log_name(recording->log)));
     return true;
 }
 

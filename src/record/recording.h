@@ -14,6 +14,7 @@ typedef struct {
     int agent_descriptor;     // what that name leads through, or -1
     char *const *command;
     LogWriter *log;
+    const char *log_name; // outlasts the log; may be NULL
     Monitor *monitor;
     Stopper *stopper;
     bool is_unreachable; // at the end, the file system did not answer, so whatever touches the folder may hang
