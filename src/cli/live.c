@@ -22,7 +22,7 @@ static void pause_for(int64_t ns) {
 }
 
 // A process writes to its log several times a second, even when it is stuck.
-static bool is_running(const char *log, const RunManifest *manifest) {
+bool is_being_written(const char *log, const RunManifest *manifest) {
     struct stat status;
     return stat(log, &status) == 0 &&
            status_of_open_log(log, manifest, status.st_mtim.tv_sec * SECOND, 0, false) == STATUS_RUNNING;
@@ -48,7 +48,7 @@ static bool take_census(LiveJob *job, const char *subfolder, Census *census) {
         TRY(log && read_log_manifest(job->arena, log, &manifest));
         bool is_rank = str_is(str(manifest.role), "rank");
         if (str_is(str(manifest.role), "worker")) continue;
-        if (!is_running(log, &manifest)) {
+        if (!is_being_written(log, &manifest)) {
             census->ended_ranks += is_rank;
             continue;
         }
@@ -125,7 +125,7 @@ void withdraw_request(LiveJob *job, const char *name) {
 
 bool is_still_running(LiveJob *job, const Process *process) {
     char *log = text_format(job->arena, "%s/" PROCESSES_FOLDER "/%s.log", job->folder, process->name);
-    bool result = log && is_running(log, &(RunManifest){.host = process->host, .pid = process->pid});
+    bool result = log && is_being_written(log, &(RunManifest){.host = process->host, .pid = process->pid});
     arena_release(job->arena, log);
     return result;
 }

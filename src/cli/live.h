@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
+#include "read/run/manifest.h"
 
 typedef struct {
     const char *name, *host; // of its log, and of its machine
@@ -27,6 +28,7 @@ void withdraw_request(LiveJob *job, const char *name);
 // Waits until each process has left PROCESS.`name``suffix` in `subfolder` or has ended, or until the deadline.
 bool await_answers(LiveJob *job, const char *subfolder, const char *name, const char *suffix, int64_t deadline);
 
+bool is_being_written(const char *log, const RunManifest *manifest);
 bool is_still_running(LiveJob *job, const Process *process);
 
 // "rank 1 (host-123)". NULL when memory runs out.

@@ -15,8 +15,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// Bounds the memory that it takes on one of the job's hosts.
-enum { MOST_RANKS = 32 };
 enum { NICENESS = 10 };
 
 // It rests so many times as long as it worked. Findings that only get printed are worth less haste.
@@ -94,11 +92,10 @@ _Noreturn void sentry_stand_guard(const Policy *policy, int lifeline) {
     step_aside();
     Orders orders;
     if (read(lifeline, &orders, sizeof orders) != sizeof orders) _exit(0);
-    Duty duty = {
-        .policy = policy,
-        .lifeline = lifeline,
-        .follower = {.path = orders.folder, .options.threads = 1, .most_ranks = MOST_RANKS, .skips_ending = true},
-        .alerts = policy_alerts(policy, (Claimed){orders.folder, .is_run_folder = true})};
+    Duty duty = {.policy = policy,
+                 .lifeline = lifeline,
+                 .follower = {.path = orders.folder, .options.threads = 1, .skips_ending = true},
+                 .alerts = policy_alerts(policy, (Claimed){orders.folder, .is_run_folder = true})};
     duty.alerts.announce = announce;
     duty.alerts.context = &duty;
     if (orders.has_siblings) duty.post = text_format(&duty.alerts.arena, ".judge-%08" PRIx64, policy->hash >> 32);

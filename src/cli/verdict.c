@@ -1,6 +1,7 @@
 #include "cli/verdict.h"
 
 #include "base/threads.h"
+#include "cli/last_recorder.h"
 #include "engine/excerpts.h"
 #include "render/reports.h"
 
@@ -20,18 +21,11 @@ bool open_recording_or_warn(Recording *recording, const FolderRequest *request, 
     return true;
 }
 
-static bool has_running_recorder(const Run *run) {
-    for (size_t i = run->capture_count; i < run->members.count; i++)
-        if (run->members.items[i].facts.status == STATUS_RUNNING) return true;
-    return false;
-}
-
 static bool report_on(Recording *recording, const Policy *policy, Run *run, Report *report, Error *error) {
     Found found;
     TextVec paths = {&recording->folder.absolute, 1, 0};
     TRY(find_runs(&recording->arena, &paths, NULL, &found, error) &&
         run_open(run, &found.runs.items[0], (RunOptions){.threads = min_size(allowed_cpu_count(), 4)}, error));
-    if (has_running_recorder(run)) return true;
     TRY(judge_run(run, &WHOLE_RUN, &policy->rules, report, error));
     keep_excerpts(run, report);
     for (size_t i = 0; i < report->warnings.count && !recording_was_cut_short(recording); i++)
@@ -58,6 +52,7 @@ void print_verdict(Recording *recording, const Policy *policy) {
         print_message("warning: no verdict: ", "the run folder was deleted, and now holds another job");
         return;
     }
+    if (!is_last_recorder(recording)) return;
     Run run = {0};
     Report report = {0};
     Error error = {0};

@@ -42,10 +42,8 @@ static bool choose_parts(Follower *follower, FoundRun *chosen) {
     Arena *arena = &follower->parts_arena;
     arena_free(arena);
     *chosen = (FoundRun){.name = found->name, .path = found->path};
-    int64_t hosts = 0;
     for (const Part *part = found->parts.items; part < found->parts.items + found->parts.count; part++) {
         if (log_tail_is_spent(follower->tails, part->path)) continue;
-        if (follower->most_ranks && (part->is_system ? hosts++ : part->rank) >= follower->most_ranks) continue;
         Part copy = *part;
         copy.companions = (TextVec){0};
         for (size_t i = 0; i < part->companions.count; i++)

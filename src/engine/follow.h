@@ -14,8 +14,7 @@ typedef struct {
     // The caller sets these, and zeroes the rest.
     const char *path, *run_name; // the name may be NULL
     RunOptions options;
-    int64_t most_ranks; // to follow while the job runs, and as many hosts; 0 for all
-    bool skips_ending;  // leaves an ended job unread
+    bool skips_ending; // leaves an ended job unread
 
     FollowState state;
     Run run;       // open unless waiting; a refresh replaces it

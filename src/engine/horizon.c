@@ -5,6 +5,8 @@
 
 // Minutes of steps are kept, so that one validation pass or checkpoint does not pass for the whole loop.
 enum { FEWEST_STEPS = 200, MOST_STEPS = 20000 };
+// Of all ranks together. It bounds the memory that a large job takes on one of its hosts.
+enum { MOST_STEPS_IN_ALL = 32 * MOST_STEPS };
 #define KEPT_TIME (300 * SECOND)
 // For a process that makes no steps.
 #define KEPT_SILENCE (3600 * SECOND)
@@ -32,11 +34,11 @@ static Cut cut_silence(const Member *member, const Loop *loop) {
 }
 
 // Waits until as much would go as stays, so that cutting is rare.
-static Cut wanted_cut(const Member *member, const Loop *loop) {
-    int64_t kept = 0;
+static Cut wanted_cut(const Member *member, const Loop *loop, size_t rank_count) {
+    int64_t kept = 0, most = min_i64(MOST_STEPS, MOST_STEPS_IN_ALL / (int64_t)rank_count);
     for (size_t i = loop->steps.count; i-- > 0;) {
         if (loop->steps.items[i].is_eval || ++kept < FEWEST_STEPS) continue;
-        if (kept < MOST_STEPS && loop->time.end - loop->steps.items[i].time.start < KEPT_TIME) continue;
+        if (kept < most && loop->time.end - loop->steps.items[i].time.start < KEPT_TIME) continue;
         Cut cut = cut_before(loop, i);
         if (cut.steps >= kept) return cut;
         break;
@@ -67,7 +69,7 @@ static bool cut_ranks(Run *run, Cut *cuts, int64_t *horizon) {
         const Loop *loop = find_loop(&member->analysis);
         member_release(member);
         TRY(loop);
-        cuts[i] = wanted_cut(member, loop);
+        cuts[i] = wanted_cut(member, loop, run->rank_count);
         if (number == UNKNOWN) number = cuts[i].number;
     }
     for (size_t i = 0; i < run->capture_count; i++) {

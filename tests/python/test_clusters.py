@@ -2,11 +2,13 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from live import wait_until
 from stand_ins import with_nvml
 from support import BUILD, EXECUTABLE, pick, record, report, run, script, show, sql
 
@@ -94,6 +96,38 @@ def test_recorders_that_start_at_once_share_a_folder_and_one_samples_the_host():
     assert devices("memory_used") == [""]
     assert devices("gpu_utilization") == ["gpu0", "gpu1"]
     assert devices("job_processes") == [f"rank{rank}" for rank in range(6)]
+
+
+def test_recorders_that_end_together_give_one_verdict(capfd):
+    # All the jobs end when this end of the pipe is closed.
+    os.mkfifo("gate")
+    gate = os.open("gate", os.O_RDWR)
+    command = [EXECUTABLE, "record", "-o", "run", "--", "sh", "-c", "exec <gate; touch $RANK.here; cat"]
+    ranks = [{**os.environ, "RANK": str(rank), "WORLD_SIZE": "8"} for rank in range(8)]
+    jobs = [subprocess.Popen(command, env=env) for env in ranks]
+    try:
+        wait_until(lambda: len(list(Path().glob("*.here"))) == 8)
+    finally:
+        os.close(gate)
+    assert ([job.wait(60) for job in jobs], capfd.readouterr().err.count("Recorded in")) == ([0] * 8, 1)
+
+
+def test_a_recorder_that_was_killed_does_not_hold_up_the_verdict():
+    run("record", "-o", "run", "--", "sh", "-c", "kill -9 $PPID", env=texts(slurm(0)), status=-9)
+    assert "Recorded in" in record(STEP, env=texts(slurm(1))).stderr
+
+
+def test_live_rules_see_every_rank():
+    job = """
+        import os, stepscope, time
+        os.environ.update(RANK="39", WORLD_SIZE="40")
+        for _ in range(3):
+            with stepscope.step(): pass
+        time.sleep(60)
+    """
+    options = ("--stall-seconds", 0.5, "--action", "hang=stop")
+    result = run("record", "-o", "run", *options, "--", sys.executable, script(job), status=128 + signal.SIGTERM)
+    assert "action taken for hang: stop" in result.stderr
 
 
 def test_gpus_that_each_rank_knows_as_its_first_are_told_apart():
