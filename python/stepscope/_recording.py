@@ -98,7 +98,7 @@ def _figures(flops: float | str | None, peak_tflops: float | None) -> dict[str, 
     """As the agent reads them from the environment."""
     given = {"flops": flops, "peak_tflops": peak_tflops}
     for name, value in given.items():
-        if value is None or (name == "flops" and value in ("always", "off")):
+        if value is None or (name == "flops" and value in ("on", "always", "off")):
             continue
         if isinstance(value, (str, bool)) or not 0 < value < 9e18:
             raise ValueError(f"{name} takes a number above 0, not {value!r}")

@@ -22,7 +22,8 @@ static const Option options[] = {
     {"interval-ms", 0, "N", "milliseconds between system samples (default: 200)"},
     {"max-disk", 0, "SIZE", "keep the run folder under this, such as 500M, by thinning samples and at last steps"},
     {"strategy", 0, "NAME", "what `stepscope scale` is to call the way that this job is distributed"},
-    {"flops", 0, "N", "FLOPs of one rank's step; or `always` to count a compiled model's too, or `off`"},
+    {"flops", 0, "N",
+     "FLOPs of one rank's step; or `on` to count them, `always` for a compiled model too, or `off` (the default)"},
     {"peak-tflops", 0, "N", "one device's peak, for model FLOPs utilisation"},
     {"keep-text", 0, NULL, "store arguments, source and messages as they are, apart from what looks like a secret"},
     RULE_OPTIONS,
@@ -34,7 +35,7 @@ static const Option options[] = {
 static bool pass_on_figures(const Arguments *arguments, Error *error) {
     const char *flops = option_value(arguments, "flops"), *peak = option_value(arguments, "peak-tflops");
     double figure;
-    TRY((str_is_any(str(flops), "always off") || option_real(arguments, "flops", &figure, error)) &&
+    TRY((str_is_any(str(flops), "on always off") || option_real(arguments, "flops", &figure, error)) &&
         option_real(arguments, "peak-tflops", &figure, error));
     if (option_value(arguments, "strategy")) setenv("STEPSCOPE_STRATEGY", option_value(arguments, "strategy"), 1);
     if (flops) setenv("STEPSCOPE_FLOPS", flops, 1);

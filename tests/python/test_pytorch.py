@@ -469,7 +469,7 @@ def test_the_steps_that_a_scripts_profiler_leaves_need_no_samples_of_their_own()
     finding = next(finding for finding in warnings_of(report("run")) if finding["rule"] == "input_bound")
     assert finding["location"]["function"] == "decode"
     # Saving the trace is no part of a usual step.
-    assert finding["evidence"]["batches"] == 3
+    assert finding["evidence"]["batches"] == 4
     assert finding["evidence"]["cpu_share"] is None and "is CPU-bound" not in finding["fix"]
 
 

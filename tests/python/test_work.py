@@ -29,7 +29,6 @@ MODEL = """
 
 def test_flops_are_counted_where_that_is_safe_and_changes_nothing():
     jobs = """
-    import os
     from torch.utils.flop_counter import FlopCounterMode
     with FlopCounterMode(display=False) as counter:
         fit(make_model(), [8])
@@ -53,7 +52,7 @@ def test_flops_are_counted_where_that_is_safe_and_changes_nothing():
         "no formula": lambda: fit(Recurrent()),
         "two models": lambda: [fit(make_model()), fit(nn.Sequential(nn.Embedding(50, 3), nn.Linear(3, 5)))],
     }.items():
-        with stepscope.record(name):
+        with stepscope.record(name, flops="on"):
             result = job()
         assert result == job(), name
 
@@ -66,8 +65,7 @@ def test_flops_are_counted_where_that_is_safe_and_changes_nothing():
         return fit(model, [8, 8, 8, 16, 16], call), graphs
     alone = compiled()
     for name in ("compiled", "always"):
-        os.environ["STEPSCOPE_FLOPS"] = name if name == "always" else ""
-        with stepscope.record(name):
+        with stepscope.record(name, flops=name if name == "always" else "on"):
             assert compiled() == alone
     """
     flops = printed("flops", train(MODEL + jobs))
@@ -88,6 +86,55 @@ def test_flops_are_counted_where_that_is_safe_and_changes_nothing():
     assert report("plain", "--peak-tflops", "0.5")["job"]["mfu"] == pytest.approx(rate / 0.5e12)
 
 
+def test_flops_are_counted_only_on_request_and_leave_the_compiler_alone():
+    jobs = """
+    import threading
+    class Normed(nn.Linear):
+        def forward(self, x):
+            with torch.no_grad():
+                norm = torch.linalg.matrix_norm(self.weight, 2)  # rounds differently under a dispatch mode
+            return super().forward(x) / norm
+    def normed():
+        torch.manual_seed(0)
+        return fit(nn.Sequential(nn.Embedding(50, 64), Normed(64, 64)))
+    with stepscope.record("default"):
+        result = normed()
+    assert result == normed()
+
+    # Another thread's pass begins inside the counted one, and ends after the step.
+    has_begun, may_end, graphs = threading.Event(), threading.Event(), []
+    class Actor(nn.Linear):
+        def forward(self, x):
+            has_begun.set()
+            may_end.wait()
+            return torch.compile(lambda x: x.sin(), backend=lambda graph, _: graphs.append(1) or graph.forward)(x)
+    class Learner(nn.Embedding):
+        calls = 0
+        def forward(self, x):
+            self.calls += 1
+            if self.calls == 2:
+                actor.start()
+                has_begun.wait()
+                self.block = torch.compiler.set_stance("eager_on_recompile")
+            return super().forward(x) @ torch.ones(4, 4)
+    for setting in ("on", "always"):
+        torch._dynamo.reset()
+        torch._dynamo.convert_frame.FRAME_COUNTER = 0
+        has_begun.clear(), may_end.clear(), graphs.clear()
+        actor = threading.Thread(target=Actor(1, 1), args=(torch.ones(1),))
+        with stepscope.record(setting, flops=setting):
+            fit(learner := Learner(50, 4))
+            assert torch._dynamo.eval_frame._stance.stance == "eager_on_recompile"
+            learner.block.__exit__(None, None, None)
+            may_end.set()
+            actor.join()
+        assert (graphs, torch._dynamo.eval_frame._stance.stance) == ([1], "default")
+    """
+    train(MODEL + jobs)
+    assert rows("default", "flops") == [None] * 5
+    assert [rows(setting, "flops")[1] for setting in ("on", "always")] == [2 * 2 * 32 * 4 * 4] * 2
+
+
 def test_models_that_are_trained_one_after_another():
     jobs = """
     import random
@@ -103,7 +150,7 @@ def test_models_that_are_trained_one_after_another():
             model.eval()(torch.randn(100, 6))
     # A shared first weight stands for one that got the address of the last model's.
     for name, kept, weight in (("freed", None, None), ("kept", [], None), ("same", None, nn.Linear(6, 4).weight)):
-        with stepscope.record(name, tensors=True):
+        with stepscope.record(name, tensors=True, flops="on"):
             for width in (1, 2, 3):
                 trial(width, 10 + width, [] if kept is None else kept, weight)
     with stepscope.record("in turns"):
@@ -167,7 +214,7 @@ def test_a_fault_in_any_of_pytorchs_hooks_leaves_the_same_weights():
     train_with_each_fault(everything, "pytorch", "torch_loader", "torch_flops", "torch_collectives", "torch_compile",
                           "training", "feed", "batches", "given_work")
     """
-    assert printed("faults", train(MODEL + job)) >= 20
+    assert printed("faults", train(MODEL + job, STEPSCOPE_FLOPS="on")) >= 20
 
 
 def test_persistent_workers_are_recorded_in_every_epoch():

@@ -8,7 +8,7 @@ from . import native
 
 
 def flops_setting() -> str:
-    """A number, "always", "off", or empty."""
+    """A number, "on", "always", "off", or empty."""
     return os.environ.get("STEPSCOPE_FLOPS", "")
 
 

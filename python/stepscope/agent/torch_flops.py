@@ -1,14 +1,17 @@
 """Counts the FLOPs of one early step, with PyTorch's own formulas.
 
 PyTorch's FlopCounterMode splits operators into simpler ones, which changes results, and hooks every module. The mode
-here only looks on. A job whose count would be wrong, or that the mode could change, gets none.
+here only looks on. Even so, some operators round differently under any mode, so the user has to ask for the count. A
+job whose count would be wrong, or that the mode is known to change, gets none.
 """
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import re
 import sys
+import threading
 from typing import Any
 
 from . import native
@@ -43,13 +46,14 @@ class FlopCounter:
         self._torch = torch
         setting = flops_setting()
         self._counts_compiled = setting == "always"
-        self._counts_left = _MOST_COUNTS if setting in ("", "always") else 0
+        self._counts_left = _MOST_COUNTS if setting in ("on", "always") else 0
         self.optimizers: set[int] = set()
         self.anchor = 0  # while counting: the label of the update that will end it
         self._flops = self._passes = self._forwards = 0
         self._has_backward = self._has_logged = self._skips_recomputation = False
         self._is_sure = True
         self._mode: Any = None
+        self._thread = 0  # the one whose passes are counted
         self._stance = contextlib.ExitStack()
         recorder.guard.on_close(self._stop)
 
@@ -72,6 +76,7 @@ class FlopCounter:
         self._counts_left -= 1
         self._flops = self._passes = self._forwards = 0
         self._has_backward, self._is_sure = False, True
+        self._thread = threading.get_ident()
         if self._counts_compiled:
             self._keep_eager(self._stance)
         self.anchor = label
@@ -85,8 +90,18 @@ class FlopCounter:
 
     def _keep_eager(self, stack: contextlib.ExitStack) -> None:
         """A function that is first compiled under a mode stays uncompiled for good."""
-        if "torch._dynamo" in sys.modules and hasattr(self._torch.compiler, "set_stance"):
-            stack.enter_context(self._torch.compiler.set_stance("force_eager"))
+        frames: Any = sys.modules.get("torch._dynamo.eval_frame")
+        before = getattr(frames, "_stance", None)
+        if before is None:
+            return
+        ours = frames._stance = dataclasses.replace(before, stance="force_eager")
+
+        # The job may set a stance meanwhile, which has to stay. It may also put ours back later.
+        @stack.callback
+        def restore() -> None:
+            ours.stance = before.stance
+            if frames._stance is ours:
+                frames._stance = before
 
     def _is_plain(self, model: Any) -> bool:
         torch = self._torch
@@ -97,11 +112,15 @@ class FlopCounter:
         return all(type(weight) is torch.nn.Parameter for weight in model.parameters())
 
     def begin_forward(self, model: Any) -> contextlib.ExitStack | None:
+        if threading.get_ident() != self._thread:
+            return None
         self._forwards += 1
         return self._enter(self._forwards <= _MOST_FORWARDS_IN_A_ROW and self._is_plain(model), is_backward=False)
 
     def begin_backward(self, arguments: tuple[Any, ...]) -> contextlib.ExitStack | None:
         """The arguments are the autograd engine's: the outputs, their gradients, keep_graph and create_graph."""
+        if threading.get_ident() != self._thread:
+            return None
         self._forwards, self._has_backward = 0, True
         creates_graph = len(arguments) > 3 and arguments[3]
         return self._enter(not _has_sensitive_node(arrays_in(arguments[0])), is_backward=not creates_graph)
@@ -121,7 +140,8 @@ class FlopCounter:
             self._make_mode()
             self._recorder.end(label)
         with contextlib.ExitStack() as stack:
-            self._keep_eager(stack)
+            if not self._counts_compiled:
+                self._keep_eager(stack)
             stack.enter_context(self._mode)
             return stack.pop_all()
 
