@@ -71,4 +71,5 @@ def _hook_compiler(training: Training, handler: Any) -> None:
 
 def install(training: Training, dynamo: ModuleType) -> None:
     training.guard.hide_from(dynamo)
-    training.guard.run("compilation", _hook_compiler, training, dynamo.callback_handler)
+    if hasattr(dynamo, "callback_handler"):  # older versions tell nobody of a compilation
+        training.guard.run("compilation", _hook_compiler, training, dynamo.callback_handler)
