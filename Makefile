@@ -35,7 +35,7 @@ test-fast: dev
 
 test_files = $(addprefix tests/python/test_,$(addsuffix .py,$(1)))
 # These judge the timings of real jobs, which another test's load would change.
-QUIET_TESTS = $(call test_files,actions clusters collectives control diff frameworks no_harm phases_and_batches pytorch record rules scale_recorded system system_rules trainer_windows watch windows work)
+QUIET_TESTS = $(call test_files,actions clusters collectives control diff frameworks no_harm phases_and_batches pytorch record rules scale_recorded signals system system_rules trainer_windows watch windows work)
 
 # Tests what `pip install .` installs.
 test: frameworks

@@ -24,6 +24,9 @@ bool stepscope_private_keeps_text(const char *run_folder);
 // Filters text of one of those kinds in place, and returns its new length, which is no more than `room`.
 size_t stepscope_private_filter(int kind, bool keeps_text, char *text, size_t length, size_t room);
 
+// Call when Python has set a signal's handler. From then on, one sent to both the recorder and the job arrives once.
+void stepscope_private_filter_signal(int number);
+
 // For a mark that is made outside a recording.
 void stepscope_private_mark_nvtx(const char *name, bool begins);
 

@@ -70,8 +70,9 @@ static void withdraw_agent(const Recording *recording) {
     path.length ? setenv("PYTHONPATH", path.data, 1) : unsetenv("PYTHONPATH");
 }
 
-// In a process of its own, which a signal may end, so that nothing can change the exit status.
-static void conclude_apart(Recording *recording, const Policy *policy, const char *destination) {
+// In a process of its own, which a signal may end, so that no fault can change the exit status. True if Ctrl-C was
+// pressed meanwhile.
+static bool conclude_apart(Recording *recording, const Policy *policy, const char *destination) {
     sigset_t awaited;
     sigemptyset(&awaited);
     sigaddset(&awaited, SIGINT);
@@ -88,9 +89,15 @@ static void conclude_apart(Recording *recording, const Policy *policy, const cha
         _exit(0);
     }
     sigaddset(&awaited, SIGCHLD);
-    while (child > 0 && waitpid(child, NULL, WNOHANG) == 0) {
-        int number = sigwaitinfo(&awaited, NULL);
-        if (number > 0 && number != SIGCHLD) kill(child, number);
+    bool is_interrupted = false;
+    // The child may have died of a signal that is still pending here.
+    for (bool is_running = child > 0;;) {
+        siginfo_t info;
+        is_running = is_running && waitpid(child, NULL, WNOHANG) == 0;
+        int number = is_running ? sigwaitinfo(&awaited, &info) : sigtimedwait(&awaited, &info, &(struct timespec){0});
+        if (number < 0 && !is_running) return is_interrupted;
+        if (number > 0 && number != SIGCHLD && is_running) kill(child, number);
+        is_interrupted |= number == SIGINT && info.si_code == SI_KERNEL;
     }
 }
 
@@ -138,8 +145,9 @@ static int run(Arguments *arguments, Error *error) {
     recording_finish(&recording, WIFSIGNALED(ending) ? ENDING_SIGNAL : ENDING_EXIT, status);
     launcher_finish(&launcher);
     sentry_finish(&sentry, &policy);
-    if (is_recorded && has_started) conclude_apart(&recording, &policy, destination);
+    bool is_interrupted = is_recorded && has_started && conclude_apart(&recording, &policy, destination);
     arena_free(&recording.arena);
+    if (is_interrupted || (WIFSIGNALED(ending) && status == SIGINT)) die_of_interrupt();
     return WIFSIGNALED(ending) ? EXIT_SIGNAL_BASE + status : status;
 }
 

@@ -6,13 +6,15 @@
 #include <limits.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-// How long a sender may take between signalling the recorder and the rest of the job.
-#define WITNESS_PATIENCE (30 * MILLISECOND)
+// How long a sender may take between signalling the recorder and the rest of the job, if the job has no agent.
+#define FORWARDING_DELAY (200 * MILLISECOND)
 
 // All but those that stop the process or report its own faults.
 static sigset_t held_signals(void) {
@@ -23,31 +25,64 @@ static sigset_t held_signals(void) {
     return signals;
 }
 
+static void note_sightings(int signals, FadingCount *sightings, SignalLedger *ledger) {
+    for (struct signalfd_siginfo info; read(signals, &info, sizeof info) == sizeof info;) {
+        fading_add(&sightings[info.ssi_signo], 1, 0);
+        // The sender may be on its way from the recorder to the job.
+        if (ledger) fading_add(&ledger->signals[info.ssi_signo].unpaired, 0, INT_MIN);
+    }
+}
+
 // A signal sent to the process group, or by a scheduler to every process, has already reached the job, and a second
 // one can abort its graceful stop. Nothing tells the recorder how a signal was addressed, so a witness stands beside
 // it in the group: what the witness got too needs no forwarding.
-static _Noreturn void be_witness(int socket, char **own_arguments, char *const *command) {
+static _Noreturn void be_witness(int socket, SignalLedger *ledger, char **own_arguments, char *const *command) {
     // It keeps only the job's words, so that a pkill finds it when it finds the job and not when it finds the recorder.
     prctl(PR_SET_NAME, "signal-witness");
     for (char **argument = own_arguments; *argument != command[0]; argument++) memset(*argument, 0, strlen(*argument));
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fd != socket) close(fd);
-    for (unsigned char number; read(socket, &number, 1) == 1;) {
-        sigset_t one;
-        sigemptyset(&one);
-        sigaddset(&one, number);
-        struct timespec patience = to_timespec(WITNESS_PATIENCE);
-        number = sigtimedwait(&one, NULL, &patience) > 0;
-        if (write(socket, &number, 1) != 1) break;
+    sigset_t held = held_signals();
+    struct pollfd sources[] = {{signalfd(-1, &held, SFD_NONBLOCK), POLLIN}, {socket, POLLIN}};
+    FadingCount sightings[NSIG] = {0};
+    for (unsigned char byte; poll(sources, COUNT_OF(sources), -1) > 0;) {
+        note_sightings(sources[0].fd, sightings, ledger);
+        if (!sources[1].revents) continue;
+        if (read(socket, &byte, 1) != 1 || byte >= NSIG) break;
+        byte = fading_take(&sightings[byte]);
+        if (write(socket, &byte, 1) != 1) break;
     }
     _exit(0);
 }
 
-static bool reached_the_group(const Launcher *launcher, int signal_number) {
+static bool reached_the_witness(const Launcher *launcher, int signal_number) {
     unsigned char byte = (unsigned char)signal_number;
     struct pollfd answer = {.fd = launcher->witness_socket, .events = POLLIN};
     return launcher->witness > 0 && send(answer.fd, &byte, 1, MSG_NOSIGNAL) == 1 && poll(&answer, 1, 1000) == 1 &&
            read(answer.fd, &byte, 1) == 1 && byte;
+}
+
+// Each sighting, by the witness or by the job's agent, accounts for one of the recorder's signals.
+static bool reached_the_job(const Launcher *launcher, const HeldSignal *held) {
+    SignalLedger *ledger = launcher->ledger;
+    bool is_witnessed = reached_the_witness(launcher, held->number);
+    if (ledger && fading_take(&ledger->signals[held->number].unpaired)) return true;
+    if (!is_witnessed || (ledger && fading_take(&ledger->signals[held->number].dropped))) return false;
+    return getpgid(launcher->job) == getpgrp() || held->sender == launcher->job;
+}
+
+// The descriptor stays open, since the job finds the ledger through it.
+static SignalLedger *open_ledger(void) {
+    int fd = memfd_create("stepscope-signals", MFD_CLOEXEC);
+    SignalLedger *ledger = fd >= 0 && ftruncate(fd, sizeof *ledger) == 0
+                               ? mmap(NULL, sizeof *ledger, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
+                               : MAP_FAILED;
+    if (ledger == MAP_FAILED) return NULL;
+    char path[64];
+    ledger->recorder = getpid();
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", ledger->recorder, fd);
+    setenv(LEDGER_VARIABLE, path, 1);
+    return ledger;
 }
 
 void launcher_prepare(Launcher *launcher, char **own_arguments, char *const *command) {
@@ -56,11 +91,12 @@ void launcher_prepare(Launcher *launcher, char **own_arguments, char *const *com
     sigprocmask(SIG_BLOCK, &held, &launcher->original_mask);
     // If SIGCHLD were ignored, the job's exit status would be lost.
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &launcher->original_child_action);
+    launcher->ledger = open_ledger();
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets)) return;
     launcher->witness = fork();
     close(sockets[launcher->witness == 0 ? 0 : 1]);
-    if (launcher->witness == 0) be_witness(sockets[1], own_arguments, command);
+    if (launcher->witness == 0) be_witness(sockets[1], launcher->ledger, own_arguments, command);
     launcher->witness_socket = sockets[0];
 }
 
@@ -81,14 +117,25 @@ static bool is_for_the_job(const siginfo_t *info) {
     return info->si_signo != SIGCHLD && (info->si_code != SI_USER || info->si_pid != getpid());
 }
 
+static void hold(Launcher *launcher, const siginfo_t *info, bool is_forwarded) {
+    launcher->held[launcher->held_count++] =
+        (HeldSignal){info->si_signo, info->si_pid, monotonic_ns() + FORWARDING_DELAY, is_forwarded};
+}
+
+static void release_first(Launcher *launcher) {
+    HeldSignal first = launcher->held[0];
+    memmove(launcher->held, launcher->held + 1, --launcher->held_count * sizeof first);
+    if (!reached_the_job(launcher, &first) && !first.is_forwarded) kill(launcher->job, first.number);
+}
+
 // A signal that came before the job existed did not reach it, even if it was sent to the group. The job still holds
 // its signals, so one that did reach it counts once.
-static void pass_on_early_signals(const Launcher *launcher) {
+static void pass_on_early_signals(Launcher *launcher) {
     sigset_t held = held_signals();
     for (siginfo_t info; sigtimedwait(&held, &info, &(struct timespec){0}) > 0;) {
         if (!is_for_the_job(&info)) continue;
-        reached_the_group(launcher, info.si_signo); // so that the witness forgets it
         kill(launcher->job, info.si_signo);
+        if (launcher->held_count < MOST_HELD_SIGNALS) hold(launcher, &info, true); // so that the witness forgets it
     }
 }
 
@@ -111,6 +158,7 @@ bool launcher_start(Launcher *launcher, char *const *command) {
     close(sockets[launcher->job == 0 ? 0 : 1]);
     if (launcher->job == 0) become_job(launcher, sockets[1], command);
     if (launcher->job > 0) {
+        if (launcher->ledger) launcher->ledger->job = launcher->job;
         pass_on_early_signals(launcher);
         shutdown(sockets[0], SHUT_WR);
         if (read(sockets[0], &failure, sizeof failure) > 0) waitpid(launcher->job, NULL, 0);
@@ -125,11 +173,13 @@ int launcher_wait(Launcher *launcher) {
     int status = 0;
     while (waitpid(launcher->job, &status, WNOHANG) == 0) {
         siginfo_t info;
-        int number = sigwaitinfo(&held, &info);
-        if (number < 0 || !is_for_the_job(&info)) continue;
-        bool has_left_group = getpgid(launcher->job) != getpgrp();
-        if (!reached_the_group(launcher, number) || (has_left_group && info.si_pid != launcher->job))
-            kill(launcher->job, number);
+        int64_t left = launcher->held_count ? launcher->held[0].due - monotonic_ns() : 0;
+        struct timespec patience = to_timespec(left);
+        if (launcher->held_count && (left <= 0 || launcher->held_count == MOST_HELD_SIGNALS))
+            release_first(launcher);
+        else if ((left ? sigtimedwait(&held, &info, &patience) : sigwaitinfo(&held, &info)) > 0 &&
+                 is_for_the_job(&info))
+            hold(launcher, &info, false);
     }
     return status;
 }
@@ -139,4 +189,13 @@ void launcher_finish(Launcher *launcher) {
     if (launcher->witness <= 0) return;
     kill(launcher->witness, SIGKILL);
     waitpid(launcher->witness, NULL, 0);
+}
+
+void die_of_interrupt(void) {
+    sigset_t interrupt;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    signal(SIGINT, SIG_DFL);
+    raise(SIGINT);
+    sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
 }

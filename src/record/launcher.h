@@ -2,14 +2,26 @@
 #pragma once
 
 #include "base/text.h"
+#include "log/signal_ledger.h"
 
-#include <signal.h>
+// One that the recorder got, while it waits to see whether the job gets it too.
+typedef struct {
+    int number;
+    pid_t sender;
+    int64_t due;
+    bool is_forwarded;
+} HeldSignal;
+
+enum { MOST_HELD_SIGNALS = 64 };
 
 typedef struct {
     sigset_t original_mask;
     struct sigaction original_child_action;
     pid_t witness, job;
     int witness_socket;
+    SignalLedger *ledger; // may be NULL
+    HeldSignal held[MOST_HELD_SIGNALS];
+    size_t held_count;
 } Launcher;
 
 // Call first, while the process has one thread. From here on signals are held until launcher_wait passes them on.
@@ -26,3 +38,7 @@ bool launcher_start(Launcher *launcher, char *const *command);
 int launcher_wait(Launcher *launcher);
 
 void launcher_finish(Launcher *launcher);
+
+// After Ctrl-C, a shell leaves its loop or script only if the command died of the signal: status 130 will not do.
+// It returns in a container's first process, which cannot die so.
+void die_of_interrupt(void);

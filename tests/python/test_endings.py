@@ -1,6 +1,7 @@
 """How the job ended, and what is never claimed without evidence."""
 
 import os
+import signal
 import sys
 
 import pytest
@@ -62,7 +63,7 @@ def test_an_exception_that_leaves_a_record_block():
 
 
 def test_after_ctrl_c_python_still_ends_by_the_signal():
-    record(STEP + "raise KeyboardInterrupt", status=130)
+    record(STEP + "raise KeyboardInterrupt", status=-signal.SIGINT)
     assert ending()[1]["summary"] == "was killed by SIGINT"
 
 

@@ -1,6 +1,7 @@
 """Unusual jobs and machines, on which the recorder must still do no harm."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -58,6 +59,41 @@ print("trained")
 
 def test_a_python_built_without_memfd_create_needs_no_warning():
     assert "warning" not in record("import os\nvars(os).pop('memfd_create', None)\n" + STEPS + "train(3)").stderr
+
+
+def other_python(*versions):
+    for version in versions:
+        installed = Path.home().glob(f".pyenv/versions/{version}.*/bin/python")
+        for path in filter(None, [*installed, shutil.which(f"python{version}")]):
+            if subprocess.run([path, "-c", ""], capture_output=True).returncode == 0:
+                return path
+    pytest.skip(f"there is no Python {' or '.join(versions)}")
+
+
+@pytest.mark.parametrize("version", ["2.7", "3.6"])
+def test_a_python_that_is_too_old_for_the_agent_runs_as_it_would_have(version):
+    os.mkdir("site")
+    Path("site/sitecustomize.py").write_text("print('the site has its own')")
+    command = f"{other_python(version)} -c 'import sys; print(sys.path)' 2>&1"
+    for env in ({}, {"PYTHONPATH": os.path.abspath("site")}):
+        alone = subprocess.check_output(command, shell=True, text=True, env={**os.environ, **env})
+        assert run("record", "--", "sh", "-c", command, env=env).stdout == alone
+
+
+def test_a_fork_warns_of_the_jobs_threads_and_not_of_ours():
+    job = """
+import threading, warnings
+def fork():
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        os.wait() if os.fork() else os._exit(0)
+    print(len(seen))
+train(1)
+fork(), fork()
+threading.Thread(target=time.sleep, args=(60,), daemon=True).start()
+fork()
+"""
+    assert run("record", "--", other_python("3.12", "3.13", "3.14"), script(STEPS + job)).stdout == "0\n0\n1\n"
 
 
 def test_no_tick_kills_a_job_that_ends_without_its_exit_handlers():

@@ -337,6 +337,33 @@ def test_a_fault_in_a_hook_is_one_warning_and_changes_nothing():
     assert len(rows("step")) == 5
 
 
+def test_hooked_functions_keep_their_signatures_and_can_be_pickled():
+    text = """
+        import inspect, pickle, torch
+        hooked = [torch.save, torch.nn.Module.__call__, torch.optim.Optimizer.zero_grad, torch.nn.Module.zero_grad]
+        for function in hooked:
+            print(inspect.getfullargspec(function), inspect.signature(function))
+            assert pickle.loads(pickle.dumps(function)) is function
+    """
+    assert record(text).stdout == run_python(text).stdout
+
+
+def test_an_older_pytorch_is_hooked_as_far_as_it_goes():
+    text = """
+        import stepscope, sys, torch, torch._dynamo
+        del sys.modules["torch.optim.optimizer"].register_optimizer_step_pre_hook
+        model = torch.nn.Linear(2, 2)
+        optimizer = torch.optim.SGD(model.parameters())
+        del torch._dynamo.callback_handler
+        with stepscope.record("run"):
+            for _ in range(4):
+                model(torch.ones(2)).sum().backward()
+                optimizer.step()
+    """
+    (warning,) = [line for line in run_python(text).stderr.splitlines() if "warning" in line]
+    assert ("is too old to report optimizer updates" in warning, len(rows("step"))) == (True, 4)
+
+
 def test_a_crash_reads_as_it_would_have():
     text = job("learn(X, Y)\nlearn(X[:, :5], Y)")
     alone = subprocess.run([sys.executable, script(text)], capture_output=True, text=True)

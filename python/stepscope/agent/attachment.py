@@ -5,8 +5,9 @@ from __future__ import annotations
 import atexit
 import sys
 
-from . import marks
+from . import marks, signal_handlers
 from .imports import ImportWatcher, MarksFinder
+from .signal_handlers import uninterrupted
 
 TYPE_CHECKING = False  # every Python process of the job loads this file, and typing is slow to import
 if TYPE_CHECKING:
@@ -46,7 +47,9 @@ class Attachment:
 
     def attach(self) -> None:
         marks.attached = self
+        signal_handlers.start_relaying()
         if self._from_process_start:
+            signal_handlers.drop_duplicates()
             sys.meta_path.append(MarksFinder())
         # Registered first, so it runs after the job's own exit handlers.
         atexit.register(self.detach)
@@ -56,14 +59,19 @@ class Attachment:
 
     def wake(self) -> Recorder | None:
         if not self._has_woken:
-            self._has_woken = True
-            try:
-                from .recorder import Recorder
-
-                self._recorder = Recorder(self.folder, from_process_start=self._from_process_start)
-            except Exception as error:
-                print(f"stepscope: warning: the agent could not start ({error!r}); the job goes on", file=sys.stderr)
+            uninterrupted(self._start_recorder)
         return self._recorder
+
+    def _start_recorder(self) -> None:
+        self._has_woken = True
+        try:
+            from .recorder import Recorder
+
+            self._recorder = Recorder(self.folder, from_process_start=self._from_process_start)
+        except Exception as error:
+            if signal_handlers.has_raised(error):
+                raise
+            print(f"stepscope: warning: the agent could not start ({error!r}); the job goes on", file=sys.stderr)
 
     def detach(self) -> None:
         marks.attached = None
@@ -72,9 +80,14 @@ class Attachment:
         if self._recorder is not None:
             self._recorder.close()
         self._recorder = self._training = None
+        if not self._from_process_start:
+            signal_handlers.stop_relaying()
 
     def note_exception(self, error: BaseException) -> None:
         """Tell the run what ended this process's recording."""
+        uninterrupted(self._write_exception, error)
+
+    def _write_exception(self, error: BaseException) -> None:
         recorder = self._recorder
         is_rank = recorder is not None and recorder.stepping_thread is not None
         try:
@@ -96,6 +109,9 @@ class Attachment:
         self.wake()
 
     def _after_import(self, module: ModuleType) -> None:
+        uninterrupted(self._hook, module)
+
+    def _hook(self, module: ModuleType) -> None:
         if self._recorder is not None:
             self._recorder.windows.after_import(module)
             self._recorder.guard.run("hooks in " + module.__name__, self._patch, self._recorder, module)

@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import os
-import signal
 import sys
 from types import CodeType, ModuleType
 from typing import Any, Callable
 
-from . import marks, native
+from . import marks, native, signal_handlers
+from .signal_handlers import owed
 
 Begin = Callable[[Any, Any], Any]  # takes the call's positional and keyword arguments
 End = Callable[[Any, Any, "BaseException | None"], None]
 
 
-def _code_of(handler: Any) -> object:
-    while isinstance(handler, functools.partial):
-        handler = handler.func
-    return getattr(handler, "__code__", None) or getattr(type(handler).__call__, "__code__", None)
-
-
 def _ignore(*_: object) -> None:
     pass
+
+
+def _disguise(wrapper: Any, original: Any) -> Callable[..., Any]:
+    functools.update_wrapper(wrapper, original)
+    # inspect.getfullargspec does not follow __wrapped__.
+    if inspect.isfunction(original) and not hasattr(original, "__wrapped__"):
+        wrapper.__signature__ = inspect.signature(original)
+    return wrapper  # type: ignore[no-any-return]
 
 
 class Guard:
@@ -31,8 +34,8 @@ class Guard:
         self._folder = folder
         self._failed: set[str] = set()
         self._undo: list[Callable[[], object]] = []
-        self._handlers = {_code_of(signal.getsignal(number)) for number in range(1, signal.SIGRTMIN)}
         self._visible = {marks._Mark.__enter__.__code__, marks._Mark.__exit__.__code__, Guard.run.__code__}
+        self._visible |= signal_handlers.VISIBLE
         self._skip: Callable[[CodeType], None] | None = None
         # Until torch.compile is loaded, these are built-ins that do nothing, which costs least.
         self._set_compiler: Callable[[Any], Any] = bool
@@ -52,24 +55,19 @@ class Guard:
         except RecursionError:
             return None  # the job is near its limit, and may never reach it without us
         except Exception as error:
-            if self._is_from_a_signal_handler(error):
+            if sys._getframe() in owed or signal_handlers.has_raised(error):
                 raise
             self._failed.add(part)
-            message = f"recording of {part} is off after {type(error).__name__}: {error}; the job goes on"
-            self._library.warn(os.fsencode(self._folder), native.encode(message))
+            self.warn(f"recording of {part} is off after {type(error).__name__}: {error}; the job goes on")
             return None
         finally:
             set_compiler(compiler)
+            if owed and sys._getframe() in owed:
+                raise owed.pop(sys._getframe())
 
-    def note_signal_handler(self, handler: object) -> None:
-        self._handlers.add(_code_of(handler))
-
-    def _is_from_a_signal_handler(self, error: BaseException) -> bool:
-        """The job's own handlers run wherever Python happens to be, and what they raise is meant for the job."""
-        traceback = error.__traceback__
-        while traceback is not None and traceback.tb_frame.f_code not in self._handlers:
-            traceback = traceback.tb_next
-        return traceback is not None
+    def warn(self, message: str) -> None:
+        """Only the job's first warning is printed."""
+        self._library.warn(os.fsencode(self._folder), native.encode(message))
 
     def hide_from(self, dynamo: ModuleType) -> None:
         """Keep torch.compile from tracing hooks. It would break the job's graphs, or compile the hooks away."""
@@ -126,12 +124,17 @@ class Guard:
             try:
                 if state.busy or not (getattr(self, "_modules", None) or getattr(self, "_parameters", None)):
                     return original(self, *args, **kwargs)
-                return bracketed(self, *args, **kwargs)
+                try:
+                    return bracketed(self, *args, **kwargs)
+                finally:
+                    state.busy = False  # even if a signal's exception came between `begin` and `end`
             except BaseException as error:
                 error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
                 raise
 
-        self.replace(owner, "__call__", functools.update_wrapper(self.hidden(wrapper), original))
+        self.replace(owner, "__call__", _disguise(self.hidden(wrapper), original))
+        # A function is pickled by its name, and the original's leads to the original.
+        wrapper.__qualname__ = owner.__qualname__ + ".__call__"
 
     def wrap(self, part: str, original: Callable[..., Any], begin: Begin, end: End) -> Callable[..., Any]:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -150,10 +153,13 @@ class Guard:
                 self.run(part, end, token, result, None)
             return result
 
-        return functools.update_wrapper(self.hidden(wrapper), original)
+        return _disguise(self.hidden(wrapper), original)
 
     def close(self) -> None:
         self._failed.clear()
         while self._undo:
             self.run(f"removing hook {len(self._undo)}", self._undo.pop())
         self.is_open = False
+
+
+signal_handlers.debtors.add(Guard.run.__code__)

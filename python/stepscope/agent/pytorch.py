@@ -193,8 +193,14 @@ class TorchHooks:
             else:
                 guard.run("optimizers", self._after_step, sys._getframe(1))
 
-        guard.on_close(optimizers.register_optimizer_step_pre_hook(guard.hidden(before_step)).remove)
-        guard.on_close(optimizers.register_optimizer_step_post_hook(guard.hidden(after_step)).remove)
+        if hasattr(optimizers, "register_optimizer_step_pre_hook"):
+            guard.on_close(optimizers.register_optimizer_step_pre_hook(guard.hidden(before_step)).remove)
+            guard.on_close(optimizers.register_optimizer_step_post_hook(guard.hidden(after_step)).remove)
+        else:
+            guard.warn(
+                f"PyTorch {torch.__version__} is too old to report optimizer updates, which takes 2.0; "
+                "each backward pass counts as a step"
+            )
         # When it skips an update, the scaler calls no optimizer and no hook. That still ends a step.
         scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
         guard.bracket("optimizers", [scaler], "step", self._begin_scaled_step, lambda *_: self._end_update())

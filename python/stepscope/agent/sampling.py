@@ -10,6 +10,7 @@ from __future__ import annotations
 import _thread
 import functools
 import gc
+import re
 import signal
 import sys
 import threading
@@ -18,7 +19,7 @@ import warnings
 from types import FrameType
 from typing import Any, Callable, Container
 
-from . import native
+from . import native, signal_handlers
 from .guard import Guard
 from .stacks import Stacks
 
@@ -30,7 +31,16 @@ _COST_SHARE = 0.002
 _COST_WINDOW = 12
 # A stack costs most the first time that it is seen, and a short job needs its samples. So training gets this much more.
 _ALLOWANCE_NS = 30_000_000
-_FORK_WARNING = r"This process \(pid=\d+\) is multi-threaded, use of fork"
+_FORK_FILTER = ("ignore", re.compile(r"This process \(pid=\d+\) is multi-threaded"), DeprecationWarning, None, 0)
+
+
+def _hide_fork_warning(hides: bool) -> None:
+    # filterwarnings() would make every warning that is shown once appear again.
+    filters: Any = warnings.filters
+    if _FORK_FILTER in filters:
+        filters.remove(_FORK_FILTER)
+    if hides:
+        filters.insert(0, _FORK_FILTER)
 
 
 def _has_wakeup_fd() -> bool:
@@ -77,19 +87,14 @@ class Sampler:
         self._costs: list[int] = []
         self._allowance = 0
         self._is_sampling = False
-        self._hides_fork_warning = False
-        self._set_handler = signal.signal
 
         def on_tick(number: int, frame: FrameType | None) -> None:
             guard.run("stack samples", self._take_ticks, frame)
 
         # A job that takes over every signal must not get our ticks.
-        @functools.wraps(signal.signal)
-        def wrapper(signalnum: Any, handler: Any) -> Any:
-            guard.run("signal handlers", guard.note_signal_handler, handler)
-            if signalnum == self._signal:
+        def before_set(number: int) -> None:
+            if number == self._signal:
                 guard.run("stack samples", self._give_up_signal)
-            return self._set_handler(signalnum, handler)
 
         # Python writes a byte there for each signal, so our ticks would fill it and crowd out the job's own.
         def on_wakeup_fd(args: tuple[int, ...], kwargs: object) -> None:
@@ -107,7 +112,8 @@ class Sampler:
             guard.bracket("stack samples", [signal], name, on_wait)
 
         self._on_tick = guard.hidden(on_tick)
-        guard.replace(signal, "signal", guard.hidden(wrapper))
+        signal_handlers.before_set.append(guard.hidden(before_set))
+        guard.on_close(lambda: signal_handlers.before_set.remove(before_set))
 
     def start(self) -> None:
         if threading.current_thread() is threading.main_thread() and not _has_wakeup_fd():
@@ -129,14 +135,14 @@ class Sampler:
         if self._signal is not None:
             handler = _TickHandler(self._on_tick)
             handler.on_drop = self._library.stop_ticks
-            self._set_handler(self._signal, handler)
+            signal_handlers.set_directly(self._signal, handler)
             if not self._library.start_ticks(self._signal, self._period):
                 self._stop_ticks()
 
     def _stop_ticks(self) -> None:
         self._library.stop_ticks()
         if self._signal is not None and threading.current_thread() is threading.main_thread():
-            self._set_handler(self._signal, signal.SIG_DFL)
+            signal_handlers.set_directly(self._signal, int(signal.SIG_DFL))
             self._signal = None
 
     def _give_up_signal(self) -> None:
@@ -164,9 +170,7 @@ class Sampler:
         if self._thread_is_running is not None:
             self._thread_is_running.acquire(timeout=1)
             self._thread_is_running = None
-        if self._hides_fork_warning:
-            filters: Any = warnings.filters
-            filters[:] = [entry for entry in filters if getattr(entry[1], "pattern", None) != _FORK_WARNING]
+        _hide_fork_warning(False)
 
     def forget_parent(self) -> None:
         self._thread_is_running = None
@@ -175,9 +179,7 @@ class Sampler:
 
     def prepare_for_fork(self) -> None:
         """Python warns of a fork among threads. It should not on account of ours, which are safe."""
-        if sys.version_info >= (3, 12) and not self._hides_fork_warning and threading.active_count() == 1:
-            warnings.filterwarnings("ignore", _FORK_WARNING, DeprecationWarning)
-            self._hides_fork_warning = True
+        _hide_fork_warning(sys.version_info >= (3, 12) and threading.active_count() == 1)
 
     def _take_ticks(self, frame: FrameType | None) -> None:
         if self._is_sampling:
