@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "engine/follow.h"
+#include "log/run_manifest.h"
 #include "render/words.h"
 
 #include <fcntl.h>
@@ -27,8 +28,9 @@ static const Thrift when_acting = {SECOND, 50}, when_announcing = {5 * SECOND, 5
 
 // Small enough to go through a pipe in one piece.
 typedef struct {
+    uint64_t run_id;
     bool has_siblings;
-    char folder[PIPE_BUF - 1];
+    char folder[PIPE_BUF - sizeof(uint64_t) - 1];
 } Orders;
 
 typedef struct {
@@ -102,6 +104,7 @@ _Noreturn void sentry_stand_guard(const Policy *policy, int lifeline) {
     if (policy->actions.count && holds_post(&duty)) alerts_prepare(&duty.alerts);
     const Thrift *thrift = policy->actions.count ? &when_acting : &when_announcing;
     for (int64_t cost = 0; rest(&duty, max_i64(thrift->shortest_rest, thrift->rest_factor * cost));) {
+        if (run_was_replaced(orders.folder, orders.run_id)) _exit(0);
         int64_t before = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
         if (duty.is_on_duty) judge(&duty);
         cost = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - before;
@@ -122,7 +125,7 @@ Sentry sentry_start(const Policy *policy) {
 }
 
 void sentry_assign(const Sentry *sentry, const RunFolder *folder) {
-    Orders orders = {.has_siblings = folder->identity.job != 0};
+    Orders orders = {.run_id = folder->id, .has_siblings = folder->identity.job != 0};
     snprintf(orders.folder, sizeof orders.folder, "%s", folder->absolute);
     if (sentry->pid) write_all(sentry->lifeline, &orders, sizeof orders);
 }
