@@ -102,11 +102,25 @@ class Run:
     @property
     def findings(self) -> list[dict[str, Any]]:
         """The report's findings, most important first, each with `cause`, `summary`, `location`, `fix`, `speedup`..."""
+        findings: list[dict[str, Any]] = self._whole_report()["findings"]
+        return findings
+
+    @property
+    def verdict(self) -> str:
+        """The report's verdict: "found" with a warning, "clear" with none, or "unsure" if too much was not seen."""
+        return str(self._whole_report()["verdict"])
+
+    @property
+    def blind_spots(self) -> list[dict[str, Any]]:
+        """What the report could not see, the largest first, each with `what`, `share` and `how` to see it."""
+        blind_spots: list[dict[str, Any]] = self._whole_report()["blind_spots"]
+        return blind_spots
+
+    def _whole_report(self) -> Any:
         opened = self._require_open()
         if opened.whole_report is None:
             opened.whole_report = _library.call("report", {"format": "json"}, opened).text
-        findings: list[dict[str, Any]] = json.loads(opened.whole_report)["findings"]
-        return findings
+        return json.loads(opened.whole_report)
 
     def view(
         self,

@@ -20,7 +20,8 @@ const char *describe_alert(Arena *arena, const Finding *finding) {
     if (place->file && place->line != UNKNOWN) done = done && buffer_format(arena, &line, ":%" PRId64, place->line);
     if (finding->action) done = done && buffer_format(arena, &line, ". %s", finding->action);
     if (!isnan(finding->speedup.likely))
-        done = done && buffer_format(arena, &line, ": about %.2fx faster", finding->speedup.likely);
+        done = done && buffer_format(arena, &line, ": %s %.2fx faster", gain_qualifier(finding->speedup.basis),
+                                     finding->speedup.likely);
     return done && buffer_add(arena, &line, STR(".")) ? printable(arena, line.items) : NULL;
 }
 

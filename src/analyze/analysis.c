@@ -1,9 +1,18 @@
 #include "analyze/analysis.h"
 
 #include "base/sort.h"
+#include "model/args.h"
 
 #define STARTS_FIRST(capture, a, b) (span_start(capture, a) < span_start(capture, b))
 DEFINE_SORT(sort_by_start, uint32_t, STARTS_FIRST)
+
+bool sort_spans(Arena *arena, const Capture *capture, U32Vec *rows) {
+    uint32_t *scratch = arena_new(arena, uint32_t, rows->count);
+    TRY(scratch);
+    sort_by_start(rows->items, scratch, rows->count, capture);
+    arena_release(arena, scratch);
+    return true;
+}
 
 static bool is_of_worker(Role role) {
     return role == ROLE_WORKER_BATCH || role == ROLE_WORKER_LIFE || role == ROLE_STAGE;
@@ -21,12 +30,7 @@ static bool index_roles(Arena *arena, const Capture *capture, U32Vec *by_role) {
             TRY(vec_push(arena, &by_role[label->role], rows[j]));
         }
     }
-    for (Role role = 0; role < ROLE_COUNT; role++) {
-        uint32_t *scratch = arena_new(arena, uint32_t, by_role[role].count);
-        TRY(scratch);
-        sort_by_start(by_role[role].items, scratch, by_role[role].count, capture);
-        arena_release(arena, scratch);
-    }
+    for (Role role = 0; role < ROLE_COUNT; role++) TRY(sort_spans(arena, capture, &by_role[role]));
     return true;
 }
 
@@ -73,6 +77,15 @@ int64_t issue_time(const Capture *capture, uint32_t row) {
     int64_t issued = capture->spans.correlation.items[row];
     bool is_dated = span_kind(capture, row) == KIND_DEVICE_PHASE || span_role(capture, row) == ROLE_DEFERRED;
     return is_dated && issued != UNKNOWN ? issued : span_start(capture, row);
+}
+
+// ROCm can give the size on the launch alone.
+int64_t copied_bytes(const Capture *capture, uint32_t row) {
+    int64_t bytes = span_arg_integer(capture, row, ARG_BYTES);
+    uint32_t call = span_launch(capture, row);
+    if (bytes == UNKNOWN && call != NO_ROW) bytes = span_arg_integer(capture, call, ARG_BYTES);
+    if (bytes == UNKNOWN && call != NO_ROW) bytes = span_arg_integer(capture, call, "size");
+    return bytes < 0 || bytes > LONGEST_TIME ? UNKNOWN : bytes;
 }
 
 uint32_t innermost_operator(const Capture *capture, uint32_t row) {

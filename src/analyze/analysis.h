@@ -39,6 +39,9 @@ const int64_t *device_times(Analysis *analysis);
 // When the host asked for a span's work. For a span on the host, or work whose launch is not known, its start.
 int64_t issue_time(const Capture *capture, uint32_t row);
 
+// Of a copy or a memset; may be UNKNOWN.
+int64_t copied_bytes(const Capture *capture, uint32_t row);
+
 // The innermost and the outermost operator that holds `row`, or is it. NO_ROW in gives NO_ROW.
 uint32_t innermost_operator(const Capture *capture, uint32_t row);
 uint32_t outermost_operator(const Capture *capture, uint32_t row);
@@ -48,6 +51,9 @@ const Frame *users_frame(const Capture *capture, uint32_t stack);
 
 // The same for the stack that a host span ran under.
 const Frame *users_frame_of_span(const Capture *capture, const uint32_t *callers, uint32_t row);
+
+// By start.
+bool sort_spans(Arena *arena, const Capture *capture, U32Vec *rows);
 
 // Adds the spans of `rows` on `track`, or on any track for NO_ROW, to a set that then needs normalizing.
 bool add_spans(Arena *arena, const Capture *capture, const U32Vec *rows, uint32_t track, Intervals *set);

@@ -1,13 +1,14 @@
 #include "analyze/attribution.h"
 
 #include "analyze/collectives.h"
+#include "analyze/idle_devices.h"
 #include "analyze/profiles.h"
 #include "analyze/unbracketed.h"
 #include "analyze/windows.h"
 #include "base/clock.h"
 
 // In a trace, a shorter pause between two operators is the framework's own dispatch rather than the user's code, and
-// an operator that runs longer without calling the device is computing on the host.
+// an operator that runs longer without calling the device or another operator is computing on the host.
 #define DISPATCH_TIME (250 * MICROSECOND)
 
 typedef struct {
@@ -20,9 +21,9 @@ typedef struct {
     Intervals spare; // takes turns with it, as fresh memory costs more than the algebra does
 
     Intervals host[CAUSE_COUNT];
-    Intervals operators;    // the host is in an operator or a runtime call, collectives aside
-    Intervals traced;       // where each kernel is known
-    Intervals host_compute; // the long operators that use no device
+    Intervals operators;      // the host is in an operator or a runtime call, collectives aside
+    Intervals traced;         // where each kernel is known
+    Intervals host_operators; // the long operators that use no device
 } Painter;
 
 // Gives `cause` the part of `set` that has no cause yet.
@@ -36,6 +37,13 @@ static bool paint(Painter *painter, Cause cause, const Intervals *set) {
            (!had_some || intervals_normalize(painter->arena, owned));
 }
 
+// Cuts that kind's set down to what has no cause yet, and calls it unknown.
+static bool paint_unseen(Painter *painter, UnseenKind kind) {
+    Intervals *set = &painter->result->unseen.time[kind];
+    return set->count == 0 ||
+           (intervals_intersect(painter->arena, set, &painter->free, set) && paint(painter, CAUSE_UNKNOWN, set));
+}
+
 static bool gather(Painter *painter, Role role, uint32_t track, Intervals *set) {
     return add_spans(painter->arena, painter->capture, &painter->analysis->by_role[role], track, set);
 }
@@ -44,18 +52,25 @@ static bool gather_operators(Painter *painter, const Track *track) {
     const Capture *capture = painter->capture;
     const uint32_t *rows = track_rows(capture, track);
     Interval outermost = {0, -INT64_MAX};
+    int64_t last_start = 0, longest_pause = 0;
     bool calls_device = true;
     for (size_t i = 0; i <= track->count; i++) {
         const Label *label = i < track->count ? span_label(capture, rows[i]) : NULL;
         if (label && label->kind != KIND_OPERATOR && label->kind != KIND_RUNTIME) continue;
-        if (label && span_start(capture, rows[i]) < outermost.end) {
+        bool is_inside = label && span_start(capture, rows[i]) < outermost.end;
+        if (!calls_device)
+            longest_pause =
+                max_i64(longest_pause, (is_inside ? span_start(capture, rows[i]) : outermost.end) - last_start);
+        if (label) last_start = span_start(capture, rows[i]);
+        if (is_inside) {
             calls_device |= label->kind == KIND_RUNTIME;
             continue;
         }
-        if (!calls_device && interval_length(outermost) > DISPATCH_TIME)
-            TRY(intervals_add(painter->arena, &painter->host_compute, outermost));
+        if (!calls_device && longest_pause > DISPATCH_TIME)
+            TRY(intervals_add(painter->arena, &painter->host_operators, outermost));
         if (!label) break;
         outermost = span_interval(capture, rows[i]);
+        longest_pause = 0;
         bool is_work = label->role != ROLE_BACKGROUND && label->role != ROLE_COLLECTIVE_CALL;
         // Other threads poll the device all the time, as NCCL's watchdog does; the backward pass gives it work.
         if (label->kind == KIND_RUNTIME && track != &capture->tracks.items[painter->loop->track]) {
@@ -139,7 +154,7 @@ static bool gather_host(Painter *painter) {
         if (intervals_hold(&host[CAUSE_OPTIMIZER], pass.start)) TRY(intervals_add(arena, &closures, pass));
     }
     return intervals_subtract(arena, &host[CAUSE_OPTIMIZER], &closures, &host[CAUSE_OPTIMIZER]) &&
-           intervals_normalize(arena, &painter->operators) && intervals_normalize(arena, &painter->host_compute);
+           intervals_normalize(arena, &painter->operators) && intervals_normalize(arena, &painter->host_operators);
 }
 
 static Cause cause_of_device_span(const Painter *painter, uint32_t row) {
@@ -216,6 +231,8 @@ static bool paint_device(Painter *painter) {
         TRY(intervals_add(painter->arena, &work[is_eval ? CAUSE_EVAL : CAUSE_COMPUTE],
                           span_interval(capture, deferred->items[i])));
     }
+    TRY(find_waiting_devices(painter->arena, capture, &work[CAUSE_STRAGGLER]) &&
+        paint(painter, CAUSE_STRAGGLER, &work[CAUSE_STRAGGLER]));
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
         TRY(intervals_normalize(painter->arena, &work[cause]) && paint(painter, cause, &work[cause]));
         arena_release(painter->arena, work[cause].items);
@@ -226,15 +243,38 @@ static bool paint_device(Painter *painter) {
     return true;
 }
 
-// Where each kernel is known, the host's work is either computing of its own or the launching of the device's.
+// A recording has the launches of its windows only.
+static bool paint_missing_work(Painter *painter) {
+    const Facts *facts = &painter->capture->facts;
+    const U32Vec *by_role = painter->analysis->by_role;
+    Unseen *unseen = &painter->result->unseen;
+    bool is_recording = shows(facts, SHOWS_WHOLE_JOB);
+    if (!shows(facts, SHOWS_ALL_WORK)) return true;
+    if (!is_recording) TRY(find_untraced_time(painter->arena, painter->analysis, unseen));
+    if (is_recording ? painter->traced.count == 0
+                     : painter->result->basis != BASIS_DEVICE_TRACE && !by_role[ROLE_LAUNCH].count &&
+                           !by_role[ROLE_GRAPH_LAUNCH].count)
+        return true;
+    TRY(find_missing_work(painter->arena, painter->analysis, painter->loop->track, &painter->free, unseen) &&
+        paint(painter, CAUSE_COMPILE, &unseen->loading));
+    for (UnseenKind kind = UNSEEN_KERNELS; kind <= UNSEEN_QUEUED_WORK; kind++)
+        TRY((!is_recording ||
+             intervals_intersect(painter->arena, &unseen->time[kind], &painter->traced, &unseen->time[kind])) &&
+            paint_unseen(painter, kind));
+    return true;
+}
+
+// Where each kernel is known, the device idles while the host works by itself, allocates, or launches.
 static bool paint_launching(Painter *painter, const Intervals *dispatch) {
     Arena *arena = painter->arena;
-    Intervals computing = {0}, updating = {0}, launching = {0};
-    return intervals_intersect(arena, &painter->host_compute, &painter->traced, &computing) &&
-           intervals_intersect(arena, &painter->host[CAUSE_OPTIMIZER], &computing, &updating) &&
+    Intervals alone = {0}, updating = {0}, launching = {0}, allocating = {0};
+    return intervals_intersect(arena, &painter->host_operators, &painter->traced, &alone) &&
+           intervals_intersect(arena, &painter->host[CAUSE_OPTIMIZER], &alone, &updating) &&
            intervals_intersect(arena, dispatch, &painter->traced, &launching) &&
-           paint(painter, CAUSE_OPTIMIZER, &updating) && paint(painter, CAUSE_COMPUTE, &computing) &&
-           paint(painter, CAUSE_LAUNCH, &launching);
+           gather(painter, ROLE_ALLOCATION, NO_ROW, &allocating) && intervals_normalize(arena, &allocating) &&
+           intervals_intersect(arena, &allocating, &launching, &allocating) &&
+           paint(painter, CAUSE_OPTIMIZER, &updating) && paint(painter, CAUSE_HOST, &alone) &&
+           paint(painter, CAUSE_ALLOCATOR, &allocating) && paint(painter, CAUSE_LAUNCH, &launching);
 }
 
 static bool paint_work(Painter *painter) {
@@ -243,6 +283,12 @@ static bool paint_work(Painter *painter) {
     TRY(gather(painter, ROLE_COLLECTIVE_CALL, NO_ROW, &calls) && intervals_normalize(arena, &calls));
     const Intervals *work[] = {&painter->operators, &host[CAUSE_COMPUTE], &host[CAUSE_OPTIMIZER], &calls};
     TRY(join_work(arena, work, COUNT_OF(work), painter->operators.count ? DISPATCH_TIME : 0, &dispatch));
+    // With all of its kernels missing, what the host does between their launches is no computing either.
+    if (painter->result->basis == BASIS_HOST && painter->result->unseen.lost_launches.count && !painter->traced.count) {
+        TRY(intervals_intersect(arena, &dispatch, &painter->free, &dispatch) &&
+            paint(painter, CAUSE_UNKNOWN, &dispatch));
+        return intervals_absorb(arena, &painter->result->unseen.time[UNSEEN_KERNELS], &dispatch);
+    }
     if (painter->result->basis == BASIS_DEVICE_TRACE && painter->traced.count == 0)
         TRY(intervals_add(arena, &painter->traced,
                           (Interval){painter->capture->facts.start, painter->capture->facts.end}));
@@ -266,8 +312,10 @@ static bool paint_host(Painter *painter) {
             paint_collectives(painter, false, true, &(Intervals){0}) &&
             paint_collectives(painter, false, false, &busy));
     TRY(paint(painter, CAUSE_INPUT, &host[CAUSE_INPUT]) && paint(painter, CAUSE_TRANSFER, &host[CAUSE_TRANSFER]));
-
-    return paint_work(painter);
+    // With a device at work unseen, an operator's time on the host says nothing of its cost.
+    return paint_unseen(painter, UNSEEN_DEVICE) && paint_unseen(painter, UNSEEN_FOREIGN) && paint_work(painter) &&
+           paint_unseen(painter, UNSEEN_HOST) && paint_unseen(painter, UNSEEN_EVENTS) &&
+           paint_unseen(painter, UNSEEN_STEP_WORK);
 }
 
 // A sample counts for the bracketed cause that it fell in, unless the device was working then.
@@ -306,14 +354,13 @@ static bool paint_profile(Painter *painter) {
     return true;
 }
 
-// What the source did not measure is most likely the model's work, and must not be laid at the user's door.
 static bool paint_unmeasured(Painter *painter) {
-    Intervals work = {0};
+    Intervals *work = &painter->result->unseen.time[UNSEEN_STEP_WORK];
     if (!shows(&painter->capture->facts, SHOWS_STEP_ENDS))
-        TRY(intervals_add(painter->arena, &work, painter->loop->time));
+        TRY(intervals_add(painter->arena, work, painter->loop->time));
     else
-        TRY(gather(painter, ROLE_STEP, painter->loop->track, &work) && intervals_normalize(painter->arena, &work));
-    return paint(painter, CAUSE_COMPUTE, &work);
+        TRY(gather(painter, ROLE_STEP, painter->loop->track, work) && intervals_normalize(painter->arena, work));
+    return paint_unseen(painter, UNSEEN_STEP_WORK);
 }
 
 static void discard(Painter *painter, Intervals *set) {
@@ -329,8 +376,8 @@ static bool paint_unbracketed(Painter *painter) {
     discard(painter, &painter->host[CAUSE_OPTIMIZER]);
     TRY(share_unbracketed(painter->arena, painter->analysis, &painter->free, shared, painter->result->sample_causes));
     discard(painter, &painter->free);
-    painter->free = shared[CAUSE_HOST];
-    for (Cause cause = 0; cause < CAUSE_HOST; cause++) {
+    TRY(intervals_absorb(painter->arena, &painter->result->unseen.time[UNSEEN_STEP_WORK], &shared[CAUSE_UNKNOWN]));
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
         Intervals *owned = &painter->result->by_cause[cause], before = *owned;
         if (before.count < shared[cause].count) {
             *owned = shared[cause];
@@ -347,17 +394,22 @@ static bool keep_result(Painter *painter) {
     Attribution *result = painter->result;
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
         TRY(arena_adopt(lasting, painter->arena, result->by_cause[cause].items));
-    return arena_adopt(lasting, painter->arena, result->fetching.items) &&
+    for (UnseenKind kind = 0; kind < UNSEEN_COUNT; kind++)
+        TRY(arena_adopt(lasting, painter->arena, result->unseen.time[kind].items));
+    result->unseen.loading = (Intervals){0};
+    return arena_adopt(lasting, painter->arena, result->unseen.lost_launches.items) &&
+           arena_adopt(lasting, painter->arena, result->fetching.items) &&
            arena_adopt(lasting, painter->arena, result->sample_causes);
 }
 
 static bool build_attribution(Painter *painter) {
     const Facts *facts = &painter->capture->facts;
     Intervals exposed = {0};
+    for (UnseenKind kind = 0; kind < UNSEEN_COUNT; kind++) painter->result->unseen.witness[kind] = NO_ROW;
     const Collectives *collectives = find_collectives(painter->analysis);
     if (!collectives || collectives->are_logged) return collectives != NULL;
     TRY(intervals_add(painter->arena, &painter->free, (Interval){facts->start, facts->end}) && gather_host(painter) &&
-        paint_device(painter));
+        paint_device(painter) && paint_missing_work(painter));
     // Such a source traces the device in a few steps at most, so a device that shows no work may not be idle.
     if (shows_parts_only(facts->shows)) painter->result->basis = BASIS_HOST;
     if (painter->capture->samples.count) TRY(intervals_union(painter->arena, &painter->free, &exposed, &exposed));
@@ -367,8 +419,8 @@ static bool build_attribution(Painter *painter) {
         TRY(paint_unmeasured(painter));
     else if (shows(facts, SHOWS_WHOLE_JOB))
         TRY(paint_unbracketed(painter));
-    painter->result->by_cause[CAUSE_HOST] = painter->free;
-    return keep_result(painter);
+    return intervals_absorb(painter->arena, &painter->result->by_cause[CAUSE_HOST], &painter->free) &&
+           keep_result(painter);
 }
 
 const Attribution *attribute_time(Analysis *analysis) {

@@ -39,7 +39,7 @@ static const char *kind_in(Str name) {
 typedef struct {
     bool ready;
     const char *kind;
-    Str group, members, logged_state;
+    Str group, purpose, members, logged_state;
     ArgPlace elements_in, elements_out, group_size, sequence;
     int64_t element_size, shape_bytes, stated_bytes;
     bool is_overlapped;
@@ -56,6 +56,7 @@ static const Description *describe(const Capture *capture, Description *descript
     *description = (Description){.ready = true,
                                  .kind = kind_in(name.length ? name : span_name(capture, row)),
                                  .group = json_unquoted(span_arg(capture, row, ARG_GROUP)),
+                                 .purpose = json_unquoted(span_arg(capture, row, ARG_GROUP_PURPOSE)),
                                  .members = json_unquoted(span_arg(capture, row, ARG_GROUP_RANKS)),
                                  .logged_state = json_unquoted(span_arg(capture, row, ARG_LOGGED_STATE)),
                                  .sequence = arg_place(capture, label, ARG_LOGGED_NUMBER),
@@ -80,6 +81,7 @@ static void learn_from(const Capture *capture, Description *descriptions, uint32
     if (description->kind && (!collective->kind || !strcmp(collective->kind, "send_recv")))
         collective->kind = description->kind;
     if (!collective->group.length) collective->group = description->group;
+    if (!collective->purpose.length) collective->purpose = description->purpose;
     if (!collective->members.length) collective->members = description->members;
     if (collective->group_size <= 0)
         collective->group_size = parse_integer(arg_value(capture, row, description->group_size));

@@ -6,9 +6,9 @@
 
 typedef struct {
     uint32_t row;
-    const char *kind;          // all_reduce, all_gather, ...; "unknown" when nothing says
-    Str group, members;        // empty when the source does not say
-    int64_t bytes, group_size; // may be UNKNOWN
+    const char *kind;            // all_reduce, all_gather, ...; "unknown" when nothing says
+    Str group, purpose, members; // empty when the source does not say
+    int64_t bytes, group_size;   // may be UNKNOWN
     int64_t issued;
     int64_t step;       // in which it was issued, or UNKNOWN
     bool is_overlapped; // its span is only the part that the rank waited for

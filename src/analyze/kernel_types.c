@@ -3,6 +3,7 @@
 #include "analyze/tensor_cores.h"
 
 bool is_plain_fp32_arithmetic(Str kernel) {
+    if (str_has_any(kernel, "fmha_cutlassF_f32 fmha_cutlassB_f32")) return true;
     if (uses_tensor_cores(kernel) != 0 ||
         str_has_any(kernel, "half Half fp16 f16 bf16 BFloat bfloat tf32 double gemv maxwell_ kepler_"))
         return false;

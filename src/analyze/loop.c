@@ -5,6 +5,7 @@
 #include "analyze/dispatches.h"
 #include "analyze/evaluation.h"
 #include "analyze/programs.h"
+#include "analyze/startup.h"
 #include "analyze/windows.h"
 #include "analyze/work.h"
 #include "model/args.h"
@@ -171,7 +172,32 @@ static bool flag_warmup(Analysis *analysis, Loop *loop) {
     return true;
 }
 
-static bool build_loop(Analysis *analysis, Loop *loop) {
+// With so few steps, no median shows which of them warm up.
+static bool set_startup_aside(Analysis *analysis, Loop *loop) {
+    const Facts *facts = &analysis->capture->facts;
+    if (shows(facts, SHOWS_WHOLE_JOB) || !shows(facts, SHOWS_ALL_WORK) || loop->steps.count > 2) return true;
+    Startup startup;
+    TRY(find_startup(analysis, loop->track, &startup));
+    if (loop->steps.count == 0) {
+        loop->time = loop->steady = startup.steady;
+        loop->startup_ns = startup.steady.start - facts->start;
+        return startup.repeats ||
+               ((startup.is_cold ||
+                 intervals_add(&analysis->arena, &loop->doubtful, (Interval){facts->start, startup.steady.start})) &&
+                intervals_add(&analysis->arena, &loop->doubtful, (Interval){startup.steady.end, facts->end}));
+    }
+    Step *first = loop->steps.items;
+    if (startup.steady.start <= first->time.start || first->is_eval) return true;
+    if (loop->steps.count == 2 && !first[1].is_eval && step_pace(first) / 2 > step_pace(first + 1)) {
+        first->is_warmup = true;
+        loop->steady.start = first->time.end;
+    } else if (startup.is_cold && startup.steady.start < loop->steady.end) {
+        loop->steady.start = startup.steady.start;
+    }
+    return true;
+}
+
+static bool find_steps(Analysis *analysis, Loop *loop) {
     loop->time = loop->steady = (Interval){analysis->capture->facts.start, analysis->capture->facts.end};
     if (!shows(&analysis->capture->facts, SHOWS_TIME)) loop->time.end = loop->steady.end = loop->time.start;
     TRY(find_stepping_track(analysis, &loop->track));
@@ -195,7 +221,7 @@ static bool build_loop(Analysis *analysis, Loop *loop) {
 const Loop *find_loop(Analysis *analysis) {
     if (analysis->loop) return analysis->loop;
     Loop *loop = arena_new(&analysis->arena, Loop, 1);
-    if (loop && build_loop(analysis, loop)) analysis->loop = loop;
+    if (loop && find_steps(analysis, loop) && set_startup_aside(analysis, loop)) analysis->loop = loop;
     return analysis->loop;
 }
 

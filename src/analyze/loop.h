@@ -26,13 +26,15 @@ static inline int64_t step_pace(const Step *step) {
 
 struct Loop {
     Steps steps;          // they tile `time`
-    Interval time;        // the whole capture when there are no steps
+    Interval time;        // with no steps, the capture without its start-up and shutdown
     Interval steady;      // without the warm-up, and without what follows the last update only once
     const char *boundary; // what ends a step; NULL when there are none
     uint32_t track;       // the stepping thread, or NO_ROW
     U32Vec phases;        // its outermost input, forward, backward and update spans, in order
     Intervals unprofiled; // `time` without the profiled steps; empty when none are to be left out
     Intervals evaluation; // validation passes
+    int64_t startup_ns;   // of a trace, before `time`; 0 when none was found
+    Intervals doubtful;   // set aside as start-up or shutdown, though it may come with every pass
     bool has_loader;      // it sized the training batches, so a step with no size took no batch
 };
 

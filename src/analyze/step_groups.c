@@ -11,7 +11,7 @@
 static const Column columns[] = {
     ID("rank"), ID("capture"), ID("is_eval"), ID("group"), ID("first_step"), ID("last_step"), {"start_ns", UNIT_TIME},
     {"end_ns", UNIT_TIME}, {"steps", UNIT_COUNT}, {"has_warmup", UNIT_FLAG}, {"has_profiled", UNIT_FLAG}, TIME,
-    TIME, TIME, TIME, TIME, TIME, TIME, TIME, TIME, TIME, TIME, TIME, TIME, TIME};
+    TIME, TIME, TIME, TIME, TIME, TIME, TIME, TIME, TIME, TIME, TIME, TIME, TIME, TIME, TIME};
 // clang-format on
 _Static_assert(COUNT_OF(columns) == GROUP_COLUMN_COUNT, "a column for each cause");
 

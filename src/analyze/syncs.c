@@ -48,7 +48,7 @@ static bool find_samples(Scope *scope, Syncs *syncs) {
 }
 
 static int64_t idle_within(const Attribution *attribution, Interval time) {
-    static const Cause causes[] = {CAUSE_GC, CAUSE_INPUT, CAUSE_LAUNCH, CAUSE_HOST};
+    static const Cause causes[] = {CAUSE_GC, CAUSE_INPUT, CAUSE_LAUNCH, CAUSE_HOST, CAUSE_ALLOCATOR};
     int64_t idle = 0;
     for (size_t i = 0; i < COUNT_OF(causes) && interval_length(time); i++)
         idle += intervals_length_within(&attribution->by_cause[causes[i]], time);

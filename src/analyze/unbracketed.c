@@ -116,9 +116,8 @@ static Cause cause_of_sample(const Evidence *evidence, const Sample *sample, Pla
 
 static Cause cause_without_samples(const Evidence *evidence, Place place) {
     bool is_unhooked_step = place.in_marker && !evidence->has_backward && !evidence->has_forward;
-    return place.in_loop && (is_unhooked_step || (is_forward(place.before) && place.after == ROLE_BACKWARD))
-               ? CAUSE_COMPUTE
-               : CAUSE_HOST;
+    if (place.in_loop && is_unhooked_step) return CAUSE_UNKNOWN;
+    return place.in_loop && is_forward(place.before) && place.after == ROLE_BACKWARD ? CAUSE_COMPUTE : CAUSE_HOST;
 }
 
 typedef VEC(Gap) Gaps;

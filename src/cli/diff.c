@@ -67,7 +67,9 @@ static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
                 compare_runs(&earlier.run, &job->run, &job->question, &comparison, error);
     if (done) print_new_warnings(&comparison, &earlier.run, &job->run);
     done = done && print_comparison(job->out, &comparison, format);
-    if (done) *status = judge(&comparison, most_change);
+    bool saw_all = !done || isnan(most_change) ||
+                   (gate_saw_all("--fail-if-slower", &earlier.run) && gate_saw_all("--fail-if-slower", &job->run));
+    if (done) *status = saw_all ? judge(&comparison, most_change) : EXIT_BAD_INPUT;
     comparison_free(&comparison);
     run_close(&earlier.run);
     return done;

@@ -120,6 +120,14 @@ bool job_close_output(Job *job, bool done, Error *error) {
     return done;
 }
 
+bool gate_saw_all(const char *option, const Run *run) {
+    if (!run_has_unread(run)) return true;
+    Error error;
+    error_set(&error, "%s cannot pass, because a part of %s could not be read", option, run->found.name);
+    print_message("error: ", error.message);
+    return false;
+}
+
 int run_reading(Arguments *arguments, bool (*work)(Job *, Arguments *, int *, Error *), Error *error) {
     Job job = {.question = WHOLE_RUN, .out = stdout};
     int status = EXIT_DONE;

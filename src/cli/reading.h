@@ -40,3 +40,6 @@ typedef enum { FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON } TableFormat;
 #define TABLE_FORMATS "text csv json"
 
 bool print_table(FILE *out, const Table *table, TableFormat format, size_t limit);
+
+// Says so, and is false, if a part of the run could not be read.
+bool gate_saw_all(const char *option, const Run *run);

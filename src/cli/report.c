@@ -45,6 +45,7 @@ static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
                                       : print_report(job->out, &report, format));
     if (gate >= 0 && report.findings.count && (int)report.findings.items[0].severity >= SEVERITY_WARNING + gate)
         *status = EXIT_GATE_FAILED;
+    if (done && gate >= 0 && !gate_saw_all("--fail-on", &job->run)) *status = EXIT_BAD_INPUT;
     arena_free(&report.arena);
     return done;
 }

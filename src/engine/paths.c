@@ -18,6 +18,7 @@ typedef struct {
     Interner companions; // paths that some part reads, or stands for
     bool saw_logdir;
     const char *first_refusal; // of a file that was found, and is of a kind that is not read
+    size_t unread_files;
 } Search;
 
 static bool is_first_visit(Search *search, const struct stat *status, bool *is_first) {
@@ -32,6 +33,11 @@ static bool is_first_visit(Search *search, const struct stat *status, bool *is_f
 static bool warn_skipped(Search *search, const char *path, const char *cause) {
     const char *warning = text_format(search->arena, "%s: %s; skipped", path, cause);
     return warning && vec_push(search->arena, &search->found->warnings, warning);
+}
+
+static bool warn_unread(Search *search, const char *path, const Error *cause) {
+    search->unread_files++;
+    return warn_skipped(search, path, error_text(cause));
 }
 
 static bool add_source(Search *search, const Source *source, const char *root, const char *path) {
@@ -66,8 +72,7 @@ static bool walk(Search *search, const char *root, const char *path, Error *erro
     if (is_usable && source.parts.count) return add_source(search, &source, root, path);
     if (is_usable && !list_folder(search->arena, path, &names)) is_usable = fail(&cause, "%s", strerror(errno));
     if (!is_usable)
-        return was_named ? fail(error, "%s: %s", path, error_text(&cause))
-                         : warn_skipped(search, path, error_text(&cause));
+        return was_named ? fail(error, "%s: %s", path, error_text(&cause)) : warn_unread(search, path, &cause);
     for (size_t i = 0; i < names.count; i++) {
         const char *child = path_join(search->arena, path, names.items[i]);
         TRY(child && (names.items[i][0] == '.' || walk(search, root, child, error)));
@@ -89,7 +94,7 @@ static bool sniff_candidate(Search *search, const LooseFile *file, Error *error)
         TRY(search->first_refusal = text_format(search->arena, "%s: %s", path, error_text(&cause)));
     // A folder holds all sorts of files. Only one that was meant to be a trace is worth a word.
     return (is_readable && !(flags & UNREAD_WARNS) && !str_has(path_name(str(path)), ".pt.trace.json")) ||
-           warn_skipped(search, path, error_text(&cause));
+           warn_unread(search, path, &cause);
 }
 
 static void drop_companions(Search *search) {
@@ -179,6 +184,7 @@ bool find_runs(Arena *arena, const TextVec *given, const char *name, Found *foun
     drop_companions(&search);
     TRY(join_job_folders(arena, found) && group_into_runs(arena, &search.files, found));
     if (found->runs.count == 0) return fail(error, "no path was given");
+    for (size_t i = 0; i < found->runs.count; i++) found->runs.items[i].unread_files = search.unread_files;
     make_names_unique(found);
     return show_as_given(arena, found) && (!name || keep_named(found, name, error));
 }

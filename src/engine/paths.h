@@ -7,6 +7,7 @@
 typedef struct {
     const char *name, *path;
     VEC(Part) parts;
+    size_t unread_files; // beside it, which may have been a part of it
 } FoundRun;
 
 typedef struct {

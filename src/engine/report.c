@@ -9,13 +9,15 @@ static Interval widened(Interval interval, int64_t start, int64_t end) {
     return start == UNKNOWN ? interval : (Interval){min_i64(interval.start, start), max_i64(interval.end, end)};
 }
 
-// Only a recording of the whole job shows what came before the loop and after it.
+// Only a recording of the whole job shows all that came before the loop and after it.
 static void describe_phases(const Table *captures, Report *report) {
     Interval job = {INT64_MAX, -INT64_MAX}, loop = job;
     bool is_whole_job = true;
     EACH_ROW(row, captures) {
         job = widened(job, row_integer(row, "start_ns"), row_integer(row, "end_ns"));
         loop = widened(loop, row_integer(row, "loop_start_ns"), row_integer(row, "loop_end_ns"));
+        report->warmup_ns = max_i64(report->warmup_ns, row_integer(row, "warmup_ns"));
+        report->initialization_ns = max_i64(report->initialization_ns, row_integer(row, "startup_ns"));
         is_whole_job &= row_integer(row, "whole_job") == 1;
         for (Status status = STATUS_FINISHED; status < STATUS_COUNT; status++)
             if (status > report->status && row_is(row, "status", status_name(status))) report->status = status;
@@ -114,14 +116,14 @@ static bool fill_report(Run *run, ViewSource *views, const RuleSettings *setting
     report->has_tensors = tensors && tensors->count;
     describe_phases(captures, report);
     TRY(list_sources(run, report) && describe_loop(captures, report));
-    bool is_recorded = shows(&run->members.items[0].facts, SHOWS_WHOLE_JOB);
-    if (report->training_ns == UNKNOWN && is_recorded && run->capture_count == 0)
+    bool lacks_steps = report->training_ns == UNKNOWN && report->is_recorded && !report->unread_files;
+    if (lacks_steps && run->capture_count == 0)
         TRY(add_warning(
             report,
             "no steps were recorded, only system metrics: no Python process of the job imported a framework or called "
             "stepscope.step(), or the agent could not reach it (python -I, -E or -S, a container, a reset "
             "PYTHONPATH)"));
-    else if (report->training_ns == UNKNOWN && is_recorded)
+    else if (lacks_steps)
         TRY(add_warning(
             report, "no steps were found, so the budget covers the whole process: it made no optimizer update and no "
                     "backward pass; mark a loop's steps with stepscope.step()"));
@@ -131,6 +133,9 @@ static bool fill_report(Run *run, ViewSource *views, const RuleSettings *setting
 bool make_report(Run *run, const Question *question, const RuleSettings *settings, Report *report, Error *error) {
     *report = (Report){.origin = run->origin,
                        .lacks_ranks = run->lacks_ranks,
+                       .is_recorded = shows(&run->members.items[0].facts, SHOWS_WHOLE_JOB),
+                       .has_unread = run_has_unread(run),
+                       .unread_files = run->unread_files,
                        .initialization_ns = UNKNOWN,
                        .training_ns = UNKNOWN,
                        .finalization_ns = UNKNOWN};

@@ -13,6 +13,12 @@ bool run_is_overdue(const Run *run) {
     return run->options.deadline && monotonic_ns() > run->options.deadline;
 }
 
+bool run_has_unread(const Run *run) {
+    for (size_t i = 0; i < run->members.count; i++)
+        if (run->members.items[i].facts.is_damaged) return true;
+    return run->unread_files > 0;
+}
+
 typedef struct {
     Member *member;
     Summary *summary;
@@ -55,6 +61,7 @@ static bool take_members(Run *run, Entrant *entrants, Error *error) {
     for (Entrant *entrant = entrants; entrant < entrants + count; entrant++) {
         const Summary *summary = entrant->summary;
         if (summary->failure) {
+            run->unread_files++;
             TRY(run_warn(run, text_format(&run->arena, "%s; skipped", summary->failure)));
             continue;
         }
@@ -129,24 +136,49 @@ static bool warn_of_missing_ranks(Run *run) {
                                      world_size - (int64_t)run->rank_count > 1 ? ", among others" : ""));
 }
 
-bool run_open(Run *run, const FoundRun *found, RunOptions options, Error *error) {
-    *run = (Run){.found = *found, .options = options, .shelf = shelf_new()};
+// Only reading a file whole shows that it holds several ranks. Each then becomes a part.
+static bool split_merged_files(Run *run, const Member *members, bool *has_split) {
+    FoundRun whole = run->found;
+    run->found.parts.items = NULL;
+    run->found.parts.count = run->found.parts.capacity = 0;
+    for (size_t i = 0; i < whole.parts.count; i++) {
+        Part part = whole.parts.items[i];
+        uint32_t ranks = part.variant == UNKNOWN ? members[i].facts.processes : 0;
+        *has_split |= ranks > 0;
+        if (ranks == 0) TRY(vec_push(&run->arena, &run->found.parts, part));
+        for (part.variant = 0; part.variant < ranks; part.variant++)
+            TRY(vec_push(&run->arena, &run->found.parts, part));
+    }
+    return true;
+}
+
+static bool open_members(Run *run, bool *has_split, Error *error) {
     Arena arena = {0};
-    size_t count = found->parts.count;
+    size_t count = run->found.parts.count;
     Member *members = arena_new(&arena, Member, count);
     Summary *summaries = arena_new(&arena, Summary, count);
     Entrant *entrants = arena_new(&arena, Entrant, count);
     bool has_room = run->shelf && members && summaries && entrants;
     for (size_t i = 0; i < count && has_room; i++) entrants[i] = (Entrant){&members[i], &summaries[i]};
-    bool done = has_room && survey_run(run, members, summaries, error) && take_members(run, entrants, error);
-    if (done) undo_clock_jumps(run);
-    done = done && match_ranks(run, entrants, error) && warn_of_missing_ranks(run) && align_clocks(run) &&
-           show_uris_in_all(&run->arena, &run->warnings);
+    *has_split = false;
+    bool done = has_room && survey_run(run, members, summaries, error) && split_merged_files(run, members, has_split);
+    if (done && !*has_split) {
+        done = take_members(run, entrants, error);
+        if (done) undo_clock_jumps(run);
+        done = done && match_ranks(run, entrants, error) && warn_of_missing_ranks(run) && align_clocks(run) &&
+               show_uris_in_all(&run->arena, &run->warnings);
+    }
     for (size_t i = 0; i < count && has_room; i++) {
         member_unload(&members[i]);
         arena_free(&summaries[i].arena);
     }
     arena_free(&arena);
+    return done;
+}
+
+bool run_open(Run *run, const FoundRun *found, RunOptions options, Error *error) {
+    *run = (Run){.found = *found, .options = options, .unread_files = found->unread_files, .shelf = shelf_new()};
+    bool has_split, done = open_members(run, &has_split, error) && (!has_split || open_members(run, &has_split, error));
     if (atomic_exchange(&run->has_filled_cache, false)) cache_trim();
     return done;
 }

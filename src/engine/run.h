@@ -32,6 +32,7 @@ struct Run {
     VEC(Member) members; // ranks in order, each with its captures in order, then hosts
     size_t capture_count, rank_count;
     bool lacks_ranks;
+    size_t unread_files;
     int64_t origin; // nanoseconds since 1970, or UNKNOWN
     TextVec warnings;
     Shelf *shelf;
@@ -45,5 +46,8 @@ void run_close(Run *run);
 
 // NULL, from a formatter that ran out of memory, fails.
 static inline bool run_warn(Run *run, const char *text) { return text && vec_push(&run->arena, &run->warnings, text); }
+
+// Whether a part of the input could not be read.
+bool run_has_unread(const Run *run);
 
 bool run_is_overdue(const Run *run);

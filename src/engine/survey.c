@@ -100,8 +100,8 @@ static bool is_time(int64_t time) { return time >= -2 * (LATEST_TIME - 1) && tim
 
 // Those that index a table, or that are added up.
 static bool are_sound(const Facts *facts) {
-    return facts->status < STATUS_COUNT && facts->clock <= CLOCK_NONE && facts->outcome.kind < OUTCOME_COUNT &&
-           is_time(facts->start) && is_time(facts->end);
+    return facts->status < STATUS_COUNT && facts->clock <= CLOCK_NONE && facts->processes <= UINT16_MAX &&
+           facts->outcome.kind < OUTCOME_COUNT && is_time(facts->start) && is_time(facts->end);
 }
 
 static bool describe_survey(void *context, size_t index, Packer *task, Error *error) {

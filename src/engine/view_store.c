@@ -66,8 +66,8 @@ static const RunTensors *get_tensors(ViewSource *source, const char *path, Error
 bool view_store_open(ViewStore *store, Run *run, const Question *question, Error *error) {
     *store =
         (ViewStore){.source = {get, get_tensors, get_first_rows}, .run = run, .question = question, .error = error};
-    TRY(request(store, "captures budget", WHOLE_LOOP) && request(store, "budget", UNPROFILED_STEPS) &&
-        request(store, "budget", STEADY_STEPS));
+    TRY(request(store, "captures budget blind_spots", WHOLE_LOOP) && request(store, "budget", UNPROFILED_STEPS) &&
+        request(store, "budget blind_spots", STEADY_STEPS));
     bool is_in_memory = true;
     for (size_t i = 0; i < run->members.count; i++) is_in_memory &= run->members.items[i].stays_loaded;
     for (size_t i = 0; i < rule_count && !is_in_memory; i++)

@@ -41,6 +41,7 @@
 #define ARG_ELEMENTS_IN "In msg nelems"
 #define ARG_ELEMENTS_OUT "Out msg nelems"
 #define ARG_GROUP "Process Group Name"
+#define ARG_GROUP_PURPOSE "Process Group Description"
 #define ARG_GROUP_RANKS "Process Group Ranks"
 #define ARG_GROUP_SIZE "Group size"
 #define ARG_OVERLAPPED "overlapped" // the collective began before its span, which is only the wait for it

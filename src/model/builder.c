@@ -86,6 +86,17 @@ bool builder_span(Builder *builder, SpanRow span) {
     return true;
 }
 
+void builder_keep_spans(Builder *builder, const void *context, bool (*keeps)(const void *context, uint32_t row)) {
+    Spans *spans = &builder->capture->spans;
+    size_t count = spans->start.count;
+    spans->start.count = 0;
+    for (uint32_t row = 0; row < count; row++)
+        if (keeps(context, row))
+            builder_put_span(builder, (SpanRow){spans->start.items[row], spans->duration.items[row],
+                                                spans->correlation.items[row], spans->values.items[row],
+                                                spans->label.items[row], spans->track.items[row]});
+}
+
 bool builder_foresee(Builder *builder, Str ranges[GROWING_TABLES]) {
     enum { STRIDE = 1 << 16 };
     Capture *capture = builder->capture;

@@ -47,6 +47,9 @@ static inline void builder_put_span(Builder *builder, SpanRow span) {
 
 bool builder_span(Builder *builder, SpanRow span);
 
+// Takes out the spans for which `keeps` is false. It is asked of each in order, by its row so far.
+void builder_keep_spans(Builder *builder, const void *context, bool (*keeps)(const void *context, uint32_t row));
+
 // Memory that a large capture is about to grow into, or empty ranges. Fresh pages are slow, so a reader that adds
 // rows under a lock passes these to arena_prefault outside it.
 enum { GROWING_TABLES = 7 };

@@ -129,13 +129,15 @@ typedef struct {
 
 // What a source can show, as its reader declares it. What it cannot is a blind spot of the report.
 enum {
-    SHOWS_TIME = 1,       // where time goes at all, which saved tensors do not
-    SHOWS_TIMELINE = 2,   // when things happened; a Python profile has only totals
-    SHOWS_ALL_WORK = 4,   // all that the framework does in a step, and not only some parts
-    SHOWS_WHOLE_JOB = 8,  // from its start to its end, and not a window
-    SHOWS_INPUT = 16,     // the wait for each batch, which a graph that takes its own batches hides
-    SHOWS_STEP_ENDS = 32, // without SHOWS_ALL_WORK: a marker holds its whole step, and not only the forward pass
-    SHOWS_A_TRACE = SHOWS_TIME | SHOWS_TIMELINE | SHOWS_ALL_WORK | SHOWS_INPUT,
+    SHOWS_TIME = 1,          // where time goes at all, which saved tensors do not
+    SHOWS_TIMELINE = 2,      // when things happened; a Python profile has only totals
+    SHOWS_ALL_WORK = 4,      // all that the framework does in a step, and not only some parts
+    SHOWS_WHOLE_JOB = 8,     // from its start to its end, and not a window
+    SHOWS_INPUT = 16,        // the wait for each batch, which a graph that takes its own batches hides
+    SHOWS_STEP_ENDS = 32,    // without SHOWS_ALL_WORK: a marker holds its whole step, and not only the forward pass
+    SHOWS_DEVICE = 64,       // the work of any device that the job uses
+    SHOWS_COLLECTIVES = 128, // also those that are called inside a forward or backward pass
+    SHOWS_A_TRACE = SHOWS_TIME | SHOWS_TIMELINE | SHOWS_ALL_WORK | SHOWS_INPUT | SHOWS_DEVICE | SHOWS_COLLECTIVES,
 };
 
 typedef struct {
@@ -194,14 +196,17 @@ typedef struct {
     int64_t usable_cores, compute_threads;
     StringId host;
     uint32_t status;
-    uint32_t shows;        // SHOWS_A_TRACE, unless the reader says otherwise
-    uint32_t is_system;    // a host's samples
-    uint32_t known_lines;  // FRAME_FEEDS and FRAME_LOSS, if the source showed which lines those are
-    uint16_t is_thinned;   // samples were left out to save space
-    uint16_t is_cut_short; // and from some time on, steps too
-    int64_t steps_before;  // that are no longer in it, as it follows a running job
+    uint32_t shows;         // SHOWS_A_TRACE, unless the reader says otherwise
+    uint32_t is_system;     // a host's samples
+    uint32_t known_lines;   // FRAME_FEEDS and FRAME_LOSS, if the source showed which lines those are
+    uint16_t is_thinned;    // samples were left out to save space
+    uint16_t is_cut_short;  // and from some time on, steps too
+    int64_t untimed_events; // of the host, which were left out since their times were lost
+    int64_t steps_before;   // that are no longer in it, as it follows a running job
     Outcome outcome;
     uint32_t clock;
+    uint32_t framework;              // where a profile's events give it away; a recording has notes
+    uint32_t processes;              // that train, where one file holds several
     uint32_t is_damaged;             // a part of the source could not be read
     int64_t given_flops, given_peak; // by the user, for a step and for a second; 0 when not given
     Interval tensor_steps;           // from the first step with saved tensors to the last; empty with none

@@ -16,8 +16,15 @@ typedef struct {
     int64_t line;
 } Location;
 
+typedef enum {
+    GAIN_ESTIMATED, // a typical gain, with a range to match
+    GAIN_REPLAYED,  // worked out by running this job's own times again with the change
+    GAIN_BOUND,     // the most that it could be
+} GainBasis;
+
 typedef struct {
     double likely, low, high; // NAN where time is not the point
+    GainBasis basis;
     // For combining fixes:
     double removed[CAUSE_COUNT]; // the likely fraction of each cause's time that goes
     double ceiling;              // what no further fix of something else can pass; 0 for none
@@ -43,6 +50,17 @@ typedef struct {
 typedef VEC(Finding) Findings;
 
 typedef struct {
+    const char *what, *how; // what was not seen, and what would show it; neither ends with a full stop
+    double share;           // of the time; NAN when that cannot be told
+    bool is_large;          // with no share: it is too much for an all-clear
+} BlindSpot;
+
+// With so much of the time unseen, the lack of a warning is no all-clear.
+#define UNSURE_SHARE 0.1
+
+typedef enum { REPORT_FOUND, REPORT_CLEAR, REPORT_UNSURE } ReportVerdict;
+
+typedef struct {
     const char *path, *format;
 } ReportSource;
 
@@ -63,20 +81,42 @@ typedef struct {
     TextVec warnings;
     int64_t origin, ranks, steps, step_ns;
     int64_t initialization_ns, training_ns, finalization_ns;
+    int64_t warmup_ns;                       // the start of the loop, which is in the budget but is not judged
     double samples_per_s, tokens_per_s, mfu; // NAN when not known
     Status status;
     JobEnding ending;
     bool lacks_ranks, has_tensors;
-    bool is_coarse; // the source did not measure all that the budget calls compute
+    bool is_recorded;    // from the job's start to its end
+    bool is_coarse;      // the source measures only parts of a step
+    bool has_unread;     // a part of the input could not be read
+    size_t unread_files; // of which nothing could
     const char *basis;
     int64_t budget[CAUSE_COUNT]; // summed over ranks
     int64_t budget_ranks;        // how many
     Findings findings;           // most important first
+    VEC(BlindSpot) blind_spots;  // the largest first
     Speedup combined;            // of the fixes of all warnings together
 } Report;
 
 static inline const char *severity_name(Severity severity) {
     return severity == SEVERITY_INFO ? "info" : severity == SEVERITY_WARNING ? "warning" : "critical";
+}
+
+static inline const char *gain_basis_name(GainBasis basis) {
+    return basis == GAIN_REPLAYED ? "replayed" : basis == GAIN_BOUND ? "bound" : "estimated";
+}
+
+static inline double blind_weight(const BlindSpot *spot) { return isnan(spot->share) ? spot->is_large : spot->share; }
+
+static inline ReportVerdict report_verdict(const Report *report) {
+    if (report->findings.count && report->findings.items[0].severity > SEVERITY_INFO) return REPORT_FOUND;
+    double unseen = 0;
+    for (size_t i = 0; i < report->blind_spots.count; i++) unseen += blind_weight(&report->blind_spots.items[i]);
+    return unseen >= UNSURE_SHARE ? REPORT_UNSURE : REPORT_CLEAR;
+}
+
+static inline const char *report_verdict_name(ReportVerdict verdict) {
+    return verdict == REPORT_FOUND ? "found" : verdict == REPORT_CLEAR ? "clear" : "unsure";
 }
 
 static inline double budget_total(const Report *report) {

@@ -41,21 +41,43 @@ const char *role_name(Role role) {
                                                   "stage",
                                                   "negotiation",
                                                   "stack_dump",
-                                                  "worker_life"};
+                                                  "worker_life",
+                                                  "launch",
+                                                  "allocation",
+                                                  "graph_capture"};
     return names[role];
 }
 
 const char *cause_name(Cause cause) {
     static const char *const names[CAUSE_COUNT] = {
-        "profiler", "gc",       "compile",   "checkpoint", "eval",   "straggler", "communication",
-        "input",    "transfer", "optimizer", "compute",    "launch", "host"};
+        "profiler", "gc",        "compile", "checkpoint", "eval", "straggler", "communication", "input",
+        "transfer", "optimizer", "compute", "launch",     "host", "allocator", "unknown"};
     return names[cause];
 }
 
+const char *cause_meaning(Cause cause) {
+    static const char *const meanings[CAUSE_COUNT] = {[CAUSE_PROFILER] = "profiling itself",
+                                                      [CAUSE_GC] = "collecting garbage",
+                                                      [CAUSE_COMPILE] = "compiling",
+                                                      [CAUSE_CHECKPOINT] = "saving",
+                                                      [CAUSE_EVAL] = "validating",
+                                                      [CAUSE_STRAGGLER] = "waiting for a slower rank or GPU",
+                                                      [CAUSE_COMMUNICATION] = "exposed communication",
+                                                      [CAUSE_INPUT] = "getting the next batch",
+                                                      [CAUSE_TRANSFER] = "copies between CPU and GPU",
+                                                      [CAUSE_OPTIMIZER] = "the optimizer's step",
+                                                      [CAUSE_COMPUTE] = "forward and backward",
+                                                      [CAUSE_LAUNCH] = "the GPU waits for kernel launches",
+                                                      [CAUSE_HOST] = "other code in the loop",
+                                                      [CAUSE_ALLOCATOR] = "the GPU waits for memory allocation",
+                                                      [CAUSE_UNKNOWN] = "not seen, or not understood"};
+    return meanings[cause];
+}
+
 Cause cause_named(Str name) {
-    Cause cause = 0;
-    while (cause < CAUSE_HOST && !str_is(name, cause_name(cause))) cause++;
-    return cause;
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
+        if (str_is(name, cause_name(cause))) return cause;
+    return CAUSE_HOST;
 }
 
 const char *state_name(SampleState state) {
@@ -66,4 +88,10 @@ const char *state_name(SampleState state) {
 const char *status_name(Status status) {
     static const char *const names[STATUS_COUNT] = {0, "finished", "failed", "killed", "running"};
     return names[status];
+}
+
+const char *framework_name(Framework framework) {
+    static const char *const names[FRAMEWORK_COUNT] = {0,       "torch",      "lightning", "transformers",
+                                                       "keras", "tensorflow", "jax"};
+    return framework < FRAMEWORK_COUNT ? names[framework] : NULL;
 }

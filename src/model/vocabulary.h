@@ -58,6 +58,9 @@ typedef enum {
     ROLE_NEGOTIATION,   // the ranks agreeing that a tensor is ready for a collective, while they compute on
     ROLE_STACK_DUMP,    // an instant with one thread's stack; the label's number is the step under way
     ROLE_WORKER_LIFE,   // a loader's worker from its start to its end, where its batches are not shown
+    ROLE_LAUNCH,        // a call that puts one kernel in a device's queue
+    ROLE_ALLOCATION,    // a call that takes memory from the driver, or gives it back
+    ROLE_GRAPH_CAPTURE, // a call that begins (the label's number is 1) or ends the recording of launches into a graph
     ROLE_COUNT
 } Role;
 
@@ -84,8 +87,22 @@ typedef enum {
     CAUSE_COMPUTE,
     CAUSE_LAUNCH,
     CAUSE_HOST,
+    CAUSE_ALLOCATOR, // taken out of CAUSE_LAUNCH
+    CAUSE_UNKNOWN,   // what the source does not show; see analyze/unseen.h
     CAUSE_COUNT
 } Cause;
+
+// What drives the loop.
+typedef enum {
+    FRAMEWORK_UNKNOWN,
+    FRAMEWORK_TORCH,
+    FRAMEWORK_LIGHTNING,
+    FRAMEWORK_TRANSFORMERS,
+    FRAMEWORK_KERAS,
+    FRAMEWORK_TENSORFLOW,
+    FRAMEWORK_JAX,
+    FRAMEWORK_COUNT
+} Framework;
 
 // What a thread was doing when its stack was sampled.
 typedef enum {
@@ -115,12 +132,16 @@ typedef enum { STATUS_UNKNOWN, STATUS_FINISHED, STATUS_FAILED, STATUS_KILLED, ST
 
 const char *kind_name(Kind kind);
 const char *cause_name(Cause cause);
+// In a few words, for a legend.
+const char *cause_meaning(Cause cause);
 // CAUSE_HOST for any other text.
 Cause cause_named(Str name);
 const char *state_name(SampleState state);
 // NULL for ROLE_NONE and STATUS_UNKNOWN.
 const char *role_name(Role role);
 const char *status_name(Status status);
+// NULL for FRAMEWORK_UNKNOWN, and for a number that is none.
+const char *framework_name(Framework framework);
 
 #define is_device_work(kind) ((kind) == KIND_KERNEL || (kind) == KIND_COPY || (kind) == KIND_MEMSET)
 #define is_on_device(kind) ((kind) >= KIND_KERNEL)

@@ -10,6 +10,9 @@ static bool put_verdict(Ask *ask, const Report *report) {
     Buffer printed = {0};
     TRY(printed_text(&ask->arena, print_text, report, &printed));
     Str lines = buffer_str(&printed);
+    const char *aside = describe_set_aside(&ask->arena, report);
+    TRY(aside);
+    json_put(&ask->answer, "set_aside", text_or_null(str(aside)));
     json_put(&ask->answer, "verdict", text(str_take(&lines, '\n')));
     return true;
 }

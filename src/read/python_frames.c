@@ -1,5 +1,7 @@
 #include "read/python_frames.h"
 
+#include "base/files.h"
+
 #include <limits.h>
 
 // PyTorch cuts the folders of sys.path off its file names, so a library shows only by its top-level name.
@@ -26,10 +28,23 @@ static Str with_slashes(Str file, char *room, size_t size) {
     return (Str){room, file.length};
 }
 
+// Inductor names a module by a hash, in whichever folder its cache is.
+static bool is_named_by_hash(Str name) {
+    enum { HASH_LENGTH = 52 };
+    return name.length == HASH_LENGTH + strlen(".py") && name.data[0] == 'c' && str_ends(name, ".py") &&
+           !str_has_any(name, "_ - 0 1 8 9");
+}
+
+bool is_generated_file(Str file) {
+    return str_has_any(file,
+                       "torchinductor_ torch_compile_cache/ /.triton/ <eval_with_key> __autograph_generated_file") ||
+           is_named_by_hash(path_name(file));
+}
+
 bool is_users_file(Str file) {
     char room[PATH_MAX];
     file = with_slashes(file, room, sizeof room);
-    if (file.length == 0 ||
+    if (file.length == 0 || is_generated_file(file) ||
         str_has_any(file, "site-packages dist-packages /lib/python /lib64/python stepscope_agent/ stepscope/agent/"))
         return false;
     if (str_starts(file, "<")) return str_starts_any(file, "<ipython-input <stdin>");

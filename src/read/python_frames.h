@@ -9,7 +9,10 @@ bool add_python_frame(Builder *builder, uint32_t caller, Str text, bool is_defin
 // Frames joined by ";", innermost first. NO_ROW when there are none.
 bool add_python_stack(Builder *builder, Str frames, uint32_t *stack);
 
-// Whether a source file is not part of Python, a library or stepscope.
+// Whether a compiler wrote it, so that nobody can edit it.
+bool is_generated_file(Str file);
+
+// Whether a source file is not generated, and not part of Python, a library or stepscope.
 bool is_users_file(Str file);
 
 // What a function does for training, if it is one of a framework's entry points. CAUSE_HOST for any other.

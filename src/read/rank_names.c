@@ -9,9 +9,10 @@ static int64_t plausible_rank(Str digits) {
 
 int64_t rank_in_name(Str name) {
     const char *word = str_find_last(name, "rank"), *end = name.data + name.length;
+    if (!word) word = str_find_last(name, "Rank");
     if (!word || str_has_any(name, "localrank local_rank local-rank")) return UNKNOWN;
     const char *first = word + strlen("rank");
-    if (first < end && strchr("_-=.", *first)) first++;
+    if (first < end && strchr("_-=. ", *first)) first++;
     const char *last = first;
     while (last < end && is_digit(*last)) last++;
     return plausible_rank(str_between(first, last));

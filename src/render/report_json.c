@@ -43,16 +43,31 @@ static void put_location(Writer *writer, const Location *location) {
     put(writer, location->file ? "}" : "null");
 }
 
-static void put_speedup(Writer *writer, const char *key, const char *range_key, const Speedup *speedup) {
-    put_value(writer, key, rounded(speedup->likely));
-    put(writer, range_key);
-    if (isnan(speedup->likely)) {
-        put(writer, "null");
-        return;
+static void put_speedup(Writer *writer, const char *before, const char *name, const Speedup *speedup) {
+    Buffer *text = &writer->text;
+    writer->failed |= !buffer_format(&writer->arena, text, "%s\"%s\": ", before, name);
+    put_value(writer, "", rounded(speedup->likely));
+    writer->failed |= !buffer_format(&writer->arena, text, ", \"%s_range\": ", name);
+    if (!isnan(speedup->likely)) {
+        put_value(writer, "[", rounded(speedup->low));
+        put_value(writer, ", ", rounded(speedup->high));
     }
-    put_value(writer, "[", rounded(speedup->low));
-    put_value(writer, ", ", rounded(speedup->high));
-    put(writer, "]");
+    put(writer, isnan(speedup->likely) ? "null" : "]");
+    writer->failed |= !buffer_format(&writer->arena, text, ", \"%s_basis\": ", name);
+    put_value(writer, "", isnan(speedup->likely) ? NO_VALUE : word(gain_basis_name(speedup->basis)));
+}
+
+static void put_blind_spots(Writer *writer, const Report *report) {
+    put_value(writer, ",\n  \"verdict\": ", word(report_verdict_name(report_verdict(report))));
+    put(writer, ",\n  \"blind_spots\": [");
+    for (size_t i = 0; i < report->blind_spots.count; i++) {
+        const BlindSpot *spot = &report->blind_spots.items[i];
+        put_value(writer, i ? ",\n    {\"what\": " : "\n    {\"what\": ", word(spot->what));
+        put_value(writer, ", \"share\": ", real(spot->share));
+        put_value(writer, ",\n     \"how\": ", word(spot->how));
+        put(writer, "}");
+    }
+    put(writer, report->blind_spots.count ? "\n  ]" : "]");
 }
 
 static void put_finding(Writer *writer, const Finding *finding) {
@@ -75,7 +90,7 @@ static void put_finding(Writer *writer, const Finding *finding) {
                                         finding->reason ? finding->reason : "");
     writer->failed |= finding->action && !fix;
     put_value(writer, ",\n     \"fix\": ", word(fix));
-    put_speedup(writer, ",\n     \"speedup\": ", ", \"speedup_range\": ", &finding->speedup);
+    put_speedup(writer, ",\n     ", "speedup", &finding->speedup);
     put(writer, finding->changes_numerics ? ", \"changes_numerics\": true}" : ", \"changes_numerics\": false}");
 }
 
@@ -105,6 +120,7 @@ static void put_job(Writer *writer, const Report *report) {
     put_value(writer, ", \"steps\": ", integer(report->steps));
     put_ending(writer, &report->ending);
     put_value(writer, ",\n          \"initialization_ns\": ", integer(report->initialization_ns));
+    put_value(writer, ", \"warmup_ns\": ", report->steps ? integer(report->warmup_ns) : NO_VALUE);
     put_value(writer, ", \"training_ns\": ", integer(report->training_ns));
     put_value(writer, ", \"finalization_ns\": ", integer(report->finalization_ns));
     put_value(writer, ",\n          \"samples_per_s\": ", real(report->samples_per_s));
@@ -125,6 +141,7 @@ static void put_report(Writer *writer, const Report *report) {
     for (size_t i = 0; i < report->warnings.count; i++)
         put_value(writer, i ? ",\n               " : "", word(report->warnings.items[i]));
     put(writer, "]");
+    put_blind_spots(writer, report);
     put_job(writer, report);
     put_value(writer, ",\n  \"budget_basis\": ", word(report->basis));
     put(writer, ",\n  \"budget\": {");
@@ -133,7 +150,7 @@ static void put_report(Writer *writer, const Report *report) {
         put_value(writer, i ? ", " : "", word(cause_name(causes[i])));
         put_value(writer, ": ", real((double)report->budget[causes[i]] / budget_total(report)));
     }
-    put_speedup(writer, "},\n  \"combined_speedup\": ", ", \"combined_speedup_range\": ", &report->combined);
+    put_speedup(writer, "},\n  ", "combined_speedup", &report->combined);
     put(writer, ",\n  \"findings\": [");
     for (size_t i = 0; i < report->findings.count; i++) {
         put(writer, i ? "," : "");

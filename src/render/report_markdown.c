@@ -1,4 +1,5 @@
 #include "render/markdown.h"
+#include "render/reports.h"
 
 #include <inttypes.h>
 
@@ -29,8 +30,8 @@ static bool print_finding(FILE *out, Arena *arena, const Finding *finding) {
                        text_format(arena, "%s%s%s.", finding->action, finding->reason ? ": " : "",
                                    finding->reason ? finding->reason : "")));
     if (!isnan(finding->speedup.likely))
-        fprintf(out, "- Expect: about %.2fx faster (%.2fx to %.2fx)\n", finding->speedup.likely, finding->speedup.low,
-                finding->speedup.high);
+        fprintf(out, "- Expect: %s %.2fx faster (%.2fx to %.2fx)\n", gain_qualifier(finding->speedup.basis),
+                finding->speedup.likely, finding->speedup.low, finding->speedup.high);
     if (finding->changes_numerics) fputs("- The fix changes the numerics.\n", out);
     return print_item(out, "Rule", finding->rule);
 }
@@ -70,20 +71,36 @@ static bool print_failure(FILE *out, const Report *report) {
     return true;
 }
 
+static bool print_blind_spots(FILE *out, Arena *arena, const Report *report) {
+    for (size_t i = 0; i < report->blind_spots.count; i++) {
+        const BlindSpot *spot = &report->blind_spots.items[i];
+        const char *share = isnan(spot->share) ? "" : text_format(arena, " (%.0f%% of the time)", 100 * spot->share);
+        fputs(i ? "" : "\n", out);
+        TRY(share && print_item(out, "Blind spot", text_format(arena, "%s%s. %s.", spot->what, share, spot->how)));
+    }
+    return true;
+}
+
 bool print_report_markdown(FILE *out, const Report *report) {
     const Findings *findings = &report->findings;
+    bool is_unsure = report_verdict(report) == REPORT_UNSURE;
     size_t serious = 0;
     for (size_t i = 0; i < findings->count; i++) serious += findings->items[i].severity > SEVERITY_INFO;
     if (serious)
         fprintf(out, "## stepscope: %zu finding%s to act on\n", serious, serious == 1 ? "" : "s");
     else
-        fprintf(out, "## stepscope: %s\n", budget_total(report) > 0 ? "no rule warns" : "no training to report on");
+        fprintf(out, "## stepscope: %s\n", is_unsure ? "unsure, as too much was not seen" : "No bottleneck found");
     if (serious > 1 && report->combined.likely > 1)
-        fprintf(out, "\nTogether, the fixes make the loop about %.2fx faster.\n", report->combined.likely);
+        fprintf(out, "\nTogether, the fixes make the loop %s %.2fx faster.\n", gain_qualifier(report->combined.basis),
+                report->combined.likely);
     Arena arena = {0};
-    bool done = print_failure(out, report) && print_job(out, report);
+    const char *aside = describe_set_aside(&arena, report);
+    bool done = aside && print_failure(out, report) && (!is_unsure || print_blind_spots(out, &arena, report)) &&
+                print_job(out, report);
     print_budget(out, report);
-    done = done && print_warnings_markdown(out, &report->warnings);
+    if (done && aside[0]) fprintf(out, "\n%s\n", aside);
+    done = done && (is_unsure || print_blind_spots(out, &arena, report)) &&
+           print_warnings_markdown(out, &report->warnings);
     for (size_t i = 0; i < findings->count; i++) done = done && print_finding(out, &arena, &findings->items[i]);
     arena_free(&arena);
     return done;

@@ -4,7 +4,9 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-enum { BAR_WIDTH = 72, MOST_CAUSES = 7, MOST_FINDINGS = 3 };
+enum { BAR_WIDTH = 72, MOST_CAUSES = 7, MOST_FINDINGS = 3, MOST_BLIND_SPOTS = 3 };
+
+#define NOTABLE_WARMUP 0.1
 
 typedef struct {
     FILE *out;
@@ -19,7 +21,7 @@ static bool print_paragraph(const Page *page, const char *style, const char *ind
 
 static Figure show_speedup(double speedup) {
     Figure figure;
-    snprintf(figure.text, sizeof figure.text, "%.*fx", speedup < 1.095 ? 2 : speedup < 9.95 ? 1 : 0, speedup);
+    snprintf(figure.text, sizeof figure.text, "%.*fx", speedup < 1.195 ? 2 : speedup < 9.95 ? 1 : 0, speedup);
     return figure;
 }
 
@@ -37,66 +39,51 @@ static const char *describe_finding(Page *page, const Finding *finding) {
     }
     if (finding->action) done = done && buffer_format(&page->arena, &text, ". %s", finding->action);
     if (!isnan(finding->speedup.likely))
-        done =
-            done && buffer_format(&page->arena, &text, ": about %s faster", show_speedup(finding->speedup.likely).text);
+        done = done && buffer_format(&page->arena, &text, ": %s %s faster", gain_qualifier(finding->speedup.basis),
+                                     show_speedup(finding->speedup.likely).text);
     return done && buffer_add(&page->arena, &text, STR(".")) ? text.items : NULL;
 }
 
 static bool print_verdict(Page *page, const Finding *finding) {
     TRY(print_paragraph(page, "1", "", describe_finding(page, finding)));
     if (!finding->reason) return true;
-    Figure low = show_speedup(finding->speedup.low), high = show_speedup(finding->speedup.high);
-    const char *range = isnan(finding->speedup.likely) || !strcmp(low.text, high.text)
-                            ? ""
-                            : text_format(&page->arena, " Expect %s to %s.", low.text, high.text);
+    const Speedup *gain = &finding->speedup;
+    Figure low = show_speedup(gain->low), high = show_speedup(gain->high);
+    const char *range =
+        isnan(gain->likely) || !strcmp(low.text, high.text)
+            ? ""
+            : text_format(&page->arena, " %s %s to %s.",
+                          gain->basis == GAIN_ESTIMATED
+                              ? "The gain is typical of this fix, and was not worked out for this job; expect"
+                              : "Expect",
+                          low.text, high.text);
     return range && print_paragraph(page, "", "",
                                     text_format(&page->arena, "%c%s.%s", toupper((unsigned char)finding->reason[0]),
                                                 finding->reason + 1, range));
 }
 
-static bool print_all_clear(Page *page, Cause largest) {
-    const Report *report = page->report;
-    double useful = (double)(report->budget[CAUSE_COMPUTE] + report->budget[CAUSE_OPTIMIZER]) / budget_total(report);
-    double share = (double)report->budget[largest] / budget_total(report);
-    const char *span = report->steps ? "loop" : "capture";
-    if (report->is_coarse && largest == CAUSE_COMPUTE)
-        return print_paragraph(page, "1", "",
-                               text_format(&page->arena,
-                                           "No bottleneck is visible, but this source does not measure all of a step: "
-                                           "the %.0f%% shown as compute may hold other work.",
-                                           100 * share));
-    // Saying that all is well takes more than no rule having fired.
-    if (useful >= 0.7 && report->steps)
-        return print_paragraph(
-            page, "1", "",
-            text_format(&page->arena, "No bottleneck found: %.0f%% of the loop is forward, backward and update work.",
-                        100 * useful));
-    return print_paragraph(page, "1", "",
-                           text_format(&page->arena, "%sThe largest part of the %s is %s, at %.0f%%.",
-                                       report->steps ? "" : "No steps were found. ", span, cause_name(largest),
-                                       100 * share));
+static const char *describe_blind_spot(Page *page, const char *label, const BlindSpot *spot) {
+    const char *share = isnan(spot->share) ? "" : text_format(&page->arena, " (%.0f%% of the time)", 100 * spot->share);
+    return share ? text_format(&page->arena, "%s%s%s.", label, spot->what, share) : NULL;
 }
 
-static const char *meaning_of(Cause cause) {
-    static const char *const meanings[CAUSE_COUNT] = {"profiling itself",
-                                                      "collecting garbage",
-                                                      "compiling",
-                                                      "saving",
-                                                      "validating",
-                                                      "waiting for a slower rank",
-                                                      "collectives that nothing hides",
-                                                      "getting the next batch",
-                                                      "copies to and from the device",
-                                                      "the update",
-                                                      "forward and backward",
-                                                      "the device waits for launches",
-                                                      "other code in the loop"};
-    return meanings[cause];
+static bool print_doubt(Page *page, const BlindSpot *spot) {
+    return print_paragraph(page, "1", "", describe_blind_spot(page, "Unsure. ", spot)) &&
+           print_paragraph(page, "", "", text_format(&page->arena, "%s.", spot->how));
+}
+
+static bool print_all_clear(Page *page) {
+    const Report *report = page->report;
+    double useful = (double)(report->budget[CAUSE_COMPUTE] + report->budget[CAUSE_OPTIMIZER]) / budget_total(report);
+    return print_paragraph(
+        page, "1", "",
+        text_format(&page->arena, "No bottleneck found: %.0f%% of the %s.", 100 * useful,
+                    report->steps ? "loop is forward, backward and update work" : "capture is compute"));
 }
 
 // Colours go by cause, from a palette that colour-blind readers can tell apart. Without colour, fills go by place.
 static void print_fill(const Page *page, Cause cause, size_t place, size_t count) {
-    static const int colours[CAUSE_COUNT] = {240, 137, 141, 101, 175, 160, 205, 214, 227, 74, 32, 36, 166};
+    static const int colours[CAUSE_COUNT] = {240, 137, 141, 101, 175, 160, 205, 214, 227, 74, 32, 36, 166, 130, 245};
     static const char *const shades[] = {"█", "▒", "▓", "░"}, *const marks[] = {"#", "=", "+", "~", ":", "o", "x", "."};
     const char *fill = !page->screen.unicode ? marks[min_size(place, MOST_CAUSES)]
                        : page->screen.colour ? "█"
@@ -128,7 +115,7 @@ static void print_budget(const Page *page, const Cause *causes, size_t count) {
         print_fill(page, causes[i], i, 2);
         fprintf(page->out, " %-13s %5.1f%% %9s  %s\n", cause_name(causes[i]), 100 * share,
                 show_figure(integer(report->budget[causes[i]] / max_i64(report->budget_ranks, 1)), UNIT_DURATION).text,
-                meaning_of(causes[i]));
+                cause_meaning(causes[i]));
     }
     if (rest >= 0.0005) fprintf(page->out, "     %-13s %5.1f%%\n", "the rest", 100 * rest);
 }
@@ -153,14 +140,17 @@ static const char *describe_job(Page *page) {
                                                                  : "device events";
     done = done && buffer_format(arena, &text, "%" PRId64 " rank%s, timed by %s.", report->ranks,
                                  report->ranks == 1 ? "" : "s", basis);
-    if (report->initialization_ns != UNKNOWN)
+    bool has_phases = report->is_recorded && report->initialization_ns != UNKNOWN;
+    if (has_phases)
         done = done && buffer_format(arena, &text, " Initialization %s, training %s",
                                      show_figure(integer(report->initialization_ns), UNIT_DURATION).text,
                                      show_figure(integer(report->training_ns), UNIT_DURATION).text);
     if (report->finalization_ns != UNKNOWN)
         done = done && buffer_format(arena, &text, ", finalization %s",
                                      show_figure(integer(report->finalization_ns), UNIT_DURATION).text);
-    if (report->initialization_ns != UNKNOWN) done = done && buffer_add(arena, &text, STR("."));
+    if (has_phases) done = done && buffer_add(arena, &text, STR("."));
+    const char *aside = describe_set_aside(arena, report);
+    done = done && aside && buffer_format(arena, &text, "%s%s", aside[0] ? " " : "", aside);
     if (report->status > STATUS_FINISHED && !report->ending.kind)
         done = done && buffer_format(arena, &text, " The job %s.",
                                      report->status == STATUS_FAILED   ? "failed"
@@ -178,25 +168,9 @@ static bool print_failure(Page *page) {
     return true;
 }
 
-static bool print_page(Page *page) {
-    const Findings *findings = &page->report->findings;
-    Cause causes[CAUSE_COUNT];
-    size_t count = causes_by_time(page->report, causes),
-           shown = findings->count &&
-                   (findings->items[0].severity > SEVERITY_INFO || !strcmp(findings->items[0].rule, "python_profile"));
-    TRY(print_failure(page));
-    bool has_only_tensors = count == 0 && page->report->has_tensors;
-    if (has_only_tensors && !shown)
-        TRY(print_paragraph(page, "1", "",
-                            "No fault found in the saved tensors, which `stepscope show tensors` lists."));
-    else if (count == 0 && findings->count == 0)
-        return print_paragraph(page, "1", "", "There is no training to report on.");
-    for (size_t i = 0; count == 0 && i < findings->count; i++) TRY(print_verdict(page, &findings->items[i]));
-    if (count == 0) return true;
-    TRY(shown ? print_verdict(page, &findings->items[0]) : print_all_clear(page, causes[0]));
-    print_budget(page, causes, count);
-    fputs("\n", page->out);
-    TRY(print_paragraph(page, "2", "", describe_job(page)));
+static bool print_further_findings(Page *page, size_t shown) {
+    const Report *report = page->report;
+    const Findings *findings = &report->findings;
     for (; shown < findings->count && shown < MOST_FINDINGS; shown++) {
         const char *finding = describe_finding(page, &findings->items[shown]);
         TRY(finding &&
@@ -204,13 +178,59 @@ static bool print_page(Page *page) {
                             text_format(&page->arena, "%s: %s",
                                         findings->items[shown].severity == SEVERITY_INFO ? "Minor" : "Also", finding)));
     }
-    if (!isnan(page->report->combined.likely))
-        fprintf(page->out, "With all the fixes together: about %s faster.\n",
-                show_speedup(page->report->combined.likely).text);
+    if (!isnan(report->combined.likely))
+        fprintf(page->out, "With all the fixes together: %s %s faster.\n", gain_qualifier(report->combined.basis),
+                show_speedup(report->combined.likely).text);
     if (shown < findings->count)
         fprintf(page->out, "%zu more finding%s in --format json.\n", findings->count - shown,
                 findings->count - shown == 1 ? " is" : "s are");
     return true;
+}
+
+static bool print_further_blind_spots(Page *page, size_t shown) {
+    for (size_t i = shown; i < min_size(page->report->blind_spots.count, MOST_BLIND_SPOTS); i++) {
+        const BlindSpot *spot = &page->report->blind_spots.items[i];
+        const char *what = describe_blind_spot(page, "Blind spot: ", spot);
+        TRY(what && print_paragraph(page, "", "", text_format(&page->arena, "%s %s.", what, spot->how)));
+    }
+    return true;
+}
+
+static bool print_page(Page *page) {
+    const Report *report = page->report;
+    const Findings *findings = &report->findings;
+    ReportVerdict verdict = report_verdict(report);
+    Cause causes[CAUSE_COUNT];
+    size_t count = causes_by_time(report, causes), shown = 0;
+    TRY(print_failure(page));
+    if (verdict == REPORT_UNSURE) TRY(print_doubt(page, report->blind_spots.items));
+    if (verdict == REPORT_CLEAR) TRY(print_all_clear(page));
+    if (count == 0 && report->has_tensors && verdict != REPORT_FOUND)
+        TRY(print_paragraph(page, "", "",
+                            "No fault found in the saved tensors, which `stepscope show tensors` lists."));
+    // A Python profile's finding is all that it has to tell.
+    bool leads = verdict == REPORT_FOUND || (findings->count && !strcmp(findings->items[0].rule, "python_profile"));
+    for (; shown < (count ? leads : findings->count); shown++) TRY(print_verdict(page, &findings->items[shown]));
+    if (count == 0) return true;
+    print_budget(page, causes, count);
+    fputs("\n", page->out);
+    return print_paragraph(page, "2", "", describe_job(page)) && print_further_findings(page, shown) &&
+           print_further_blind_spots(page, verdict == REPORT_UNSURE);
+}
+
+const char *gain_qualifier(GainBasis basis) {
+    return basis == GAIN_REPLAYED ? "about" : basis == GAIN_BOUND ? "up to" : "an estimated";
+}
+
+const char *describe_set_aside(Arena *arena, const Report *report) {
+    bool is_startup = !report->is_recorded && report->initialization_ns != UNKNOWN;
+    double loop = budget_total(report) / (double)max_i64(report->budget_ranks, 1);
+    if (!is_startup && (double)report->warmup_ns <= NOTABLE_WARMUP * loop) return "";
+    return text_format(
+        arena,
+        is_startup ? "Start-up took %s, and is left out."
+                   : "The warm-up took %s, and is in the budget but is not judged.",
+        show_figure(integer(is_startup ? report->initialization_ns : report->warmup_ns), UNIT_DURATION).text);
 }
 
 bool print_report_text(FILE *out, const Report *report, Screen screen) {

@@ -9,5 +9,11 @@ bool print_report_text(FILE *out, const Report *report, Screen screen);
 
 bool print_report_json(FILE *out, const Report *report);
 
+// What goes before a gain of that basis, such as "up to".
+const char *gain_qualifier(GainBasis basis);
+
+// A sentence on the start-up or warm-up that the verdict leaves out. Empty if it is slight; NULL when memory runs out.
+const char *describe_set_aside(Arena *arena, const Report *report);
+
 // As it is in the report. NULL when memory runs out.
 const char *finding_as_json(Arena *arena, const Finding *finding);

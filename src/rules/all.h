@@ -9,10 +9,11 @@
     X(host_bound) X(garbage_collection) X(checkpoints) X(validation) X(slow_optimizer) X(recompilation) \
     X(slow_startup) X(oversubscription) X(python_profile) \
     X(memory_growth) X(out_of_memory) X(memory_pressure) X(cpu_throttling) X(gpu_throttling) \
-    X(straggler) X(small_collectives) X(exposed_communication) X(load_imbalance) X(hang) X(stuck_collective) \
+    X(pipeline_bubble) X(straggler) X(small_collectives) X(exposed_communication) X(load_imbalance) \
+    X(hang) X(stuck_collective) X(allocator_stalls) \
     X(host_sync) X(exposed_copies) X(launch_bound) X(small_batch) X(full_precision) X(unaligned_shapes) \
     X(low_flops) X(kernel_limit) \
-    X(step_outliers) X(step_drift) X(low_utilization) X(system_load) \
+    X(step_outliers) X(step_drift) X(warmup) X(low_utilization) X(system_load) \
     X(cpu_bottleneck) X(io_bottleneck) X(low_gpu_utilization) X(batch_size) X(gpu_memory_increase) \
     X(load_balancing) X(step_outlier) X(max_initialization_time) X(dataloader) \
     X(overall_system_usage) X(overall_framework_metrics) \

@@ -4,6 +4,8 @@
 
 #include <inttypes.h>
 
+#define MOST_DISTORTION 0.2
+
 bool counts_in_budget(const Table *captures, int64_t rank) {
     if (!is_python_profile((uint32_t)row_integer(row_of_rank(captures, rank), "_shows"))) return true;
     bool has_steps = false;
@@ -13,6 +15,18 @@ bool counts_in_budget(const Table *captures, int64_t rank) {
         has_steps = true;
     }
     return !has_steps;
+}
+
+// By how much of the loop the budget differs from that of the steady steps.
+static double distortion(const Case *facts) {
+    double steady_loop = 0, difference = 0;
+    for (size_t i = 0; i < facts->ranks.count; i++) steady_loop += facts->ranks.items[i].steady_loop;
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
+        double time = 0;
+        for (size_t i = 0; i < facts->ranks.count; i++) time += facts->ranks.items[i].steady[cause];
+        difference += fabs(time / steady_loop - (double)facts->report->budget[cause] / budget_total(facts->report));
+    }
+    return difference / 2;
 }
 
 bool collect_budgets(Case *facts) {
@@ -31,6 +45,7 @@ bool collect_budgets(Case *facts) {
         facts->ranks.items[index].whole[cause_named(row_text(row, "cause"))] = row_real(row, "time_ns");
         facts->ranks.items[index].whole_loop += row_real(row, "time_ns");
     }
+    facts->judges_steady_part = distortion(facts) > MOST_DISTORTION;
     return true;
 }
 
@@ -39,22 +54,27 @@ Stake stake_of(const Case *facts, Cause cause) {
     RankBudget job = {0};
     for (const RankBudget *rank = worst; rank <= &vec_last(&facts->ranks); rank++) {
         if (rank->steady[cause] / rank->steady_loop > worst->steady[cause] / worst->steady_loop) worst = rank;
-        job.whole[cause] += rank->whole[cause];
         job.steady[cause] += rank->steady[cause];
-        job.whole_loop += rank->whole_loop;
         job.steady_loop += rank->steady_loop;
     }
     double others = (job.steady[cause] - worst->steady[cause]) / (job.steady_loop - worst->steady_loop);
     bool stands_out = facts->ranks.count > 1 && worst->steady[cause] / worst->steady_loop > 2 * others;
     const RankBudget *subject = stands_out ? worst : &job;
+    double steady_share = subject->steady[cause] / subject->steady_loop;
+    double share = stands_out ? worst->whole[cause] / worst->whole_loop
+                              : (double)facts->report->budget[cause] / budget_total(facts->report);
     return (Stake){.worst = worst,
                    .culprit = stands_out ? worst->rank : UNKNOWN,
-                   .share = subject->whole[cause] / subject->whole_loop,
-                   .steady_share = subject->steady[cause] / subject->steady_loop};
+                   .share = facts->judges_steady_part ? steady_share : share,
+                   .steady_share = steady_share};
+}
+
+const char *judged_span(const Case *facts) {
+    return facts->judges_steady_part ? "steady loop" : facts->report->steps ? "loop" : "capture";
 }
 
 Finding state_stake(Case *facts, Cause cause, const Stake *stake, const char *predicate) {
-    const char *span = facts->report->steps ? "loop" : "capture";
+    const char *span = judged_span(facts);
     Finding finding = {.cause = cause_name(cause),
                        .rank = stake->culprit,
                        .location.line = UNKNOWN,
@@ -85,6 +105,9 @@ bool add_finding(Case *facts, Finding finding) {
     TRY(finding.summary && finding.action && finding.reason && !facts->lacks_memory);
     finding.rule = facts->rule->name;
     if (!finding.view) finding.view = facts->rule->view;
+    if (finding.speedup.likely < LEAST_MENTIONED_SPEEDUP && !facts->is_set_by_user) return true;
+    if (finding.speedup.likely >= ALWAYS_WARNED_SPEEDUP && finding.severity == SEVERITY_INFO && !facts->is_relaxed)
+        finding.severity = SEVERITY_WARNING;
     // A rank that is not here may be as slow, and then mending this one gains nothing.
     if (facts->report->lacks_ranks && finding.rank != UNKNOWN && !isnan(finding.speedup.low)) finding.speedup.low = 1;
     return vec_push(facts->arena, &facts->report->findings, finding);
@@ -93,8 +116,16 @@ bool add_finding(Case *facts, Finding finding) {
 bool conclude(Case *facts, double share, Finding finding) {
     bool is_warning = share >= facts->parameters[WARN_SHARE] && !(finding.speedup.high < LEAST_SPEEDUP);
     finding.severity = is_warning && !finding.is_symptom ? SEVERITY_WARNING : SEVERITY_INFO;
-    bool is_worth_a_word = share >= facts->parameters[INFO_SHARE] && !(finding.speedup.high < 1.005);
-    return !(is_warning || is_worth_a_word) || add_finding(facts, finding);
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
+        if (!strcmp(finding.cause, cause_name(cause))) facts->weighed |= 1u << cause;
+    return !(is_warning || share >= facts->parameters[INFO_SHARE]) || add_finding(facts, finding);
+}
+
+bool was_told_by(const Case *facts, const char *rule) {
+    const Findings *findings = &facts->report->findings;
+    for (size_t i = 0; i < findings->count; i++)
+        if (!strcmp(findings->items[i].rule, rule)) return true;
+    return false;
 }
 
 bool was_warned_of(const Case *facts, const char *cause) {

@@ -5,8 +5,9 @@
 
 // With less idling than this, work is always queued, and how far ahead the host could run does not show.
 #define LEAST_IDLING 0.1
+#define LEAST_KERNELS 4
 
-static double steady_loops(const Case *facts) {
+double steady_loops(const Case *facts) {
     double time = 0;
     for (size_t i = 0; i < facts->ranks.count; i++) time += facts->ranks.items[i].steady_loop;
     return time;
@@ -51,16 +52,10 @@ double share_in_syncs(const Case *facts, const char *column) {
     return time / steady_loops(facts);
 }
 
-static double unexplained_waiting(const Case *facts) {
-    return share_in_syncs(facts, "total_ns") - share_in_syncs(facts, "_lead_ns");
-}
-
-bool trace_lacks_work(const Case *facts) { return unexplained_waiting(facts) > 0.25; }
-
 double launch_share(const Case *facts, Cause *hiding_in) {
     *hiding_in = CAUSE_LAUNCH;
     double traced = share_of_causes(facts, CAUSE_BIT(CAUSE_LAUNCH));
-    if (traced > 0) return fmax(traced - unexplained_waiting(facts), 0);
+    if (traced > 0) return traced;
     if (strcmp(facts->report->basis, "device_events") != 0) return 0;
     *hiding_in = CAUSE_COMPUTE;
     // A GPU that never works is not the one that the events timed.
@@ -92,12 +87,18 @@ Speedup predict_faster_kernels(const Case *facts, double likely, double low, dou
     return predict(facts, CAUSE_COMPUTE, likely, fmin(low, likely / 2), high);
 }
 
-bool conclude_on_device(Case *facts, double share, Finding finding) {
-    finding.is_symptom |= facts->report->steps == 0 || was_warned_of(facts, cause_name(CAUSE_STRAGGLER)) ||
-                          finding.speedup.likely < LEAST_SPEEDUP;
-    if (facts->report->steps == 0) {
-        finding.speedup = NO_SPEEDUP;
-        finding.reason = "with no steps in the trace, this may be start-up, and the work may be no training";
+bool shows_repeats(const Case *facts) {
+    if (facts->report->steps >= 2) return true;
+    double calls = 0, names = 0;
+    EACH_ROW(row, whole(facts, "kernels")) {
+        calls += row_real(row, "calls");
+        names++;
     }
+    return calls >= fmax(2 * names, LEAST_KERNELS);
+}
+
+bool conclude_on_device(Case *facts, double share, Finding finding) {
+    if (facts->report->steps == 0 && !shows_repeats(facts)) return true;
+    finding.is_symptom |= was_warned_of(facts, cause_name(CAUSE_STRAGGLER)) || finding.speedup.likely < LEAST_SPEEDUP;
     return conclude(facts, share, finding);
 }

@@ -5,7 +5,12 @@
 
 #define CAUSE_BIT(cause) (1u << (cause))
 // The causes in whose time a device idles because the host is behind.
-#define HOST_IS_BEHIND (CAUSE_BIT(CAUSE_GC) | CAUSE_BIT(CAUSE_INPUT) | CAUSE_BIT(CAUSE_LAUNCH) | CAUSE_BIT(CAUSE_HOST))
+#define HOST_IS_BEHIND                                                                                                 \
+    (CAUSE_BIT(CAUSE_GC) | CAUSE_BIT(CAUSE_ALLOCATOR) | CAUSE_BIT(CAUSE_INPUT) | CAUSE_BIT(CAUSE_LAUNCH) |             \
+     CAUSE_BIT(CAUSE_HOST))
+
+// Summed over the ranks.
+double steady_loops(const Case *facts);
 
 // Of the job's steady loop, for a set of CAUSE_BITs.
 double share_of_causes(const Case *facts, unsigned causes);
@@ -18,9 +23,6 @@ Speedup predict_for_causes(const Case *facts, unsigned causes, double likely, do
 
 // A column of `syncs`, as a share of the job's steady loop.
 double share_in_syncs(const Case *facts, const char *column);
-
-// Whether the host waits for work that the trace does not show, so that the device may be busier than it seems.
-bool trace_lacks_work(const Case *facts);
 
 // The share of the loop in which the device idles while the host launches. Device events count that time as work, so
 // there it is what the GPU's own utilisation falls short by. `hiding_in` is the cause under which the budget has it.
@@ -37,5 +39,8 @@ KernelTime weigh_kernels(const Case *facts, bool (*counts)(Row kernel));
 // For kernels that get faster, by these fractions of compute time. The loop gains only as long as the host keeps up.
 Speedup predict_faster_kernels(const Case *facts, double likely, double low, double high);
 
-// As conclude, but only `info` where a capture with no steps may show start-up, or where all wait for one rank.
+// Whether the source has enough steps or kernels to tell what comes round again from what happens once.
+bool shows_repeats(const Case *facts);
+
+// As conclude, but second to a warning that all ranks wait for one.
 bool conclude_on_device(Case *facts, double share, Finding finding);

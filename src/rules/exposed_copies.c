@@ -21,9 +21,15 @@ static Copies sum_copies(const Case *facts, int64_t rank) {
 
 static bool check(Case *facts) {
     static const char *const pinning[FRAMEWORK_COUNT] = {
-        [PLAIN_TORCH] = "Set pin_memory=True, and copy with non_blocking=True",
-        [LIGHTNING] = "Set pin_memory=True in the DataLoader",
-        [TRANSFORMERS] = "Set dataloader_pin_memory=True and accelerator_config={\"non_blocking\": True}"};
+        [FRAMEWORK_TORCH] = "Set pin_memory=True, and copy with non_blocking=True",
+        [FRAMEWORK_LIGHTNING] = "Set pin_memory=True in the DataLoader",
+        [FRAMEWORK_TRANSFORMERS] = "Set dataloader_pin_memory=True and accelerator_config={\"non_blocking\": True}"};
+    static const char *const prefetching[FRAMEWORK_COUNT] = {
+        [FRAMEWORK_UNKNOWN] = "Copy the next batch from pinned memory on a second stream",
+        [FRAMEWORK_TORCH] = "Copy the next batch on a second CUDA stream, with non_blocking=True",
+        [FRAMEWORK_KERAS] = "End the dataset with tf.data.experimental.prefetch_to_device",
+        [FRAMEWORK_TENSORFLOW] = "End the dataset with tf.data.experimental.prefetch_to_device",
+        [FRAMEWORK_JAX] = "Call jax.device_put on the next batch before this step's result is read"};
     Stake stake = stake_of(facts, CAUSE_TRANSFER);
     if (!is_worth_a_look(facts, stake.steady_share)) return true;
     const RankBudget *rank = stake.worst;
@@ -34,7 +40,7 @@ static bool check(Case *facts) {
     bool is_pageable = copies.uploads > 0 ? copies.pageable > copies.uploads / 2
                                           : row_integer(row_of_rank(steady(facts, "input"), rank->rank), "pinned") == 0;
     Finding finding =
-        state_stake(facts, CAUSE_TRANSFER, &stake, "is copies between host and device that nothing hides");
+        state_stake(facts, CAUSE_TRANSFER, &stake, "is copies between CPU and GPU that no kernel overlaps");
     finding.location = hotspot.location;
     // A copy can hide only under as much work as there is.
     double hidden =
@@ -50,16 +56,13 @@ static bool check(Case *facts) {
         finding.action = pinning[framework];
         finding.reason = "the host waits while pageable memory is staged; the range's high end is for also copying "
                          "the next batch on a second stream";
-        finding.speedup = predict_removal(facts, CAUSE_TRANSFER, PINNING_GAIN);
+        finding.speedup = predict(facts, CAUSE_TRANSFER, PINNING_GAIN, PINNING_GAIN / 2, 1);
     } else if (hidden < 0.5) {
         finding.action = "Move fewer bytes: send a narrower type and convert it on the device, or keep the data there";
         finding.reason = "there is too little work to hide the copies under; the gain is for half the bytes";
-        finding.speedup = predict_removal(facts, CAUSE_TRANSFER, 0.5);
+        finding.speedup = predict(facts, CAUSE_TRANSFER, 0.5, 0.25, 1);
     } else {
-        finding.action = framework == PLAIN_JAX
-                             ? "Call jax.device_put on the next batch before this step's result is read"
-                         : pinning[framework] ? "Copy the next batch on a second CUDA stream, with non_blocking=True"
-                                              : "End the dataset with tf.data.experimental.prefetch_to_device";
+        finding.action = advice_for(facts, prefetching);
     }
     add_evidence(facts, &finding, "pageable_share", real(copies.pageable / copies.uploads));
     add_evidence(facts, &finding, "bytes_per_s", real(copies.bytes / (copies.uploads + copies.downloads) * 1e9));

@@ -13,12 +13,14 @@ static bool could_use_tensor_cores(Row kernel) {
 
 static bool check(Case *facts) {
     static const char *const actions[FRAMEWORK_COUNT] = {
-        [PLAIN_TORCH] = "Run the forward pass under torch.autocast",
-        [LIGHTNING] = "Set the Trainer's precision=\"bf16-mixed\", or \"16-mixed\" before Ampere",
-        [TRANSFORMERS] = "Set bf16=True, or fp16=True before Ampere",
-        [KERAS] = "Call keras.mixed_precision.set_global_policy(\"mixed_float16\")",
-        [PLAIN_TENSORFLOW] = "Call tf.keras.mixed_precision.set_global_policy(\"mixed_float16\"), and scale the loss",
-        [PLAIN_JAX] = "Compute in bfloat16, or lower jax_default_matmul_precision"};
+        [FRAMEWORK_UNKNOWN] = "Compute in bfloat16 or float16",
+        [FRAMEWORK_TORCH] = "Run the forward pass under torch.autocast",
+        [FRAMEWORK_LIGHTNING] = "Set the Trainer's precision=\"bf16-mixed\", or \"16-mixed\" before Ampere",
+        [FRAMEWORK_TRANSFORMERS] = "Set bf16=True, or fp16=True before Ampere",
+        [FRAMEWORK_KERAS] = "Call keras.mixed_precision.set_global_policy(\"mixed_float16\")",
+        [FRAMEWORK_TENSORFLOW] =
+            "Call tf.keras.mixed_precision.set_global_policy(\"mixed_float16\"), and scale the loss",
+        [FRAMEWORK_JAX] = "Compute in bfloat16, or lower jax_default_matmul_precision"};
     double compute = share_of_causes(facts, CAUSE_BIT(CAUSE_COMPUTE));
     if (!has_device(facts) || !is_worth_a_look(facts, compute)) return true;
     KernelTime time = weigh_kernels(facts, could_use_tensor_cores);
@@ -26,9 +28,10 @@ static bool check(Case *facts) {
     if (!is_worth_a_look(facts, fraction * compute)) return true;
     Finding finding = {
         .cause = "precision",
-        .summary = text_format(facts->arena, "%.0f%% of kernel time is FP32 arithmetic that Tensor Cores could do",
-                               100 * fraction),
-        .action = actions[framework_of(facts)],
+        .summary =
+            text_format(facts->arena, "%.0f%% of kernel time is FP32 arithmetic that Tensor Cores could do in 16 bits",
+                        100 * fraction),
+        .action = advice_for(facts, actions),
         .reason = "they multiply 16-bit matrices several times as fast; float16 needs loss scaling, and from Ampere "
                   "on, allowing TF32 gains part of this",
         .location.line = UNKNOWN,
@@ -48,6 +51,7 @@ static bool check(Case *facts) {
 const Rule full_precision_rule = {.name = "full_precision",
                                   .help = "FP32 products and convolutions leave the Tensor Cores unused",
                                   .view = "kernels",
+                                  .needs_kernels = true,
                                   .whole_views = "kernels system_by_phase",
                                   .steady_views = "syncs",
                                   .parameters = {SHARE_PARAMETERS(0.25, 0.1)},

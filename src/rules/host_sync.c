@@ -9,13 +9,15 @@ static const char *advise(const Case *facts, Row sync) {
     if (!op.length && str_has_any(row_text(sync, "call"), "DeviceSynchronize CtxSynchronize"))
         return "Take the call to synchronize out of the loop";
     static const char *const actions[FRAMEWORK_COUNT] = {
-        [PLAIN_TORCH] = "Keep the value on the device, summing loss.detach(), and read it only every so many steps",
-        [LIGHTNING] = "Pass tensors to self.log without .item(), and raise log_every_n_steps",
-        [TRANSFORMERS] = "Raise logging_steps, set logging_nan_inf_filter=False, and read no tensor in each step",
-        [KERAS] = "Raise steps_per_execution, and read no logs in a callback for each batch",
-        [PLAIN_TENSORFLOW] = "Keep the value in a metric, and call .numpy() only every so many steps",
-        [PLAIN_JAX] = "Keep the value on the device, and read it only every so many steps"};
-    return actions[framework_of(facts)];
+        [FRAMEWORK_UNKNOWN] = "Keep the value on the GPU, and read it only every so many steps",
+        [FRAMEWORK_TORCH] = "Keep the value on the device, summing loss.detach(), and read it only every so many steps",
+        [FRAMEWORK_LIGHTNING] = "Pass tensors to self.log without .item(), and raise log_every_n_steps",
+        [FRAMEWORK_TRANSFORMERS] =
+            "Raise logging_steps, set logging_nan_inf_filter=False, and read no tensor in each step",
+        [FRAMEWORK_KERAS] = "Raise steps_per_execution, and read no logs in a callback for each batch",
+        [FRAMEWORK_TENSORFLOW] = "Keep the value in a metric, and call .numpy() only every so many steps",
+        [FRAMEWORK_JAX] = "Keep the value on the device, and read it only every so many steps"};
+    return advice_for(facts, actions);
 }
 
 // Of several in a row, the first does the waiting and the last is followed by the idling.
@@ -36,7 +38,7 @@ static bool check(Case *facts) {
     // With slow input, the loader is at fault, though running ahead would hide it too.
     unsigned causes = HOST_IS_BEHIND & ~(was_warned_of(facts, "input") ? CAUSE_BIT(CAUSE_INPUT) : 0);
     double idling = share_of_causes(facts, causes);
-    if (!has_device(facts) || facts->report->steps < 2 || !is_worth_a_look(facts, idling)) return true;
+    if (!has_device(facts) || !is_worth_a_look(facts, idling)) return true;
     double share = share_in_syncs(facts, "idle_ns") * idling / share_of_causes(facts, HOST_IS_BEHIND), calls;
     Row sync = longest_wait(facts, &calls);
     if (!row_exists(sync) || !is_worth_a_look(facts, share)) return true;
@@ -44,21 +46,17 @@ static bool check(Case *facts) {
     double waiting = share_in_syncs(facts, "_lead_ns"), fraction = fmin(share / idling, 1);
     Finding finding = {
         .cause = "sync",
-        .summary =
-            text_format(facts->arena, "The device idles for %.0f%% of the loop after the host waits for it%s%.*s",
-                        100 * share, op.length ? " in " : "", STR_ARGS(op)),
+        .summary = text_format(facts->arena, "The GPU idles for %.0f%% of the %s after the CPU waits for it%s%.*s",
+                               100 * share, judged_span(facts), op.length ? " in " : "", STR_ARGS(op)),
         .action = advise(facts, sync),
-        .reason = "each wait empties the device's queue; a host that ran ahead would have the next work ready",
+        .reason = "each wait empties the GPU's queue; a CPU that ran ahead would have the next work ready",
         .location.line = row_integer(sync, "line"),
         .rank = UNKNOWN,
         .speedup = predict_for_causes(facts, causes, fraction, fraction / 2, fmin(waiting / idling, 1)),
         .evidence = {{"share", real(share)},
                      {"waiting_share", real(waiting)},
                      {"syncs", isnan(calls) ? NO_VALUE : integer(llround(calls))}}};
-    if (trace_lacks_work(facts)) {
-        finding.is_symptom = true;
-        finding.reason = "the trace seems to lack some of the device's work, so it may idle less than this";
-    }
+    finding.speedup.basis = GAIN_REPLAYED;
     add_evidence(facts, &finding, "operator", text_or_null(op));
     if (row_text(sync, "file").length)
         TRY((finding.location.function = text_copy(facts->arena, row_text(sync, "function"))) &&

@@ -15,7 +15,7 @@ static const char *describe_workers(Case *facts, const Loader *loader, int worke
     size_t epochs = 0;
     EACH_ROW(row, whole(facts, "epochs")) epochs += row_integer(row, "rank") == loader->rank->rank;
     bool should_persist = workers && epochs > 2 && !loader->has_workers;
-    const char *prefix = framework_of(facts) == TRANSFORMERS ? "dataloader_" : "";
+    const char *prefix = framework_of(facts) == FRAMEWORK_TRANSFORMERS ? "dataloader_" : "";
     return text_format(facts->arena, "Set %snum_workers=%d%s%s%s%s", prefix, workers, should_persist ? " and " : "",
                        should_persist ? prefix : "", should_persist ? "persistent_workers=True" : "",
                        needs_shards ? ", and shard the dataset by get_worker_info() or each worker repeats all of it"
@@ -56,6 +56,7 @@ static void advise_workers(Case *facts, const Loader *loader, const Hotspot *hot
     finding->action = describe_workers(facts, loader, workers);
     finding->reason = explain_workers(facts, loader, workers);
     finding->speedup = predict(facts, CAUSE_INPUT, fraction, 0.6 * fraction, 1);
+    finding->speedup.basis = GAIN_REPLAYED;
     double most = speedup_without(facts, CAUSE_INPUT, hotspot->time / loader->making);
     if (finding->reason && most > 1.25 * finding->speedup.likely)
         finding->reason = text_format(facts->arena, "%s; preparing the data beforehand instead would give up to %.1fx",
@@ -92,7 +93,7 @@ static bool check(Case *facts) {
                                &finding);
     } else {
         // Made beside the rest of the step, a batch costs only what it takes beyond that.
-        finding.action = framework_of(facts) == KERAS || framework_of(facts) == PLAIN_TENSORFLOW
+        finding.action = framework_of(facts) == FRAMEWORK_KERAS || framework_of(facts) == FRAMEWORK_TENSORFLOW
                              ? "End the dataset with prefetch(tf.data.AUTOTUNE), and give map() num_parallel_calls"
                              : "Make the next batch in the background while the step runs";
         finding.reason = "nothing trains while a batch is made; this assumes a free core for it";

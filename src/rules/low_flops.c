@@ -4,12 +4,13 @@ enum { LEAST_MFU };
 
 static bool check(Case *facts) {
     static const char *const actions[FRAMEWORK_COUNT] = {
-        [PLAIN_TORCH] = "Try mixed precision, torch.compile and larger batches",
-        [LIGHTNING] = "Try precision=\"bf16-mixed\", torch.compile and larger batches",
-        [TRANSFORMERS] = "Try bf16=True, torch_compile=True and larger batches",
-        [KERAS] = "Try mixed precision, jit_compile=True and larger batches",
-        [PLAIN_TENSORFLOW] = "Try mixed precision, jit_compile=True and larger batches",
-        [PLAIN_JAX] = "Try bfloat16, one jax.jit around the whole step, and larger batches"};
+        [FRAMEWORK_UNKNOWN] = "Try mixed precision, a compiler that fuses kernels, and larger batches",
+        [FRAMEWORK_TORCH] = "Try mixed precision, torch.compile and larger batches",
+        [FRAMEWORK_LIGHTNING] = "Try precision=\"bf16-mixed\", torch.compile and larger batches",
+        [FRAMEWORK_TRANSFORMERS] = "Try bf16=True, torch_compile=True and larger batches",
+        [FRAMEWORK_KERAS] = "Try mixed precision, jit_compile=True and larger batches",
+        [FRAMEWORK_TENSORFLOW] = "Try mixed precision, jit_compile=True and larger batches",
+        [FRAMEWORK_JAX] = "Try bfloat16, one jax.jit around the whole step, and larger batches"};
     // Time outside the passes has rules of its own.
     double compute = share_of_causes(facts, CAUSE_BIT(CAUSE_COMPUTE)), own = facts->report->mfu / compute;
     if (compute < 0.5 || !(own < facts->parameters[LEAST_MFU])) return true;
@@ -17,7 +18,7 @@ static bool check(Case *facts) {
         .cause = cause_name(CAUSE_COMPUTE),
         .summary = text_format(facts->arena,
                                "Forward and backward passes reach only %.1f%% of the device's peak FLOP/s", 100 * own),
-        .action = actions[framework_of(facts)],
+        .action = advice_for(facts, actions),
         .reason = "small or memory-bound kernels keep it busy without much arithmetic; `record --detailed` shows which",
         .location.line = UNKNOWN,
         .rank = UNKNOWN,

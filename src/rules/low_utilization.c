@@ -1,3 +1,4 @@
+#include "rules/blind_spots.h"
 #include "rules/device.h"
 #include "rules/readings.h"
 
@@ -28,7 +29,9 @@ static bool check(Case *facts) {
         .speedup = NO_SPEEDUP,
         .evidence = {{"utilization", real(busy)}, {"readings", row_value(gpu, "samples")}}};
     add_evidence(facts, &finding, "device", row_value(gpu, "device"));
-    return add_finding(facts, finding);
+    return add_finding(facts, finding) &&
+           (is_unused || !has_device(facts) || was_told_by(facts, "launch_bound") ||
+            add_blind_spot(facts, (BlindSpot){"The GPU idles, and nothing shows why", RECORD_KERNELS, 1 - busy}));
 }
 
 const Rule low_utilization_rule = {

@@ -87,13 +87,15 @@ static bool check_stalls(Case *facts) {
 }
 
 static bool check(Case *facts) {
-    const char *action = "Ask for more memory, or lower num_workers or prefetch_factor";
+    const char *action = runs_on_torch(facts) ? "Ask for more memory, or lower num_workers or prefetch_factor"
+                                              : "Ask for more memory, or have the input pipeline hold fewer batches";
     return tell_of(facts, fullest_host(facts), "memory", action,
                    "little is left for the file cache, and the kernel kills a process when none is", false) &&
            tell_of(facts, fullest_of(facts, "cgroup_memory", "cgroup_memory_limit"), "the memory of the job's cgroup",
                    action, "at its limit the kernel kills a process", false) &&
            tell_of(facts, fullest_of(facts, "shm_used", "shm_size"), "/dev/shm",
-                   "Enlarge it (docker run --shm-size), or lower num_workers or prefetch_factor",
+                   runs_on_torch(facts) ? "Enlarge it (docker run --shm-size), or lower num_workers or prefetch_factor"
+                                        : "Enlarge it (docker run --shm-size)",
                    "workers pass batches through it, and die of a bus error when it is full", false) &&
            check_devices(facts) && check_stalls(facts);
 }

@@ -6,18 +6,21 @@
 
 static const char *advise_on_device(const Case *facts) {
     static const char *const actions[FRAMEWORK_COUNT] = {
-        [PLAIN_TORCH] = "Use a smaller batch and accumulate gradients, or use torch.utils.checkpoint or autocast",
-        [LIGHTNING] = "Use a smaller batch and raise accumulate_grad_batches, or set precision=\"bf16-mixed\"",
-        [TRANSFORMERS] = "Lower per_device_train_batch_size and accumulate, or set gradient_checkpointing=True",
-        [KERAS] = "Use a smaller batch, with the optimizer's gradient_accumulation_steps, or mixed precision",
-        [PLAIN_TENSORFLOW] = "Use a smaller batch and accumulate gradients, or use tf.recompute_grad",
-        [PLAIN_JAX] = "Use a smaller batch, or use jax.checkpoint and donate_argnums"};
+        [FRAMEWORK_UNKNOWN] = "Use a smaller batch and accumulate gradients, or recompute activations",
+        [FRAMEWORK_TORCH] = "Use a smaller batch and accumulate gradients, or use torch.utils.checkpoint or autocast",
+        [FRAMEWORK_LIGHTNING] =
+            "Use a smaller batch and raise accumulate_grad_batches, or set precision=\"bf16-mixed\"",
+        [FRAMEWORK_TRANSFORMERS] =
+            "Lower per_device_train_batch_size and accumulate, or set gradient_checkpointing=True",
+        [FRAMEWORK_KERAS] = "Use a smaller batch, with the optimizer's gradient_accumulation_steps, or mixed precision",
+        [FRAMEWORK_TENSORFLOW] = "Use a smaller batch and accumulate gradients, or use tf.recompute_grad",
+        [FRAMEWORK_JAX] = "Use a smaller batch, or use jax.checkpoint and donate_argnums"};
     const JobEnding *ending = &facts->report->ending;
     bool is_fragmented = ending->memory_used != UNKNOWN && ending->memory_reserved != UNKNOWN &&
                          (double)ending->memory_used < 0.8 * (double)ending->memory_reserved;
     return is_fragmented
                ? "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, as much of what is reserved is in pieces"
-               : actions[framework_of(facts)];
+               : advice_for(facts, actions);
 }
 
 static const char *describe(Arena *arena, const JobEnding *ending, bool on_device) {
@@ -44,9 +47,10 @@ static bool check(Case *facts) {
         .summary = is_shared ? "Shared memory ran out" : describe(facts->arena, ending, on_device),
         .action = was_warned_of(facts, "memory_growth") ? "Find what the loop keeps from each step"
                   : on_device                           ? advise_on_device(facts)
-                  : is_shared
-                      ? "Enlarge /dev/shm (docker run --shm-size), or lower num_workers or prefetch_factor"
-                      : "Ask for more memory, lower num_workers or prefetch_factor, or read the data as it is needed",
+                  : is_shared ? "Enlarge /dev/shm (docker run --shm-size), or lower num_workers or prefetch_factor"
+                  : runs_on_torch(facts)
+                      ? "Ask for more memory, lower num_workers or prefetch_factor, or read the data as it is needed"
+                      : "Ask for more memory, or read the data as it is needed",
         .reason = was_warned_of(facts, "memory_growth") ? "memory use rose steadily until then"
                   : facts->report->steps ? "earlier steps fitted, so look for what was larger in this one"
                                          : "no step had been completed",

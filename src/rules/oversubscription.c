@@ -23,7 +23,9 @@ static bool check(Case *facts) {
         .summary =
             text_format(facts->arena, "%.0f threads compute on %.3g core%s", threads, cores, cores == 1 ? "" : "s"),
         .action =
-            text_format(facts->arena, "Set OMP_NUM_THREADS=%d, or call torch.set_num_threads(%d)", enough, enough),
+            runs_on_torch(facts)
+                ? text_format(facts->arena, "Set OMP_NUM_THREADS=%d, or call torch.set_num_threads(%d)", enough, enough)
+                : text_format(facts->arena, "Set OMP_NUM_THREADS=%d", enough),
         .reason = "each operator waits for its slowest thread, and threads that share a core take turns",
         .rank = UNKNOWN,
         .speedup = predict(facts, CAUSE_COMPUTE, lost, 0, 0.95),

@@ -1,25 +1,33 @@
 #include "rules/prediction.h"
 
-// Where collectives were not measured, a rank's waiting for the others is inside its compute.
-static Cause cause_with_waiting(const Case *facts) {
+static bool sees_waiting(const Case *facts) {
+    EACH_ROW(row, whole(facts, "blind_spots")) {
+        if (row_is(row, "kind", "collectives")) return false;
+    }
     for (size_t i = 0; i < facts->ranks.count; i++)
         if (facts->ranks.items[i].whole[CAUSE_STRAGGLER] + facts->ranks.items[i].whole[CAUSE_COMMUNICATION] > 0)
-            return CAUSE_STRAGGLER;
-    return CAUSE_COMPUTE;
+            return true;
+    return false;
+}
+
+// Where not all collectives were timed, a rank's waiting for the others may be anywhere in its compute.
+static double waiting_share(const RankBudget *rank, bool is_timed) {
+    double unseen = is_timed ? 0 : rank->steady[CAUSE_COMPUTE] + rank->steady[CAUSE_UNKNOWN];
+    return (rank->steady[CAUSE_STRAGGLER] + unseen) / rank->steady_loop;
 }
 
 double speedup_without_all(const Case *facts, const double fractions[CAUSE_COUNT]) {
     // Waiting that every rank does comes from their taking turns to be last, and stays. The rest is slack.
-    Cause waiting = cause_with_waiting(facts);
+    bool is_timed = sees_waiting(facts);
     double lasting = 1, after = 0;
     for (size_t i = 0; i < facts->ranks.count; i++)
-        lasting = fmin(lasting, facts->ranks.items[i].steady[waiting] / facts->ranks.items[i].steady_loop);
+        lasting = fmin(lasting, waiting_share(&facts->ranks.items[i], is_timed));
     for (size_t i = 0; i < facts->ranks.count; i++) {
         const RankBudget *rank = &facts->ranks.items[i];
-        double left = 1 - (rank->steady[waiting] / rank->steady_loop - lasting);
+        double left = 1 - (waiting_share(rank, is_timed) - lasting);
         for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
-            left -=
-                fmin(fractions[cause] * rank->steady[cause] / rank->steady_loop, rank->whole[cause] / rank->whole_loop);
+            left -= fmin(fractions[cause] * rank->steady[cause] / rank->steady_loop,
+                         facts->judges_steady_part ? 1 : rank->whole[cause] / rank->whole_loop);
         after = fmax(after, left);
     }
     return 1 / fmax(after, 0.01);
@@ -40,6 +48,12 @@ Speedup predict(const Case *facts, Cause cause, double likely, double low, doubl
     return speedup;
 }
 
+Speedup predict_removal(const Case *facts, Cause cause, double fraction) {
+    Speedup speedup = predict(facts, cause, fraction, fraction / 2, fraction);
+    speedup.basis = GAIN_BOUND;
+    return speedup;
+}
+
 // Fixes in different functions take different time out. Others work on what the one before has left.
 static double add_fraction(double before, double fraction, bool is_apart) {
     return is_apart ? fmin(before + fraction, 1) : 1 - (1 - before) * (1 - fraction);
@@ -56,7 +70,8 @@ Speedup combine_predictions(const Case *facts) {
             own->is_of_job)
             continue;
         count++;
-        best = (Speedup){fmax(best.likely, own->likely), fmax(best.low, own->low), fmax(best.high, own->high)};
+        best = (Speedup){fmax(best.likely, own->likely), fmax(best.low, own->low), fmax(best.high, own->high),
+                         count == 1 || own->basis == best.basis ? own->basis : GAIN_ESTIMATED};
         if (own->ceiling > 0) ceiling = fmin(ceiling, own->ceiling);
         double gain = 1 - 1 / own->likely;
         for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
@@ -71,5 +86,5 @@ Speedup combine_predictions(const Case *facts) {
     // A finding that removes no cause of its own, as a straggler's, is another view of the same time.
     return (Speedup){fmax(best.likely, fmin(speedup_without_all(facts, likely), ceiling)),
                      fmax(best.low, fmin(speedup_without_all(facts, low), ceiling)),
-                     fmax(best.high, speedup_without_all(facts, high))};
+                     fmax(best.high, speedup_without_all(facts, high)), best.basis};
 }

@@ -8,13 +8,12 @@
 double speedup_without(const Case *facts, Cause cause, double fraction);
 double speedup_without_all(const Case *facts, const double fractions[CAUSE_COUNT]);
 
-// The fix removes the fraction `likely` of the cause's time, a milder one `low`, and none more than `high`.
+// An estimate. The fix removes the fraction `likely` of the cause's time, a milder one `low`, and none more than
+// `high`.
 Speedup predict(const Case *facts, Cause cause, double likely, double low, double high);
 
-// For work that can leave the loop altogether. A milder fix halves it.
-static inline Speedup predict_removal(const Case *facts, Cause cause, double fraction) {
-    return predict(facts, cause, fraction, fraction / 2, 1);
-}
+// A bound, for work that leaves the loop altogether. A milder fix halves it.
+Speedup predict_removal(const Case *facts, Cause cause, double fraction);
 
 // For the fixes of all warnings together, with no time counted twice. Unknown when fewer than two predict anything.
 Speedup combine_predictions(const Case *facts);

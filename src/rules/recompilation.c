@@ -30,10 +30,12 @@ static Recompiles count_recompiles(const Case *facts, int64_t rank) {
 
 static bool check(Case *facts) {
     static const char *const actions[FRAMEWORK_COUNT] = {
-        [KERAS] = "Give every batch one shape, by padding and by dropping the last",
-        [PLAIN_TENSORFLOW] =
+        [FRAMEWORK_UNKNOWN] = "Pad the inputs to a few fixed shapes, and pass changing numbers as arrays",
+        [FRAMEWORK_TORCH] = "Pad the inputs to fixed shapes or pass dynamic=True, and pass changing numbers as tensors",
+        [FRAMEWORK_KERAS] = "Give every batch one shape, by padding and by dropping the last",
+        [FRAMEWORK_TENSORFLOW] =
             "Pass tensors of one shape rather than Python values, or give tf.function an input_signature",
-        [PLAIN_JAX] =
+        [FRAMEWORK_JAX] =
             "Pad the inputs to a few fixed shapes, pass changing values as arrays, and call jax.jit only once"};
     // Recompiling is over in a few steps, which then pass for warm-up. So this goes by the whole loop.
     const RankBudget *rank = facts->ranks.items;
@@ -44,21 +46,20 @@ static bool check(Case *facts) {
     if (recompiles.count == 0) return true;
     double share = fmin(fmin(recompiles.time, rank->whole[CAUSE_COMPILE]) / rank->whole_loop, 0.99);
     Str reason = row_text(recompiles.longest, "reason"), file = row_text(recompiles.longest, "file");
-    Finding finding = state_stake(facts, CAUSE_COMPILE, &(Stake){rank, UNKNOWN, share, share},
-                                  text_format(facts->arena, "goes to compiling again, %" PRId64 " time%s",
-                                              recompiles.count, recompiles.count == 1 ? "" : "s"));
+    Finding finding = state_stake(facts, CAUSE_COMPILE, &(Stake){rank, UNKNOWN, share, share}, NULL);
+    finding.summary = text_format(facts->arena, "%.0f%% of the loop goes to compiling again, %" PRId64 " time%s",
+                                  100 * share, recompiles.count, recompiles.count == 1 ? "" : "s");
     if (file.length)
         finding.location = (Location){text_copy(facts->arena, row_text(recompiles.longest, "function")),
                                       text_copy(facts->arena, file), row_integer(recompiles.longest, "line")};
-    finding.action = actions[framework_of(facts)]
-                         ? actions[framework_of(facts)]
-                         : "Pad the inputs to fixed shapes or pass dynamic=True, and pass changing numbers as tensors";
+    finding.action = advice_for(facts, actions);
     finding.reason = reason.length ? text_format(facts->arena, "the reason given was %.*s",
                                                  (int)min_size(reason.length, 200), reason.data)
                                    : "each new shape or Python value makes another program";
-    finding.speedup = (Speedup){1 / (1 - share), 1 / (1 - share / 2), 1 / (1 - share)};
-    // Once for a last, short batch, and once for validation, is the way of things.
+    // Once for a last, short batch, and once for validation, is usual, and a longer job pays no more for it.
     finding.is_symptom = (double)recompiles.count < facts->parameters[2];
+    if (!finding.is_symptom)
+        finding.speedup = (Speedup){1 / (1 - share), 1 / (1 - share / 2), 1 / (1 - share), GAIN_BOUND};
     add_evidence(facts, &finding, "recompilations", integer(recompiles.count));
     TRY(!finding.location.file == !file.length && (!file.length || finding.location.function));
     return conclude(facts, share, finding);

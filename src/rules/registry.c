@@ -1,5 +1,6 @@
 #include "rules/all.h"
 #include "rules/argument.h"
+#include "rules/blind_spots.h"
 
 #define LIST_RULE(name) &name##_rule,
 const Rule *const all_rules[] = {EACH_RULE(LIST_RULE)};
@@ -36,23 +37,31 @@ void order_findings(Report *report) { vec_sort(&report->findings, compare_import
 
 bool apply_rules(ViewSource *views, const RuleSettings *settings, Report *report) {
     Case facts = {.arena = &report->arena, .report = report, .views = views};
+    Buffer unchecked = {0};
     TRY(collect_budgets(&facts));
     for (size_t i = 0; i < rule_count; i++) {
         const Rule *rule = facts.rule = all_rules[i];
         double values[MOST_PARAMETERS + 1] = {[MOST_PARAMETERS] = 1};
         for (size_t j = 0; j < MOST_PARAMETERS; j++) values[j] = rule->parameters[j].value;
         memset(facts.texts, 0, sizeof facts.texts);
-        facts.is_set_by_user = false;
+        facts.is_set_by_user = facts.is_relaxed = false;
         for (size_t j = 0; j < settings->count; j++) {
             const RuleSetting *setting = &settings->items[j];
             if (setting->rule != rule) continue;
             facts.is_set_by_user = true;
             values[setting->parameter] = setting->value;
-            if (setting->parameter < MOST_PARAMETERS) facts.texts[setting->parameter] = setting->text;
+            if (setting->parameter == MOST_PARAMETERS) continue;
+            facts.texts[setting->parameter] = setting->text;
+            facts.is_relaxed |= setting->value > rule->parameters[setting->parameter].value;
         }
         memcpy(facts.parameters, values, sizeof facts.parameters);
-        if (values[MOST_PARAMETERS] != 0 && (facts.ranks.count || rule->needs_no_ranks)) TRY(rule->check(&facts));
+        if (values[MOST_PARAMETERS] == 0 || !(facts.ranks.count || rule->needs_no_ranks)) continue;
+        if (rule->needs_kernels && lacks_kernels(&facts))
+            TRY(buffer_format(facts.arena, &unchecked, "%s%s", unchecked.count ? ", " : "", rule->name));
+        else
+            TRY(rule->check(&facts));
     }
+    TRY(list_blind_spots(&facts, buffer_str(&unchecked)));
     defer_to_straggler(&report->findings);
     order_findings(report);
     report->combined = combine_predictions(&facts);

@@ -47,6 +47,9 @@ typedef struct {
     double parameters[MOST_PARAMETERS];
     bool lacks_memory;                  // for some evidence
     const char *texts[MOST_PARAMETERS]; // NULL unless the user gave one
+    bool is_relaxed;                    // the user raised some parameter, and so chose to be warned less
+    bool judges_steady_part;            // the whole loop is so unlike it that findings quote the steady part's shares
+    unsigned weighed;                   // a bit for each cause that some rule has judged
     bool is_set_by_user;                // some parameter was, or the rule was switched on by name
 } Case;
 
@@ -65,6 +68,7 @@ struct Rule {
     // The views that it may ask for. A run too large to keep in memory has them all made in one pass.
     const char *whole_views, *steady_views;
     bool needs_no_ranks; // it also argues from a host's samples alone
+    bool needs_kernels;  // on a device whose kernels were not traced, it cannot look, and leaves a blind spot
     Parameter parameters[MOST_PARAMETERS];
     bool (*check)(Case *facts);
 };

@@ -1,12 +1,15 @@
 #include "rules/setting.h"
 
 Framework framework_of(const Case *facts) {
-    static const char *const names[FRAMEWORK_COUNT] = {"torch", "lightning",  "transformers",
-                                                       "keras", "tensorflow", "jax"};
     Str name = row_text((Row){whole(facts, "captures"), 0}, "framework");
-    for (Framework framework = 0; framework < FRAMEWORK_COUNT; framework++)
-        if (str_is(name, names[framework])) return framework;
-    return PLAIN_TORCH;
+    for (Framework framework = FRAMEWORK_TORCH; framework < FRAMEWORK_COUNT; framework++)
+        if (str_is(name, framework_name(framework))) return framework;
+    return FRAMEWORK_UNKNOWN;
+}
+
+const char *advice_for(const Case *facts, const char *const advice[FRAMEWORK_COUNT]) {
+    if (advice[framework_of(facts)]) return advice[framework_of(facts)];
+    return advice[runs_on_torch(facts) && advice[FRAMEWORK_TORCH] ? FRAMEWORK_TORCH : FRAMEWORK_UNKNOWN];
 }
 
 double cores_of(const Case *facts, int64_t rank) {

@@ -38,7 +38,7 @@ static bool check(Case *facts) {
     Updates updates = describe_updates(facts, rank->rank);
     // With no optimizer at all, the loop updates the weights itself.
     bool is_own = updates.is_own || (!updates.is_seen && hotspot.location.file);
-    bool is_torch = framework_of(facts) <= TRANSFORMERS, is_sized = !isnan(updates.fused_time) && !has_device(facts);
+    bool is_torch = runs_on_torch(facts), is_sized = !isnan(updates.fused_time) && !has_device(facts);
     Finding finding = state_stake(facts, CAUSE_OPTIMIZER, &stake, "is the optimizer's update");
     finding.location = hotspot.location;
     double fraction = is_sized ? 1 - updates.fused_time / rank->steady[CAUSE_OPTIMIZER] : 0.5;
@@ -53,8 +53,8 @@ static bool check(Case *facts) {
             "Use a built-in optimizer with fused=True, or write the update with torch._foreach_ operations";
         finding.reason = "the update is your own code, which pays for a call to each operator on each tensor";
     } else {
-        finding.action = framework_of(facts) == TRANSFORMERS ? "Set optim=\"adamw_torch_fused\""
-                                                             : "Pass fused=True to the optimizer";
+        finding.action = framework_of(facts) == FRAMEWORK_TRANSFORMERS ? "Set optim=\"adamw_torch_fused\""
+                                                                       : "Pass fused=True to the optimizer";
         finding.reason = "it then updates all tensors in one pass, with no temporaries";
     }
     add_evidence(facts, &finding, "tensors", updates.tensors > 0 ? integer(llround(updates.tensors)) : NO_VALUE);
@@ -68,6 +68,6 @@ const Rule slow_optimizer_rule = {
     .help = "the update takes much of each step",
     .view = "optimizers",
     .steady_views = "optimizers hotspots",
-    .parameters = {SHARE_PARAMETERS(0.25, 0.2),
+    .parameters = {SHARE_PARAMETERS(0.25, 0.16),
                    {"stock_share", 0.5, 0, 1, "warn of a library's optimizer only from this share"}},
     .check = check};

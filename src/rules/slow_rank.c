@@ -64,19 +64,21 @@ static void blame_throttling(Case *facts, int64_t rank, bool on_device, Slowness
 
 static const char *advise(Case *facts, int64_t rank, Cause cause, const Hotspot *hotspot) {
     static const char *const actions[CAUSE_COUNT] = {
-        [CAUSE_GC] = "call gc.freeze() after start-up, and collect on all ranks at the same step",
-        [CAUSE_COMPILE] = "give it the shapes that the others get, so that it stops recompiling",
+        [CAUSE_GC] = "call gc.freeze() after start-up, and collect garbage at the same step as the others",
+        [CAUSE_COMPILE] = "use the shapes that the others get, so that it stops recompiling",
         [CAUSE_CHECKPOINT] = "save in the background, or let every rank save a shard",
         [CAUSE_EVAL] = "share validation out over all ranks",
-        [CAUSE_INPUT] = "check its shard and its storage, and give it more workers",
-        [CAUSE_LAUNCH] = "check that it has as many free cores as they do",
-        [CAUSE_COMPUTE] = "check that it has the same work, and as many free cores"};
+        [CAUSE_COMMUNICATION] = "check the network link",
+        [CAUSE_INPUT] = "check the data shard and its storage, and load it with more workers",
+        [CAUSE_TRANSFER] = "check the GPU's PCIe link, and which CPU socket the process runs on",
+        [CAUSE_LAUNCH] = "check that it has as many free cores as the others",
+        [CAUSE_COMPUTE] = "check that it has the same work as the others, and as many free cores"};
     const char *action = cause == CAUSE_HOST
-                             ? text_format(facts->arena, "take %s out of its loop, or into the background",
-                                           name_or(hotspot, "that work"))
-                             : actions[cause];
-    return text_format(facts->arena, "Bring rank %" PRId64 "'s %s time down to the others'%s%s", rank,
-                       cause_name(cause), action ? "; " : "", action ? action : "");
+                             ? text_format(facts->arena, "take %s out of the loop, or into the background",
+                                           name_or(hotspot, "the extra work"))
+                         : actions[cause] ? actions[cause]
+                                          : "compare its steps with the others' in `stepscope show steps`";
+    return action ? text_format(facts->arena, "On rank %" PRId64 ", %s", rank, action) : NULL;
 }
 
 bool explain_slowness(Case *facts, const RankBudget *rank, Slowness *slowness) {
@@ -100,7 +102,8 @@ bool explain_slowness(Case *facts, const RankBudget *rank, Slowness *slowness) {
                                 " has the same work and the same kind of device as the others, and has it to itself",
                                 rank->rank)
                   : advise(facts, rank->rank, cause, &hotspot);
-    slowness->reason = text_format(facts->arena, "%s is %.0f%% of its loop against %.0f%% of theirs",
-                                   on_device ? "its device's work" : "it", 100 * slowness->own, 100 * slowness->peers);
+    slowness->reason =
+        text_format(facts->arena, "%s is %.0f%% of its loop against %.0f%% of theirs",
+                    on_device ? "its device's work" : cause_name(cause), 100 * slowness->own, 100 * slowness->peers);
     return slowness->action && slowness->reason;
 }

@@ -5,7 +5,7 @@ enum { LEAST_SECONDS = 2 };
 
 static bool check(Case *facts) {
     const Report *report = facts->report;
-    if (report->initialization_ns == UNKNOWN || report->status == STATUS_RUNNING) return true;
+    if (!report->is_recorded || report->initialization_ns == UNKNOWN || report->status == STATUS_RUNNING) return true;
     double startup = (double)report->initialization_ns, least = facts->parameters[LEAST_SECONDS] * SECOND;
     double job = startup + (double)report->training_ns + (double)max_i64(report->finalization_ns, 0);
     if (startup < least || !is_worth_a_look(facts, startup / job)) return true;
@@ -32,7 +32,7 @@ static bool check(Case *facts) {
         .reason = "it is done again each time that the job starts; the gain is for the whole job",
         .location = hotspot.location,
         .rank = UNKNOWN,
-        .speedup = {1 / (1 - share), 1 / (1 - share / 2), 1 / (1 - share), .is_of_job = true},
+        .speedup = {1 / (1 - share), 1 / (1 - share / 2), 1 / (1 - share), GAIN_BOUND, .is_of_job = true},
         .evidence = {{"share", real(share)}, {"initialization_ns", integer(report->initialization_ns)}}};
     return conclude(facts, share, finding);
 }

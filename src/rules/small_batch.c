@@ -34,7 +34,7 @@ static double memory_share(const Case *facts) {
 }
 
 static bool check(Case *facts) {
-    static const char *const settings[FRAMEWORK_COUNT] = {[TRANSFORMERS] = "per_device_train_batch_size"};
+    static const char *const settings[FRAMEWORK_COUNT] = {[FRAMEWORK_TRANSFORMERS] = "per_device_train_batch_size"};
     if (!has_device(facts) || facts->report->steps == 0) return true;
     Cause hiding_in;
     double compute = share_of_causes(facts, CAUSE_BIT(CAUSE_COMPUTE)), launch = launch_share(facts, &hiding_in);

@@ -10,7 +10,8 @@ static bool check(Case *facts) {
     unsigned causes =
         CAUSE_BIT(CAUSE_COMMUNICATION) | (was_warned_of(facts, "straggler") ? 0 : CAUSE_BIT(CAUSE_STRAGGLER));
     double exposed = share_of_causes(facts, causes), all = 0, small = 0, calls = 0, bytes = 0, steps = 0;
-    if (facts->report->steps == 0 || !is_worth_a_look(facts, exposed)) return true;
+    if (facts->report->steps == 0 || was_told_by(facts, "pipeline_bubble") || !is_worth_a_look(facts, exposed))
+        return true;
     int64_t rank = stake_of(facts, CAUSE_COMMUNICATION).worst->rank;
     Row previous = {facts->views->first_rows(facts->views, "collectives", rank), SIZE_MAX};
     EACH_ROW(row, previous.table) {
@@ -35,8 +36,10 @@ static bool check(Case *facts) {
         .summary = text_format(facts->arena,
                                "%.0f%% of the loop is spent in %.0f small collectives a step, of %.3g kB on average",
                                100 * share, calls / steps, bytes / calls / 1e3),
-        .action = "Join them: reduce one flattened tensor, leave gradients to DistributedDataParallel with its "
-                  "default bucket_cap_mb, and reduce metrics only every so many steps",
+        .action = runs_on_torch(facts)
+                      ? "Join them: reduce one flattened tensor, leave gradients to DistributedDataParallel with its "
+                        "default bucket_cap_mb, and reduce metrics only every so many steps"
+                      : "Join them: reduce one flattened tensor, and reduce metrics only every so many steps",
         .reason = "a call this small costs its latency, whatever its size",
         .location = hotspot.location,
         .rank = UNKNOWN,

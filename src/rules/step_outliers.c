@@ -10,7 +10,7 @@ typedef struct {
     double excess, by_cause[CAUSE_COUNT], starved;
     int64_t count;
     double most, most_by_cause[CAUSE_COUNT];
-    Row longest[CAUSE_COUNT];
+    Row longest[CAUSE_COUNT], longest_of_all;
 } Outliers;
 
 static bool gather(const Case *facts, const RankBudget *rank, Outliers *found) {
@@ -26,6 +26,7 @@ static bool gather(const Case *facts, const RankBudget *rank, Outliers *found) {
         Cause cause = cause_named(row_text(row, "cause"));
         double excess = row_real(row, "excess_ns");
         found->excess += excess;
+        if (excess > found->most) found->longest_of_all = row;
         found->most = fmax(found->most, excess);
         found->starved += fmax(row_real(row, "starved_ns"), 0);
         found->by_cause[cause] += excess;
@@ -56,32 +57,51 @@ static bool check(Case *facts) {
         if (worst.by_cause[cause] > worst.by_cause[why]) why = cause;
     Row longest = worst.longest[why];
     int64_t period = period_of(&worst);
-    // One long pause is no pattern, whatever stray steps come with it.
-    double recurring_share = (worst.excess - worst.most) / worst.rank->steady_loop;
-    double share = worst.excess / worst.rank->steady_loop;
-    bool is_starved = worst.starved > worst.excess / 2;
-    const char *when = period == UNKNOWN ? text_format(facts->arena, "%" PRId64 " steps", worst.count)
-                                         : text_format(facts->arena, "one step in every %" PRId64, period);
-    TRY(when);
-    Finding finding = {
-        .cause = "outliers",
-        .summary = text_format(facts->arena, "%.0f%% of the loop is the extra %s time of %s", 100 * share,
-                               cause_name(why), when),
-        .action = is_starved          ? "Give the job cores of its own"
-                  : period == UNKNOWN ? "See what those steps' batches have in common, such as their size"
-                                      : "Make what happens in those steps cheaper or rarer",
-        .reason = is_starved ? "in those steps the loop was ready to run, but something else had its core"
-                             : text_format(facts->arena, "they take up to %.1f times as long as the steps around them",
-                                           row_real(longest, "duration_ns") / row_real(longest, "usual_ns")),
-        .rank = facts->ranks.count > 1 ? worst.rank->rank : UNKNOWN,
-        .speedup = predict_removal(facts, why, worst.by_cause[why] / worst.rank->steady[why]),
-        // Uneven batches and a busy machine make stray slow steps in any job.
-        .is_symptom = was_warned_of(facts, cause_name(why)) || is_starved ||
-                      (period == UNKNOWN && recurring_share < facts->parameters[IRREGULAR_SHARE]),
-        .evidence = {{"share", real(share)},
-                     {"steps", integer(worst.count)},
-                     {"period", integer(period)},
-                     {"slow_cause", word(cause_name(why))}}};
+    bool is_told = was_warned_of(facts, cause_name(why)), is_starved = worst.starved > worst.excess / 2;
+    if (is_told && period == UNKNOWN) return true;
+    double share = worst.excess / worst.rank->steady_loop, fraction = worst.by_cause[why] / worst.rank->steady[why];
+    double recurring = 1 - worst.most / worst.excess;
+    Finding finding = {.cause = "outliers",
+                       .reason =
+                           text_format(facts->arena, "they take up to %.1f times as long as the steps around them",
+                                       row_real(longest, "duration_ns") / row_real(longest, "usual_ns")),
+                       .rank = facts->ranks.count > 1 ? worst.rank->rank : UNKNOWN,
+                       .speedup = NO_SPEEDUP,
+                       // Uneven batches and a busy machine make stray slow steps in any job.
+                       .is_symptom = is_told || is_starved ||
+                                     (period == UNKNOWN && recurring * share < facts->parameters[IRREGULAR_SHARE]),
+                       .evidence = {{"share", real(share)},
+                                    {"steps", integer(worst.count)},
+                                    {"period", integer(period)},
+                                    {"slow_cause", word(cause_name(why))}}};
+    if (is_told) {
+        finding.summary = text_format(facts->arena, "Much of the %s time comes in one step in every %" PRId64,
+                                      cause_name(why), period);
+        finding.action = "Look at what the loop does that often";
+    } else if (period != UNKNOWN && !is_starved) {
+        finding.summary =
+            text_format(facts->arena, "%.0f%% of the loop is the extra %s time of one step in every %" PRId64,
+                        100 * share, cause_name(why), period);
+        finding.action = "Make what happens in those steps cheaper or rarer";
+        finding.speedup = predict_removal(facts, why, fraction);
+    } else if (finding.is_symptom && recurring < 0.5) {
+        // One long pause is no pattern, whatever stray steps come with it.
+        finding.summary = text_format(facts->arena, "Step %" PRId64 " took %.0f%% of the loop",
+                                      row_integer(worst.longest_of_all, "step"), 100 * share * (1 - recurring));
+        finding.action = "See what happened in it with `stepscope show outliers`";
+        finding.reason = "no other step was nearly as slow, so it may not come again";
+    } else {
+        finding.summary =
+            is_starved ? text_format(facts->arena,
+                                     "%.0f%% of the loop is lost in %" PRId64 " steps that waited for a free core",
+                                     100 * share, worst.count)
+                       : text_format(facts->arena, "%.0f%% of the loop is the extra %s time of %" PRId64 " steps",
+                                     100 * share, cause_name(why), worst.count);
+        finding.action = is_starved ? "Give the job cores of its own"
+                                    : "See what those steps' batches have in common, such as their size";
+        if (is_starved) finding.reason = "in those steps the loop was ready to run, but something else had its core";
+        finding.speedup = predict(facts, why, fraction * recurring / 2, 0, fraction);
+    }
     if (row_text(longest, "file").length && !is_starved) {
         finding.location = (Location){text_copy(facts->arena, row_text(longest, "function")),
                                       text_copy(facts->arena, row_text(longest, "file")), row_integer(longest, "line")};

@@ -29,7 +29,9 @@ static double wait_of_the_slow(const Case *facts, const RankBudget *culprit) {
 
 static bool check(Case *facts) {
     size_t steps;
-    const RankBudget *culprit = facts->ranks.count > 1 ? find_culprit(facts, &steps) : NULL;
+    // The first stage of a pipeline comes last to the step's end by design.
+    const RankBudget *culprit =
+        facts->ranks.count > 1 && !was_told_by(facts, "pipeline_bubble") ? find_culprit(facts, &steps) : NULL;
     if (!culprit) return true;
     // Once it keeps up, the rank that now waits least sets the pace.
     double slow_wait = wait_of_the_slow(facts, culprit), others = 0, share = 0, steady_share = 0, least_wait = 1;
@@ -42,15 +44,15 @@ static bool check(Case *facts) {
     }
     size_t slow = facts->ranks.count - (size_t)others;
     if (slow > 1 && slow * RANKS_FOR_EACH_SLOW_ONE > facts->ranks.count) return true;
-    share /= others;
     steady_share /= others;
+    share = facts->judges_steady_part ? steady_share : share / others;
     if (!is_worth_a_look(facts, steady_share)) return true;
     Slowness slowness;
     TRY(explain_slowness(facts, culprit, &slowness));
     double gain = fmin(least_wait, 0.99), most = fmin(fmax(steady_share, gain), 0.99);
     // Work that is shared out does not go away: the others take their part of it.
-    double likely =
-        str_is_any(str(slowness.why), "samples tokens eval") ? gain * others / (double)facts->ranks.count : gain;
+    bool is_shared_out = str_is_any(str(slowness.why), "samples tokens eval");
+    double likely = is_shared_out ? gain * others / (double)facts->ranks.count : gain;
     size_t all_steps = steady(facts, "stragglers")->row_count;
     const char *alike = slow > 1 ? text_format(facts->arena, ", and %zu more as slow,", slow - 1) : "";
     const char *action = slow > 1
@@ -59,14 +61,15 @@ static bool check(Case *facts) {
     TRY(alike && action);
     Finding finding = {
         .cause = cause_name(CAUSE_STRAGGLER),
-        .summary = text_format(facts->arena, "The other ranks wait for rank %" PRId64 "%s in %.0f%% of the loop",
-                               culprit->rank, alike, 100 * share),
+        .summary = text_format(facts->arena, "The other ranks wait for rank %" PRId64 "%s in %.0f%% of their %s",
+                               culprit->rank, alike, 100 * share, judged_span(facts)),
         .action = action,
         .reason =
             text_format(facts->arena, "%s, and it came last in %zu of %zu steps", slowness.reason, steps, all_steps),
         .location = slowness.location,
         .rank = culprit->rank,
-        .speedup = {1 / (1 - likely), 1 / (1 - likely / 2), 1 / (1 - most)},
+        .speedup = {1 / (1 - likely), 1 / (1 - likely / 2), 1 / (1 - (is_shared_out ? most : likely)),
+                    is_shared_out ? GAIN_ESTIMATED : GAIN_BOUND},
         .evidence = {{"share", real(share)},
                      {"steady_share", real(steady_share)},
                      {"slow_cause", word(cause_name(slowness.cause))},

@@ -18,7 +18,7 @@ static bool check(Case *facts) {
         .cause = cause_name(CAUSE_INPUT),
         .summary = text_format(facts->arena, "The loader has %.0f workers for %.3g cores", loader.workers, cores),
         .action = text_format(facts->arena, "Set %snum_workers=%d",
-                              framework_of(facts) == TRANSFORMERS ? "dataloader_" : "", enough),
+                              framework_of(facts) == FRAMEWORK_TRANSFORMERS ? "dataloader_" : "", enough),
         .reason =
             "a replay of the steps is no slower with that many, and each further worker takes memory, start-up time "
             "and turns on the cores",

@@ -54,6 +54,7 @@ static bool check(Case *facts) {
 const Rule unaligned_shapes_rule = {.name = "unaligned_shapes",
                                     .help = "sizes that are not multiples of 8 keep Tensor Cores from full speed",
                                     .view = "kernels",
+                                    .needs_kernels = true,
                                     .whole_views = "kernels system_by_phase",
                                     .steady_views = "syncs",
                                     .parameters = {SHARE_PARAMETERS(0.2, 0.1)},

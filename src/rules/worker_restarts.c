@@ -17,11 +17,12 @@ static bool check(Case *facts) {
     Finding finding =
         state_stake(facts, CAUSE_INPUT, &stake, "waits for data, much of it at the start and the end of each epoch");
     finding.location = hotspot.location;
-    finding.action =
-        framework_of(facts) == TRANSFORMERS ? "Set dataloader_persistent_workers=True" : "Set persistent_workers=True";
+    finding.action = framework_of(facts) == FRAMEWORK_TRANSFORMERS ? "Set dataloader_persistent_workers=True"
+                                                                   : "Set persistent_workers=True";
     finding.reason = text_format(facts->arena, "the loader starts and stops its %d worker%s for each epoch", workers,
                                  workers == 1 ? "" : "s");
     finding.speedup = predict(facts, CAUSE_INPUT, fraction, fraction / 2, 1);
+    if (loader.making > 0) finding.speedup.basis = GAIN_REPLAYED;
     add_evidence(facts, &finding, "restart_ns", integer(llround(loader.restart)));
     add_evidence(facts, &finding, "num_workers", integer(workers));
     return conclude(facts, stake.steady_share, finding);

@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from support import line_of, pick, report, run, script, show, sql, warnings_of
+from support import line_of, pick, record, report, run, script, show, sql, warnings_of
 
 pytestmark = pytest.mark.torch
 
@@ -85,3 +85,50 @@ def test_a_slow_rank_shows_as_a_straggler_however_the_ranks_meet():
     assert pick(show("captures", "run"), "peak_flops")[:2] == [312e12] * 2
     (finding,) = [finding for finding in warnings_of(report("run")) if finding["cause"] == "straggler"]
     assert (finding["rank"], finding["location"]["line"]) == (1, line_of("on rank 1"))
+
+
+HIDDEN = """
+    import sys, time, torch, torch.distributed as dist
+    dist.init_process_group("gloo")
+    class Sharded(torch.nn.Linear):
+        def forward(self, x):
+            dist.group.WORLD.allreduce([torch.ones(1000)]).wait()  # from below the hooks, as compiled code calls it
+            return super().forward(x)
+    def batches():
+        for _ in range(20):
+            time.sleep(0.03 * dist.get_rank())
+            yield torch.ones(4, 4)
+    model = Sharded(4, 4)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for step, batch in enumerate(batches()):
+        model(batch).sum().backward()
+        optimizer.step()
+        if step % 10 == 5:
+            dist.all_reduce(torch.ones(1))
+    dist.destroy_process_group()
+"""
+
+
+def test_one_timed_collective_does_not_mean_that_all_waiting_was_timed():
+    run("record", "-o", "run", "--", *TORCHRUN, script(HIDDEN))
+    result = report("run")
+    assert result["blind_spots"][0]["what"].startswith("Collectives inside the forward and backward passes were not")
+    finding = warnings_of(result)[0]
+    assert (finding["cause"], finding["rank"]) == ("input", 1)
+    assert finding["speedup"] > 1.5
+
+
+def test_a_collective_on_a_device_that_is_only_queued_leaves_a_blind_spot():
+    record(
+        """
+        import torch, torch.distributed as dist
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        model = torch.nn.Linear(4, 4)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+        for _ in range(5):
+            model(torch.ones(4)).sum().backward()
+            dist.all_reduce(torch.ones(1000, device="meta"), async_op=True)
+            optimizer.step()
+        """
+    )
+    assert pick(show("blind_spots", "run"), "kind") == ["collectives"]

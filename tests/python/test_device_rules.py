@@ -97,11 +97,6 @@ def test_launch_bound():
     assert report(with_kernels(950))["findings"] == []
 
 
-def test_with_no_steps_nothing_is_predicted_or_warned_of():
-    trace = on_gpu().op("aten::mm", 0, 9000).work(TENSOR_KERNEL, (8000, 8005), 8005, 8100)
-    assert pick(report(trace.write())["findings"], "rule", "severity", "speedup") == [("launch_bound", "info", None)]
-
-
 def test_a_batch_is_too_small_when_kernels_leave_the_device_empty_and_a_larger_one_fits():
     (finding,) = warnings_of(report(with_kernels(990, blocks=0.2, memory=0.1)))
     assert (finding["cause"], finding["changes_numerics"]) == ("batch_size", True)
@@ -118,7 +113,9 @@ def test_fp32_where_tensor_cores_could_do_it():
 
 
 def test_faster_kernels_gain_nothing_while_the_host_is_the_limit():
-    finding = finding_of("full_precision", with_kernels(800, "volta_sgemm_128x64_nn", major=7))
+    path = with_kernels(800, "volta_sgemm_128x64_nn", major=7)
+    assert finding_of("full_precision", path) is None
+    finding = finding_of("full_precision", path, "--rule", "full_precision.enabled=1")
     assert (finding["severity"], finding["speedup"]) == ("info", 1)
     assert finding["speedup_range"][1] > 2
 
@@ -144,7 +141,7 @@ def test_sizes_that_are_not_multiples_of_8():
     assert finding["rule"] == "unaligned_shapes"
     assert "n=50257 to 50264 in aten::mm" in finding["fix"]
     assert finding["speedup"] == about(1 / (1 - 0.95 / 2))
-    assert finding_of("unaligned_shapes", with_kernels(950, shapes=[[64, 768], [768, 50257]]))["severity"] == "info"
+    assert report(with_kernels(950, shapes=[[64, 768], [768, 50257]]))["findings"] == []
     assert report(with_kernels(950, shapes=[[141, 768], [768, 1024]]))["findings"] == []
 
 

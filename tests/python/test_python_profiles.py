@@ -132,7 +132,9 @@ def test_each_profiler_finds_the_slow_function(profiler):
     (finding,) = result["findings"]
     assert (finding["severity"], finding["speedup"], finding["location"]["function"]) == ("info", None, "décode")
     assert line_of("# slow") <= finding["location"]["line"] <= line_of("pass")
-    assert "décode" in run("report", path).stdout.splitlines()[0]
+    doubt, _, first_finding, *_ = run("report", path).stdout.splitlines()
+    assert doubt == "Unsure. A Python profile has no steps, and does not see a GPU."
+    assert "décode" in first_finding
 
     functions = show("functions", path)
     own = by_name(row for row in functions if row["user_code"])

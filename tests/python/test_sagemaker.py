@@ -124,7 +124,7 @@ def test_loader_events_give_input_and_workers():
     for pid, (start, end) in enumerate([(-850, 4000), (-840, 4000), (4100, 10_000)], 60):
         timeline.span("DataLoaderWorker", "_worker_loop", start, end, pid=pid, worker_id=pid % 2)
     timeline.steps(range(11), length=100).write()
-    assert budget_us("job") == {"input": 6000, "compute": 4100}
+    assert budget_us("job") == {"input": 6000, "compute": 1100, "unknown": 3000}
     # A worker's span is its whole life, which says nothing of what a batch costs.
     assert pick(show("input", "job"), "batches", "workers", "worker_batches", "worker_ns") == [(10, 2, None, None)]
     assert pick(show("input", "job", "--by", "worker"), "span_ns", "batches") == [
@@ -144,7 +144,7 @@ def test_a_loader_seen_in_few_steps_is_not_taken_for_a_fast_one():
     result = run("report", "job")
     assert "No bottleneck found" not in result.stdout
     assert "only 1 of 50 steps" in result.stderr and "--steps 7:8" in result.stderr
-    assert budget_us("job", "--steps", "7:8") == {"input": 800, "compute": 200}
+    assert budget_us("job", "--steps", "7:8") == {"input": 800, "unknown": 200}
 
 
 def test_a_keras_step_is_whole_and_holds_its_input():
@@ -154,7 +154,7 @@ def test_a_keras_step_is_whole_and_holds_its_input():
         model.span("DataIterator", "IteratorGetNextOp::DoCompute", 5000 + 1000 * step, 5300 + 1000 * step)
         model.span("DataIterator", "dataset::GetNext", 5000 + 1000 * step, 5800 + 1000 * step)
     model.write(kind="model_timeline")
-    assert budget_us("job") == {"input": 1200, "compute": 2400, "host": 400, "eval": 1900}
+    assert budget_us("job") == {"input": 1200, "unknown": 2400, "host": 400, "eval": 1900}
     assert pick(show("steps", "job"), "mode", "step") == [*(("train", n) for n in range(4)), ("eval", 4), ("eval", 5)]
 
 
@@ -178,7 +178,7 @@ def test_a_detailed_trace_refines_one_step_and_adds_none(anchor):
         ("backward", 1),
         ("update", 1),
     ]
-    assert budget_us("job") == {"compute": 3700, "optimizer": 300}
+    assert budget_us("job") == {"compute": 600, "unknown": 3100, "optimizer": 300}
     assert pick(show("device", "job"), "device", "busy_ns") == [(3, 100_000)]
     assert any("no .metadata" in warning for warning in report("job")["warnings"]) == (anchor is None)
 
@@ -191,7 +191,7 @@ def test_pytorch_operators_and_kernels():
     timeline.span("gpu_functions-dev:1", "sgemm", 1050, 1250, tid=1, device=1).write()
     assert pick(show("kernels", "job"), "name", "total_ns") == [("sgemm", 200_000)]
     assert {"addmm", "MmBackward"} <= set(pick(show("ops", "job"), "name"))
-    assert budget_us("job") == {"compute": 2300}
+    assert budget_us("job") == {"compute": 750, "unknown": 1550}
 
 
 def exchange(timeline):
@@ -218,7 +218,7 @@ def test_horovods_own_timeline():
 def test_collectives_in_a_tree(kind):
     Timeline().steps(range(2)).write()
     exchange(Timeline()).write(kind=kind)
-    assert budget_us("job") == {"compute": 1400, "communication": 600}
+    assert budget_us("job") == {"unknown": 1400, "communication": 600}
 
 
 def test_a_tree_that_is_still_being_written():

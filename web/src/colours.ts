@@ -4,18 +4,20 @@ import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 /** In the order in which they stack: useful work first. */
 export const CAUSES: Record<string, string> = {
   compute: "forward and backward",
-  optimizer: "the update",
-  launch: "the device waits for launches",
-  transfer: "copies to and from the device",
+  optimizer: "the optimizer's step",
+  launch: "the GPU waits for kernel launches",
+  allocator: "the GPU waits for memory allocation",
+  transfer: "copies between CPU and GPU",
   input: "getting the next batch",
-  communication: "collectives that nothing hides",
-  straggler: "waiting for a slower rank",
+  communication: "exposed communication",
+  straggler: "waiting for a slower rank or GPU",
   host: "other code in the loop",
   eval: "validating",
   checkpoint: "saving",
   compile: "compiling",
   gc: "collecting garbage",
   profiler: "profiling itself",
+  unknown: "not seen, or not understood",
 };
 
 export const isCause = (name: unknown): name is string => typeof name === "string" && Object.hasOwn(CAUSES, name);

@@ -33,7 +33,7 @@ class Collectives:
         self._events = events
         self._arguments: dict[tuple[Any, ...], str] = {}
         self._awaited: dict[int, int] = {}  # labels, by the id of an asynchronous collective's handle
-        self._hooks_waits = False
+        self._hooks_waits = self._has_untimed = False
         self.replicas: dict[int, tuple[Any, int]] = {}  # DDP modules that the next backward pass will reduce
         self.hook: Any = None
         self._reduction = self._arrived_on_host = self._arrived_on_device = 0
@@ -93,15 +93,20 @@ class Collectives:
         started = 0
         if tensor is not None and tensor.device.type != "cpu":
             # The call only enqueues. Inside a phase it may do so on another stream, where an event would mislead.
-            if is_async or (self._state.busy and not starts_phase):
-                return None
-            started = self._events.begin_apart()
+            if not (is_async or (self._state.busy and not starts_phase)):
+                started = self._events.begin_apart()
             if not started:
+                self._note_untimed()
                 return None
         elif not is_async:
             self._recorder.library.begin(label)
         self._state.in_collective = True
         return label, started, is_async
+
+    def _note_untimed(self) -> None:
+        if not self._has_untimed:
+            self._has_untimed = True
+            self._recorder.library.write(native.FACT, [1], "untimed_collective")
 
     def _end_call(self, token: tuple[int, int, bool], work: object, error: BaseException | None) -> None:
         label, started, is_async = token

@@ -27,6 +27,8 @@ static const Column columns[] = {
     {"ending_detail", UNIT_TEXT, FOLD_FIRST, "the same in words, with the place and the figures"},
     {"framework", UNIT_TEXT, FOLD_FIRST,
      "what drives the loop: lightning, transformers, keras, torch, jax or tensorflow"},
+    {"startup_ns", UNIT_DURATION, FOLD_FIRST, "in a trace with no steps, what was set aside before the steady part"},
+    {"warmup_ns", UNIT_DURATION, FOLD_FIRST, "the start of the selected loop, which is not judged"},
     {"_shows", UNIT_ID, FOLD_FIRST, ""},
 };
 
@@ -45,6 +47,7 @@ static const char *framework_of(const Analysis *analysis) {
         if (str_is(capture_text(capture, capture->notes.items[i].topic), "job") &&
             str_is(capture_text(capture, capture->notes.items[i].name), "trainer"))
             return capture_text(capture, capture->notes.items[i].value).data;
+    if (capture->facts.framework) return framework_name(capture->facts.framework);
     if (analysis->by_role[ROLE_BACKWARD].count && has_version_of(capture, "torch")) return "torch";
     // Keras and TensorFlow import JAX if it is there, but JAX does not import them.
     if (has_version_of(capture, "tensorflow")) return "tensorflow";
@@ -98,6 +101,9 @@ static bool map(Scope *scope, Table *rows) {
                        real(peak_for_utilization(scope->capture, scope->question->peak_tflops)),
                        word(basis_name(attribution->basis))};
     values[table_column(rows, "framework")] = word(framework_of(scope->analysis));
+    values[table_column(rows, "startup_ns")] = loop->startup_ns ? integer(loop->startup_ns) : NO_VALUE;
+    values[table_column(rows, "warmup_ns")] =
+        integer(interval_length(interval_clip(selected, (Interval){loop->time.start, loop->steady.start})));
     values[table_column(rows, "_shows")] = integer(facts->shows);
     memcpy(&values[table_column(rows, "loop_start_ns")], of_loop, sizeof of_loop);
     return table_add_row(rows, values, COUNT_OF(values));

@@ -20,6 +20,7 @@ static const Column columns[] = {
     {"name", UNIT_TEXT, FOLD_FIRST, "of the kernel, of gloo's range, or of the recorded call"},
     {"sequence", UNIT_ID, FOLD_FIRST, "its number in the group, from a flight recorder"},
     {"state", UNIT_TEXT, FOLD_FIRST, "from a flight recorder: completed, pending, or retired with no word of success"},
+    {"group_description", UNIT_TEXT, FOLD_FIRST, "what the job calls the group, such as mesh_tp"},
 };
 
 static double bus_factor(const char *kind, int64_t group_size) {
@@ -56,7 +57,7 @@ static bool map(Scope *scope, Table *rows) {
                       integer(meeting.last_rank), real(bandwidth), real(bandwidth * bus_factor(collective->kind, size)),
                       text_or_null(collective->group), integer(size), word(algorithm_of(span_name(capture, row))),
                       text(span_name(capture, row)), integer(collective->sequence),
-                      text_or_null(collective->logged_state)));
+                      text_or_null(collective->logged_state), text_or_null(collective->purpose)));
     }
     return true;
 }

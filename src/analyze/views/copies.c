@@ -27,22 +27,13 @@ static const char *direction_of(const Capture *capture, uint32_t row) {
     return span_kind(capture, row) == KIND_MEMSET ? "memset" : NULL;
 }
 
-// ROCm can give the size on the launch alone.
-static int64_t bytes_of(const Capture *capture, uint32_t row) {
-    int64_t bytes = span_arg_integer(capture, row, ARG_BYTES);
-    uint32_t call = span_launch(capture, row);
-    if (bytes == UNKNOWN && call != NO_ROW) bytes = span_arg_integer(capture, call, ARG_BYTES);
-    if (bytes == UNKNOWN && call != NO_ROW) bytes = span_arg_integer(capture, call, "size");
-    return bytes < 0 || bytes > LONGEST_TIME ? UNKNOWN : bytes;
-}
-
 static bool map(Scope *scope, Table *rows) {
     const Capture *capture = scope->capture;
     for (uint32_t row = 0; row < span_count(capture); row++) {
         Kind kind = span_kind(capture, row);
         if ((kind != KIND_COPY && kind != KIND_MEMSET) || !scope_has_span(scope, row)) continue;
         Str name = span_name(capture, row);
-        int64_t bytes = bytes_of(capture, row), size_class = 4096;
+        int64_t bytes = copied_bytes(capture, row), size_class = 4096;
         while (size_class < bytes) size_class *= 16;
         TRY(table_add(rows, scope_rank(scope), word(direction_of(capture, row)),
                       str_has(name, "Pageable") ? integer(0)

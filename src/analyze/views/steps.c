@@ -38,6 +38,8 @@ static const Column columns[] = {
     CAUSE_COLUMN("compute"),
     CAUSE_COLUMN("launch"),
     CAUSE_COLUMN("host"),
+    CAUSE_COLUMN("allocator"),
+    CAUSE_COLUMN("unknown"),
 };
 
 enum { FIRST_CAUSE = COUNT_OF(columns) - CAUSE_COUNT, WORK = FIRST_CAUSE - 3, PROFILED, BATCHES };

@@ -6,6 +6,7 @@
 #include "model/args.h"
 #include "model/selection.h"
 #include "read/chrome/kineto.h"
+#include "read/zeroed_times.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -205,7 +206,9 @@ bool assembler_finish(Assembler *assembler) {
     }
     const EventCounts *counts = &assembler->counts;
     Unpaired unpaired;
+    builder->capture->facts.untimed_events += (int64_t)counts->untimed;
     return pair_halves(builder, &assembler->halves, !assembler->is_foreign, &unpaired) &&
+           (assembler->is_foreign || drop_zeroed_spans(builder)) &&
            note_of(builder, counts->repaired, "in invalid JSON; repaired") &&
            warn_of(builder, counts->skipped, "in invalid JSON beyond repair; skipped") &&
            warn_of(builder, counts->too_deep, "nested beyond " THE_LIMIT(DEEPEST_JSON, "levels") "; skipped") &&
@@ -216,5 +219,5 @@ bool assembler_finish(Assembler *assembler) {
            note_of(builder, unpaired.begins,
                    assembler->is_foreign ? "begun (B) and never ended; skipped"
                                          : "begun (B) and never ended; left open until the end of the trace") &&
-           note_of(builder, unpaired.ends, "ended (E) and never begun; skipped") && kineto_warn_of_limits(builder);
+           note_of(builder, unpaired.ends, "ended (E) and never begun; skipped") && kineto_describe_source(builder);
 }

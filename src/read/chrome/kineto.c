@@ -1,6 +1,7 @@
 #include "read/chrome/kineto.h"
 
 #include "base/json_tokens.h"
+#include "read/device_calls.h"
 #include "read/python_frames.h"
 
 static Kind kind_of_category(Str category) {
@@ -85,28 +86,20 @@ static Role role_of_python_call(Str name) {
     return ROLE_NONE;
 }
 
-static Role role_of_runtime_call(Str name) {
-    if (str_has(name, "GraphLaunch")) return ROLE_GRAPH_LAUNCH;
-    if (str_has(name, "Synchronize")) return ROLE_SYNC;
-    return str_has(name, "Memcpy") ? ROLE_COPY_CALL : ROLE_NONE;
-}
-
-static Role role_of_kernel(Str name) {
-    bool is_expert_exchange = str_has(name, "deep_ep::") && str_has_any(name, "dispatch combine");
-    return is_expert_exchange || str_has_any(name, "nccl rccl cross_device_reduce") ? ROLE_COLLECTIVE : ROLE_NONE;
-}
-
 static void classify(const KinetoEvent *event, Label *label) {
     Str name = event->name;
     label->kind = kind_of_category(event->category);
     // The exporter before Kineto has no categories, and repeats each operator under "CUDA functions".
     if (event->category.length == 0)
-        label->kind = str_is(event->process, "CUDA functions") ? KIND_DEVICE_ANNOTATION : KIND_OPERATOR;
+        label->kind = str_is(event->process, "CUDA functions")                                ? KIND_DEVICE_ANNOTATION
+                      : str_is(event->process, "CPU functions") || str_starts(name, "aten::") ? KIND_OPERATOR
+                                                                                              : KIND_OTHER;
+    if (event->category.length == 0 && label->kind == KIND_OTHER) classify_framework_event(name, label);
     switch (label->kind) {
     case KIND_OPERATOR:
     case KIND_ANNOTATION: classify_framework_event(name, label); break;
     case KIND_PYTHON: label->role = role_of_python_call(name); break;
-    case KIND_RUNTIME: label->role = role_of_runtime_call(name); break;
+    case KIND_RUNTIME: label->role = role_of_runtime_call(name, &label->number); break;
     case KIND_KERNEL: label->role = role_of_kernel(name); break;
     case KIND_COPY: label->role = str_has_any(name, "HtoD DtoH") ? ROLE_TRANSFER : ROLE_NONE; break;
     case KIND_OVERHEAD: label->role = str_has_any(name, "Activity Instrumentation") ? ROLE_PROFILER : ROLE_NONE; break;
@@ -144,14 +137,26 @@ bool kineto_label(Builder *builder, const KinetoEvent *event, uint32_t *row) {
            builder_string(builder, event->args, &label.args) && builder_label(builder, label, row);
 }
 
-bool kineto_warn_of_limits(Builder *builder) {
-    const Capture *capture = builder->capture;
-    bool has_counters = false, has_mtia = false;
-    for (size_t i = 0; i < capture->labels.count; i++) {
-        has_counters |= capture->labels.items[i].kind == KIND_COUNTER_RANGE;
-        has_mtia |= str_is(capture_text(capture, capture->labels.items[i].category), "mtia_ccp_events");
+// These operators exist only for a GPU.
+static bool needs_gpu(Str operator) {
+    return str_starts_any(operator, "aten::cudnn_ aten::_cudnn_ aten::miopen_ aten::_flash_attention_ "
+                                    "aten::_efficient_attention_ nccl:");
+}
+
+bool kineto_describe_source(Builder *builder) {
+    Capture *capture = builder->capture;
+    bool has_counters = false, has_torch = false, uses_gpu = false, traces_gpu = false;
+    for (const Label *label = capture->labels.items; label < capture->labels.items + capture->labels.count; label++) {
+        Str name = capture_text(capture, label->name);
+        has_counters |= label->kind == KIND_COUNTER_RANGE;
+        has_torch |= str_starts_any(name, "aten:: ProfilerStep# Optimizer.step#") || str_has(name, "at::native::") ||
+                     (label->kind == KIND_WINDOW && str_starts(name, "PyTorch"));
+        uses_gpu |= needs_gpu(name) || label->kind == KIND_DEVICE_ANNOTATION;
+        traces_gpu |= label->role == ROLE_LAUNCH || is_device_work(label->kind) || label->kind == KIND_DEVICE_PHASE;
     }
+    for (size_t i = 0; i < capture->allocations.count; i++) uses_gpu |= capture->allocations.items[i].device >= 0;
+    if (uses_gpu && !traces_gpu) capture->facts.shows &= ~(uint32_t)SHOWS_DEVICE;
     if (has_counters) TRY(builder_note(builder, "was recorded with hardware counters, so it has no kernel timings"));
-    return !has_mtia ||
-           builder_note(builder, "has MTIA device events, which are kept as spans but not counted as device work");
+    if (has_torch) capture->facts.framework = FRAMEWORK_TORCH;
+    return true;
 }

@@ -10,5 +10,5 @@ typedef struct {
 
 bool kineto_label(Builder *builder, const KinetoEvent *event, uint32_t *label);
 
-// Warns of device activity that the trace holds but that cannot be used as timings.
-bool kineto_warn_of_limits(Builder *builder);
+// Declares what the trace cannot show, and which framework it is of.
+bool kineto_describe_source(Builder *builder);

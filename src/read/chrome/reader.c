@@ -6,6 +6,7 @@
 #include "read/chrome/chunks.h"
 #include "read/chrome/envelope.h"
 #include "read/chrome/import.h"
+#include "read/chrome/merged.h"
 #include "read/chrome/repair.h"
 
 #include <inttypes.h>
@@ -116,13 +117,13 @@ static bool warn_of_ending(Builder *builder, const Opening *opening, const Envel
         TRY(builder_warn(builder, "ends %s at byte %" PRIu64 "%s%s%s; %" PRIu64 " events kept", where,
                          list->content_size, list->damage ? " (" : "", list->damage ? list->damage : "",
                          list->damage ? ")" : "", kept));
-    if (envelope->invalid) TRY(builder_warn(builder, "has invalid JSON in its metadata; skipped"));
+    if (envelope->invalid) TRY(builder_note(builder, "has invalid JSON in its metadata; skipped"));
     Str beyond = opening->is_array ? buffer_str(&list->rest) : envelope->beyond;
     return list->end != EVENTS_CLOSED || str_trim(beyond).length == 0 ||
            builder_warn(builder, "has more text after the end of the trace; skipped");
 }
 
-// `variant` picks one capture of an export.
+// `variant` picks one capture of an export, or one rank of a merged trace.
 static bool read_stream(Stream *stream, int64_t variant, const ReadOptions *options, Assembler *assembler,
                         Error *error) {
     Builder *builder = assembler->builder;
@@ -131,7 +132,8 @@ static bool read_stream(Stream *stream, int64_t variant, const ReadOptions *opti
     if (!opening.found) return fail(error, "it holds no trace events");
     Envelope envelope = {0};
     envelope_add(&envelope, opening.before, false);
-    if (variant != UNKNOWN) {
+    bool is_export = variant != UNKNOWN && envelope.captures.length;
+    if (is_export) {
         Str own = json_item(envelope.captures, (size_t)variant), processes = json_member(own, "pids");
         envelope_add(&envelope, own, false);
         assembler->processes =
@@ -141,7 +143,8 @@ static bool read_stream(Stream *stream, int64_t variant, const ReadOptions *opti
     TRY(read_event_list(stream, opening.events, opening.size, options, assembler, &list));
     if (!opening.is_array && list.end == EVENTS_CLOSED) envelope_add(&envelope, buffer_str(&list.rest), true);
     return warn_of_ending(builder, &opening, &envelope, &list, assembler->counts.events) &&
-           assembler_finish(assembler) && envelope_apply(&envelope, builder);
+           assembler_finish(assembler) && envelope_apply(&envelope, builder) &&
+           (is_export || assembler->is_foreign || split_merged_ranks(builder, variant));
 }
 
 static bool read_events(const char *path, int64_t variant, const ReadOptions *options, Assembler *assembler,

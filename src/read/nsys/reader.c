@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "read/nsys/import.h"
 #include "read/rank_names.h"
+#include "read/zeroed_times.h"
 
 #include <inttypes.h>
 
@@ -127,11 +128,25 @@ static bool warn_of_damage(const Import *import) {
                         import->bad_rows, import->process & ID_MASK);
 }
 
+// An export does not say what the job ran on, but its kernels' names do.
+static Framework framework_of_kernels(const Capture *capture) {
+    Framework found = FRAMEWORK_UNKNOWN;
+    for (const Label *label = capture->labels.items; label < capture->labels.items + capture->labels.count; label++) {
+        Str name = capture_text(capture, label->name);
+        if (str_has_any(name, "at::native:: aten::")) return FRAMEWORK_TORCH;
+        if (str_has(name, "tensorflow::")) found = FRAMEWORK_TENSORFLOW;
+        if (!found && str_has_any(name, "hlo_module=jit_ hlo_module=pjit_")) found = FRAMEWORK_JAX;
+    }
+    return found;
+}
+
 static bool read_process(const Part *part, const ReadOptions *options, Builder *builder, Error *error) {
     Database database;
     Import import = {.builder = builder, .arena = &builder->scratch, .database = &database, .process = part->process};
     bool done = database_open(&database, part->path, error) && find_epoch(&database, &builder->capture->facts.epoch) &&
-                import_strings(&import) && import_cuda(&import) && import_nvtx(&import) && warn_of_damage(&import);
+                import_strings(&import) && import_cuda(&import) && import_nvtx(&import) && warn_of_damage(&import) &&
+                drop_zeroed_spans(builder);
+    builder->capture->facts.framework = framework_of_kernels(builder->capture);
     database_close(&database);
     progress_add(options->progress, part->size);
     return done && (span_count(builder->capture) || fail(error, "it holds no timed events"));

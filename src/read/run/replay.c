@@ -3,6 +3,7 @@
 #include "base/json_tokens.h"
 #include "log/reader.h"
 #include "model/args.h"
+#include "read/python_frames.h"
 #include "read/run/device_marks.h"
 #include "read/run/ending.h"
 #include "read/run/outcome.h"
@@ -132,8 +133,9 @@ static bool define_frame(Replay *replay, const Record *record) {
                    .flags = frame_flags(record->fields[3])};
     Str text = record->text;
     uint32_t row;
-    return take_string(replay, &text, &frame.function) && take_string(replay, &text, &frame.file) &&
-           builder_frame(replay->builder, frame, &row) && remember(replay, record, row);
+    TRY(take_string(replay, &text, &frame.function) && take_string(replay, &text, &frame.file));
+    if (is_generated_file(capture_text(replay->builder->capture, frame.file))) frame.flags &= ~(uint32_t)FRAME_USER;
+    return builder_frame(replay->builder, frame, &row) && remember(replay, record, row);
 }
 
 static bool define_stack(Replay *replay, const Record *record) {

@@ -50,7 +50,7 @@ static Survey survey_spans(const Capture *capture) {
 static bool warn_of_unseen_loading(Builder *builder, const Survey *survey) {
     const Capture *capture = builder->capture;
     if (survey->loading.start > survey->loading.end)
-        return builder_note(builder, "has no data loader events, so any wait for data counts as compute");
+        return builder_note(builder, "has no data loader events, so any wait for data counts as unknown");
     size_t covered = 0;
     Interval numbers = {INT64_MAX, -INT64_MAX};
     int64_t before = UNKNOWN;
@@ -71,7 +71,7 @@ static bool warn_of_unseen_loading(Builder *builder, const Survey *survey) {
     if (covered == 0 || 10 * (covered + 1) >= 9 * survey->steps) return true;
     return builder_note(builder,
                         "has data loader events for only %zu of %zu steps, and in the rest any wait for data counts as "
-                        "compute; --steps %" PRId64 ":%" PRId64 " gives the budget of those",
+                        "unknown; --steps %" PRId64 ":%" PRId64 " gives the budget of those",
                         covered, survey->steps, numbers.start, add_capped(numbers.end, 1));
 }
 
@@ -80,13 +80,14 @@ bool judge_detail(Builder *builder, bool warns) {
     Survey survey = survey_spans(capture);
     capture->facts.shows = (capture->facts.shows | SHOWS_TIMELINE) & ~(uint32_t)SHOWS_ALL_WORK;
     if (survey.steps && !survey.is_pytorch) capture->facts.shows |= SHOWS_STEP_ENDS;
+    if (survey.steps) capture->facts.framework = survey.is_pytorch ? FRAMEWORK_TORCH : FRAMEWORK_TENSORFLOW;
     if (!warns) return true;
     if (survey.steps && survey.is_pytorch)
         TRY(builder_note(
             builder,
             "has PyTorch step markers that cover only the forward pass, with no wait for a GPU; steps are taken from "
             "start to start, and the rest (backward, the update and any other code) was not measured and counts as "
-            "compute"));
+            "unknown"));
     if (survey.collectives)
         TRY(builder_note(
             builder,

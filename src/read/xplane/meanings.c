@@ -1,6 +1,7 @@
 #include "read/xplane/meanings.h"
 
 #include "base/numbers.h"
+#include "read/device_calls.h"
 
 #include <ctype.h>
 
@@ -124,13 +125,13 @@ static void classify_host_event(const EventShape *shape, Meaning *meaning) {
     Str name = meaning->name;
     if (shape_stat(shape, "correlation_id").type) {
         meaning->kind = KIND_RUNTIME;
-        meaning->role = str_has(name, "GraphLaunch") ? ROLE_GRAPH_LAUNCH
-                        : str_has(name, "Memcpy")    ? ROLE_COPY_CALL
-                                                     : ROLE_NONE;
+        meaning->role = role_of_runtime_call(name, &meaning->number);
     } else if (str_starts(name, "$")) {
         meaning->kind = KIND_PYTHON;
         if (str_starts(name, "$profiler.py:") && str_has_any(name, "start_trace stop_trace"))
             meaning->role = ROLE_PROFILER;
+        if (str_starts_any(name, "$api.py: $array.py:") && str_has_any(name, "block_until_ready device_get"))
+            meaning->role = ROLE_SYNC;
     } else if (str_starts(name, "IteratorGetNext") && str_ends(name, "::DoCompute")) {
         meaning->kind = KIND_ANNOTATION;
         meaning->role = ROLE_AWAITED_INPUT;
@@ -166,7 +167,7 @@ static void classify_stream_event(const EventShape *shape, Meaning *meaning) {
     find_operator(shape, meaning);
     if (shape_stat(shape, "kernel_details").type) {
         meaning->kind = KIND_KERNEL;
-        if (str_has_any(name, "nccl rccl"))
+        if (role_of_kernel(name) == ROLE_COLLECTIVE)
             meaning->role = ROLE_COLLECTIVE;
         else if (is_update(meaning->op, meaning->op_type))
             meaning->role = ROLE_OPTIMIZER;

@@ -65,15 +65,6 @@ static bool describe_capture(const Part *part, const Outline *outline, Builder *
                                 &facts->host);
 }
 
-// Which one wrote the profile shows in its events, though its version seldom does.
-static bool name_framework(Builder *builder, const EventSummary *summary) {
-    bool is_jax = memchr(summary->cues.items, CUE_JAX_CALL, summary->cues.count) != NULL;
-    Note note = {0};
-    return builder_string(builder, STR("version"), &note.topic) &&
-           builder_string(builder, is_jax ? STR("jax") : STR("tensorflow"), &note.name) &&
-           vec_push(&builder->capture->arena, &builder->capture->notes, note);
-}
-
 static bool warn_of_losses(const Content *content, const Stream *stream, const Outline *outline,
                            const EventSummary *summary, Builder *builder) {
     size_t kept = span_count(builder->capture);
@@ -104,9 +95,11 @@ static bool read_stream(const Part *part, Stream *stream, const ReadOptions *opt
         read_events(&content, outline, options, builder, &summary) &&
         warn_of_losses(&content, stream, outline, &summary, builder));
 
-    const Capture *capture = builder->capture;
+    Capture *capture = builder->capture;
+    bool is_jax = summary.cues.count && memchr(summary.cues.items, CUE_JAX_CALL, summary.cues.count);
+    capture->facts.framework = is_jax ? FRAMEWORK_JAX : FRAMEWORK_TENSORFLOW;
     if (span_count(capture))
-        return link_events(builder, &summary) && find_device_prefetch(builder) && name_framework(builder, &summary) &&
+        return link_events(builder, &summary) && find_device_prefetch(builder) &&
                describe_capture(part, outline, builder);
     if (capture->warnings.count == 0) return fail(error, "it holds no events: nothing ran while the profiler was on");
     return fail(error, "it holds no usable events: it %s%s", capture_text(capture, capture->warnings.items[0]).data,

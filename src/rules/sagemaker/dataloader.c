@@ -41,11 +41,12 @@ static bool check(Case *facts) {
         bool is_few = percent < facts->parameters[MIN_THRESHOLD];
         if (loaders == 0 || !(is_few || percent > facts->parameters[MAX_THRESHOLD])) continue;
         double share = share_of_causes(facts, CAUSE_BIT(CAUSE_INPUT));
+        // More workers are no use to a loop that does not wait for data.
+        if (is_few && share < 1 - 1 / LEAST_MENTIONED_SPEEDUP && !facts->is_set_by_user) continue;
         Finding finding = {.cause = cause_name(CAUSE_INPUT),
-                           .summary = text_format(
-                               facts->arena, "%.0f process%s data on %.0f core%s, and %.0f%% of the loop waits for it",
-                               loaders, loaders == 1 ? " loads" : "es load", cores, cores == 1 ? "" : "s", 100 * share),
-                           .action = is_few ? "Raise num_workers if that wait matters" : "Lower num_workers",
+                           .summary = text_format(facts->arena, "%.0f process%s data on %.0f core%s", loaders,
+                                                  loaders == 1 ? " loads" : "es load", cores, cores == 1 ? "" : "s"),
+                           .action = is_few ? "Raise num_workers" : "Lower num_workers",
                            .reason = is_few ? "there are cores for more"
                                             : "they take turns on the cores, with each other and with training",
                            .rank = UNKNOWN,

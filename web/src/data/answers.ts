@@ -26,6 +26,14 @@ export interface About {
   views: { name: string; help: string }[];
 }
 
+export type GainBasis = "replayed" | "estimated" | "bound";
+
+export interface BlindSpot {
+  what: string;
+  share: number | null;
+  how: string;
+}
+
 export interface Finding {
   rule: string;
   cause: string;
@@ -37,6 +45,7 @@ export interface Finding {
   fix: string;
   speedup: number | null;
   speedup_range: Range | null;
+  speedup_basis: GainBasis | null;
   changes_numerics: boolean;
   view: string | null;
 }
@@ -64,13 +73,17 @@ export interface Overview {
   report: {
     sources: { path: string; format: string }[];
     warnings: string[];
+    verdict: "found" | "clear" | "unsure";
+    blind_spots: BlindSpot[];
     job: Job;
     budget_basis: string;
     budget: Record<string, number>;
     combined_speedup: number | null;
+    combined_speedup_basis: GainBasis | null;
     findings: Finding[];
   };
   verdict: string;
+  set_aside: string | null;
   excerpts: (Excerpt | null)[];
   step_ns: number | null;
   budget_ns: number;

@@ -1,12 +1,12 @@
 import { ShareBar, Stripe } from "../charts/ShareBar";
 import { StepChart } from "../charts/StepChart";
 import { CAUSES } from "../colours";
-import type { Job, Overview } from "../data/answers";
+import type { BlindSpot, Job, Overview } from "../data/answers";
 import { useAnswer } from "../data/useAnswer";
 import { count, duration, number, percent, speedup } from "../format";
 import { Await, Empty, Prose } from "../parts/Await";
 import { Card, Figures, Legend, Warnings } from "../parts/Card";
-import { FindingCard } from "../parts/Finding";
+import { FindingCard, GAIN_NOTES } from "../parts/Finding";
 import { RangePanel, rangeProps } from "../parts/RangePanel";
 import type { PageProps } from "./page";
 
@@ -16,7 +16,8 @@ const BASES: Record<string, string> = {
   device_trace: "timed by the device's trace",
 };
 
-function JobFigures({ job, step, gain }: { job: Job; step: number | null; gain: number | null }) {
+function JobFigures({ report, step_ns: step }: Overview) {
+  const { job, combined_speedup: gain, combined_speedup_basis: basis } = report;
   return (
     <Figures
       figures={[
@@ -28,9 +29,25 @@ function JobFigures({ job, step, gain }: { job: Job; step: number | null; gain: 
         ["Training loop", job.initialization_ns === null && job.training_ns !== null && duration(job.training_ns)],
         ["Ranks", job.ranks > 1 && count(job.ranks)],
         ["Status", job.status],
-        ["With all fixes", gain !== null && speedup(gain), "faster"],
+        ["With all fixes", gain !== null && speedup(gain), basis ? GAIN_NOTES[basis] : ""],
       ]}
     />
+  );
+}
+
+function BlindSpots({ spots }: { spots: BlindSpot[] }) {
+  if (spots.length === 0) return null;
+  return (
+    <Card title="Blind spots" note="what was not seen, and what would show it">
+      {spots.map(({ what, share, how }) => (
+        <p key={what} class="remark">
+          <b>
+            <Prose text={`${what}${share === null ? "" : ` (${Math.round(100 * share)}% of the time)`}.`} />
+          </b>{" "}
+          <Prose text={`${how}.`} />
+        </p>
+      ))}
+    </Card>
   );
 }
 
@@ -80,7 +97,7 @@ export function OverviewPage(props: PageProps) {
   return (
     <Await on={{ ...overview, isBusy: overview.isBusy || steps.isBusy }}>
       {(answer) => {
-        const { job, findings, warnings, sources } = answer.report;
+        const { job, findings, warnings, sources, verdict, blind_spots: spots } = answer.report;
 
         const chart = steps.answer && steps.answer.count > 1 && (
           <Card title="Step time">
@@ -89,16 +106,21 @@ export function OverviewPage(props: PageProps) {
         );
         return (
           <>
-            <section class={`card verdict ${findings[0]?.severity ?? "info"}`} aria-label="Verdict">
+            <section
+              class={`card verdict ${verdict === "found" ? findings[0].severity : verdict}`}
+              aria-label="Verdict"
+            >
               <p>
                 <Prose text={answer.verdict} />
               </p>
               <div class="job">
-                <JobFigures job={job} step={answer.step_ns} gain={answer.report.combined_speedup} />
-                {job.initialization_ns !== null && <Phases job={job} />}
+                <JobFigures {...answer} />
+                {job.initialization_ns !== null && job.training_ns !== null && <Phases job={job} />}
               </div>
+              {answer.set_aside && <div class="note">{answer.set_aside}</div>}
             </section>
             {job.ending && job.ending.kind !== "finished" && <p class="notice failure">The job {job.ending.summary}</p>}
+            {verdict === "unsure" && <BlindSpots spots={spots} />}
             <Warnings warnings={warnings} />
             <div class="columns">
               <Budget {...answer} />
@@ -107,7 +129,7 @@ export function OverviewPage(props: PageProps) {
             {findings.map((finding, i) => (
               <FindingCard key={i} finding={finding} excerpt={answer.excerpts[i]} place={props.place} />
             ))}
-
+            {verdict !== "unsure" && <BlindSpots spots={spots} />}
             <p class="note sources">
               {job.origin && `Started ${job.origin.slice(0, 19).replace("T", " ")} UTC. `}Read from {sources[0]?.path} (
               {sources[0]?.format}){sources.length > 1 && ` and ${sources.length - 1} more`}

@@ -1,5 +1,5 @@
 import { isCause } from "../colours";
-import type { Cell, Excerpt, Finding } from "../data/answers";
+import type { Cell, Excerpt, Finding, GainBasis } from "../data/answers";
 import { cell, heading, speedup, unitOfName } from "../format";
 import { lasting, linkTo, type Place } from "../place";
 import { Prose } from "./Await";
@@ -26,6 +26,12 @@ const FIGURES: Record<string, string> = {
   TensorVariance: "std",
   UnchangedTensor: "update_ratio",
   WeightUpdateRatio: "update_ratio",
+};
+
+export const GAIN_NOTES: Record<GainBasis, string> = {
+  replayed: "faster, by a replay",
+  estimated: "faster, as is typical",
+  bound: "faster at most",
 };
 
 function tensorEvidence({ rule, rank, evidence }: Finding): Place {
@@ -91,9 +97,9 @@ export function FindingCard({ finding, excerpt, place }: { finding: Finding; exc
         {location && <Source {...{ location, excerpt }} />}
       </div>
       <div class="gain">
-        {finding.speedup !== null && (
+        {finding.speedup !== null && finding.speedup_basis && (
           <p>
-            <strong>{speedup(finding.speedup)}</strong> faster, predicted
+            <strong>{speedup(finding.speedup)}</strong> {GAIN_NOTES[finding.speedup_basis]}
             {range && speedup(range[0]) !== speedup(range[1]) && (
               <small>
                 {speedup(range[0])} to {speedup(range[1])}

@@ -1,0 +1,380 @@
+"""The verdict says something true, or says what it could not see. The traces' true figures are known."""
+
+import json
+import random
+import re
+import resource
+import sys
+from pathlib import Path
+
+import pytest
+import stepscope
+from support import SITE, Trace, budget_us, corpus, pick, report, run, script, show, warnings_of
+
+GEMM = "sm90_xmma_gemm_bf16bf16_bf16f32"
+STEP = 10_000
+GPU = {"id": 0, "name": "GPU", "totalGlobalMem": 16 << 30, "computeMajor": 9, "computeMinor": 0, "numSms": 132}
+START = 1_700_000_000
+
+
+def add_pass(trace, at, lost=False, device=0):
+    """Ten kernels that keep the GPU busy for STEP, and a sync that waits for them."""
+    for i in range(10):
+        launch = (at + 10 * i, at + 10 * i + 5)
+        trace.op("aten::mm", launch[0], launch[0] + 10)
+        trace.work(f"{GEMM}_{i % 2}", launch, max(at + 1000 * i, launch[1]), at + 1000 * (i + 1), device=device)
+        if lost:
+            trace.events.pop()
+    return trace.span("cuda_runtime", "cudaDeviceSynchronize", at + 100, at + STEP)
+
+
+def gpu_steps(lost=(), count=4, **options):
+    trace = Trace(deviceProperties=[GPU], **options)
+    for number in range(count):
+        at = START + number * STEP
+        add_pass(trace.step(number, at, at + STEP), at, number in lost)
+    return trace
+
+
+def passes(trace, first, count=4):
+    for number in range(count):
+        add_pass(trace, first + number * STEP)
+    return trace
+
+
+def first_line(*arguments):
+    return run("report", *arguments).stdout.splitlines()[0]
+
+
+def kinds_unseen(*arguments):
+    return {row["kind"]: round(row["time_ns"] / 1000) for row in show("blind_spots", *arguments)}
+
+
+def test_a_healthy_trace_is_clear():
+    path = gpu_steps().write()
+    result = report(path)
+    assert pick([result], "verdict", "blind_spots", "findings", "warnings") == [("clear", [], [], [])]
+    assert first_line(path) == "No bottleneck found: 100% of the loop is forward, backward and update work."
+    assert run("report", path, "--format", "markdown").stdout.startswith("## stepscope: No bottleneck found\n")
+
+
+def test_launches_with_no_kernel_are_counted_and_the_rest_is_judged():
+    path = gpu_steps(lost={0, 1}).write()
+    result = report(path)
+    what = "Some of the GPU's activity is missing from the trace: 20 of 40 launches have no kernel"
+    assert (result["verdict"], result["findings"]) == ("unsure", [])
+    assert pick(result["blind_spots"], "what", "share") == [(what, 0.5)]
+    assert result["warnings"] == [f"s{what[1:]}; that time counts as unknown"]
+    assert budget_us(path) == {"unknown": 20_000, "compute": 19_990, "launch": 10}
+    assert pick(show("steps", path), "unknown_ns") == [10_000_000, 10_000_000, 0, 0]
+
+
+def test_an_unsure_report_leads_with_its_blind_spot_in_every_form():
+    path = gpu_steps(lost=range(4)).write()
+    what = "The GPU's activity is missing from the trace: none of its 40 launches has a kernel"
+    doubt, how, *_ = run("report", path).stdout.splitlines()
+    assert (doubt, "ProfilerActivity.CUDA" in how) == (f"Unsure. {what} (100% of the time).", True)
+    heading, _, item, *_ = run("report", path, "--format", "markdown").stdout.splitlines()
+    assert heading == "## stepscope: unsure, as too much was not seen"
+    assert item == f"- Blind spot: {what} (100% of the time). {how}"
+    opened = stepscope.open(path)
+    assert (opened.verdict, opened.blind_spots) == ("unsure", [{"what": what, "share": 1, "how": how[:-1]}])
+
+
+def test_a_fault_beside_lost_kernels_is_still_found():
+    trace = Trace()
+    for number in range(4):
+        at = number * 2 * STEP
+        add_pass(trace.step(number, at, at + 2 * STEP).fetch(at, at + STEP), at + STEP, lost=number == 2)
+    result = report(trace.write())
+    assert (result["verdict"], pick(warnings_of(result), "cause")) == ("found", ["input"])
+    assert (result["budget"]["input"], result["budget"]["unknown"]) == (0.5, 0.125)
+
+
+def test_launches_that_go_into_a_graph_are_not_lost():
+    trace = gpu_steps().span("cuda_runtime", "cudaStreamBeginCapture", START - 900, START - 890)
+    trace.span("cuda_runtime", "cudaLaunchKernel", START - 800, START - 790, args={"correlation": 9999})
+    trace.span("cuda_runtime", "cudaStreamEndCapture", START - 700, START - 690)
+    trace.step(-1, START - 1000, START)
+    assert kinds_unseen(trace.write()) == {}
+
+
+@pytest.mark.parametrize("zeroed", ["kernel", "kernel cuda_runtime cpu_op"])
+def test_events_whose_time_is_zero(zeroed):
+    trace = gpu_steps()
+    for event in trace.events:
+        if event["cat"] in zeroed.split() and event["ts"] >= START + 2 * STEP:
+            event.update(ts=0, dur=0)
+    result = report(trace.write())
+    count = 20 if zeroed == "kernel" else 62
+    assert result["warnings"] == [f"trace.json has {count} events whose time is 0; skipped"]
+    assert (result["verdict"], result["findings"], result["budget"]["unknown"]) == ("unsure", [], 0.5)
+
+
+@pytest.mark.parametrize("call", ["cudaStreamSynchronize", "hipMemcpyWithStream"])
+def test_a_wait_for_work_from_before_the_trace(call):
+    trace = Trace()
+    if "Memcpy" in call:
+        trace.work("Memcpy HtoD", (0, 40_000), 39_990, 40_000, "gpu_memcpy", call=call, args={"bytes": 64})
+    else:
+        trace.span("cuda_runtime", call, 0, 39_990)
+    result = report(passes(trace, 40_000).write())
+    assert (result["verdict"], result["findings"], result["job"]["initialization_ns"]) == ("unsure", [], None)
+    assert result["budget"]["unknown"] == pytest.approx(0.5, abs=0.001)
+    assert call in result["blind_spots"][0]["what"]
+
+
+def test_a_gpu_that_is_traced_for_longer_than_the_cpu():
+    trace = passes(Trace(), 0, count=2)
+    for at in (40_000, 60_000):
+        trace.work(f"{GEMM}_0", None, at, at + 5000)
+    assert kinds_unseen(trace.write()) == {"host": 35_000}
+    assert report("trace.json")["verdict"] == "unsure"
+
+
+def test_a_trace_whose_gpu_side_ends_early():
+    trace = gpu_steps()
+    trace.events = [e for e in trace.events if e["ts"] < START + 2 * STEP or e["cat"] in ("cpu_op", "user_annotation")]
+    assert kinds_unseen(trace.write()) == {"device": 20_000}
+    assert report("trace.json")["findings"] == []
+
+
+def cpu_steps(operator="aten::mm", **header):
+    trace = Trace(**header)
+    for number in range(4):
+        trace.step(number, number * STEP, (number + 1) * STEP).op(operator, number * STEP, (number + 1) * STEP)
+    return trace
+
+
+def test_a_gpu_job_that_was_profiled_on_the_cpu_only():
+    assert report(cpu_steps().write())["verdict"] == "clear"
+    assert kinds_unseen(cpu_steps("aten::cudnn_convolution").write()) == {"device": 40_000}
+    assert kinds_unseen(cpu_steps(deviceProperties=[GPU]).write()) == {"listed_device": 40_000}
+    assert report("trace.json")["verdict"] == "unsure"
+
+
+@pytest.mark.parametrize("category", ["npu_task", None])
+def test_what_is_not_understood_is_shown_and_said_to_be(category):
+    trace = cpu_steps() if category else Trace()
+    trace.span(category, "MatMulV2", 0, 4 * STEP, pid=7)
+    if not category:
+        del trace.events[-1]["cat"]
+    result = report(trace.write())
+    assert (result["verdict"], result["budget"]) == ("unsure", {"unknown": 1})
+    assert "not understood, with events such as 'MatMulV2'" in result["blind_spots"][0]["what"]
+    assert "MatMulV2" in pick(show("spans", "trace.json"), "name")
+
+
+@pytest.mark.parametrize("layout", ["blocks", "blocks on GPU 0", "sorted", "named"])
+def test_ranks_that_were_merged_into_one_file(layout):
+    merged = Trace()
+    for rank in range(3):
+        trace = Trace(pid=200 - rank if layout == "named" else 100 + rank, rank=rank, world_size=3)
+        for number in range(3):
+            at, device = number * STEP, 0 if layout == "blocks on GPU 0" else rank
+            trace.step(number, at, at + STEP).op("aten::mm", at, at + 10)
+            trace.work(GEMM, (at, at + 5), at + 5, at + 3000 * (rank + 1), device=device)
+        if layout == "named":
+            trace.events.append({"ph": "M", "name": "process_name", "pid": trace.pid, "args": {"name": f"rank {rank}"}})
+        trace.write(f"ranks/{rank}.json")
+        merged.events += trace.events
+    if layout == "sorted":
+        merged.events.sort(key=lambda event: event["ts"])
+    for _ in ("read", "cached"):
+        assert show("budget", merged.write()) == show("budget", "ranks")
+
+
+def startup_of(kind):
+    trace = Trace().work("fill", (0, 5), 5, 10)
+    if kind == "a cold launch":
+        trace.work("conv", (10, 500_000), 499_990, 500_000)
+    elif kind == "the weights":
+        trace.work("Memcpy HtoD", (10, 500_000), 20, 500_000, "gpu_memcpy", call="cudaMemcpy", args={"bytes": 10**9})
+    elif kind == "a broadcast":
+        trace.work("ncclDevKernel_Broadcast_RING_LL", (10, 15), 20, 500_000)
+    return trace
+
+
+@pytest.mark.parametrize("kind", ["a cold launch", "the weights", "a broadcast", "building the model"])
+def test_start_up_is_set_aside_where_there_are_no_steps(kind):
+    result = report(passes(startup_of(kind), 500_000).write())
+    assert (result["verdict"], result["findings"]) == ("clear", [])
+    assert result["job"]["initialization_ns"] == (499_990_000 if kind == "a cold launch" else 500_005_000)
+    assert "Start-up took 500 ms, and is left out." in run("report", "trace.json").stdout
+
+
+def test_a_trace_with_no_steps_can_warn_and_a_stall_that_repeats_is_no_start_up():
+    trace = Trace()
+    for at in range(0, 16 * STEP, 4 * STEP):
+        add_pass(trace.op("aten::upsample_bicubic2d", at, at + 3 * STEP), at + 3 * STEP)
+    result = report(trace.write())
+    finding = warnings_of(result)[0]
+    assert (result["budget"]["host"], result["job"]["initialization_ns"]) == (0.75, None)
+    assert finding["summary"] == "75% of the capture leaves the GPU idle while the CPU runs aten::upsample_bicubic2d"
+    assert (finding["speedup"], finding["speedup_basis"]) == (4, "bound")
+    assert pick(show("idle", "trace.json", "--by", "call"), "name", "calls") == [("aten::upsample_bicubic2d", 4)]
+
+
+def test_a_long_warm_up_does_not_hide_the_steady_steps_fault():
+    trace = Trace().step(0, 0, 900_000).span("user_annotation", "compile (dynamo_timed)", 0, 900_000)
+    for number in range(1, 11):
+        at = 900_000 + (number - 1) * STEP
+        trace.step(number, at, at + STEP).op("aten::mm", at, at + STEP // 2)
+    result = report(trace.write())
+    assert pick(result["findings"], "rule", "cause", "severity", "speedup") == [
+        ("host_bound", "host", "warning", 2),
+        ("warmup", "compile", "info", None),
+    ]
+    assert result["findings"][0]["summary"].startswith("50% of the steady loop")
+    assert "The warm-up took 900 ms" in run("report", "trace.json").stdout
+
+
+@pytest.mark.parametrize(("starts", "advice"), [((0, 0), "same work"), ((0, 5000), "one process for each GPU")])
+def test_the_idle_time_of_a_process_s_other_gpus(starts, advice):
+    trace = Trace()
+    for at in range(0, 4 * STEP, STEP):
+        trace.step(at // STEP, at, at + STEP)
+        trace.work(GEMM, (at, at), at, at + (5000 if starts[1] else STEP))
+        trace.work(GEMM, (at, at), at + starts[1], at + starts[1] + 5000, device=1)
+    (finding,) = warnings_of(report(trace.write()))
+    assert budget_us("trace.json")["straggler"] == (20_000 if starts[1] else 10_000)
+    assert (finding["rule"], advice in finding["fix"]) == ("load_imbalance", True)
+
+
+def test_the_largest_cause_has_a_finding_or_a_blind_spot():
+    trace = cpu_steps()
+    trace.events = [{**event, "dur": 2000} if event["cat"] == "cpu_op" else event for event in trace.events]
+    assert report(trace.write())["verdict"] == "found"
+    result = report("trace.json", "--rule", "host_bound.enabled=0")
+    assert (result["verdict"], pick(result["blind_spots"], "share")) == ("unsure", [0.8])
+
+
+def random_job(chance):
+    trace, at = Trace(deviceProperties=[GPU]), START
+    fetch, other, launching = (chance.choice([0, 0, 400, 2500, 9000]) for _ in range(3))
+    is_marked, losses = chance.random() < 0.7, chance.choice([0, 0, 0.3])
+    for number in range(chance.choice([1, 2, 6, 30])):
+        start = at
+        if fetch:
+            trace.fetch(at, at := at + round(fetch * chance.uniform(0.5, 1.5)))
+        trace.op("aten::add", at, at := at + launching).span("cuda_runtime", "cudaEventQuery", at - launching, at)
+        add_pass(trace, at, lost=chance.random() < losses)
+        at += STEP + other
+        if is_marked:
+            trace.step(number, start, at)
+    return trace.write()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_what_holds_for_every_report(seed):
+    path = random_job(random.Random(seed))
+    result, text = report(path), run("report", path).stdout
+    unseen = sum(spot["share"] or 0 for spot in result["blind_spots"])
+    assert (result["verdict"] == "found") == bool(warnings_of(result))
+    assert (result["verdict"] == "clear") == ("No bottleneck found" in text)
+    assert result["verdict"] != "clear" or (unseen < 0.1 and result["budget"].get("unknown", 0) < 0.1)
+    assert result["verdict"] != "unsure" or text.startswith(f"Unsure. {result['blind_spots'][0]['what']}")
+    largest = max(result["budget"], key=result["budget"].get)
+    assert largest in ("compute", *pick(result["findings"], "cause")) or result["blind_spots"]
+    for finding in result["findings"]:
+        gain, quoted = finding["speedup"], re.match(r"(\d+)% of the (loop|capture)", finding["summary"])
+        assert (gain is None) == (finding["speedup_basis"] is None)
+        assert gain is None or (gain >= 1.03 and (gain < 1.2 or finding["severity"] != "info"))
+        assert finding["speedup_basis"] != "bound" or gain == finding["speedup_range"][1]
+        if quoted and finding["cause"] in result["budget"]:
+            assert int(quoted[1]) == pytest.approx(100 * result["budget"][finding["cause"]], abs=0.5)
+
+
+def launch_bound(kernel):
+    trace = Trace()
+    for at in range(0, 20_000, 100):
+        trace.work(kernel, (at, at + 5), at + 5, at + 20)
+    return trace.write()
+
+
+def test_a_constant_gain_says_that_it_is_one_and_advice_fits_the_framework():
+    (finding,) = warnings_of(report(launch_bound("stencil")))
+    assert (finding["speedup_basis"], "torch" in finding["fix"]) == ("estimated", False)
+    assert "an estimated 2.0x faster" in first_line("trace.json")
+    assert "torch.compile" in report(launch_bound("at::native::add"))["findings"][0]["fix"]
+
+
+@pytest.mark.parametrize("file", ["/tmp/torchinductor_me/ab/model.py", f"/cache/2x/c{'a2' * 25}b.py"])
+def test_generated_files_are_not_the_user_s_code(file):
+    trace = Trace()
+    for at in range(0, 4 * STEP, STEP):
+        trace.step(at // STEP, at, at + STEP).op("aten::mm", at, at + 1000)
+        trace.span("python_function", "/job/train.py(9): fit", at + 1000, at + STEP)
+        trace.span("python_function", f"{file}(80): call", at + 1001, at + STEP - 1)
+    assert report(trace.write())["findings"][0]["location"] == {"file": "/job/train.py", "line": 9, "function": "fit"}
+
+
+@pytest.mark.parametrize("damage", ["cut", "empty", "no events"])
+def test_a_gate_does_not_pass_on_what_it_could_not_read(damage):
+    for folder in ("before", "after"):
+        for rank in range(2):
+            gpu_steps(count=6, rank=rank, pid=100 + rank).write(f"{folder}/{rank}.pt.trace.json")
+    run("report", "after", "--fail-on", "warning")
+    run("diff", "before", "after", "--fail-if-slower", "5")
+    path = Path("after/1.pt.trace.json")
+    without_events = json.dumps({**json.loads(path.read_text()), "traceEvents": []})
+    path.write_text({"cut": path.read_text()[:-50], "empty": "", "no events": without_events}[damage])
+    assert "could not be read" in report("after")["blind_spots"][-1]["what"]
+    assert "--fail-on cannot pass" in run("report", "after", "--fail-on", "warning", status=2).stderr
+    for paths in (("before", "after"), ("after", "before")):
+        assert "--fail-if-slower cannot pass" in run("diff", *paths, "--fail-if-slower", "5", status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_gate_does_not_pass_on_a_run_that_does_not_fit_in_memory():
+    job = script("import stepscope\nfor _ in range(600_000):\n    with stepscope.step(): pass")
+    run("record", "-o", "run", "--", sys.executable, job, env={"PYTHONPATH": str(SITE)})
+    limit = lambda: resource.setrlimit(resource.RLIMIT_AS, (60 << 20, 60 << 20))  # noqa: E731
+    result = run("report", "run", "--fail-on", "critical", "--threads", "1", status=2, preexec_fn=limit)
+    assert "out of memory" in result.stderr
+    assert "no steps were" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("case", "verdict", "first", "unknown"),
+    [
+        ("allocator-stalls", "found", "allocator_stalls", 0),
+        ("blocked-copy", "unsure", None, 0.5),
+        ("cold-first-launch", "clear", None, 0),
+        ("dropped-kernels", "unsure", None, 0.5),
+        ("foreign-timeline", "unsure", None, 1),
+        ("jax-block-until-ready", "unsure", None, 0.56),
+        ("launches-no-kernels", "unsure", None, 0.97),
+        ("merged-ranks", "found", "pipeline_bubble", 0),
+        ("no-kernels", "unsure", None, 1),
+        ("nsys-sync-not-launch", "found", "host_sync", 0),
+        ("nsys-whole-process", "found", "full_precision", 0),
+        ("one-process-4gpu", "found", "load_imbalance", 0),
+        ("pipeline-bubble", "found", "pipeline_bubble", 0),
+        ("pipeline-slow-stage", "found", "pipeline_bubble", 0),
+        ("preprocess-unnamed", "found", "host_bound", 0),
+        ("symm-mem-exposed", "found", "exposed_communication", 0),
+        ("tensor-parallel", "found", "exposed_communication", 0),
+        ("zero-ts-half", "unsure", None, 0.5),
+        ("../kineto/mtia-inference", "unsure", None, 1),
+    ],
+)
+def test_profiles_that_invite_a_wrong_verdict(case, verdict, first, unknown):
+    result = report(corpus().parent / "verdicts" / case)
+    assert (result["verdict"], pick(warnings_of(result), "rule")) == (verdict, [first] if first else [])
+    assert result["budget"].get("unknown", 0) == pytest.approx(unknown, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("case", "rank", "advice"),
+    [
+        ("pipeline-bubble", None, "more micro-batches"),
+        ("pipeline-slow-stage", 3, "Move layers"),
+        ("pipeline-real-timings", 7, "Move layers"),
+        ("tensor-parallel", None, "tensor parallelism"),
+        ("preprocess-unnamed", None, "preprocess"),
+    ],
+)
+def test_advice_on_those_profiles(case, rank, advice):
+    finding = report(corpus().parent / "verdicts" / case)["findings"][0]
+    assert (finding["rank"], advice in finding["fix"]) == (rank, True)
