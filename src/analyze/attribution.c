@@ -337,11 +337,12 @@ static bool attribute_bracketed_samples(Painter *painter, const Intervals *expos
 static bool paint_profile(Painter *painter) {
     const Capture *capture = painter->capture;
     uint32_t leading = leading_profile(capture);
-    Interval whole = {capture->facts.start, capture->facts.end};
+    Interval whole = painter->loop->time;
     double times[CAUSE_COUNT] = {0}, total = 0, so_far = 0;
     for (size_t i = 0; i < capture->profile_stacks.count; i++) {
         const ProfileStack *weight = &capture->profile_stacks.items[i];
         if (capture->profiles.items[weight->profile].thread != capture->profiles.items[leading].thread) continue;
+        if (painter->loop->startup_ns && is_import(capture, weight)) continue;
         times[weight->cause] += (double)weight->time;
         total += (double)weight->time;
     }

@@ -4,6 +4,7 @@
 #include "analyze/callbacks.h"
 #include "analyze/dispatches.h"
 #include "analyze/evaluation.h"
+#include "analyze/profiles.h"
 #include "analyze/programs.h"
 #include "analyze/startup.h"
 #include "analyze/windows.h"
@@ -175,6 +176,10 @@ static bool flag_warmup(Analysis *analysis, Loop *loop) {
 // With so few steps, no median shows which of them warm up.
 static bool set_startup_aside(Analysis *analysis, Loop *loop) {
     const Facts *facts = &analysis->capture->facts;
+    if (is_python_profile(facts->shows)) {
+        loop->startup_ns = profile_startup(analysis->capture);
+        loop->time.start = loop->steady.start = facts->start + loop->startup_ns;
+    }
     if (shows(facts, SHOWS_WHOLE_JOB) || !shows(facts, SHOWS_ALL_WORK) || loop->steps.count > 2) return true;
     Startup startup;
     TRY(find_startup(analysis, loop->track, &startup));

@@ -40,3 +40,27 @@ uint32_t leading_profile(const Capture *capture) {
         if (capture->profiles.items[i].measured > capture->profiles.items[busiest].measured) busiest = i;
     return busiest;
 }
+
+bool is_import(const Capture *capture, const ProfileStack *weight) {
+    if (weight->cause != CAUSE_HOST) return false;
+    for (uint32_t stack = weight->stack; stack != NO_ROW; stack = stack_caller(capture, stack)) {
+        const Frame *frame = stack_frame(capture, stack);
+        if (frame->flags & FRAME_USER) return false;
+        if (str_has(capture_text(capture, frame->file), "importlib._bootstrap")) return true;
+    }
+    return false;
+}
+
+int64_t profile_startup(const Capture *capture) {
+    uint32_t leading = leading_profile(capture);
+    double imports = 0, total = 0;
+    bool computes = false;
+    for (size_t i = 0; i < capture->profile_stacks.count && leading != NO_ROW; i++) {
+        const ProfileStack *weight = &capture->profile_stacks.items[i];
+        if (capture->profiles.items[weight->profile].thread != capture->profiles.items[leading].thread) continue;
+        total += (double)weight->time;
+        imports += is_import(capture, weight) ? (double)weight->time : 0;
+        computes |= weight->cause == CAUSE_COMPUTE;
+    }
+    return computes ? llround(imports / total * (double)(capture->facts.end - capture->facts.start)) : 0;
+}

@@ -11,3 +11,10 @@ const bool *selected_profiles(Scope *scope);
 
 // Of a capture that is only a profile, the thread that the budget is about. NO_ROW for any other capture.
 uint32_t leading_profile(const Capture *capture);
+
+// Whether the time went to importing a library, and not to the user's code that an import runs.
+bool is_import(const Capture *capture, const ProfileStack *weight);
+
+// A profile that is alone has no timeline, but imports come once. Where it shows a model's work too, they are its
+// start-up, and this is their part of the capture's length. Otherwise 0.
+int64_t profile_startup(const Capture *capture);

@@ -201,6 +201,21 @@ def test_qualified_names_are_entry_points_too(form, slash):
     assert "Net.forward" in by_name(show("hotspots", path))
 
 
+def test_importing_libraries_is_start_up():
+    importing = "<module> (train.py:1);_find_and_load (<frozen importlib._bootstrap>:1176)"
+    stacks = f"""{importing};<module> (torch/__init__.py:5) 600
+{importing};<module> (loop.py:5);log (loop.py:2) 100
+<module> (train.py:9);Module._call_impl (torch/nn/modules/module.py:3);Net.forward (train.py:6) 300
+"""
+    result = report(write("stacks", stacks))
+    assert result["budget"] == pytest.approx({"compute": 0.75, "host": 0.25})
+    assert result["job"]["initialization_ns"] == 6 * 10**9
+    assert [(one["location"]["function"], one["evidence"]["share"]) for one in result["findings"]] == [
+        ("Net.forward", 0.75)
+    ]
+    assert by_name(show("functions", "stacks"))["_find_and_load"]["total_ns"] == 7 * 10**9
+
+
 def test_time_in_a_library_goes_to_the_caller_that_spent_it():
     path = cprofile("""
         import time

@@ -128,6 +128,7 @@ static bool from_profiles(Scope *scope, Table *rows, Interval loop, Weights *by_
                 (leading == NO_ROW ? !interval_holds(loop, profile_middle(profile))
                                    : profile->thread != capture->profiles.items[leading].thread))
                 continue;
+            if (scope->analysis->loop->startup_ns && is_import(capture, weight)) continue;
             profiled += (double)weight->time;
             weigh_stack(capture, weight->stack, (double)weight->time, false, by_frame);
         }
