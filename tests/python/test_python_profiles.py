@@ -210,6 +210,7 @@ def test_importing_libraries_is_start_up():
     result = report(write("stacks", stacks))
     assert result["budget"] == pytest.approx({"compute": 0.75, "host": 0.25})
     assert result["job"]["initialization_ns"] == 6 * 10**9
+    run("report", "stacks", "--fail-on", "warning")  # an assumed rate is no damage
     assert [(one["location"]["function"], one["evidence"]["share"]) for one in result["findings"]] == [
         ("Net.forward", 0.75)
     ]

@@ -78,7 +78,7 @@ static bool read_stacks(Tally *tally, ProfileFile *file, Error *error) {
     if (skipped)
         TRY(file->damage =
                 text_format(&tally->arena, "has %zu line%s with no count; skipped", skipped, skipped == 1 ? "" : "s"));
-    return builder_warn(tally->builder, ASSUMED_RATE_WARNING) && tally_functions_of_stacks(tally);
+    return builder_note(tally->builder, ASSUMED_RATE_WARNING) && tally_functions_of_stacks(tally);
 }
 
 const ProfileFormat folded_format = {recognizes, read_stacks};

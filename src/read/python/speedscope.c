@@ -145,7 +145,7 @@ static bool read_document(Tally *tally, ProfileFile *file, Error *error) {
     else if (document.skipped)
         TRY(file->damage =
                 text_format(&tally->arena, "has %zu samples or events that make no sense; skipped", document.skipped));
-    return (!document.counts_samples || builder_warn(tally->builder, ASSUMED_RATE_WARNING)) &&
+    return (!document.counts_samples || builder_note(tally->builder, ASSUMED_RATE_WARNING)) &&
            tally_functions_of_stacks(tally);
 }
 
