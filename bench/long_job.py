@@ -7,7 +7,7 @@ agent's hooks make. It waits for its data, and validates after each epoch.
 import sys
 
 import stepscope
-from _stepscope_agent import native
+from _stepscope_agent.core import native
 
 EPOCH_STEPS, VALIDATION_BATCHES, BATCH_SIZE = 10_000, 20, 32
 

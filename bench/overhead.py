@@ -73,10 +73,10 @@ def silence() -> Iterator[None]:
 @contextlib.contextmanager
 def recording(*, tensors: bool = False) -> Iterator[None]:
     import stepscope
-    from stepscope.agent import sampling
+    from stepscope.agent.sampling import sampler
 
     # A job pays this once. Here every short block would.
-    sampling._ALLOWANCE_NS = 0
+    sampler._ALLOWANCE_NS = 0
     with tempfile.TemporaryDirectory() as folder, silence(), stepscope.record(
         folder, tensors=tensors or None
     ) as recorded:

@@ -8,12 +8,16 @@ add_custom_command(
   DEPENDS ${all_sources} cmake/write_version.cmake python/stepscope/__init__.py)
 
 set(agent_dir ${PROJECT_SOURCE_DIR}/python/stepscope/agent)
-file(GLOB agent_paths CONFIGURE_DEPENDS ${agent_dir}/*.py)
+# The list is sorted, so each folder comes, by its __init__.py, before the folders in it: they are made in this order.
+file(GLOB_RECURSE agent_paths CONFIGURE_DEPENDS ${agent_dir}/*.py)
 list(APPEND agent_paths ${PROJECT_BINARY_DIR}/libstepscope-record.so)
 set(data "")
 set(entries "")
 foreach(path IN LISTS agent_paths)
   get_filename_component(name ${path} NAME)
+  if(name MATCHES "\\.py$" AND NOT name STREQUAL "sitecustomize.py")
+    file(RELATIVE_PATH name ${agent_dir} ${path})
+  endif()
   string(MAKE_C_IDENTIFIER agent_${name} symbol)
   if(NOT name STREQUAL "sitecustomize.py")
     set(name _stepscope_agent/${name})

@@ -66,7 +66,7 @@ def _tensor_settings(tensors: object) -> str | None:
     import json
 
     if isinstance(tensors, Mapping):
-        from .agent.tensor_settings import parse_settings
+        from .agent.tensors.settings import parse_settings
 
         tensors = json.loads(json.dumps(dict(tensors), default=lambda x: list(x) if isinstance(x, range) else str(x)))
         parse_settings(tensors)
@@ -161,7 +161,8 @@ def record(
     stays part of that one, and that one's settings hold.
     """
     from . import _policy
-    from .agent import attachment, marks
+    from .agent import marks
+    from .agent.boot import attachment
 
     outer = getattr(sys.modules.get("_stepscope_agent.marks"), "attached", None) or marks.attached
     if outer is not None:

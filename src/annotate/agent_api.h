@@ -1,4 +1,4 @@
-// What the Python agent calls through ctypes. Private: it changes together with python/stepscope/agent/native.py.
+// What the Python agent calls through ctypes. Private: it changes together with the agent's core/native.py.
 #pragma once
 
 #include <stdbool.h>

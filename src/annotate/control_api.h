@@ -1,5 +1,5 @@
 // What the Python agent calls for requests, stalls and windows. Private: it changes together with
-// python/stepscope/agent/control.py.
+// python/stepscope/agent/sampling/control.py.
 #pragma once
 
 #include <stdatomic.h>

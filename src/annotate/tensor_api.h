@@ -1,4 +1,4 @@
-// What the agent calls to save tensors. Private: it changes together with python/stepscope/agent/tensor_native.py.
+// What the agent calls to save tensors. Private: it changes together with the agent's tensors/native_api.py.
 #pragma once
 
 #include <stdbool.h>

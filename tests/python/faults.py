@@ -3,19 +3,20 @@
 import os
 
 import stepscope
-from stepscope.agent.guard import Guard
+from stepscope.agent.core.guard import Guard
 
 
 def train_with_each_fault(train, *files):
     """`train` returns its weights. Only hooks defined in those files of the agent are broken. Prints how many."""
     run, hooks, broken = Guard.run, {}, None
+    endings = tuple(f"/{file}.py" for file in files)
 
     def fail(*_):
         raise RuntimeError("injected")
 
     def faulty_run(guard, part, function, *arguments):
         code = getattr(function, "__code__", None)
-        if code is not None and os.path.basename(code.co_filename)[:-3] in files and "removing" not in part:
+        if code is not None and code.co_filename.endswith(endings) and "removing" not in part:
             hooks[code] = None
         return run(guard, part, fail if code is not None and code is broken else function, *arguments)
 

@@ -69,8 +69,8 @@ def read_with_smdebug(trial):
 def assert_same_figures(arrays, convert, cases):
     """Inside a job. With no accelerator here, the operators that would run on one run on the CPU, against NumPy."""
     import numpy as np
-    from stepscope.agent.tensor_arrays import NumpyArrays
-    from stepscope.agent.tensor_values import Facts, Value
+    from stepscope.agent.tensors.arrays import NumpyArrays
+    from stepscope.agent.tensors.values import Facts, Value
 
     draw = np.random.default_rng(0)
     for case in range(cases):

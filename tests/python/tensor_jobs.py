@@ -11,8 +11,8 @@ from pathlib import Path
 
 import stepscope
 import torch
-from stepscope.agent.tensor_native import RELU, TANH
-from stepscope.agent.torch_arrays import TorchArrays
+from stepscope.agent.frameworks.pytorch.arrays import TorchArrays
+from stepscope.agent.tensors.native_api import RELU, TANH
 from stepscope.compat.smdebug import pytorch as smd
 from tensor_checks import assert_same_figures
 from torch import nn

@@ -82,7 +82,7 @@ LIGHTNING = """
     with stepscope.record("slow step"):
         fit("pytorch_lightning", loader(5), max_epochs=1, enable_checkpointing=False, pause=0.05)
     train_with_each_fault(lambda: fit("lightning.pytorch", loader(50), loader(100), max_epochs=1)[1],
-                          "lightning", "callbacks", "feed")
+                          "lightning", "callbacks", "batch_requests")
 """
 
 
@@ -141,7 +141,7 @@ HUGGING_FACE = """
                     optimizer.step()
                     optimizer.zero_grad()
         accelerator.save_state("state")
-    train_with_each_fault(lambda: fit(data[:16], num_train_epochs=1, save_strategy="no"), "transformers", "batches")
+    train_with_each_fault(lambda: fit(data[:16], num_train_epochs=1, save_strategy="no"), "transformers", "batch_size")
 """
 
 
@@ -196,7 +196,7 @@ KERAS = """
         model.set_weights(start)
         model.fit(X, Y, 50, validation_data=(X[:50], Y[:50]), verbose=0, shuffle=False)
         return [weight.tolist() for weight in model.get_weights()]
-    train_with_each_fault(again, "keras")
+    train_with_each_fault(again, "keras/hooks")
 """
 
 
@@ -263,7 +263,8 @@ TAPES = """
         fit(eager, [(X, Y), (X, Y * np.inf), (X, Y)], wrap=keras.optimizers.LossScaleOptimizer)
     with stepscope.record("stream"):
         fit(tf.function, stream())
-    train_with_each_fault(lambda: [fit(way, data.batch(50)) for way in (eager, tf.function)], "tensorflow", "programs")
+    train_with_each_fault(lambda: [fit(way, data.batch(50)) for way in (eager, tf.function)],
+                          "tensorflow/hooks", "programs")
 """
 
 
@@ -342,7 +343,7 @@ def test_jax_loops():
             weights, state, loss = step(weights, state, x, y)
     def again():
         return [fit(way, batches(2, 16, 8)) for way in (learn, jax.jit(lambda *arguments: learn(*arguments)))]
-    train_with_each_fault(again, "jax")
+    train_with_each_fault(again, "jax/hooks")
     """
     assert printed("faults", train(JAX + loops)) >= 6
     assert rows("stream", "boundary", "samples") == [("optimizer", 16)] * 30

@@ -478,7 +478,7 @@ def test_two_ranks_under_torchrun():
 def test_the_steps_that_a_scripts_profiler_leaves_need_no_samples_of_their_own():
     text = job("""
         import stepscope
-        from stepscope.agent.sampling import Sampler
+        from stepscope.agent.sampling.sampler import Sampler
         number, step = Sampler._number, 0
         Sampler._number = lambda self, frame: number(self, frame) if step < 10 else 0
         def decode(batch):

@@ -334,7 +334,7 @@ def test_short_bursts_of_python_between_operators_get_their_true_share(burst_ms)
 def test_costly_samples_get_rare_but_not_at_the_start_of_training():
     run_python("""
         import stepscope, time
-        from stepscope.agent.stacks import Stacks
+        from stepscope.agent.sampling.stacks import Stacks
         number, skew = Stacks.number, [0]
         def costly(self, frame):
             skew[0] += 1_000_000

@@ -12,7 +12,8 @@ from support import SITE, pick, show
 # An epoch has 24 samples, and a worker's batch 2. Each argument is a job: FOLDER/WORKERS.
 JOBS = """
 import itertools, os, sys, time, stepscope
-from stepscope.agent import native, recorder
+from stepscope.agent.core import native
+from stepscope.agent import recorder
 
 def phase(kind, samples=0):
     recorder._current.library.end(recorder._current.begin(kind, str(kind)), samples, 0)

@@ -95,7 +95,7 @@ JOB = """
         traces, drawn = False, []
         model = keras.Sequential([keras.Input((6,)), Drawing(), keras.layers.Dense(1)])
         model.compile("sgd", "mse", jit_compile=backend == "jax")
-        from stepscope.agent.keras_rehearsal import Rehearsal
+        from stepscope.agent.frameworks.keras.gradients import Rehearsal
         model.optimizer.build(model.trainable_variables)
         parts = model.trainable_variables, [], model.optimizer.variables, model.metrics_variables
         state = [[each.value for each in part] for part in parts] if backend == "jax" else None
@@ -105,9 +105,9 @@ JOB = """
         random.seed(0), np.random.seed(0)
         assert len(drawn) > 1 and drawn == [draw() for _ in drawn]
 
-        from stepscope.agent.keras_arrays import KerasArrays
+        from stepscope.agent.frameworks.keras.arrays import KerasArrays
         from tensor_checks import assert_same_figures
-        from stepscope.agent.tensor_arrays import NumpyArrays
+        from stepscope.agent.tensors.arrays import NumpyArrays
         assert_same_figures(KerasArrays(keras, NumpyArrays(np)), keras.ops.convert_to_tensor, cases=1)
     print(json.dumps(told))
 """

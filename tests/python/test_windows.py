@@ -87,7 +87,8 @@ def by_hand():
 scenario('by_hand', by_hand, detailed='280:282')
 
 def broken(owner, name): return mock.patch.object(owner, name, side_effect=OSError('injected'))
-from stepscope.agent import loader_window, python_profilers, schedule as planning, window_files
+from stepscope.agent.windows import files as window_files, loader as loader_window, python_profilers
+from stepscope.agent.windows import schedule as planning
 faults = [(torch.profiler.profile, 'export_chrome_trace'), (torch.profiler.profile, 'add_metadata_json'),
           (torch.profiler.profile, 'prepare_trace'), (loader_window, '_TimedDataset'),
           (python_profilers.CProfiler, 'cut'), (python_profilers.CProfiler, 'take'),

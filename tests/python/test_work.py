@@ -211,8 +211,8 @@ def test_a_fault_in_any_of_pytorchs_hooks_leaves_the_same_weights():
         torch.save(model.state_dict(), "model.pt")
         torch._dynamo.reset()
         return fit(model, [8], lambda x: torch.compile(torch.sin, backend="eager")(model(x)))
-    train_with_each_fault(everything, "pytorch", "torch_loader", "torch_flops", "torch_collectives", "torch_compile",
-                          "training", "feed", "batches", "given_work")
+    train_with_each_fault(everything, "pytorch/hooks", "pytorch/loader", "flops", "collectives", "compile",
+                          "training", "batch_requests", "batch_size", "flops_options")
     """
     assert printed("faults", train(MODEL + job, STEPSCOPE_FLOPS="on")) >= 20
 

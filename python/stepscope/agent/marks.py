@@ -9,7 +9,7 @@ TYPE_CHECKING = False  # every Python process of the job loads this file, and ty
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
-    from .attachment import Attachment
+    from .boot.attachment import Attachment
     from .recorder import Recorder
 
 attached: Attachment | None = None
@@ -45,7 +45,7 @@ def _mark_nvtx(name: str | None, *, begins: bool) -> None:
     """Outside a recording. A call into C would break a graph that is being compiled."""
     compiler = getattr(sys.modules.get("torch"), "compiler", None)
     if not (hasattr(compiler, "is_compiling") and compiler.is_compiling()):  # type: ignore[union-attr]
-        from .shared_code import mark_nvtx
+        from .core.native_calls import mark_nvtx
 
         mark_nvtx("step" if name is None else name, begins=begins)
 

@@ -11,17 +11,17 @@ import time
 from types import FrameType
 from typing import Any, Hashable
 
-from . import native
-from .context import note_versions
-from .control import Control
-from .dataflow import Dataflow
-from .given_work import log_given_work
-from .guard import Guard
-from .ranks import rank_and_world_size
-from .sampling import Sampler
-from .step_counter import FRAMEWORK, MARKS, StepCounter
-from .tensor_switch import TensorSwitch
-from .windows import Windows
+from .core import native
+from .core.flops_options import log_given_work
+from .core.guard import Guard
+from .core.ranks import rank_and_world_size
+from .core.step_counter import FRAMEWORK, MARKS, StepCounter
+from .core.versions import note_versions
+from .sampling.control import Control
+from .sampling.dataflow import Dataflow
+from .sampling.sampler import Sampler
+from .tensors.switch import TensorSwitch
+from .windows.manager import Windows
 
 _MOST_LABELS = 20_000
 

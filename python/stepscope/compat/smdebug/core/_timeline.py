@@ -8,7 +8,8 @@ import sys
 import time
 from typing import Any, Callable
 
-from ....agent import marks, native
+from ....agent import marks
+from ....agent.core import native
 
 _EVENTS_IN_A_FILE = 10_000
 

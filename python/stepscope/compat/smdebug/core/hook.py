@@ -9,16 +9,17 @@ import os
 import sys
 from typing import Any, Callable, ClassVar, Iterable, Mapping, TypeVar
 
-from ....agent import native, tensor_settings
-from ....agent import tensor_native as kinds
-from ....agent.guard import Guard
-from ....agent.imports import ImportWatcher
-from ....agent.keras_arrays import Libraries
-from ....agent.ranks import rank_and_world_size
-from ....agent.tensor_files import FileOutput
-from ....agent.tensor_saver import Saver
-from ....agent.tensor_settings import Cadence, Settings, Storage, as_list, flag, keys_of_mode, make_storage
-from ....agent.tensor_values import Facts
+from ....agent.core import native
+from ....agent.core.guard import Guard
+from ....agent.core.imports import ImportWatcher
+from ....agent.core.ranks import rank_and_world_size
+from ....agent.frameworks.keras.arrays import Libraries
+from ....agent.tensors import native_api as kinds
+from ....agent.tensors import settings as tensor_settings
+from ....agent.tensors.files import FileOutput
+from ....agent.tensors.saver import Saver
+from ....agent.tensors.settings import Cadence, Settings, Storage, as_list, flag, keys_of_mode, make_storage
+from ....agent.tensors.values import Facts
 from ..exceptions import SMDebugError
 from ._timeline import Timeline
 from .collection import Collection

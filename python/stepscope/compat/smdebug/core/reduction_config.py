@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Iterable
 
-from ....agent.tensor_settings import Storage, make_storage
+from ....agent.tensors.settings import Storage, make_storage
 
 
 class ReductionConfig:

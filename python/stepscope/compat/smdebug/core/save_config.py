@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Iterable, Mapping
 
-from ....agent.tensor_settings import SAGEMAKER_INTERVAL, Cadence, make_cadence
+from ....agent.tensors.settings import SAGEMAKER_INTERVAL, Cadence, make_cadence
 from .modes import ModeKeys
 
 

@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Mapping
 
 import torch
 
-from ....agent import tensor_native as kinds
-from ....agent.tensor_settings import Settings
-from ....agent.tensor_values import Facts
-from ....agent.torch_names import Layer, Model
-from ....agent.torch_watcher import IGNORED, PART, TorchWatcher
+from ....agent.frameworks.pytorch.names import Layer, Model
+from ....agent.frameworks.pytorch.watcher import IGNORED, PART, TorchWatcher
+from ....agent.tensors import native_api as kinds
+from ....agent.tensors.settings import Settings
+from ....agent.tensors.values import Facts
 from ..core.hook import BaseHook, _get_hook
 
 

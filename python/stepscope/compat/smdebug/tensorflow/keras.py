@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Iterator, Mapping
 
 import keras
 
-from ....agent.keras_watcher import PART, KerasWatcher
+from ....agent.frameworks.keras.watcher import PART, KerasWatcher
 from ..core.hook import BaseHook, _get_hook
 from ..core.modes import ModeKeys
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from ....agent.tensor_settings import Storage, make_storage
+from ....agent.tensors.settings import Storage, make_storage
 from ..core._store import Store, warn
 from ..core.collection import Collection
 from ..core.modes import ModeKeys

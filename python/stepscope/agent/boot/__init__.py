@@ -1,0 +1,1 @@
+"""Starts the agent in a process, and notes the exception that ends it."""

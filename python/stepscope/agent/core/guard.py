@@ -1,0 +1,166 @@
+"""Do no harm: hooks that cannot raise into the job, that torch.compile cannot see, and that can be taken away."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import sys
+from types import CodeType, ModuleType
+from typing import Any, Callable
+
+from .. import marks
+from . import native, signal_handlers
+from .signal_handlers import owed
+
+Begin = Callable[[Any, Any], Any]  # takes the call's positional and keyword arguments
+End = Callable[[Any, Any, "BaseException | None"], None]
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+def _disguise(wrapper: Any, original: Any) -> Callable[..., Any]:
+    functools.update_wrapper(wrapper, original)
+    # inspect.getfullargspec does not follow __wrapped__.
+    if inspect.isfunction(original) and not hasattr(original, "__wrapped__"):
+        wrapper.__signature__ = inspect.signature(original)
+    return wrapper  # type: ignore[no-any-return]
+
+
+class Guard:
+    def __init__(self, library: native.Native, folder: str) -> None:
+        self._library = library
+        self._folder = folder
+        self._failed: set[str] = set()
+        self._undo: list[Callable[[], object]] = []
+        self._visible = {marks._Mark.__enter__.__code__, marks._Mark.__exit__.__code__, Guard.run.__code__}
+        self._visible |= signal_handlers.VISIBLE
+        self._skip: Callable[[CodeType], None] | None = None
+        # Until torch.compile is loaded, these are built-ins that do nothing, which costs least.
+        self._set_compiler: Callable[[Any], Any] = bool
+        self.is_compiling: Callable[[], bool] = bool
+        self.is_traced: Callable[[], bool] = bool  # the cheaper part of that question
+        self.run_from_graph: Callable[..., Any] = self.run
+        self.is_open = True
+
+    def run(self, part: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call the function. If it raises, `part` is off from then on, and the job's first such fault is a warning."""
+        if part in self._failed or not self.is_open:
+            return None
+        set_compiler = self._set_compiler
+        compiler = set_compiler(None)
+        try:
+            return function(*arguments)
+        except RecursionError:
+            return None  # the job is near its limit, and may never reach it without us
+        except Exception as error:
+            if sys._getframe() in owed or signal_handlers.has_raised(error):
+                raise
+            self._failed.add(part)
+            self.warn(f"recording of {part} is off after {type(error).__name__}: {error}; the job goes on")
+            return None
+        finally:
+            set_compiler(compiler)
+            if owed and sys._getframe() in owed:
+                raise owed.pop(sys._getframe())
+
+    def warn(self, message: str) -> None:
+        """Only the job's first warning is printed."""
+        self._library.warn(os.fsencode(self._folder), native.encode(message))
+
+    def hide_from(self, dynamo: ModuleType) -> None:
+        """Keep torch.compile from tracing hooks. It would break the job's graphs, or compile the hooks away."""
+        torch = sys.modules["torch"]
+        self.is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", None) or dynamo.is_compiling
+        self.is_traced = getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", self.is_compiling)
+        self.replace(marks, "_is_compiling", self.is_compiling)
+        self._skip = dynamo.eval_frame.skip_code
+        for code in self._visible:
+            self._skip(code)
+        self._set_compiler = torch._C._dynamo.eval_frame.set_eval_frame
+        # For a hook that compiled code must still call. It is many times slower than `run`.
+        self.run_from_graph = dynamo.disable(self.run)
+
+    def hidden(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """For a function that the job's code calls, and that does all its own work through `run`."""
+        if self._skip is not None:
+            self._skip(function.__code__)
+        self._visible.add(function.__code__)
+        return function
+
+    def on_close(self, undo: Callable[[], object]) -> None:
+        self._undo.append(undo)
+
+    def replace(self, owner: object, name: str, replacement: object) -> None:
+        original = vars(owner)[name]
+
+        def undo() -> None:
+            # If something has wrapped ours since, ours stays in its chain and only passes calls on.
+            if vars(owner).get(name) is replacement:
+                setattr(owner, name, original)
+
+        setattr(owner, name, replacement)
+        self.on_close(undo)
+
+    def bracket(self, part: str, owners: list[Any], name: str, begin: Begin, end: End = _ignore) -> None:
+        """Wrap a function under each of its owners. `end` is called if `begin` gave a token."""
+        original = vars(owners[0])[name]
+        wrapper = self.wrap(part, original, begin, end)
+        for owner in owners:
+            if vars(owner).get(name) is original:
+                self.replace(owner, name, wrapper)
+
+    def bracket_outermost_calls(self, part: str, owner: type, begin: Begin, end: End, state: Any) -> None:
+        """Wrap Module.__call__. Calls go straight through while `state.busy`, and for a module that holds nothing."""
+        guard, original = self, vars(owner)["__call__"]
+        bracketed = self.wrap(part, original, begin, end)
+
+        # PyTorch's profiler takes each frame of Module.__call__'s code for a module, and reads its `self`. So this
+        # code serves nothing else, and has that argument.
+        def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+            if guard.is_traced():
+                return original(self, *args, **kwargs)
+            try:
+                if state.busy or not (getattr(self, "_modules", None) or getattr(self, "_parameters", None)):
+                    return original(self, *args, **kwargs)
+                try:
+                    return bracketed(self, *args, **kwargs)
+                finally:
+                    state.busy = False  # even if a signal's exception came between `begin` and `end`
+            except BaseException as error:
+                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+                raise
+
+        self.replace(owner, "__call__", _disguise(self.hidden(wrapper), original))
+        # A function is pickled by its name, and the original's leads to the original.
+        wrapper.__qualname__ = owner.__qualname__ + ".__call__"
+
+    def wrap(self, part: str, original: Callable[..., Any], begin: Begin, end: End) -> Callable[..., Any]:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            if self.is_compiling():
+                return original(*args, **kwargs)
+            token = self.run(part, begin, args, kwargs)
+            try:
+                result = original(*args, **kwargs)
+            except BaseException as error:
+                if token is not None:
+                    self.run(part, end, token, None, error)
+                # The job's traceback reads as it would without this frame.
+                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+                raise
+            if token is not None:
+                self.run(part, end, token, result, None)
+            return result
+
+        return _disguise(self.hidden(wrapper), original)
+
+    def close(self) -> None:
+        self._failed.clear()
+        while self._undo:
+            self.run(f"removing hook {len(self._undo)}", self._undo.pop())
+        self.is_open = False
+
+
+signal_handlers.debtors.add(Guard.run.__code__)

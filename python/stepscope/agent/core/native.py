@@ -1,0 +1,112 @@
+"""libstepscope-record, and the numbers of src/log/format.h that the agent writes."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from typing import Any, Sequence
+
+from .. import AGENT_FOLDER
+from .own_file import memory_file
+
+LABEL, FRAME, STACK, LINES, FACT, DEVICE_MARK = 3, 7, 8, 10, 13, 14
+BEGIN, END, SERIES, READING = 4, 5, 11, 12
+CALLBACK, TOKENS, FLOPS, DISPATCH, DEVICE = range(20, 25)
+
+(SPAN, STEP, INPUT, INPUT_START, INPUT_END, FORWARD, INFERENCE, HELD_OUT) = range(1, 9)
+(BACKWARD, UPDATE, OPTIMIZER, CHECKPOINT, GC, COMPILE, PROFILER, WORKER_BATCH) = range(9, 17)
+EVAL_STEP, PROGRAM, COLLECTIVE = range(20, 23)
+
+WINDOW = 30
+
+LINE_USER, LINE_PROFILER, LINE_ITERATOR, LINE_FEEDS, LINE_FRAMEWORK, LINE_LOSS = 1, 2, 4, 8, 16, 32
+
+
+def library_path() -> str:
+    path = AGENT_FOLDER + "libstepscope-record.so"
+    if not os.statvfs(path).f_flag & os.ST_NOEXEC:
+        return path
+    # Scratch file systems are often mounted so that nothing on them can be run.
+    copy = memory_file("libstepscope-record").fileno()
+    with open(path, "rb") as library:
+        os.write(copy, library.read())
+    return f"/proc/self/fd/{copy}"
+
+
+def _python_api() -> Any:
+    """None for an interpreter that does not export its C API."""
+    names = "PyLong_AsLong", "PyErr_Occurred", "Py_IncRef", "PyCFunction_NewEx"
+    functions = [getattr(getattr(ctypes, "pythonapi", None), name, None) for name in names]
+    addresses = [ctypes.cast(function, c_void_p) for function in functions if function is not None]
+    return (c_void_p * len(names))(*addresses) if len(addresses) == len(names) else None
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "backslashreplace")
+
+
+class StepState(ctypes.Structure):
+    """As in src/annotate/control_api.h."""
+
+    _fields_ = (("step", c_int64), ("has_news", c_int64), ("stall_ns", c_int64))
+
+
+class Native:
+    def __init__(self) -> None:
+        path = library_path()
+        # Giving up the GIL costs more than a quick call does, so only calls that can block give it up.
+        quick, blocking = ctypes.PyDLL(path), ctypes.CDLL(path)
+
+        def bind(library: ctypes.CDLL, name: str, result: Any = None, arguments: Any = None) -> Any:
+            function = getattr(library, "stepscope_private_" + name)
+            function.restype = result
+            if arguments:
+                function.argtypes = arguments
+            return function
+
+        self.open = bind(quick, "open", c_bool, [c_char_p, c_bool])
+        self.close = bind(blocking, "close")
+        self.set_role = bind(quick, "set_role", None, [c_char_p, c_int64, c_int64, c_char_p])
+        self.flush_soon = bind(quick, "flush_soon")
+        self.flush_now = bind(blocking, "flush_now")
+        self.log_name = bind(quick, "log_name", c_char_p)
+        self.warn = bind(quick, "warn")
+        builtin, api = bind(quick, "builtin", ctypes.py_object, [c_void_p, ctypes.py_object, c_bool]), _python_api()
+        self.begin = builtin(api, None, False) if api else bind(quick, "begin")
+        self.end = builtin(api, None, True) if api else bind(quick, "end")
+        self.span = bind(quick, "span", None, [c_int, c_int64, c_int64])
+        self.note_collection = bind(quick, "note_collection", None, [ctypes.py_object, ctypes.py_object])
+        self.start_ticks = bind(quick, "start_ticks", c_bool, [c_int, c_int64])
+        self.stop_ticks = bind(quick, "stop_ticks")
+        self.take_ticks = bind(quick, "take_ticks")
+        self.watch_this_thread = bind(quick, "watch_this_thread", None, [c_bool])
+        self.await_sample = bind(blocking, "await_sample", c_bool)
+        self.take_awaited = bind(quick, "take_awaited")
+        self.stop_watching = bind(quick, "stop_watching")
+        self.set_period = bind(quick, "set_period", None, [c_int64])
+        self.step_state: StepState = bind(quick, "step_state", ctypes.POINTER(StepState))().contents
+        self.follow_this_thread = bind(quick, "follow_this_thread")
+        self.forget_position = bind(quick, "forget_position")
+        self.open_phase = bind(quick, "open_phase", c_int)
+        self.start_control = bind(quick, "start_control", c_bool, [c_char_p])
+        self.stop_control = bind(blocking, "stop_control")
+        self.await_stacks_wanted = bind(blocking, "await_stacks_wanted", c_bool)
+        self.give_stacks = bind(quick, "give_stacks", None, [c_char_p])
+        self.free_signal = bind(quick, "free_signal", c_int)
+        self.set_dump_signal = bind(quick, "set_dump_signal")
+        self.owns_dump_signal = bind(quick, "owns_dump_signal", c_bool)
+        self.has_room = bind(blocking, "has_room", c_bool, [c_char_p])
+        self._define = bind(quick, "define", c_int, [c_int, c_void_p, c_size_t, c_char_p, c_size_t])
+        self._write = bind(quick, "write", None, [c_int, c_int64, c_void_p, c_size_t, c_char_p, c_size_t])
+
+    def define(self, kind: int, fields: Sequence[int], *texts: str) -> int:
+        text = b"\0".join(encode(part).replace(b"\0", b" ") for part in texts)
+        identity: int = self._define(kind, (c_int64 * len(fields))(*fields), len(fields), text, len(text))
+        return identity
+
+    def write(self, kind: int, fields: Sequence[int], text: str = "", time: int = 0) -> None:
+        self.write_bytes(kind, fields, encode(text), time)
+
+    def write_bytes(self, kind: int, fields: Sequence[int], content: bytes, time: int) -> None:
+        self._write(kind, time, (c_int64 * len(fields))(*fields), len(fields), content, len(content))

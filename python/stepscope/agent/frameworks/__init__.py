@@ -1,0 +1,1 @@
+"""A folder of hooks for each framework, and what they share."""

@@ -1,0 +1,125 @@
+"""JAX, with Optax and Orbax: jitted functions, eager gradients and updates, and compilation."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+import time
+from types import ModuleType
+from typing import Any
+
+from ... import AGENT_FOLDER
+from ...core import native
+from .. import programs
+from ..training import Training
+from .dispatch import Dispatches
+
+_SHORTEST_COMPILATION_S = 0.0002
+_VECTORCALL = 1 << 11
+_WORDS_BEFORE_TYPE_FLAGS = 21
+
+
+def _route_calls_through_call_method(training: Training, kind: type) -> None:
+    """From 3.12 on, Python does this itself when a built-in type's __call__ is replaced. Before, it ignores that."""
+    flags = ctypes.c_ulong.from_address(id(kind) + _WORDS_BEFORE_TYPE_FLAGS * ctypes.sizeof(ctypes.c_void_p))
+    if sys.version_info < (3, 12) and flags.value == kind.__flags__ and flags.value & _VECTORCALL:
+        flags.value &= ~_VECTORCALL
+        training.guard.on_close(lambda: setattr(flags, "value", flags.value | _VECTORCALL))
+
+
+def _is_tracing() -> bool:
+    return not sys.modules["jax._src.core"].trace_state_clean()
+
+
+class _Hooks:
+    def __init__(self, training: Training, jax: Any) -> None:
+        self._training = training
+        self._recorder = training.recorder
+        self._state = training.state
+        self._jax = jax
+        self._dispatches = Dispatches(training.recorder, jax)
+        training.tracing_checks.append(_is_tracing)
+
+    def hook_functions(self) -> None:
+        # JAX names the innermost frame outside itself in its errors and in the programs that it builds.
+        for name in ("jax._src.source_info_util", "jax._src.traceback_util"):
+            sys.modules[name].register_exclusion(os.path.dirname(AGENT_FOLDER))
+        bracket, jitted = self._training.guard.bracket, type(self._jax.jit(lambda: None))
+        bracket("compiled functions", [jitted], "__call__", self._begin_call, self._end_call)
+        _route_calls_through_call_method(self._training, jitted)
+        bracket("compiled functions", [self._jax.stages.Compiled], "__call__", self._begin_call, self._end_call)
+
+    def _begin_call(self, args: tuple[Any, ...], kwargs: object) -> programs.Call | None:
+        source = getattr(args[0], "_fun", args[0])
+        # Each operator of jax.numpy is a jitted function too.
+        is_operator = str(getattr(source, "__module__", "")).startswith(("jax.", "optax.")) and source is not args[0]
+        if (is_operator and getattr(source, "__name__", "") != "apply_updates") or self._jax.config.jax_disable_jit:
+            return None
+        self._dispatches.poll()
+        return self._training.programs.begin(source, source, args[1:], kwargs, is_traced=_is_tracing())
+
+    def _end_call(self, call: programs.Call, result: object, error: BaseException | None) -> None:
+        self._training.programs.end(call, result, error, self._dispatches.watch)
+
+    def hook_gradients(self) -> None:
+        differentiation = sys.modules["jax._src.interpreters.ad"]
+        backward = "backward_pass3" if "backward_pass3" in vars(differentiation) else "backward_pass"
+        for name, phase in (("linearize", native.FORWARD), (backward, native.BACKWARD)):
+            bracket_eager(self._training, [differentiation], name, phase, programs.LEARNS)
+
+    def hook_compiler(self) -> None:
+        monitoring = sys.modules["jax._src.monitoring"]
+
+        def on_event(event: str, seconds: float, **_: object) -> None:
+            self._training.guard.run("compilation", self._note_event, event, seconds)
+
+        def remove() -> None:
+            if on_event in monitoring.get_event_duration_listeners():
+                monitoring._event_duration_secs_listeners.remove(on_event)
+
+        monitoring.register_event_duration_secs_listener(on_event)
+        self._training.guard.on_close(remove)
+
+    def _note_event(self, event: str, seconds: float) -> None:
+        if event.startswith("/jax/core/compile/"):
+            end = time.monotonic_ns()
+            start = end - round(max(seconds, 0) * 1e9)
+            if not self._training.programs.note_compilation(start, end) and seconds >= _SHORTEST_COMPILATION_S:
+                self._recorder.library.span(self._recorder.label(native.COMPILE, "jax.jit"), start, end)
+
+
+def bracket_eager(training: Training, owners: list[Any], name: str, phase: int, deed: int) -> None:
+    """A phase when it runs eagerly, and a deed of the function that is being traced when it does not."""
+    recorder, state = training.recorder, training.state
+    title = {native.FORWARD: "jax.grad (forward)", native.BACKWARD: "jax.grad"}.get(phase, name)
+
+    def begin(*_: object) -> int | None:
+        training.programs.note(deed)
+        if state.busy or _is_tracing():
+            return None
+        recorder.become_rank()
+        state.busy = True
+        return recorder.begin(phase, title)
+
+    def end(label: int, *_: object) -> None:
+        state.busy = False
+        recorder.end(label)
+        if phase == native.UPDATE:
+            recorder.steps.updated(label)
+
+    training.guard.bracket("gradients and updates", owners, name, begin, end)
+
+
+def install(training: Training, module: ModuleType) -> None:
+    if module.__name__ == "optax":
+        owners = [sys.modules["optax._src.update"], module]
+        bracket_eager(training, owners, "apply_updates", native.UPDATE, programs.UPDATES)
+    elif module.__name__ == "orbax.checkpoint":
+        for owner in ("CheckpointManager", "Checkpointer", "AsyncCheckpointer"):
+            training.bracket_checkpoints(module.__name__, owner, "save")
+    else:
+        hooks, run = _Hooks(training, module), training.guard.run
+        run("compiled functions", hooks.hook_functions)
+        run("gradients and updates", hooks.hook_gradients)
+        run("compilation", hooks.hook_compiler)

@@ -1,0 +1,80 @@
+"""Names Keras's tensors as SageMaker Debugger does, and says what each one is."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...tensors import native_api as kinds
+from ...tensors.saver import Ids
+from ...tensors.values import Facts
+
+_ACTIVATIONS = ("activations", "layers")
+_FUNCTIONS = {"relu": kinds.RELU, "relu6": kinds.RELU, "tanh": kinds.TANH, "sigmoid": kinds.SIGMOID}
+
+
+def variable_facts(variable: Any, model: Any) -> tuple[Facts, Facts]:
+    """Its own, and its gradient's. The model is None under a tape."""
+    path = str(getattr(variable, "path", None) or variable.name).split(":")[0]
+    if model is not None and path.startswith(model.name + "/") and path.count("/") > 1:
+        path = path[len(model.name) + 1 :]
+    layer, _, own = path.rpartition("/")
+    name = f"weights/{path}:0" if model is None else f"{layer}/weights/{path}:0"
+    role, sort = (kinds.BIAS, "biases") if "bias" in own else (kinds.WEIGHT, "weights")
+    facts = Facts(name, role, (sort,), layer, trained=kinds.TRAINED if variable.trainable else kinds.FROZEN)
+    return facts, Facts(f"gradients/{path}Grad", kinds.GRADIENT, ("gradients",), layer)
+
+
+def _kind_of(layer: Any) -> int:
+    kind = type(layer).__name__
+    if kind == "ReLU":
+        return 0 if layer.negative_slope else kinds.RELU
+    if kind == "Embedding":
+        return kinds.EMBEDDING
+    function = _FUNCTIONS.get(getattr(getattr(layer, "activation", None), "__name__", ""), 0)
+    # What goes into the function of a layer that has weights is never seen, and a recurrent one applies it inside.
+    return function if kind == "Activation" or (function == kinds.RELU and not hasattr(layer, "cell")) else 0
+
+
+def layer_facts(layer: Any, *, is_input: bool) -> Facts:
+    kind, axis = _kind_of(layer), 1 if getattr(layer, "data_format", None) == "channels_first" else -1
+    if not is_input:
+        return Facts(f"{layer.name}/outputs", kinds.LAYER_OUTPUT, _ACTIVATIONS, layer.name, kind, unit_axis=axis)
+    is_function = type(layer).__name__ in ("Activation", "ReLU") and kind
+    sorts = ("inputs", "layers") if kind == kinds.EMBEDDING else _ACTIVATIONS if is_function else ("layers",)
+    kind = kind if is_function or kind == kinds.EMBEDDING else 0
+    return Facts(f"{layer.name}/inputs", kinds.LAYER_INPUT, sorts, layer.name, kind, unit_axis=axis)
+
+
+INPUTS = Facts("inputs", kinds.MODEL_INPUT, ("inputs",))
+LABELS = Facts("labels", kinds.LABELS, ("labels", "outputs"))
+PREDICTIONS = Facts("predictions", kinds.PREDICTIONS, ("predictions", "outputs"))
+
+
+def logged_facts(name: str) -> Facts:
+    return (
+        Facts(name, kinds.LOSS, ("losses",))
+        if name in ("loss", "val_loss")
+        else Facts(name, kinds.SCALAR, ("metrics",))
+    )
+
+
+def first_ids(arrays: Any, x: Any) -> Any:
+    return arrays.first(x)
+
+
+def _classes(arrays: Any, x: Any) -> Any:
+    return arrays.classes(x, -1)
+
+
+def _above(threshold: float) -> Ids:
+    return lambda arrays, x: arrays.first(arrays.first(x) > threshold)
+
+
+def ids_of(loss: Any) -> tuple[Ids | None, Ids | None]:
+    """How to get classes from predictions and from labels, for a loss as `compile` takes it."""
+    name = (loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)).lower()
+    if "crossentropy" not in name:
+        return None, None
+    if "binary" in name:
+        return _above(0 if getattr(loss, "from_logits", False) else 0.5), _above(0.5)
+    return _classes, first_ids if "sparse" in name else _classes

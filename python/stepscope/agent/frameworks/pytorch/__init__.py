@@ -1,0 +1,1 @@
+"""PyTorch, and the libraries that train with it."""

@@ -1,0 +1,283 @@
+"""Brackets the phases of any PyTorch loop."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from contextlib import ExitStack
+from types import FrameType, ModuleType
+from typing import Any, Optional, Tuple
+
+from ...core import native
+from ...sampling.dataflow import is_worth_a_look
+from ..training import Training
+from .collectives import Collectives
+from .cuda_events import CudaEvents
+from .cuda_memory import CudaMemory
+from .flops import FlopCounter
+from .loader import LoaderHooks
+from .optimizers import Optimizers
+
+_MOST_MODULES = 4096
+
+# A label; samples, or whether the thread was busy; the start, on a GPU; and what counts FLOPs.
+_Pass = Tuple[int, int, int, Optional[ExitStack]]
+
+
+class _ModuleFacts:
+    def __init__(self, module: Any, nn: Any) -> None:
+        self.reference = weakref.ref(module)
+        # torch.compile wraps the model in a module of its own.
+        self.name = type(dict(vars(module).get("_modules", {}).items()).get("_orig_mod", module)).__name__
+        parameter = next(module.parameters(), None)
+        self.has_parameters = parameter is not None
+        self.gpu = parameter.device.index if parameter is not None and parameter.device.type == "cuda" else None
+        self.was_trained = self.embeds = False
+        self.replicas: list[tuple[Any, int]] = []  # DDP modules, and the bytes of their gradients
+        for part in module.modules():
+            self.embeds |= "Embedding" in type(part).__name__
+            if isinstance(part, nn.parallel.DistributedDataParallel):
+                size = sum(
+                    weight.numel() * weight.element_size() for weight in part.parameters() if weight.requires_grad
+                )
+                self.replicas.append((weakref.ref(part), size))
+
+
+class TorchHooks:
+    def __init__(self, training: Training, torch: ModuleType) -> None:
+        recorder, guard = training.recorder, training.guard
+        self.loaders = LoaderHooks(training, torch)
+        self._training = training
+        self._recorder = recorder
+        self._library = recorder.library
+        self._torch = torch
+        self._is_grad_enabled = torch.is_grad_enabled
+        self._state = training.state
+        self._events = CudaEvents(recorder, torch)
+        self._memory = CudaMemory(recorder, torch.cuda)
+        self._collectives = Collectives(training, torch, self._events)
+        self._flops = FlopCounter(recorder, torch)
+        self._modules: dict[int, _ModuleFacts] = {}
+        self._optimizers = Optimizers(recorder)
+        self._first_model: _ModuleFacts | None = None  # to take a batch since the last update
+        self._forwards = self._backwards = self._update_started = self._trained_models = 0
+        self._repeats_batch = False  # in a closure that has run before
+        self._is_validating = False  # with no loader, only the next pass in training mode ends that batch
+        guard.run("input", self.loaders.install)
+        guard.bracket_outermost_calls(
+            "forward passes", torch.nn.Module, self._begin_forward, self._end_forward, self._state
+        )
+        guard.run("backward passes", self._hook_backward)
+        guard.run("optimizers", self._hook_optimizers)
+        guard.run("collectives", self._collectives.install)
+        training.bracket_phase("checkpoints", [torch, torch.serialization], "save", native.CHECKPOINT)
+
+    def _facts_of(self, module: Any) -> _ModuleFacts:
+        facts = self._modules.get(id(module))
+        if facts is None or facts.reference() is not module:
+            if len(self._modules) >= _MOST_MODULES:
+                self._modules.clear()
+            facts = self._modules[id(module)] = _ModuleFacts(module, self._torch.nn)
+        return facts
+
+    def _begin_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Pass | None:
+        module = args[0]
+        facts = self._facts_of(module)
+        # After the model, a module with no parameters is a loss. Before it, it is a transform of the data.
+        if not (facts.has_parameters or self._state.has_forward):
+            return None
+        has_grad = self._is_grad_enabled()
+        if has_grad and module.training:
+            phase, name = native.FORWARD, facts.name
+        elif has_grad:
+            phase, name = native.INFERENCE, facts.name + " (eval)"
+        else:
+            is_held_out = facts.was_trained and not module.training
+            phase, name = native.HELD_OUT if is_held_out else native.INFERENCE, facts.name + " (no grad)"
+        if phase == native.FORWARD and facts.has_parameters and not facts.was_trained:
+            facts.was_trained = True
+            self._trained_models += 1
+        samples, run = 0, self._recorder.guard.run
+        if not self._state.has_forward or (self._is_validating and phase == native.FORWARD and facts.has_parameters):
+            self._is_validating = phase == native.HELD_OUT and not self._training.feed.has_requests
+            samples = self._begin_batch(facts, has_grad, (args[1:], kwargs))
+            self._events.begin_batch(facts.gpu)
+        if facts.replicas and has_grad:
+            run("collectives", self._collectives.note_forward, facts.replicas)
+        self._state.has_forward = self._state.busy = True
+        label, started = self._recorder.begin(phase, name), self._events.begin_phase()
+        is_counted = self._flops.anchor and phase != native.HELD_OUT
+        return label, samples, started, run("FLOPs", self._flops.begin_forward, module) if is_counted else None
+
+    def _begin_batch(self, model: _ModuleFacts, has_grad: bool, inputs: object) -> int:
+        """Returns the batch's size. With several models, one batch goes through many times, so it is not known."""
+        recorder = self._recorder
+        self._forwards += 1
+        if is_worth_a_look(self._forwards):
+            recorder.follow_data(recorder.dataflow.trace_forward, sys._getframe())
+        if has_grad and (self._first_model is None or self._first_model.reference() is None):
+            self._first_model = model
+        is_repeat, self._repeats_batch = self._repeats_batch, self._state.update is not None
+        takes_turns = recorder.steps.has_turns and self._trained_models > 1
+        if is_repeat or takes_turns or (has_grad and model is not self._first_model):
+            return 0
+        return self._training.feed.size_model_input(inputs, embeds=model.embeds)
+
+    def _end_forward(self, token: _Pass, result: object, error: BaseException | None) -> None:
+        label, samples, started, counting = token
+        if counting is not None:
+            counting.close()
+        self._state.busy = False
+        if started:
+            self._events.end_phase(label, started)
+        self._library.end(label, samples, 0)
+
+    def _hook_backward(self) -> None:
+        autograd = self._torch.autograd
+        # The inner function also serves autograd.grad, and the job never holds a reference to it.
+        name = "_engine_run_backward" if "_engine_run_backward" in vars(autograd) else "backward"
+        self._recorder.guard.bracket("backward passes", [autograd], name, self._begin_backward, self._end_backward)
+
+    def _begin_backward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Pass | None:
+        state, recorder = self._state, self._recorder
+        # A gradient that a model takes in its own forward pass is part of that pass.
+        if state.in_backward or (state.busy and not kwargs.get("accumulate_grad", True)):
+            return None
+        self._become_rank()
+        self._backwards += 1
+        if is_worth_a_look(self._backwards):
+            recorder.follow_data(recorder.dataflow.trace_backward, sys._getframe())
+        was_busy, state.busy, state.in_backward = state.busy, True, True
+        label, started = recorder.begin(native.BACKWARD, "backward"), self._events.begin_phase()
+        if self._collectives.replicas and kwargs.get("accumulate_grad", True):
+            recorder.guard.run("collectives", self._collectives.begin_backward, args[0], label, started)
+        counting = recorder.guard.run("FLOPs", self._flops.begin_backward, args) if self._flops.anchor else None
+        return label, was_busy, started, counting
+
+    def _end_backward(self, token: _Pass, result: object, error: BaseException | None) -> None:
+        label, was_busy, started, counting = token
+        if counting is not None:
+            counting.close()
+        self._state.busy = bool(was_busy)
+        self._state.in_backward = self._state.has_forward = False
+        if self._collectives.hook is not None and self._recorder.guard.run(
+            "collectives", self._collectives.end_backward
+        ):
+            started = 0
+        if started:
+            self._events.end_phase(label, started)
+        self._library.end(label, 0, 0)
+        # Making any optimizer loads the compiler.
+        self._recorder.steps.learnt(may_have_optimizer="torch._dynamo" in sys.modules)
+
+    def _become_rank(self) -> None:
+        if self._recorder.stepping_thread is None or self._backwards == 1:
+            self._recorder.has_torch_learnt = True
+            self._recorder.become_rank()
+            self._library.write(native.FACT, [self._torch.get_num_threads()], "compute_threads")
+
+    def _hook_optimizers(self) -> None:
+        torch, guard = self._torch, self._recorder.guard
+        optimizers = sys.modules["torch.optim.optimizer"]
+
+        # Each passes on the frame of the step that called it. In compiled code there is none to be had.
+        def before_step(optimizer: Any, args: object, kwargs: object) -> None:
+            if guard.is_traced():
+                guard.run_from_graph("optimizers", self._before_step, optimizer, None)
+            else:
+                guard.run("optimizers", self._before_step, optimizer, sys._getframe(1))
+
+        def after_step(optimizer: Any, args: object, kwargs: object) -> None:
+            if guard.is_traced():
+                guard.run_from_graph("optimizers", self._after_step, optimizer)
+            else:
+                guard.run("optimizers", self._after_step, sys._getframe(1))
+
+        if hasattr(optimizers, "register_optimizer_step_pre_hook"):
+            guard.on_close(optimizers.register_optimizer_step_pre_hook(guard.hidden(before_step)).remove)
+            guard.on_close(optimizers.register_optimizer_step_post_hook(guard.hidden(after_step)).remove)
+        else:
+            guard.warn(
+                f"PyTorch {torch.__version__} is too old to report optimizer updates, which takes 2.0; "
+                "each backward pass counts as a step"
+            )
+        # When it skips an update, the scaler calls no optimizer and no hook. That still ends a step.
+        scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
+        guard.bracket("optimizers", [scaler], "step", self._begin_scaled_step, lambda *_: self._end_update())
+        utils = torch.nn.utils
+        for owners, name in [
+            ([optimizers.Optimizer], "zero_grad"),
+            ([torch.nn.Module], "zero_grad"),
+            ([scaler], "unscale_"),
+            ([scaler], "update"),
+            ([utils, utils.clip_grad], "clip_grad_norm_"),
+            ([utils, utils.clip_grad], "clip_grad_value_"),
+        ]:
+            self._training.bracket_phase("optimizers", owners, name, native.OPTIMIZER)
+
+    def _begin_update(self, optimizer: Any, owner: object) -> int:
+        self._become_rank()
+        label = self._recorder.begin(native.UPDATE, *self._optimizers.name_and_size(optimizer))
+        self._state.update = (label, owner)
+        self._update_started = self._events.begin_phase()
+        return label
+
+    def _end_update(self) -> None:
+        if self._state.update is not None:
+            label, self._state.update = self._state.update[0], None
+            self._state.has_forward = False
+            if self._update_started:
+                self._events.end_phase(label, self._update_started)
+            self._library.end(label, 0, 0)
+            self.after_update(label)
+            self._recorder.steps.updated(label)
+
+    def after_update(self, label: int) -> None:
+        """Also for the optimizers of Keras and DeepSpeed."""
+        run, self._repeats_batch, self._first_model = self._recorder.guard.run, False, None
+        if self._flops.anchor or label not in self._flops.optimizers:
+            run("FLOPs", self._flops.after_update, label)
+        if self._events.device is not None:
+            run("allocator memory", self._memory.read, self._events.device)
+
+    def pause_update(self, *_: object) -> int | None:
+        """For a closure. Only the update's last part keeps its role, so that it ends one step."""
+        if self._state.update is None:
+            return None
+        label = self._state.update[0]
+        self._library.end(label, 0, self._recorder.label(native.OPTIMIZER, "before the closure"))
+        return label
+
+    def resume_update(self, label: int, *_: object) -> None:
+        if self._state.update is not None:
+            self._library.begin(label)
+            self._update_started = self._events.begin_phase()
+
+    def _begin_scaled_step(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> int | None:
+        optimizer = args[1] if len(args) > 1 else kwargs.get("optimizer")
+        return self._begin_update(optimizer, None) if self._state.update is None else None
+
+    def _before_step(self, optimizer: Any, frame: FrameType | None) -> None:
+        if self._state.update is not None:
+            # Either a subclass or a wrapper is calling another step, or the last one raised and never ended.
+            owner, caller = self._state.update[1], frame
+            while caller is not None and caller is not owner:
+                caller = caller.f_back
+            if caller is owner:
+                return
+            self._end_update()
+        self._begin_update(optimizer, frame or optimizer)
+
+    def _after_step(self, owner: object) -> None:
+        if self._state.update is not None and self._state.update[1] is owner:
+            self._end_update()
+
+
+def install(training: Training, module: ModuleType) -> None:
+    if module.__name__ == "torch":
+        training.torch = TorchHooks(training, module)
+        return
+    # Packages bind these names as they import them, so each is patched where it is defined and where it is offered.
+    owners = [module, sys.modules[module.__name__.rpartition(".")[0]]]
+    for name in ("save_file",) if module.__name__ == "safetensors.torch" else ("save", "async_save"):
+        training.bracket_phase("checkpoints", owners, name, native.CHECKPOINT)

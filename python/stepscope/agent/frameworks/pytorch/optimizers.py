@@ -1,0 +1,52 @@
+"""Names PyTorch's optimizers. Steps are told by a name coming again, and FLOPs are counted anew for a new name."""
+
+from __future__ import annotations
+
+import collections
+import sys
+import weakref
+from typing import Any
+
+from ...core import native
+from ...recorder import Recorder
+from ...sampling.stacks import Stacks
+
+# An inner loop that makes new weights each time, as meta-learning does, soon gets no new names.
+_MOST_OF_A_KIND = 16
+
+
+def _describe(optimizer: Any, stacks: Stacks) -> str:
+    weights = [tensor for group in optimizer.param_groups for tensor in group["params"] if tensor.requires_grad]
+    # A lazy module's weights have no size before their first use.
+    elements = sum(tensor.numel() for tensor in weights if not hasattr(tensor, "materialize"))
+    fused = bool(getattr(optimizer, "defaults", {}).get("fused"))
+    file = getattr(sys.modules.get(type(optimizer).__module__), "__file__", None)
+    is_own = file is None or stacks.file_flags(file) == native.LINE_USER
+    return f'{{"tensors":{len(weights)},"elements":{elements},"fused":{fused:d},"own":{is_own:d}}}'
+
+
+class Optimizers:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._living: weakref.WeakKeyDictionary[Any, tuple[str, str]] = weakref.WeakKeyDictionary()
+        self._by_weights: dict[object, tuple[str, str]] = {}
+        self._counts: collections.Counter[str] = collections.Counter()
+
+    def name_and_size(self, optimizer: Any) -> tuple[str, str]:
+        known = self._living.get(optimizer)
+        if known is None:
+            known = self._living[optimizer] = self._meet(optimizer)
+        return known
+
+    def _meet(self, optimizer: Any) -> tuple[str, str]:
+        """One that is rebuilt for the same weights keeps its name."""
+        kind, recorder = type(optimizer).__name__, self._recorder
+        weights = optimizer.param_groups[0]["params"] if optimizer.param_groups else ()
+        size = recorder.guard.run("optimizer sizes", _describe, optimizer, recorder.sampler.stacks) or ""
+        # The next model may get the same address. A weak reference to a weight would break torch.utils.swap_tensors.
+        key: object = (kind, id(weights[0]) if weights else 0, size)
+        if key not in self._by_weights:
+            count = self._counts[kind] = min(self._counts[kind] + 1, _MOST_OF_A_KIND)
+            key = key if count < _MOST_OF_A_KIND else kind
+            self._by_weights.setdefault(key, (f"{kind}.step" if count == 1 else f"{kind}.step ({count})", size))
+        return self._by_weights[key]

@@ -1,0 +1,121 @@
+"""TensorFlow: tf.function, gradient tapes and tf.data. Its optimizers and layers are Keras's."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+import time
+from types import ModuleType
+from typing import Any
+
+from ...core import native
+from ...sampling.dataflow import is_worth_a_look
+from .. import programs
+from ..batch_requests import UNSIZED, Request
+from ..training import Training
+
+_FUNCTIONS = "tensorflow.python.eager.polymorphic_function."
+
+
+class _Hooks:
+    def __init__(self, training: Training, tf: Any) -> None:
+        self._training = training
+        self._recorder = training.recorder
+        self._state = training.state
+        self._tf = tf
+        self._is_eager = tf.executing_eagerly
+        self._gradients = itertools.count(1)
+        training.tracing_checks.append(lambda: not self._is_eager())
+
+    def hook_functions(self) -> None:
+        bracket, calls = self._training.guard.bracket, self._training.programs
+        function = sys.modules[_FUNCTIONS + "polymorphic_function"].Function
+        bracket("compiled functions", [function], "__call__", self._begin_call, calls.end)
+        tracing = sys.modules[_FUNCTIONS + "tracing_compilation"]
+        bracket("compilation", [tracing], "_create_concrete_function", lambda *_: time.monotonic_ns(), self._end_trace)
+
+    def _begin_call(self, args: tuple[Any, ...], kwargs: object) -> programs.Call | None:
+        function = args[0]
+        if function._run_functions_eagerly:
+            return None
+        is_traced = not self._is_eager()
+        return self._training.programs.begin(function, function.python_function, args[1:], kwargs, is_traced=is_traced)
+
+    def _end_trace(self, start: int, *_: object) -> None:
+        end = time.monotonic_ns()
+        # Building a dataset traces its functions too, and that is part of getting input.
+        if not self._training.programs.note_compilation(start, end) and not self._state.in_request:
+            self._recorder.library.span(self._recorder.label(native.COMPILE, "tf.function"), start, end)
+
+    def hook_tapes(self) -> None:
+        bracket, tape = self._training.guard.bracket, self._tf.GradientTape
+        bracket("forward passes", [tape], "__enter__", lambda *_: self._count_tapes(1))
+        bracket("forward passes", [tape], "__exit__", lambda *_: self._count_tapes(-1))
+        bracket("backward passes", [tape], "gradient", self._begin_gradient, self._end_gradient)
+
+    def _count_tapes(self, change: int) -> None:
+        self._state.tapes = max(self._state.tapes + change, 0)
+
+    def _begin_gradient(self, args: object, kwargs: object) -> int | None:
+        state, recorder = self._state, self._recorder
+        if state.program is not None or not self._is_eager():
+            self._training.programs.note(programs.LEARNS)
+            return None
+        if state.busy:
+            return None
+        recorder.become_rank()
+        if is_worth_a_look(next(self._gradients)):
+            recorder.follow_data(recorder.dataflow.trace_backward, sys._getframe())
+        state.busy = True
+        return recorder.begin(native.BACKWARD, "GradientTape.gradient")
+
+    def _end_gradient(self, label: int, *_: object) -> None:
+        self._state.busy = self._state.has_forward = False
+        self._recorder.end(label)
+
+    def hook_input(self) -> None:
+        feed, bracket = self._training.feed, self._training.guard.bracket
+        datasets = sys.modules["tensorflow.python.data.ops.dataset_ops"]
+        iterators = [
+            sys.modules["tensorflow.python.data.ops.iterator_ops"].OwnedIterator,
+            sys.modules["tensorflow.python.distribute.input_lib"].DistributedIteratorBase,
+        ]
+        bracket("input", [datasets.DatasetV2], "__iter__", self._begin_iterator, self._end_iterator)
+        for iterator in iterators:
+            bracket("input", [iterator], "__next__", self._begin_request, feed.end_with)
+            bracket("input", [iterator], "get_next", self._begin_request, feed.end_with)
+            bracket("input", [iterator], "get_next_as_optional", self._begin_request, self._end_optional)
+
+    def _is_in_graph(self) -> bool:
+        if self._is_eager():
+            return False
+        if self._state.program is not None:
+            self._recorder.library.write(native.FACT, [1], "input_in_graph")
+        return True
+
+    def _begin_iterator(self, args: object, kwargs: object) -> int | None:
+        if self._is_in_graph() or self._state.in_request:
+            return None
+        return self._recorder.begin(native.INPUT_START, "tf.data.Dataset.__iter__")
+
+    def _end_iterator(self, label: int, *_: object) -> None:
+        self._recorder.end(label)
+
+    def _begin_request(self, args: object, kwargs: object) -> Request | None:
+        return None if self._is_in_graph() else self._training.feed.begin("tf.data iterator")
+
+    def _end_optional(self, request: Request, optional: Any, error: BaseException | None) -> None:
+        """Opening it costs two operators, so the function that is given its value sizes the batch."""
+        feed = self._training.feed
+        feed.end(request, UNSIZED, feed.inner_request())
+
+
+def install(training: Training, tf: ModuleType) -> None:
+    hooks, run = _Hooks(training, tf), training.guard.run
+    run("compiled functions", hooks.hook_functions)
+    run("backward passes", hooks.hook_tapes)
+    run("input", hooks.hook_input)
+    checkpoints = "tensorflow.python.checkpoint."
+    training.bracket_checkpoints(checkpoints + "checkpoint", "Checkpoint", "save", "write")
+    training.bracket_checkpoints(checkpoints + "checkpoint_management", "CheckpointManager", "save")
+    training.bracket_phase("checkpoints", [tf.saved_model], "save", native.CHECKPOINT, "tf.saved_model.save")

@@ -1,0 +1,52 @@
+"""What the hooks of all frameworks share, and the loading of each framework's file when the job imports it."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Callable
+
+from ..core import native
+from ..core.thread_state import ThreadState
+from ..recorder import Recorder
+from .batch_requests import Feed
+from .callbacks import Callbacks
+from .programs import Programs
+
+if TYPE_CHECKING:
+    from .pytorch.hooks import TorchHooks
+
+
+class Training:
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.guard = recorder.guard
+        self.state = ThreadState()
+        self.feed = Feed(recorder, self.state)
+        self.callbacks = Callbacks(recorder)
+        self.programs = Programs(recorder, self.state, self.feed)
+        self.torch: TorchHooks | None = None
+        # For Keras, whose optimizers and layers are also called while its back end traces a function.
+        self.tracing_checks: list[Callable[[], bool]] = []
+        recorder.has_framework = True
+
+    def hook(self, adapter: str, module: ModuleType) -> None:
+        """Each adapter is a module of this package, with a function `install`."""
+        importlib.import_module("." + adapter, __package__).install(self, module)
+
+    def is_tracing(self) -> bool:
+        return any(check() for check in self.tracing_checks)
+
+    def bracket_phase(self, part: str, owners: list[Any], name: str, phase: int, title: str = "") -> None:
+        """For a function that is one phase and nothing more, if this version of its library has it."""
+        recorder, title = self.recorder, title or name
+        if name in vars(owners[0]):
+            self.guard.bracket(
+                part, owners, name, lambda *_: recorder.begin(phase, title), lambda label, *_: recorder.end(label)
+            )
+
+    def bracket_checkpoints(self, module: str, owner: str, *names: str) -> None:
+        kind = getattr(sys.modules.get(module), owner, None)
+        for name in names if kind is not None else ():
+            self.bracket_phase("checkpoints", [kind], name, native.CHECKPOINT, f"{owner}.{name}")

@@ -1,0 +1,228 @@
+"""Finds, in the job's source, the lines that make the model's input and the lines that make its loss.
+
+No hook sees a batch being made by a generator or a plain function, or a loss being computed with plain operators. But
+the source shows which statements' results reach the model's call or the backward call. Stack samples on those lines
+then count as input and as compute. The source is only read: nothing of the job's is evaluated or looked into.
+"""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import warnings
+from types import FrameType
+from typing import Iterator
+
+from ..core import native
+from .stacks import Stacks
+
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_LOOPS = (ast.For, ast.While)
+_LONGEST_FILE = 20_000
+
+
+def _dotted(node: ast.AST) -> str | None:
+    """ "x" for x, x.shape and x[0]; "self.batch" for an attribute of self."""
+    while isinstance(node, (ast.Attribute, ast.Subscript, ast.Starred)):
+        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id == "self":
+            return "self." + node.attr
+        node = node.value
+    return node.id if isinstance(node, ast.Name) and node.id != "self" else None
+
+
+def _used(*nodes: ast.AST) -> set[str]:
+    """The variables that are read, apart from the functions and modules that are called."""
+    every = [child for node in nodes for child in ast.walk(node)]
+    called = {id(node.func) for node in every if isinstance(node, ast.Call)}
+    read = (
+        n
+        for n in every
+        if isinstance(n, (ast.Name, ast.Attribute)) and isinstance(n.ctx, ast.Load) and id(n) not in called
+    )
+    return set(filter(None, map(_dotted, read)))
+
+
+def _targets(node: ast.AST) -> set[str]:
+    if isinstance(node, (ast.Tuple, ast.List)):
+        return {name for element in node.elts for name in _targets(element)}
+    return set(filter(None, [_dotted(node)]))
+
+
+class _Statement:
+    """A simple statement, or the head of a compound one."""
+
+    def __init__(self, node: ast.stmt) -> None:
+        heads: list[ast.AST] = [node]
+        stored: list[ast.AST] = []
+        if isinstance(node, ast.For):
+            heads, stored = [node.iter], [node.target]
+        elif isinstance(node, ast.With):
+            heads = [item.context_expr for item in node.items]
+            stored = [item.optional_vars for item in node.items if item.optional_vars]
+        elif hasattr(node, "body") or hasattr(node, "cases"):
+            heads = [node.test] if isinstance(node, (ast.If, ast.While)) else []
+        elif isinstance(node, ast.Assign):
+            stored = list(node.targets)
+        elif isinstance(node, (ast.AugAssign, ast.AnnAssign)):
+            stored = [node.target]
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            method = node.value.func
+            if isinstance(method, ast.Attribute) and method.attr in ("append", "extend", "copy_"):
+                stored = [method.value]
+        stored += [child.target for head in heads for child in ast.walk(head) if isinstance(child, ast.NamedExpr)]
+        self.node = node
+        self.lines = (node.lineno, max([node.lineno, *(getattr(head, "end_lineno", 0) for head in heads)]))
+        self.stores = {name for target in stored for name in _targets(target)}
+        self.uses = _used(*heads)
+
+
+def _holds(node: ast.AST, line: int) -> bool:
+    return bool(getattr(node, "lineno", line + 1) <= line <= getattr(node, "end_lineno", 0))
+
+
+def _statements(scope: ast.AST) -> Iterator[ast.stmt]:
+    for child in ast.iter_child_nodes(scope):
+        if isinstance(child, ast.stmt) and not isinstance(child, _SCOPES):
+            yield child
+        if not isinstance(child, (*_SCOPES, ast.expr)):
+            yield from _statements(child)
+
+
+class _Site:
+    """A line that is running, with the statements of the loop around it, or of its function if it is in no loop."""
+
+    def __init__(self, tree: ast.AST, line: int) -> None:
+        scope: ast.AST = tree
+        for node in ast.walk(tree):
+            if isinstance(node, _SCOPES) and _holds(node, line):
+                scope = node
+        self.parameters = {
+            node.arg for node in ast.walk(getattr(scope, "args", ast.Pass())) if isinstance(node, ast.arg)
+        }
+        nodes = list(_statements(scope))
+        loop = next((node for node in nodes if isinstance(node, _LOOPS) and _holds(node, line)), None)
+        statements = [_Statement(node) for node in ([loop, *_statements(loop)] if loop else nodes)]
+        self.here = next((s for s in reversed(statements) if s.lines[0] <= line <= s.lines[1]), None)
+        index = statements.index(self.here) if self.here else 0
+        # After semicolons, any of the line's statements may be the one that is running.
+        for other in statements[:index]:
+            if self.here and other.lines[1] == line and not hasattr(other.node, "body"):
+                self.here.uses |= other.uses
+        self._before = statements[:index]
+        self._after = statements[index + 1 :] if loop else []
+
+    def sources(self, wanted: set[str], *, carried: bool) -> list[_Statement]:
+        """The statements whose results flow into `wanted`, which grows by what they use.
+
+        With `carried`, a variable that is not set earlier in the loop is looked for later in it.
+        """
+        found = self._trace(self._before, wanted)
+        if carried and self.here:
+            unset = wanted.difference(self.here.stores, *(statement.stores for statement in found))
+            found += [statement for statement in self._after if statement.stores & unset]
+        return found
+
+    @staticmethod
+    def _trace(statements: list[_Statement], wanted: set[str]) -> list[_Statement]:
+        found = []
+        for statement in reversed(statements):
+            if statement.stores & wanted:
+                found.append(statement)
+                wanted |= statement.uses
+        return found
+
+
+def is_worth_a_look(count: int) -> bool:
+    """Often at first and ever more rarely, so that a later loop of the job is found too."""
+    return count <= 8 or count % 257 == 0
+
+
+class Dataflow:
+    """Each trace_ method takes the frame that made a call, and returns whether that call was new to it."""
+
+    def __init__(self, library: native.Native, stacks: Stacks) -> None:
+        self._library = library
+        self._stacks = stacks
+        self._trees: dict[str, ast.AST | None] = {}
+        self._seen: set[object] = set()
+        self._feeding: set[tuple[str, tuple[int, int]]] = set()
+
+    def forget(self) -> None:
+        self._seen.clear()
+        self._feeding.clear()
+
+    def trace_forward(self, frame: FrameType) -> bool:
+        return self._trace_call(frame, native.LINE_FEEDS)
+
+    def trace_backward(self, frame: FrameType) -> bool:
+        return self._trace_call(frame, native.LINE_LOSS)
+
+    def trace_step(self, frame: FrameType) -> bool:
+        """With no framework, the input is whatever the loop makes outside the marked block for use inside it."""
+        site = self._site(frame)
+        if site is not None and site.here is not None:
+            for statement in site.sources(_used(site.here.node), carried=False):
+                self._flag(frame, statement, native.LINE_FEEDS)
+        return True
+
+    def _callers(self, frame: FrameType | None) -> list[FrameType]:
+        """The user's frames, up to a library that drives them.
+
+        The framework's own wrappers do not count as one, and nor does a library's backward(loss) that the user calls.
+        """
+        frames: list[FrameType] = []
+        library_entry = None
+        while frame is not None:
+            flags = self._stacks.file_flags(frame.f_code.co_filename)
+            if flags == 0:
+                library_entry = frame.f_code.co_name
+            elif flags == native.LINE_USER:
+                if library_entry is not None and (frames or library_entry != "backward"):
+                    break
+                library_entry = None
+                frames.append(frame)
+            frame = frame.f_back
+        return frames
+
+    def _trace_call(self, innermost: FrameType, flag: int) -> bool:
+        frames = self._callers(innermost)
+        key = (flag, *((frame.f_code.co_filename, frame.f_lineno) for frame in frames))
+        if key in self._seen:
+            return False
+        self._seen.add(key)
+        for frame in frames:
+            site = self._site(frame)
+            if site is None or site.here is None:
+                break
+            wanted = set(site.here.uses)
+            for statement in site.sources(wanted, carried=flag == native.LINE_FEEDS):
+                if flag == native.LINE_FEEDS:
+                    self._feeding.add((frame.f_code.co_filename, statement.lines))
+                if flag == native.LINE_FEEDS or (frame.f_code.co_filename, statement.lines) not in self._feeding:
+                    self._flag(frame, statement, flag)
+            # The call's own line may do more, as in loss(model(next(batches))). A caller's line holds the whole step.
+            if frame is frames[0]:
+                self._flag(frame, site.here, flag | native.LINE_LOSS)
+            if not wanted & site.parameters:
+                break
+        return True
+
+    def _flag(self, frame: FrameType, statement: _Statement, flags: int) -> None:
+        self._library.write(native.LINES, [flags, *statement.lines], frame.f_code.co_filename)
+
+    def _site(self, frame: FrameType) -> _Site | None:
+        path = frame.f_code.co_filename
+        if path not in self._trees:
+            self._trees[path] = self._parse(linecache.getlines(path, frame.f_globals))
+        tree = self._trees[path]
+        return _Site(tree, frame.f_lineno) if tree is not None else None
+
+    @staticmethod
+    def _parse(lines: list[str]) -> ast.AST | None:
+        # Python has already given any warning about this source once.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            try:
+                return ast.parse("".join(lines)) if 0 < len(lines) < _LONGEST_FILE else None
+            except (SyntaxError, ValueError):
+                return None  # edited since it was loaded, or a notebook's cell

@@ -1,0 +1,131 @@
+"""Numbers Python stacks, and defines each new one in the log."""
+
+from __future__ import annotations
+
+import functools
+import os
+import site
+import sys
+from types import CodeType, FrameType
+
+from .. import AGENT_FOLDER
+from ..core import native
+
+_GENERATOR_FLAGS = 0x20 | 0x200
+_DEEPEST = 200
+_MOST_STACKS = 100_000
+# Frames of ours that only stand between the job's own: they would make a library's time look like ours.
+_PASSING_THROUGH = ("wrapper", "exec_module")
+_FRAMEWORKS = ("torch", "jax", "tensorflow", "keras")
+_COMPILED_GRAPHS = ("<eval_with_key>", "torchinductor", "_aot_autograd", "_inductor")
+_RESUMED = "torch_dynamo_resume_in_"
+# The user thinks of these as lines of the function around them.
+_INLINE = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
+
+
+def _is_of_package(path: str) -> bool:
+    """stepscope.record() and the cell magic are no code of the user's, wherever they are installed."""
+    package = getattr(sys.modules.get("stepscope"), "__path__", None)
+    return isinstance(package, list) and path.startswith(tuple(folder + os.sep for folder in package))
+
+
+@functools.lru_cache(maxsize=None)
+def _distributions_in(folder: str) -> frozenset[str]:
+    try:
+        return frozenset(name.split("-")[0].lower() for name in os.listdir(folder) if name.endswith(".dist-info"))
+    except (OSError, ValueError):
+        return frozenset()
+
+
+def _is_installed_elsewhere(path: str) -> bool:
+    """As by `pip install --target`. Where the script shares that folder, only the distributions' own names count."""
+    script = os.path.normpath(str(getattr(sys.modules.get("__main__"), "__file__", "")))
+    path = os.path.normpath(path)
+    for folder in [os.path.normpath(entry) + os.sep for entry in sys.path if isinstance(entry, str)]:
+        if path.startswith(folder) and (installed := _distributions_in(folder)):
+            package = os.path.splitext(path[len(folder) :].split(os.sep)[0])[0].lower()
+            if package in installed or (os.path.isabs(script) and not script.startswith(folder)):
+                return True
+    return False
+
+
+class Stacks:
+    def __init__(self, library: native.Native) -> None:
+        self._library = library
+        self._frames: dict[tuple[int, int], tuple[int, CodeType]] = {}
+        self._stacks: dict[tuple[int, int, int], int] = {}
+        self._flags: dict[str, int] = {}
+        folders = [
+            os.path.dirname(os.__file__),
+            *getattr(site, "getsitepackages", list)(),
+            os.path.dirname(sys.executable or "/"),
+        ]
+        # Console scripts, such as torchrun, are beside the interpreter.
+        self._library_folders = tuple(folder + os.sep for folder in folders if folder != os.sep)
+
+    def forget(self) -> None:
+        self._frames.clear()
+        self._stacks.clear()
+
+    def file_flags(self, path: str) -> int:
+        flags = self._flags.get(path)
+        if flags is None:
+            parts = path.split(os.sep)
+            is_library = "site-packages" in parts or "dist-packages" in parts or path.startswith(self._library_folders)
+            is_generated = path.startswith("<") and not path.startswith(("<string>", "<stdin>", "<ipython-input"))
+            if path.startswith(AGENT_FOLDER):
+                flags = native.LINE_PROFILER
+            elif parts[-3:] == ["torch", "profiler", "profiler.py"]:
+                flags = native.LINE_PROFILER | native.LINE_FRAMEWORK
+            elif any(part.startswith(_COMPILED_GRAPHS) for part in parts):
+                # A compiled function calls its graph from its first line, so no line of the source shows this work.
+                flags = native.LINE_FRAMEWORK | native.LINE_LOSS
+            elif _is_of_package(path):
+                flags = 0  # its folders are named after the frameworks too
+            elif is_library or is_generated or _is_installed_elsewhere(path):
+                flags = native.LINE_FRAMEWORK if any(name in parts for name in _FRAMEWORKS) else 0
+            else:
+                flags = native.LINE_USER
+            self._flags[path] = flags
+        return flags
+
+    def number(self, frame: FrameType | None) -> int:
+        """0 for no frames."""
+        frames = []
+        while frame is not None:
+            frames.append(frame)
+            frame = frame.f_back
+        if len(self._stacks) > _MOST_STACKS:
+            self.forget()
+        stack = 0
+        known = self._stacks
+        for frame in frames[_DEEPEST - 1 :: -1]:
+            key = (stack, id(frame.f_code), frame.f_lasti)
+            found = known.get(key)
+            if found is None:
+                found = known[key] = self._define(stack, frame)
+            stack = found
+        return stack
+
+    def _define(self, caller: int, frame: FrameType) -> int:
+        # Kept, so that no other code object can take this one's address.
+        key = (id(frame.f_code), frame.f_lineno or 0)
+        if key not in self._frames:
+            self._frames[key] = (self._define_frame(frame), frame.f_code)
+        number = self._frames[key][0]
+        return self._library.define(native.STACK, [caller, number]) if number else caller
+
+    def _define_frame(self, frame: FrameType) -> int:
+        code = frame.f_code
+        flags = self.file_flags(code.co_filename)
+        if flags == native.LINE_PROFILER and code.co_name in _PASSING_THROUGH:
+            return 0
+        if code.co_name in _INLINE and frame.f_back is not None and frame.f_back.f_code.co_filename == code.co_filename:
+            code = frame.f_back.f_code
+        if code.co_flags & _GENERATOR_FLAGS or code.co_name == "__next__":
+            flags |= native.LINE_ITERATOR
+        fields = [frame.f_lineno or 0, code.co_firstlineno, flags]
+        name = code.co_name
+        if name.startswith(_RESUMED):  # the rest of a compiled function, after a graph break
+            name = name[len(_RESUMED) :].rpartition("_at_")[0]
+        return self._library.define(native.FRAME, fields, name, code.co_filename)

@@ -1,0 +1,1 @@
+"""Saves tensors and their statistics, whatever the framework."""

@@ -1,0 +1,53 @@
+"""Loads the recording of tensors once the plan asks for it, which may be while the job runs."""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ..core.thread_state import ThreadState
+    from ..recorder import Recorder
+    from .recording import TensorRecording
+
+_PART = "tensors"
+
+
+class TensorSwitch:
+    def __init__(self, recorder: Recorder, folder: str) -> None:
+        self._recorder = recorder
+        self._folder = folder
+        self._modules: list[ModuleType] = []
+        self._state: ThreadState | None = None  # there is one once a framework has been imported
+        self._config: dict[str, Any] | None = None
+        self._recording: TensorRecording | None = None
+
+    def follow(self, config: dict[str, Any] | None) -> None:
+        if config != self._config:
+            self._config = config
+            self._recorder.guard.run(_PART, self._apply)
+
+    def after_import(self, module: ModuleType, state: ThreadState) -> None:
+        self._state = state
+        self._modules.append(module)
+        if self._config is not None:
+            self._recorder.guard.run(_PART, self._apply)
+
+    def _apply(self) -> None:
+        if self._state is None:
+            return
+        if self._recording is None:
+            from .recording import TensorRecording
+
+            self._recording = TensorRecording(self._recorder, self._folder, self._state)
+        self._recording.configure(self._config)
+        for module in self._modules:
+            self._recording.hook(module)
+
+    def forget_parent(self) -> None:
+        if self._recording is not None:
+            self._recording.forget_parent()
+
+    def close(self) -> None:
+        if self._recording is not None:
+            self._recorder.guard.run("the last tensors", self._recording.close)

@@ -1,0 +1,1 @@
+"""Finer recording of a few steps."""

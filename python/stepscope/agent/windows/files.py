@@ -1,0 +1,79 @@
+"""This process's files for windows and answers in the run folder. src/log/control.h has the names."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import Any
+
+from ..core import native
+
+
+def read_json(path: str) -> dict[str, Any]:
+    """Empty for a file that is gone, or is not one of ours."""
+    import json  # most jobs never need it
+
+    try:
+        with open(path, "rb") as file:
+            content = json.load(file)
+    except (OSError, ValueError):
+        return {}
+    return content if isinstance(content, dict) else {}
+
+
+def publish_json(path: str, content: object) -> None:
+    import json
+
+    draft = os.path.join(os.path.dirname(path), "." + os.path.basename(path))
+    with open(draft, "w", encoding="ascii") as file:
+        json.dump(content, file)
+    os.replace(draft, path)
+
+
+class WindowFiles:
+    def __init__(self, run_folder: str, library: native.Native) -> None:
+        self.control = os.path.join(run_folder, "control")
+        self._run_folder = run_folder
+        self._library = library
+        self._name = os.fsdecode(library.log_name())
+        self._count = 0
+
+    def _make(self, *parts: str) -> str:
+        """Never the run folder itself: one that was deleted stays so."""
+        path = self._run_folder
+        for part in parts:
+            path = os.path.join(path, part)
+            try:
+                os.mkdir(path)
+            except FileExistsError:
+                continue
+        return path
+
+    def new_folder(self, kind: str) -> str:
+        self._count += 1
+        return self._make("windows", self._name, f"{self._count}-{kind}")
+
+    def describe(self, folder: str, **facts: object) -> None:
+        """Written last, so that a reader takes nothing that is half saved."""
+        if not self._library.has_room(os.fsencode(self._run_folder)):
+            import shutil
+
+            shutil.rmtree(folder)
+            self.warn_once("a window was dropped, as it would leave too little of --max-disk for the steps")
+            return
+        epoch = time.time_ns() - time.monotonic_ns()
+        publish_json(os.path.join(folder, "window.json"), {"epoch_ns": epoch, **facts})
+
+    def answer(self, request: str, content: object) -> None:
+        publish_json(os.path.join(self._make("answers"), f"{self._name}.{request}"), content)
+
+    def warn_once(self, message: str) -> None:
+        """Once for the job, however many ranks have it to say."""
+        import zlib
+
+        line = f"stepscope: warning: {message}\n".encode("utf-8", "backslashreplace")
+        try:
+            os.mkdir(os.path.join(self._make("windows"), f".warned-{zlib.crc32(line):08x}"))
+            os.write(2, line)
+        except OSError:
+            return
