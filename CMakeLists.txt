@@ -39,21 +39,21 @@ file(GLOB annotate_sources CONFIGURE_DEPENDS src/annotate/*.c)
 add_library(stepscope-record SHARED ${annotate_sources} src/log/launch.c src/log/quota.c src/log/run_manifest.c
             src/redact/message.c src/redact/secrets.c src/redact/source.c src/redact/words.c
             src/log/writer.c src/base/arena.c src/base/files.c src/base/own_file.c
-            src/base/int_map.c src/base/json_tokens.c src/base/numbers.c src/base/text.c src/base/threads.c)
+            src/base/int_map.c src/base/json/tokens.c src/base/numbers.c src/base/text.c src/base/threads.c)
 target_link_libraries(stepscope-record PRIVATE Threads::Threads rt ${CMAKE_DL_LIBS})
 target_link_options(stepscope-record PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/annotate/symbols.map
                     LINKER:-z,nodelete LINKER:-z,now)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/base/*.c src/model/*.c src/log/*.c src/record/*.c src/read/*.c
      src/analyze/*.c src/rules/*.c src/engine/*.c src/render/*.c src/pages/*.c src/services/*.c src/act/*.c
-     src/scale/*.c src/redact/*.c)
+     src/scale/*.c src/options/*.c src/supervisor/*.c src/redact/*.c)
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(FILTER core_sources EXCLUDE REGEX "_avx2\\.c$")
 endif()
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   list(FILTER core_sources EXCLUDE REGEX "_neon\\.c$")
 endif()
-set_source_files_properties(src/base/json_split_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mbmi;-mpclmul")
+set_source_files_properties(src/base/json/split_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mbmi;-mpclmul")
 
 include(cmake/generated.cmake)
 include(cmake/web.cmake)
@@ -68,7 +68,6 @@ if(STEPSCOPE_SANITIZE)
   target_compile_options(core PUBLIC $<$<C_COMPILER_ID:Clang>:-fno-sanitize=pointer-overflow>)
 endif()
 
-# An archive, so that libstepscope takes only the parts of the commands that it shares with them.
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c src/serve/*.c)
 list(FILTER command_sources EXCLUDE REGEX "/cli/main\\.c$")
 add_library(commands STATIC ${command_sources})
@@ -77,10 +76,10 @@ target_link_libraries(commands PUBLIC core PkgConfig::libevent)
 add_executable(stepscope src/cli/main.c)
 target_link_libraries(stepscope PRIVATE commands)
 
-file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/library/*.c)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/library/*.c src/compat/*.c)
 add_library(stepscope-library SHARED ${library_sources})
 set_target_properties(stepscope-library PROPERTIES OUTPUT_NAME stepscope)
-target_link_libraries(stepscope-library PRIVATE commands)
+target_link_libraries(stepscope-library PRIVATE core)
 target_link_options(stepscope-library PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/library/symbols.map
                     LINKER:-z,nodelete)
 

@@ -74,7 +74,7 @@ test-neon:
 	@scripts/install-packages neon
 	@mkdir -p build
 	aarch64-linux-gnu-gcc -std=c17 -D_GNU_SOURCE -O2 -Wall -Wextra -Wconversion -Werror -static -Isrc -o build/check-neon \
-		tests/c/check_splitters.c $(addprefix src/base/,arena.c text.c json_split.c json_split_neon.c)
+		tests/c/check_splitters.c $(addprefix src/base/,arena.c text.c json/split.c json/split_neon.c)
 	qemu-aarch64 build/check-neon
 
 web/node_modules: web/package-lock.json

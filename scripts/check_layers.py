@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+MOST_FILES = 30
 
 
 def read_layers() -> dict[str, set[str]]:
@@ -34,6 +35,9 @@ def main() -> int:
             is_reader_in_job = name.parts[1] == "annotate" and header == "log/reader.h"
             if is_reader_in_job or ".." in header or folder not in {*allowed, "stepscope"}:
                 faults.append(f"{name}: may not include {header}")
+    for place in sorted({path.parent for path in (ROOT / "src").rglob("*.[ch]")}):
+        if (count := len(list(place.glob("*.[ch]")))) > MOST_FILES:
+            faults.append(f"{place.relative_to(ROOT)}: has {count} source files; split it by subject")
     print("\n".join(faults) or f"The {len(layers)} folders of src/ keep to their layers.")
     return int(bool(faults))
 

@@ -47,7 +47,7 @@ def as_options(
 
 
 class Guard:
-    """src/cli/sentry.h, in a fresh process: one that has threads cannot fork it. With no options there is none."""
+    """src/supervisor/live_rules.h, in a fresh process: one that has threads cannot fork it. With no options there is none."""
 
     def __init__(self, options: list[tuple[str, str]]) -> None:
         self._options = options

@@ -1,6 +1,6 @@
 #include "act/action.h"
 
-#include "base/json_objects.h"
+#include "base/json/objects.h"
 
 static const ActionKind *const kinds[] = {&stop_action,  &capture_action,   &command_action, &webhook_action,
                                           &email_action, &sns_email_action, &sms_action,     &stop_training_action};

@@ -1,7 +1,7 @@
 // What to do when a rule fires. docs/watching.md gives the forms. A new kind is an ActionKind and a line in action.c.
 #pragma once
 
-#include "model/report.h"
+#include "model/results/report.h"
 
 #include <jansson.h>
 

@@ -9,7 +9,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/int_map.h"
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "base/numbers.h"
 #include "base/threads.h"
 #include "log/quota.h"

@@ -4,7 +4,7 @@
 #include "annotate/tfevents.h"
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 
 #include <inttypes.h>
 #include <pthread.h>

@@ -1,10 +1,10 @@
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "base/numbers.h"
-#include "cli/live.h"
 #include "log/control.h"
 #include "render/words.h"
+#include "supervisor/running_job.h"
 
 #include <inttypes.h>
 #include <unistd.h>

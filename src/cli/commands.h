@@ -1,7 +1,7 @@
 // The table of commands. Help, shell completion, the man page and the reference all come from it.
 #pragma once
 
-#include "cli/command.h"
+#include "options/command.h"
 
 #define PROGRAM_SUMMARY "says where a training job's time goes, and what to change"
 

@@ -1,5 +1,5 @@
 // The scripts only ask the executable, so they stay right when it is upgraded.
-#include "analyze/view.h"
+#include "analyze/core/view.h"
 #include "cli/commands.h"
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
-#include "engine/diff.h"
-#include "cli/reading.h"
+#include "engine/report/diff.h"
+#include "options/reading.h"
 #include "render/comparisons.h"
 
 static const Option options[] = {

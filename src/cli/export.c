@@ -1,5 +1,5 @@
 #include "pages/export.h"
-#include "cli/reading.h"
+#include "options/reading.h"
 
 static const Option options[] = {{"output", 'o', "FILE", "the file to write; - for standard output"}, {0}};
 

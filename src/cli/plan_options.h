@@ -1,8 +1,8 @@
 // The options of `record` that make up its plan.
 #pragma once
 
-#include "cli/command.h"
-#include "record/plan.h"
+#include "options/command.h"
+#include "record/plan/plan.h"
 
 extern const Option plan_options[];
 

@@ -1,14 +1,14 @@
 #include "base/clock.h"
 #include "base/mirror_paths.h"
-#include "cli/command.h"
 #include "cli/plan_options.h"
-#include "cli/sentry.h"
-#include "cli/uploading.h"
-#include "cli/verdict.h"
 #include "log/control.h"
+#include "options/command.h"
 #include "record/launcher.h"
-#include "record/planner.h"
+#include "record/plan/planner.h"
 #include "render/words.h"
+#include "supervisor/live_rules.h"
+#include "supervisor/uploading.h"
+#include "supervisor/verdict.h"
 
 #include <errno.h>
 #include <sys/wait.h>

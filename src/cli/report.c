@@ -1,8 +1,8 @@
-#include "cli/policy.h"
-#include "cli/reading.h"
+#include "options/reading.h"
 #include "pages/html_report.h"
 #include "render/markdown.h"
 #include "render/reports.h"
+#include "supervisor/policy.h"
 
 static const Option options[] = {
     {"format", 0, "F", "text (default), json, markdown, or html: the web UI as one file", "text json markdown html"},

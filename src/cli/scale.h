@@ -1,7 +1,7 @@
 // What `serve` shares with `scale`.
 #pragma once
 
-#include "cli/reading.h"
+#include "options/reading.h"
 #include "scale/sources.h"
 
 #define EXPERIMENT_OPTION                                                                                              \

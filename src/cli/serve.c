@@ -1,9 +1,9 @@
 #include "base/clock.h"
-#include "cli/policy.h"
 #include "cli/scale.h"
 #include "pages/scaling.h"
 #include "render/words.h"
 #include "serve/server.h"
+#include "supervisor/policy.h"
 
 #include <unistd.h>
 

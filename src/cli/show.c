@@ -1,6 +1,6 @@
-#include "analyze/views/all.h"
-#include "cli/reading.h"
-#include "cli/view_options.h"
+#include "analyze/core/all_views.h"
+#include "options/reading.h"
+#include "options/view_options.h"
 #include "render/words.h"
 
 enum { DEFAULT_LIMIT = 25 };

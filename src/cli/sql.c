@@ -1,5 +1,5 @@
-#include "engine/sql.h"
-#include "cli/reading.h"
+#include "engine/query/sql.h"
+#include "options/reading.h"
 
 static const Option options[] = {{"format", 0, "F", "text (default), csv or json", TABLE_FORMATS}, {0}};
 

@@ -1,8 +1,8 @@
 #include "base/clock.h"
-#include "cli/live.h"
 #include "log/control.h"
 #include "read/run/stack_dump.h"
 #include "render/words.h"
+#include "supervisor/running_job.h"
 
 #include <inttypes.h>
 

@@ -4,8 +4,8 @@
 
 #include "base/files.h"
 #include "base/version.h"
-#include "cli/command.h"
-#include "engine/task.h"
+#include "engine/ray/task.h"
+#include "options/command.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 #include "base/numbers.h"
-#include "cli/command.h"
-#include "cli/uploading.h"
+#include "options/command.h"
 #include "read/run/manifest.h"
+#include "supervisor/uploading.h"
 
 #include <errno.h>
 #include <limits.h>

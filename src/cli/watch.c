@@ -1,12 +1,12 @@
 #include "base/clock.h"
 #include "base/mirror_paths.h"
 #include "base/subprocess.h"
-#include "cli/policy.h"
-#include "cli/reading.h"
 #include "cli/terminal.h"
-#include "engine/glance.h"
+#include "engine/live/snapshot.h"
+#include "options/reading.h"
 #include "render/live_view.h"
 #include "render/reports.h"
+#include "supervisor/policy.h"
 
 #include <limits.h>
 

@@ -22,7 +22,7 @@ Opened *stepscope_private_new_opened(const char *const *words) {
 
 void stepscope_private_free_opened(Opened *opened) {
     subject_free(&opened->subject);
-    trial_close(&opened->trial);
+    if (opened->attachment) opened->close_attachment(opened->attachment);
     run_close(&opened->job.run);
     arena_free(&opened->arguments.arena);
     free(opened);

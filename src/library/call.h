@@ -2,16 +2,16 @@
 // python/stepscope/_library.py. All calls about runs have one shape: a command's arguments in, a table or text out.
 #pragma once
 
-#include "cli/reading.h"
-#include "engine/trial.h"
+#include "options/reading.h"
 #include "pages/subject.h"
 
 // The runs under some paths, and the one of them that is open. It serves one call at a time.
 typedef struct {
     Arguments arguments;
     Job job;
-    Subject subject; // made when a page first asks
-    Trial trial;     // in place of the rest, for smdebug's trials
+    Subject subject;  // made when a page first asks
+    void *attachment; // what another tool's interface keeps in place of the rest; may be NULL
+    void (*close_attachment)(void *attachment);
 } Opened;
 
 // What a failure is due to, which decides the class of Python's exception.

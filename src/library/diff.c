@@ -1,5 +1,5 @@
 // The comparison of the run with the baseline.
-#include "engine/diff.h"
+#include "engine/report/diff.h"
 #include "library/call.h"
 #include "render/comparisons.h"
 

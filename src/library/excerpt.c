@@ -1,5 +1,5 @@
 // Keeps the lines around a finding in the run folder, from the source that Python gives.
-#include "engine/excerpts.h"
+#include "engine/report/excerpts.h"
 #include "library/call.h"
 
 LIBRARY_CALL(keep_excerpt) {

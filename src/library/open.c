@@ -1,5 +1,5 @@
 // Finding runs, and reading one.
-#include "analyze/views/all.h"
+#include "analyze/core/all_views.h"
 #include "library/call.h"
 
 // Gives the `runs` view.

@@ -2,11 +2,11 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/mirror_paths.h"
-#include "cli/sentry.h"
-#include "cli/uploading.h"
-#include "cli/verdict.h"
-#include "record/planner.h"
+#include "record/plan/planner.h"
 #include "render/words.h"
+#include "supervisor/live_rules.h"
+#include "supervisor/uploading.h"
+#include "supervisor/verdict.h"
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include "engine/remote.h"
+#include "engine/discover/remote.h"
 
 #include "library/call.h"
 

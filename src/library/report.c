@@ -1,9 +1,9 @@
 // The report, in each of its formats.
-#include "cli/policy.h"
 #include "library/call.h"
 #include "pages/html_report.h"
 #include "render/markdown.h"
 #include "render/reports.h"
+#include "supervisor/policy.h"
 
 enum { AS_TEXT, AS_JSON, AS_MARKDOWN, AS_HTML };
 

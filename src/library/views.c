@@ -1,7 +1,7 @@
 // Views and SQL.
-#include "cli/view_options.h"
-#include "engine/sql.h"
+#include "engine/query/sql.h"
 #include "library/call.h"
+#include "options/view_options.h"
 
 static bool find_named_view(const Call *call, const View **view, Error *error) {
     return find_view(call_option(call, "name"), call_option(call, "by"), view, error);

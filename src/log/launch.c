@@ -1,6 +1,6 @@
 #include "log/launch.h"
 
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "base/numbers.h"
 
 typedef struct {

@@ -1,6 +1,6 @@
 #include "model/args.h"
 
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 
 // Some tools that rewrite traces put quotes around every number and every list of them.
 static Str without_needless_quotes(Str value) {

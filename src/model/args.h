@@ -2,7 +2,7 @@
 // varies; the span holds those values, each as JSON text and a NUL. Arguments cost little until they are asked for.
 #pragma once
 
-#include "base/json_split.h"
+#include "base/json/split.h"
 #include "model/capture.h"
 
 // The arguments that analyses read. Case does not matter.

@@ -88,7 +88,7 @@ typedef enum {
     CAUSE_LAUNCH,
     CAUSE_HOST,
     CAUSE_ALLOCATOR, // taken out of CAUSE_LAUNCH
-    CAUSE_UNKNOWN,   // what the source does not show; see analyze/unseen.h
+    CAUSE_UNKNOWN,   // what the source does not show; see analyze/budget/unseen.h
     CAUSE_COUNT
 } Cause;
 

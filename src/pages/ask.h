@@ -2,8 +2,8 @@
 // web/src/data/answers.ts has the shape of each. None of this is a public interface.
 #pragma once
 
-#include "engine/query.h"
-#include "engine/rulebook.h"
+#include "engine/query/query.h"
+#include "engine/report/rulebook.h"
 #include "pages/json.h"
 #include "pages/subject.h"
 

@@ -1,5 +1,5 @@
 // What `stepscope diff` says of the baseline and the run.
-#include "engine/diff.h"
+#include "engine/report/diff.h"
 #include "pages/ask.h"
 #include "render/comparisons.h"
 

@@ -1,7 +1,7 @@
 // The selected part of a run as one clock-aligned timeline, in Chrome trace JSON.
 #pragma once
 
-#include "engine/query.h"
+#include "engine/query/query.h"
 
 #include <stdio.h>
 

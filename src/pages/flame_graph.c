@@ -1,7 +1,7 @@
 // The Python stacks of one phase, merged over the selected ranks. As in the `functions` view they come from profiles,
 // or else from samples, or else from traced calls.
-#include "analyze/loop.h"
-#include "analyze/profiles.h"
+#include "analyze/python/profiles.h"
+#include "analyze/steps/loop.h"
 #include "pages/ask.h"
 
 // Functions under this share are left out.

@@ -1,9 +1,9 @@
 #include "pages/html_report.h"
 
 #include "base/clock.h"
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "pages/bundle.h"
-#include "pages/reported_tensors.h"
+#include "pages/tensors/reported_tensors.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
 // `key` is NULL inside an array.
 #pragma once
 
-#include "model/table.h"
+#include "model/tables/table.h"
 
 typedef struct {
     Arena arena;

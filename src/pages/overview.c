@@ -1,5 +1,5 @@
 // The report, with its verdict in the terminal's words and the source around each finding.
-#include "engine/excerpts.h"
+#include "engine/report/excerpts.h"
 #include "pages/ask.h"
 #include "render/reports.h"
 

@@ -3,9 +3,9 @@
 //
 // Of a very long job, steps are first summed in groups, which then take the place of steps here. The histogram is then
 // of each rank's own steps.
-#include "analyze/step_groups.h"
-#include "analyze/views/all.h"
-#include "model/row.h"
+#include "analyze/core/all_views.h"
+#include "analyze/stats/step_groups.h"
+#include "model/tables/row.h"
 #include "pages/ask.h"
 
 enum { MOST_BARS = 300, MOST_CELLS = 40000, MOST_OUTLIERS = 200, BUCKETS = 40, MOST_GROUPS = 100000 };

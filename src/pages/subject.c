@@ -1,6 +1,6 @@
 #include "pages/subject.h"
 
-#include "analyze/attribution.h"
+#include "analyze/budget/attribution.h"
 #include "base/clock.h"
 #include "base/threads.h"
 

@@ -2,8 +2,8 @@
 // borrows the captures and what has been worked out from them.
 #pragma once
 
-#include "engine/run.h"
-#include "pages/lanes.h"
+#include "engine/run/run.h"
+#include "pages/timeline/lanes.h"
 
 #include <pthread.h>
 

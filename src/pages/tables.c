@@ -1,6 +1,6 @@
 // Any view, digest or query as a table: filtered, sorted and cut to what a page can hold, or whole as CSV.
 #include "render/tables.h"
-#include "engine/sql.h"
+#include "engine/query/sql.h"
 #include "pages/ask.h"
 
 enum { USUAL_ROWS = 2000, MOST_ROWS = 20000, MOST_CSV_ROWS = 1000000, MOST_QUERY_BYTES = 256 << 20 };

@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "base/hash.h"
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "base/numbers.h"
 #include "log/launch.h"
 

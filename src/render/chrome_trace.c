@@ -1,6 +1,6 @@
 #include "render/chrome_trace.h"
 
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "model/args.h"
 #include "render/flame.h"
 #include "render/words.h"

@@ -1,7 +1,7 @@
 // A comparison as text, Markdown or JSON. Each returns false only when memory runs out; the caller checks the stream.
 #pragma once
 
-#include "model/comparison.h"
+#include "model/results/comparison.h"
 #include "render/words.h"
 
 // These two show each table's largest changes. In text, warnings are the caller's to print.

@@ -1,8 +1,8 @@
 // A running job, as `watch` shows it. Each returns false only when memory runs out; the caller checks the stream.
 #pragma once
 
-#include "model/glance.h"
-#include "model/report.h"
+#include "model/results/report.h"
+#include "model/results/snapshot.h"
 #include "render/words.h"
 
 bool print_live_page(FILE *out, const char *path, const Glance *glance, const Report *report, Screen screen);

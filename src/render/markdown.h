@@ -1,7 +1,7 @@
 // GitHub's Markdown, for pull requests. Each returns false only when memory runs out; the caller checks the stream.
 #pragma once
 
-#include "model/report.h"
+#include "model/results/report.h"
 #include "render/words.h"
 
 // Within a line, as plain text: it can start no markup, HTML, link or mention.

@@ -1,7 +1,7 @@
 // A report as text or JSON. Each returns false only when memory runs out; the caller checks the stream.
 #pragma once
 
-#include "model/report.h"
+#include "model/results/report.h"
 #include "render/words.h"
 
 // One screen: the verdict, the budget as a bar, the job, and further findings. Warnings are the caller's to print.

@@ -1,4 +1,4 @@
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "render/tables.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 // Figures and untrusted text, as a person should see them.
 #pragma once
 
-#include "model/table.h"
+#include "model/tables/table.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 #include "scale/epoch_ends.h"
 
-#include "analyze/loop.h"
+#include "analyze/steps/loop.h"
 
 static const Column columns[] = {{"capture", UNIT_ID, FOLD_KEY},
                                  {"epoch", UNIT_ID, FOLD_KEY},

@@ -1,7 +1,7 @@
 // What the `epochs` view does not say: whether an epoch was seen to its end, and whether a profiler slowed it.
 #pragma once
 
-#include "analyze/view.h"
+#include "analyze/core/view.h"
 
 // A row for each capture and epoch that has a selected step, with these sums over the ranks:
 //   closed     another epoch follows it, or its iterator ran out; after a trainer resumed, its count shows a whole one

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "services/bridge.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 // A study's jobs, pooled into a point for each strategy and number of workers. Unknown figures are NAN.
 #pragma once
 
-#include "model/study.h"
+#include "model/results/study.h"
 #include "scale/curve.h"
 
 // What the work in an epoch or a step does as workers are added: it stays, grows with them, or neither.

@@ -1,6 +1,6 @@
 #include "scale/recorded_job.h"
 
-#include "analyze/pace.h"
+#include "analyze/stats/pace.h"
 #include "base/clock.h"
 #include "scale/epoch_ends.h"
 

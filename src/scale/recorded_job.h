@@ -1,8 +1,8 @@
 // Makes a study's job from a recorded run or from traces.
 #pragma once
 
-#include "engine/query.h"
-#include "model/study.h"
+#include "engine/query/query.h"
+#include "model/results/study.h"
 
 // `strategy`, which may be NULL, names it unless the recording does.
 bool add_recorded_job(Study *study, Run *run, const Question *question, const char *strategy, Error *error);

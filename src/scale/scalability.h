@@ -1,7 +1,7 @@
 // The answer to "does adding workers pay, and why not". docs/scaling.md gives the meanings.
 #pragma once
 
-#include "model/table.h"
+#include "model/tables/table.h"
 #include "scale/points.h"
 
 enum { POINTS, STRATEGIES, LOSSES, FORECASTS, RECOMMENDATIONS, JOBS, SCALE_TABLES };

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
-#include "engine/remote.h"
+#include "engine/discover/remote.h"
 #include "read/itwinai/csv_files.h"
 #include "redact/secrets.h"
 #include "scale/recorded_job.h"

@@ -1,7 +1,7 @@
 // Finds what the paths hold, and makes a study of it.
 #pragma once
 
-#include "engine/query.h"
+#include "engine/query/query.h"
 #include "read/itwinai/run_tree.h"
 
 typedef struct {

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/mirror_paths.h"
-#include "engine/excerpts.h"
+#include "engine/report/excerpts.h"
 
 // Work that keeps things fresh rests for this many times as long as it took, to leave the machine to the job.
 enum { REST_FACTOR = 10, MOST_OPEN_RUNS = 4 };

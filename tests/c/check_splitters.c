@@ -1,6 +1,6 @@
 // Holds this processor's splitter and the portable one to a byte-by-byte model, on seeded random text.
-#include "base/json_masks.h"
-#include "base/json_split.h"
+#include "base/json/masks.h"
+#include "base/json/split.h"
 #include "random.h"
 
 #include <stdio.h>

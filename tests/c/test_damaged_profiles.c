@@ -1,7 +1,7 @@
 // Mutates a SageMaker tree and Python profiles at random, and takes every view and the report. The sanitizers watch.
 #include "harness.h"
 
-#include "engine/report.h"
+#include "engine/report/report.h"
 #include "scratch_folder.h"
 
 #define SEGMENT "framework/pytorch/cprofile/5-a/train-1-stepstart-1700000050001000.5_train-1-stepend-1700000050001900"

@@ -1,7 +1,7 @@
 // Mutates a small two-rank trace at random and takes every view and the report of it. The sanitizers watch.
 #include "harness.h"
 
-#include "engine/report.h"
+#include "engine/report/report.h"
 #include "scratch_folder.h"
 
 static const char *const events[] = {

@@ -1,6 +1,6 @@
 #include "harness.h"
 
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "base/numbers.h"
 
 #include <inttypes.h>

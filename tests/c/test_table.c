@@ -1,6 +1,6 @@
 #include "harness.h"
 
-#include "model/table.h"
+#include "model/tables/table.h"
 
 static const Column columns[] = {{"key", UNIT_TEXT, FOLD_KEY},
                                  {"sum", UNIT_COUNT, FOLD_SUM},

@@ -1,5 +1,5 @@
 // The verdict of `diff` on seeded synthetic step times.
-#include "analyze/uncertainty.h"
+#include "analyze/stats/uncertainty.h"
 #include "harness.h"
 
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #include "fuzz.h"
 
 #include "base/hash.h"
-#include "engine/diff.h"
+#include "engine/report/diff.h"
 #include "pages/ask.h"
 #include "render/comparisons.h"
 #include "render/markdown.h"

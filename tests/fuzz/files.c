@@ -3,7 +3,7 @@
 
 #include "base/files.h"
 #include "base/hash.h"
-#include "engine/follow.h"
+#include "engine/live/follow.h"
 
 #include <isa-l/crc.h>
 

@@ -1,7 +1,7 @@
 // What the fuzz targets share. docs/fuzzing.md says how to run them and how to add one.
 #pragma once
 
-#include "engine/rulebook.h"
+#include "engine/report/rulebook.h"
 
 #include <stdio.h>
 

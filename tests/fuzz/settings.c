@@ -2,13 +2,13 @@
 #include "fuzz.h"
 
 #include "base/clock.h"
-#include "cli/rule_file.h"
 #include "pages/ask.h"
-#include "record/config.h"
-#include "record/dict_literal.h"
+#include "record/plan/config.h"
+#include "record/plan/dict_literal.h"
 #include "record/run_folder.h"
 #include "render/reports.h"
 #include "serve/door.h"
+#include "supervisor/rule_file.h"
 
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>

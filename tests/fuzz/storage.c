@@ -4,7 +4,7 @@
 #include "base/files.h"
 #include "base/stream.h"
 #include "model/cache.h"
-#include "model/packing.h"
+#include "model/tables/packing.h"
 #include "render/tables.h"
 
 #include <isa-l/crc.h>

@@ -1,7 +1,7 @@
 // The targets of raw tensors: a trial's folder, and one record.
 #include "fuzz.h"
 
-#include "engine/trial_values.h"
+#include "compat/smdebug/trial_values.h"
 #include "read/trial/figures.h"
 
 #include <isa-l/crc.h>

@@ -30,7 +30,7 @@ def steps_trace(lengths, idle=lambda step: 0, fetch=lambda step: 0):
 
 
 def test_every_rule_has_a_page_with_its_parameters():
-    names = re.findall(r"\bX\((\w+)\)", (ROOT / "src/rules/all.h").read_text())
+    names = re.findall(r"\bX\((\w+)\)", (ROOT / "src/rules/core/all_rules.h").read_text())
     pages = {page.stem: page.read_text() for page in (ROOT / "docs/rules").glob("*.md")}
     assert len(pages) == len(names)
     index, trace = (ROOT / "docs/rules.md").read_text(), steps_trace([10] * 3)

@@ -1,4 +1,4 @@
-"""Schedules the executable's tasks on a Ray cluster. src/engine/cluster.c has the other end of the socket."""
+"""Schedules the executable's tasks on a Ray cluster. src/engine/ray/cluster.c has the other end of the socket."""
 
 from __future__ import annotations
 

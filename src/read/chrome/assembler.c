@@ -2,9 +2,9 @@
 
 #include "base/hash.h"
 #include "base/input_limits.h"
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "model/args.h"
-#include "model/selection.h"
+#include "model/tables/selection.h"
 #include "read/chrome/kineto.h"
 #include "read/zeroed_times.h"
 

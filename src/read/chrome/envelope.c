@@ -1,7 +1,7 @@
 #include "read/chrome/envelope.h"
 
 #include "base/input_limits.h"
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 // Turns the text of an event list into rows. One thread's work: nothing here touches the capture.
 #pragma once
 
-#include "base/json_split.h"
+#include "base/json/split.h"
 #include "model/interner.h"
 
 // Where an event keeps one of its fields: in a number, or written out in the skeleton.

@@ -1,6 +1,6 @@
 #include "read/chrome/import.h"
 
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "model/args.h"
 
 // What the events of one label on one track share.

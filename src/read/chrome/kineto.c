@@ -1,6 +1,6 @@
 #include "read/chrome/kineto.h"
 
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "read/device_calls.h"
 #include "read/python_frames.h"
 

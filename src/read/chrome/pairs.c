@@ -1,6 +1,6 @@
 #include "read/chrome/pairs.h"
 
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "base/sort.h"
 #include "model/args.h"
 

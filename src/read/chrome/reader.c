@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/input_limits.h"
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "read/chrome/chunks.h"
 #include "read/chrome/envelope.h"
 #include "read/chrome/import.h"

@@ -1,7 +1,7 @@
 #include "read/chrome/repair.h"
 
 #include "base/input_limits.h"
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "base/numbers.h"
 
 #include <ctype.h>

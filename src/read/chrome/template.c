@@ -1,7 +1,7 @@
 #include "read/chrome/template.h"
 
 #include "base/input_limits.h"
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "read/chrome/repair.h"
 
 typedef struct {

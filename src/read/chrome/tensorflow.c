@@ -1,7 +1,7 @@
 #include "read/chrome/tensorflow.h"
 
 #include "base/files.h"
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "read/xplane/linking.h"
 #include "read/xplane/prefetching.h"
 

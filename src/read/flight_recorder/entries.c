@@ -1,6 +1,6 @@
 #include "read/flight_recorder/entries.h"
 
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "model/args.h"
 #include "read/python_frames.h"
 

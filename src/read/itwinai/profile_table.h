@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/int_map.h"
-#include "model/study.h"
+#include "model/results/study.h"
 
 #define PROFILE_ARTIFACT "torch_profiling_averages/torch_profiling_averages.csv"
 

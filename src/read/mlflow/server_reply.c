@@ -1,5 +1,5 @@
 // What python/stepscope/services/tracking.py fetches from an MLflow server.
-#include "base/json_objects.h"
+#include "base/json/objects.h"
 #include "read/mlflow/store.h"
 
 static bool load_metric(Arena *arena, const json_t *points, Data *data) {

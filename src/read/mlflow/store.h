@@ -3,7 +3,7 @@
 #pragma once
 
 #include "model/interner.h"
-#include "model/study.h"
+#include "model/results/study.h"
 
 #include <jansson.h>
 

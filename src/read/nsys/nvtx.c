@@ -1,5 +1,5 @@
 // NVTX ranges and marks. PyTorch's emit_nvtx and DLProf pack an operator's details into the text.
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "model/args.h"
 #include "read/nsys/import.h"
 

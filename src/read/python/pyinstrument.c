@@ -1,5 +1,5 @@
 // pyinstrument's JSON: a tree of frames under "root_frame". It is read in one pass, as it can be a thousand deep.
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "read/python/formats.h"
 
 // A JSON object. The first is the document, and the others are frames.

@@ -1,6 +1,6 @@
 // speedscope's JSON: shared frames, and for each thread either samples or the events that open and close frames.
 #include "base/input_limits.h"
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "read/python/formats.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "read/python/tally.h"
 
 #include "base/input_limits.h"
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "read/python_frames.h"
 
 #include <math.h>

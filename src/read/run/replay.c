@@ -1,6 +1,6 @@
 #include "read/run/replay.h"
 
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "log/reader.h"
 #include "model/args.h"
 #include "read/python_frames.h"

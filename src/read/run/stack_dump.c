@@ -1,7 +1,7 @@
 #include "read/run/stack_dump.h"
 
 #include "base/input_limits.h"
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "read/plain_file.h"
 #include "read/python_frames.h"
 #include "read/run/replay.h"

@@ -1,7 +1,7 @@
 #include "read/run/user_text.h"
 
 #include "base/files.h"
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "log/run_manifest.h"
 #include "model/args.h"
 #include "redact/command.h"

@@ -1,6 +1,6 @@
 #include "read/sagemaker/system.h"
 
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "base/stream.h"
 #include "read/sagemaker/metrics.h"
 

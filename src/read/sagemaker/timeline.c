@@ -1,6 +1,6 @@
 #include "read/sagemaker/timeline.h"
 
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 
 typedef struct {
     FileKind kind;

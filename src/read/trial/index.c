@@ -1,6 +1,6 @@
 #include "read/trial/index.h"
 
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "read/trial/records.h"
 
 static void reset(StepIndex *index) {

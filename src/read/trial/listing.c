@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "base/input_limits.h"
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "base/numbers.h"
 #include "read/plain_file.h"
 #include "read/trial/records.h"

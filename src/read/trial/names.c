@@ -1,6 +1,6 @@
 #include "read/trial/names.h"
 
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 
 #include <ctype.h>
 

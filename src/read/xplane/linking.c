@@ -1,6 +1,6 @@
 #include "read/xplane/linking.h"
 
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "model/args.h"
 
 #include <ctype.h>

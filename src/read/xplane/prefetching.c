@@ -1,7 +1,7 @@
 #include "read/xplane/prefetching.h"
 
 #include "base/int_map.h"
-#include "base/json_tokens.h"
+#include "base/json/tokens.h"
 #include "model/args.h"
 
 // One iterator of a stage, as the profile's `id` names it.

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "model/intervals.h"
-#include "rules/device.h"
-#include "rules/readings.h"
+#include "rules/core/readings.h"
+#include "rules/device/device.h"
 
 // Every one of them takes it, as its first parameter.
 #define SCAN_INTERVAL_PARAMETER                                                                                        \

@@ -1,4 +1,4 @@
-"""The tensors behind a path, as the calls in src/library/smdebug/trial.c give them. They may not exist yet."""
+"""The tensors behind a path, as the calls in src/compat/smdebug/trial_calls.c give them. They may not exist yet."""
 
 from __future__ import annotations
 

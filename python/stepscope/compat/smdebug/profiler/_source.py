@@ -77,7 +77,7 @@ class Source:
         return run
 
     def table(self, name: str, **options: object) -> stepscope.Table:
-        """One of the calls in src/library/smdebug/. It has no rows, after a warning, while nothing can be read."""
+        """One of the calls in src/compat/smdebug/. It has no rows, after a warning, while nothing can be read."""
         run = self.run
         if run is not None:
             return stepscope.Table(run._call("smdebug_" + name, **options))

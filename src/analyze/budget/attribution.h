@@ -1,0 +1,19 @@
+// The time budget: gives each nanosecond of a capture exactly one cause. docs/concepts.md gives the rules.
+#pragma once
+
+#include "analyze/budget/unseen.h"
+
+// In rising order of what is known.
+typedef enum { BASIS_HOST, BASIS_DEVICE_EVENTS, BASIS_DEVICE_TRACE } Basis;
+
+struct Attribution {
+    Basis basis;
+    Intervals by_cause[CAUSE_COUNT]; // together they tile the capture
+    Unseen unseen;                   // its sets tile by_cause[CAUSE_UNKNOWN]
+    Intervals fetching;              // when the stepping thread was in a loader, even if the device hid it
+    uint8_t *sample_causes;          // CAUSE_COUNT for a sample of another thread, or of time that a device hid
+};
+
+const Attribution *attribute_time(Analysis *analysis);
+
+const char *basis_name(Basis basis);

@@ -1,0 +1,89 @@
+#include "analyze/budget/attribution.h"
+#include "analyze/core/all_views.h"
+#include "analyze/ranks/collectives.h"
+
+// Less than this is a loss or a flag, and not a model's gradients or weights.
+enum { LEAST_EXCHANGED_BYTES = 256 };
+
+static const Column columns[] = {
+    {"rank", UNIT_ID, FOLD_KEY, "the training process"},
+    {"kind", UNIT_TEXT, FOLD_KEY, "what was not seen; [Blind spots](concepts.md#blind-spots) lists the kinds"},
+    {"cause", UNIT_TEXT, FOLD_KEY, "under which the budget has that time; null if it is not in the budget"},
+    {"time_ns", UNIT_DURATION, FOLD_SUM, "how much time it may hide"},
+    {"events", UNIT_COUNT, FOLD_SUM, "for `kernels`, the launches that have none"},
+    {"example", UNIT_TEXT, FOLD_FIRST, "the name of a span that shows it"},
+    {"_launches", UNIT_COUNT, FOLD_SUM, ""},
+};
+
+static bool add_unknown_time(Scope *scope, const Unseen *unseen, Interval loop, Table *rows) {
+    size_t lost = 0;
+    for (size_t i = 0; i < unseen->lost_launches.count; i++)
+        lost += scope_has_span(scope, unseen->lost_launches.items[i]);
+    for (UnseenKind kind = 0; kind < UNSEEN_COUNT; kind++) {
+        int64_t time = intervals_length_within(&unseen->time[kind], loop);
+        if (time)
+            TRY(table_add(rows, scope_rank(scope), word(unseen_name(kind)), word(cause_name(CAUSE_UNKNOWN)),
+                          integer(time), kind == UNSEEN_KERNELS ? count_of(lost) : NO_VALUE,
+                          span_name_or_null(scope->capture, unseen->witness[kind]), count_of(unseen->launches)));
+    }
+    return true;
+}
+
+// Ranks that train one model exchange its gradients or its weights in every step. If most steps have no such
+// collective, that exchange is inside a pass, and so is the waiting for other ranks.
+static bool hides_collectives(const Analysis *analysis) {
+    const Facts *facts = &analysis->capture->facts;
+    if (!shows(facts, SHOWS_WHOLE_JOB | SHOWS_ALL_WORK)) return false;
+    if (!shows(facts, SHOWS_COLLECTIVES)) return true;
+    if (facts->world_size < 2) return false;
+    size_t steps = 0, exchanging = 0;
+    for (size_t i = 0; i < analysis->loop->steps.count; i++) steps += !analysis->loop->steps.items[i].is_eval;
+    int64_t counted = UNKNOWN;
+    for (size_t i = 0; i < analysis->collectives->count; i++) {
+        const Collective *collective = &analysis->collectives->items[i];
+        if (collective->step == counted || collective->step == UNKNOWN) continue;
+        if (!collective->is_overlapped && collective->bytes < LEAST_EXCHANGED_BYTES) continue;
+        counted = collective->step;
+        exchanging++;
+    }
+    return 2 * exchanging < steps;
+}
+
+// A GPU is listed, and nothing shows whether the job used it.
+static bool may_hide_device(const Analysis *analysis) {
+    const Capture *capture = analysis->capture;
+    if (!capture->devices.count || analysis->attribution->basis != BASIS_HOST ||
+        !shows(&capture->facts, SHOWS_ALL_WORK))
+        return false;
+    for (size_t i = 0; i < capture->labels.count; i++)
+        if (capture->labels.items[i].kind == KIND_RUNTIME) return false;
+    return true;
+}
+
+static bool add_doubt(Scope *scope, const char *kind, const char *cause, int64_t time, Table *rows) {
+    return time == 0 || table_add(rows, scope_rank(scope), word(kind), word(cause), integer(time));
+}
+
+static bool map(Scope *scope, Table *rows) {
+    const Analysis *analysis = scope->analysis;
+    const Attribution *attribution = attribute_time(scope->analysis);
+    Interval loop;
+    TRY(attribution && scope_loop(scope, &loop));
+    if (analysis->collectives->are_logged) return true;
+    const char *compute = cause_name(CAUSE_COMPUTE);
+    int64_t computing = intervals_length_within(&attribution->by_cause[CAUSE_COMPUTE], loop);
+    bool hides_input = shows(&scope->capture->facts, SHOWS_TIMELINE) && !shows(&scope->capture->facts, SHOWS_INPUT);
+    return add_unknown_time(scope, &attribution->unseen, loop, rows) &&
+           add_doubt(scope, "collectives", compute, hides_collectives(analysis) ? computing : 0, rows) &&
+           add_doubt(scope, "graph_input", compute, hides_input ? computing : 0, rows) &&
+           add_doubt(scope, "listed_device", compute, may_hide_device(analysis) ? computing : 0, rows) &&
+           add_doubt(scope, "startup", NULL, intervals_length_within(&analysis->loop->doubtful, scope_window(scope)),
+                     rows);
+}
+
+const View blind_spots_view = {.name = "blind_spots",
+                               .help = "the time that the source does not show, or shows too little of, and why",
+                               VIEW_COLUMNS(columns),
+                               .order = "rank -time_ns kind",
+                               .map = map,
+                               .empty = "Nothing shows that the source lacks data."};

@@ -1,0 +1,274 @@
+#include "analyze/budget/unbracketed.h"
+
+#include "analyze/budget/chores.h"
+
+// A gap with this many samples is split by its own. Shorter ones are split by all the samples at their place.
+enum { ENOUGH_SAMPLES = 4 };
+
+// Where in a step a gap lies. Gaps at one place hold the same code, so their samples can be pooled.
+typedef struct {
+    Role before, after; // the phases on either side
+    bool in_marker, in_loop;
+} Place;
+
+enum { PLACE_COUNT = ROLE_COUNT * ROLE_COUNT * 4 };
+
+typedef struct {
+    Interval time;
+    Place place;
+    size_t first_sample, end_sample;
+} Gap;
+
+typedef struct {
+    double weights[CAUSE_COUNT];
+    size_t samples;
+} Tally;
+
+typedef struct {
+    const Capture *capture;
+    const Loop *loop;
+    bool has_loader, has_forward, has_backward, has_update;
+    double *numeric, *sampled; // by the user's innermost frame: weight in numerical code, and in all
+} Evidence;
+
+static size_t place_index(Place place) {
+    return ((size_t)place.before * ROLE_COUNT + place.after) * 4 + (size_t)place.in_marker * 2 + place.in_loop;
+}
+
+static uint32_t stack_flags(const Capture *capture, uint32_t stack, bool *has_users_iterator) {
+    uint32_t flags = 0;
+    *has_users_iterator = false;
+    for (; stack != NO_ROW; stack = stack_caller(capture, stack)) {
+        uint32_t own = stack_frame(capture, stack)->flags;
+        // Only an iterator that a feeding line calls makes the batch; one further out is driving the loop.
+        if (flags & FRAME_FEEDS) own &= ~(uint32_t)FRAME_ITERATOR;
+        *has_users_iterator |= (own & FRAME_USER) && (own & FRAME_ITERATOR);
+        flags |= own;
+    }
+    return flags;
+}
+
+static bool weigh_lines(Arena *arena, Evidence *evidence) {
+    const Capture *capture = evidence->capture;
+    evidence->numeric = arena_new(arena, double, capture->frames.count);
+    evidence->sampled = arena_new(arena, double, capture->frames.count);
+    TRY(evidence->numeric && evidence->sampled);
+    for (size_t i = 0; i < capture->samples.count; i++) {
+        const Sample *sample = &capture->samples.items[i];
+        const Frame *frame = users_frame(capture, sample->stack);
+        if (!frame) continue;
+        // Beside a framework, NumPy prepares data or reports on it. Alone, it is the training.
+        bool is_numeric = sample->state == STATE_FRAMEWORK || sample->state == STATE_DRIVER ||
+                          (sample->state == STATE_NUMERIC && !evidence->has_backward) ||
+                          (stack_frame(capture, sample->stack)->flags & FRAME_FRAMEWORK);
+        evidence->sampled[frame - capture->frames.items] += (double)sample->weight;
+        if (is_numeric) evidence->numeric[frame - capture->frames.items] += (double)sample->weight;
+    }
+    return true;
+}
+
+// Judged by line rather than by sample, since small operators spend much of their time in the interpreter.
+static bool is_numeric_line(const Evidence *evidence, const Sample *sample) {
+    const Frame *frame = users_frame(evidence->capture, sample->stack);
+    if (!frame) return sample->state == STATE_FRAMEWORK;
+    ptrdiff_t index = frame - evidence->capture->frames.items;
+    return 4 * evidence->numeric[index] >= evidence->sampled[index];
+}
+
+// A framework's own profiler calls back into the job to save its trace. Our wrappers call the job to train.
+static bool is_profiling(const Capture *capture, uint32_t stack) {
+    if (stack_frame(capture, stack)->flags & FRAME_PROFILER) return true;
+    for (; stack != NO_ROW; stack = stack_caller(capture, stack))
+        if ((stack_frame(capture, stack)->flags & FRAME_PROFILER) &&
+            (stack_frame(capture, stack)->flags & FRAME_FRAMEWORK))
+            return true;
+    return false;
+}
+
+static Cause cause_of_sample(const Evidence *evidence, const Sample *sample, Place place) {
+    if (sample->stack == NO_ROW) return CAUSE_HOST;
+    if (is_profiling(evidence->capture, sample->stack)) return CAUSE_PROFILER;
+    if (!place.in_loop) return CAUSE_HOST;
+    bool has_users_iterator, is_numeric = is_numeric_line(evidence, sample);
+    uint32_t flags = stack_flags(evidence->capture, sample->stack, &has_users_iterator),
+             known = evidence->capture->facts.known_lines;
+    bool has_hooks = evidence->has_backward || evidence->has_forward;
+    bool after_forward = evidence->has_forward && is_forward(place.before);
+    bool leads_to_loss = known & FRAME_LOSS ? flags & FRAME_LOSS : is_numeric;
+    // The line that calls the model both feeds it and uses its output.
+    bool feeds = (flags & FRAME_FEEDS) && !(after_forward && (flags & FRAME_LOSS));
+
+    if (sample->state == STATE_DRIVER)
+        return feeds || (leads_to_loss && is_input(place.before)) ? CAUSE_TRANSFER : CAUSE_COMPUTE;
+    // With a loader, what the loop then does to a batch is its own code. A generator around the loader is not.
+    if (feeds && (!evidence->has_loader || (flags & FRAME_ITERATOR))) return CAUSE_INPUT;
+    if (has_users_iterator && !after_forward && !(has_hooks && (known & FRAME_FEEDS))) return CAUSE_INPUT;
+    if (!has_hooks) return place.in_marker && is_numeric ? CAUSE_COMPUTE : CAUSE_HOST;
+    if (after_forward) return leads_to_loss ? CAUSE_COMPUTE : CAUSE_HOST;
+    // A loss may be made from gradients, as a penalty on them is.
+    if (evidence->has_forward && place.before == ROLE_BACKWARD && place.after == ROLE_BACKWARD && leads_to_loss)
+        return CAUSE_COMPUTE;
+    // With no modules, the forward pass and the making of its batch both lead to the loss.
+    if (!evidence->has_forward && leads_to_loss)
+        return is_numeric || evidence->has_loader ? CAUSE_COMPUTE : CAUSE_INPUT;
+    return !evidence->has_update && place.before == ROLE_BACKWARD && is_numeric ? CAUSE_OPTIMIZER : CAUSE_HOST;
+}
+
+static Cause cause_without_samples(const Evidence *evidence, Place place) {
+    bool is_unhooked_step = place.in_marker && !evidence->has_backward && !evidence->has_forward;
+    if (place.in_loop && is_unhooked_step) return CAUSE_UNKNOWN;
+    return place.in_loop && is_forward(place.before) && place.after == ROLE_BACKWARD ? CAUSE_COMPUTE : CAUSE_HOST;
+}
+
+typedef VEC(Gap) Gaps;
+
+// Goes through the free time, cut at the edges of the loop and of markers, so that each gap has one place. A long job
+// has too many gaps to keep.
+typedef struct {
+    const Analysis *analysis;
+    const Intervals *free;
+    Intervals markers;
+    Interval rest; // of the free interval before `next_free`
+    size_t next_free, marker, phase, sample;
+} Walk;
+
+static bool next_gap(Walk *walk, Gap *gap) {
+    const Capture *capture = walk->analysis->capture;
+    const Loop *loop = walk->analysis->loop;
+    while (walk->rest.start >= walk->rest.end) {
+        TRY(walk->next_free < walk->free->count);
+        walk->rest = walk->free->items[walk->next_free++];
+    }
+    int64_t start = walk->rest.start;
+    const U32Vec *phases = &loop->phases;
+    while (walk->phase < phases->count && span_start(capture, phases->items[walk->phase]) <= start) walk->phase++;
+    while (walk->marker < walk->markers.count && walk->markers.items[walk->marker].end <= start) walk->marker++;
+    Interval marker =
+        walk->marker < walk->markers.count ? walk->markers.items[walk->marker] : (Interval){INT64_MAX, INT64_MAX};
+    *gap = (Gap){
+        .time = walk->rest,
+        .place = {.before = walk->phase ? span_role(capture, phases->items[walk->phase - 1]) : ROLE_NONE,
+                  .after = walk->phase < phases->count ? span_role(capture, phases->items[walk->phase]) : ROLE_NONE,
+                  .in_marker = marker.start <= start,
+                  .in_loop = interval_holds(loop->time, start)}};
+    int64_t edges[] = {marker.start, marker.end, loop->time.start, loop->time.end};
+    for (size_t i = 0; i < COUNT_OF(edges); i++)
+        if (edges[i] > start) gap->time.end = min_i64(gap->time.end, edges[i]);
+    const Sample *samples = capture->samples.items;
+    while (walk->sample < capture->samples.count && samples[walk->sample].time < start) walk->sample++;
+    gap->first_sample = walk->sample;
+    while (walk->sample < capture->samples.count && samples[walk->sample].time < gap->time.end) walk->sample++;
+    gap->end_sample = walk->sample;
+    walk->rest.start = gap->time.end;
+    return true;
+}
+
+static bool list_sampled_gaps(Arena *arena, Walk walk, Gaps *gaps) {
+    for (Gap gap; walk.sample < walk.analysis->capture->samples.count && next_gap(&walk, &gap);)
+        if (gap.end_sample > gap.first_sample) TRY(vec_push(arena, gaps, gap));
+    return true;
+}
+
+static Tally tally_gap(const Evidence *evidence, const Gap *gap, const uint8_t *sample_causes) {
+    Tally tally = {0};
+    for (size_t i = gap->first_sample; i < gap->end_sample; i++) {
+        if (sample_causes[i] == CAUSE_COUNT || evidence->capture->samples.items[i].weight <= 0) continue;
+        tally.weights[sample_causes[i]] += (double)evidence->capture->samples.items[i].weight;
+        tally.samples++;
+    }
+    return tally;
+}
+
+// A tally's causes, each with the share of a gap that has passed when it ends.
+typedef struct {
+    size_t count;
+    Cause causes[CAUSE_COUNT];
+    double ends[CAUSE_COUNT];
+} Split;
+
+// The order within a gap is not known. Input goes last, next to the forward pass that it feeds.
+static Split split_of(const Tally *tally) {
+    Split split = {0};
+    double total = 0, so_far = 0;
+    for (Cause cause = CAUSE_COUNT; cause-- > 0;) total += tally->weights[cause];
+    for (Cause cause = CAUSE_COUNT; cause-- > 0;) {
+        if (tally->weights[cause] == 0) continue;
+        so_far += tally->weights[cause];
+        split.causes[split.count] = cause;
+        split.ends[split.count++] = so_far / total;
+    }
+    return split;
+}
+
+static bool split_gap(Arena *arena, Interval time, const Split *split, Intervals by_cause[CAUSE_COUNT]) {
+    int64_t at = time.start;
+    for (size_t i = 0; i < split->count; i++) {
+        int64_t end = i + 1 == split->count
+                          ? time.end
+                          : min_i64(time.end, time.start + (int64_t)(split->ends[i] * (double)interval_length(time)));
+        TRY(intervals_add(arena, &by_cause[split->causes[i]], (Interval){at, end}));
+        at = end;
+    }
+    return true;
+}
+
+typedef struct {
+    Tally tally;
+    Split split; // made when it is first needed
+} SharedPlace;
+
+static bool split_gaps(Arena *arena, const Evidence *evidence, Walk walk, SharedPlace *pools,
+                       const uint8_t *sample_causes, Intervals by_cause[CAUSE_COUNT]) {
+    for (Gap gap; next_gap(&walk, &gap);) {
+        if (gap.end_sample - gap.first_sample >= ENOUGH_SAMPLES) {
+            Tally own = tally_gap(evidence, &gap, sample_causes);
+            Split split = split_of(&own);
+            if (own.samples >= ENOUGH_SAMPLES) {
+                TRY(split_gap(arena, gap.time, &split, by_cause));
+                continue;
+            }
+        }
+        SharedPlace *pool = &pools[place_index(gap.place)];
+        if (pool->split.count == 0) {
+            if (pool->tally.samples == 0) pool->tally.weights[cause_without_samples(evidence, gap.place)] = 1;
+            pool->split = split_of(&pool->tally);
+        }
+        TRY(split_gap(arena, gap.time, &pool->split, by_cause));
+    }
+    return true;
+}
+
+bool share_unbracketed(Arena *arena, Analysis *analysis, const Intervals *free, Intervals by_cause[CAUSE_COUNT],
+                       uint8_t *sample_causes) {
+    const Capture *capture = analysis->capture;
+    Evidence evidence = {.capture = capture, .loop = analysis->loop};
+    for (size_t i = 0; i < evidence.loop->phases.count; i++) {
+        uint32_t row = evidence.loop->phases.items[i];
+        Role role = span_role(capture, row);
+        int64_t start = span_start(capture, row);
+        if (!interval_holds(evidence.loop->time, start) || intervals_hold(&evidence.loop->evaluation, start)) continue;
+        evidence.has_loader |= role == ROLE_INPUT;
+        evidence.has_forward |= is_forward(role);
+        evidence.has_backward |= role == ROLE_BACKWARD;
+        evidence.has_update |= role == ROLE_UPDATE;
+    }
+    Gaps gaps = {0};
+    Walk walk = {.analysis = analysis, .free = free};
+    SharedPlace *pools = arena_new(arena, SharedPlace, PLACE_COUNT);
+    TRY(pools && weigh_lines(arena, &evidence) &&
+        add_spans(arena, capture, &analysis->by_role[ROLE_STEP], evidence.loop->track, &walk.markers) &&
+        list_sampled_gaps(arena, walk, &gaps));
+    for (const Gap *gap = gaps.items; gaps.count && gap <= &vec_last(&gaps); gap++) {
+        for (size_t i = gap->first_sample; i < gap->end_sample; i++)
+            if (capture->samples.items[i].track == evidence.loop->track)
+                sample_causes[i] = (uint8_t)cause_of_sample(&evidence, &capture->samples.items[i], gap->place);
+    }
+    TRY(extend_chores(analysis, sample_causes));
+    for (const Gap *gap = gaps.items; gaps.count && gap <= &vec_last(&gaps); gap++) {
+        Tally own = tally_gap(&evidence, gap, sample_causes), *pool = &pools[place_index(gap->place)].tally;
+        if (own.samples >= ENOUGH_SAMPLES) continue;
+        for (Cause cause = 0; cause < CAUSE_COUNT; cause++) pool->weights[cause] += own.weights[cause];
+        pool->samples += own.samples;
+    }
+    return split_gaps(arena, &evidence, walk, pools, sample_causes, by_cause);
+}

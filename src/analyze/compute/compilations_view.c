@@ -1,0 +1,51 @@
+#include "analyze/core/all_views.h"
+#include "analyze/steps/loop.h"
+#include "base/json/tokens.h"
+#include "model/args.h"
+
+static const Column columns[] = {
+    {"rank", UNIT_ID, FOLD_FIRST, "the training process"},
+    {"step", UNIT_ID, FOLD_FIRST, "in which it began; null outside training steps"},
+    {"start_ns", UNIT_TIME, FOLD_FIRST, "when it began"},
+    {"duration_ns", UNIT_DURATION, FOLD_FIRST, "tracing and compiling"},
+    {"function", UNIT_TEXT, FOLD_FIRST, "that was compiled"},
+    {"file", UNIT_TEXT, FOLD_FIRST, "its source"},
+    {"line", UNIT_ID, FOLD_FIRST, "where it starts"},
+    {"recompile", UNIT_FLAG, FOLD_FIRST, "it had been compiled before"},
+    {"reason", UNIT_TEXT, FOLD_FIRST, "why again: the guard that failed, or the arguments that changed"},
+};
+
+static bool text_argument(Scope *scope, uint32_t row, const char *key, Value *value) {
+    Buffer decoded = {0};
+    TRY(json_decode(scope->arena, &decoded, span_arg(scope->capture, row, key)));
+    *value = text_or_null(buffer_str(&decoded));
+    return true;
+}
+
+static bool map(Scope *scope, Table *rows) {
+    const Capture *capture = scope->capture;
+    const Loop *loop = find_loop(scope->analysis);
+    TRY(loop);
+    const U32Vec *compilations = &scope->analysis->by_role[ROLE_COMPILE];
+    for (size_t i = 0; i < compilations->count; i++) {
+        uint32_t row = compilations->items[i];
+        if (!scope_has_span(scope, row) || !span_arg(capture, row, ARG_FUNCTION).length) continue;
+        const Step *step = step_at(loop, span_start(capture, row));
+        Value function, file, reason;
+        TRY(text_argument(scope, row, ARG_FUNCTION, &function) && text_argument(scope, row, ARG_FILE, &file) &&
+            text_argument(scope, row, ARG_REASON, &reason) &&
+            table_add(rows, scope_rank(scope), step && !step->is_eval ? integer(step->number) : NO_VALUE,
+                      scope_time(scope, span_start(capture, row)), integer(span_duration(capture, row)), function, file,
+                      integer(span_arg_integer(capture, row, ARG_LINE)),
+                      integer(span_arg_integer(capture, row, ARG_RECOMPILE)), reason));
+    }
+    return true;
+}
+
+const View compilations_view = {
+    .name = "compilations",
+    .help = "each time a function was compiled, and why again",
+    VIEW_COLUMNS(columns),
+    .order = "rank start_ns",
+    .map = map,
+    .empty = "Compilations need a recorded job that uses torch.compile, tf.function or jax.jit."};

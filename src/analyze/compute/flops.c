@@ -1,0 +1,152 @@
+#include "analyze/compute/flops.h"
+
+#include "analyze/compute/shapes.h"
+#include "base/json/tokens.h"
+#include "model/args.h"
+
+#include <math.h>
+#include <stdio.h>
+
+typedef struct {
+    Str shapes, scalars;
+    Arithmetic result;
+} Call;
+
+static void check_alignment(Call *call, const char *name, double size) {
+    char *text = call->result.unaligned;
+    size_t used = strlen(text);
+    call->result.knows_alignment = true;
+    if (fmod(size, 8) != 0)
+        snprintf(text + used, sizeof call->result.unaligned - used, "%s%s=%.0f", used ? " " : "", name, size);
+}
+
+static double from_end(const Shape *shape, size_t place) {
+    return place < shape->rank ? shape->sizes[shape->rank - 1 - place] : 1;
+}
+
+static void count_product(Call *call, size_t first, bool is_linear) {
+    Shape a = input_shape(call->shapes, first), b = input_shape(call->shapes, first + 1);
+    if (!a.rank || !b.rank) return;
+    double m = from_end(&a, 1), k = from_end(&a, 0), n = b.rank == 1 ? 1 : from_end(&b, is_linear), batches = 1;
+    for (size_t place = 2; place < MOST_DIMENSIONS; place++) batches *= fmax(from_end(&a, place), from_end(&b, place));
+    call->result.flops = 2 * batches * m * k * n;
+    // Against a plain matrix, the batches are folded into the rows.
+    check_alignment(call, "m", b.rank <= 2 ? m * batches : m);
+    check_alignment(call, "n", n);
+    check_alignment(call, "k", k);
+}
+
+static Str scalar(const Call *call, size_t index) { return json_unquoted(json_item(call->scalars, index)); }
+
+static double setting(const Shape *list, size_t axis) { return list->sizes[axis < list->rank ? axis : 0]; }
+
+static void check_channels(Call *call, const Shape *weight) {
+    check_alignment(call, "out_channels", weight->sizes[0]);
+    check_alignment(call, "in_channels", weight->sizes[1]);
+}
+
+// The output's size is not recorded, so it takes the stride, padding and dilation.
+static void count_convolution(Call *call, bool may_be_transposed) {
+    Shape input = input_shape(call->shapes, 0), weight = input_shape(call->shapes, 1);
+    if (weight.rank < 3 || input.rank + 1 < weight.rank) return;
+    check_channels(call, &weight);
+    Shape stride = parse_shape(scalar(call, 3)), padding = parse_shape(scalar(call, 4)),
+          dilation = parse_shape(scalar(call, 5));
+    if (!stride.rank || !padding.rank || !dilation.rank) return;
+    bool is_transposed = may_be_transposed && str_is(scalar(call, 6), "True");
+    size_t axes = weight.rank - 2;
+    double places = from_end(&input, axes + 1);
+    for (size_t axis = 0; axis < axes; axis++) {
+        double size = from_end(&input, axes - 1 - axis),
+               reach = setting(&dilation, axis) * (weight.sizes[axis + 2] - 1) + 1;
+        places *=
+            is_transposed ? size : floor((size + 2 * setting(&padding, axis) - reach) / setting(&stride, axis)) + 1;
+    }
+    call->result.flops = 2 * places * shape_elements(&weight);
+}
+
+// Each of the two gradients that is asked for costs as much as the forward pass.
+static void count_convolution_backward(Call *call) {
+    Shape output = input_shape(call->shapes, str_is(scalar(call, 7), "True")), weight = input_shape(call->shapes, 2);
+    if (weight.rank < 3 || output.rank != weight.rank) return;
+    check_channels(call, &weight);
+    Str wanted = scalar(call, 10);
+    if (!wanted.length) return;
+    int gradients = str_is(json_item(wanted, 0), "True") + str_is(json_item(wanted, 1), "True");
+    call->result.flops = 2 * gradients * shape_elements(&output) / output.sizes[1] * shape_elements(&weight);
+}
+
+// In every variant, is_causal is the first flag after the dropout rate.
+static bool is_causal(const Call *call) {
+    bool after_dropout = false;
+    Str item;
+    for (JsonCursor cursor = json_enter(call->scalars); json_next_item(&cursor, &item);) {
+        if (after_dropout && str_is_any(json_unquoted(item), "True False")) return str_has(item, "True");
+        after_dropout |= str_has(item, ".");
+    }
+    return false;
+}
+
+static void count_attention(Call *call, bool is_backward) {
+    Shape query = input_shape(call->shapes, is_backward), key = input_shape(call->shapes, is_backward + 1u);
+    Shape value = input_shape(call->shapes, is_backward + 2u);
+    if (query.rank < 2 || key.rank < 2 || value.rank < 2) return;
+    double key_size = from_end(&query, 0), value_size = from_end(&value, 0);
+    double pairs = shape_elements(&query) / key_size * from_end(&key, 1);
+    if (is_causal(call) && from_end(&query, 1) == from_end(&key, 1)) pairs /= 2;
+    // Backward computes the scores again, then the gradients of values, scores, queries and keys.
+    call->result.flops = 2 * pairs * (is_backward ? 3 * key_size + 2 * value_size : key_size + value_size);
+    check_alignment(call, "head_size", key_size);
+}
+
+Arithmetic count_arithmetic(const Capture *capture, uint32_t row) {
+    Call call = {.result.flops = NAN};
+    Str name = span_name(capture, row);
+    if (!str_starts(name, "aten::")) return call.result;
+    name = str_skip(name, strlen("aten::"));
+    call.shapes = span_arg(capture, row, ARG_SHAPES);
+    call.scalars = span_arg(capture, row, ARG_SCALARS);
+    if (str_is_any(name, "mm bmm mv matmul _scaled_mm _int_mm"))
+        count_product(&call, 0, false);
+    else if (str_is_any(name, "addmm addmm_ baddbmm addbmm addmv _addmm_activation"))
+        count_product(&call, 1, false);
+    else if (str_is(name, "linear"))
+        count_product(&call, 0, true);
+    else if (str_is_any(name, "conv1d conv2d conv3d"))
+        count_convolution(&call, false);
+    else if (str_is_any(name, "convolution _convolution"))
+        count_convolution(&call, true);
+    else if (str_is(name, "convolution_backward"))
+        count_convolution_backward(&call);
+    else if (str_has(name, "scaled_dot_product") && str_has(name, "attention"))
+        count_attention(&call, str_ends(name, "_backward"));
+    // The second input is an operand in all of them; the first can be a bias.
+    call.result.element_size = element_size(json_item(span_arg(capture, row, ARG_TYPES), 1));
+    return call.result;
+}
+
+double peak_flops(const Capture *capture, const Device *device, int element_size, bool on_tensor_cores) {
+    // TFLOP/s without sparsity, from the makers' data sheets; 0 where there is no such mode. The first match wins.
+    static const struct {
+        const char *name, *variant;
+        double fp32, tf32, half, eight_bit;
+    } peaks[] = {
+        {"V100", "PCIE", 14, 0, 112, 0},           {"V100", "", 15.7, 0, 125, 0},
+        {"Tesla T4", "", 8.1, 0, 65, 130},         {"A100", "", 19.5, 156, 312, 624},
+        {"L40S", "", 91.6, 183, 362, 733},         {"H100", "PCIe", 51, 378, 756, 1513},
+        {"H100", "NVL", 60, 418, 835, 1671},       {"H200", "NVL", 60, 418, 835, 1671},
+        {"H100", "", 67, 495, 989, 1979},          {"H200", "", 67, 495, 989, 1979},
+        {"NVIDIA B200", "", 75, 1100, 2250, 4500}, {"MI210", "", 22.6, 45.3, 181, 181},
+        {"MI300X", "", 163.4, 163.4, 1307, 2615},
+    };
+    Str name = device ? capture_text(capture, device->name) : STR("");
+    for (size_t i = 0; i < COUNT_OF(peaks) && !str_has_any(name, "MIG A1000"); i++) {
+        if (!str_has(name, peaks[i].name) || !str_has(name, peaks[i].variant)) continue;
+        double tera = element_size == 1   ? peaks[i].eight_bit
+                      : element_size == 2 ? peaks[i].half
+                      : element_size == 4 ? (on_tensor_cores ? peaks[i].tf32 : peaks[i].fp32)
+                                          : 0;
+        return tera > 0 ? tera * 1e12 : NAN;
+    }
+    return NAN;
+}

@@ -1,0 +1,301 @@
+// Operators by name, by type, by name and input shapes, and by name and call stack.
+#include "analyze/compute/flops.h"
+#include "analyze/compute/operators.h"
+#include "analyze/core/all_views.h"
+#include "analyze/device/tensor_cores.h"
+#include "model/args.h"
+
+#define NAME_COLUMN                                                                                                    \
+    { "name", UNIT_TEXT, FOLD_KEY, "of an operator, or of a range that the program named" }
+#define MEASURE_COLUMNS                                                                                                \
+    {"calls", UNIT_COUNT, FOLD_SUM, "how often it ran"},                                                               \
+        {"total_ns", UNIT_DURATION, FOLD_SUM, "on the host, with what it calls"},                                      \
+        {"self_ns", UNIT_DURATION, FOLD_SUM, "without the operators and runtime calls directly in it"},                \
+        {"device_ns", UNIT_DURATION, FOLD_SUM,                                                                         \
+         "summed length of the device work launched in it; null with no device"},                                      \
+        {"self_device_ns", UNIT_DURATION, FOLD_SUM, "the part that it launched itself"},                               \
+        {"flops", UNIT_FLOPS, FOLD_SUM, "of matrix products, convolutions and attention with recorded shapes"},        \
+        {"flops_per_s", UNIT_FLOPS_PER_S, FOLD_FIRST, "over device_ns, or over total_ns with no device"},              \
+        {"peak_share", UNIT_SHARE, FOLD_FIRST, "of the device's dense peak for the element type"},                     \
+        {"unaligned", UNIT_TEXT, FOLD_MAX, "sizes that are not multiples of 8, in one of its calls"},                  \
+        {"type", UNIT_TEXT, FOLD_MAX, "in TensorFlow and XLA, where the name is that of a node in the graph"},         \
+        {"eager", UNIT_FLAG, FOLD_MAX, "whether TensorFlow ran it outside any tf.function"},                           \
+        {"_timed_flops", UNIT_FLOPS, FOLD_SUM, ""}, {"_flops_ns", UNIT_DURATION, FOLD_SUM, ""},                        \
+        {"_ideal_ns", UNIT_REAL, FOLD_SUM, ""}, {                                                                      \
+        "_rated_ns", UNIT_DURATION, FOLD_SUM, ""                                                                       \
+    }
+
+enum {
+    CALLS,
+    TOTAL,
+    SELF,
+    DEVICE,
+    SELF_DEVICE,
+    FLOPS,
+    RATE,
+    PEAK_SHARE,
+    UNALIGNED,
+    TYPE,
+    EAGER,
+    TIMED_FLOPS,
+    FLOPS_TIME,
+    IDEAL_TIME,
+    RATED_TIME,
+    MEASURE_COUNT
+};
+
+static const Column by_name[] = {NAME_COLUMN, MEASURE_COLUMNS};
+static const Column by_type[] = {{"name", UNIT_TEXT, FOLD_KEY, "the type, or the name of an operator that has none"},
+                                 MEASURE_COLUMNS};
+static const Column by_shape[] = {
+    NAME_COLUMN, {"shapes", UNIT_TEXT, FOLD_KEY, "of its inputs, as JSON"}, MEASURE_COLUMNS};
+static const Column by_stack[] = {
+    NAME_COLUMN, {"stack", UNIT_TEXT, FOLD_KEY, "the Python stack, innermost first, joined by ';'"}, MEASURE_COLUMNS};
+
+// The calls with one label and, by stack, one caller.
+typedef struct {
+    uint32_t example;
+    int64_t calls, total, self, device, self_device;
+    int64_t launching_calls, device_id;
+    bool on_tensor_cores;
+} Group;
+
+// The device work with one label, where that names its operator.
+typedef struct {
+    Str name;
+    int64_t calls, runs, total; // a run is work that follows another operator's on its stream
+} Stated;
+
+typedef struct {
+    Scope *scope;
+    Stated *stated;        // by label
+    const uint32_t *paths; // by stack: numbers each chain of Python calls
+    Interner keys;
+    VEC(Group) groups;
+    uint32_t *group_of; // by span; NO_ROW for one that is not counted
+    bool has_device;
+} Tally;
+
+static bool is_listed(const Label *label) {
+    return label->kind == KIND_OPERATOR ||
+           (label->kind == KIND_ANNOTATION && label->role != ROLE_STEP && label->role != ROLE_EVAL_STEP &&
+            label->role != ROLE_AWAITED_INPUT && !is_program(label->role));
+}
+
+static bool number_paths(Scope *scope, const uint32_t **result) {
+    const Capture *capture = scope->capture;
+    const uint32_t *callers = python_callers(scope->analysis);
+    uint32_t *paths = arena_new(scope->arena, uint32_t, span_count(capture));
+    Interner chains = {0};
+    TRY(callers && paths);
+    for (size_t i = 0; i < capture->order.count; i++) {
+        uint32_t row = capture->order.items[i],
+                 key[] = {callers[row] == NO_ROW ? NO_ROW : paths[callers[row]], span_label(capture, row)->stack};
+        if (span_kind(capture, row) == KIND_PYTHON)
+            TRY(intern(scope->arena, &chains, KEY_OF(key), &paths[row]));
+        else
+            paths[row] = key[0];
+    }
+    *result = paths;
+    return true;
+}
+
+static bool tally_host(Tally *tally) {
+    const Capture *capture = tally->scope->capture;
+    Arena *arena = tally->scope->arena;
+    for (uint32_t row = 0; row < span_count(capture); row++) {
+        uint32_t *index = &tally->group_of[row];
+        *index = is_listed(span_label(capture, row)) && scope_has_span(tally->scope, row)
+                     ? capture->spans.label.items[row]
+                     : NO_ROW;
+        if (*index == NO_ROW) continue;
+        if (tally->paths) {
+            uint32_t key[] = {*index, tally->paths[row]};
+            TRY(intern(arena, &tally->keys, KEY_OF(key), index));
+        }
+        TRY(vec_cover(arena, &tally->groups, *index));
+        Group *group = &tally->groups.items[*index];
+        group->example = row;
+        group->calls++;
+        group->total = add_capped(group->total, span_duration(capture, row));
+    }
+    for (uint32_t row = 0; row < span_count(capture); row++) {
+        if (span_kind(capture, row) == KIND_OTHER) continue;
+        uint32_t parent = span_parent(capture, row);
+        while (parent != NO_ROW && span_kind(capture, parent) == KIND_OTHER) parent = span_parent(capture, parent);
+        if (parent == NO_ROW || tally->group_of[parent] == NO_ROW) continue;
+        Group *group = &tally->groups.items[tally->group_of[parent]];
+        group->self = add_capped(group->self, -span_duration(capture, row));
+    }
+    return true;
+}
+
+static void tally_stated(Tally *tally) {
+    const Capture *capture = tally->scope->capture;
+    for (size_t i = 0; i < capture->labels.count; i++)
+        if (is_device_work(capture->labels.items[i].kind))
+            tally->stated[i].name = stated_operator(capture, &capture->labels.items[i]);
+    for (size_t i = 0; i < capture->tracks.count; i++) {
+        const Track *track = &capture->tracks.items[i];
+        Str previous = {0};
+        for (size_t j = 0; j < track->count && track->kind == TRACK_DEVICE; j++) {
+            uint32_t row = track_rows(capture, track)[j];
+            Stated *stated = &tally->stated[capture->spans.label.items[row]];
+            if (!stated->name.length || !scope_has_span(tally->scope, row)) continue;
+            stated->calls++;
+            stated->runs += !str_equal(stated->name, previous);
+            stated->total = add_capped(stated->total, span_duration(capture, row));
+            previous = stated->name;
+        }
+    }
+}
+
+static bool tally_device(Tally *tally) {
+    const Capture *capture = tally->scope->capture;
+    uint8_t *verdicts = arena_new(tally->scope->arena, uint8_t, capture->labels.count); // 0 until judged
+    bool *has_launched = arena_new(tally->scope->arena, bool, span_count(capture));
+    TRY(verdicts && has_launched);
+    for (uint32_t row = 0; row < span_count(capture); row++) {
+        if (!is_device_work(span_kind(capture, row))) continue;
+        tally->has_device = true;
+        uint8_t *verdict = &verdicts[capture->spans.label.items[row]];
+        if (!*verdict) *verdict = (uint8_t)(1 + (uses_tensor_cores(span_name(capture, row)) != 0));
+        Str stated = tally->stated[capture->spans.label.items[row]].name;
+        bool is_innermost = stated.length == 0;
+        for (uint32_t outer = span_launch(capture, row); outer != NO_ROW; outer = span_parent(capture, outer)) {
+            if (tally->group_of[outer] == NO_ROW || (stated.length && str_equal(span_name(capture, outer), stated)))
+                continue;
+            Group *group = &tally->groups.items[tally->group_of[outer]];
+            group->device = add_capped(group->device, span_duration(capture, row));
+            if (is_innermost) group->self_device = add_capped(group->self_device, span_duration(capture, row));
+            group->launching_calls += !has_launched[outer];
+            group->on_tensor_cores |= *verdict == 2;
+            group->device_id = capture->tracks.items[span_track(capture, row)].device;
+            has_launched[outer] = true;
+            is_innermost = false;
+        }
+    }
+    return true;
+}
+
+static bool stack_text(Scope *scope, uint32_t row, Value *value) {
+    const uint32_t *callers = scope->analysis->callers;
+    scope->text.count = 0;
+    TRY(scope_write_stack(scope, span_label(scope->capture, row)->stack));
+    for (uint32_t call = scope->text.count ? NO_ROW : callers[row]; call != NO_ROW; call = callers[call])
+        TRY(scope_write_stack(scope, span_label(scope->capture, call)->stack));
+    *value = text_or_null(buffer_str(&scope->text));
+    return true;
+}
+
+static bool add_group(const Tally *tally, const Group *group, Table *rows) {
+    Scope *scope = tally->scope;
+    const Capture *capture = scope->capture;
+    Arithmetic arithmetic = count_arithmetic(capture, group->example);
+    // Calls whose work fell outside the trace would make the rate look higher than it was.
+    double timed_flops = arithmetic.flops * (double)(tally->has_device ? group->launching_calls : group->calls);
+    int64_t time = tally->has_device ? group->device : group->total;
+    double peak = scope->question->peak_tflops * 1e12;
+    if (isnan(peak) && tally->has_device)
+        peak = peak_flops(capture, capture_device(capture, group->device_id), arithmetic.element_size,
+                          group->on_tensor_cores);
+    Str type = operator_type(capture, span_label(capture, group->example));
+    Value values[2 + MEASURE_COUNT] = {
+        text(rows->columns == by_type && type.length ? type : span_name(capture, group->example))};
+    if (rows->columns == by_shape) values[1] = text_or_null(span_arg(capture, group->example, ARG_SHAPES));
+    if (rows->columns == by_stack) TRY(stack_text(scope, group->example, &values[1]));
+    Value measures[MEASURE_COUNT] = {integer(group->calls),
+                                     integer(group->total),
+                                     integer(max_i64(add_capped(group->total, group->self), 0)),
+                                     tally->has_device ? integer(group->device) : NO_VALUE,
+                                     tally->has_device ? integer(group->self_device) : NO_VALUE,
+                                     real(arithmetic.flops * (double)group->calls),
+                                     [UNALIGNED] = text_or_null(str(arithmetic.unaligned)),
+                                     text_or_null(type),
+                                     integer(span_arg_integer(capture, group->example, ARG_EAGER)),
+                                     real(timed_flops),
+                                     isfinite(timed_flops) ? integer(time) : NO_VALUE,
+                                     real(timed_flops / peak * 1e9),
+                                     isfinite(timed_flops / peak) ? integer(time) : NO_VALUE};
+    memcpy(&values[rows->column_count - MEASURE_COUNT], measures, sizeof measures);
+    return table_add_row(rows, values, rows->column_count);
+}
+
+// The host may have a span for such an operator too, which then counts its calls.
+static bool add_stated(const Tally *tally, Table *rows) {
+    const Capture *capture = tally->scope->capture;
+    Interner on_host = {0};
+    uint32_t id;
+    for (size_t i = 0; i < tally->groups.count && tally->has_device; i++)
+        if (tally->groups.items[i].calls)
+            TRY(intern(tally->scope->arena, &on_host, span_name(capture, tally->groups.items[i].example), &id));
+    for (size_t i = 0; i < capture->labels.count; i++) {
+        const Stated *stated = &tally->stated[i];
+        if (!stated->calls) continue;
+        const Label *label = &capture->labels.items[i];
+        Str type = operator_type(capture, label);
+        double flops = parse_real(arg_place(capture, label, ARG_FLOPS).text) * (double)stated->calls;
+        Value values[2 + MEASURE_COUNT] = {text(rows->columns == by_type && type.length ? type : stated->name)};
+        Value measures[MEASURE_COUNT] = {integer(intern_find(&on_host, stated->name) == NO_ROW ? stated->runs : 0),
+                                         [DEVICE] = integer(stated->total),
+                                         integer(stated->total),
+                                         real(flops),
+                                         [TYPE] = text_or_null(type),
+                                         integer(parse_integer(arg_place(capture, label, ARG_EAGER).text)),
+                                         real(flops),
+                                         isnan(flops) ? NO_VALUE : integer(stated->total)};
+        memcpy(&values[rows->column_count - MEASURE_COUNT], measures, sizeof measures);
+        TRY(table_add_row(rows, values, rows->column_count));
+    }
+    return true;
+}
+
+static bool map(Scope *scope, Table *rows) {
+    Tally tally = {.scope = scope,
+                   .stated = arena_new(scope->arena, Stated, scope->capture->labels.count),
+                   .group_of = arena_new(scope->arena, uint32_t, span_count(scope->capture))};
+    TRY(tally.stated && tally.group_of);
+    tally_stated(&tally);
+    TRY((rows->columns != by_stack || number_paths(scope, &tally.paths)) && tally_host(&tally) && tally_device(&tally));
+    for (size_t i = 0; i < tally.groups.count; i++)
+        if (tally.groups.items[i].calls) TRY(add_group(&tally, &tally.groups.items[i], rows));
+    return add_stated(&tally, rows);
+}
+
+static bool finish(Table *rows) {
+    size_t first = rows->column_count - MEASURE_COUNT;
+    for (size_t row = 0; row < rows->row_count; row++) {
+        table_set_number(
+            rows, row, first + RATE,
+            real(table_real(rows, row, first + TIMED_FLOPS) / table_real(rows, row, first + FLOPS_TIME) * 1e9));
+        table_set_number(rows, row, first + PEAK_SHARE,
+                         real(table_real(rows, row, first + IDEAL_TIME) / table_real(rows, row, first + RATED_TIME)));
+    }
+    return true;
+}
+
+#define OPS_VIEW                                                                                                       \
+    .map = map, .finish = finish,                                                                                      \
+    .empty = "Operators need `stepscope record --detailed A:B`, a framework's own profile, or ranges named with "      \
+             "stepscope.span()."
+
+const View ops_view = {.name = "ops",
+                       .help = "operators: time on the host and the device, and FLOP/s",
+                       VIEW_COLUMNS(by_name),
+                       .order = "-self_device_ns -self_ns name",
+                       OPS_VIEW};
+const View ops_by_type_view = {.name = "ops_by_type",
+                               .help = "the same for each type of operator in TensorFlow and XLA",
+                               VIEW_COLUMNS(by_type),
+                               .order = "-self_device_ns -self_ns name",
+                               OPS_VIEW};
+const View ops_by_shape_view = {.name = "ops_by_shape",
+                                .help = "the same for each set of input shapes",
+                                VIEW_COLUMNS(by_shape),
+                                .order = "-self_device_ns -self_ns name shapes",
+                                OPS_VIEW};
+const View ops_by_stack_view = {.name = "ops_by_stack",
+                                .help = "the same for each call stack",
+                                VIEW_COLUMNS(by_stack),
+                                .order = "-self_device_ns -self_ns name stack",
+                                OPS_VIEW};

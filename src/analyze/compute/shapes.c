@@ -1,0 +1,37 @@
+#include "analyze/compute/shapes.h"
+
+#include "base/json/tokens.h"
+#include "base/numbers.h"
+
+Shape parse_shape(Str list) {
+    Shape shape = {0};
+    Str item;
+    for (JsonCursor cursor = json_enter(list); json_next_item(&cursor, &item);) {
+        int64_t size = parse_integer(json_unquoted(item));
+        if (size < 0 || shape.rank == MOST_DIMENSIONS) return (Shape){0};
+        shape.sizes[shape.rank++] = (double)size;
+    }
+    return shape;
+}
+
+Shape input_shape(Str shapes, size_t input) { return parse_shape(json_item(shapes, input)); }
+
+double shape_elements(const Shape *shape) {
+    double elements = 1;
+    for (size_t i = 0; i < shape->rank; i++) elements *= shape->sizes[i];
+    return elements;
+}
+
+int element_size(Str type) {
+    static const struct {
+        const char *signs;
+        int size;
+    } types[] = {{"ComplexDouble complex<double>", 16},
+                 {"ComplexFloat complex<float> double Double long Long", 8},
+                 {"Float8 char Char Byte bool Bool", 1},
+                 {"Half BFloat16 short Short", 2},
+                 {"float Float int Int", 4}};
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (str_has_any(type, types[i].signs)) return types[i].size;
+    return 0;
+}

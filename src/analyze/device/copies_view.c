@@ -1,0 +1,60 @@
+#include "analyze/core/all_views.h"
+#include "model/args.h"
+
+enum { BYTES = 5, TIME, BANDWIDTH };
+
+static const Column columns[] = {
+    {"rank", UNIT_ID, FOLD_KEY, "the training process"},
+    {"direction", UNIT_TEXT, FOLD_KEY, "HtoD, DtoH, DtoD, HtoH, PtoP or memset"},
+    {"pinned", UNIT_FLAG, FOLD_KEY, "whether the host's memory was pinned; null when there is none or it is not said"},
+    {"up_to_bytes", UNIT_BYTES, FOLD_KEY, "the size class: each is 16 times the one below, from 4 KiB"},
+    {"calls", UNIT_COUNT, FOLD_SUM, "how many"},
+    {"bytes", UNIT_BYTES, FOLD_SUM, "moved in all"},
+    {"total_ns", UNIT_DURATION, FOLD_SUM, "their summed length"},
+    {"bandwidth", UNIT_BYTES_PER_S, FOLD_FIRST, "bytes over that time"},
+};
+
+static const char *direction_of(const Capture *capture, uint32_t row) {
+    static const struct {
+        const char *name, *spellings;
+    } directions[] = {{"HtoD", "HtoD H2D HToD HostToDevice"},
+                      {"DtoH", "DtoH D2H DToH DeviceToHost"},
+                      {"DtoD", "DtoD D2D DToD DeviceToDevice"},
+                      {"HtoH", "HtoH H2H"},
+                      {"PtoP", "PtoP P2P"}};
+    for (size_t i = 0; i < COUNT_OF(directions); i++)
+        if (str_has_any(span_name(capture, row), directions[i].spellings)) return directions[i].name;
+    return span_kind(capture, row) == KIND_MEMSET ? "memset" : NULL;
+}
+
+static bool map(Scope *scope, Table *rows) {
+    const Capture *capture = scope->capture;
+    for (uint32_t row = 0; row < span_count(capture); row++) {
+        Kind kind = span_kind(capture, row);
+        if ((kind != KIND_COPY && kind != KIND_MEMSET) || !scope_has_span(scope, row)) continue;
+        Str name = span_name(capture, row);
+        int64_t bytes = copied_bytes(capture, row), size_class = 4096;
+        while (size_class < bytes) size_class *= 16;
+        TRY(table_add(rows, scope_rank(scope), word(direction_of(capture, row)),
+                      str_has(name, "Pageable") ? integer(0)
+                      : str_has(name, "Pinned") ? integer(1)
+                                                : NO_VALUE,
+                      bytes == UNKNOWN ? NO_VALUE : integer(size_class), integer(1), integer(bytes),
+                      integer(span_duration(capture, row))));
+    }
+    return true;
+}
+
+static bool finish(Table *rows) {
+    for (size_t row = 0; row < rows->row_count; row++)
+        table_set_number(rows, row, BANDWIDTH, real(table_real(rows, row, BYTES) / table_real(rows, row, TIME) * 1e9));
+    return true;
+}
+
+const View copies_view = {.name = "copies",
+                          .help = "copies by direction, pinning and size, with their bandwidth",
+                          VIEW_COLUMNS(columns),
+                          .order = "rank -total_ns direction pinned up_to_bytes",
+                          .map = map,
+                          .finish = finish,
+                          .empty = "The trace has no device copies."};

@@ -1,0 +1,60 @@
+#include "analyze/core/all_views.h"
+#include "analyze/device/measurements.h"
+
+enum { LAUNCHES = 5, MEAN, SUM = 9 };
+
+static const Column columns[] = {
+    {"name", UNIT_TEXT, FOLD_KEY, "the kernel, as Nsight Compute names it"},
+    {"section", UNIT_TEXT, FOLD_KEY, "of the details page; null on the raw page"},
+    {"metric", UNIT_TEXT, FOLD_KEY, "its label or its name"},
+    {"unit", UNIT_TEXT, FOLD_KEY, "without prefixes, and with times in ns"},
+    {"text", UNIT_TEXT, FOLD_KEY, "a value that is not a number"},
+    {"launches", UNIT_COUNT, FOLD_SUM, "for which it was measured"},
+    {"mean", UNIT_REAL, FOLD_FIRST, "over those launches"},
+    {"min", UNIT_REAL, FOLD_MIN, "the lowest"},
+    {"max", UNIT_REAL, FOLD_MAX, "the highest"},
+    {"_sum", UNIT_REAL, FOLD_SUM, ""},
+    {"_meaning", UNIT_ID, FOLD_FIRST, ""},
+};
+
+typedef struct {
+    const Measurement *example;
+    Tally tally;
+} Metric;
+
+static bool map(Scope *scope, Table *rows) {
+    const Capture *capture = scope->capture;
+    Interner keys = {0};
+    VEC(Metric) metrics = {0};
+    for (size_t i = 0; i < capture->measurements.count; i++) {
+        const Measurement *one = &capture->measurements.items[i];
+        StringId key[] = {one->kernel, one->section, one->metric, one->unit, one->text}, id;
+        TRY(intern(scope->arena, &keys, KEY_OF(key), &id) && vec_cover(scope->arena, &metrics, id));
+        metrics.items[id].example = one;
+        tally_measurement(&metrics.items[id].tally, one, 1);
+    }
+    for (size_t i = 0; i < metrics.count; i++) {
+        const Measurement *one = metrics.items[i].example;
+        const Tally *tally = &metrics.items[i].tally;
+        TRY(table_add(rows, scope_text(scope, one->kernel), scope_text(scope, one->section),
+                      scope_text(scope, one->metric), scope_text(scope, one->unit), scope_text(scope, one->text),
+                      integer(tally->launches), NO_VALUE, real(tally->least), real(tally->most), real(tally->sum),
+                      integer(one->meaning)));
+    }
+    return true;
+}
+
+static bool finish(Table *rows) {
+    for (size_t row = 0; row < rows->row_count; row++)
+        table_set_number(rows, row, MEAN, real(table_real(rows, row, SUM) / table_real(rows, row, LAUNCHES)));
+    return true;
+}
+
+const View kernel_metrics_view = {.name = "kernel_metrics",
+                                  .help = "hardware counters of each kernel, from Nsight Compute",
+                                  VIEW_COLUMNS(columns),
+                                  .order = "name",
+                                  .flags = VIEW_SEES_HOSTS,
+                                  .map = map,
+                                  .finish = finish,
+                                  .empty = "This needs the output of `ncu --csv`."};

@@ -1,0 +1,46 @@
+#include "analyze/device/measurements.h"
+
+#include <math.h>
+
+void tally_measurement(Tally *tally, const Measurement *measurement, double weight) {
+    if (tally->launches && tally->last_launch == measurement->launch) return;
+    double value = measurement->value;
+    tally->least = tally->launches ? fmin(tally->least, value) : value;
+    tally->most = tally->launches ? fmax(tally->most, value) : value;
+    tally->launches++;
+    tally->last_launch = measurement->launch;
+    tally->sum += value;
+    tally->weighted_sum += value * weight;
+    tally->weights += weight;
+}
+
+double weighted_mean(const Tally *tally) { return tally->weights > 0 ? tally->weighted_sum / tally->weights : NAN; }
+
+static void add_launch(MeasuredKernel *kernel, const Measurement *first, const Measurement *end) {
+    double length = NAN;
+    for (const Measurement *one = first; one < end && isnan(length); one++)
+        if (one->meaning == KERNEL_DURATION) length = one->value;
+    kernel->launches++;
+    kernel->squares += length * length;
+    for (const Measurement *one = first; one < end; one++)
+        if (one->meaning != KERNEL_OTHER)
+            tally_measurement(&kernel->tallies[one->meaning], one,
+                              one->meaning != KERNEL_DURATION && length > 0 ? length : 1);
+}
+
+bool find_measured_kernels(Arena *arena, const Capture *capture, MeasuredKernels *kernels) {
+    *kernels = (MeasuredKernels){0};
+    IntMap by_name = {0};
+    const Measurement *all = capture->measurements.items;
+    for (size_t first = 0, end = 0; first < capture->measurements.count; first = end) {
+        while (end < capture->measurements.count && all[end].launch == all[first].launch) end++;
+        uint32_t index = int_map_get(&by_name, all[first].kernel);
+        if (index >= kernels->count) {
+            index = (uint32_t)kernels->count;
+            TRY(int_map_put(arena, &by_name, all[first].kernel, index) &&
+                vec_push(arena, kernels, (MeasuredKernel){.name = all[first].kernel}));
+        }
+        add_launch(&kernels->items[index], all + first, all + end);
+    }
+    return true;
+}

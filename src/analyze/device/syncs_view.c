@@ -1,0 +1,45 @@
+#include "analyze/budget/attribution.h"
+#include "analyze/core/all_views.h"
+#include "analyze/device/syncs.h"
+
+static const Column columns[] = {
+    {"rank", UNIT_ID, FOLD_KEY, "the training process"},
+    {"call", UNIT_TEXT, FOLD_KEY,
+     "a synchronize, or a copy to the host that blocked until it was done; null from stack samples"},
+    {"operator", UNIT_TEXT, FOLD_KEY, "the outermost one around it"},
+    {"calls", UNIT_COUNT, FOLD_SUM, "how often"},
+    {"total_ns", UNIT_DURATION, FOLD_SUM, "the time that the host was blocked"},
+    {"max_ns", UNIT_DURATION, FOLD_MAX, "the longest"},
+    {"function", UNIT_TEXT, FOLD_KEY, "the user's code that caused it; needs with_stack=True"},
+    {"file", UNIT_TEXT, FOLD_KEY, "its source file"},
+    {"line", UNIT_ID, FOLD_KEY, "its line, or where it starts"},
+    {"idle_ns", UNIT_DURATION, FOLD_SUM, "the device's idling afterwards that a host which ran on would have hidden"},
+    {"_lead_ns", UNIT_DURATION, FOLD_SUM, ""},
+};
+
+static bool add_sync(Scope *scope, const Sync *sync, Table *rows) {
+    const Capture *capture = scope->capture;
+    bool is_call = sync->row != NO_ROW, has_device = scope->analysis->attribution->basis != BASIS_HOST;
+    const Frame *frame = !capture->frames.count ? NULL
+                         : is_call              ? users_frame_of_span(capture, scope->analysis->callers, sync->row)
+                                                : users_frame(capture, sync->stack);
+    int64_t length = interval_length(sync->time);
+    return table_add(rows, scope_rank(scope), span_name_or_null(capture, sync->row),
+                     span_name_or_null(capture, outermost_operator(capture, sync->row)),
+                     is_call ? integer(1) : NO_VALUE, integer(length), is_call ? integer(length) : NO_VALUE,
+                     FRAME_VALUES(scope, frame), has_device ? integer(sync->idle) : NO_VALUE, integer(sync->lead));
+}
+
+static bool map(Scope *scope, Table *rows) {
+    Syncs syncs;
+    TRY(find_syncs(scope, &syncs) && (!scope->capture->frames.count || python_callers(scope->analysis)));
+    for (size_t i = 0; i < syncs.count; i++) TRY(add_sync(scope, &syncs.items[i], rows));
+    return true;
+}
+
+const View syncs_view = {.name = "syncs",
+                         .help = "where the host waited for the device, and the code that made it",
+                         VIEW_COLUMNS(columns),
+                         .order = "-total_ns rank call operator file line",
+                         .map = map,
+                         .empty = "The trace has no calls that wait for a device."};

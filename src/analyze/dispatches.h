@@ -1,7 +1,0 @@
-// A recorded JAX loop runs many steps ahead of their work, and then waits for all of it at once.
-#pragma once
-
-#include "analyze/loop.h"
-
-// Moves the end of each row to when the work that it dispatched was done, if that is later.
-bool follow_dispatches(Analysis *analysis, Loop *loop);

@@ -1,0 +1,117 @@
+#include "analyze/budget/attribution.h"
+#include "analyze/core/all_views.h"
+#include "analyze/job/endings.h"
+#include "analyze/steps/work.h"
+
+static const Column columns[] = {
+    {"rank", UNIT_ID, FOLD_FIRST, "null for a host's system samples"},
+    {"capture", UNIT_ID, FOLD_FIRST, "counts a rank's profiled windows or restarts from 0"},
+    {"host", UNIT_TEXT, FOLD_FIRST, "the machine's name"},
+    {"status", UNIT_TEXT, FOLD_FIRST, "running, finished, failed or killed; null for a trace"},
+    {"whole_job", UNIT_FLAG, FOLD_FIRST, "recorded from start to end, rather than a window"},
+    {"start_ns", UNIT_TIME, FOLD_FIRST, "its first event"},
+    {"end_ns", UNIT_TIME, FOLD_FIRST, "its last event"},
+    {"loop_start_ns", UNIT_TIME, FOLD_FIRST, "the start of the training loop; null with no steps"},
+    {"loop_end_ns", UNIT_TIME, FOLD_FIRST, "the end of the training loop"},
+    {"loop_ns", UNIT_DURATION, FOLD_FIRST, "the selected part of the loop, which the budget covers"},
+    {"steps", UNIT_COUNT, FOLD_FIRST, "training steps that start in that part"},
+    {"step_ns", UNIT_DURATION, FOLD_FIRST, "their median length, or that of their work where it runs behind them"},
+    {"samples", UNIT_COUNT, FOLD_FIRST, "training samples in them"},
+    {"tokens", UNIT_COUNT, FOLD_FIRST, "training tokens in them, padding included"},
+    {"flops", UNIT_FLOPS, FOLD_FIRST, "of the model in them; null unless known for each"},
+    {"peak_flops", UNIT_FLOPS_PER_S, FOLD_FIRST, "the device's peak: as given, or its maker's dense 16-bit figure"},
+    {"basis", UNIT_TEXT, FOLD_FIRST, "what the budget rests on: host, device_events or device_trace"},
+    {"usable_cores", UNIT_COUNT, FOLD_FIRST, "what its CPU affinity and its cgroup's quota allow"},
+    {"ending", UNIT_TEXT, FOLD_FIRST,
+     "finished, exit, signal, exception, out_of_memory or device_out_of_memory; for a rank, only after an exception"},
+    {"ending_detail", UNIT_TEXT, FOLD_FIRST, "the same in words, with the place and the figures"},
+    {"framework", UNIT_TEXT, FOLD_FIRST,
+     "what drives the loop: lightning, transformers, keras, torch, jax or tensorflow"},
+    {"startup_ns", UNIT_DURATION, FOLD_FIRST, "in a trace with no steps, what was set aside before the steady part"},
+    {"warmup_ns", UNIT_DURATION, FOLD_FIRST, "the start of the selected loop, which is not judged"},
+    {"_shows", UNIT_ID, FOLD_FIRST, ""},
+};
+
+static bool has_version_of(const Capture *capture, const char *packages) {
+    for (size_t i = 0; i < capture->notes.count; i++)
+        if (str_is(capture_text(capture, capture->notes.items[i].topic), "version") &&
+            str_is_any(capture_text(capture, capture->notes.items[i].name), packages))
+            return true;
+    return false;
+}
+
+// A trainer that was only imported drives nothing; one that does has left a note.
+static const char *framework_of(const Analysis *analysis) {
+    const Capture *capture = analysis->capture;
+    for (size_t i = capture->notes.count; i-- > 0;)
+        if (str_is(capture_text(capture, capture->notes.items[i].topic), "job") &&
+            str_is(capture_text(capture, capture->notes.items[i].name), "trainer"))
+            return capture_text(capture, capture->notes.items[i].value).data;
+    if (capture->facts.framework) return framework_name(capture->facts.framework);
+    if (analysis->by_role[ROLE_BACKWARD].count && has_version_of(capture, "torch")) return "torch";
+    // Keras and TensorFlow import JAX if it is there, but JAX does not import them.
+    if (has_version_of(capture, "tensorflow")) return "tensorflow";
+    return has_version_of(capture, "jax") ? "jax" : has_version_of(capture, "torch") ? "torch" : NULL;
+}
+
+static bool map(Scope *scope, Table *rows) {
+    const Facts *facts = &scope->capture->facts;
+    if (facts->clock != CLOCK_OWN) return true;
+    Value values[COUNT_OF(columns)] = {scope_rank(scope),
+                                       facts->is_system ? NO_VALUE : integer(scope->analysis->number),
+                                       scope_text(scope, facts->host),
+                                       word(status_name(facts->status)),
+                                       integer(shows(facts, SHOWS_WHOLE_JOB)),
+                                       scope_time(scope, facts->start),
+                                       scope_time(scope, facts->end)};
+    EndingFacts ending = ending_of(scope->capture);
+    const char *detail = describe_ending(scope->arena, &ending);
+    TRY(detail);
+    values[table_column(rows, "usable_cores")] = integer(facts->usable_cores);
+    values[table_column(rows, "ending")] = word(outcome_name(ending.kind));
+    values[table_column(rows, "ending_detail")] = text_or_null(str(detail));
+    if (facts->is_system) return table_add_row(rows, values, COUNT_OF(values));
+    const Attribution *attribution = attribute_time(scope->analysis);
+    Interval selected;
+    TRY(attribution && scope_loop(scope, &selected));
+    const Loop *loop = scope->analysis->loop;
+    I64Vec lengths = {0};
+    int64_t samples = 0, tokens = 0;
+    size_t unsized = 0;
+    double flops = 0;
+    for (size_t i = 0; i < loop->steps.count; i++) {
+        const Step *step = &loop->steps.items[i];
+        if (step->is_eval || !interval_holds(selected, step->time.start)) continue;
+        TRY(vec_push(scope->arena, &lengths, step_pace(step)));
+        samples = add_capped(samples, max_i64(step->samples, 0));
+        unsized += !loop->has_loader && step->samples <= 0 && !step->tokens;
+        tokens = add_capped(tokens, step->tokens);
+        flops += step->flops > 0 ? step->flops : NAN;
+    }
+    // A sum over some of the steps would make the job look slower than it is. The last step may have been cut short.
+    if (unsized > 1 + lengths.count / 100) samples = tokens = 0;
+    Value of_loop[] = {loop->steps.count ? scope_time(scope, loop->time.start) : NO_VALUE,
+                       loop->steps.count ? scope_time(scope, loop->time.end) : NO_VALUE,
+                       integer(interval_length(selected)),
+                       count_of(lengths.count),
+                       integer(median_i64(lengths.items, lengths.count)),
+                       samples ? integer(samples) : NO_VALUE,
+                       tokens ? integer(tokens) : NO_VALUE,
+                       flops > 0 ? real(flops) : NO_VALUE,
+                       real(peak_for_utilization(scope->capture, scope->question->peak_tflops)),
+                       word(basis_name(attribution->basis))};
+    values[table_column(rows, "framework")] = word(framework_of(scope->analysis));
+    values[table_column(rows, "startup_ns")] = loop->startup_ns ? integer(loop->startup_ns) : NO_VALUE;
+    values[table_column(rows, "warmup_ns")] =
+        integer(interval_length(interval_clip(selected, (Interval){loop->time.start, loop->steady.start})));
+    values[table_column(rows, "_shows")] = integer(facts->shows);
+    memcpy(&values[table_column(rows, "loop_start_ns")], of_loop, sizeof of_loop);
+    return table_add_row(rows, values, COUNT_OF(values));
+}
+
+const View captures_view = {.name = "captures",
+                            .help = "each stretch of recording: its host, its loop and its steps",
+                            VIEW_COLUMNS(columns),
+                            .order = "rank capture start_ns",
+                            .flags = VIEW_SEES_HOSTS,
+                            .map = map};

@@ -1,0 +1,169 @@
+#include "analyze/budget/attribution.h"
+#include "analyze/core/all_views.h"
+#include "analyze/python/profiles.h"
+#include "analyze/python/stack_weights.h"
+
+static const Column columns[] = {
+    {"rank", UNIT_ID, FOLD_KEY, "the training process"},
+    {"cause", UNIT_TEXT, FOLD_KEY, "as in the budget"},
+    {"in_worker", UNIT_FLAG, FOLD_KEY, "time of the loader's workers, which is not loop time"},
+    {"function", UNIT_TEXT, FOLD_KEY, "of the user's own code"},
+    {"file", UNIT_TEXT, FOLD_KEY, "its source file"},
+    {"line", UNIT_ID, FOLD_KEY, "the line that was running; from Python calls in a trace, where the function starts"},
+    {"self_ns", UNIT_DURATION, FOLD_SUM, "on this line, and in the libraries that it calls"},
+    {"total_ns", UNIT_DURATION, FOLD_SUM, "with the user's functions that it calls"},
+    {"waiting_ns", UNIT_DURATION, FOLD_SUM, "the part of self_ns off the CPU; null when it was not sampled"},
+};
+
+enum { WORKERS = CAUSE_COUNT, GROUP_COUNT };
+
+static bool add_rows(Scope *scope, Table *rows, size_t group, const Weights *by_frame, double scale, bool is_sampled) {
+    for (size_t i = 0; i < scope->capture->frames.count; i++) {
+        const Frame *frame = &scope->capture->frames.items[i];
+        if (by_frame[i].total <= 0 && by_frame[i].self <= 0) continue;
+        TRY(table_add(rows, scope_rank(scope), word(cause_name(group == WORKERS ? CAUSE_INPUT : (Cause)group)),
+                      integer(group == WORKERS), FRAME_VALUES(scope, frame), integer(llround(by_frame[i].self * scale)),
+                      integer(llround(by_frame[i].total * scale)),
+                      is_sampled ? integer(llround(by_frame[i].waiting * scale)) : NO_VALUE));
+    }
+    return true;
+}
+
+static size_t group_of_sample(const Scope *scope, size_t index) {
+    const Sample *sample = &scope->capture->samples.items[index];
+    if (scope->capture->tracks.items[sample->track].kind == TRACK_WORKER)
+        return intervals_hold(&scope->analysis->loop->evaluation, sample->time) ? GROUP_COUNT : WORKERS;
+    size_t cause = scope->analysis->attribution->sample_causes[index];
+    return cause == CAUSE_COUNT ? GROUP_COUNT : cause;
+}
+
+static double weigh_samples(const Scope *scope, Interval time, size_t group, Weights *by_frame) {
+    const Capture *capture = scope->capture;
+    double sampled = 0;
+    for (size_t i = 0; i < capture->samples.count; i++) {
+        const Sample *sample = &capture->samples.items[i];
+        if (!interval_holds(time, sample->time) || group_of_sample(scope, i) != group) continue;
+        sampled += (double)sample->weight;
+        weigh_stack(capture, sample->stack, (double)sample->weight, sample->state == STATE_WAITING, by_frame);
+    }
+    return sampled;
+}
+
+// Hooks give a cause's time; samples only split it.
+static bool from_samples(Scope *scope, Table *rows, Interval loop, size_t group, Weights *by_frame) {
+    const Loop *whole = scope->analysis->loop;
+    double sampled = weigh_samples(scope, loop, group, by_frame);
+    // Profilers slow the sampling down, and the few steps that they leave may have no sample of their own.
+    if (sampled <= 0 && scope->question->steady && whole->unprofiled.count && group != WORKERS)
+        sampled = weigh_samples(scope, whole->steady, group, by_frame);
+    if (sampled <= 0) return true;
+    double time = group == WORKERS
+                      ? sampled
+                      : (double)intervals_length_within(&scope->analysis->attribution->by_cause[group], loop);
+    // One or two samples cannot speak for a long time.
+    return add_rows(scope, rows, group, by_frame, fmin(time / sampled, 3), true);
+}
+
+// The stepping thread's spans that carry one of the user's frames, by start.
+static bool list_located_spans(Scope *scope, U32Vec *located) {
+    const Capture *capture = scope->capture;
+    const Track *track = &capture->tracks.items[scope->analysis->loop->track];
+    bool *has_user = arena_new(scope->arena, bool, capture->labels.count);
+    TRY(has_user);
+    for (size_t i = 0; i < capture->labels.count; i++)
+        has_user[i] = users_frame(capture, capture->labels.items[i].stack) != NULL;
+    for (size_t i = 0; i < track->count; i++) {
+        uint32_t row = track_rows(capture, track)[i];
+        if (has_user[capture->spans.label.items[row]] && span_role(capture, row) != ROLE_STEP)
+            TRY(vec_push(scope->arena, located, row));
+    }
+    return true;
+}
+
+static bool from_spans(Scope *scope, Table *rows, Interval loop, Cause cause, const U32Vec *located,
+                       Weights *by_frame) {
+    const Capture *capture = scope->capture;
+    const Intervals *set = &scope->analysis->attribution->by_cause[cause];
+    for (size_t i = 0; i < located->count && set->count; i++) {
+        uint32_t row = located->items[i], stack = span_label(capture, row)->stack;
+        const Frame *frame = users_frame(capture, stack), *outer = NULL;
+        uint32_t outer_stack = NO_ROW;
+        bool is_recursive = false;
+        for (uint32_t parent = span_parent(capture, row); parent != NO_ROW; parent = span_parent(capture, parent)) {
+            const Frame *candidate = span_role(capture, parent) == ROLE_STEP
+                                         ? NULL
+                                         : users_frame(capture, span_label(capture, parent)->stack);
+            if (candidate && !outer) outer_stack = span_label(capture, parent)->stack;
+            if (!outer) outer = candidate;
+            is_recursive |= candidate && same_function(candidate, frame);
+        }
+        double time = (double)intervals_length_within(set, interval_clip(span_interval(capture, row), loop));
+        if (span_kind(capture, row) != KIND_PYTHON) {
+            // An operator carries its whole stack, which takes this time over from its parent's.
+            weigh_stack(capture, stack, time, false, by_frame);
+            weigh_stack(capture, outer_stack, -time, false, by_frame);
+            continue;
+        }
+        by_frame[frame - capture->frames.items].self += time;
+        if (!is_recursive) by_frame[frame - capture->frames.items].total += time;
+        if (outer) by_frame[outer - capture->frames.items].self -= time;
+    }
+    return add_rows(scope, rows, cause, by_frame, 1, false);
+}
+
+// A profile of a few steps splits the time that the budget gives a cause, as samples do. A cause that the budget
+// lacks keeps the profile's own time.
+static bool from_profiles(Scope *scope, Table *rows, Interval loop, Weights *by_frame) {
+    const Capture *capture = scope->capture;
+    const bool *selected = selected_profiles(scope);
+    uint32_t leading = leading_profile(capture);
+    TRY(selected);
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
+        memset(by_frame, 0, capture->frames.count * sizeof *by_frame);
+        double profiled = 0;
+        for (size_t i = 0; i < capture->profile_stacks.count; i++) {
+            const ProfileStack *weight = &capture->profile_stacks.items[i];
+            const Profile *profile = &capture->profiles.items[weight->profile];
+            if (weight->cause != cause || !selected[weight->profile] ||
+                (leading == NO_ROW ? !interval_holds(loop, profile_middle(profile))
+                                   : profile->thread != capture->profiles.items[leading].thread))
+                continue;
+            if (scope->analysis->loop->startup_ns && is_import(capture, weight)) continue;
+            profiled += (double)weight->time;
+            weigh_stack(capture, weight->stack, (double)weight->time, false, by_frame);
+        }
+        double time = (double)intervals_length_within(&scope->analysis->attribution->by_cause[cause], loop);
+        TRY(profiled == 0 ||
+            add_rows(scope, rows, cause, by_frame, leading == NO_ROW && time > 0 ? time / profiled : 1, false));
+    }
+    return true;
+}
+
+static bool map(Scope *scope, Table *rows) {
+    const Capture *capture = scope->capture;
+    Interval loop;
+    TRY(attribute_time(scope->analysis) && scope_loop(scope, &loop));
+    if (capture->frames.count == 0) return true;
+    U32Vec located = {0};
+    Weights *by_frame = arena_new(scope->arena, Weights, capture->frames.count);
+    TRY(by_frame);
+    if (capture->profiles.count && !capture->samples.count) return from_profiles(scope, rows, loop, by_frame);
+    if (scope->analysis->loop->track == NO_ROW) return true;
+    TRY(capture->samples.count || list_located_spans(scope, &located));
+    for (size_t group = 0; group < GROUP_COUNT; group++) {
+        memset(by_frame, 0, capture->frames.count * sizeof *by_frame);
+        if (capture->samples.count)
+            TRY(from_samples(scope, rows, loop, group, by_frame));
+        else if (group != WORKERS)
+            TRY(from_spans(scope, rows, loop, (Cause)group, &located, by_frame));
+    }
+    return true;
+}
+
+const View hotspots_view = {
+    .name = "hotspots",
+    .help = "the lines of the user's code that hold each cause's time",
+    VIEW_COLUMNS(columns),
+    .order = "-self_ns -total_ns rank cause file line",
+    .map = map,
+    .empty = "Lines need `stepscope record`, a Python profile, or a trace taken with with_stack=True."};

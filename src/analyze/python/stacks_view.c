@@ -1,0 +1,87 @@
+#include "analyze/core/all_views.h"
+#include "analyze/steps/loop.h"
+#include "base/json/tokens.h"
+#include "model/args.h"
+
+static const Column columns[] = {
+    {"rank", UNIT_ID, FOLD_FIRST, "the training process"},
+    {"time_ns", UNIT_TIME, FOLD_FIRST, "when the stacks were taken"},
+    {"reason", UNIT_TEXT, FOLD_FIRST, "stall, or request for `stepscope stacks`"},
+    {"step", UNIT_ID, FOLD_FIRST, "the step under way; null before the first"},
+    {"phase", UNIT_TEXT, FOLD_FIRST, "the innermost that the stepping thread had open, as `spans.role` names it"},
+    {"phase_name", UNIT_TEXT, FOLD_FIRST, "that span's name"},
+    {"stalled_ns", UNIT_DURATION, FOLD_FIRST,
+     "of a stall: from the last progress to the next, or to the capture's end"},
+    {"resumed", UNIT_FLAG, FOLD_FIRST, "of a stall: whether there was progress after it"},
+    {"gil_held", UNIT_FLAG, FOLD_FIRST, "a native call kept all other Python threads from running"},
+    {"thread", UNIT_TEXT, FOLD_FIRST, "its name, or else its id"},
+    {"stepping", UNIT_FLAG, FOLD_FIRST, "whether it is the thread that runs the loop"},
+    {"function", UNIT_TEXT, FOLD_FIRST, "the innermost of the user's own code"},
+    {"file", UNIT_TEXT, FOLD_FIRST, "its source file"},
+    {"line", UNIT_ID, FOLD_FIRST, "the line that was running"},
+    {"stack", UNIT_TEXT, FOLD_FIRST, "the Python stack, innermost first, joined by ';'"},
+};
+
+// UNKNOWN if the stepping thread never began anything again.
+static int64_t next_progress(const Capture *capture, const Loop *loop, int64_t time) {
+    if (loop->track == NO_ROW) return UNKNOWN;
+    const Track *track = &capture->tracks.items[loop->track];
+    const uint32_t *rows = track_rows(capture, track);
+    int64_t next = UNKNOWN;
+    for (size_t i = track->count; i-- > 0 && span_start(capture, rows[i]) > time;) {
+        Role role = span_role(capture, rows[i]);
+        // These also come while a stuck job is being stopped.
+        if (role != ROLE_GC && role != ROLE_PROFILER && role != ROLE_CHECKPOINT) next = span_start(capture, rows[i]);
+    }
+    return next;
+}
+
+static bool decode(Scope *scope, const Label *label, const char *key, Value *value) {
+    Buffer decoded = {0};
+    TRY(json_decode(scope->arena, &decoded, arg_place(scope->capture, label, key).text));
+    *value = text_or_null(buffer_str(&decoded));
+    return true;
+}
+
+static int64_t number(const Scope *scope, const Label *label, const char *key) {
+    return parse_integer(arg_place(scope->capture, label, key).text);
+}
+
+static bool add_row(Scope *scope, Table *rows, const Loop *loop, const Instant *instant) {
+    const Capture *capture = scope->capture;
+    const Label *label = &capture->labels.items[instant->label];
+    bool is_stall = str_is(capture_text(capture, label->name), "stall");
+    int64_t resumed_at = next_progress(capture, loop, instant->time);
+    int64_t further = max_i64((resumed_at == UNKNOWN ? capture->facts.end : resumed_at) - instant->time, 0);
+    const Frame *frame = users_frame(capture, label->stack);
+    Value phase, phase_name, thread;
+    scope->text.count = 0;
+    return decode(scope, label, "phase", &phase) && decode(scope, label, "phase_name", &phase_name) &&
+           decode(scope, label, "thread", &thread) && scope_write_stack(scope, label->stack) &&
+           table_add(rows, scope_rank(scope), scope_time(scope, instant->time), scope_text(scope, label->name),
+                     integer(label->number), phase, phase_name,
+                     is_stall ? integer(add_capped(max_i64(number(scope, label, "quiet_ns"), 0), further)) : NO_VALUE,
+                     is_stall ? integer(resumed_at != UNKNOWN) : NO_VALUE, integer(number(scope, label, "gil_held")),
+                     thread, integer(number(scope, label, "stepping")), FRAME_VALUES(scope, frame),
+                     text_or_null(buffer_str(&scope->text)));
+}
+
+static bool map(Scope *scope, Table *rows) {
+    const Capture *capture = scope->capture;
+    const Loop *loop = find_loop(scope->analysis);
+    TRY(loop);
+    for (size_t i = 0; i < capture->instants.count; i++) {
+        const Instant *instant = &capture->instants.items[i];
+        if (capture->labels.items[instant->label].role == ROLE_STACK_DUMP &&
+            interval_holds(scope_window(scope), instant->time))
+            TRY(add_row(scope, rows, loop, instant));
+    }
+    return true;
+}
+
+const View stacks_view = {.name = "stacks",
+                          .help = "every thread's Python stack, taken in a stall or by `stepscope stacks`",
+                          VIEW_COLUMNS(columns),
+                          .order = "rank time_ns -stepping thread",
+                          .map = map,
+                          .empty = "The job never stalled, and `stepscope stacks` was not run on it."};

@@ -1,0 +1,24 @@
+#include "analyze/core/all_views.h"
+#include "analyze/ranks/collectives.h"
+
+static const Column columns[] = {
+    {"rank", UNIT_ID, FOLD_FIRST, "the training process"},
+    {"capture", UNIT_ID, FOLD_FIRST, "the rank's profiled window"},
+    {"host", UNIT_TEXT, FOLD_FIRST, "the machine's name"},
+    {"offset_ns", UNIT_DURATION, FOLD_FIRST,
+     "how far its clock is ahead of the lowest rank's; already taken off all times"},
+    {"collectives", UNIT_COUNT, FOLD_FIRST, "the matched ones that it rests on"},
+};
+
+static bool map(Scope *scope, Table *rows) {
+    const Peers *peers = scope->analysis->peers;
+    return table_add(rows, scope_rank(scope), integer(scope->analysis->number),
+                     scope_text(scope, scope->capture->facts.host), peers ? integer(peers->clock_offset) : NO_VALUE,
+                     count_of(peers ? peers->matched : 0));
+}
+
+const View clocks_view = {.name = "clocks",
+                          .help = "clock offsets between hosts",
+                          VIEW_COLUMNS(columns),
+                          .order = "rank capture",
+                          .map = map};

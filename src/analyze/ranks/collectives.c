@@ -1,0 +1,144 @@
+#include "analyze/ranks/collectives.h"
+
+#include "analyze/compute/shapes.h"
+#include "base/json/tokens.h"
+#include "base/sort.h"
+#include "model/args.h"
+
+#include <ctype.h>
+
+// Spellings differ in case and underscores: AllReduce, all_reduce, _allgather_base.
+static const char *kind_in(Str name) {
+    static const struct {
+        const char *sign, *kind;
+    } kinds[] = {{"reducescatter", "reduce_scatter"},
+                 {"allreduce", "all_reduce"},
+                 {"crossdevicereduce", "all_reduce"},
+                 {"allgather", "all_gather"},
+                 {"alltoall", "all_to_all"},
+                 {"broadcast", "broadcast"},
+                 {"barrier", "barrier"},
+                 {"sendrecv", "send_recv"},
+                 {"send", "send"},
+                 {"recv", "recv"},
+                 {"gather", "gather"},
+                 {"scatter", "scatter"},
+                 {"dispatch", "all_to_all"},
+                 {"combine", "all_to_all"},
+                 {"reduce", "reduce"}};
+    char plain[256];
+    size_t length = 0;
+    for (size_t i = 0; i < name.length && name.data[i] != '(' && length < sizeof plain; i++)
+        if (name.data[i] != '_') plain[length++] = (char)tolower((unsigned char)name.data[i]);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (str_has((Str){plain, length}, kinds[i].sign)) return kinds[i].kind;
+    return NULL;
+}
+
+// What a label says of a collective. Each is looked up once, since a long trace has very many calls of few shapes.
+typedef struct {
+    bool ready;
+    const char *kind;
+    Str group, purpose, members, logged_state;
+    ArgPlace elements_in, elements_out, group_size, sequence;
+    int64_t element_size, shape_bytes, stated_bytes;
+    bool is_overlapped;
+} Description;
+
+static const Description *describe(const Capture *capture, Description *descriptions, uint32_t row) {
+    Description *description = &descriptions[capture->spans.label.items[row]];
+    if (description->ready) return description;
+    const Label *label = span_label(capture, row);
+    Str name = json_unquoted(span_arg(capture, row, ARG_COLLECTIVE));
+    Shape shape = input_shape(span_arg(capture, row, ARG_SHAPES), 0);
+    double bytes =
+        shape.rank ? shape_elements(&shape) * element_size(json_item(span_arg(capture, row, ARG_TYPES), 0)) : 0;
+    *description = (Description){.ready = true,
+                                 .kind = kind_in(name.length ? name : span_name(capture, row)),
+                                 .group = json_unquoted(span_arg(capture, row, ARG_GROUP)),
+                                 .purpose = json_unquoted(span_arg(capture, row, ARG_GROUP_PURPOSE)),
+                                 .members = json_unquoted(span_arg(capture, row, ARG_GROUP_RANKS)),
+                                 .logged_state = json_unquoted(span_arg(capture, row, ARG_LOGGED_STATE)),
+                                 .sequence = arg_place(capture, label, ARG_LOGGED_NUMBER),
+                                 .elements_in = arg_place(capture, label, ARG_ELEMENTS_IN),
+                                 .elements_out = arg_place(capture, label, ARG_ELEMENTS_OUT),
+                                 .group_size = arg_place(capture, label, ARG_GROUP_SIZE),
+                                 .element_size = element_size(span_arg(capture, row, ARG_ELEMENT_TYPE)),
+                                 .stated_bytes = span_kind(capture, row) == KIND_PHASE ||
+                                                         span_kind(capture, row) == KIND_DEVICE_PHASE
+                                                     ? span_arg_integer(capture, row, ARG_BYTES)
+                                                     : UNKNOWN,
+                                 .is_overlapped = span_arg_integer(capture, row, ARG_OVERLAPPED) == 1,
+                                 .shape_bytes = bytes > 0 && bytes < 1e18 ? (int64_t)bytes : UNKNOWN};
+    return description;
+}
+
+// Bytes are those of the whole buffer, as nccl-tests counts them: the output of a gather, the input of a scatter.
+static void learn_from(const Capture *capture, Description *descriptions, uint32_t row, Collective *collective,
+                       int64_t *input_bytes) {
+    const Description *description = describe(capture, descriptions, row);
+    // A kernel's own name is the least exact: all-to-all shows as SendRecv.
+    if (description->kind && (!collective->kind || !strcmp(collective->kind, "send_recv")))
+        collective->kind = description->kind;
+    if (!collective->group.length) collective->group = description->group;
+    if (!collective->purpose.length) collective->purpose = description->purpose;
+    if (!collective->members.length) collective->members = description->members;
+    if (collective->group_size <= 0)
+        collective->group_size = parse_integer(arg_value(capture, row, description->group_size));
+    if (description->stated_bytes >= 0) collective->bytes = description->stated_bytes;
+    collective->is_overlapped |= description->is_overlapped;
+    int64_t elements = max_i64(parse_integer(arg_value(capture, row, description->elements_in)),
+                               parse_integer(arg_value(capture, row, description->elements_out)));
+    if (collective->bytes == UNKNOWN && elements >= 0 && elements < LONGEST_TIME / 16 && description->element_size)
+        collective->bytes = elements * description->element_size;
+    if (*input_bytes == UNKNOWN && span_kind(capture, row) == KIND_ANNOTATION) *input_bytes = description->shape_bytes;
+}
+
+static Collective read_collective(const Capture *capture, const Loop *loop, Description *descriptions, uint32_t row) {
+    Collective collective = {.row = row, .bytes = UNKNOWN, .group_size = UNKNOWN, .issued = issue_time(capture, row)};
+    const Description *description = describe(capture, descriptions, row);
+    collective.logged_state = description->logged_state;
+    collective.sequence = parse_integer(arg_value(capture, row, description->sequence));
+    int64_t input_bytes = UNKNOWN;
+    learn_from(capture, descriptions, row, &collective, &input_bytes);
+    for (uint32_t call = span_launch(capture, row); call != NO_ROW; call = span_parent(capture, call))
+        if (span_role(capture, call) == ROLE_COLLECTIVE_CALL)
+            learn_from(capture, descriptions, call, &collective, &input_bytes);
+    if (!collective.kind) collective.kind = "unknown";
+    if (collective.group_size <= 0) collective.group_size = UNKNOWN;
+    if (collective.bytes == UNKNOWN && strcmp(collective.kind, "all_gather") != 0) collective.bytes = input_bytes;
+    // Work with no launch was issued before the trace began, whichever step it runs in.
+    bool has_issue = !is_on_device(span_kind(capture, row)) || span_launch(capture, row) != NO_ROW ||
+                     span_kind(capture, row) == KIND_DEVICE_PHASE;
+    const Step *step = has_issue ? step_at(loop, collective.issued) : NULL;
+    collective.step = step && !step->is_eval ? step->number : UNKNOWN;
+    return collective;
+}
+
+#define ISSUED_FIRST(context, a, b) ((void)(context), (a).issued < (b).issued)
+DEFINE_SORT(sort_by_issue, Collective, ISSUED_FIRST)
+
+static bool list_collectives(Analysis *analysis, Collectives *collectives) {
+    const Capture *capture = analysis->capture;
+    const Loop *loop = find_loop(analysis);
+    TRY(loop);
+    const U32Vec *rows = &analysis->by_role[ROLE_COLLECTIVE];
+    if (rows->count == 0) return true;
+    Description *descriptions = arena_new(&analysis->arena, Description, capture->labels.count);
+    Collective *scratch = arena_new(&analysis->arena, Collective, rows->count);
+    TRY(descriptions && scratch && vec_resize(&analysis->arena, collectives, rows->count));
+    for (size_t i = 0; i < rows->count; i++) {
+        collectives->items[i] = read_collective(capture, loop, descriptions, rows->items[i]);
+        collectives->are_logged |= collectives->items[i].logged_state.length > 0;
+        collectives->any_on_host |= !is_on_device(span_kind(capture, rows->items[i]));
+    }
+    sort_by_issue(collectives->items, scratch, collectives->count, NULL);
+    return true;
+}
+
+const Collectives *find_collectives(Analysis *analysis) {
+    if (analysis->collectives) return analysis->collectives;
+    Collectives *collectives = arena_new(&analysis->arena, Collectives, 1);
+    if (collectives && list_collectives(analysis, collectives)) analysis->collectives = collectives;
+    return analysis->collectives;
+}

@@ -1,0 +1,73 @@
+// A rank's collectives, and what matching them with the other ranks' tells.
+#pragma once
+
+#include "analyze/steps/loop.h"
+#include "model/tables/table.h"
+
+typedef struct {
+    uint32_t row;
+    const char *kind;            // all_reduce, all_gather, ...; "unknown" when nothing says
+    Str group, purpose, members; // empty when the source does not say
+    int64_t bytes, group_size;   // may be UNKNOWN
+    int64_t issued;
+    int64_t step;       // in which it was issued, or UNKNOWN
+    bool is_overlapped; // its span is only the part that the rank waited for
+    // For an entry in a log of collectives, whose length is not exact, and is 0 when unknown. See ARG_LOGGED_STATE.
+    Str logged_state; // else empty
+    int64_t sequence; // or UNKNOWN
+} Collective;
+
+struct Collectives {
+    Collective *items; // in order of issue
+    size_t count, capacity;
+    bool any_on_host;
+    bool are_logged; // the capture shows nothing of the time between them
+};
+
+const Collectives *find_collectives(Analysis *analysis);
+
+// One collective as one rank saw it. All UNKNOWN when it was not matched.
+typedef struct {
+    int64_t id;      // the same on all its ranks
+    int64_t wait_ns; // for the last rank to arrive
+    int64_t last_rank;
+} Meeting;
+
+struct Peers {
+    VEC(Meeting) meetings; // in the order of Collectives
+    size_t matched;
+    int64_t clock_offset; // how far the capture's clock is ahead of the lowest rank's; may be UNKNOWN
+};
+
+Meeting meeting_of(const Peers *peers, size_t collective);
+
+// All that matching needs of one collective.
+typedef struct {
+    int64_t series;   // a hash of the group, step, kind and size; UNKNOWN for one that has no match
+    int64_t end;      // on the capture's own clock
+    int64_t duration; // with the wait for peers; may be UNKNOWN
+} Arrival;
+
+typedef VEC(Arrival) Arrivals;
+
+bool list_arrivals(Arena *arena, Analysis *analysis, Arrivals *arrivals);
+
+// All that matching needs of one capture. It holds no pointer into the capture.
+typedef struct {
+    int64_t rank, number, epoch;
+    const char *host; // NULL when unknown
+    Arrivals arrivals;
+} Attendance;
+
+// Sees one capture at a time, so that its memory does not grow with the ranks. A zeroed one is ready.
+typedef struct {
+    Arena arena;
+    Interner keys, hosts;
+    VEC(struct Gathering) gatherings; // by key
+    I64Vec offsets, host_offsets;     // of the captures settled so far, and by host
+    size_t attended;
+} Matcher;
+
+// First every capture attends, lowest rank first. Then each is settled, in the same order.
+bool matcher_attend(Matcher *matcher, const Attendance *attendance);
+bool matcher_settle(Matcher *matcher, const Attendance *attendance, Arena *arena, Peers *peers);

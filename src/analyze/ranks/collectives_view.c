@@ -1,0 +1,70 @@
+#include "analyze/core/all_views.h"
+#include "analyze/ranks/collectives.h"
+
+static const Column columns[] = {
+    {"rank", UNIT_ID, FOLD_FIRST, "the training process"},
+    {"step", UNIT_ID, FOLD_FIRST, "in which it was issued"},
+    {"id", UNIT_ID, FOLD_FIRST, "the same on each rank that took part; null when it was not matched"},
+    {"kind", UNIT_TEXT, FOLD_FIRST, "all_reduce, all_gather, reduce_scatter, all_to_all, broadcast and so on"},
+    {"bytes", UNIT_BYTES, FOLD_FIRST, "the whole buffer: a gather's output, a scatter's input"},
+    {"start_ns", UNIT_TIME, FOLD_FIRST, "when this rank arrived"},
+    {"duration_ns", UNIT_DURATION, FOLD_FIRST, "with the wait"},
+    {"wait_ns", UNIT_DURATION, FOLD_FIRST, "for the last rank to arrive"},
+    {"last_rank", UNIT_ID, FOLD_FIRST, "which that was"},
+    {"algorithm_bandwidth", UNIT_BYTES_PER_S, FOLD_FIRST,
+     "bytes over the time without the wait; too low if unmatched; null if only its end was seen"},
+    {"bus_bandwidth", UNIT_BYTES_PER_S, FOLD_FIRST, "the same, scaled to what each link carried, as in nccl-tests"},
+    {"group", UNIT_TEXT, FOLD_FIRST, "the process group's name"},
+    {"group_size", UNIT_COUNT, FOLD_FIRST, "its ranks; the world size when the trace names no group"},
+    {"algorithm", UNIT_TEXT, FOLD_FIRST, "ring, tree, nvls or collnet, from the kernel's name"},
+    {"name", UNIT_TEXT, FOLD_FIRST, "of the kernel, of gloo's range, or of the recorded call"},
+    {"sequence", UNIT_ID, FOLD_FIRST, "its number in the group, from a flight recorder"},
+    {"state", UNIT_TEXT, FOLD_FIRST, "from a flight recorder: completed, pending, or retired with no word of success"},
+    {"group_description", UNIT_TEXT, FOLD_FIRST, "what the job calls the group, such as mesh_tp"},
+};
+
+static double bus_factor(const char *kind, int64_t group_size) {
+    if (str_is_any(str(kind), "broadcast reduce send recv send_recv")) return 1;
+    if (group_size < 2 || str_is_any(str(kind), "unknown barrier")) return NAN;
+    return (strcmp(kind, "all_reduce") ? 1 : 2) * (double)(group_size - 1) / (double)group_size;
+}
+
+static const char *algorithm_of(Str name) {
+    if (str_has(name, "_NVLS")) return "nvls";
+    if (str_has(name, "_COLLNET")) return "collnet";
+    return str_has(name, "_TREE") ? "tree" : str_has(name, "_RING") ? "ring" : NULL;
+}
+
+static bool map(Scope *scope, Table *rows) {
+    const Capture *capture = scope->capture;
+    const Collectives *collectives = find_collectives(scope->analysis);
+    TRY(collectives);
+    for (size_t i = 0; i < collectives->count; i++) {
+        const Collective *collective = &collectives->items[i];
+        uint32_t row = collective->row;
+        if (!scope_has_span(scope, row)) continue;
+        Meeting meeting = meeting_of(scope->analysis->peers, i);
+        int64_t size = collective->group_size != UNKNOWN || collective->group.length ? collective->group_size
+                                                                                     : capture->facts.world_size;
+        bool has_end = !collective->logged_state.length || span_duration(capture, row) > 0;
+        int64_t transfer = span_duration(capture, row) - max_i64(meeting.wait_ns, 0);
+        double bandwidth = collective->bytes == UNKNOWN || collective->is_overlapped || collective->logged_state.length
+                               ? NAN
+                               : (double)collective->bytes / (double)transfer * 1e9;
+        TRY(table_add(rows, scope_rank(scope), integer(collective->step), integer(meeting.id), word(collective->kind),
+                      integer(collective->bytes), scope_time(scope, span_start(capture, row)),
+                      has_end ? integer(span_duration(capture, row)) : NO_VALUE, integer(meeting.wait_ns),
+                      integer(meeting.last_rank), real(bandwidth), real(bandwidth * bus_factor(collective->kind, size)),
+                      text_or_null(collective->group), integer(size), word(algorithm_of(span_name(capture, row))),
+                      text(span_name(capture, row)), integer(collective->sequence),
+                      text_or_null(collective->logged_state), text_or_null(collective->purpose)));
+    }
+    return true;
+}
+
+const View collectives_view = {.name = "collectives",
+                               .help = "each collective on each rank: size, bandwidth and wait",
+                               VIEW_COLUMNS(columns),
+                               .order = "step id start_ns rank",
+                               .map = map,
+                               .empty = "The run has no collectives."};

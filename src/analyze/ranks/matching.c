@@ -1,0 +1,153 @@
+// The reduce across ranks: matches collectives by group, step and order, and derives waits and clock offsets.
+//
+// Waits need no common clock. A collective ends at nearly the same moment everywhere, so the last rank to arrive has
+// the shortest one, and each other rank's excess is its wait. Those equal ends in turn give the clock offsets.
+#include "analyze/ranks/collectives.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+
+// Where hosts are not named, a smaller offset is taken for the scatter of ends on one host.
+#define LEAST_OFFSET (200 * MICROSECOND)
+
+Meeting meeting_of(const Peers *peers, size_t collective) {
+    return peers && collective < peers->meetings.count ? peers->meetings.items[collective]
+                                                       : (Meeting){UNKNOWN, UNKNOWN, UNKNOWN};
+}
+
+// A log numbers its collectives, but does not time their ends well enough for waits or clock offsets.
+static Arrival logged_arrival(const Collective *collective) {
+    uint64_t series[] = {hash_bytes(collective->group.data, collective->group.length), (uint64_t)collective->sequence};
+    return (Arrival){collective->sequence == UNKNOWN ? UNKNOWN : (int64_t)(hash_bytes(series, sizeof series) >> 1), 0,
+                     UNKNOWN};
+}
+
+bool list_arrivals(Arena *arena, Analysis *analysis, Arrivals *arrivals) {
+    const Capture *capture = analysis->capture;
+    const Collectives *collectives = find_collectives(analysis);
+
+    TRY(collectives);
+    for (size_t i = 0; i < collectives->count; i++) {
+        const Collective *collective = &collectives->items[i];
+        if (collective->logged_state.length) {
+            TRY(vec_push(arena, arrivals, logged_arrival(collective)));
+            continue;
+        }
+        bool on_device = is_on_device(span_kind(capture, collective->row));
+        // Gloo's threads can start two collectives in either order, so only like ones are told apart by their order.
+        int64_t size = str_is_any(str(collective->kind), "all_reduce broadcast") ? collective->bytes : 0;
+        uint64_t series[] = {hash_bytes(collective->kind, strlen(collective->kind)),
+                             (uint64_t)size,
+                             hash_bytes(collective->group.data, collective->group.length),
+                             hash_bytes(collective->members.data, collective->members.length),
+                             (uint64_t)collective->step,
+                             on_device};
+        bool is_between_two = str_is_any(str(collective->kind), "send recv send_recv");
+        bool has_place = collective->step != UNKNOWN || analysis->loop->steps.count == 0;
+        TRY(vec_push(
+            arena, arrivals,
+            (Arrival){has_place && !is_between_two ? (int64_t)(hash_bytes(series, sizeof series) >> 1) : UNKNOWN,
+                      span_end(capture, collective->row), span_duration(capture, collective->row)}));
+    }
+    return true;
+}
+
+typedef struct Gathering {
+    size_t ranks;
+    int64_t shortest, last_rank;
+    int64_t first_end; // on the lowest rank that attended
+    size_t first_capture;
+} Gathering;
+
+// Gives each arrival's meeting its id. Ranks that saw a different number of collectives in a series get different
+// keys: no match is better than a wrong one.
+static bool identify(Matcher *matcher, const Attendance *attendance, Arena *arena, Peers *peers) {
+    const Arrivals *arrivals = &attendance->arrivals;
+    IntMap totals = {0}, seen = {0};
+    *peers = (Peers){.clock_offset = UNKNOWN};
+    TRY(vec_resize(arena, &peers->meetings, arrivals->count));
+    for (size_t i = 0; i < arrivals->count; i++)
+        TRY(int_map_put(arena, &totals, arrivals->items[i].series,
+                        int_map_get(&totals, arrivals->items[i].series) + 1));
+    for (size_t i = 0; i < arrivals->count; i++) {
+        int64_t series = arrivals->items[i].series;
+        peers->meetings.items[i] = (Meeting){UNKNOWN, UNKNOWN, UNKNOWN};
+        if (series == UNKNOWN) continue;
+        uint32_t ordinal = int_map_get(&seen, series) + 1, id;
+        uint64_t key[] = {(uint64_t)series, (uint64_t)attendance->number, int_map_get(&totals, series), ordinal};
+        TRY(int_map_put(arena, &seen, series, ordinal) && intern(&matcher->arena, &matcher->keys, KEY_OF(key), &id) &&
+            vec_cover(&matcher->arena, &matcher->gatherings, id));
+        peers->meetings.items[i].id = id;
+    }
+    return true;
+}
+
+bool matcher_attend(Matcher *matcher, const Attendance *attendance) {
+    Arena arena = {0};
+    Peers peers;
+    bool done = identify(matcher, attendance, &arena, &peers);
+    for (size_t i = 0; done && i < peers.meetings.count; i++) {
+        if (peers.meetings.items[i].id == UNKNOWN) continue;
+        const Arrival *arrival = &attendance->arrivals.items[i];
+        Gathering *gathering = &matcher->gatherings.items[peers.meetings.items[i].id];
+        if (gathering->ranks++ == 0)
+            *gathering = (Gathering){.ranks = 1,
+                                     .shortest = INT64_MAX,
+                                     .first_capture = matcher->attended,
+                                     .first_end = add_capped(attendance->epoch, arrival->end)};
+        if (arrival->duration < gathering->shortest) {
+            gathering->shortest = arrival->duration;
+            gathering->last_rank = attendance->rank;
+        }
+    }
+    matcher->attended++;
+    arena_free(&arena);
+    return done;
+}
+
+// `leads` are how far each matched end lies ahead of the lowest rank's.
+static bool find_waits(const Matcher *matcher, const Attendance *attendance, Arena *arena, Peers *peers,
+                       I64Vec *leads) {
+    for (size_t i = 0; i < peers->meetings.count; i++) {
+        const Arrival *arrival = &attendance->arrivals.items[i];
+        Meeting *meeting = &peers->meetings.items[i];
+        const Gathering *gathering = meeting->id == UNKNOWN ? NULL : &matcher->gatherings.items[meeting->id];
+        if (!gathering || gathering->ranks < 2) {
+            meeting->id = UNKNOWN;
+            continue;
+        }
+        if (gathering->shortest == UNKNOWN) continue;
+        peers->matched++;
+        meeting->wait_ns = arrival->duration - gathering->shortest;
+        meeting->last_rank = gathering->last_rank;
+        if (gathering->first_capture == matcher->offsets.count) continue;
+        int64_t reference = matcher->offsets.items[gathering->first_capture];
+        int64_t lead = add_capped(add_capped(attendance->epoch, arrival->end), -gathering->first_end);
+        TRY(vec_push(arena, leads, add_capped(lead, reference == UNKNOWN ? 0 : reference)));
+    }
+    return true;
+}
+
+// The ranks of one host have one clock, so all take the first offset that is known for it.
+static bool share_host_clock(Matcher *matcher, const char *host, int64_t *offset) {
+    uint32_t id;
+    TRY(intern(&matcher->arena, &matcher->hosts, str(host), &id));
+    if (id == matcher->host_offsets.count) TRY(vec_push(&matcher->arena, &matcher->host_offsets, UNKNOWN));
+    if (matcher->host_offsets.items[id] == UNKNOWN) matcher->host_offsets.items[id] = *offset;
+    *offset = matcher->host_offsets.items[id];
+    return true;
+}
+
+bool matcher_settle(Matcher *matcher, const Attendance *attendance, Arena *arena, Peers *peers) {
+    I64Vec leads = {0};
+    TRY(identify(matcher, attendance, arena, peers) && find_waits(matcher, attendance, arena, peers, &leads));
+    peers->clock_offset = leads.count ? median_i64(leads.items, leads.count) : peers->matched ? 0 : UNKNOWN;
+    if (leads.count && !attendance->host) {
+        vec_sort(&leads, compare_i64);
+        int64_t scatter = add_capped(leads.items[leads.count * 3 / 4], -leads.items[leads.count / 4]);
+        if (llabs(peers->clock_offset) / 2 < max_i64(LEAST_OFFSET / 2, scatter)) peers->clock_offset = 0;
+    }
+    if (peers->clock_offset != UNKNOWN && llabs(peers->clock_offset) > LONGEST_TIME) peers->clock_offset = UNKNOWN;
+    return (!attendance->host || share_host_clock(matcher, attendance->host, &peers->clock_offset)) &&
+           vec_push(&matcher->arena, &matcher->offsets, peers->clock_offset);
+}

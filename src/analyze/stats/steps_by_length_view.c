@@ -1,0 +1,66 @@
+// The distribution of step times, which stays small however long the job is.
+#include "analyze/core/all_views.h"
+#include "analyze/steps/loop.h"
+
+static const Column columns[] = {
+    {"rank", UNIT_ID, FOLD_KEY, "the training process"},
+    {"mode", UNIT_TEXT, FOLD_KEY, "train or eval"},
+    {"length_ns", UNIT_DURATION, FOLD_KEY, "their duration, cut to four significant digits"},
+    {"steps", UNIT_COUNT, FOLD_SUM, "how many took that long"},
+    {"total_ns", UNIT_DURATION, FOLD_SUM, "their summed duration"},
+    {"samples", UNIT_COUNT, FOLD_SUM, "in all of them"},
+    {"tokens", UNIT_COUNT, FOLD_SUM, "in all of them, padding included"},
+};
+
+static int64_t cut_to_four_digits(int64_t length) {
+    int64_t unit = 1;
+    while (length / unit >= 10000) unit *= 10;
+    return length - length % unit;
+}
+
+typedef struct {
+    bool is_eval;
+    int64_t length, steps, total, samples, tokens;
+} Tally;
+
+static void add_known(int64_t *sum, int64_t value) {
+    if (value != UNKNOWN) *sum = *sum == UNKNOWN ? value : add_capped(*sum, value);
+}
+
+static bool map(Scope *scope, Table *rows) {
+    Interval selected;
+    TRY(scope_loop(scope, &selected));
+    const Steps *steps = &scope->analysis->loop->steps;
+    VEC(Tally) tallies = {0};
+    IntMap places[2] = {0}; // by mode, then by length
+    for (size_t i = 0; i < steps->count; i++) {
+        const Step *step = &steps->items[i];
+        if (!interval_holds(selected, step->time.start)) continue;
+        int64_t length = cut_to_four_digits(interval_length(step->time));
+        uint32_t place = int_map_get(&places[step->is_eval], length);
+        if (place >= tallies.count) {
+            place = (uint32_t)tallies.count;
+            TRY(int_map_put(scope->arena, &places[step->is_eval], length, place) &&
+                vec_push(scope->arena, &tallies,
+                         (Tally){step->is_eval, length, .samples = UNKNOWN, .tokens = UNKNOWN}));
+        }
+        Tally *tally = &tallies.items[place];
+        tally->steps++;
+        add_known(&tally->total, interval_length(step->time));
+        add_known(&tally->samples, step->samples);
+        add_known(&tally->tokens, step->tokens ? step->tokens : UNKNOWN);
+    }
+    for (size_t i = 0; i < tallies.count; i++) {
+        const Tally *tally = &tallies.items[i];
+        TRY(table_add(rows, scope_rank(scope), word(tally->is_eval ? "eval" : "train"), integer(tally->length),
+                      integer(tally->steps), integer(tally->total), integer(tally->samples), integer(tally->tokens)));
+    }
+    return true;
+}
+
+const View steps_by_length_view = {.name = "steps_by_length",
+                                   .help = "how many steps took each time",
+                                   VIEW_COLUMNS(columns),
+                                   .order = "rank mode length_ns",
+                                   .map = map,
+                                   .empty = "The run has no steps."};

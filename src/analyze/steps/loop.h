@@ -1,0 +1,46 @@
+// Finds the training loop and cuts it into steps. docs/concepts.md gives the rules.
+#pragma once
+
+#include "analyze/core/analysis.h"
+
+typedef struct {
+    Interval time;
+    int64_t number;
+    int64_t marker_ns, samples, epoch; // may be UNKNOWN
+    int64_t work_ns;                   // see follow_work; 0 where work is not followed
+    int64_t steps_in_call;             // a framework's callback told of this many at once; 0 with other boundaries
+    int64_t tokens, masked_tokens;     // the second are those that came with a mask; 0 when none were counted
+    int64_t padding;                   // among those
+    double flops;                      // 0 when not known
+    bool is_eval, is_warmup;
+    bool is_counted; // the recorder counted its FLOPs, which slowed it
+    bool is_profiled;
+} Step;
+
+typedef VEC(Step) Steps;
+
+// Where work runs behind the loop, a step's own length says how fast it was asked for, not how fast it went.
+static inline int64_t step_pace(const Step *step) {
+    return step->work_ns ? step->work_ns : interval_length(step->time);
+}
+
+struct Loop {
+    Steps steps;          // they tile `time`
+    Interval time;        // with no steps, the capture without its start-up and shutdown
+    Interval steady;      // without the warm-up, and without what follows the last update only once
+    const char *boundary; // what ends a step; NULL when there are none
+    uint32_t track;       // the stepping thread, or NO_ROW
+    U32Vec phases;        // its outermost input, forward, backward and update spans, in order
+    Intervals unprofiled; // `time` without the profiled steps; empty when none are to be left out
+    Intervals evaluation; // validation passes
+    int64_t startup_ns;   // of a trace, before `time`; 0 when none was found
+    Intervals doubtful;   // set aside as start-up or shutdown, though it may come with every pass
+    bool has_loader;      // it sized the training batches, so a step with no size took no batch
+};
+
+const Loop *find_loop(Analysis *analysis);
+
+// The index of the first step that ends after `time`, or the count.
+size_t first_step_after(const Loop *loop, int64_t time);
+// The step that holds `time`, or NULL.
+const Step *step_at(const Loop *loop, int64_t time);

@@ -1,0 +1,98 @@
+#include "analyze/steps/windows.h"
+
+// Each stretch is one more pass over the capture for the rules.
+enum { MOST_STRETCHES = 32 };
+
+static bool has_windows(const Capture *capture) {
+    for (size_t i = 0; i < capture->labels.count && shows(&capture->facts, SHOWS_WHOLE_JOB); i++)
+        if (capture->labels.items[i].kind == KIND_WINDOW) return true;
+    return false;
+}
+
+// All windows for UNKNOWN.
+static bool list_windows(Analysis *analysis, int64_t number, Intervals *windows) {
+    const Capture *capture = analysis->capture;
+    if (!has_windows(capture)) return true;
+    for (uint32_t row = 0; row < span_count(capture); row++)
+        if (span_kind(capture, row) == KIND_WINDOW && (number == UNKNOWN || span_label(capture, row)->number == number))
+            TRY(intervals_add(&analysis->arena, windows, span_interval(capture, row)));
+    return intervals_normalize(&analysis->arena, windows);
+}
+
+bool find_device_traces(Analysis *analysis, Intervals *traced) {
+    return list_windows(analysis, WINDOW_OF_DEVICE_TRACE, traced);
+}
+
+// A window opens and closes between two steps' work, which is seldom just at their boundary.
+static void flag_steps(const Capture *capture, Loop *loop, const Intervals *windows) {
+    for (size_t i = 0, phase = 0; i < loop->steps.count; i++) {
+        Step *step = &loop->steps.items[i];
+        Interval marked = {step->time.start, step->time.start + max_i64(step->marker_ns, 0)};
+        step->is_profiled = intervals_length_within(windows, marked) > interval_length(marked) / 2;
+        for (; phase < loop->phases.count && span_start(capture, loop->phases.items[phase]) < step->time.end; phase++) {
+            // One of no length only marks where the step before ended.
+            Interval time = span_interval(capture, loop->phases.items[phase]);
+            step->is_profiled |=
+                time.start >= step->time.start && time.end > time.start && intervals_hold(windows, time.start);
+        }
+        // A step with no marker ends with its work, even if no hook saw that.
+        step->is_profiled |= step->marker_ns <= 0 && intervals_hold(windows, step->time.end - 1);
+    }
+}
+
+static void move_boundaries(Loop *loop, const Intervals *ours) {
+    for (size_t i = 1; i < loop->steps.count && ours->count; i++) {
+        Step *before = &loop->steps.items[i - 1], *after = &loop->steps.items[i];
+        int64_t boundary = after->time.start;
+        if (before->is_profiled == after->is_profiled || !intervals_hold(ours, boundary)) continue;
+        Interval window = ours->items[intervals_first_after(ours, boundary)];
+        int64_t moved = after->is_profiled ? window.start : window.end;
+        if (moved > before->time.start && moved < after->time.end) before->time.end = after->time.start = moved;
+    }
+}
+
+static int compare_longer(const void *a, const void *b) {
+    return COMPARE(interval_length(*(const Interval *)b), interval_length(*(const Interval *)a));
+}
+
+// A job that is stuck has a last step of no meaning.
+static bool ends_in_stall(const Capture *capture, const Loop *loop) {
+    for (size_t i = 0; i < capture->instants.count && shows(&capture->facts, SHOWS_WHOLE_JOB); i++) {
+        const Label *label = &capture->labels.items[capture->instants.items[i].label];
+        if (label->role == ROLE_STACK_DUMP && str_is(capture_text(capture, label->name), "stall") &&
+            interval_holds(vec_last(&loop->steps).time, capture->instants.items[i].time))
+            return true;
+    }
+    return false;
+}
+
+// With under two steps left, the profiled ones are all that there is to go by.
+bool find_unprofiled_time(Analysis *analysis, Loop *loop) {
+    Arena *arena = &analysis->arena;
+    Intervals windows = {0}, profiled = {0}, whole = {0};
+    size_t left = 0;
+    TRY(list_windows(analysis, WINDOW_OF_SCRIPT, &windows));
+    for (size_t i = 0; i < loop->steps.count; i++) {
+        const Step *step = &loop->steps.items[i];
+        // A script's profiler stops, and saves its trace, in the step after the last one that it profiles.
+        bool is_slowed = step->is_profiled || intervals_length_within(&windows, step->time) > 0;
+        left += i > 0 && !is_slowed && !step->is_eval;
+        if (is_slowed) TRY(intervals_add(arena, &profiled, step->time));
+    }
+    if (ends_in_stall(analysis->capture, loop)) TRY(intervals_add(arena, &profiled, vec_last(&loop->steps).time));
+    if (left < 2 || profiled.count == 0) return true;
+    TRY(intervals_add(arena, &whole, loop->time) && intervals_subtract(arena, &whole, &profiled, &loop->unprofiled));
+    vec_sort(&loop->unprofiled, compare_longer);
+    loop->unprofiled.count = min_size(loop->unprofiled.count, MOST_STRETCHES);
+    return intervals_normalize(arena, &loop->unprofiled);
+}
+
+bool flag_profiled_steps(Analysis *analysis, Loop *loop) {
+    Intervals all = {0}, ours = {0};
+    TRY(list_windows(analysis, UNKNOWN, &all));
+    if (all.count == 0) return true;
+    TRY(list_windows(analysis, WINDOW_OF_RECORDER, &ours));
+    flag_steps(analysis->capture, loop, &all);
+    move_boundaries(loop, &ours);
+    return true;
+}

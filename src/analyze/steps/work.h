@@ -1,0 +1,13 @@
+// How much each recorded step did: tokens, padding and FLOPs.
+#pragma once
+
+#include "analyze/steps/loop.h"
+
+void count_tokens(const Capture *capture, Loop *loop);
+
+// Gives every training step the user's figure, or else a counted step's, scaled by its tokens or its samples.
+void spread_flops(const Capture *capture, Loop *loop);
+
+// In FLOP/s: `asked_tflops` unless it is NAN, else what was given to `record`, else the device's dense 16-bit peak,
+// against which utilisation is customarily stated. NAN when none is known.
+double peak_for_utilization(const Capture *capture, double asked_tflops);

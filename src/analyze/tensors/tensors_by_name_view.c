@@ -1,0 +1,61 @@
+#include "analyze/core/all_views.h"
+#include "analyze/tensors/saved_tensors.h"
+
+static const Column columns[] = {
+    {"rank", UNIT_ID, FOLD_FIRST, "the worker that saved it"},
+    {"name", UNIT_TEXT, FOLD_FIRST, "the tensor"},
+    {"role", UNIT_TEXT, FOLD_FIRST, "as in `tensors`"},
+    {"shape", UNIT_TEXT, FOLD_FIRST, "at its last step, as a JSON list"},
+    {"dtype", UNIT_TEXT, FOLD_FIRST, "such as float32 or bfloat16"},
+    {"steps", UNIT_COUNT, FOLD_FIRST, "at which it was saved"},
+    {"first_step", UNIT_ID, FOLD_FIRST, "the first of them"},
+    {"last_step", UNIT_ID, FOLD_FIRST, "the last"},
+    {"last_mean", UNIT_REAL, FOLD_FIRST, "its mean then"},
+    {"last_l2_norm", UNIT_REAL, FOLD_FIRST, "and its norm"},
+    {"first_nonfinite_step", UNIT_ID, FOLD_FIRST, "the first at which it held a NaN or an infinity"},
+    {"layer", UNIT_TEXT, FOLD_FIRST, "the module that it belongs to"},
+    {"collections", UNIT_TEXT, FOLD_FIRST, "those that it is in, joined by commas"},
+};
+
+typedef struct {
+    size_t steps;
+    const TensorValue *first, *last, *first_nonfinite;
+} Tally;
+
+static Value step_of(const Capture *capture, const TensorValue *value) {
+    return value ? integer(capture->tensor_saves.items[value->save].step) : NO_VALUE;
+}
+
+static bool map(Scope *scope, Table *rows) {
+    const Capture *capture = scope->capture;
+    Tally *tallies = arena_new(scope->arena, Tally, capture->tensors.count);
+    TRY(tallies);
+    for (size_t i = 0; i < capture->tensor_values.count; i++) {
+        const TensorValue *value = &capture->tensor_values.items[i];
+        if (!scope_has_tensor_value(scope, value)) continue;
+        Tally *tally = &tallies[value->tensor];
+        TensorFigures figures = figures_of_value(capture, value);
+        if (!tally->steps++) tally->first = value;
+        if (!tally->first_nonfinite && has_nonfinite(&figures)) tally->first_nonfinite = value;
+        tally->last = value;
+    }
+    for (size_t i = 0; i < capture->tensors.count; i++) {
+        const Tensor *tensor = &capture->tensors.items[i];
+        const Tally *tally = &tallies[i];
+        if (!tally->steps) continue;
+        TensorFigures last = figures_of_value(capture, tally->last);
+        TRY(table_add(rows, scope_rank(scope), scope_text(scope, tensor->name), word(tensor_role_name(tensor->role)),
+                      scope_text(scope, tally->last->shape), word(dtype_name(tally->last->dtype)),
+                      count_of(tally->steps), step_of(capture, tally->first), step_of(capture, tally->last),
+                      real(last.mean), real(last.l2), step_of(capture, tally->first_nonfinite),
+                      scope_text(scope, tensor->layer), scope_text(scope, tensor->collections)));
+    }
+    return true;
+}
+
+const View tensors_by_name_view = {.name = "tensors_by_name",
+                                   .help = "which tensors were saved, in the order in which they first were",
+                                   VIEW_COLUMNS(columns),
+                                   .order = "rank",
+                                   .map = map,
+                                   .empty = NEEDS_TENSORS};

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "analyze/loop.h"
-#include "analyze/view.h"
-
-typedef VEC(const Step *) StepList;
-
-// The selected training steps that say how the job usually runs: none that warmed up or was profiled.
-bool scope_usual_steps(Scope *scope, StepList *steps);

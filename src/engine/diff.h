@@ -1,8 +1,0 @@
-// Compares two runs, of any sources.
-#pragma once
-
-#include "engine/query.h"
-#include "model/comparison.h"
-
-// The question applies to both. The caller frees `comparison`, even after a failure; it outlives the runs.
-bool compare_runs(Run *before, Run *after, const Question *question, Comparison *comparison, Error *error);

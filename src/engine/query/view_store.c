@@ -1,0 +1,83 @@
+#include "engine/query/view_store.h"
+
+#include "engine/report/tensor_histories.h"
+
+enum { FIRST_ROWS = 50000 };
+
+static const Table *find_made(const ViewStore *store, const char *name, Coverage coverage) {
+    for (size_t i = 0; i < store->made.count; i++)
+        if (store->made.items[i].steady == (coverage == STEADY_STEPS) &&
+            store->made.items[i].unprofiled == (coverage == UNPROFILED_STEPS) &&
+            !strcmp(store->made.items[i].view->name, name))
+            return store->made.items[i].result;
+    return NULL;
+}
+
+static bool request(ViewStore *store, const char *names, Coverage coverage) {
+    for (Str rest = str(names); rest.length;) {
+        const char *name = text_copy(&store->arena, str_take_word(&rest));
+        Request wanted = {.steady = coverage == STEADY_STEPS,
+                          .unprofiled = coverage == UNPROFILED_STEPS,
+                          .result = arena_new(&store->arena, Table, 1)};
+        TRY(name && wanted.result && find_view(name, NULL, &wanted.view, store->error));
+        if (!find_made(store, name, coverage)) TRY(vec_push(&store->arena, &store->made, wanted));
+    }
+    return true;
+}
+
+static const Table *get(ViewSource *source, const char *name, Coverage coverage) {
+    ViewStore *store = (ViewStore *)source;
+    if (!store->failed && !find_made(store, name, coverage))
+        store->failed = !(request(store, name, coverage) &&
+                          run_views(store->run, store->question, &vec_last(&store->made), 1, store->error));
+    return store->failed ? &store->empty : find_made(store, name, coverage);
+}
+
+static const Table *get_first_rows(ViewSource *source, const char *name, int64_t rank) {
+    ViewStore *store = (ViewStore *)source;
+    for (size_t i = 0; i < store->excerpts.count; i++)
+        if (store->excerpts.items[i].rank == rank && !strcmp(store->excerpts.items[i].request.view->name, name))
+            return store->excerpts.items[i].request.result;
+    Question question = *store->question;
+    question.selection.ranks = (Intervals){&(Interval){rank, add_capped(rank, 1)}, 1};
+    Request wanted = {.steady = true, .most_rows = FIRST_ROWS, .result = arena_new(&store->arena, Table, 1)};
+    store->failed = store->failed || !(wanted.result && find_view(name, NULL, &wanted.view, store->error) &&
+                                       vec_push(&store->arena, &store->excerpts, (RankExcerpt){rank, wanted}) &&
+                                       run_views(store->run, &question, &wanted, 1, store->error));
+    return store->failed ? &store->empty : wanted.result;
+}
+
+static const RunTensors *get_tensors(ViewSource *source, const char *path, Error *error) {
+    ViewStore *store = (ViewStore *)source;
+    for (size_t i = 0; i < store->gathered.count; i++) {
+        const char *known = store->gathered.items[i].path;
+        if (known && path ? !strcmp(known, path) : known == path) return store->gathered.items[i].tensors;
+    }
+    Arena *arena = &store->arena;
+    RunTensors *tensors = store->failed ? NULL : arena_new(arena, RunTensors, 1);
+    bool done = tensors &&
+                (path ? gather_histories_at(arena, path, store->question, tensors, error)
+                      : gather_histories(arena, store->run, store->question, tensors, store->error)) &&
+                vec_push(arena, &store->gathered, (GatheredTensors){path, tensors});
+    store->failed |= !done && !path;
+    return done ? tensors : NULL;
+}
+
+bool view_store_open(ViewStore *store, Run *run, const Question *question, Error *error) {
+    *store =
+        (ViewStore){.source = {get, get_tensors, get_first_rows}, .run = run, .question = question, .error = error};
+    TRY(request(store, "captures budget blind_spots", WHOLE_LOOP) && request(store, "budget", UNPROFILED_STEPS) &&
+        request(store, "budget blind_spots", STEADY_STEPS));
+    bool is_in_memory = true;
+    for (size_t i = 0; i < run->members.count; i++) is_in_memory &= run->members.items[i].stays_loaded;
+    for (size_t i = 0; i < rule_count && !is_in_memory; i++)
+        TRY(request(store, all_rules[i]->whole_views, WHOLE_LOOP) &&
+            request(store, all_rules[i]->steady_views, STEADY_STEPS));
+    return run_views(run, question, store->made.items, store->made.count, error);
+}
+
+void view_store_close(ViewStore *store) {
+    for (size_t i = 0; i < store->made.count; i++) table_free(store->made.items[i].result);
+    for (size_t i = 0; i < store->excerpts.count; i++) table_free(store->excerpts.items[i].request.result);
+    arena_free(&store->arena);
+}

@@ -1,0 +1,33 @@
+// The views of one question, each made once, when it is first asked for.
+#pragma once
+
+#include "engine/query/query.h"
+#include "rules/core/rule.h"
+
+typedef struct {
+    const char *path; // NULL for the run's own
+    const RunTensors *tensors;
+} GatheredTensors;
+
+typedef struct {
+    int64_t rank;
+    Request request;
+} RankExcerpt;
+
+typedef struct {
+    ViewSource source;
+    Arena arena;
+    Run *run;
+    const Question *question;
+    Error *error;
+    VEC(Request) made;
+    VEC(RankExcerpt) excerpts;
+    VEC(GatheredTensors) gathered;
+    Table empty;
+    bool failed;
+} ViewStore;
+
+// Makes, in one pass, what every rule needs; or what any rule may need, if another pass would load the captures again.
+// Close the store even if this fails.
+bool view_store_open(ViewStore *store, Run *run, const Question *question, Error *error);
+void view_store_close(ViewStore *store);

@@ -1,0 +1,18 @@
+// One member's share of a map, written down so that a process on another machine can do it.
+#pragma once
+
+#include "engine/query/query.h"
+#include "model/tables/packing.h"
+
+// Whether the other process will know the part's reader and all that it reads, or the view.
+bool part_can_travel(const Part *part);
+bool view_can_travel(const View *view);
+
+bool pack_survey_task(const Run *run, const Member *member, Packer *task);
+
+// The reply holds a table for each request. Their results are not used.
+bool pack_views_task(const Run *run, const Member *member, const Question *question, const Request *requests,
+                     size_t count, Packer *task, Error *error);
+
+// Does a sealed task, and seals the reply. That starts with a text: why the task failed, or NULL.
+bool do_task(Str task, Packer *reply);

@@ -1,7 +1,0 @@
-#pragma once
-
-#include "engine/query.h"
-#include "rules/rule.h"
-
-// The caller frees report->arena, even after a failure.
-bool make_report(Run *run, const Question *question, const RuleSettings *settings, Report *report, Error *error);

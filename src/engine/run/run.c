@@ -1,0 +1,192 @@
+#include "engine/run/run.h"
+
+#include "base/clock.h"
+#include "base/mirror_paths.h"
+#include "engine/run/clocks.h"
+#include "engine/run/survey.h"
+#include "model/cache.h"
+
+#include <inttypes.h>
+
+bool run_is_overdue(const Run *run) {
+    if (run->options.is_cancelled && *run->options.is_cancelled) return true;
+    return run->options.deadline && monotonic_ns() > run->options.deadline;
+}
+
+bool run_has_unread(const Run *run) {
+    for (size_t i = 0; i < run->members.count; i++)
+        if (run->members.items[i].facts.is_damaged) return true;
+    return run->unread_files > 0;
+}
+
+typedef struct {
+    Member *member;
+    Summary *summary;
+} Entrant;
+
+static int64_t start_since_1970(const Member *member) {
+    return member->facts.start + (member->facts.epoch == UNKNOWN ? 0 : member->facts.epoch);
+}
+
+static int compare_entrants(const void *left, const void *right) {
+    const Entrant *first = left, *second = right;
+    const Member *a = first->member, *b = second->member;
+    if (!first->summary->failure != !second->summary->failure) return first->summary->failure ? 1 : -1;
+    if (a->rank != b->rank) return COMPARE((uint64_t)a->rank, (uint64_t)b->rank);
+    int order = COMPARE(start_since_1970(a), start_since_1970(b));
+    return order ? order : strcmp(a->part.path, b->part.path);
+}
+
+// The parts of one file each report what is wrong with it.
+static bool is_repeated(const Run *run, const Member *member, const char *warning) {
+    for (size_t i = 0; i < run->warnings.count && member->part.variant > 0; i++)
+        if (!strcmp(run->warnings.items[i], warning)) return true;
+    return false;
+}
+
+static bool take_warnings(Run *run, const Member *member, const Summary *summary) {
+    for (size_t i = 0; i < summary->warnings.count; i++) {
+        const char *warning = text_format(&run->arena, "%s %s", member->part.path, summary->warnings.items[i]);
+        TRY(warning && (is_repeated(run, member, warning) || run_warn(run, warning)));
+    }
+    return true;
+}
+
+// Moves the members that could be read into the run, in order.
+static bool take_members(Run *run, Entrant *entrants, Error *error) {
+    size_t count = run->found.parts.count;
+    qsort(entrants, count, sizeof *entrants, compare_entrants);
+    if (entrants[0].summary->failure) return fail(error, "%s", entrants[0].summary->failure);
+    TRY(vec_reserve(&run->arena, &run->members, count));
+    for (Entrant *entrant = entrants; entrant < entrants + count; entrant++) {
+        const Summary *summary = entrant->summary;
+        if (summary->failure) {
+            run->unread_files++;
+            TRY(run_warn(run, text_format(&run->arena, "%s; skipped", summary->failure)));
+            continue;
+        }
+        Member *member = &run->members.items[run->members.count++];
+        *member = *entrant->member;
+        *entrant->member = (Member){0};
+        if (member->host) TRY(member->host = text_copy(&run->arena, str(member->host)));
+        member->number = member > run->members.items && member[-1].rank == member->rank ? member[-1].number + 1 : 0;
+        // In containers, one job has the process id of the job before it.
+        if (member->number && summary->marked_steps.end &&
+            summary->marked_steps.start < entrant[-1].summary->marked_steps.end)
+            TRY(run_warn(
+                run, text_format(&run->arena,
+                                 "%s counts its steps again after %s; if they are two jobs, read them one at a time",
+                                 member->part.path, member[-1].part.path)));
+        run->capture_count += member->rank != UNKNOWN;
+        run->rank_count += member->rank != UNKNOWN && member->number == 0;
+        TRY(take_warnings(run, member, summary));
+    }
+    return true;
+}
+
+static bool fetch_attendance(Arena *arena, const Run *run, const Member *member, const Summary *summary,
+                             Attendance *attendance, Error *error) {
+    *attendance = (Attendance){.rank = member->rank,
+                               .number = member->number,
+                               .epoch = member->facts.epoch == UNKNOWN ? 0 : member->facts.epoch,
+                               .host = member->host,
+                               .arrivals.items = shelf_get(run->shelf, summary->arrivals, arena, error),
+                               .arrivals.count = summary->arrivals.size / sizeof(Arrival)};
+    return attendance->arrivals.items != NULL;
+}
+
+static bool settle(Arena *arena, Run *run, Matcher *matcher, const Attendance *attendance, Member *member) {
+    Peers peers;
+    TRY(matcher_settle(matcher, attendance, arena, &peers) && (member->peers = arena_new(&run->arena, Peers, 1)));
+    *member->peers = (Peers){.matched = peers.matched, .clock_offset = peers.clock_offset};
+    return shelf_put(run->shelf, peers.meetings.items, peers.meetings.count * sizeof(Meeting), &member->meetings);
+}
+
+static bool match_ranks(Run *run, const Entrant *entrants, Error *error) {
+    if (run->rank_count < 2) return true;
+    Matcher matcher = {0};
+    bool done = true;
+    for (int is_settling = 0; is_settling < 2; is_settling++) {
+        for (size_t i = 0; i < run->capture_count && done; i++) {
+            Member *member = &run->members.items[i];
+            Arena arena = {0};
+            Attendance attendance;
+            done = fetch_attendance(&arena, run, member, entrants[i].summary, &attendance, error) &&
+                   (is_settling ? settle(&arena, run, &matcher, &attendance, member)
+                                : matcher_attend(&matcher, &attendance));
+            arena_free(&arena);
+        }
+    }
+    arena_free(&matcher.arena);
+    return done;
+}
+
+static bool warn_of_missing_ranks(Run *run) {
+    int64_t world_size = 0, missing = 0;
+    for (size_t i = 0; i < run->capture_count; i++) {
+        world_size = max_i64(world_size, run->members.items[i].facts.world_size);
+        missing += run->members.items[i].rank == missing;
+    }
+    run->lacks_ranks = world_size > (int64_t)run->rank_count;
+    if (!run->lacks_ranks) return true;
+    return run_warn(run, text_format(&run->arena,
+                                     "only %zu of %" PRId64 " ranks are here (rank %" PRId64
+                                     " is missing%s); waits for missing ranks count as communication",
+                                     run->rank_count, world_size, missing,
+                                     world_size - (int64_t)run->rank_count > 1 ? ", among others" : ""));
+}
+
+// Only reading a file whole shows that it holds several ranks. Each then becomes a part.
+static bool split_merged_files(Run *run, const Member *members, bool *has_split) {
+    FoundRun whole = run->found;
+    run->found.parts.items = NULL;
+    run->found.parts.count = run->found.parts.capacity = 0;
+    for (size_t i = 0; i < whole.parts.count; i++) {
+        Part part = whole.parts.items[i];
+        uint32_t ranks = part.variant == UNKNOWN ? members[i].facts.processes : 0;
+        *has_split |= ranks > 0;
+        if (ranks == 0) TRY(vec_push(&run->arena, &run->found.parts, part));
+        for (part.variant = 0; part.variant < ranks; part.variant++)
+            TRY(vec_push(&run->arena, &run->found.parts, part));
+    }
+    return true;
+}
+
+static bool open_members(Run *run, bool *has_split, Error *error) {
+    Arena arena = {0};
+    size_t count = run->found.parts.count;
+    Member *members = arena_new(&arena, Member, count);
+    Summary *summaries = arena_new(&arena, Summary, count);
+    Entrant *entrants = arena_new(&arena, Entrant, count);
+    bool has_room = run->shelf && members && summaries && entrants;
+    for (size_t i = 0; i < count && has_room; i++) entrants[i] = (Entrant){&members[i], &summaries[i]};
+    *has_split = false;
+    bool done = has_room && survey_run(run, members, summaries, error) && split_merged_files(run, members, has_split);
+    if (done && !*has_split) {
+        done = take_members(run, entrants, error);
+        if (done) undo_clock_jumps(run);
+        done = done && match_ranks(run, entrants, error) && warn_of_missing_ranks(run) && align_clocks(run) &&
+               show_uris_in_all(&run->arena, &run->warnings);
+    }
+    for (size_t i = 0; i < count && has_room; i++) {
+        member_unload(&members[i]);
+        arena_free(&summaries[i].arena);
+    }
+    arena_free(&arena);
+    return done;
+}
+
+bool run_open(Run *run, const FoundRun *found, RunOptions options, Error *error) {
+    *run = (Run){.found = *found, .options = options, .unread_files = found->unread_files, .shelf = shelf_new()};
+    bool has_split, done = open_members(run, &has_split, error) && (!has_split || open_members(run, &has_split, error));
+    if (atomic_exchange(&run->has_filled_cache, false)) cache_trim();
+    return done;
+}
+
+void run_close(Run *run) {
+    for (size_t i = 0; i < run->members.count; i++) member_unload(&run->members.items[i]);
+    if (run->has_filled_cache) cache_trim();
+    shelf_free(run->shelf);
+    arena_free(&run->arena);
+    *run = (Run){0};
+}

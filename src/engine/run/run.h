@@ -1,0 +1,53 @@
+// An open run. Memory holds only the captures being worked on; the others are loaded again, from the cache or the
+// shelf, when their turn comes.
+//
+// Opening is the first map and reduce: each capture is summarised, and the summaries give the ranks, the origin, the
+// clock offsets and the waits. Views are a second map.
+#pragma once
+
+#include "engine/discover/paths.h"
+#include "engine/run/member.h"
+
+typedef struct Cluster Cluster;
+
+// For RunOptions.kept_bytes.
+#define KEPT_FOR_MANY_QUESTIONS ((size_t)64 << 20)
+
+typedef struct {
+    size_t threads;
+    bool use_cache;
+    Progress *progress;
+    LogTails *tails;                 // set when a running job is followed
+    size_t kept_bytes;               // how much more than usual may stay loaded
+    int64_t deadline;                // on the monotonic clock, after which questions fail; 0 for none
+    const atomic_bool *is_cancelled; // once another thread sets it, questions fail; may be NULL
+    bool skips_tensors;              // no question will be about them
+    Cluster *cluster;                // does the maps in place of threads; may be NULL
+} RunOptions;
+
+struct Run {
+    Arena arena;
+    FoundRun found;
+    RunOptions options;
+    VEC(Member) members; // ranks in order, each with its captures in order, then hosts
+    size_t capture_count, rank_count;
+    bool lacks_ranks;
+    size_t unread_files;
+    int64_t origin; // nanoseconds since 1970, or UNKNOWN
+    TextVec warnings;
+    Shelf *shelf;
+    atomic_size_t cached_bytes, favoured_bytes;
+    atomic_bool has_filled_cache;
+};
+
+// `found` must outlive the run. Close it even if opening failed.
+bool run_open(Run *run, const FoundRun *found, RunOptions options, Error *error);
+void run_close(Run *run);
+
+// NULL, from a formatter that ran out of memory, fails.
+static inline bool run_warn(Run *run, const char *text) { return text && vec_push(&run->arena, &run->warnings, text); }
+
+// Whether a part of the input could not be read.
+bool run_has_unread(const Run *run);
+
+bool run_is_overdue(const Run *run);

@@ -1,0 +1,138 @@
+// The answer to "where does the time go, and what should I change": what the engine works out and a renderer draws.
+#pragma once
+
+#include "model/tables/table.h"
+#include "model/vocabulary.h"
+
+typedef enum { SEVERITY_INFO, SEVERITY_WARNING, SEVERITY_CRITICAL } Severity;
+
+typedef struct {
+    const char *name;
+    Value value;
+} Evidence;
+
+typedef struct {
+    const char *function, *file; // NULL when there is no location
+    int64_t line;
+} Location;
+
+typedef enum {
+    GAIN_ESTIMATED, // a typical gain, with a range to match
+    GAIN_REPLAYED,  // worked out by running this job's own times again with the change
+    GAIN_BOUND,     // the most that it could be
+} GainBasis;
+
+typedef struct {
+    double likely, low, high; // NAN where time is not the point
+    GainBasis basis;
+    // For combining fixes:
+    double removed[CAUSE_COUNT]; // the likely fraction of each cause's time that goes
+    double ceiling;              // what no further fix of something else can pass; 0 for none
+    bool is_of_job;              // a ratio of whole-job time, not of loop time
+} Speedup;
+
+#define NO_SPEEDUP ((Speedup){NAN, NAN, NAN})
+
+typedef struct {
+    const char *rule, *cause;
+    const char *view; // holds the evidence; may be NULL
+    Severity severity;
+    const char *summary;
+    const char *action, *reason; // the fix, and why it should work; neither ends with a full stop
+    Evidence evidence[8];        // up to the first with no name
+    Location location;
+    int64_t rank;
+    Speedup speedup;
+    bool changes_numerics;
+    bool is_symptom; // of something that another finding tells, or that is usual; so it comes after
+} Finding;
+
+typedef VEC(Finding) Findings;
+
+typedef struct {
+    const char *what, *how; // what was not seen, and what would show it; neither ends with a full stop
+    double share;           // of the time; NAN when that cannot be told
+    bool is_large;          // with no share: it is too much for an all-clear
+} BlindSpot;
+
+// With so much of the time unseen, the lack of a warning is no all-clear.
+#define UNSURE_SHARE 0.1
+
+typedef enum { REPORT_FOUND, REPORT_CLEAR, REPORT_UNSURE } ReportVerdict;
+
+typedef struct {
+    const char *path, *format;
+} ReportSource;
+
+// Text that is not known is NULL, and such numbers UNKNOWN.
+typedef struct {
+    const char *kind;    // NULL when nothing is known, and then the rest means nothing
+    const char *summary; // reads on from "The job "
+    const char *exception, *message;
+    Location location;
+    int64_t rank, exit_status, signal;
+    int64_t memory_used, memory_reserved, memory_limit;
+} JobEnding;
+
+// Owns all its text through the arena.
+typedef struct {
+    Arena arena;
+    VEC(ReportSource) sources;
+    TextVec warnings;
+    int64_t origin, ranks, steps, step_ns;
+    int64_t initialization_ns, training_ns, finalization_ns;
+    int64_t warmup_ns;                       // the start of the loop, which is in the budget but is not judged
+    double samples_per_s, tokens_per_s, mfu; // NAN when not known
+    Status status;
+    JobEnding ending;
+    bool lacks_ranks, has_tensors;
+    bool is_recorded;    // from the job's start to its end
+    bool is_coarse;      // the source measures only parts of a step
+    bool has_unread;     // a part of the input could not be read
+    size_t unread_files; // of which nothing could
+    const char *basis;
+    int64_t budget[CAUSE_COUNT]; // summed over ranks
+    int64_t budget_ranks;        // how many
+    Findings findings;           // most important first
+    VEC(BlindSpot) blind_spots;  // the largest first
+    Speedup combined;            // of the fixes of all warnings together
+} Report;
+
+static inline const char *severity_name(Severity severity) {
+    return severity == SEVERITY_INFO ? "info" : severity == SEVERITY_WARNING ? "warning" : "critical";
+}
+
+static inline const char *gain_basis_name(GainBasis basis) {
+    return basis == GAIN_REPLAYED ? "replayed" : basis == GAIN_BOUND ? "bound" : "estimated";
+}
+
+static inline double blind_weight(const BlindSpot *spot) { return isnan(spot->share) ? spot->is_large : spot->share; }
+
+static inline ReportVerdict report_verdict(const Report *report) {
+    if (report->findings.count && report->findings.items[0].severity > SEVERITY_INFO) return REPORT_FOUND;
+    double unseen = 0;
+    for (size_t i = 0; i < report->blind_spots.count; i++) unseen += blind_weight(&report->blind_spots.items[i]);
+    return unseen >= UNSURE_SHARE ? REPORT_UNSURE : REPORT_CLEAR;
+}
+
+static inline const char *report_verdict_name(ReportVerdict verdict) {
+    return verdict == REPORT_FOUND ? "found" : verdict == REPORT_CLEAR ? "clear" : "unsure";
+}
+
+static inline double budget_total(const Report *report) {
+    double total = 0;
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++) total += (double)report->budget[cause];
+    return total;
+}
+
+// The causes that have time, the largest first. Returns how many.
+static inline size_t causes_by_time(const Report *report, Cause causes[CAUSE_COUNT]) {
+    size_t count = 0;
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
+        if (report->budget[cause] <= 0) continue;
+        size_t at = count++;
+        for (; at > 0 && report->budget[causes[at - 1]] < report->budget[cause]; at--) causes[at] = causes[at - 1];
+        causes[at] = cause;
+    }
+    return count;
+}

@@ -1,0 +1,122 @@
+#include "pages/tensors/reported_tensors.h"
+
+#include "base/json/tokens.h"
+#include "pages/tensors/tensor_grid.h"
+
+enum { ROWS = 100, CELLS = 4000, COLUMNS = 50 };
+
+typedef struct {
+    const ReportedTensors *report;
+    const Scope *scope;
+    size_t written;
+    Interner names;               // of the tensors that are held
+    TextVec rows[GROUP_COUNT];    // the tensors that each heatmap has
+    TextVec figures[GROUP_COUNT]; // that it can show
+    bool has_both_modes[GROUP_COUNT];
+} Picker;
+
+// Ends the answer, and returns a copy that lasts.
+static bool finish(Picker *picker, Json *json, bool is_made, Str *answer) {
+    json_close(json, '}');
+    *answer = str(is_made && !json->failed ? text_copy(picker->scope->arena, buffer_str(&json->text)) : NULL);
+    arena_free(&json->arena);
+    picker->written += answer->length;
+    return answer->length > 0;
+}
+
+static bool keep_layers(Picker *picker, const char *group, const char *figure, const char *mode, Str *answer) {
+    Json json = {0};
+    json_open(&json, NULL, '{');
+    bool is_made = put_layers(&json, picker->scope, (LayersQuestion){group, figure, NULL, mode != NULL, ROWS, CELLS});
+    const AskParameter key[] = {{"part", group}, {"figure", figure}, {"mode", mode}, {0}};
+    return finish(picker, &json, is_made, answer) &&
+           picker->report->keep(picker->report->context, "layers", key, *answer);
+}
+
+static bool keep_tensor(Picker *picker, const char *name) {
+    size_t before = interner_count(&picker->names);
+    TRY(intern(picker->scope->arena, &picker->names, str(name), &(uint32_t){0}));
+    if (interner_count(&picker->names) == before) return true;
+    for (const char *mode = NULL;; mode = "eval") {
+        Json json = {0};
+        Str answer;
+        json_open(&json, NULL, '{');
+        const AskParameter key[] = {{"name", name}, {"mode", mode}, {0}};
+        TRY(finish(picker, &json, put_tensor(&json, picker->scope, name, mode != NULL, COLUMNS), &answer) &&
+            picker->report->keep(picker->report->context, "tensor", key, answer));
+        if (mode || !str_is(json_member(answer, "has_both_modes"), "true")) return true;
+    }
+}
+
+// Adds nothing for a value that is no string.
+static bool add_text(Arena *arena, Str value, TextVec *texts) {
+    Buffer text = {0};
+    if (!str_starts(value, "\"")) return true;
+    return json_decode(arena, &text, value) && vec_push(arena, texts, text_copy(arena, buffer_str(&text))) &&
+           vec_last(texts);
+}
+
+// `key` is the member to take from each item, or NULL for the item itself.
+static bool list_texts(Arena *arena, Str list, const char *key, TextVec *texts) {
+    Str item;
+    for (JsonCursor cursor = json_enter(list); json_next_item(&cursor, &item);)
+        TRY(add_text(arena, key ? json_member(item, key) : item, texts));
+    return true;
+}
+
+static bool keep_accused(Picker *picker) {
+    TextVec names = {0};
+    Str finding;
+    for (JsonCursor cursor = json_enter(picker->report->findings); json_next_item(&cursor, &finding);) {
+        Str evidence = json_member(finding, "evidence");
+        TRY(add_text(picker->scope->arena, json_member(evidence, "tensor"), &names) &&
+            add_text(picker->scope->arena, json_member(evidence, "first_tensor"), &names));
+    }
+    for (size_t i = 0; i < names.count; i++) TRY(keep_tensor(picker, names.items[i]));
+    return true;
+}
+
+static bool keep_first_sights(Picker *picker) {
+    Arena *arena = picker->scope->arena;
+    Str answer;
+    TextVec groups = {0};
+    TRY(keep_layers(picker, NULL, NULL, NULL, &answer) &&
+        list_texts(arena, json_member(answer, "groups"), NULL, &groups));
+    for (size_t group = 0, i = 0; group < GROUP_COUNT && i < groups.count; group++) {
+        if (strcmp(group_name(group), groups.items[i]) != 0) continue;
+        TRY(keep_layers(picker, groups.items[i++], NULL, NULL, &answer) &&
+            list_texts(arena, json_member(answer, "rows"), "name", &picker->rows[group]) &&
+            list_texts(arena, json_member(answer, "figures"), NULL, &picker->figures[group]) &&
+            (!picker->rows[group].count || keep_tensor(picker, picker->rows[group].items[0])));
+        picker->has_both_modes[group] = str_is(json_member(answer, "has_both_modes"), "true");
+    }
+    return true;
+}
+
+// The first figure of each is filed under no name.
+static bool keep_other_heatmaps(Picker *picker, const char *mode, size_t room) {
+    for (size_t i = !mode; i < LAYER_FIGURES; i++)
+        for (size_t group = 0; group < GROUP_COUNT && picker->written < room; group++)
+            if (i < picker->figures[group].count && (!mode || picker->has_both_modes[group]))
+                TRY(keep_layers(picker, group_name(group), i ? picker->figures[group].items[i] : NULL, mode,
+                                &(Str){0}));
+    return true;
+}
+
+// Ever closer together, so that those that fit are spread over the model.
+static bool keep_other_tensors(Picker *picker) {
+    for (size_t stride = 64; stride; stride /= 2)
+        for (const TextVec *rows = picker->rows; rows < picker->rows + GROUP_COUNT; rows++)
+            for (size_t i = 0; i < rows->count && picker->written < picker->report->room; i += stride)
+                TRY(keep_tensor(picker, rows->items[i]));
+    return true;
+}
+
+static bool pick(void *context, const Scope *scope) {
+    Picker picker = {context, scope};
+    size_t for_heatmaps = picker.report->room / 3 * 2;
+    return keep_accused(&picker) && keep_first_sights(&picker) && keep_other_heatmaps(&picker, NULL, for_heatmaps) &&
+           keep_other_heatmaps(&picker, "eval", for_heatmaps) && keep_other_tensors(&picker);
+}
+
+bool answer_reported_tensors(Ask *ask, Error *error) { return visit_drawn_capture(ask, pick, ask->context, error); }

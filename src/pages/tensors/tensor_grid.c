@@ -1,0 +1,117 @@
+#include "pages/tensors/tensor_grid.h"
+
+Interval selected_tensor_steps(const Ask *ask, const Member *member) {
+    const Selection *selection = &ask->question.selection;
+    if (!selects_rank(selection, member->rank)) return (Interval){0};
+    return interval_clip(member->facts.tensor_steps, selection->steps);
+}
+
+bool visit_tensors(Ask *ask, Member *member, TensorVisitor visit, void *context, Error *error) {
+    TRY(member_acquire(ask->run, member, error));
+    Arena arena = {0};
+    Scope scope;
+    bool done = scope_init(&scope, &arena, &member->analysis, &ask->question) && visit(context, &scope);
+    arena_free(&arena);
+    member_release(member);
+    return done;
+}
+
+bool visit_drawn_capture(Ask *ask, TensorVisitor visit, void *context, Error *error) {
+    Member *members = ask->run->members.items, *drawn = NULL;
+    for (Member *member = members; member < members + ask->run->capture_count; member++)
+        if (interval_length(selected_tensor_steps(ask, member)) && (!drawn || drawn->rank == member->rank))
+            drawn = member;
+    return !drawn || visit_tensors(ask, drawn, visit, context, error);
+}
+
+static const TensorRole group_roles[GROUP_COUNT - 1] = {TENSOR_GRADIENT, TENSOR_WEIGHT, TENSOR_BIAS,
+                                                        TENSOR_LAYER_OUTPUT, TENSOR_LAYER_INPUT};
+
+const char *group_name(size_t group) {
+    return group < COUNT_OF(group_roles) ? tensor_role_name(group_roles[group]) : group < GROUP_COUNT ? "other" : NULL;
+}
+
+size_t group_of(const Tensor *tensor) {
+    if (is_curve(tensor) || tensor->role == TENSOR_REDUCTION) return NO_GROUP;
+    size_t group = 0;
+    while (group < COUNT_OF(group_roles) && group_roles[group] != tensor->role) group++;
+    return group;
+}
+
+const char *figure_name(size_t figure) {
+    static const char *const names[FIGURE_COUNT] = {"abs_mean",     "abs_max", "std",  "l2_norm", "zero_share",
+                                                    "update_ratio", "min",     "mean", "max",     "nonfinite_share"};
+    return names[figure];
+}
+
+double figure_of(const Tensor *tensor, const TensorFigures *figures, size_t figure) {
+    bool is_parameter = tensor->role == TENSOR_WEIGHT || tensor->role == TENSOR_BIAS;
+    double values[FIGURE_COUNT] = {mean_magnitude(figures),
+                                   largest_magnitude(figures),
+                                   figures->deviation,
+                                   figures->l2,
+                                   zero_share(figures),
+                                   is_parameter ? update_ratio(figures, 0) : NAN,
+                                   figures->min,
+                                   figures->mean,
+                                   figures->max,
+                                   nonfinite_share(figures)};
+    return values[figure];
+}
+
+// A chart may span only the last digits: a norm's weights stay near 1, and a loss that is stuck near its start.
+void put_figure(Json *json, double value) {
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.6g", value);
+    json_nest(json, NULL, isfinite(value) ? str(digits) : STR("null"));
+}
+
+typedef struct {
+    size_t count;
+    uint32_t first_nonfinite; // a save, or NO_ROW
+} Sort;
+
+// `sorts` are training and validation.
+static void mark_saves(const Scope *scope, const bool *is_wanted, bool *is_marked, Sort *sorts) {
+    const Capture *capture = scope->capture;
+    EACH_VALUE(value, capture) {
+        if (!is_wanted[value->tensor] || value->figures == NO_ROW || !scope_has_tensor_value(scope, value)) continue;
+        Sort *sort = &sorts[!is_training_mode(capture->tensor_saves.items[value->save].mode)];
+        sort->count += !is_marked[value->save];
+        is_marked[value->save] = true;
+        if (sort->first_nonfinite == NO_ROW && has_nonfinite(&capture->tensor_figures.items[value->figures]))
+            sort->first_nonfinite = value->save;
+    }
+}
+
+bool put_columns(Json *json, const Scope *scope, const bool *is_wanted, bool wants_validation, size_t most,
+                 Columns *columns) {
+    const Capture *capture = scope->capture;
+    bool *is_marked = arena_new(scope->arena, bool, capture->tensor_saves.count);
+    *columns = (Columns){.of_save = arena_new(scope->arena, uint32_t, capture->tensor_saves.count)};
+    TRY(is_marked && columns->of_save);
+    Sort sorts[] = {{0, NO_ROW}, {0, NO_ROW}};
+    mark_saves(scope, is_wanted, is_marked, sorts);
+    columns->is_of_validation = sorts[1].count && (wants_validation || !sorts[0].count);
+    const Sort *sort = &sorts[columns->is_of_validation];
+    size_t stride = sort->count / most + 1, seen = 0;
+    json_open(json, "steps", '[');
+    for (uint32_t i = 0; i < capture->tensor_saves.count; i++) {
+        const TensorSave *save = &capture->tensor_saves.items[i];
+        columns->of_save[i] = NO_ROW;
+        if (!is_marked[i] || is_training_mode(save->mode) == columns->is_of_validation) continue;
+        if (seen++ % stride && seen < sort->count && i != sort->first_nonfinite) continue;
+        columns->of_save[i] = (uint32_t)columns->count++;
+        json_put(json, NULL, integer(save->step));
+    }
+    json_close(json, ']');
+    json_put(json, "saves", count_of(sort->count));
+    json_put(json, "first_nonfinite",
+             sort->first_nonfinite == NO_ROW ? NO_VALUE
+                                             : integer(capture->tensor_saves.items[sort->first_nonfinite].step));
+    json_put(json, "mode", word(columns->is_of_validation ? "eval" : "train"));
+    json_flag(json, "has_both_modes", sorts[0].count && sorts[1].count);
+    json_put(json, "rank", scope_rank(scope));
+    json_put(json, "capture", integer(scope->analysis->number));
+    return true;
+}

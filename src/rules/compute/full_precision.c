@@ -1,0 +1,58 @@
+#include "analyze/device/kernel_types.h"
+#include "rules/device/device.h"
+
+// Of such a kernel's time. Tensor Cores' peak is 8 or more times as high, but memory then limits most kernels.
+#define LIKELY_GAIN (2.0 / 3)
+#define LEAST_GAIN (1.0 / 3)
+#define MOST_GAIN 0.9
+
+// With no operator known, the name alone says that it is a product or a convolution.
+static bool could_use_tensor_cores(Row kernel) {
+    return row_integer(kernel, "tensor_core_eligible") != 0 && is_plain_fp32_arithmetic(row_text(kernel, "name"));
+}
+
+static bool check(Case *facts) {
+    static const char *const actions[FRAMEWORK_COUNT] = {
+        [FRAMEWORK_UNKNOWN] = "Compute in bfloat16 or float16",
+        [FRAMEWORK_TORCH] = "Run the forward pass under torch.autocast",
+        [FRAMEWORK_LIGHTNING] = "Set the Trainer's precision=\"bf16-mixed\", or \"16-mixed\" before Ampere",
+        [FRAMEWORK_TRANSFORMERS] = "Set bf16=True, or fp16=True before Ampere",
+        [FRAMEWORK_KERAS] = "Call keras.mixed_precision.set_global_policy(\"mixed_float16\")",
+        [FRAMEWORK_TENSORFLOW] =
+            "Call tf.keras.mixed_precision.set_global_policy(\"mixed_float16\"), and scale the loss",
+        [FRAMEWORK_JAX] = "Compute in bfloat16, or lower jax_default_matmul_precision"};
+    double compute = share_of_causes(facts, CAUSE_BIT(CAUSE_COMPUTE));
+    if (!has_device(facts) || !is_worth_a_look(facts, compute)) return true;
+    KernelTime time = weigh_kernels(facts, could_use_tensor_cores);
+    double fraction = time.counted / time.all;
+    if (!is_worth_a_look(facts, fraction * compute)) return true;
+    Finding finding = {
+        .cause = "precision",
+        .summary =
+            text_format(facts->arena, "%.0f%% of kernel time is FP32 arithmetic that Tensor Cores could do in 16 bits",
+                        100 * fraction),
+        .action = advice_for(facts, actions),
+        .reason = "they multiply 16-bit matrices several times as fast; float16 needs loss scaling, and from Ampere "
+                  "on, allowing TF32 gains part of this",
+        .location.line = UNKNOWN,
+        .rank = UNKNOWN,
+        .speedup = predict_faster_kernels(facts, LIKELY_GAIN * fraction, LEAST_GAIN * fraction,
+                                          MOST_GAIN * fraction + (1 - fraction) / 2),
+        .changes_numerics = true,
+        .evidence = {{"share", real(fraction * compute)}, {"kernel_share", real(fraction)}}};
+    if (finding.speedup.likely < speedup_without(facts, CAUSE_COMPUTE, LEAST_GAIN * fraction))
+        finding.reason = "they are several times as fast, but the host, as it ran here, would not keep up; the range's "
+                         "high end is for one that does";
+    add_evidence(facts, &finding, "kernel", row_value(time.heaviest, "name"));
+    add_evidence(facts, &finding, "operator", row_value(time.heaviest, "operator"));
+    return conclude_on_device(facts, fraction * compute, finding);
+}
+
+const Rule full_precision_rule = {.name = "full_precision",
+                                  .help = "FP32 products and convolutions leave the Tensor Cores unused",
+                                  .view = "kernels",
+                                  .needs_kernels = true,
+                                  .whole_views = "kernels system_by_phase",
+                                  .steady_views = "syncs",
+                                  .parameters = {SHARE_PARAMETERS(0.25, 0.1)},
+                                  .check = check};

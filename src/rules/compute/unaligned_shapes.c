@@ -1,0 +1,61 @@
+#include "analyze/device/kernel_types.h"
+#include "rules/device/device.h"
+
+// The first size that padding would mend, such as "n=1001". The rows of a product lie apart in memory whatever their
+// number, and a first layer's few channels are given by the data.
+static Str size_to_pad(Row kernel) {
+    for (Str rest = row_text(kernel, "unaligned"); rest.length;) {
+        Str size = str_take_word(&rest), value = size, name = str_take(&value, '=');
+        if (!str_is(name, "m") && parse_integer(value) > 8) return size;
+    }
+    return (Str){0};
+}
+
+// Without Tensor Cores, alignment hardly matters.
+static bool is_unaligned(Row kernel) {
+    Str name = row_text(kernel, "name");
+    return size_to_pad(kernel).length && !is_plain_fp32_arithmetic(name) &&
+           (row_integer(kernel, "tensor_core") != 0 || str_has_any(name, "gemm convolve grad_engine grad_alg"));
+}
+
+static bool has_fallen_back(Row kernel) {
+    return is_unaligned(kernel) &&
+           (row_integer(kernel, "tensor_core") == 0 || is_unaligned_variant(row_text(kernel, "name")));
+}
+
+static bool check(Case *facts) {
+    double compute = share_of_causes(facts, CAUSE_BIT(CAUSE_COMPUTE));
+    if (!has_device(facts) || !is_worth_a_look(facts, compute)) return true;
+    KernelTime time = weigh_kernels(facts, is_unaligned), slow = weigh_kernels(facts, has_fallen_back);
+    double fraction = time.counted / time.all, slow_fraction = slow.counted / slow.all;
+    if (!is_worth_a_look(facts, fraction * compute)) return true;
+    Row kernel = row_exists(slow.heaviest) ? slow.heaviest : time.heaviest;
+    Str size = size_to_pad(kernel), value = size;
+    str_take(&value, '=');
+    Finding finding = {
+        .cause = cause_name(CAUSE_COMPUTE),
+        .summary =
+            text_format(facts->arena, "%.0f%% of kernel time is in kernels that get sizes which are not multiples of 8",
+                        100 * fraction),
+        .action = text_format(facts->arena, "Pad such sizes, as %.*s to %.0f in %.*s", STR_ARGS(size),
+                              8 * ceil(parse_real(value) / 8), STR_ARGS(row_text(kernel, "operator"))),
+        .reason = row_exists(slow.heaviest)
+                      ? "the library fell back on a slower kernel for them"
+                      : "Tensor Cores load aligned rows faster, though no kernel's name shows a fall-back",
+        .location.line = UNKNOWN,
+        .rank = UNKNOWN,
+        .speedup = predict_faster_kernels(facts, slow_fraction / 2, slow_fraction / 5, 0.75 * fraction),
+        .evidence = {{"share", real(fraction * compute)}, {"fallback_share", real(slow_fraction * compute)}}};
+    add_evidence(facts, &finding, "sizes", row_value(kernel, "unaligned"));
+    add_evidence(facts, &finding, "kernel", row_value(kernel, "name"));
+    return conclude_on_device(facts, fraction * compute, finding);
+}
+
+const Rule unaligned_shapes_rule = {.name = "unaligned_shapes",
+                                    .help = "sizes that are not multiples of 8 keep Tensor Cores from full speed",
+                                    .view = "kernels",
+                                    .needs_kernels = true,
+                                    .whole_views = "kernels system_by_phase",
+                                    .steady_views = "syncs",
+                                    .parameters = {SHARE_PARAMETERS(0.2, 0.1)},
+                                    .check = check};

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "rules/core/rule.h"
+
+// In the order in which they run and are listed to users. A rule sees the findings of those before it.
+// clang-format off
+#define EACH_RULE(X) \
+    X(input_bound) X(worker_restarts) X(too_many_workers) X(pipeline_stage) \
+    X(host_bound) X(garbage_collection) X(checkpoints) X(validation) X(slow_optimizer) X(recompilation) \
+    X(slow_startup) X(oversubscription) X(python_profile) \
+    X(memory_growth) X(out_of_memory) X(memory_pressure) X(cpu_throttling) X(gpu_throttling) \
+    X(pipeline_bubble) X(straggler) X(small_collectives) X(exposed_communication) X(load_imbalance) \
+    X(hang) X(stuck_collective) X(allocator_stalls) \
+    X(host_sync) X(exposed_copies) X(launch_bound) X(small_batch) X(full_precision) X(unaligned_shapes) \
+    X(low_flops) X(kernel_limit) \
+    X(step_outliers) X(step_drift) X(warmup) X(low_utilization) X(system_load) \
+    X(cpu_bottleneck) X(io_bottleneck) X(low_gpu_utilization) X(batch_size) X(gpu_memory_increase) \
+    X(load_balancing) X(step_outlier) X(max_initialization_time) X(dataloader) \
+    X(overall_system_usage) X(overall_framework_metrics) \
+    X(exploding_tensor) X(check_input_images) X(poor_weight_initialization) X(dead_relu) X(saturated_activation) \
+    X(all_zero) X(vanishing_gradient) X(unchanged_tensor) X(weight_update_ratio) X(tensor_variance) \
+    X(nlp_sequence_ratio) X(class_imbalance) X(loss_not_decreasing) X(overfit) X(overtraining) X(confusion) \
+    X(similar_across_runs) X(stalled_training)
+// clang-format on
+
+#define DECLARE_RULE(name) extern const Rule name##_rule;
+EACH_RULE(DECLARE_RULE)

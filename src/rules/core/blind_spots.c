@@ -1,0 +1,246 @@
+#include "rules/core/blind_spots.h"
+
+#include "model/capture.h"
+#include "rules/device/device.h"
+
+#include <inttypes.h>
+
+#define LEAST_SHARE 0.01
+#define MARK_STEPS "Profile several steps and mark each of them, or run the job under `stepscope record`"
+#define RECORD_IT "Run the job under `stepscope record`"
+
+bool add_blind_spot(Case *facts, BlindSpot spot) {
+    return spot.what && spot.how && vec_push(facts->arena, &facts->report->blind_spots, spot);
+}
+
+bool lacks_kernels(const Case *facts) { return has_device(facts) && !row_exists((Row){whole(facts, "kernels"), 0}); }
+
+// The rows of `blind_spots` of one kind, over all ranks.
+typedef struct {
+    double share;
+    int64_t events, launches;
+    Str example;
+} Gap;
+
+static Gap sum_rows(const Case *facts, const Table *rows, const char *kind, double loop) {
+    Gap gap = {0};
+    double time = 0, beside = 0;
+    EACH_ROW(row, rows) {
+        if (!row_is(row, "kind", kind) || !counts_in_budget(whole(facts, "captures"), row_integer(row, "rank")))
+            continue;
+        time += row_real(row, "time_ns");
+        beside += row_text(row, "cause").length ? 0 : row_real(row, "time_ns");
+        gap.events += max_i64(row_integer(row, "events"), 0);
+        gap.launches += max_i64(row_integer(row, "_launches"), 0);
+        if (!gap.example.length) gap.example = row_text(row, "example");
+    }
+    gap.example.length = min_size(gap.example.length, 80);
+    gap.share = time > 0 ? fmin(time / (loop + beside), 1) : 0;
+    return gap;
+}
+
+static Gap measure_gap(const Case *facts, const char *kind) {
+    Gap gap = sum_rows(facts, whole(facts, "blind_spots"), kind, budget_total(facts->report));
+    // A long warm-up must not make it look small.
+    if (facts->judges_steady_part && gap.share < UNSURE_SHARE)
+        gap.share = fmax(gap.share, sum_rows(facts, steady(facts, "blind_spots"), kind, steady_loops(facts)).share);
+    return gap;
+}
+
+static const char *how_to_trace_device(const Case *facts) {
+    static const char *const advice[FRAMEWORK_COUNT] = {
+        [FRAMEWORK_UNKNOWN] = "Profile again with the GPU traced, as by `nsys profile --trace=cuda,nvtx COMMAND`",
+        [FRAMEWORK_TORCH] =
+            "Profile again with ProfilerActivity.CUDA among the activities, and check the job's log for "
+            "errors from CUPTI or ROCm's tracer"};
+    return facts->report->is_recorded ? RECORD_KERNELS : advice_for(facts, advice);
+}
+
+static BlindSpot describe_lost_kernels(Case *facts, Gap gap) {
+    if (gap.events >= gap.launches)
+        return (BlindSpot){text_format(facts->arena,
+                                       "The GPU's activity is missing from the trace: none of its %" PRId64
+                                       " launches has a kernel",
+                                       gap.events),
+                           how_to_trace_device(facts)};
+    return (BlindSpot){text_format(facts->arena,
+                                   "Some of the GPU's activity is missing from the trace: %" PRId64 " of %" PRId64
+                                   " launches have no kernel",
+                                   gap.events, gap.launches),
+                       "Profile fewer steps, so that the profiler's buffers do not fill, and wait for the GPU before "
+                       "the profiler stops"};
+}
+
+static BlindSpot describe_queued_work(Case *facts, Gap gap) {
+    const char *what = gap.example.length
+                           ? text_format(facts->arena, "The CPU waits in %.*s while the trace shows no work on the GPU",
+                                         STR_ARGS(gap.example))
+                           : "Kernels start long after their launch while the trace shows no other work on the GPU";
+    return (BlindSpot){what, "Work may have been queued before the trace began, or belong to the runtime or to another "
+                             "process. Wait for the GPU before the profiler starts, and profile several steps"};
+}
+
+static BlindSpot describe_untraced_device(Case *facts, Gap gap) {
+    (void)gap;
+    return (BlindSpot){"The job uses a GPU, and the trace has only the CPU's side of that work",
+                       how_to_trace_device(facts)};
+}
+
+static BlindSpot describe_listed_device(Case *facts, Gap gap) {
+    (void)gap;
+    return (BlindSpot){"The machine has a GPU, and its activity was not traced. If the job uses it, what is shown as "
+                       "compute is only the time to queue that work",
+                       how_to_trace_device(facts)};
+}
+
+static BlindSpot describe_foreign_events(Case *facts, Gap gap) {
+    return (BlindSpot){text_format(facts->arena,
+                                   "The trace has a device or a timeline that is not understood, with events such as "
+                                   "'%.*s'",
+                                   STR_ARGS(gap.example)),
+                       "`stepscope show spans` and `stepscope serve` show those events as they are"};
+}
+
+static BlindSpot describe_step_work(Case *facts, Gap gap) {
+    (void)gap;
+    if (facts->report->is_recorded && !facts->report->is_coarse)
+        return (BlindSpot){
+            "Steps are marked, and nothing shows what is done inside them",
+            "Run more steps. Outside Python, `stepscope show spans` has the ranges that the program marks"};
+    return (BlindSpot){"This source does not measure all that a step does", RECORD_IT};
+}
+
+static const struct {
+    const char *kind;
+    BlindSpot (*describe)(Case *facts, Gap gap);
+    BlindSpot fixed;   // where there is nothing to fill in
+    double warn_share; // from which it gets a warning too, as data that the source should have had; 0 for never
+} kinds[] = {
+    {"kernels", describe_lost_kernels, .warn_share = LEAST_SHARE},
+    {"queued_work", describe_queued_work, .warn_share = UNSURE_SHARE / 2},
+    {"device", describe_untraced_device, .warn_share = UNSURE_SHARE / 2},
+    {"host", .warn_share = UNSURE_SHARE / 2,
+     .fixed = {"The GPU was traced for longer than the CPU, so nothing says why it idled in that time",
+               "Trace the CPU too, and wait for the GPU before the profiler stops"}},
+    {"events", .fixed = {"The events of some steps have lost their times", "Take the profile again"}},
+    {"foreign", describe_foreign_events, .warn_share = UNSURE_SHARE / 2},
+    {"step_work", describe_step_work},
+    {"listed_device", describe_listed_device},
+    {"collectives",
+     .fixed = {"Collectives inside the forward and backward passes were not timed, so what is shown as compute may "
+               "hold communication and waiting for other ranks",
+               RECORD_KERNELS}},
+    {"graph_input",
+     .fixed = {"A TensorFlow graph takes its own batches, so what is shown as compute may hold a wait for data",
+               "Set steps_per_execution=1, or record a few steps with `stepscope record --detailed 20:23 -- COMMAND`"}},
+    {"startup",
+     .fixed = {"The trace has no steps, so the time before its first kernels or after its last was set aside, though "
+               "it may come with every pass",
+               MARK_STEPS}},
+};
+
+static bool add_gaps(Case *facts) {
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        Gap gap = measure_gap(facts, kinds[i].kind);
+        if (gap.share < LEAST_SHARE) continue;
+        BlindSpot spot = kinds[i].describe ? kinds[i].describe(facts, gap) : kinds[i].fixed;
+        spot.share = gap.share;
+        TRY(add_blind_spot(facts, spot));
+        // Damage has had its warning.
+        if (gap.share < kinds[i].warn_share || !kinds[i].warn_share || facts->report->has_unread) continue;
+        const char *warning =
+            text_format(facts->arena, "%c%s; that time counts as unknown", spot.what[0] | 0x20, spot.what + 1);
+        TRY(warning && vec_push(facts->arena, &facts->report->warnings, warning));
+    }
+    return true;
+}
+
+static bool add_unread_input(Case *facts) {
+    const Report *report = facts->report;
+    const char *how = "Copy the damaged files again, or profile the job again";
+    if (report->unread_files)
+        return add_blind_spot(facts,
+                              (BlindSpot){text_format(facts->arena, "%zu file%s could not be read",
+                                                      report->unread_files, report->unread_files == 1 ? "" : "s"),
+                                          how, NAN, .is_large = true});
+    return !report->has_unread || add_blind_spot(facts, (BlindSpot){"A part of the input could not be read", how, NAN});
+}
+
+// What a source of its kind can never show.
+static const char *limit_of_source(const Case *facts) {
+    const Report *report = facts->report;
+    Row first = {whole(facts, "captures"), 0};
+    if (budget_total(report) == 0 && report->has_tensors) return "Saved tensors do not show where the time goes";
+    if (budget_total(report) == 0 && !(report->is_recorded && !report->is_coarse && report->ranks))
+        return "This source has no timeline of a training loop, so it does not show where the time goes";
+    if (is_python_profile((uint32_t)row_integer(first, "_shows")) && !report->steps)
+        return "A Python profile has no steps, and does not see a GPU";
+    return NULL;
+}
+
+static bool has_finding_on(const Case *facts, Cause cause) {
+    const Findings *findings = &facts->report->findings;
+    for (size_t i = 0; i < findings->count; i++)
+        if (!strcmp(findings->items[i].cause, cause_name(cause)) || findings->items[i].speedup.removed[cause] > 0)
+            return true;
+    return false;
+}
+
+// The largest cause needs a finding, and so does any other that would be worth a warning if it went.
+static bool add_unexplained_causes(Case *facts) {
+    Cause causes[CAUSE_COUNT];
+    for (size_t i = 0, count = causes_by_time(facts->report, causes); i < count; i++) {
+        Cause cause = causes[i];
+        if (cause == CAUSE_COMPUTE || cause == CAUSE_UNKNOWN || has_finding_on(facts, cause)) continue;
+        Stake stake = stake_of(facts, cause);
+        bool is_left_out = cause == CAUSE_OPTIMIZER || (facts->weighed & CAUSE_BIT(cause));
+        double share = share_of_causes(facts, CAUSE_BIT(cause));
+        if (i > 0 && (is_left_out || share < 1 - 1 / ALWAYS_WARNED_SPEEDUP)) continue;
+        const char *what = text_format(facts->arena, "No rule could say why so much of the %s is %s (%s)",
+                                       judged_span(facts), cause_name(cause), cause_meaning(cause));
+        const char *how =
+            facts->report->steps < 2
+                ? "Record or profile several steps, so that what comes with each can be told from what happens once"
+            : cause == CAUSE_STRAGGLER
+                ? "`stepscope show stragglers` names the last rank of each step"
+                : "`stepscope show steps` has that time for each step, and `stepscope show hotspots` its lines";
+        TRY(add_blind_spot(facts, (BlindSpot){what, how, stake.culprit == UNKNOWN ? stake.share : share}));
+    }
+    return true;
+}
+
+static int compare_larger(const void *a, const void *b) {
+    int order = COMPARE(blind_weight(b), blind_weight(a));
+    return order ? order : strcmp(((const BlindSpot *)a)->what, ((const BlindSpot *)b)->what);
+}
+
+bool list_blind_spots(Case *facts, Str unchecked) {
+    Report *report = facts->report;
+    const char *limit = limit_of_source(facts);
+    TRY(add_unread_input(facts));
+    if (limit && !(report->is_recorded && report->status))
+        TRY(add_blind_spot(facts, (BlindSpot){limit, RECORD_IT, NAN, .is_large = true}));
+    else if (!facts->ranks.count || (report->is_recorded && !report->steps))
+        TRY(add_blind_spot(facts, (BlindSpot){"No training steps were seen",
+                                              "If the job trains, mark each of its steps with stepscope.step()", NAN,
+                                              .is_large = true}));
+    else
+        TRY(add_gaps(facts) && add_unexplained_causes(facts));
+    if (!report->blind_spots.count && !report->steps && !shows_repeats(facts))
+        TRY(add_blind_spot(facts, (BlindSpot){"The trace has no steps, so nothing says that it shows the training loop",
+                                              MARK_STEPS, NAN, .is_large = true}));
+    double communication = facts->ranks.count ? share_of_causes(facts, CAUSE_BIT(CAUSE_COMMUNICATION)) : 0;
+    if (report->lacks_ranks && communication >= UNSURE_SHARE / 2)
+        TRY(add_blind_spot(facts, (BlindSpot){"Some ranks are missing, so what is shown as communication may be "
+                                              "waiting for a slower rank",
+                                              "Give the profiles of all ranks together",
+                                              stake_of(facts, CAUSE_COMMUNICATION).share}));
+    if (unchecked.length)
+        TRY(add_blind_spot(facts, (BlindSpot){text_format(facts->arena,
+                                                          "The GPU's kernels were not recorded, so these "
+                                                          "rules could not look: %s",
+                                                          unchecked.data),
+                                              RECORD_KERNELS, NAN}));
+    vec_sort(&report->blind_spots, compare_larger);
+    return true;
+}

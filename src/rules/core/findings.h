@@ -1,0 +1,57 @@
+// The steps that rules have in common: how much time is at stake, and whether that is worth a finding.
+#pragma once
+
+#include "rules/core/job_setup.h"
+#include "rules/core/location.h"
+#include "rules/core/prediction.h"
+
+// The first two parameters of a rule that is about a share of the loop.
+#define SHARE_PARAMETERS(warn, info)                                                                                   \
+    {"warn_share", warn, 0, 1, "warn from this share of the loop, warm-up aside"}, {                                   \
+        "info_share", info, 0, 1, "mention it from this share"                                                         \
+    }
+enum { WARN_SHARE, INFO_SHARE };
+
+// A smaller gain is not worth a line, a warning, or an all-clear. The last is shown as 1.2x.
+#define LEAST_MENTIONED_SPEEDUP 1.03
+#define LEAST_SPEEDUP 1.08
+#define ALWAYS_WARNED_SPEEDUP 1.195
+
+bool collect_budgets(Case *facts);
+
+typedef struct {
+    const RankBudget *worst; // the rank where the cause has its largest share
+    int64_t culprit;         // that rank, if it stands out from the others; else UNKNOWN
+    double share;            // as findings quote it: the culprit's, or else the job's
+    double steady_share;
+} Stake;
+
+Stake stake_of(const Case *facts, Cause cause);
+
+// What a quoted share is a share of: "loop", "steady loop" or "capture".
+const char *judged_span(const Case *facts);
+
+static inline bool is_worth_a_look(const Case *facts, double share) {
+    return share > 0 && share >= fmin(facts->parameters[WARN_SHARE], facts->parameters[INFO_SHARE]);
+}
+
+// A finding about the cause, whose summary is "61% of the loop <predicate>". It names the rank where one stands out.
+Finding state_stake(Case *facts, Cause cause, const Stake *stake, const char *predicate);
+
+// Copies text. Evidence beyond what a finding holds is dropped.
+void add_evidence(Case *facts, Finding *finding, const char *name, Value value);
+// A copy that lasts as long as the report. If memory runs out, add_finding fails.
+Value kept_text(Case *facts, Str text);
+
+// Adds the finding under the rule's name. Its gain may make it a warning, or leave it out. Fails if some text of it
+// could not be made.
+bool add_finding(Case *facts, Finding finding);
+
+// Sets the severity from the share and the gain, and adds the finding if it is worth mentioning.
+bool conclude(Case *facts, double share, Finding finding);
+
+// Whether that earlier rule has made a finding.
+bool was_told_by(const Case *facts, const char *rule);
+
+// Whether an earlier rule has warned of this cause.
+bool was_warned_of(const Case *facts, const char *cause);

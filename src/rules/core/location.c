@@ -1,0 +1,117 @@
+#include "rules/core/location.h"
+
+bool add_candidate(Arena *arena, Candidates *candidates, Row row) {
+    Str function = row_text(row, "function"), file = row_text(row, "file");
+    size_t index = 0;
+    while (index < candidates->count &&
+           !(str_equal(candidates->items[index].function, function) && str_equal(candidates->items[index].file, file)))
+        index++;
+    if (index == candidates->count)
+        TRY(vec_push(arena, candidates, (Candidate){.function = function, .file = file, .line = UNKNOWN}));
+    Candidate *candidate = &candidates->items[index];
+    double total = row_real(row, "total_ns");
+    candidate->self += row_real(row, "self_ns");
+    candidate->waiting += row_real(row, "waiting_ns");
+    candidate->total += total;
+    if (total > candidate->line_time) {
+        candidate->line = row_integer(row, "line");
+        candidate->line_time = total;
+    }
+    return true;
+}
+
+bool list_candidates(const Case *facts, int64_t rank, Cause cause, bool in_workers, Candidates *candidates) {
+    *candidates = (Candidates){0};
+    EACH_ROW(row, steady(facts, "hotspots")) {
+        if (row_integer(row, "rank") == rank && row_is(row, "cause", cause_name(cause)) &&
+            row_integer(row, "in_worker") == in_workers)
+            TRY(add_candidate(facts->arena, candidates, row));
+    }
+    return true;
+}
+
+static double time_of_all(const Candidates *candidates) {
+    double all = 0;
+    for (size_t i = 0; i < candidates->count; i++) all += candidates->items[i].self;
+    return all;
+}
+
+// The function with most time of its own holds the time, if that is much of it. Where the time is spread over
+// helpers, their caller does, unless that is the loop itself, which holds all of it and says nothing.
+static const Candidate *choose(const Candidates *candidates, double all) {
+    const Candidate *busiest = candidates->items, *holder = NULL;
+    for (size_t i = 0; i < candidates->count; i++)
+        if (candidates->items[i].self > busiest->self) busiest = &candidates->items[i];
+    if (busiest->self >= 0.4 * all) return busiest;
+    for (size_t i = 0; i < candidates->count; i++) {
+        const Candidate *candidate = &candidates->items[i];
+        if (candidate->total >= 0.6 * all && (!holder || candidate->total < holder->total)) holder = candidate;
+    }
+    bool is_the_loop =
+        holder && str_is_any(holder->function, "<module> main") && holder->line_time < 0.6 * holder->total;
+    return holder && !is_the_loop ? holder : busiest;
+}
+
+bool hotspot_of(Arena *arena, const Candidate *candidate, double time, Hotspot *hotspot) {
+    *hotspot = (Hotspot){{text_copy(arena, candidate->function), text_copy(arena, candidate->file), candidate->line},
+                         .time = time,
+                         .waiting = candidate->self > 0 ? candidate->waiting / candidate->self * time : NAN};
+    return hotspot->location.function && hotspot->location.file;
+}
+
+bool choose_hotspot(Arena *arena, const Candidates *candidates, Hotspot *hotspot) {
+    *hotspot = (Hotspot){.location.line = UNKNOWN, .time = NAN, .waiting = NAN};
+    if (candidates->count == 0) return true;
+    double all = time_of_all(candidates);
+    const Candidate *chosen = choose(candidates, all);
+    // A function's own time counts when its callees are elsewhere in the list, as with the loop's body.
+    bool holds_everything =
+        chosen->total > 0.98 * all && chosen->self >= 0.4 * all && chosen->line_time < 0.6 * chosen->total;
+    return hotspot_of(arena, chosen, holds_everything ? chosen->self : chosen->total, hotspot);
+}
+
+bool locate(const Case *facts, int64_t rank, Cause cause, bool in_workers, Hotspot *hotspot) {
+    Candidates candidates;
+    return list_candidates(facts, rank, cause, in_workers, &candidates) &&
+           choose_hotspot(facts->arena, &candidates, hotspot);
+}
+
+static double time_under(const Case *facts, int64_t rank, const Candidate *candidate, Cause cause) {
+    double time = 0;
+    EACH_ROW(row, steady(facts, "hotspots")) {
+        if (row_integer(row, "rank") == rank && row_is(row, "cause", cause_name(cause)) &&
+            str_equal(row_text(row, "function"), candidate->function) &&
+            str_equal(row_text(row, "file"), candidate->file))
+            time += row_real(row, "total_ns");
+    }
+    return time;
+}
+
+// The loop's own function updates too, and is the place if the chore is written out in it. A few samples stray.
+static bool is_part_of_training(const Case *facts, int64_t rank, const Candidate *candidate) {
+    if (str_is_any(candidate->function, "forward call __call__ __getitem__")) return true;
+    double training =
+        time_under(facts, rank, candidate, CAUSE_COMPUTE) + time_under(facts, rank, candidate, CAUSE_INPUT);
+    return training > 0.05 * candidate->total && time_under(facts, rank, candidate, CAUSE_OPTIMIZER) == 0;
+}
+
+bool locate_chore(const Case *facts, int64_t rank, Cause cause, Hotspot *hotspot) {
+    Candidates candidates;
+    TRY(list_candidates(facts, rank, cause, false, &candidates));
+    double all = time_of_all(&candidates);
+    const Candidate *best = NULL;
+    for (size_t i = 0; i < candidates.count; i++) {
+        const Candidate *candidate = &candidates.items[i];
+        // Of two with the same time under them, the caller has less of its own.
+        bool is_inner = !best || candidate->total < best->total ||
+                        (candidate->total == best->total && candidate->self > best->self);
+        if (candidate->total >= 0.6 * all && is_inner && !is_part_of_training(facts, rank, candidate)) best = candidate;
+    }
+    return best ? hotspot_of(facts->arena, best, best->total, hotspot)
+                : choose_hotspot(facts->arena, &candidates, hotspot);
+}
+
+const char *name_or(const Hotspot *hotspot, const char *otherwise) {
+    const char *name = hotspot->location.function;
+    return name && name[0] != '<' && strcmp(name, "main") != 0 ? name : otherwise;
+}

@@ -1,0 +1,19 @@
+// What a fix would gain: loop time now over loop time after it, and never more than the budget allows.
+#pragma once
+
+#include "rules/core/rule.h"
+
+// With `fraction` of the cause gone from every rank. Ranks move together, so the slowest after the change sets the
+// pace.
+double speedup_without(const Case *facts, Cause cause, double fraction);
+double speedup_without_all(const Case *facts, const double fractions[CAUSE_COUNT]);
+
+// An estimate. The fix removes the fraction `likely` of the cause's time, a milder one `low`, and none more than
+// `high`.
+Speedup predict(const Case *facts, Cause cause, double likely, double low, double high);
+
+// A bound, for work that leaves the loop altogether. A milder fix halves it.
+Speedup predict_removal(const Case *facts, Cause cause, double fraction);
+
+// For the fixes of all warnings together, with no time counted twice. Unknown when fewer than two predict anything.
+Speedup combine_predictions(const Case *facts);

@@ -1,0 +1,56 @@
+#include "rules/core/readings.h"
+
+static bool is_beside(Row row, Row other, const char *metric) {
+    return row_is(other, "metric", metric) && str_equal(row_text(row, "device"), row_text(other, "device")) &&
+           str_equal(row_text(row, "host"), row_text(other, "host"));
+}
+
+// A series' rows are adjacent, in the order of their phases.
+static bool sums_up_training(Row row, const char *metric) {
+    if (row_text(row, "phase").length) return row_is(row, "phase", "train");
+    for (Row before = row; before.index-- > 0 && is_beside(row, before, metric);)
+        if (row_is(before, "phase", "train")) return false;
+    return true;
+}
+
+Row next_reading(Row row, const char *metric) {
+    while (row_exists(row) && !(row_is(row, "metric", metric) && sums_up_training(row, metric))) row.index++;
+    return row;
+}
+
+Row reading_beside(Row row, const char *metric) {
+    Row other = {row.table, 0};
+    while (row_exists(other) && !(is_beside(row, other, metric) && sums_up_training(other, metric))) other.index++;
+    return other;
+}
+
+Row highest_reading(const Case *facts, Str host, const char *metric) {
+    Row highest = {whole(facts, "system_by_phase"), SIZE_MAX};
+    EACH_READING(row, facts, metric) {
+        if ((!host.length || str_equal(host, row_text(row, "host"))) &&
+            !(row_real(row, "mean") <= row_real(highest, "mean")))
+            highest = row;
+    }
+    return highest;
+}
+
+double peak_beside(Row row, const char *metric) {
+    double peak = NAN;
+    EACH_ROW(other, row.table) {
+        if (is_beside(row, other, metric)) peak = fmax(peak, row_real(other, "max"));
+    }
+    return peak;
+}
+
+const char *name_source(const Case *facts, Str host, Str device) {
+    const Table *system = whole(facts, "system_by_phase");
+    bool is_alone =
+        str_equal(row_text((Row){system, 0}, "host"), row_text((Row){system, system->row_count - 1}, "host"));
+    if (is_alone || !host.length) return device.length ? text_copy(facts->arena, device) : "the host";
+    return text_format(facts->arena, "%.*s%s%.*s", STR_ARGS(device), device.length ? " of " : "", STR_ARGS(host));
+}
+
+double highest_utilization(const Case *facts) {
+    Row busiest = highest_reading(facts, (Str){0}, "gpu_utilization");
+    return row_integer(busiest, "samples") >= LEAST_READINGS ? row_real(busiest, "mean") / 100 : NAN;
+}

@@ -1,0 +1,69 @@
+#include "rules/core/all_rules.h"
+#include "rules/core/blind_spots.h"
+#include "rules/core/findings.h"
+
+#define LIST_RULE(name) &name##_rule,
+const Rule *const all_rules[] = {EACH_RULE(LIST_RULE)};
+const size_t rule_count = COUNT_OF(all_rules);
+
+// Speed is no gain to a job that learns the wrong thing.
+static bool spoils_training(const Finding *finding) {
+    return finding->severity > SEVERITY_INFO && finding->cause && !strcmp(finding->cause, "numerics");
+}
+
+static int compare_importance(const void *left, const void *right) {
+    const Finding *a = left, *b = right;
+    if (a->severity != b->severity) return COMPARE(b->severity, a->severity);
+    if (a->is_symptom != b->is_symptom) return COMPARE(a->is_symptom, b->is_symptom);
+    if (spoils_training(a) != spoils_training(b)) return COMPARE(spoils_training(b), spoils_training(a));
+    int order = COMPARE(fmax(b->speedup.likely, 1), fmax(a->speedup.likely, 1));
+    if (!order) order = strcmp(a->rule, b->rule);
+    return order ? order : strcmp(a->summary, b->summary);
+}
+
+// Ranks waiting for one is the fault, whatever slows that one. Findings about it alone tell of the same time.
+static void defer_to_straggler(Findings *findings) {
+    for (size_t i = 0; i < findings->count; i++) {
+        const Finding *straggler = &findings->items[i];
+        if (straggler->severity == SEVERITY_INFO || strcmp(straggler->cause, cause_name(CAUSE_STRAGGLER)) != 0)
+            continue;
+        for (size_t j = 0; j < findings->count; j++)
+            findings->items[j].is_symptom |=
+                j != i && findings->items[j].rank == straggler->rank && !isnan(findings->items[j].speedup.likely);
+    }
+}
+
+void order_findings(Report *report) { vec_sort(&report->findings, compare_importance); }
+
+bool apply_rules(ViewSource *views, const RuleSettings *settings, Report *report) {
+    Case facts = {.arena = &report->arena, .report = report, .views = views};
+    Buffer unchecked = {0};
+    TRY(collect_budgets(&facts));
+    for (size_t i = 0; i < rule_count; i++) {
+        const Rule *rule = facts.rule = all_rules[i];
+        double values[MOST_PARAMETERS + 1] = {[MOST_PARAMETERS] = 1};
+        for (size_t j = 0; j < MOST_PARAMETERS; j++) values[j] = rule->parameters[j].value;
+        memset(facts.texts, 0, sizeof facts.texts);
+        facts.is_set_by_user = facts.is_relaxed = false;
+        for (size_t j = 0; j < settings->count; j++) {
+            const RuleSetting *setting = &settings->items[j];
+            if (setting->rule != rule) continue;
+            facts.is_set_by_user = true;
+            values[setting->parameter] = setting->value;
+            if (setting->parameter == MOST_PARAMETERS) continue;
+            facts.texts[setting->parameter] = setting->text;
+            facts.is_relaxed |= setting->value > rule->parameters[setting->parameter].value;
+        }
+        memcpy(facts.parameters, values, sizeof facts.parameters);
+        if (values[MOST_PARAMETERS] == 0 || !(facts.ranks.count || rule->needs_no_ranks)) continue;
+        if (rule->needs_kernels && lacks_kernels(&facts))
+            TRY(buffer_format(facts.arena, &unchecked, "%s%s", unchecked.count ? ", " : "", rule->name));
+        else
+            TRY(rule->check(&facts));
+    }
+    TRY(list_blind_spots(&facts, buffer_str(&unchecked)));
+    defer_to_straggler(&report->findings);
+    order_findings(report);
+    report->combined = combine_predictions(&facts);
+    return true;
+}

@@ -1,0 +1,78 @@
+#include "rules/device/device.h"
+
+// Pinned memory saves the driver's copy into a buffer of its own, which is about half of the time.
+#define PINNING_GAIN 0.5
+
+typedef struct {
+    double pageable, uploads, downloads, bytes; // the first three in nanoseconds
+} Copies;
+
+static Copies sum_copies(const Case *facts, int64_t rank) {
+    Copies copies = {0};
+    EACH_ROW(row, whole(facts, "copies")) {
+        bool is_upload = row_is(row, "direction", "HtoD");
+        if (row_integer(row, "rank") != rank || !(is_upload || row_is(row, "direction", "DtoH"))) continue;
+        *(is_upload ? &copies.uploads : &copies.downloads) += row_real(row, "total_ns");
+        if (is_upload && row_integer(row, "pinned") == 0) copies.pageable += row_real(row, "total_ns");
+        copies.bytes += row_real(row, "bytes");
+    }
+    return copies;
+}
+
+static bool check(Case *facts) {
+    static const char *const pinning[FRAMEWORK_COUNT] = {
+        [FRAMEWORK_TORCH] = "Set pin_memory=True, and copy with non_blocking=True",
+        [FRAMEWORK_LIGHTNING] = "Set pin_memory=True in the DataLoader",
+        [FRAMEWORK_TRANSFORMERS] = "Set dataloader_pin_memory=True and accelerator_config={\"non_blocking\": True}"};
+    static const char *const prefetching[FRAMEWORK_COUNT] = {
+        [FRAMEWORK_UNKNOWN] = "Copy the next batch from pinned memory on a second stream",
+        [FRAMEWORK_TORCH] = "Copy the next batch on a second CUDA stream, with non_blocking=True",
+        [FRAMEWORK_KERAS] = "End the dataset with tf.data.experimental.prefetch_to_device",
+        [FRAMEWORK_TENSORFLOW] = "End the dataset with tf.data.experimental.prefetch_to_device",
+        [FRAMEWORK_JAX] = "Call jax.device_put on the next batch before this step's result is read"};
+    Stake stake = stake_of(facts, CAUSE_TRANSFER);
+    if (!is_worth_a_look(facts, stake.steady_share)) return true;
+    const RankBudget *rank = stake.worst;
+    Hotspot hotspot;
+    TRY(locate(facts, rank->rank, CAUSE_TRANSFER, false, &hotspot));
+    Copies copies = sum_copies(facts, rank->rank);
+    Framework framework = framework_of(facts);
+    bool is_pageable = copies.uploads > 0 ? copies.pageable > copies.uploads / 2
+                                          : row_integer(row_of_rank(steady(facts, "input"), rank->rank), "pinned") == 0;
+    Finding finding =
+        state_stake(facts, CAUSE_TRANSFER, &stake, "is copies between CPU and GPU that no kernel overlaps");
+    finding.location = hotspot.location;
+    // A copy can hide only under as much work as there is.
+    double hidden =
+        fmin((rank->steady[CAUSE_COMPUTE] + rank->steady[CAUSE_OPTIMIZER]) / rank->steady[CAUSE_TRANSFER], 1);
+    finding.speedup = predict_removal(facts, CAUSE_TRANSFER, hidden);
+    finding.reason = "the next batch is then copied while the device works on this one";
+    if (copies.downloads > copies.uploads) {
+        finding.action = "Keep results on the device, and bring back only what is needed, every so many steps";
+        finding.reason = "most of the time is in copies to the host";
+        finding.speedup =
+            predict_removal(facts, CAUSE_TRANSFER, copies.downloads / (copies.downloads + copies.uploads));
+    } else if (is_pageable && pinning[framework]) {
+        finding.action = pinning[framework];
+        finding.reason = "the host waits while pageable memory is staged; the range's high end is for also copying "
+                         "the next batch on a second stream";
+        finding.speedup = predict(facts, CAUSE_TRANSFER, PINNING_GAIN, PINNING_GAIN / 2, 1);
+    } else if (hidden < 0.5) {
+        finding.action = "Move fewer bytes: send a narrower type and convert it on the device, or keep the data there";
+        finding.reason = "there is too little work to hide the copies under; the gain is for half the bytes";
+        finding.speedup = predict(facts, CAUSE_TRANSFER, 0.5, 0.25, 1);
+    } else {
+        finding.action = advice_for(facts, prefetching);
+    }
+    add_evidence(facts, &finding, "pageable_share", real(copies.pageable / copies.uploads));
+    add_evidence(facts, &finding, "bytes_per_s", real(copies.bytes / (copies.uploads + copies.downloads) * 1e9));
+    return conclude_on_device(facts, stake.steady_share, finding);
+}
+
+const Rule exposed_copies_rule = {.name = "exposed_copies",
+                                  .help = "copies are not pinned, or not made ahead of the step",
+                                  .view = "copies",
+                                  .whole_views = "copies",
+                                  .steady_views = "input hotspots",
+                                  .parameters = {SHARE_PARAMETERS(0.15, 0.05)},
+                                  .check = check};

@@ -1,0 +1,72 @@
+#include "rules/device/device.h"
+
+static const char *advise(const Case *facts, Row sync) {
+    Str op = row_text(sync, "operator");
+    if (str_is_any(op, "aten::to aten::_to_copy aten::copy_"))
+        return "Copy with non_blocking=True through pinned memory, and bring results back only every so many steps";
+    if (str_has_any(op, "nonzero masked_select unique index repeat_interleave") && !str_is(op, "aten::is_nonzero"))
+        return "Use an operator whose output has a fixed size, such as torch.where or a product with the mask";
+    if (!op.length && str_has_any(row_text(sync, "call"), "DeviceSynchronize CtxSynchronize"))
+        return "Take the call to synchronize out of the loop";
+    static const char *const actions[FRAMEWORK_COUNT] = {
+        [FRAMEWORK_UNKNOWN] = "Keep the value on the GPU, and read it only every so many steps",
+        [FRAMEWORK_TORCH] = "Keep the value on the device, summing loss.detach(), and read it only every so many steps",
+        [FRAMEWORK_LIGHTNING] = "Pass tensors to self.log without .item(), and raise log_every_n_steps",
+        [FRAMEWORK_TRANSFORMERS] =
+            "Raise logging_steps, set logging_nan_inf_filter=False, and read no tensor in each step",
+        [FRAMEWORK_KERAS] = "Raise steps_per_execution, and read no logs in a callback for each batch",
+        [FRAMEWORK_TENSORFLOW] = "Keep the value in a metric, and call .numpy() only every so many steps",
+        [FRAMEWORK_JAX] = "Keep the value on the device, and read it only every so many steps"};
+    return advice_for(facts, actions);
+}
+
+// Of several in a row, the first does the waiting and the last is followed by the idling.
+static Row longest_wait(const Case *facts, double *calls) {
+    Row longest = {steady(facts, "syncs"), SIZE_MAX};
+    double most = 0;
+    *calls = NAN;
+    EACH_ROW(row, longest.table) {
+        double wait = row_real(row, "_lead_ns");
+        if (row_real(row, "calls") > 0) *calls = fmax(*calls, 0) + row_real(row, "calls");
+        if (wait > most) longest = row;
+        most = fmax(most, wait);
+    }
+    return longest;
+}
+
+static bool check(Case *facts) {
+    // With slow input, the loader is at fault, though running ahead would hide it too.
+    unsigned causes = HOST_IS_BEHIND & ~(was_warned_of(facts, "input") ? CAUSE_BIT(CAUSE_INPUT) : 0);
+    double idling = share_of_causes(facts, causes);
+    if (!has_device(facts) || !is_worth_a_look(facts, idling)) return true;
+    double share = share_in_syncs(facts, "idle_ns") * idling / share_of_causes(facts, HOST_IS_BEHIND), calls;
+    Row sync = longest_wait(facts, &calls);
+    if (!row_exists(sync) || !is_worth_a_look(facts, share)) return true;
+    Str op = row_text(sync, "operator").length ? row_text(sync, "operator") : row_text(sync, "call");
+    double waiting = share_in_syncs(facts, "_lead_ns"), fraction = fmin(share / idling, 1);
+    Finding finding = {
+        .cause = "sync",
+        .summary = text_format(facts->arena, "The GPU idles for %.0f%% of the %s after the CPU waits for it%s%.*s",
+                               100 * share, judged_span(facts), op.length ? " in " : "", STR_ARGS(op)),
+        .action = advise(facts, sync),
+        .reason = "each wait empties the GPU's queue; a CPU that ran ahead would have the next work ready",
+        .location.line = row_integer(sync, "line"),
+        .rank = UNKNOWN,
+        .speedup = predict_for_causes(facts, causes, fraction, fraction / 2, fmin(waiting / idling, 1)),
+        .evidence = {{"share", real(share)},
+                     {"waiting_share", real(waiting)},
+                     {"syncs", isnan(calls) ? NO_VALUE : integer(llround(calls))}}};
+    finding.speedup.basis = GAIN_REPLAYED;
+    add_evidence(facts, &finding, "operator", text_or_null(op));
+    if (row_text(sync, "file").length)
+        TRY((finding.location.function = text_copy(facts->arena, row_text(sync, "function"))) &&
+            (finding.location.file = text_copy(facts->arena, row_text(sync, "file"))));
+    return conclude_on_device(facts, share, finding);
+}
+
+const Rule host_sync_rule = {.name = "host_sync",
+                             .help = "the host waits for the device, which then idles",
+                             .view = "syncs",
+                             .steady_views = "syncs",
+                             .parameters = {SHARE_PARAMETERS(0.15, 0.05)},
+                             .check = check};

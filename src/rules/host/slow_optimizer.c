@@ -1,0 +1,73 @@
+#include "base/clock.h"
+#include "rules/core/findings.h"
+
+// What a fused update costs on a CPU: for the call, for each tensor, and for each element that it moves.
+#define CALL_NS (80.0 * MICROSECOND)
+#define TENSOR_NS (5.0 * MICROSECOND)
+#define ELEMENT_NS 0.9
+
+enum { STOCK_SHARE = 2 };
+
+typedef struct {
+    double fused_time; // NAN when the optimizers' sizes are not known
+    double tensors;
+    bool is_fused, is_own, is_seen;
+} Updates;
+
+static Updates describe_updates(const Case *facts, int64_t rank) {
+    Updates updates = {.fused_time = NAN, .is_fused = true};
+    EACH_ROW(row, steady(facts, "optimizers")) {
+        if (row_integer(row, "rank") != rank) continue;
+        double each = CALL_NS + TENSOR_NS * row_real(row, "tensors") + ELEMENT_NS * row_real(row, "elements");
+        if (!isnan(each)) updates.fused_time = fmax(updates.fused_time, 0) + each * row_real(row, "updates");
+        updates.tensors += row_real(row, "tensors");
+        updates.is_own |= row_integer(row, "own") == 1;
+        updates.is_seen = true;
+        updates.is_fused &= row_integer(row, "fused") == 1;
+    }
+    updates.is_fused &= !isnan(updates.fused_time);
+    return updates;
+}
+
+static bool check(Case *facts) {
+    Stake stake = stake_of(facts, CAUSE_OPTIMIZER);
+    const RankBudget *rank = stake.worst;
+    if (facts->report->steps < 2 || !is_worth_a_look(facts, stake.steady_share)) return true;
+    Hotspot hotspot;
+    TRY(locate(facts, rank->rank, CAUSE_OPTIMIZER, false, &hotspot));
+    Updates updates = describe_updates(facts, rank->rank);
+    // With no optimizer at all, the loop updates the weights itself.
+    bool is_own = updates.is_own || (!updates.is_seen && hotspot.location.file);
+    bool is_torch = runs_on_torch(facts), is_sized = !isnan(updates.fused_time) && !has_device(facts);
+    Finding finding = state_stake(facts, CAUSE_OPTIMIZER, &stake, "is the optimizer's update");
+    finding.location = hotspot.location;
+    double fraction = is_sized ? 1 - updates.fused_time / rank->steady[CAUSE_OPTIMIZER] : 0.5;
+    finding.speedup = predict(facts, CAUSE_OPTIMIZER, fraction, fraction / 2, 1);
+    if (!is_torch || (updates.is_fused && !is_own)) {
+        finding.action = "Use a larger batch, or accumulate gradients over several";
+        finding.reason = "an update costs the same whatever the batch; the gain is for half as many";
+        finding.speedup = predict(facts, CAUSE_OPTIMIZER, 0.5, 0.25, 0.75);
+        finding.changes_numerics = true;
+    } else if (is_own) {
+        finding.action =
+            "Use a built-in optimizer with fused=True, or write the update with torch._foreach_ operations";
+        finding.reason = "the update is your own code, which pays for a call to each operator on each tensor";
+    } else {
+        finding.action = framework_of(facts) == FRAMEWORK_TRANSFORMERS ? "Set optim=\"adamw_torch_fused\""
+                                                                       : "Pass fused=True to the optimizer";
+        finding.reason = "it then updates all tensors in one pass, with no temporaries";
+    }
+    add_evidence(facts, &finding, "tensors", updates.tensors > 0 ? integer(llround(updates.tensors)) : NO_VALUE);
+    // With small batches, a sound optimizer takes much of a step too.
+    finding.is_symptom = !is_own && stake.steady_share < facts->parameters[STOCK_SHARE];
+    return conclude(facts, stake.steady_share, finding);
+}
+
+const Rule slow_optimizer_rule = {
+    .name = "slow_optimizer",
+    .help = "the update takes much of each step",
+    .view = "optimizers",
+    .steady_views = "optimizers hotspots",
+    .parameters = {SHARE_PARAMETERS(0.25, 0.16),
+                   {"stock_share", 0.5, 0, 1, "warn of a library's optimizer only from this share"}},
+    .check = check};

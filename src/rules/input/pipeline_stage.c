@@ -1,0 +1,59 @@
+#include "rules/core/findings.h"
+
+static const struct {
+    const char *kinds, *action, *reason;
+} remedies[] = {
+    {"Map", "Pass num_parallel_calls=tf.data.AUTOTUNE to map(), and end the pipeline with prefetch(tf.data.AUTOTUNE)",
+     "the function is applied to one element at a time"},
+    {"ParallelMap ParallelMapV2 MapAndBatch ParseExample",
+     "Raise num_parallel_calls in map(), or cache() its results if they are the same in each epoch",
+     "the mapped function is too slow for the calls that run at once; Python code in it runs on one core at most"},
+    {"Interleave FlatMap", "Use interleave() with num_parallel_calls=tf.data.AUTOTUNE",
+     "the inner datasets are opened and read one after another"},
+    {"Generator",
+     "Make the batches in several processes, or move the generator's work into map() with num_parallel_calls",
+     "a Python generator makes one element at a time"},
+    {"TFRecord TextLine FixedLengthRecord FixedLengthRecordV2 CSV ArrayRecord",
+     "Read several files at once, with num_parallel_reads or interleave(), or copy them to a local disk",
+     "the loop waits for the files"},
+    {"Shuffle ShuffleAndRepeat", "Use a smaller shuffle buffer, or put repeat() before shuffle() so that it stays full",
+     "the loop waits while the buffer fills"},
+    {"Prefetch Root Model", "Profile more steps, and see `stepscope show pipeline`",
+     "the work that the loop waited for began before the profile did"},
+    {NULL, "Put cache() after that stage, or run sharded copies of the pipeline through interleave()",
+     "the stage handles one element at a time"},
+};
+
+static bool check(Case *facts) {
+    Stake stake = stake_of(facts, CAUSE_INPUT);
+    if (!is_worth_a_look(facts, stake.steady_share)) return true;
+    Row first = row_of_rank(whole(facts, "pipeline"), stake.worst->rank), stage = first;
+    if (!row_exists(first)) return true;
+    while (row_integer(stage, "rank") == stake.worst->rank && row_integer(stage, "slowest") != 1) stage.index++;
+    if (row_integer(stage, "rank") != stake.worst->rank) stage = first;
+    Str kind = row_text(stage, "kind");
+    size_t remedy = 0;
+    while (remedies[remedy].kinds && !str_is_any(kind, remedies[remedy].kinds)) remedy++;
+    // TensorFlow fuses a plain map() with the batch() after it, into a stage that may still run one call at a time.
+    if (str_is(kind, "MapAndBatch") && row_integer(stage, "parallelism") == 1) remedy = 0;
+    double share = row_real(stage, "share"), fraction = isnan(share) ? 1 : share;
+    const char *predicate = isnan(share)
+                                ? "waits for data"
+                                : text_format(facts->arena, "waits for data, %.0f%% of it in tf.data's %.*s stage",
+                                              100 * share, STR_ARGS(kind));
+    Finding finding = state_stake(facts, CAUSE_INPUT, &stake, predicate);
+    finding.action = remedies[remedy].action;
+    finding.reason = text_format(facts->arena, "%s. A profile does not show the cores, so the gain assumes enough",
+                                 remedies[remedy].reason);
+    finding.speedup = predict(facts, CAUSE_INPUT, 0.8 * fraction, 0.3 * fraction, 1);
+    add_evidence(facts, &finding, "stage", row_value(stage, "stage"));
+    add_evidence(facts, &finding, "stage_share", real(share));
+    return conclude(facts, stake.steady_share, finding);
+}
+
+const Rule pipeline_stage_rule = {.name = "pipeline_stage",
+                                  .help = "the loop waits for one stage of a tf.data pipeline",
+                                  .view = "pipeline",
+                                  .whole_views = "pipeline",
+                                  .parameters = {SHARE_PARAMETERS(0.15, 0.05)},
+                                  .check = check};

@@ -1,0 +1,39 @@
+#include "rules/core/findings.h"
+#include "rules/input/loader.h"
+
+enum { PER_CORE };
+
+// Idle workers cost memory and start-up more than loop time, so this predicts nothing.
+static bool check(Case *facts) {
+    const RankBudget *rank = facts->ranks.items;
+    double cores = cores_of(facts, rank->rank);
+    if (isnan(cores) ||
+        !(row_real(row_of_rank(steady(facts, "input"), rank->rank), "workers") > facts->parameters[PER_CORE] * cores))
+        return true;
+    Loader loader;
+    TRY(describe_loader(facts, rank, &loader));
+    int enough = loader.making > 0 ? choose_workers(&loader) : MOST_WORKERS;
+    if (2 * enough > loader.workers) return true;
+    Finding finding = {
+        .cause = cause_name(CAUSE_INPUT),
+        .summary = text_format(facts->arena, "The loader has %.0f workers for %.3g cores", loader.workers, cores),
+        .action = text_format(facts->arena, "Set %snum_workers=%d",
+                              framework_of(facts) == FRAMEWORK_TRANSFORMERS ? "dataloader_" : "", enough),
+        .reason =
+            "a replay of the steps is no slower with that many, and each further worker takes memory, start-up time "
+            "and turns on the cores",
+        .rank = UNKNOWN,
+        .speedup = NO_SPEEDUP,
+        .evidence = {{"num_workers", integer(llround(loader.workers))},
+                     {"usable_cores", real(cores)},
+                     {"suggested_workers", integer(enough)}}};
+    return add_finding(facts, finding);
+}
+
+const Rule too_many_workers_rule = {
+    .name = "too_many_workers",
+    .help = "the loader has far more workers than it needs or has cores for",
+    .view = "input",
+    .steady_views = "input",
+    .parameters = {{"per_core", 1.5, 0, 1000, "mention it above so many workers for each core"}},
+    .check = check};

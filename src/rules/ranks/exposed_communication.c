@@ -1,0 +1,84 @@
+#include "rules/device/device.h"
+
+enum { HOST_SHARE = 2 };
+
+typedef struct {
+    const char *kinds, *groups;            // the second are parts of a group's description; NULL for any group
+    const char *action, *action_for_torch; // the second may be NULL
+    const char *reason;
+    bool changes_numerics;
+} Remedy;
+
+// The first that fits counts. The last also serves for a collective of unknown kind.
+static const Remedy remedies[] = {
+    {"all_reduce all_gather reduce_scatter", "_tp tp_ TENSOR tensor",
+     "Lower the degree of tensor parallelism, keep its group within one node, or overlap its collectives with the "
+     "matrix products",
+     NULL, "each layer waits for the other ranks' part of its activations"},
+    {"all_gather reduce_scatter", NULL, "Prefetch the next layer's shards, or shard within a node only",
+     "Prefetch the next layer's shards, or shard within a node only (HYBRID_SHARD)",
+     "each layer waits for its parameters"},
+    {"all_to_all send recv send_recv", NULL, "Split the batch, so that one part computes while another is exchanged",
+     NULL, "the next operator needs the result"},
+    {"barrier broadcast", NULL, "Take barriers and broadcasts out of the step",
+     "Take barriers and broadcasts out of the step, as with broadcast_buffers=False",
+     "the gradients' all-reduce already keeps the ranks together"},
+    {"all_reduce", NULL, "Reduce half as often or half as much: accumulate gradients, or send them in 16 bits",
+     "Reduce half as often or half as much: accumulate under no_sync(), or compress gradients to 16 bits",
+     "the backward pass is too short to hide the all-reduce, or it is made after the pass", true}};
+
+static bool fits(const Remedy *remedy, Row collective) {
+    Str group = row_text(collective, "group_description");
+    return str_is_any(row_text(collective, "kind"), remedy->kinds) &&
+           (!remedy->groups || str_is(group, "tp") || str_has_any(group, remedy->groups));
+}
+
+static const Remedy *choose_remedy(const Case *facts, int64_t rank, double *bandwidth) {
+    double times[COUNT_OF(remedies)] = {0}, moved[COUNT_OF(remedies)] = {0}, rated[COUNT_OF(remedies)] = {0};
+    size_t longest = COUNT_OF(remedies) - 1;
+    EACH_ROW(row, facts->views->first_rows(facts->views, "collectives", rank)) {
+        double time = fmax(row_real(row, "duration_ns") - fmax(row_real(row, "wait_ns"), 0), 0);
+        size_t i = 0;
+        while (i < COUNT_OF(remedies) && !fits(&remedies[i], row)) i++;
+        if (i == COUNT_OF(remedies)) continue;
+        times[i] += time;
+        if (times[i] > times[longest]) longest = i;
+        if (isnan(row_real(row, "bus_bandwidth"))) continue;
+        moved[i] += row_real(row, "bus_bandwidth") * time;
+        rated[i] += time;
+    }
+    *bandwidth = moved[longest] / rated[longest];
+    return &remedies[longest];
+}
+
+static bool check(Case *facts) {
+    Stake stake = stake_of(facts, CAUSE_COMMUNICATION);
+    if (!is_worth_a_look(facts, stake.steady_share) || was_warned_of(facts, cause_name(CAUSE_COMMUNICATION)) ||
+        was_told_by(facts, "pipeline_bubble"))
+        return true;
+    Hotspot hotspot;
+    TRY(locate(facts, stake.worst->rank, CAUSE_COMMUNICATION, false, &hotspot));
+    double bandwidth;
+    const Remedy *remedy = choose_remedy(facts, stake.worst->rank, &bandwidth);
+    Finding finding =
+        state_stake(facts, CAUSE_COMMUNICATION, &stake, "is exposed communication, which no computing overlaps");
+    finding.location = hotspot.location;
+    finding.action = runs_on_torch(facts) && remedy->action_for_torch ? remedy->action_for_torch : remedy->action;
+    finding.reason = facts->report->lacks_ranks
+                         ? "this may be waiting for a slower rank instead, which only all ranks' traces would show"
+                         : remedy->reason;
+    finding.changes_numerics = remedy->changes_numerics;
+    finding.speedup = predict(facts, CAUSE_COMMUNICATION, 0.5, facts->report->lacks_ranks ? 0 : 0.25, 1);
+    // Ranks that compute on the CPU reduce on the same cores, so nothing can hide it there.
+    finding.is_symptom = !has_device(facts) && stake.steady_share < facts->parameters[HOST_SHARE];
+    add_evidence(facts, &finding, "bus_bandwidth", real(bandwidth));
+    return conclude_on_device(facts, stake.steady_share, finding);
+}
+
+const Rule exposed_communication_rule = {
+    .name = "exposed_communication",
+    .help = "collectives take time that no computing hides",
+    .view = "collectives",
+    .steady_views = "hotspots",
+    .parameters = {SHARE_PARAMETERS(0.25, 0.1), {"host_share", 0.5, 0, 1, "with no device, warn only from this share"}},
+    .check = check};

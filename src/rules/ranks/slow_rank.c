@@ -1,0 +1,109 @@
+#include "rules/ranks/slow_rank.h"
+
+#include "rules/core/findings.h"
+#include "rules/core/readings.h"
+
+#include <inttypes.h>
+
+// A smaller difference in work, or less throttling, does not make a straggler.
+#define LEAST_EXCESS 1.1
+#define LEAST_THROTTLING 10
+
+static void find_cause(const Case *facts, const RankBudget *own, Slowness *slowness) {
+    *slowness = (Slowness){.cause = CAUSE_HOST};
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
+        double share = own->steady[cause] / own->steady_loop, peers = 0;
+        for (const RankBudget *rank = facts->ranks.items; rank <= &vec_last(&facts->ranks); rank++)
+            if (rank != own) peers += rank->steady[cause] / rank->steady_loop / (double)(facts->ranks.count - 1);
+        if (cause != CAUSE_STRAGGLER && share - peers > slowness->own - slowness->peers)
+            *slowness = (Slowness){cause, share, peers};
+    }
+}
+
+// Its mean for a step over its peers'; NAN when unknown.
+static double relative_work(const Case *facts, int64_t rank, const char *column) {
+    double sums[2] = {0}, steps[2] = {0};
+    EACH_ROW(row, steady(facts, "steps_by_length")) {
+        if (!row_is(row, "mode", "train") || isnan(row_real(row, column))) continue;
+        sums[row_integer(row, "rank") == rank] += row_real(row, column);
+        steps[row_integer(row, "rank") == rank] += row_real(row, "steps");
+    }
+    return sums[0] > 0 ? sums[1] / steps[1] / (sums[0] / steps[0]) : NAN;
+}
+
+static void blame_work(Case *facts, int64_t rank, Slowness *slowness) {
+    double samples = relative_work(facts, rank, "samples"), tokens = relative_work(facts, rank, "tokens");
+    if (!(fmax(samples, tokens) >= LEAST_EXCESS)) return;
+    bool is_longer = tokens >= LEAST_EXCESS * fmax(samples, 1);
+    slowness->why = is_longer ? "tokens" : "samples";
+    slowness->action = is_longer ? "Give the ranks sequences of like length, by packing or by grouping them by length"
+                                 : "Give every rank the same batch size";
+    slowness->reason = text_format(facts->arena, "it gets %.2g times as many %s as they do",
+                                   is_longer ? tokens : samples, slowness->why);
+}
+
+// A quota that all ranks share would slow them alike.
+static bool is_on_a_host_apart(const Case *facts, Str host) {
+    for (size_t i = 0; i < facts->ranks.count; i++)
+        if (!str_equal(host_of(facts, facts->ranks.items[i].rank), host)) return true;
+    return false;
+}
+
+static void blame_throttling(Case *facts, int64_t rank, bool on_device, Slowness *slowness) {
+    Str host = host_of(facts, rank);
+    Row row = highest_reading(facts, host, on_device ? "gpu_throttled" : "cgroup_cpu_throttled");
+    if (!(row_real(row, "mean") >= LEAST_THROTTLING) || !(on_device || is_on_a_host_apart(facts, host))) return;
+    const char *source = name_source(facts, row_text(row, "host"), on_device ? row_text(row, "device") : (Str){0});
+    slowness->why = on_device ? "gpu_throttling" : "cpu_throttling";
+    slowness->action =
+        !source ? NULL
+                : text_format(facts->arena,
+                              on_device ? "Check the cooling and power of %s" : "Raise the CPU limit on %s", source);
+    slowness->reason = text_format(facts->arena, "that is throttled %.0f%% of the time", row_real(row, "mean"));
+}
+
+static const char *advise(Case *facts, int64_t rank, Cause cause, const Hotspot *hotspot) {
+    static const char *const actions[CAUSE_COUNT] = {
+        [CAUSE_GC] = "call gc.freeze() after start-up, and collect garbage at the same step as the others",
+        [CAUSE_COMPILE] = "use the shapes that the others get, so that it stops recompiling",
+        [CAUSE_CHECKPOINT] = "save in the background, or let every rank save a shard",
+        [CAUSE_EVAL] = "share validation out over all ranks",
+        [CAUSE_COMMUNICATION] = "check the network link",
+        [CAUSE_INPUT] = "check the data shard and its storage, and load it with more workers",
+        [CAUSE_TRANSFER] = "check the GPU's PCIe link, and which CPU socket the process runs on",
+        [CAUSE_LAUNCH] = "check that it has as many free cores as the others",
+        [CAUSE_COMPUTE] = "check that it has the same work as the others, and as many free cores"};
+    const char *action = cause == CAUSE_HOST
+                             ? text_format(facts->arena, "take %s out of the loop, or into the background",
+                                           name_or(hotspot, "the extra work"))
+                         : actions[cause] ? actions[cause]
+                                          : "compare its steps with the others' in `stepscope show steps`";
+    return action ? text_format(facts->arena, "On rank %" PRId64 ", %s", rank, action) : NULL;
+}
+
+bool explain_slowness(Case *facts, const RankBudget *rank, Slowness *slowness) {
+    find_cause(facts, rank, slowness);
+    Cause cause = slowness->cause;
+    Hotspot hotspot = {0};
+    if (cause == CAUSE_INPUT) TRY(locate(facts, rank->rank, cause, true, &hotspot));
+    if (cause == CAUSE_CHECKPOINT || cause == CAUSE_EVAL)
+        TRY(locate_chore(facts, rank->rank, cause, &hotspot));
+    else if (!hotspot.location.file)
+        TRY(locate(facts, rank->rank, cause, false, &hotspot));
+    slowness->location = hotspot.location;
+    bool on_device = has_device(facts) && cause == CAUSE_COMPUTE;
+    if (cause == CAUSE_COMPUTE || cause == CAUSE_INPUT) blame_work(facts, rank->rank, slowness);
+    if (!slowness->why) blame_throttling(facts, rank->rank, on_device, slowness);
+    if (slowness->why) return slowness->action && slowness->reason;
+    slowness->why = on_device ? "device" : cause_name(cause);
+    slowness->action =
+        on_device ? text_format(facts->arena,
+                                "Check that rank %" PRId64
+                                " has the same work and the same kind of device as the others, and has it to itself",
+                                rank->rank)
+                  : advise(facts, rank->rank, cause, &hotspot);
+    slowness->reason =
+        text_format(facts->arena, "%s is %.0f%% of its loop against %.0f%% of theirs",
+                    on_device ? "its device's work" : cause_name(cause), 100 * slowness->own, 100 * slowness->peers);
+    return slowness->action && slowness->reason;
+}

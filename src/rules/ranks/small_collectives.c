@@ -1,0 +1,61 @@
+#include "rules/device/device.h"
+
+enum { SMALL_BYTES = 2, LEAST_CALLS };
+
+// Joined, they still have to be copied and moved.
+#define LIKELY_GAIN 0.8
+
+static bool check(Case *facts) {
+    // Each call is also a meeting, at which the ranks take turns to be last.
+    unsigned causes =
+        CAUSE_BIT(CAUSE_COMMUNICATION) | (was_warned_of(facts, "straggler") ? 0 : CAUSE_BIT(CAUSE_STRAGGLER));
+    double exposed = share_of_causes(facts, causes), all = 0, small = 0, calls = 0, bytes = 0, steps = 0;
+    if (facts->report->steps == 0 || was_told_by(facts, "pipeline_bubble") || !is_worth_a_look(facts, exposed))
+        return true;
+    int64_t rank = stake_of(facts, CAUSE_COMMUNICATION).worst->rank;
+    Row previous = {facts->views->first_rows(facts->views, "collectives", rank), SIZE_MAX};
+    EACH_ROW(row, previous.table) {
+        if (row_integer(row, "step") == UNKNOWN) continue;
+        // Waiting for a rank that is late for other reasons would only move to the joined call.
+        double time = fmax(row_real(row, "duration_ns") - fmax(row_real(row, "wait_ns"), 0), 0);
+        steps += row_integer(row, "step") != row_integer(previous, "step");
+        previous = row;
+        all += time;
+        if (!(row_real(row, "bytes") < facts->parameters[SMALL_BYTES])) continue;
+        small += time;
+        bytes += row_real(row, "bytes");
+        calls++;
+    }
+    if (!(calls / steps >= facts->parameters[LEAST_CALLS] && small > 0)) return true;
+    double share = small / all * share_of_causes(facts, CAUSE_BIT(CAUSE_COMMUNICATION)),
+           fraction = small / all * (1 - steps / calls);
+    Hotspot hotspot;
+    TRY(locate(facts, rank, CAUSE_COMMUNICATION, false, &hotspot));
+    Finding finding = {
+        .cause = cause_name(CAUSE_COMMUNICATION),
+        .summary = text_format(facts->arena,
+                               "%.0f%% of the loop is spent in %.0f small collectives a step, of %.3g kB on average",
+                               100 * share, calls / steps, bytes / calls / 1e3),
+        .action = runs_on_torch(facts)
+                      ? "Join them: reduce one flattened tensor, leave gradients to DistributedDataParallel with its "
+                        "default bucket_cap_mb, and reduce metrics only every so many steps"
+                      : "Join them: reduce one flattened tensor, and reduce metrics only every so many steps",
+        .reason = "a call this small costs its latency, whatever its size",
+        .location = hotspot.location,
+        .rank = UNKNOWN,
+        .speedup = predict(facts, CAUSE_COMMUNICATION, LIKELY_GAIN * fraction, fraction / 3, small / all),
+        .evidence = {
+            {"share", real(share)}, {"calls_per_step", real(calls / steps)}, {"mean_bytes", real(bytes / calls)}}};
+    finding.speedup.high = fmax(finding.speedup.high, predict_for_causes(facts, causes, small / all, 0, 0).likely);
+    return conclude_on_device(facts, share, finding);
+}
+
+const Rule small_collectives_rule = {
+    .name = "small_collectives",
+    .help = "each step makes many collectives that are too small to fill the network",
+    .view = "collectives",
+    .steady_views = "hotspots",
+    .parameters = {SHARE_PARAMETERS(0.15, 0.05),
+                   {"small_bytes", 1 << 20, 0, 1e12, "a collective below this size is small"},
+                   {"least_calls", 8, 2, 1e9, "how many of them a step must have"}},
+    .check = check};

@@ -1,0 +1,120 @@
+#include "rules/core/findings.h"
+
+#include <inttypes.h>
+
+enum { IRREGULAR_SHARE = 2, LEAST_OUTLIERS = 3 };
+
+typedef struct {
+    const RankBudget *rank;
+    I64Vec gaps; // in steps, from each outlier to the next
+    double excess, by_cause[CAUSE_COUNT], starved;
+    int64_t count;
+    double most, most_by_cause[CAUSE_COUNT];
+    Row longest[CAUSE_COUNT], longest_of_all;
+} Outliers;
+
+static bool gather(const Case *facts, const RankBudget *rank, Outliers *found) {
+    Row row = row_of_rank(whole(facts, "outliers"), rank->rank);
+    *found = (Outliers){.rank = rank};
+    for (int64_t previous = UNKNOWN; row_integer(row, "rank") == rank->rank; row.index++) {
+        // A rank that was kept waiting has another's outlier.
+        if (row_is(row, "cause", "straggler")) continue;
+        if (previous != UNKNOWN)
+            TRY(vec_push(facts->arena, &found->gaps, add_capped(row_integer(row, "step"), -previous)));
+        previous = row_integer(row, "step");
+        found->count++;
+        Cause cause = cause_named(row_text(row, "cause"));
+        double excess = row_real(row, "excess_ns");
+        found->excess += excess;
+        if (excess > found->most) found->longest_of_all = row;
+        found->most = fmax(found->most, excess);
+        found->starved += fmax(row_real(row, "starved_ns"), 0);
+        found->by_cause[cause] += excess;
+        if (excess < found->most_by_cause[cause]) continue;
+        found->most_by_cause[cause] = excess;
+        found->longest[cause] = row;
+    }
+    return true;
+}
+
+// The gap that most outliers keep, or UNKNOWN.
+static int64_t period_of(Outliers *outliers) {
+    int64_t usual = median_i64(outliers->gaps.items, outliers->gaps.count);
+    size_t regular = 0;
+    for (size_t i = 0; i < outliers->gaps.count; i++) regular += outliers->gaps.items[i] == usual;
+    return usual > 1 && regular >= 2 && 10 * regular >= 7 * outliers->gaps.count ? usual : UNKNOWN;
+}
+
+static bool check(Case *facts) {
+    Outliers worst = {0}, own;
+    for (size_t i = 0; i < facts->ranks.count; i++) {
+        TRY(gather(facts, &facts->ranks.items[i], &own));
+        if (own.excess > worst.excess) worst = own;
+    }
+    if (worst.count < LEAST_OUTLIERS) return true;
+    Cause why = 0;
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
+        if (worst.by_cause[cause] > worst.by_cause[why]) why = cause;
+    Row longest = worst.longest[why];
+    int64_t period = period_of(&worst);
+    bool is_told = was_warned_of(facts, cause_name(why)), is_starved = worst.starved > worst.excess / 2;
+    if (is_told && period == UNKNOWN) return true;
+    double share = worst.excess / worst.rank->steady_loop, fraction = worst.by_cause[why] / worst.rank->steady[why];
+    double recurring = 1 - worst.most / worst.excess;
+    Finding finding = {.cause = "outliers",
+                       .reason =
+                           text_format(facts->arena, "they take up to %.1f times as long as the steps around them",
+                                       row_real(longest, "duration_ns") / row_real(longest, "usual_ns")),
+                       .rank = facts->ranks.count > 1 ? worst.rank->rank : UNKNOWN,
+                       .speedup = NO_SPEEDUP,
+                       // Uneven batches and a busy machine make stray slow steps in any job.
+                       .is_symptom = is_told || is_starved ||
+                                     (period == UNKNOWN && recurring * share < facts->parameters[IRREGULAR_SHARE]),
+                       .evidence = {{"share", real(share)},
+                                    {"steps", integer(worst.count)},
+                                    {"period", integer(period)},
+                                    {"slow_cause", word(cause_name(why))}}};
+    if (is_told) {
+        finding.summary = text_format(facts->arena, "Much of the %s time comes in one step in every %" PRId64,
+                                      cause_name(why), period);
+        finding.action = "Look at what the loop does that often";
+    } else if (period != UNKNOWN && !is_starved) {
+        finding.summary =
+            text_format(facts->arena, "%.0f%% of the loop is the extra %s time of one step in every %" PRId64,
+                        100 * share, cause_name(why), period);
+        finding.action = "Make what happens in those steps cheaper or rarer";
+        finding.speedup = predict_removal(facts, why, fraction);
+    } else if (finding.is_symptom && recurring < 0.5) {
+        // One long pause is no pattern, whatever stray steps come with it.
+        finding.summary = text_format(facts->arena, "Step %" PRId64 " took %.0f%% of the loop",
+                                      row_integer(worst.longest_of_all, "step"), 100 * share * (1 - recurring));
+        finding.action = "See what happened in it with `stepscope show outliers`";
+        finding.reason = "no other step was nearly as slow, so it may not come again";
+    } else {
+        finding.summary =
+            is_starved ? text_format(facts->arena,
+                                     "%.0f%% of the loop is lost in %" PRId64 " steps that waited for a free core",
+                                     100 * share, worst.count)
+                       : text_format(facts->arena, "%.0f%% of the loop is the extra %s time of %" PRId64 " steps",
+                                     100 * share, cause_name(why), worst.count);
+        finding.action = is_starved ? "Give the job cores of its own"
+                                    : "See what those steps' batches have in common, such as their size";
+        if (is_starved) finding.reason = "in those steps the loop was ready to run, but something else had its core";
+        finding.speedup = predict(facts, why, fraction * recurring / 2, 0, fraction);
+    }
+    if (row_text(longest, "file").length && !is_starved) {
+        finding.location = (Location){text_copy(facts->arena, row_text(longest, "function")),
+                                      text_copy(facts->arena, row_text(longest, "file")), row_integer(longest, "line")};
+        TRY(finding.location.function && finding.location.file);
+    }
+    return conclude(facts, share, finding);
+}
+
+const Rule step_outliers_rule = {
+    .name = "step_outliers",
+    .help = "some steps take far longer than those around them",
+    .view = "outliers",
+    .whole_views = "outliers",
+    .parameters = {SHARE_PARAMETERS(0.15, 0.05),
+                   {"irregular_share", 0.3, 0, 1, "warn of steps with no period only from this share"}},
+    .check = check};

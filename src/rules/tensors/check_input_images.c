@@ -1,0 +1,66 @@
+#include "rules/tensors/evidence/inquiry.h"
+
+enum { THRESHOLD_MEAN, THRESHOLD_SAMPLES, REGEX, CHANNEL };
+
+static bool is_model_input(const History *history) { return history->role == TENSOR_MODEL_INPUT; }
+
+static bool has_colours_in(const Point *point, size_t dimension) {
+    int64_t size = dimension_size(point, dimension);
+    return size == 1 || size == 3 || size == 4;
+}
+
+static bool holds_images(const Inquiry *inquiry, const Point *point) {
+    return inquiry->is_chosen ||
+           (dimension_count(point) == 4 &&
+            (has_colours_in(point, (size_t)inquiry->parameters[CHANNEL]) || has_colours_in(point, 3)));
+}
+
+// Keras models often take plain pixels, and scale them in their first layer.
+static bool model_scales_them(const Inquiry *inquiry, const Point *images) {
+    EACH_HISTORY(history, inquiry->rank) {
+        if (history->role == TENSOR_LAYER_OUTPUT && str_has_any(str(history->name), "rescal normaliz")) return true;
+    }
+    return is_whole_dtype(images->dtype);
+}
+
+static bool judge_input(Inquiry *inquiry, const History *history) {
+    double samples = 0, sum = 0;
+    EACH_POINT(point, history) {
+        if (!holds_images(inquiry, point) || isnan(point->figures.mean)) continue;
+        double batch = fmax((double)dimension_size(point, 0), 1);
+        samples += batch;
+        sum += batch * point->figures.mean;
+    }
+    double mean = sum / samples;
+    if (samples < inquiry->parameters[THRESHOLD_SAMPLES] || !(fabs(mean) > inquiry->parameters[THRESHOLD_MEAN]))
+        return true;
+    const Point *last = &vec_last(&history->points);
+    // Pixels from 0 to 1 are off centre too, and train well enough.
+    bool is_scaled = !(largest_magnitude(&last->figures) > 1) || fabs(mean) < 0.5;
+    return charge(inquiry, is_scaled || model_scales_them(inquiry, last) ? DOUBTFUL : SURE, history, last,
+                  (Finding){.summary = text_format(inquiry->arena, "The %.0f saved images of %s have a mean of %.3g",
+                                                   samples, history->name, mean),
+                            .action = "Subtract the data's mean from the images, and divide by its deviation",
+                            .reason = "inputs that are off centre make training slower and less stable",
+                            .evidence = {{"mean", real(mean)}, {"samples", real(samples)}}});
+}
+
+static bool judge(Inquiry *inquiry) {
+    Histories inputs = {0};
+    TRY(choose(inquiry, NO_PARAMETER, REGEX, is_model_input, &inputs));
+    for (size_t i = 0; i < inputs.count; i++) TRY(judge_input(inquiry, inputs.items[i]));
+    return true;
+}
+
+static bool check(Case *facts) { return inquire(facts, judge); }
+
+const Rule check_input_images_rule = {
+    .name = "CheckInputImages",
+    .help = "the input images are not normalised",
+    .view = "tensors",
+    .needs_no_ranks = true,
+    .parameters = {{"threshold_mean", 0.2, 0, 1e30, "fire when their mean is further from 0"},
+                   {"threshold_samples", 500, 1, 1e15, "it takes so many images"},
+                   PATTERN_PARAMETER("regex", "the images, by name"),
+                   {"channel", 1, 0, 3, "the dimension of the colours, if it is not the last"}},
+    .check = check};

@@ -1,0 +1,47 @@
+// The course of a loss, told from its noise.
+#pragma once
+
+#include "rules/tensors/evidence/inquiry.h"
+
+// The finite values of a loss in one mode.
+typedef struct {
+    const History *history;
+    VEC(const Point *) points;
+} Curve;
+
+static inline bool is_loss(const History *history) { return history->role == TENSOR_LOSS; }
+
+// MODE_TRAIN takes the steps of no stated mode too.
+bool trace_curve(Inquiry *inquiry, const History *history, TensorMode mode, Curve *curve);
+
+// Of the first loss that has both, or whose validation has a name of its own. Either may stay empty.
+bool trace_both_curves(Inquiry *inquiry, const Histories *losses, Curve *training, Curve *validation);
+
+// Over the points from `first` up to `end`.
+double curve_mean(const Curve *curve, size_t first, size_t end);
+// The deviation of a point from its neighbours, which a trend hardly changes.
+double curve_noise(const Curve *curve, size_t first, size_t end);
+
+// How steeply a straight line through the points falls, in standard errors.
+double curve_trend(const Curve *curve, size_t first, size_t end);
+
+static inline int64_t curve_steps(const Curve *curve) {
+    return add_capped(vec_last(&curve->points)->mode_step, -curve->points.items[0]->mode_step);
+}
+
+// False where early steps were not selected or not saved, or a job that is followed has left them behind.
+bool has_its_start(const Curve *curve);
+// The size of the loss before any training; NAN without the start.
+double starting_loss(const Curve *training);
+
+// One validation pass, with the training just before it.
+typedef struct {
+    const Point *last;
+    size_t points;
+    double loss, training_loss;
+} Pass;
+
+typedef VEC(Pass) Passes;
+
+// Of a running job, the pass under way is left out.
+bool list_passes(Inquiry *inquiry, const Curve *training, const Curve *validation, Passes *passes);

@@ -1,0 +1,93 @@
+#include "rules/tensors/evidence/losses.h"
+
+enum { PATIENCE_TRAIN, PATIENCE_VALIDATION, DELTA };
+// Single batches are noisy, so the training loss is judged in up to this many stretches.
+enum { STRETCHES = 20 };
+// As a share of the loss before any training.
+#define CLEAR_CHANGE 0.1
+#define LARGE_CHANGE 0.25
+
+// What has happened since a loss last improved by `delta`.
+typedef struct {
+    const Pass *best, *last;
+    size_t passes, points;
+} Wait;
+
+static Wait wait_since_best(const Inquiry *inquiry, const Passes *passes) {
+    Wait wait = {0};
+    for (size_t i = 0; i < passes->count; i++) {
+        const Pass *pass = &passes->items[i];
+        bool improves = !wait.best || pass->loss < wait.best->loss - inquiry->parameters[DELTA];
+        wait = improves ? (Wait){pass, pass} : (Wait){wait.best, pass, wait.passes + 1, wait.points + pass->points};
+    }
+    return wait;
+}
+
+// A loss that never fell was not trained too long, and one that still halves is only small next to `delta`.
+static Certainty weigh_plateau(const Wait *wait, const Passes *passes, const Curve *training) {
+    bool has_settled =
+        wait->best->loss < (1 - CLEAR_CHANGE) * starting_loss(training) && wait->last->loss > wait->best->loss / 2;
+    return has_settled && 2 * wait->passes > passes->count ? DOUBTFUL : USUAL;
+}
+
+static bool charge_wait(Inquiry *inquiry, Certainty certainty, const Curve *curve, const char *kind, const Wait *wait) {
+    return charge(inquiry, certainty, curve->history, wait->best->last,
+                  (Finding){.summary = text_format(inquiry->arena,
+                                                   "The %s loss has not improved on its %.3g of step %" PRId64
+                                                   ", and is %.3g at step %" PRId64,
+                                                   kind, wait->best->loss, wait->best->last->step, wait->last->loss,
+                                                   wait->last->last->step),
+                            .action = "Stop earlier, and keep the checkpoint with the best validation loss",
+                            .reason = "the steps since then have not made the model better",
+                            .evidence = {{"best_loss", real(wait->best->loss)},
+                                         {"loss", real(wait->last->loss)},
+                                         {"last_step", integer(wait->last->last->step)}}});
+}
+
+static bool judge_validation(Inquiry *inquiry, const Curve *training, const Curve *validation, const Passes *passes) {
+    Wait wait = wait_since_best(inquiry, passes);
+    if (wait.passes < 2 || (double)wait.points < inquiry->parameters[PATIENCE_VALIDATION]) return true;
+    double rise = fmin(wait.last->loss, wait.last[-1].loss) - wait.best->loss;
+    double start = starting_loss(training);
+    bool has_turned = rise > CLEAR_CHANGE * start && wait.last->training_loss < wait.best->training_loss;
+    Certainty certainty = !has_turned ? weigh_plateau(&wait, passes, training)
+                          : rise > LARGE_CHANGE * start && rise > fabs(wait.best->loss) / 2 ? SURE
+                                                                                            : DOUBTFUL;
+    return charge_wait(inquiry, certainty, validation, "validation", &wait);
+}
+
+static bool judge_training(Inquiry *inquiry, const Curve *curve) {
+    Passes stretches = {0};
+    size_t count = curve->points.count, parts = min_size(count, STRETCHES);
+    for (size_t i = 0; i < parts; i++) {
+        size_t first = count * i / parts, end = count * (i + 1) / parts;
+        TRY(vec_push(inquiry->arena, &stretches,
+                     (Pass){curve->points.items[end - 1], end - first, curve_mean(curve, first, end)}));
+    }
+    Wait wait = wait_since_best(inquiry, &stretches);
+    if (!wait.passes || (double)wait.passes < inquiry->parameters[PATIENCE_TRAIN]) return true;
+    return charge_wait(inquiry, weigh_plateau(&wait, &stretches, curve), curve, "training", &wait);
+}
+
+static bool judge(Inquiry *inquiry) {
+    Histories losses = {0};
+    Curve training, validation;
+    Passes passes = {0};
+    TRY(choose(inquiry, NO_PARAMETER, NO_PARAMETER, is_loss, &losses) &&
+        trace_both_curves(inquiry, &losses, &training, &validation) &&
+        list_passes(inquiry, &training, &validation, &passes) &&
+        judge_validation(inquiry, &training, &validation, &passes));
+    return inquiry->certainty || judge_training(inquiry, &training);
+}
+
+static bool check(Case *facts) { return inquire(facts, judge); }
+
+const Rule overtraining_rule = {
+    .name = "Overtraining",
+    .help = "training goes on after the loss has stopped improving",
+    .view = "tensors",
+    .needs_no_ranks = true,
+    .parameters = {{"patience_train", 5, 1, STRETCHES - 1, "twentieths of the training that may bring no new best"},
+                   {"patience_validation", 10, 1, 1e15, "saved validation steps that may bring none"},
+                   {"delta", 0.01, 0, 1e30, "a new best is lower by this much"}},
+    .check = check};

@@ -1,0 +1,105 @@
+#include "rules/tensors/evidence/inquiry.h"
+
+enum { OTHER_TRIALS = AFTER_CHOICE, RTOL, ATOL };
+
+typedef struct {
+    const History *history;
+    const Point *point;
+    const char *figure;
+    double own, other;
+} Difference;
+
+static bool is_any(const History *history) { return history != NULL; }
+
+static Difference compare_points(const Inquiry *inquiry, const History *history, const Point *point,
+                                 const Point *twin) {
+    const TensorFigures *a = &point->figures, *b = &twin->figures;
+    Difference candidates[] = {{history, point, "nonfinite_share", nonfinite_share(a), nonfinite_share(b)},
+                               {history, point, "mean", a->mean, b->mean},
+                               {history, point, "l2_norm", a->l2, b->l2},
+                               {history, point, "abs_max", largest_magnitude(a), largest_magnitude(b)},
+                               {history, point, "std", a->deviation, b->deviation}};
+    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+        // A mean near zero is as exact as the elements that it is the mean of.
+        double size = fmax(fabs(candidates[i].other), i == 1 ? mean_magnitude(b) : 0);
+        if (fabs(candidates[i].own - candidates[i].other) >
+            inquiry->parameters[ATOL] + inquiry->parameters[RTOL] * size)
+            return candidates[i];
+    }
+    return (Difference){0};
+}
+
+static Difference first_difference(const Inquiry *inquiry, const History *history, const RankTensors *other,
+                                   size_t *compared) {
+    EACH_HISTORY(twin, other) {
+        if (strcmp(twin->name, history->name) != 0) continue;
+        const Point *match = twin->points.items;
+        EACH_POINT(point, history) {
+            while (match < &vec_last(&twin->points) && match->step < point->step) match++;
+            if (match->step != point->step) continue;
+            ++*compared;
+            Difference difference = compare_points(inquiry, history, point, match);
+            if (difference.point) return difference;
+        }
+    }
+    return (Difference){0};
+}
+
+static bool warn(Inquiry *inquiry, const char *path, const char *problem) {
+    TextVec *warnings = &inquiry->facts->report->warnings;
+    const char *warning = text_format(inquiry->arena, "SimilarAcrossRuns cannot compare with %s: %s", path, problem);
+    for (size_t i = 0; warning && i < warnings->count; i++)
+        if (!strcmp(warnings->items[i], warning)) return true;
+    return warning && vec_push(inquiry->arena, warnings, warning);
+}
+
+static bool compare_ranks(Inquiry *inquiry, const Histories *chosen, const RankTensors *other, const char *path) {
+    Difference first = {0};
+    size_t compared = 0;
+    for (size_t i = 0; i < chosen->count; i++) {
+        Difference found = first_difference(inquiry, chosen->items[i], other, &compared);
+        if (found.point && (!first.point || found.point->order < first.point->order)) first = found;
+    }
+    if (!first.point) return compared || warn(inquiry, path, "no tensor was saved at the same step in both");
+    return charge(inquiry, SURE, first.history, first.point,
+                  (Finding){.summary = text_format(
+                                inquiry->arena,
+                                "%s is the first to differ from %s, at step %" PRId64 ": its %s is %.7g against %.7g",
+                                first.history->name, path, first.point->step, first.figure, first.own, first.other),
+                            .action = "Compare the seeds, the order of the data and the code that leads to that tensor",
+                            .reason = "all that follows differs because of it",
+                            .evidence = {{"other_trial", word(path)},
+                                         {"figure", word(first.figure)},
+                                         {"value", real(first.own)},
+                                         {"other_value", real(first.other)}}});
+}
+
+static bool judge(Inquiry *inquiry) {
+    Histories chosen = {0};
+    Str paths = str(inquiry->facts->texts[OTHER_TRIALS]);
+    if (paths.length) TRY(choose(inquiry, COLLECTION_NAMES, TENSOR_REGEX, is_any, &chosen));
+    while (paths.length && !inquiry->certainty) {
+        const char *path = text_copy(inquiry->arena, str_trim(str_take(&paths, ',')));
+        TRY(path);
+        Error error = {0};
+        const RunTensors *other = inquiry->facts->views->tensors(inquiry->facts->views, path, &error);
+        if (!other) TRY(warn(inquiry, path, error_text(&error)));
+        for (size_t i = 0; other && i < other->count && !inquiry->certainty; i++)
+            if (other->items[i].rank == inquiry->rank->rank)
+                TRY(compare_ranks(inquiry, &chosen, &other->items[i], path));
+    }
+    return true;
+}
+
+static bool check(Case *facts) { return inquire(facts, judge); }
+
+const Rule similar_across_runs_rule = {
+    .name = "SimilarAcrossRuns",
+    .help = "tensors differ from those of another run",
+    .view = "tensors",
+    .needs_no_ranks = true,
+    .parameters = {CHOICE_PARAMETERS,
+                   {"other_trials", .help = "the paths of the runs to compare with", .kind = PARAMETER_TEXT},
+                   {"rtol", 1e-5, 0, 1e30, "the relative tolerance"},
+                   {"atol", 1e-8, 0, 1e30, "the absolute tolerance"}},
+    .check = check};

@@ -1,0 +1,38 @@
+#include "rules/tensors/evidence/parameters.h"
+
+enum { MIN_THRESHOLD = AFTER_CHOICE, MAX_THRESHOLD };
+
+static bool is_of_a_layer(const History *history) {
+    return is_weight(history) || is_gradient_of_weight(history) || history->role == TENSOR_LAYER_OUTPUT;
+}
+
+static bool judge_tensor(Inquiry *inquiry, const History *history) {
+    EACH_POINT(point, history) {
+        double variance = pow(point->figures.deviation, 2);
+        bool is_high = variance > inquiry->parameters[MAX_THRESHOLD];
+        if (!(is_high || variance < inquiry->parameters[MIN_THRESHOLD]) || point->flags & SAVE_SKIPPED) continue;
+        return charge(
+            inquiry, SURE, history, point,
+            (Finding){.summary = text_format(inquiry->arena, "The variance of %s is %.3g at step %" PRId64 ", %s %g",
+                                             history->name, variance, point->step, is_high ? "above" : "below",
+                                             inquiry->parameters[is_high ? MAX_THRESHOLD : MIN_THRESHOLD]),
+                      .action = "Check the scale of the inputs, the initialisation and the learning rate",
+                      .reason = is_high ? "large values saturate the layers that follow"
+                                        : "a tensor that hardly varies tells the layers that follow nothing",
+                      .evidence = {{"variance", real(variance)}}});
+    }
+    return true;
+}
+
+static bool judge(Inquiry *inquiry) { return judge_chosen(inquiry, is_of_a_layer, judge_tensor); }
+
+static bool check(Case *facts) { return inquire(facts, judge); }
+
+const Rule tensor_variance_rule = {.name = "TensorVariance",
+                                   .help = "a tensor's variance leaves the bounds that were set",
+                                   .view = "tensors",
+                                   .needs_no_ranks = true,
+                                   .parameters = {CHOICE_PARAMETERS,
+                                                  {"min_threshold", NAN, 0, INFINITY, "fire below this"},
+                                                  {"max_threshold", NAN, 0, INFINITY, "fire above this"}},
+                                   .check = check};

@@ -1,0 +1,72 @@
+#include "rules/tensors/evidence/parameters.h"
+
+enum { THRESHOLD };
+// Gradients of a model that has converged are all small together.
+#define FAR_LARGER 1000
+// An optimizer such as Adam makes good steps from tiny gradients.
+#define USEFUL_UPDATE 1e-4
+
+// The mean magnitude, or where only a few reductions were saved, a bound from above.
+static double magnitude(const Point *point) {
+    const TensorFigures *figures = &point->figures;
+    double mean = mean_magnitude(figures);
+    return isnan(mean) ? fmin(largest_magnitude(figures), fmin(figures->l1, figures->l2)) : mean;
+}
+
+static Testimony test(const Inquiry *inquiry, const History *history, const Point *point) {
+    (void)history;
+    if (isnan(magnitude(point)) || has_nonfinite(&point->figures) || point->flags & SAVE_SKIPPED) return SAYS_NOTHING;
+    return magnitude(point) < inquiry->parameters[THRESHOLD] ? HOLDS : FAILS;
+}
+
+static double largest_latest_gradient(const Inquiry *inquiry) {
+    double largest = 0;
+    EACH_HISTORY(history, inquiry->rank) {
+        if (history->role == TENSOR_GRADIENT) largest = fmax(largest, magnitude(&vec_last(&history->points)));
+    }
+    return largest;
+}
+
+static Certainty weigh(const Inquiry *inquiry, const History *gradient, const Streak *streak, double largest) {
+    const History *weight = weight_of(inquiry, gradient);
+    // Most rows of an embedding get no gradient in a step.
+    bool is_sparse = gradient->layer_kind == LAYER_EMBEDDING || zero_share(&streak->last->figures) > 0.9;
+    if (magnitude(streak->last) > 0 && is_sparse &&
+        largest_magnitude(&streak->last->figures) > FAR_LARGER * inquiry->parameters[THRESHOLD])
+        return USUAL;
+    bool is_from_start = has_always_held(gradient, streak);
+    if (!is_from_start && largest < FAR_LARGER * inquiry->parameters[THRESHOLD]) return USUAL;
+    if (weight && magnitude(streak->last) > 0 && update_ratio(&vec_last(&weight->points).figures, 0) > USEFUL_UPDATE &&
+        magnitude(streak->last) > inquiry->parameters[THRESHOLD] / FAR_LARGER)
+        return DOUBTFUL;
+    // Behind a layer that starts at zero, the first gradients are exactly zero.
+    bool is_plain = is_from_start && !inquiry->is_running && magnitude(streak->last) > 0;
+    return is_plain || is_lasting(inquiry, streak) ? SURE : USUAL;
+}
+
+static bool judge(Inquiry *inquiry) {
+    double largest = largest_latest_gradient(inquiry);
+    EACH_HISTORY(history, inquiry->rank) {
+        Streak streak = is_gradient_of_weight(history) ? latest_streak(inquiry, history, test) : (Streak){0};
+        if (!streak.count) continue;
+        TRY(charge(
+            inquiry, weigh(inquiry, history, &streak, largest), history, streak.first,
+            (Finding){
+                .summary = text_format(inquiry->arena, "%s has vanished since step %" PRId64 ": its magnitude is %.2g",
+                                       history->name, streak.first->step, magnitude(streak.last)),
+                .action =
+                    "Use ReLU-like activations, normalisation or residual connections, and check the initialisation",
+                .reason = "a layer that gets no gradient does not learn",
+                .evidence = {{"magnitude", real(magnitude(streak.last))}, {"largest_magnitude", real(largest)}}}));
+    }
+    return true;
+}
+
+static bool check(Case *facts) { return inquire(facts, judge); }
+
+const Rule vanishing_gradient_rule = {.name = "VanishingGradient",
+                                      .help = "a layer's gradient is too small for it to learn",
+                                      .view = "tensors",
+                                      .needs_no_ranks = true,
+                                      .parameters = {{"threshold", 1e-7, 0, 1e30, "fire below this mean magnitude"}},
+                                      .check = check};

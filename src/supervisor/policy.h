@@ -1,0 +1,28 @@
+// What --rule, --rule-file and --action ask for, on any command that runs rules.
+#pragma once
+
+#include "act/alerts.h"
+#include "engine/report/rulebook.h"
+#include "options/command.h"
+
+// clang-format off
+#define RULE_OPTIONS \
+    {"rule", 0, "NAME.PARAM=V", "set a rule's parameter; NAME.enabled=0 switches it off"}, \
+    {"rule-file", 0, "FILE", "settings, rules in SQL and actions, as YAML or JSON"}
+#define ACTION_OPTION \
+    {"action", 0, "[WHEN=]ACTION", "on a warning: stop, capture, command:CMD, webhook:URL, email:TO, sms:NUMBER, ..."}
+// clang-format on
+
+typedef struct {
+    Rulebook rules;
+    Actions actions;
+    int64_t action_time_ns;
+    uint64_t hash; // the same for the same options
+} Policy;
+
+// It lives in the arguments' arena. A command that takes no actions passes over those of a rule file.
+bool read_policy(Arguments *arguments, bool takes_actions, Policy *policy, Error *error);
+
+static inline Alerts policy_alerts(const Policy *policy, Claimed job) {
+    return (Alerts){.job = job, .actions = &policy->actions, .action_time_ns = policy->action_time_ns};
+}
