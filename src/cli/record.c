@@ -121,7 +121,7 @@ static int run(Arguments *arguments, Error *error) {
     Launcher launcher;
     Recording recording = {0};
     launcher_prepare(&launcher, arguments->process_arguments, command);
-    Sentry sentry = sentry_start(&policy);
+    LiveRules live_rules = live_rules_start(&policy);
     FolderRequest request = {folder, most_bytes, option_value(arguments, "keep-text") != NULL};
     bool is_recorded = command_exists(command[0]) && open_recording_or_warn(&recording, &request, command);
     Planner *planner =
@@ -135,7 +135,7 @@ static int run(Arguments *arguments, Error *error) {
         monitor_contain_crashes();
         recording_start(&recording, launcher.job, interval_ms * MILLISECOND);
         planner_watch(planner);
-        if (is_recorded) sentry_assign(&sentry, &recording.folder);
+        if (is_recorded) live_rules_assign(&live_rules, &recording.folder);
         ending = launcher_wait(&launcher);
         status = WIFSIGNALED(ending) ? WTERMSIG(ending) : WEXITSTATUS(ending);
     } else {
@@ -144,7 +144,7 @@ static int run(Arguments *arguments, Error *error) {
     planner_close(planner);
     recording_finish(&recording, WIFSIGNALED(ending) ? ENDING_SIGNAL : ENDING_EXIT, status);
     launcher_finish(&launcher);
-    sentry_finish(&sentry, &policy);
+    live_rules_finish(&live_rules, &policy);
     bool is_interrupted = is_recorded && has_started && conclude_apart(&recording, &policy, destination);
     arena_free(&recording.arena);
     if (is_interrupted || (WIFSIGNALED(ending) && status == SIGINT)) die_of_interrupt();

@@ -29,14 +29,14 @@ static bool gather(Arguments *arguments, const char *name, TextVec *values) {
     return true;
 }
 
-static bool describe_door(Arguments *arguments, Door *door, Error *error) {
+static bool describe_listener(Arguments *arguments, Listener *listener, Error *error) {
     const char *host = option_value(arguments, "host");
     bool binds_all = option_value(arguments, "bind_all") != NULL;
     if (host && binds_all) return fail(error, "give --host or --bind_all, not both");
     int64_t port = ANY_USUAL_PORT;
     TRY(option_number(arguments, "port", 0, UINT16_MAX, &port, error));
-    *door = (Door){.host = binds_all ? NULL : host ? host : "127.0.0.1", .port = (int)port};
-    return gather(arguments, "allow-host", &door->allowed_hosts);
+    *listener = (Listener){.host = binds_all ? NULL : host ? host : "127.0.0.1", .port = (int)port};
+    return gather(arguments, "allow-host", &listener->allowed_hosts);
 }
 
 static bool describe_catalog(const Job *job, Arguments *arguments, Catalog *catalog, Error *error) {
@@ -51,17 +51,18 @@ static bool describe_catalog(const Job *job, Arguments *arguments, Catalog *cata
 }
 
 static void announce(const Service *service) {
-    const Door *door = service->door;
-    if (!door->token[0] && !door->is_loopback)
+    const Listener *listener = service->listener;
+    if (!listener->token[0] && !listener->is_loopback)
         print_message("warning: ", "with --no-token, anyone who can reach this machine can read these runs");
-    print_way_in(stderr, door);
-    print_url(stdout, door);
+    print_way_in(stderr, listener);
+    print_url(stdout, listener);
     fflush(stdout);
     if (isatty(STDERR_FILENO)) fputs("Open that in a browser. Ctrl-C stops the server.\n", stderr);
 }
 
-static bool open_door_and_serve(const Arguments *arguments, const Service *service, Error *error) {
-    return door_open(service->door, !option_value(arguments, "no-token"), error) && serve(service, announce, error);
+static bool listen_and_serve(const Arguments *arguments, const Service *service, Error *error) {
+    return listener_open(service->listener, !option_value(arguments, "no-token"), error) &&
+           serve(service, announce, error);
 }
 
 // It is read once, and has only the Scaling page.
@@ -73,20 +74,20 @@ static bool serve_study(Job *job, Arguments *arguments, Service service, Error *
     arena_free(&study.arena);
     service.catalog = NULL;
     service.study = buffer_str(&answer.text);
-    done = done && open_door_and_serve(arguments, &service, error);
+    done = done && listen_and_serve(arguments, &service, error);
     arena_free(&answer.arena);
     return done;
 }
 
 static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
     *status = EXIT_DONE;
-    Door door;
+    Listener listener;
     Catalog catalog;
     Policy policy;
-    Service service = {.rules = &policy.rules, .door = &door, .catalog = &catalog, .question = job->question};
+    Service service = {.rules = &policy.rules, .listener = &listener, .catalog = &catalog, .question = job->question};
     int64_t timeout = USUAL_TIMEOUT;
     TRY(option_number(arguments, "query-timeout", 1, LONGEST_TIMEOUT, &timeout, error) &&
-        read_policy(arguments, false, &policy, error) && describe_door(arguments, &door, error) &&
+        read_policy(arguments, false, &policy, error) && describe_listener(arguments, &listener, error) &&
         describe_catalog(job, arguments, &catalog, error));
     service.time_limit = timeout * SECOND;
     if (option_value(arguments, "experiment")) return serve_study(job, arguments, service, error);
@@ -100,8 +101,8 @@ static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
         done = catalog_await_runs(&catalog);
     }
     if (is_study || done) *error = (Error){0};
-    done = is_study ? serve_study(job, arguments, service, error)
-                    : done && open_door_and_serve(arguments, &service, error);
+    done =
+        is_study ? serve_study(job, arguments, service, error) : done && listen_and_serve(arguments, &service, error);
     catalog_close(&catalog);
     return done;
 }

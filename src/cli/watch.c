@@ -46,7 +46,7 @@ static bool review(Watch *watch, const Report *report) {
     return alerts_review(&watch->alerts, report);
 }
 
-static bool draw(Watch *watch, const Glance *glance, const Report *report) {
+static bool draw(Watch *watch, const Snapshot *snapshot, const Report *report) {
     char *page = NULL;
     size_t length = 0;
     FILE *out = open_memstream(&page, &length);
@@ -54,29 +54,29 @@ static bool draw(Watch *watch, const Glance *glance, const Report *report) {
     char title[PATH_MAX];
     snprintf(title, sizeof title, "%s", watch->follower.run.found.path);
     show_uris(title);
-    bool done = print_live_page(out, title, glance, report, describe_screen(stdout));
+    bool done = print_live_page(out, title, snapshot, report, describe_screen(stdout));
     done = fclose(out) == 0 && done;
     if (done) terminal_draw(&watch->terminal, (Str){page, length});
     free(page);
     return done;
 }
 
-static void print_news(Watch *watch, const Glance *glance, const Report *report) {
-    if (glance->steps == watch->printed_steps && monotonic_ns() - watch->printed_at < QUIET_TIME) return;
-    watch->printed_steps = glance->steps;
+static void print_news(Watch *watch, const Snapshot *snapshot, const Report *report) {
+    if (snapshot->steps == watch->printed_steps && monotonic_ns() - watch->printed_at < QUIET_TIME) return;
+    watch->printed_steps = snapshot->steps;
     watch->printed_at = monotonic_ns();
-    print_live_line(stdout, glance, report);
+    print_live_line(stdout, snapshot, report);
     fflush(stdout);
 }
 
 static bool show_running(Watch *watch, Error *error) {
     Report report = {0};
-    Glance glance = {0};
+    Snapshot snapshot = {0};
     bool done = follower_report(&watch->follower, watch->question, &watch->policy.rules, &report, error) &&
-                take_glance(&watch->follower, watch->question, &glance, error);
-    if (done && !watch->terminal.is_screen) print_news(watch, &glance, &report);
-    done = done && review(watch, &report) && (!watch->terminal.is_screen || draw(watch, &glance, &report));
-    table_free(&glance.devices);
+                take_snapshot(&watch->follower, watch->question, &snapshot, error);
+    if (done && !watch->terminal.is_screen) print_news(watch, &snapshot, &report);
+    done = done && review(watch, &report) && (!watch->terminal.is_screen || draw(watch, &snapshot, &report));
+    table_free(&snapshot.devices);
     arena_free(&report.arena);
     return done;
 }

@@ -105,13 +105,13 @@ Session *stepscope_private_start_recording(const char *folder, const char *const
 void stepscope_private_stand_guard(const char *const *settings) {
     Session session = {0};
     Error error = {0};
-    if (read_settings(settings, &session, &error)) sentry_stand_guard(&session.policy, STDIN_FILENO);
+    if (read_settings(settings, &session, &error)) live_rules_run(&session.policy, STDIN_FILENO);
     print_message("warning: no rule runs until the job ends: ", error_text(&error));
     arena_free(&session.arguments.arena);
 }
 
 void stepscope_private_assign_guard(const Session *session, int pid, int lifeline) {
-    sentry_assign(&(Sentry){pid, lifeline}, &session->recording.folder);
+    live_rules_assign(&(LiveRules){pid, lifeline}, &session->recording.folder);
 }
 
 const char *stepscope_private_recording_folder(const Session *session) { return session->recording.folder.absolute; }

@@ -5,7 +5,7 @@
 #include "model/results/snapshot.h"
 #include "render/words.h"
 
-bool print_live_page(FILE *out, const char *path, const Glance *glance, const Report *report, Screen screen);
+bool print_live_page(FILE *out, const char *path, const Snapshot *snapshot, const Report *report, Screen screen);
 
 // The same in one plain line, without the findings.
-void print_live_line(FILE *out, const Glance *glance, const Report *report);
+void print_live_line(FILE *out, const Snapshot *snapshot, const Report *report);

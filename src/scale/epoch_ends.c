@@ -8,8 +8,8 @@ static const Column columns[] = {{"capture", UNIT_ID, FOLD_KEY},
                                  {"clipped", UNIT_COUNT, FOLD_SUM},
                                  {"profiled", UNIT_COUNT, FOLD_SUM}};
 
-// When the iterator that fed the last lessons ran out, or UNKNOWN. One that was made after them, as for validation, has
-// an end of its own.
+// When the iterator that fed the last backward passes or updates ran out, or UNKNOWN. One that was made after them, as
+// for validation, has an end of its own.
 static int64_t end_of_input(const Capture *capture, const Loop *loop) {
     int64_t end = UNKNOWN;
     size_t newer = 0;

@@ -4,8 +4,8 @@
 #include "base/input_limits.h"
 #include "pages/bundle.h"
 #include "pages/scaling.h"
-#include "serve/crew.h"
 #include "serve/early_refusals.h"
+#include "serve/thread_pool.h"
 
 #include <event2/buffer.h>
 #include <event2/event.h>
@@ -18,13 +18,13 @@
 enum { IDLE_SECONDS = 120 };
 enum { FORBIDDEN = 403, URL_TOO_LONG = 414, HEADERS_TOO_LARGE = 431, TIMED_OUT = 504 };
 
-// Slow queries can keep only their own crew waiting.
-enum { FOR_CHARTS, FOR_TABLES, FOR_SQL, CREW_COUNT };
+// Slow queries can keep only their own pool waiting.
+enum { FOR_CHARTS, FOR_TABLES, FOR_SQL, POOL_COUNT };
 
 typedef struct {
     const Service *service;
     struct event_base *base;
-    Crew crews[CREW_COUNT];
+    ThreadPool pools[POOL_COUNT];
 } Server;
 
 // Only the loop touches `request`.
@@ -149,10 +149,10 @@ static bool read_parameters(Task *task) {
 }
 
 static bool queue_task(Task *task) {
-    size_t crew = task->answerer == answer_sql                                                            ? FOR_SQL
+    size_t pool = task->answerer == answer_sql                                                            ? FOR_SQL
                   : task->answerer == answer_view || task->answerer == answer_compare || task->is_scaling ? FOR_TABLES
                                                                                                           : FOR_CHARTS;
-    return crew_add(&task->server->crews[crew], task);
+    return thread_pool_add(&task->server->pools[pool], task);
 }
 
 static size_t size_of_headers(struct evhttp_request *request) {
@@ -162,10 +162,10 @@ static size_t size_of_headers(struct evhttp_request *request) {
     return size;
 }
 
-// Returns whether a crew has the task now. No path names a file.
+// Returns whether a pool has the task now. No path names a file.
 static bool route(Task *task) {
     struct evhttp_request *request = task->request;
-    const Door *door = task->server->service->door;
+    const Listener *listener = task->server->service->listener;
     const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
     Str path = str(uri ? evhttp_uri_get_path(uri) : NULL);
     if (str_starts(path, "/api/")) task->answerer = find_answerer(str_skip(path, strlen("/api/")));
@@ -178,14 +178,14 @@ static bool route(Task *task) {
         refuse(request, HEADERS_TOO_LARGE, "The headers are over " THE_LIMIT(LARGEST_REQUEST_HEAD_KIB, "KiB") ".\n");
     else if (evbuffer_get_length(evhttp_request_get_input_buffer(request)) > KIB(LARGEST_REQUEST_BODY_KIB))
         refuse(request, HTTP_ENTITYTOOLARGE, BODY_TOO_LARGE);
-    else if (!door_takes_token(door, parameter_value(task->parameters, "token")))
+    else if (!listener_takes_token(listener, parameter_value(task->parameters, "token")))
         refuse(request, FORBIDDEN, "This needs the token. Open the whole URL that `stepscope serve` printed.\n");
-    else if (!door_knows_host(door, evhttp_find_header(evhttp_request_get_input_headers(request), "Host")))
+    else if (!listener_knows_host(listener, evhttp_find_header(evhttp_request_get_input_headers(request), "Host")))
         refuse(request, FORBIDDEN, "The server does not go by this name. Behind a proxy, use --allow-host NAME.\n");
     else if (!(evhttp_request_get_command(request) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD)))
         refuse(request, HTTP_BADMETHOD, "The server is read-only.\n");
     else if (str_is(path, "/"))
-        send_reply(request, HTTP_OK, "text/html; charset=utf-8", str(web_page), door->may_be_framed);
+        send_reply(request, HTTP_OK, "text/html; charset=utf-8", str(web_page), listener->may_be_framed);
     else if (!task->answerer && !task->is_scaling && !str_is(path, "/api/runs"))
         refuse(request, HTTP_NOTFOUND, "There is no such page.\n");
     else if (queue_task(task))
@@ -230,13 +230,13 @@ static bool start(Server *server, struct evhttp *http) {
     explain_early_refusals(http);
     evhttp_set_timeout(http, IDLE_SECONDS);
     evhttp_set_gencb(http, take_request, server);
-    for (size_t i = 0; i < CREW_COUNT; i++) TRY(crew_start(&server->crews[i], work_on_task));
-    return evhttp_accept_socket(http, server->service->door->socket) == 0;
+    for (size_t i = 0; i < POOL_COUNT; i++) TRY(thread_pool_start(&server->pools[i], work_on_task));
+    return evhttp_accept_socket(http, server->service->listener->socket) == 0;
 }
 
 static void wind_up(Server *server) {
-    for (size_t i = 0; i < CREW_COUNT; i++)
-        if (!crew_stop(&server->crews[i])) _exit(0);
+    for (size_t i = 0; i < POOL_COUNT; i++)
+        if (!thread_pool_stop(&server->pools[i])) _exit(0);
     if (server->base) event_base_loop(server->base, EVLOOP_NONBLOCK);
 }
 

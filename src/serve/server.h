@@ -1,12 +1,12 @@
-// The HTTP server. Its loop only checks and routes; crews of threads work out the answers.
+// The HTTP server. Its loop only checks and routes; pools of threads work out the answers.
 #pragma once
 
 #include "pages/ask.h"
 #include "serve/catalog.h"
-#include "serve/door.h"
+#include "serve/listener.h"
 
 typedef struct {
-    Door *door;
+    Listener *listener;
     Catalog *catalog; // NULL when there is only a study
     Str study;        // the answer to `scaling`, in that case
     Question question;
@@ -14,6 +14,6 @@ typedef struct {
     int64_t time_limit; // for one query
 } Service;
 
-// Calls `announce` once it is ready, and serves until SIGINT or SIGTERM. It takes the door's socket over. If an answer
-// is still being worked out at the end, the process exits there and then.
+// Calls `announce` once it is ready, and serves until SIGINT or SIGTERM. It takes the listener's socket over. If an
+// answer is still being worked out at the end, the process exits there and then.
 bool serve(const Service *service, void (*announce)(const Service *service), Error *error);

@@ -21,9 +21,9 @@ enum { NICENESS = 10 };
 // It rests so many times as long as it worked. Findings that only get printed are worth less haste.
 typedef struct {
     int64_t shortest_rest, rest_factor;
-} Thrift;
+} Backoff;
 
-static const Thrift when_acting = {SECOND, 50}, when_announcing = {5 * SECOND, 500};
+static const Backoff when_acting = {SECOND, 50}, when_announcing = {5 * SECOND, 500};
 #define RENEWAL_PERIOD (30 * SECOND)
 
 // Small enough to go through a pipe in one piece.
@@ -90,7 +90,7 @@ static void step_aside(void) {
     if (fd >= 0 && dprintf(fd, "1000")) close(fd);
 }
 
-_Noreturn void sentry_stand_guard(const Policy *policy, int lifeline) {
+_Noreturn void live_rules_run(const Policy *policy, int lifeline) {
     step_aside();
     Orders orders;
     if (read(lifeline, &orders, sizeof orders) != sizeof orders) _exit(0);
@@ -102,8 +102,8 @@ _Noreturn void sentry_stand_guard(const Policy *policy, int lifeline) {
     duty.alerts.context = &duty;
     if (orders.has_siblings) duty.post = text_format(&duty.alerts.arena, ".judge-%08" PRIx64, policy->hash >> 32);
     if (policy->actions.count && holds_post(&duty)) alerts_prepare(&duty.alerts);
-    const Thrift *thrift = policy->actions.count ? &when_acting : &when_announcing;
-    for (int64_t cost = 0; rest(&duty, max_i64(thrift->shortest_rest, thrift->rest_factor * cost));) {
+    const Backoff *backoff = policy->actions.count ? &when_acting : &when_announcing;
+    for (int64_t cost = 0; rest(&duty, max_i64(backoff->shortest_rest, backoff->rest_factor * cost));) {
         if (run_was_replaced(orders.folder, orders.run_id)) _exit(0);
         int64_t before = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
         if (duty.is_on_duty) judge(&duty);
@@ -113,37 +113,37 @@ _Noreturn void sentry_stand_guard(const Policy *policy, int lifeline) {
     _exit(0);
 }
 
-Sentry sentry_start(const Policy *policy) {
+LiveRules live_rules_start(const Policy *policy) {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC)) return (Sentry){0};
+    if (pipe2(ends, O_CLOEXEC)) return (LiveRules){0};
     pid_t pid = fork();
     close(ends[pid == 0]);
-    if (pid == 0) sentry_stand_guard(policy, ends[0]);
-    if (pid > 0) return (Sentry){pid, ends[1]};
+    if (pid == 0) live_rules_run(policy, ends[0]);
+    if (pid > 0) return (LiveRules){pid, ends[1]};
     close(ends[1]);
-    return (Sentry){0};
+    return (LiveRules){0};
 }
 
-void sentry_assign(const Sentry *sentry, const RunFolder *folder) {
+void live_rules_assign(const LiveRules *live_rules, const RunFolder *folder) {
     Orders orders = {.run_id = folder->id, .has_siblings = folder->identity.job != 0};
     snprintf(orders.folder, sizeof orders.folder, "%s", folder->absolute);
-    if (sentry->pid) write_all(sentry->lifeline, &orders, sizeof orders);
+    if (live_rules->pid) write_all(live_rules->lifeline, &orders, sizeof orders);
 }
 
-void sentry_finish(Sentry *sentry, const Policy *policy) {
-    if (!sentry->pid) return;
-    close(sentry->lifeline);
+void live_rules_finish(LiveRules *live_rules, const Policy *policy) {
+    if (!live_rules->pid) return;
+    close(live_rules->lifeline);
     sigset_t awaited;
     sigemptyset(&awaited);
     sigaddset(&awaited, SIGCHLD);
     sigaddset(&awaited, SIGINT);
     sigaddset(&awaited, SIGTERM);
     int64_t deadline = monotonic_ns() + 200 * MILLISECOND + 2 * (int64_t)policy->actions.count * policy->action_time_ns;
-    while (waitpid(sentry->pid, NULL, WNOHANG) == 0) {
+    while (waitpid(live_rules->pid, NULL, WNOHANG) == 0) {
         struct timespec patience = to_timespec(max_i64(deadline - monotonic_ns(), 0));
         if (sigtimedwait(&awaited, NULL, &patience) == SIGCHLD) continue;
         // It is not waited for, as it may be stuck on the disk.
-        kill(sentry->pid, SIGKILL);
+        kill(live_rules->pid, SIGKILL);
         break;
     }
 }

@@ -8,14 +8,14 @@
 typedef struct {
     pid_t pid;    // 0 when there is none
     int lifeline; // it ends when this is closed
-} Sentry;
+} LiveRules;
 
 // Call while the process has one thread, and before its environment is changed for the job.
-Sentry sentry_start(const Policy *policy);
+LiveRules live_rules_start(const Policy *policy);
 // The same in a process that was started for it. It ends when anything more comes over the lifeline, too.
-_Noreturn void sentry_stand_guard(const Policy *policy, int lifeline);
+_Noreturn void live_rules_run(const Policy *policy, int lifeline);
 // It waits until it is given the folder.
-void sentry_assign(const Sentry *sentry, const RunFolder *folder);
+void live_rules_assign(const LiveRules *live_rules, const RunFolder *folder);
 
 // Lets an action that is under way finish, unless a signal asks to hurry.
-void sentry_finish(Sentry *sentry, const Policy *policy);
+void live_rules_finish(LiveRules *live_rules, const Policy *policy);

@@ -7,7 +7,7 @@
 #include "record/plan/dict_literal.h"
 #include "record/run_folder.h"
 #include "render/reports.h"
-#include "serve/door.h"
+#include "serve/listener.h"
 #include "supervisor/rule_file.h"
 
 #include <event2/http.h>
@@ -99,9 +99,9 @@ void fuzz_request(Attempt *attempt) {
     size_t count = 0;
     for (struct evkeyval *pair = query.tqh_first; pair && count < MOST_PARAMETERS_TRIED; pair = pair->next.tqe_next)
         parameters[count++] = (AskParameter){pair->key, pair->value};
-    Door door = {.token = "0123456789abcdef0123456789abcdef", .machine = "node.example"};
-    door_knows_host(&door, parameter_value(parameters, "host"));
-    door_takes_token(&door, parameter_value(parameters, "token"));
+    Listener listener = {.token = "0123456789abcdef0123456789abcdef", .machine = "node.example"};
+    listener_knows_host(&listener, parameter_value(parameters, "host"));
+    listener_takes_token(&listener, parameter_value(parameters, "token"));
     Ask ask = {.parameters = parameters,
                .subject = &subject,
                .baseline = parameter_value(parameters, "baseline") ? &subject : NULL,

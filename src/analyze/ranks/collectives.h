@@ -57,17 +57,17 @@ typedef struct {
     int64_t rank, number, epoch;
     const char *host; // NULL when unknown
     Arrivals arrivals;
-} Attendance;
+} RankArrivals;
 
 // Sees one capture at a time, so that its memory does not grow with the ranks. A zeroed one is ready.
 typedef struct {
     Arena arena;
     Interner keys, hosts;
-    VEC(struct Gathering) gatherings; // by key
-    I64Vec offsets, host_offsets;     // of the captures settled so far, and by host
-    size_t attended;
+    VEC(struct MatchedCollective) collectives; // by key
+    I64Vec offsets, host_offsets;              // of the captures settled so far, and by host
+    size_t added;
 } Matcher;
 
-// First every capture attends, lowest rank first. Then each is settled, in the same order.
-bool matcher_attend(Matcher *matcher, const Attendance *attendance);
-bool matcher_settle(Matcher *matcher, const Attendance *attendance, Arena *arena, Peers *peers);
+// First every capture is added, lowest rank first. Then each is resolved, in the same order.
+bool matcher_add(Matcher *matcher, const RankArrivals *rank_arrivals);
+bool matcher_resolve(Matcher *matcher, const RankArrivals *rank_arrivals, Arena *arena, Peers *peers);

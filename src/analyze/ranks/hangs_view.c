@@ -85,39 +85,39 @@ typedef struct {
     bool has_dump;
     bool is_in_doubt; // its dump is damaged, or was written before the others'
     bool is_odd;
-} Attendee;
+} GroupMember;
 
 typedef struct {
     Arena *arena;
     const Table *calls;
     Table *result;
     IntMap dumps; // rank -> whether its dump is partial
-    VEC(Attendee) attendees;
-    IntMap places; // rank -> index among the attendees
-} Inquiry;
+    VEC(GroupMember) members;
+    IntMap places; // rank -> index among the members
+} HangSearch;
 
-static bool invite(Inquiry *inquiry, int64_t rank) {
-    if (int_map_get(&inquiry->places, rank) != NO_ROW) return true;
-    uint32_t dump = int_map_get(&inquiry->dumps, rank);
-    return int_map_put(inquiry->arena, &inquiry->places, rank, (uint32_t)inquiry->attendees.count) &&
-           vec_push(inquiry->arena, &inquiry->attendees,
-                    (Attendee){.rank = rank, .last = UNKNOWN, .has_dump = dump != NO_ROW, .is_in_doubt = dump == 1});
+static bool invite(HangSearch *search, int64_t rank) {
+    if (int_map_get(&search->places, rank) != NO_ROW) return true;
+    uint32_t dump = int_map_get(&search->dumps, rank);
+    return int_map_put(search->arena, &search->places, rank, (uint32_t)search->members.count) &&
+           vec_push(search->arena, &search->members,
+                    (GroupMember){.rank = rank, .last = UNKNOWN, .has_dump = dump != NO_ROW, .is_in_doubt = dump == 1});
 }
 
-static Attendee *caller_of(const Inquiry *inquiry, size_t row) {
-    return &inquiry->attendees.items[int_map_get(&inquiry->places, table_integer(inquiry->calls, row, RANK))];
+static GroupMember *caller_of(const HangSearch *search, size_t row) {
+    return &search->members.items[int_map_get(&search->places, table_integer(search->calls, row, RANK))];
 }
 
-static bool invite_group(Inquiry *inquiry, size_t first, size_t end) {
-    inquiry->attendees.count = 0;
-    inquiry->places = (IntMap){0};
+static bool invite_group(HangSearch *search, size_t first, size_t end) {
+    search->members.count = 0;
+    search->places = (IntMap){0};
     Str members = {0};
     for (size_t row = first; row < end; row++) {
-        TRY(invite(inquiry, table_integer(inquiry->calls, row, RANK)));
-        caller_of(inquiry, row)->last = table_integer(inquiry->calls, row, SEQUENCE);
-        if (!members.length) members = table_text(inquiry->calls, row, MEMBERS);
+        TRY(invite(search, table_integer(search->calls, row, RANK)));
+        caller_of(search, row)->last = table_integer(search->calls, row, SEQUENCE);
+        if (!members.length) members = table_text(search->calls, row, MEMBERS);
     }
-    while (str_trim(members).length) TRY(invite(inquiry, parse_integer(str_take_word(&members))));
+    while (str_trim(members).length) TRY(invite(search, parse_integer(str_take_word(&members))));
     return true;
 }
 
@@ -136,29 +136,29 @@ static bool disagree(const Table *calls, uint32_t a, uint32_t b) {
 }
 
 // Marks those who differ from the majority, or all if there is none.
-static bool find_odd_ones(Inquiry *inquiry) {
-    Attendee *first = inquiry->attendees.items, *end = first + inquiry->attendees.count;
+static bool find_odd_ones(HangSearch *search) {
+    GroupMember *first = search->members.items, *end = first + search->members.count;
     uint32_t leader = NO_ROW;
     size_t lead = 0, callers = 0, odd = 0;
-    for (const Attendee *one = first; one < end; one++) {
+    for (const GroupMember *one = first; one < end; one++) {
         if (one->call == NO_ROW) continue;
         if (lead == 0) leader = one->call;
-        lead += disagree(inquiry->calls, leader, one->call) ? SIZE_MAX : 1;
+        lead += disagree(search->calls, leader, one->call) ? SIZE_MAX : 1;
         callers++;
     }
-    for (Attendee *one = first; one < end; one++) odd += one->is_odd = disagree(inquiry->calls, leader, one->call);
-    for (Attendee *one = first; one < end && odd && 2 * odd >= callers; one++) one->is_odd = one->call != NO_ROW;
+    for (GroupMember *one = first; one < end; one++) odd += one->is_odd = disagree(search->calls, leader, one->call);
+    for (GroupMember *one = first; one < end && odd && 2 * odd >= callers; one++) one->is_odd = one->call != NO_ROW;
     return odd > 0;
 }
 
 // Takes the rows of one collective. An entry that was merely retired may have failed, if its rank then stopped.
-static bool has_gone_wrong(Inquiry *inquiry, size_t first, size_t end) {
-    const Table *calls = inquiry->calls;
+static bool has_gone_wrong(HangSearch *search, size_t first, size_t end) {
+    const Table *calls = search->calls;
     int64_t sequence = table_integer(calls, first, SEQUENCE);
     bool is_pending = false, may_have_failed = false, needed_all = false, lacks_rank = false;
-    for (size_t i = 0; i < inquiry->attendees.count; i++) inquiry->attendees.items[i].call = NO_ROW;
+    for (size_t i = 0; i < search->members.count; i++) search->members.items[i].call = NO_ROW;
     for (size_t row = first; row < end; row++) {
-        Attendee *caller = caller_of(inquiry, row);
+        GroupMember *caller = caller_of(search, row);
         if (caller->call != NO_ROW) continue;
         caller->call = (uint32_t)row;
         Str state = table_text(calls, row, STATE);
@@ -168,56 +168,55 @@ static bool has_gone_wrong(Inquiry *inquiry, size_t first, size_t end) {
             !str_is(state, "pending") && !may_have_failed &&
             str_is_any(table_text(calls, row, KIND), "all_reduce all_gather reduce_scatter all_to_all barrier");
     }
-    for (size_t i = 0; i < inquiry->attendees.count; i++) {
-        Attendee *one = &inquiry->attendees.items[i];
+    for (size_t i = 0; i < search->members.count; i++) {
+        GroupMember *one = &search->members.items[i];
         one->is_in_doubt |= needed_all && one->has_dump && one->last < sequence;
         lacks_rank |= one->has_dump && !one->is_in_doubt && one->last < sequence;
     }
-    return find_odd_ones(inquiry) || (!needed_all && (is_pending || (may_have_failed && lacks_rank)));
+    return find_odd_ones(search) || (!needed_all && (is_pending || (may_have_failed && lacks_rank)));
 }
 
-static const char *state_of(const Table *calls, const Attendee *attendee, int64_t sequence) {
-    if (attendee->is_odd) return "mismatched";
-    if (attendee->call != NO_ROW)
-        return str_is(table_text(calls, attendee->call, STATE), "completed") ? "completed" : "waiting";
-    if (!attendee->has_dump) return "no_dump";
-    return attendee->is_in_doubt || attendee->last > sequence ? "unknown" : "missing";
+static const char *state_of(const Table *calls, const GroupMember *member, int64_t sequence) {
+    if (member->is_odd) return "mismatched";
+    if (member->call != NO_ROW)
+        return str_is(table_text(calls, member->call, STATE), "completed") ? "completed" : "waiting";
+    if (!member->has_dump) return "no_dump";
+    return member->is_in_doubt || member->last > sequence ? "unknown" : "missing";
 }
 
-static bool report_collective(Inquiry *inquiry, size_t first) {
-    const Table *calls = inquiry->calls;
-    for (size_t i = 0; i < inquiry->attendees.count; i++) {
-        const Attendee *attendee = &inquiry->attendees.items[i];
-        Value row[MEMBERS] = {table_get(calls, first, GROUP), table_get(calls, first, SEQUENCE),
-                              integer(attendee->rank),
-                              word(state_of(calls, attendee, table_integer(calls, first, SEQUENCE)))};
-        for (size_t column = KIND; column < MEMBERS && attendee->call != NO_ROW; column++)
-            row[column] = table_get(calls, attendee->call, column);
-        TRY(table_add_row(inquiry->result, row, MEMBERS));
+static bool report_collective(HangSearch *search, size_t first) {
+    const Table *calls = search->calls;
+    for (size_t i = 0; i < search->members.count; i++) {
+        const GroupMember *member = &search->members.items[i];
+        Value row[MEMBERS] = {table_get(calls, first, GROUP), table_get(calls, first, SEQUENCE), integer(member->rank),
+                              word(state_of(calls, member, table_integer(calls, first, SEQUENCE)))};
+        for (size_t column = KIND; column < MEMBERS && member->call != NO_ROW; column++)
+            row[column] = table_get(calls, member->call, column);
+        TRY(table_add_row(search->result, row, MEMBERS));
     }
     return true;
 }
 
-static bool examine_group(Inquiry *inquiry, size_t first, size_t end) {
-    TRY(invite_group(inquiry, first, end));
+static bool examine_group(HangSearch *search, size_t first, size_t end) {
+    TRY(invite_group(search, first, end));
     for (size_t next = first; first < end; first = next) {
         while (next < end &&
-               table_integer(inquiry->calls, next, SEQUENCE) == table_integer(inquiry->calls, first, SEQUENCE))
+               table_integer(search->calls, next, SEQUENCE) == table_integer(search->calls, first, SEQUENCE))
             next++;
-        if (has_gone_wrong(inquiry, first, next)) return report_collective(inquiry, first);
+        if (has_gone_wrong(search, first, next)) return report_collective(search, first);
     }
     return true;
 }
 
-static bool examine(Inquiry *inquiry) {
-    const Table *calls = inquiry->calls;
+static bool examine(HangSearch *search) {
+    const Table *calls = search->calls;
     size_t count = calls->row_count;
     for (; count && !table_text(calls, count - 1, GROUP).data; count--)
-        TRY(int_map_put(inquiry->arena, &inquiry->dumps, table_integer(calls, count - 1, RANK),
+        TRY(int_map_put(search->arena, &search->dumps, table_integer(calls, count - 1, RANK),
                         table_integer(calls, count - 1, IS_PARTIAL) == 1));
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && str_equal(table_text(calls, end, GROUP), table_text(calls, first, GROUP))) end++;
-        TRY(examine_group(inquiry, first, end));
+        TRY(examine_group(search, first, end));
     }
     return true;
 }
@@ -226,7 +225,8 @@ static bool finish(Table *rows) {
     Arena arena = {0};
     Table calls = *rows;
     table_init(rows, columns, COUNT_OF(columns));
-    bool done = examine(&(Inquiry){.arena = &arena, .calls = &calls, .result = rows}) && table_sort(rows, "group rank");
+    bool done =
+        examine(&(HangSearch){.arena = &arena, .calls = &calls, .result = rows}) && table_sort(rows, "group rank");
     table_free(&calls);
     arena_free(&arena);
     return done;

@@ -52,17 +52,17 @@ bool list_arrivals(Arena *arena, Analysis *analysis, Arrivals *arrivals) {
     return true;
 }
 
-typedef struct Gathering {
+typedef struct MatchedCollective {
     size_t ranks;
     int64_t shortest, last_rank;
-    int64_t first_end; // on the lowest rank that attended
+    int64_t first_end; // on the lowest rank that took part
     size_t first_capture;
-} Gathering;
+} MatchedCollective;
 
 // Gives each arrival's meeting its id. Ranks that saw a different number of collectives in a series get different
 // keys: no match is better than a wrong one.
-static bool identify(Matcher *matcher, const Attendance *attendance, Arena *arena, Peers *peers) {
-    const Arrivals *arrivals = &attendance->arrivals;
+static bool identify(Matcher *matcher, const RankArrivals *rank_arrivals, Arena *arena, Peers *peers) {
+    const Arrivals *arrivals = &rank_arrivals->arrivals;
     IntMap totals = {0}, seen = {0};
     *peers = (Peers){.clock_offset = UNKNOWN};
     TRY(vec_resize(arena, &peers->meetings, arrivals->count));
@@ -74,55 +74,55 @@ static bool identify(Matcher *matcher, const Attendance *attendance, Arena *aren
         peers->meetings.items[i] = (Meeting){UNKNOWN, UNKNOWN, UNKNOWN};
         if (series == UNKNOWN) continue;
         uint32_t ordinal = int_map_get(&seen, series) + 1, id;
-        uint64_t key[] = {(uint64_t)series, (uint64_t)attendance->number, int_map_get(&totals, series), ordinal};
+        uint64_t key[] = {(uint64_t)series, (uint64_t)rank_arrivals->number, int_map_get(&totals, series), ordinal};
         TRY(int_map_put(arena, &seen, series, ordinal) && intern(&matcher->arena, &matcher->keys, KEY_OF(key), &id) &&
-            vec_cover(&matcher->arena, &matcher->gatherings, id));
+            vec_cover(&matcher->arena, &matcher->collectives, id));
         peers->meetings.items[i].id = id;
     }
     return true;
 }
 
-bool matcher_attend(Matcher *matcher, const Attendance *attendance) {
+bool matcher_add(Matcher *matcher, const RankArrivals *rank_arrivals) {
     Arena arena = {0};
     Peers peers;
-    bool done = identify(matcher, attendance, &arena, &peers);
+    bool done = identify(matcher, rank_arrivals, &arena, &peers);
     for (size_t i = 0; done && i < peers.meetings.count; i++) {
         if (peers.meetings.items[i].id == UNKNOWN) continue;
-        const Arrival *arrival = &attendance->arrivals.items[i];
-        Gathering *gathering = &matcher->gatherings.items[peers.meetings.items[i].id];
-        if (gathering->ranks++ == 0)
-            *gathering = (Gathering){.ranks = 1,
-                                     .shortest = INT64_MAX,
-                                     .first_capture = matcher->attended,
-                                     .first_end = add_capped(attendance->epoch, arrival->end)};
-        if (arrival->duration < gathering->shortest) {
-            gathering->shortest = arrival->duration;
-            gathering->last_rank = attendance->rank;
+        const Arrival *arrival = &rank_arrivals->arrivals.items[i];
+        MatchedCollective *matched = &matcher->collectives.items[peers.meetings.items[i].id];
+        if (matched->ranks++ == 0)
+            *matched = (MatchedCollective){.ranks = 1,
+                                           .shortest = INT64_MAX,
+                                           .first_capture = matcher->added,
+                                           .first_end = add_capped(rank_arrivals->epoch, arrival->end)};
+        if (arrival->duration < matched->shortest) {
+            matched->shortest = arrival->duration;
+            matched->last_rank = rank_arrivals->rank;
         }
     }
-    matcher->attended++;
+    matcher->added++;
     arena_free(&arena);
     return done;
 }
 
 // `leads` are how far each matched end lies ahead of the lowest rank's.
-static bool find_waits(const Matcher *matcher, const Attendance *attendance, Arena *arena, Peers *peers,
+static bool find_waits(const Matcher *matcher, const RankArrivals *rank_arrivals, Arena *arena, Peers *peers,
                        I64Vec *leads) {
     for (size_t i = 0; i < peers->meetings.count; i++) {
-        const Arrival *arrival = &attendance->arrivals.items[i];
+        const Arrival *arrival = &rank_arrivals->arrivals.items[i];
         Meeting *meeting = &peers->meetings.items[i];
-        const Gathering *gathering = meeting->id == UNKNOWN ? NULL : &matcher->gatherings.items[meeting->id];
-        if (!gathering || gathering->ranks < 2) {
+        const MatchedCollective *matched = meeting->id == UNKNOWN ? NULL : &matcher->collectives.items[meeting->id];
+        if (!matched || matched->ranks < 2) {
             meeting->id = UNKNOWN;
             continue;
         }
-        if (gathering->shortest == UNKNOWN) continue;
+        if (matched->shortest == UNKNOWN) continue;
         peers->matched++;
-        meeting->wait_ns = arrival->duration - gathering->shortest;
-        meeting->last_rank = gathering->last_rank;
-        if (gathering->first_capture == matcher->offsets.count) continue;
-        int64_t reference = matcher->offsets.items[gathering->first_capture];
-        int64_t lead = add_capped(add_capped(attendance->epoch, arrival->end), -gathering->first_end);
+        meeting->wait_ns = arrival->duration - matched->shortest;
+        meeting->last_rank = matched->last_rank;
+        if (matched->first_capture == matcher->offsets.count) continue;
+        int64_t reference = matcher->offsets.items[matched->first_capture];
+        int64_t lead = add_capped(add_capped(rank_arrivals->epoch, arrival->end), -matched->first_end);
         TRY(vec_push(arena, leads, add_capped(lead, reference == UNKNOWN ? 0 : reference)));
     }
     return true;
@@ -138,16 +138,16 @@ static bool share_host_clock(Matcher *matcher, const char *host, int64_t *offset
     return true;
 }
 
-bool matcher_settle(Matcher *matcher, const Attendance *attendance, Arena *arena, Peers *peers) {
+bool matcher_resolve(Matcher *matcher, const RankArrivals *rank_arrivals, Arena *arena, Peers *peers) {
     I64Vec leads = {0};
-    TRY(identify(matcher, attendance, arena, peers) && find_waits(matcher, attendance, arena, peers, &leads));
+    TRY(identify(matcher, rank_arrivals, arena, peers) && find_waits(matcher, rank_arrivals, arena, peers, &leads));
     peers->clock_offset = leads.count ? median_i64(leads.items, leads.count) : peers->matched ? 0 : UNKNOWN;
-    if (leads.count && !attendance->host) {
+    if (leads.count && !rank_arrivals->host) {
         vec_sort(&leads, compare_i64);
         int64_t scatter = add_capped(leads.items[leads.count * 3 / 4], -leads.items[leads.count / 4]);
         if (llabs(peers->clock_offset) / 2 < max_i64(LEAST_OFFSET / 2, scatter)) peers->clock_offset = 0;
     }
     if (peers->clock_offset != UNKNOWN && llabs(peers->clock_offset) > LONGEST_TIME) peers->clock_offset = UNKNOWN;
-    return (!attendance->host || share_host_clock(matcher, attendance->host, &peers->clock_offset)) &&
+    return (!rank_arrivals->host || share_host_clock(matcher, rank_arrivals->host, &peers->clock_offset)) &&
            vec_push(&matcher->arena, &matcher->offsets, peers->clock_offset);
 }

@@ -86,21 +86,21 @@ static int64_t start_of_sampled_input(const Capture *capture, uint32_t track, in
     return start;
 }
 
-// Walks back from the first lesson through its forward passes and its requests for data, but not into a pass over
-// the data that came before, such as one for its mean.
+// Walks back from the first backward pass or update through its forward passes and its requests for data, but not into
+// a pass over the data that came before, such as one for its mean.
 static int64_t start_of_first_step(const Capture *capture, const Loop *loop) {
     const uint32_t *rows = loop->phases.items;
     size_t first = 0;
     while (span_role(capture, rows[first]) != ROLE_BACKWARD && span_role(capture, rows[first]) != ROLE_UPDATE) first++;
-    size_t lessons = 0, requests = 0;
+    size_t learning_phases = 0, requests = 0;
     for (size_t i = first; i < loop->phases.count; i++) {
-        lessons += span_role(capture, rows[i]) == span_role(capture, rows[first]);
+        learning_phases += span_role(capture, rows[i]) == span_role(capture, rows[first]);
         requests += span_role(capture, rows[i]) == ROLE_INPUT;
     }
-    bool uses_loader = requests > 0 || lessons == 1, has_request = false;
+    bool uses_loader = requests > 0 || learning_phases == 1, has_request = false;
     int64_t start = span_start(capture, rows[first]);
     int64_t longest_gap = max_i64(REQUEST_GAP, (span_start(capture, rows[loop->phases.count - 1]) - start) /
-                                                   max_i64((int64_t)lessons, 1) * 4);
+                                                   max_i64((int64_t)learning_phases, 1) * 4);
     for (size_t i = first; i-- > 0;) {
         Role role = span_role(capture, rows[i]);
         int64_t gap = start - span_end(capture, rows[i]);

@@ -6,24 +6,24 @@ typedef struct {
     size_t count;
     bool has_loader;
     bool is_compiled; // each step was recorded as one backward span, with no forward span to part it from the last
-    size_t lessons;   // backward passes, or updates where there are none
-    uint32_t *lessons_with; // by label: how many lessons such a forward pass came before
+    size_t learning_phases;         // backward passes, or updates where there are none
+    uint32_t *learning_phases_with; // by label: how many backward passes or updates such a forward pass came before
 } Phases;
 
 static Role role_at(const Phases *phases, size_t index) { return span_role(phases->capture, phases->rows[index]); }
 
-static bool count_lessons(Arena *arena, Phases *phases) {
+static bool count_learning_phases(Arena *arena, Phases *phases) {
     const Capture *capture = phases->capture;
     uint32_t *last_seen = arena_new(arena, uint32_t, capture->labels.count);
-    TRY(last_seen && (phases->lessons_with = arena_new(arena, uint32_t, capture->labels.count)));
+    TRY(last_seen && (phases->learning_phases_with = arena_new(arena, uint32_t, capture->labels.count)));
     for (size_t i = 0; i < phases->count; i++) {
         uint32_t label = capture->spans.label.items[phases->rows[i]];
         Role role = role_at(phases, i);
-        phases->has_loader |= role == ROLE_INPUT && phases->lessons > 0;
+        phases->has_loader |= role == ROLE_INPUT && phases->learning_phases > 0;
         bool is_whole_pass = role == ROLE_BACKWARD && phases->is_compiled;
-        phases->lessons += learns(role) && (i == 0 || is_whole_pass || !learns(role_at(phases, i - 1)));
-        if (is_forward(role) && last_seen[label] != phases->lessons + 1) phases->lessons_with[label]++;
-        last_seen[label] = (uint32_t)phases->lessons + 1;
+        phases->learning_phases += learns(role) && (i == 0 || is_whole_pass || !learns(role_at(phases, i - 1)));
+        if (is_forward(role) && last_seen[label] != phases->learning_phases + 1) phases->learning_phases_with[label]++;
+        last_seen[label] = (uint32_t)phases->learning_phases + 1;
     }
     return true;
 }
@@ -37,11 +37,12 @@ static void mark_evaluation(const Phases *phases, bool *is_eval) {
         if (is_input(role)) teaches = false;
         // With no loader to part batches, what is missing from most steps is not part of a step.
         uint32_t label = phases->capture->spans.label.items[phases->rows[i]];
-        bool is_occasional = !phases->has_loader && 4 * (size_t)phases->lessons_with[label] < phases->lessons;
+        bool is_occasional =
+            !phases->has_loader && 4 * (size_t)phases->learning_phases_with[label] < phases->learning_phases;
         // On the batch that then teaches, in most steps, the model is making its own labels or choosing its own
         // actions.
         bool is_part_of_step =
-            phases->has_loader && teaches && 2 * (size_t)phases->lessons_with[label] > phases->lessons;
+            phases->has_loader && teaches && 2 * (size_t)phases->learning_phases_with[label] > phases->learning_phases;
         is_eval[i] =
             (role == ROLE_HELD_OUT && !is_part_of_step) || (role == ROLE_INFERENCE && (!teaches || is_occasional));
     }
@@ -81,8 +82,8 @@ bool find_evaluation(Analysis *analysis, Loop *loop, I64Vec *batch_ends) {
     if (analysis->by_role[ROLE_EVAL_STEP].count) return from_markers(analysis, loop, batch_ends);
     Phases phases = {.capture = capture, .rows = loop->phases.items, .count = loop->phases.count};
     phases.is_compiled = shows(&capture->facts, SHOWS_WHOLE_JOB) && analysis->by_role[ROLE_FORWARD].count == 0;
-    TRY(count_lessons(arena, &phases));
-    if (phases.lessons == 0) return true;
+    TRY(count_learning_phases(arena, &phases));
+    if (phases.learning_phases == 0) return true;
     bool *is_eval = arena_new(arena, bool, phases.count);
     TRY(is_eval);
     mark_evaluation(&phases, is_eval);

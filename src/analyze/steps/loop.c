@@ -56,16 +56,16 @@ static bool add_eval_rows(Tiler *tiler, Interval time) {
     return true;
 }
 
-// Validation before a step's first lesson or after its last gets rows of its own. A pass between two micro-batches
-// stays in the step's row.
-static bool add_rows(Tiler *tiler, Step step, Interval lessons) {
+// Validation before a step's first backward pass or update or after its last gets rows of its own. A pass between two
+// micro-batches stays in the step's row.
+static bool add_rows(Tiler *tiler, Step step, Interval learning_phases) {
     const Intervals *passes = &tiler->loop->evaluation;
     Interval whole = step.time;
     for (size_t i = intervals_first_after(passes, whole.start); i < passes->count && passes->items[i].end <= whole.end;
          i++) {
-        if (passes->items[i].end <= lessons.start)
+        if (passes->items[i].end <= learning_phases.start)
             step.time.start = passes->items[i].end;
-        else if (passes->items[i].start >= lessons.end)
+        else if (passes->items[i].start >= learning_phases.end)
             step.time.end = min_i64(step.time.end, passes->items[i].start);
     }
     return add_eval_rows(tiler, (Interval){whole.start, step.time.start}) &&
@@ -79,16 +79,16 @@ static bool tile(Analysis *analysis, Loop *loop, const Steps *training, const I6
     for (size_t i = 0, phase = 0; i < training->count; i++) {
         Step step = training->items[i];
         // A callback comes as its step ends, even if no hook saw what the step did.
-        Interval lessons = step.steps_in_call ? (Interval){step.time.end, step.time.end}
-                                              : (Interval){step.time.start, step.time.start};
+        Interval learning_phases = step.steps_in_call ? (Interval){step.time.end, step.time.end}
+                                                      : (Interval){step.time.start, step.time.start};
         for (bool first = true;
              phase < loop->phases.count && span_start(capture, loop->phases.items[phase]) < step.time.end; phase++) {
             Interval span = span_interval(capture, loop->phases.items[phase]);
             if (!learns(span_role(capture, loop->phases.items[phase])) || span.start < step.time.start) continue;
-            lessons = (Interval){first ? span.start : lessons.start, span.end};
+            learning_phases = (Interval){first ? span.start : learning_phases.start, span.end};
             first = false;
         }
-        TRY(add_rows(&tiler, step, lessons));
+        TRY(add_rows(&tiler, step, learning_phases));
     }
     if (loop->evaluation.count)
         TRY(add_eval_rows(&tiler, (Interval){vec_last(&loop->steps).time.end, vec_last(&loop->evaluation).end}));
@@ -129,7 +129,8 @@ static bool count_samples_and_epochs(Analysis *analysis, Loop *loop) {
     for (size_t i = 0, phase = 0; i < loop->steps.count; i++) {
         Step *step = &loop->steps.items[i];
         int64_t fetched = 0, given = 0;
-        // A marked step may follow the request for its batch, so an iterator counts from the next lesson on.
+        // A marked step may follow the request for its batch, so an iterator counts from the next backward pass or
+        // update on.
         for (bool learnt = false;
              phase < loop->phases.count && span_start(capture, loop->phases.items[phase]) < step->time.end; phase++) {
             uint32_t row = loop->phases.items[phase];

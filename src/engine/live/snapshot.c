@@ -12,9 +12,12 @@ static const Column columns[] = {{"host", UNIT_TEXT, FOLD_KEY},         {"device
 static const struct {
     const char *metric;
     size_t column;
-} sources[] = {
-    {"cpu_utilization", GLANCE_UTILIZATION}, {"memory_used", GLANCE_MEMORY}, {"gpu_utilization", GLANCE_UTILIZATION},
-    {"gpu_memory_used", GLANCE_MEMORY},      {"gpu_power", GLANCE_POWER},    {"gpu_temperature", GLANCE_TEMPERATURE}};
+} sources[] = {{"cpu_utilization", SNAPSHOT_UTILIZATION},
+               {"memory_used", SNAPSHOT_MEMORY},
+               {"gpu_utilization", SNAPSHOT_UTILIZATION},
+               {"gpu_memory_used", SNAPSHOT_MEMORY},
+               {"gpu_power", SNAPSHOT_POWER},
+               {"gpu_temperature", SNAPSHOT_TEMPERATURE}};
 
 static bool add_reading(const Table *system, size_t row, Table *devices) {
     Str metric = table_text(system, row, table_column(system, "metric"));
@@ -25,12 +28,12 @@ static bool add_reading(const Table *system, size_t row, Table *devices) {
         TRY(table_add(devices, table_get(system, row, table_column(system, "host")),
                       device.length ? text(device) : word("cpu")));
         table_set_number(devices, devices->row_count - 1, sources[i].column,
-                         real(sources[i].column == GLANCE_UTILIZATION ? mean / 100 : mean));
+                         real(sources[i].column == SNAPSHOT_UTILIZATION ? mean / 100 : mean));
     }
     return true;
 }
 
-static bool glance_at_devices(Run *run, const Question *question, Table *devices, Error *error) {
+static bool snapshot_devices(Run *run, const Question *question, Table *devices, Error *error) {
     // Hosts' logs reach a shared disk at different times, so it is the least recent that sets the end.
     int64_t end = INT64_MAX;
     for (const Member *host = run->members.items + run->capture_count; host < run->members.items + run->members.count;
@@ -48,35 +51,35 @@ static bool glance_at_devices(Run *run, const Question *question, Table *devices
     return done && table_fold(devices) && table_sort(devices, "host device");
 }
 
-static bool glance_at_steps(Member *member, Glance *glance) {
+static bool snapshot_steps(Member *member, Snapshot *snapshot) {
     const Loop *loop = find_loop(&member->analysis);
     TRY(loop);
-    glance->steps += member->facts.steps_before;
-    for (size_t i = 0; i < loop->steps.count; i++) glance->steps += !loop->steps.items[i].is_eval;
+    snapshot->steps += member->facts.steps_before;
+    for (size_t i = 0; i < loop->steps.count; i++) snapshot->steps += !loop->steps.items[i].is_eval;
     size_t first = loop->steps.count;
-    for (size_t shown = 0; first > 0 && shown < GLANCED_STEPS;) shown += !loop->steps.items[--first].is_eval;
-    if (loop->steps.count) glance->step_count = 0;
+    for (size_t shown = 0; first > 0 && shown < SNAPSHOT_STEPS;) shown += !loop->steps.items[--first].is_eval;
+    if (loop->steps.count) snapshot->step_count = 0;
     for (size_t i = first; i < loop->steps.count; i++)
         if (!loop->steps.items[i].is_eval)
-            glance->step_lengths[glance->step_count++] = step_pace(&loop->steps.items[i]);
+            snapshot->step_lengths[snapshot->step_count++] = step_pace(&loop->steps.items[i]);
     return true;
 }
 
-bool take_glance(Follower *follower, const Question *question, Glance *glance, Error *error) {
+bool take_snapshot(Follower *follower, const Question *question, Snapshot *snapshot, Error *error) {
     Run *run = &follower->run;
-    *glance = (Glance){.covered_ns = UNKNOWN};
-    table_init(&glance->devices, columns, COUNT_OF(columns));
+    *snapshot = (Snapshot){.covered_ns = UNKNOWN};
+    table_init(&snapshot->devices, columns, COUNT_OF(columns));
     int64_t rank = UNKNOWN;
     for (Member *member = run->members.items; member < run->members.items + run->members.count; member++) {
-        glance->elapsed_ns = max_i64(glance->elapsed_ns, member->facts.end + member->shift);
+        snapshot->elapsed_ns = max_i64(snapshot->elapsed_ns, member->facts.end + member->shift);
         if (rank == UNKNOWN && selects_rank(&question->selection, member->rank)) rank = member->rank;
         if (member->rank == UNKNOWN || member->rank != rank) continue;
         TRY(member_acquire(run, member, error));
-        bool done = glance_at_steps(member, glance);
+        bool done = snapshot_steps(member, snapshot);
         member_release(member);
         TRY(done);
     }
-    if (follower->is_recent_only) glance->covered_ns = glance->elapsed_ns;
-    if (run->origin != UNKNOWN && follower->origin != UNKNOWN) glance->elapsed_ns += run->origin - follower->origin;
-    return glance_at_devices(run, question, &glance->devices, error);
+    if (follower->is_recent_only) snapshot->covered_ns = snapshot->elapsed_ns;
+    if (run->origin != UNKNOWN && follower->origin != UNKNOWN) snapshot->elapsed_ns += run->origin - follower->origin;
+    return snapshot_devices(run, question, &snapshot->devices, error);
 }

@@ -135,7 +135,7 @@ static bool pack_place(const Run *run, const Member *member, Packer *task, Error
     int64_t place[] = {member->rank, member->number, member->shift, member->is_adrift, member->peers != NULL};
     pack_value(task, place);
     if (!member->peers) return true;
-    const char *meetings = shelf_get(run->shelf, member->meetings, &task->arena, error);
+    const char *meetings = spill_get(run->spill_file, member->meetings, &task->arena, error);
     TRY(meetings);
     pack_integer(task, (int64_t)member->peers->matched);
     pack_integer(task, member->peers->clock_offset);
@@ -154,7 +154,7 @@ static bool unpack_place(Task *task, Member *member) {
     member->peers->matched = (size_t)unpack_integer(&task->in);
     member->peers->clock_offset = unpack_integer(&task->in);
     Str meetings = unpack_str(&task->in);
-    member->meetings = (Parcel){.bytes = meetings.data, .size = meetings.length};
+    member->meetings = (SpillRange){.bytes = meetings.data, .size = meetings.length};
     return true;
 }
 
@@ -209,7 +209,7 @@ static bool work(Task *task) {
     task->run.options = (RunOptions){.threads = 1, .use_cache = unpack_integer(&task->in)};
     task->run.found.parts.items = &task->member.part;
     task->run.found.parts.count = 1;
-    TRY((task->run.shelf = shelf_new()) && unpack_part(task, &task->member.part));
+    TRY((task->run.spill_file = spill_file_new()) && unpack_part(task, &task->member.part));
     pack_str(task->reply, (Str){0});
     return (kind == TASK_SURVEY ? survey_and_pack(&task->run, &task->member, task->reply) : map_views(task)) &&
            unpacked_whole(&task->in) && !task->reply->failed;

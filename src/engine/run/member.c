@@ -34,7 +34,7 @@ static bool read_capture(Run *run, Member *member, Progress *progress, bool *is_
 bool member_load(Run *run, Member *member, Progress *progress, bool *is_cached, Error *error) {
     *is_cached = false;
     TRY(member->capture = calloc(1, sizeof *member->capture));
-    if (!shelf_get_capture(run->shelf, member->shelved_capture, member->capture) &&
+    if (!spill_get_capture(run->spill_file, member->spilled_capture, member->capture) &&
         !read_capture(run, member, progress, is_cached, error)) {
         member_unload(member);
         return false;
@@ -70,7 +70,7 @@ static bool attach_peers(const Run *run, Member *member, Error *error) {
     Peers *peers = arena_new(&analysis->arena, Peers, 1);
     TRY(peers);
     *peers = *member->peers;
-    TRY(peers->meetings.items = shelf_get(run->shelf, member->meetings, &analysis->arena, error));
+    TRY(peers->meetings.items = spill_get(run->spill_file, member->meetings, &analysis->arena, error));
     peers->meetings.count = member->meetings.size / sizeof(Meeting);
     analysis->peers = peers;
     return true;

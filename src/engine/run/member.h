@@ -13,10 +13,10 @@ typedef struct {
     const char *host; // NULL when unknown
     int64_t rank;     // UNKNOWN for a host's samples
     int64_t number, shift;
-    Peers *peers; // without its meetings, which are on the shelf
+    Peers *peers; // without its meetings, which are in the spill file
     bool is_adrift;
     size_t bytes; // of the capture
-    Parcel shelved_capture, meetings;
+    SpillRange spilled_capture, meetings;
 
     Capture *capture; // NULL unless it is loaded, since it is most of a member's size
     Analysis analysis;

@@ -22,14 +22,14 @@ bool run_has_unread(const Run *run) {
 typedef struct {
     Member *member;
     Summary *summary;
-} Entrant;
+} SurveyedMember;
 
 static int64_t start_since_1970(const Member *member) {
     return member->facts.start + (member->facts.epoch == UNKNOWN ? 0 : member->facts.epoch);
 }
 
-static int compare_entrants(const void *left, const void *right) {
-    const Entrant *first = left, *second = right;
+static int compare_surveyed(const void *left, const void *right) {
+    const SurveyedMember *first = left, *second = right;
     const Member *a = first->member, *b = second->member;
     if (!first->summary->failure != !second->summary->failure) return first->summary->failure ? 1 : -1;
     if (a->rank != b->rank) return COMPARE((uint64_t)a->rank, (uint64_t)b->rank);
@@ -53,26 +53,26 @@ static bool take_warnings(Run *run, const Member *member, const Summary *summary
 }
 
 // Moves the members that could be read into the run, in order.
-static bool take_members(Run *run, Entrant *entrants, Error *error) {
+static bool take_members(Run *run, SurveyedMember *all_surveyed, Error *error) {
     size_t count = run->found.parts.count;
-    qsort(entrants, count, sizeof *entrants, compare_entrants);
-    if (entrants[0].summary->failure) return fail(error, "%s", entrants[0].summary->failure);
+    qsort(all_surveyed, count, sizeof *all_surveyed, compare_surveyed);
+    if (all_surveyed[0].summary->failure) return fail(error, "%s", all_surveyed[0].summary->failure);
     TRY(vec_reserve(&run->arena, &run->members, count));
-    for (Entrant *entrant = entrants; entrant < entrants + count; entrant++) {
-        const Summary *summary = entrant->summary;
+    for (SurveyedMember *surveyed = all_surveyed; surveyed < all_surveyed + count; surveyed++) {
+        const Summary *summary = surveyed->summary;
         if (summary->failure) {
             run->unread_files++;
             TRY(run_warn(run, text_format(&run->arena, "%s; skipped", summary->failure)));
             continue;
         }
         Member *member = &run->members.items[run->members.count++];
-        *member = *entrant->member;
-        *entrant->member = (Member){0};
+        *member = *surveyed->member;
+        *surveyed->member = (Member){0};
         if (member->host) TRY(member->host = text_copy(&run->arena, str(member->host)));
         member->number = member > run->members.items && member[-1].rank == member->rank ? member[-1].number + 1 : 0;
         // In containers, one job has the process id of the job before it.
         if (member->number && summary->marked_steps.end &&
-            summary->marked_steps.start < entrant[-1].summary->marked_steps.end)
+            summary->marked_steps.start < surveyed[-1].summary->marked_steps.end)
             TRY(run_warn(
                 run, text_format(&run->arena,
                                  "%s counts its steps again after %s; if they are two jobs, read them one at a time",
@@ -84,25 +84,25 @@ static bool take_members(Run *run, Entrant *entrants, Error *error) {
     return true;
 }
 
-static bool fetch_attendance(Arena *arena, const Run *run, const Member *member, const Summary *summary,
-                             Attendance *attendance, Error *error) {
-    *attendance = (Attendance){.rank = member->rank,
-                               .number = member->number,
-                               .epoch = member->facts.epoch == UNKNOWN ? 0 : member->facts.epoch,
-                               .host = member->host,
-                               .arrivals.items = shelf_get(run->shelf, summary->arrivals, arena, error),
-                               .arrivals.count = summary->arrivals.size / sizeof(Arrival)};
-    return attendance->arrivals.items != NULL;
+static bool fetch_arrivals(Arena *arena, const Run *run, const Member *member, const Summary *summary,
+                           RankArrivals *rank_arrivals, Error *error) {
+    *rank_arrivals = (RankArrivals){.rank = member->rank,
+                                    .number = member->number,
+                                    .epoch = member->facts.epoch == UNKNOWN ? 0 : member->facts.epoch,
+                                    .host = member->host,
+                                    .arrivals.items = spill_get(run->spill_file, summary->arrivals, arena, error),
+                                    .arrivals.count = summary->arrivals.size / sizeof(Arrival)};
+    return rank_arrivals->arrivals.items != NULL;
 }
 
-static bool settle(Arena *arena, Run *run, Matcher *matcher, const Attendance *attendance, Member *member) {
+static bool settle(Arena *arena, Run *run, Matcher *matcher, const RankArrivals *rank_arrivals, Member *member) {
     Peers peers;
-    TRY(matcher_settle(matcher, attendance, arena, &peers) && (member->peers = arena_new(&run->arena, Peers, 1)));
+    TRY(matcher_resolve(matcher, rank_arrivals, arena, &peers) && (member->peers = arena_new(&run->arena, Peers, 1)));
     *member->peers = (Peers){.matched = peers.matched, .clock_offset = peers.clock_offset};
-    return shelf_put(run->shelf, peers.meetings.items, peers.meetings.count * sizeof(Meeting), &member->meetings);
+    return spill_put(run->spill_file, peers.meetings.items, peers.meetings.count * sizeof(Meeting), &member->meetings);
 }
 
-static bool match_ranks(Run *run, const Entrant *entrants, Error *error) {
+static bool match_ranks(Run *run, const SurveyedMember *all_surveyed, Error *error) {
     if (run->rank_count < 2) return true;
     Matcher matcher = {0};
     bool done = true;
@@ -110,10 +110,10 @@ static bool match_ranks(Run *run, const Entrant *entrants, Error *error) {
         for (size_t i = 0; i < run->capture_count && done; i++) {
             Member *member = &run->members.items[i];
             Arena arena = {0};
-            Attendance attendance;
-            done = fetch_attendance(&arena, run, member, entrants[i].summary, &attendance, error) &&
-                   (is_settling ? settle(&arena, run, &matcher, &attendance, member)
-                                : matcher_attend(&matcher, &attendance));
+            RankArrivals rank_arrivals;
+            done = fetch_arrivals(&arena, run, member, all_surveyed[i].summary, &rank_arrivals, error) &&
+                   (is_settling ? settle(&arena, run, &matcher, &rank_arrivals, member)
+                                : matcher_add(&matcher, &rank_arrivals));
             arena_free(&arena);
         }
     }
@@ -157,15 +157,15 @@ static bool open_members(Run *run, bool *has_split, Error *error) {
     size_t count = run->found.parts.count;
     Member *members = arena_new(&arena, Member, count);
     Summary *summaries = arena_new(&arena, Summary, count);
-    Entrant *entrants = arena_new(&arena, Entrant, count);
-    bool has_room = run->shelf && members && summaries && entrants;
-    for (size_t i = 0; i < count && has_room; i++) entrants[i] = (Entrant){&members[i], &summaries[i]};
+    SurveyedMember *all_surveyed = arena_new(&arena, SurveyedMember, count);
+    bool has_room = run->spill_file && members && summaries && all_surveyed;
+    for (size_t i = 0; i < count && has_room; i++) all_surveyed[i] = (SurveyedMember){&members[i], &summaries[i]};
     *has_split = false;
     bool done = has_room && survey_run(run, members, summaries, error) && split_merged_files(run, members, has_split);
     if (done && !*has_split) {
-        done = take_members(run, entrants, error);
+        done = take_members(run, all_surveyed, error);
         if (done) undo_clock_jumps(run);
-        done = done && match_ranks(run, entrants, error) && warn_of_missing_ranks(run) && align_clocks(run) &&
+        done = done && match_ranks(run, all_surveyed, error) && warn_of_missing_ranks(run) && align_clocks(run) &&
                show_uris_in_all(&run->arena, &run->warnings);
     }
     for (size_t i = 0; i < count && has_room; i++) {
@@ -177,7 +177,8 @@ static bool open_members(Run *run, bool *has_split, Error *error) {
 }
 
 bool run_open(Run *run, const FoundRun *found, RunOptions options, Error *error) {
-    *run = (Run){.found = *found, .options = options, .unread_files = found->unread_files, .shelf = shelf_new()};
+    *run =
+        (Run){.found = *found, .options = options, .unread_files = found->unread_files, .spill_file = spill_file_new()};
     bool has_split, done = open_members(run, &has_split, error) && (!has_split || open_members(run, &has_split, error));
     if (atomic_exchange(&run->has_filled_cache, false)) cache_trim();
     return done;
@@ -186,7 +187,7 @@ bool run_open(Run *run, const FoundRun *found, RunOptions options, Error *error)
 void run_close(Run *run) {
     for (size_t i = 0; i < run->members.count; i++) member_unload(&run->members.items[i]);
     if (run->has_filled_cache) cache_trim();
-    shelf_free(run->shelf);
+    spill_file_free(run->spill_file);
     arena_free(&run->arena);
     *run = (Run){0};
 }

@@ -1,5 +1,5 @@
 // An open run. Memory holds only the captures being worked on; the others are loaded again, from the cache or the
-// shelf, when their turn comes.
+// spill file, when their turn comes.
 //
 // Opening is the first map and reduce: each capture is summarised, and the summaries give the ranks, the origin, the
 // clock offsets and the waits. Views are a second map.
@@ -35,7 +35,7 @@ struct Run {
     size_t unread_files;
     int64_t origin; // nanoseconds since 1970, or UNKNOWN
     TextVec warnings;
-    Shelf *shelf;
+    SpillFile *spill_file;
     atomic_size_t cached_bytes, favoured_bytes;
     atomic_bool has_filled_cache;
 };

@@ -15,7 +15,7 @@ enum { SHARE_OF_FREE_SPACE = 4 };
 // Less than this is not worth a trip to the disk.
 enum { SMALLEST_PARCEL = 256 };
 
-struct Shelf {
+struct SpillFile {
     pthread_mutex_t lock;
     Arena arena;
     int fd;
@@ -23,70 +23,71 @@ struct Shelf {
     uint64_t end, room;
 };
 
-Shelf *shelf_new(void) {
-    Shelf *shelf = malloc(sizeof *shelf);
-    if (shelf) *shelf = (Shelf){.lock = PTHREAD_MUTEX_INITIALIZER, .fd = -1};
-    return shelf;
+SpillFile *spill_file_new(void) {
+    SpillFile *spill_file = malloc(sizeof *spill_file);
+    if (spill_file) *spill_file = (SpillFile){.lock = PTHREAD_MUTEX_INITIALIZER, .fd = -1};
+    return spill_file;
 }
 
-void shelf_free(Shelf *shelf) {
-    if (!shelf) return;
-    if (shelf->fd >= 0) close(shelf->fd);
-    arena_free(&shelf->arena);
-    free(shelf);
+void spill_file_free(SpillFile *spill_file) {
+    if (!spill_file) return;
+    if (spill_file->fd >= 0) close(spill_file->fd);
+    arena_free(&spill_file->arena);
+    free(spill_file);
 }
 
 // A file system in memory would save none.
-static void open_in(Shelf *shelf, const char *folder) {
+static void open_in(SpillFile *spill_file, const char *folder) {
     struct statfs disk;
     struct rlimit limit; // passing it would raise a fatal signal
     if (!folder || statfs(folder, &disk) || disk.f_type == TMPFS_MAGIC || getrlimit(RLIMIT_FSIZE, &limit)) return;
-    char *path = path_join(&shelf->arena, folder, "stepscope-XXXXXX");
-    shelf->fd = path ? mkostemp(path, O_CLOEXEC) : -1;
-    if (shelf->fd < 0) return;
+    char *path = path_join(&spill_file->arena, folder, "stepscope-XXXXXX");
+    spill_file->fd = path ? mkostemp(path, O_CLOEXEC) : -1;
+    if (spill_file->fd < 0) return;
     unlink(path);
-    shelf->room = min_size(disk.f_bavail * (uint64_t)disk.f_bsize / SHARE_OF_FREE_SPACE, limit.rlim_cur);
+    spill_file->room = min_size(disk.f_bavail * (uint64_t)disk.f_bsize / SHARE_OF_FREE_SPACE, limit.rlim_cur);
 }
 
 // Called with the lock. Moves to where `size` more bytes can be written.
-static bool find_place(Shelf *shelf, size_t size, size_t alignment, Parcel *place) {
+static bool find_place(SpillFile *spill_file, size_t size, size_t alignment, SpillRange *place) {
     const char *folders[] = {getenv("TMPDIR"), "/tmp", "/var/tmp"};
-    for (size_t i = 0; i < COUNT_OF(folders) && !shelf->has_tried && shelf->fd < 0; i++) open_in(shelf, folders[i]);
-    shelf->has_tried = true;
-    *place = (Parcel){.offset = (shelf->end + alignment - 1) / alignment * alignment, .size = size};
-    TRY(place->offset + size <= shelf->room && lseek(shelf->fd, (off_t)place->offset, SEEK_SET) >= 0);
-    shelf->end = place->offset + size;
+    for (size_t i = 0; i < COUNT_OF(folders) && !spill_file->has_tried && spill_file->fd < 0; i++)
+        open_in(spill_file, folders[i]);
+    spill_file->has_tried = true;
+    *place = (SpillRange){.offset = (spill_file->end + alignment - 1) / alignment * alignment, .size = size};
+    TRY(place->offset + size <= spill_file->room && lseek(spill_file->fd, (off_t)place->offset, SEEK_SET) >= 0);
+    spill_file->end = place->offset + size;
     return true;
 }
 
-void shelf_put_capture(Shelf *shelf, const Capture *capture, Parcel *parcel) {
-    pthread_mutex_lock(&shelf->lock);
-    if (!find_place(shelf, cache_entry_size(capture), (size_t)sysconf(_SC_PAGESIZE), parcel) ||
-        !cache_entry_write(shelf->fd, parcel->offset, capture))
-        *parcel = (Parcel){0};
-    pthread_mutex_unlock(&shelf->lock);
+void spill_put_capture(SpillFile *spill_file, const Capture *capture, SpillRange *range) {
+    pthread_mutex_lock(&spill_file->lock);
+    if (!find_place(spill_file, cache_entry_size(capture), (size_t)sysconf(_SC_PAGESIZE), range) ||
+        !cache_entry_write(spill_file->fd, range->offset, capture))
+        *range = (SpillRange){0};
+    pthread_mutex_unlock(&spill_file->lock);
 }
 
-bool shelf_get_capture(const Shelf *shelf, Parcel parcel, Capture *capture) {
-    return parcel.size && cache_entry_map(shelf->fd, (off_t)parcel.offset, parcel.size, parcel.offset, capture);
+bool spill_get_capture(const SpillFile *spill_file, SpillRange range, Capture *capture) {
+    return range.size && cache_entry_map(spill_file->fd, (off_t)range.offset, range.size, range.offset, capture);
 }
 
-bool shelf_put(Shelf *shelf, const void *bytes, size_t size, Parcel *parcel) {
-    *parcel = (Parcel){0};
+bool spill_put(SpillFile *spill_file, const void *bytes, size_t size, SpillRange *range) {
+    *range = (SpillRange){0};
     if (size == 0) return true;
-    pthread_mutex_lock(&shelf->lock);
+    pthread_mutex_lock(&spill_file->lock);
     bool is_written =
-        size >= SMALLEST_PARCEL && find_place(shelf, size, 1, parcel) && write_all(shelf->fd, bytes, size);
-    if (!is_written) *parcel = (Parcel){.bytes = text_copy(&shelf->arena, (Str){bytes, size}), .size = size};
-    pthread_mutex_unlock(&shelf->lock);
-    return is_written || parcel->bytes;
+        size >= SMALLEST_PARCEL && find_place(spill_file, size, 1, range) && write_all(spill_file->fd, bytes, size);
+    if (!is_written) *range = (SpillRange){.bytes = text_copy(&spill_file->arena, (Str){bytes, size}), .size = size};
+    pthread_mutex_unlock(&spill_file->lock);
+    return is_written || range->bytes;
 }
 
-void *shelf_get(const Shelf *shelf, Parcel parcel, Arena *arena, Error *error) {
-    void *bytes = arena_alloc(arena, parcel.size, 1);
-    if (!bytes || !parcel.size) return bytes;
-    if (parcel.bytes) return memcpy(bytes, parcel.bytes, parcel.size);
-    if (read_at(shelf->fd, bytes, parcel.size, (off_t)parcel.offset) == (ssize_t)parcel.size) return bytes;
+void *spill_get(const SpillFile *spill_file, SpillRange range, Arena *arena, Error *error) {
+    void *bytes = arena_alloc(arena, range.size, 1);
+    if (!bytes || !range.size) return bytes;
+    if (range.bytes) return memcpy(bytes, range.bytes, range.size);
+    if (read_at(spill_file->fd, bytes, range.size, (off_t)range.offset) == (ssize_t)range.size) return bytes;
     error_set(error, "a temporary file cannot be read back");
     return NULL;
 }

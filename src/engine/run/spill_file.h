@@ -4,24 +4,24 @@
 
 #include "model/capture.h"
 
-typedef struct Shelf Shelf;
+typedef struct SpillFile SpillFile;
 
-// Something on the shelf. A zeroed one is empty.
+// Something in the spill file. A zeroed one is empty.
 typedef struct {
     const void *bytes; // when it had to stay in memory after all
     uint64_t offset;
     size_t size;
-} Parcel;
+} SpillRange;
 
 // The file is made when it is first needed.
-Shelf *shelf_new(void);
-void shelf_free(Shelf *shelf);
+SpillFile *spill_file_new(void);
+void spill_file_free(SpillFile *spill_file);
 
 // Leaves the parcel empty when there is no room.
-void shelf_put_capture(Shelf *shelf, const Capture *capture, Parcel *parcel);
-bool shelf_get_capture(const Shelf *shelf, Parcel parcel, Capture *capture);
+void spill_put_capture(SpillFile *spill_file, const Capture *capture, SpillRange *range);
+bool spill_get_capture(const SpillFile *spill_file, SpillRange range, Capture *capture);
 
 // Fails only when memory runs out.
-bool shelf_put(Shelf *shelf, const void *bytes, size_t size, Parcel *parcel);
+bool spill_put(SpillFile *spill_file, const void *bytes, size_t size, SpillRange *range);
 // A copy in the arena, or NULL.
-void *shelf_get(const Shelf *shelf, Parcel parcel, Arena *arena, Error *error);
+void *spill_get(const SpillFile *spill_file, SpillRange range, Arena *arena, Error *error);

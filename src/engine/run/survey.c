@@ -26,7 +26,7 @@ static bool list_meetings(Run *run, Member *member, Summary *summary) {
     Arena arena = {0};
     Arrivals arrivals = {0};
     bool done = list_arrivals(&arena, &member->analysis, &arrivals) &&
-                shelf_put(run->shelf, arrivals.items, arrivals.count * sizeof(Arrival), &summary->arrivals);
+                spill_put(run->spill_file, arrivals.items, arrivals.count * sizeof(Arrival), &summary->arrivals);
     arena_free(&arena);
     TRY(done);
     const Loop *loop = member->analysis.loop;
@@ -71,7 +71,7 @@ static bool survey_here(void *context, size_t index) {
         summarise(run, member, run->found.parts.count > 1, &survey->summaries[index], &is_cached));
     member->stays_loaded = member->is_loaded && may_stay(survey, member);
     if (member->stays_loaded || !member->is_loaded) return true;
-    if (!is_cached) shelf_put_capture(run->shelf, member->capture, &member->shelved_capture);
+    if (!is_cached) spill_put_capture(run->spill_file, member->capture, &member->spilled_capture);
     member_unload(member);
     return true;
 }
@@ -84,7 +84,7 @@ static bool pack_summary(Run *run, const Member *member, Summary *summary, Packe
     pack_value(reply, summary->marked_steps);
     pack_integer(reply, (int64_t)summary->warnings.count);
     for (size_t i = 0; i < summary->warnings.count; i++) pack_str(reply, str(summary->warnings.items[i]));
-    const char *arrivals = shelf_get(run->shelf, summary->arrivals, &summary->arena, &(Error){0});
+    const char *arrivals = spill_get(run->spill_file, summary->arrivals, &summary->arena, &(Error){0});
     if (arrivals) pack_str(reply, (Str){arrivals, summary->arrivals.size});
     return arrivals != NULL;
 }
@@ -137,7 +137,7 @@ static bool take_summary(void *context, size_t index, Unpacker *reply, Error *er
     }
     learn_rank(member);
     progress_add(survey->run->options.progress, member->part.size);
-    return shelf_put(survey->run->shelf, arrivals.data, arrivals.length, &summary->arrivals);
+    return spill_put(survey->run->spill_file, arrivals.data, arrivals.length, &summary->arrivals);
 }
 
 bool survey_run(Run *run, Member *members, Summary *summaries, Error *error) {

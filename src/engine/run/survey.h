@@ -9,7 +9,7 @@ typedef struct {
     const char *failure; // why the part cannot be read; the rest then means nothing
     TextVec warnings;
     Interval marked_steps; // the numbers of a trace's first step and of the one after its last
-    Parcel arrivals;
+    SpillRange arrivals;
 } Summary;
 
 // Fills the part, facts, host and rank of a member for each of the run's parts, and a summary for each.

@@ -11,7 +11,7 @@ static bool could_use_tensor_cores(Row kernel) {
     return row_integer(kernel, "tensor_core_eligible") != 0 && is_plain_fp32_arithmetic(row_text(kernel, "name"));
 }
 
-static bool check(Case *facts) {
+static bool check(RuleContext *context) {
     static const char *const actions[FRAMEWORK_COUNT] = {
         [FRAMEWORK_UNKNOWN] = "Compute in bfloat16 or float16",
         [FRAMEWORK_TORCH] = "Run the forward pass under torch.autocast",
@@ -21,31 +21,31 @@ static bool check(Case *facts) {
         [FRAMEWORK_TENSORFLOW] =
             "Call tf.keras.mixed_precision.set_global_policy(\"mixed_float16\"), and scale the loss",
         [FRAMEWORK_JAX] = "Compute in bfloat16, or lower jax_default_matmul_precision"};
-    double compute = share_of_causes(facts, CAUSE_BIT(CAUSE_COMPUTE));
-    if (!has_device(facts) || !is_worth_a_look(facts, compute)) return true;
-    KernelTime time = weigh_kernels(facts, could_use_tensor_cores);
+    double compute = share_of_causes(context, CAUSE_BIT(CAUSE_COMPUTE));
+    if (!has_device(context) || !is_worth_a_look(context, compute)) return true;
+    KernelTime time = weigh_kernels(context, could_use_tensor_cores);
     double fraction = time.counted / time.all;
-    if (!is_worth_a_look(facts, fraction * compute)) return true;
+    if (!is_worth_a_look(context, fraction * compute)) return true;
     Finding finding = {
         .cause = "precision",
-        .summary =
-            text_format(facts->arena, "%.0f%% of kernel time is FP32 arithmetic that Tensor Cores could do in 16 bits",
-                        100 * fraction),
-        .action = advice_for(facts, actions),
+        .summary = text_format(context->arena,
+                               "%.0f%% of kernel time is FP32 arithmetic that Tensor Cores could do in 16 bits",
+                               100 * fraction),
+        .action = advice_for(context, actions),
         .reason = "they multiply 16-bit matrices several times as fast; float16 needs loss scaling, and from Ampere "
                   "on, allowing TF32 gains part of this",
         .location.line = UNKNOWN,
         .rank = UNKNOWN,
-        .speedup = predict_faster_kernels(facts, LIKELY_GAIN * fraction, LEAST_GAIN * fraction,
+        .speedup = predict_faster_kernels(context, LIKELY_GAIN * fraction, LEAST_GAIN * fraction,
                                           MOST_GAIN * fraction + (1 - fraction) / 2),
         .changes_numerics = true,
         .evidence = {{"share", real(fraction * compute)}, {"kernel_share", real(fraction)}}};
-    if (finding.speedup.likely < speedup_without(facts, CAUSE_COMPUTE, LEAST_GAIN * fraction))
+    if (finding.speedup.likely < speedup_without(context, CAUSE_COMPUTE, LEAST_GAIN * fraction))
         finding.reason = "they are several times as fast, but the host, as it ran here, would not keep up; the range's "
                          "high end is for one that does";
-    add_evidence(facts, &finding, "kernel", row_value(time.heaviest, "name"));
-    add_evidence(facts, &finding, "operator", row_value(time.heaviest, "operator"));
-    return conclude_on_device(facts, fraction * compute, finding);
+    add_evidence(context, &finding, "kernel", row_value(time.heaviest, "name"));
+    add_evidence(context, &finding, "operator", row_value(time.heaviest, "operator"));
+    return conclude_on_device(context, fraction * compute, finding);
 }
 
 const Rule full_precision_rule = {.name = "full_precision",

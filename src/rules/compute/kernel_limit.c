@@ -21,27 +21,27 @@ static Kernel read_kernel(Row *row) {
     return kernel;
 }
 
-static void advise(Case *facts, double compute, double memory, Finding *finding) {
+static void advise(RuleContext *context, double compute, double memory, Finding *finding) {
     if (isnan(compute) || isnan(memory)) {
         finding->action = "Collect the SpeedOfLight section to see what limits it";
         finding->reason = "its compute and memory throughput were not both measured";
         return;
     }
-    finding->action = fmax(compute, memory) < facts->parameters[BUSY_SHARE]
+    finding->action = fmax(compute, memory) < context->parameters[BUSY_SHARE]
                           ? "Latency limits it, so give each launch more work"
                       : memory > compute
                           ? "Memory limits it, so move fewer bytes: fuse it with its neighbours, or use a narrower type"
                           : "Arithmetic limits it, so use Tensor Cores or a lower precision";
     finding->reason =
-        text_format(facts->arena, "it reaches %.0f%% of the device's compute throughput and %.0f%% of its memory's",
+        text_format(context->arena, "it reaches %.0f%% of the device's compute throughput and %.0f%% of its memory's",
                     100 * compute, 100 * memory);
 }
 
-static bool check(Case *facts) {
+static bool check(RuleContext *context) {
     enum { LONGEST_NAME = 80 };
     Kernel heaviest = {0};
     double total = 0;
-    for (Row row = {whole(facts, "kernel_metrics"), 0}; row_exists(row);) {
+    for (Row row = {whole(context, "kernel_metrics"), 0}; row_exists(row);) {
         Kernel kernel = read_kernel(&row);
         total += kernel.time;
         if (kernel.time > heaviest.time) heaviest = kernel;
@@ -52,17 +52,17 @@ static bool check(Case *facts) {
     Finding finding = {.cause = cause_name(CAUSE_COMPUTE),
                        .severity = SEVERITY_INFO,
                        .summary =
-                           text_format(facts->arena, "%.0f%% of the time that Nsight Compute measured is in %.*s%s",
+                           text_format(context->arena, "%.0f%% of the time that Nsight Compute measured is in %.*s%s",
                                        100 * heaviest.time / total, LONGEST_NAME, heaviest.name.data,
                                        heaviest.name.length > LONGEST_NAME ? "..." : ""),
                        .rank = UNKNOWN,
                        .speedup = NO_SPEEDUP,
-                       .evidence = {{"kernel", kept_text(facts, heaviest.name)},
+                       .evidence = {{"kernel", kept_text(context, heaviest.name)},
                                     {"share", real(heaviest.time / total)},
                                     {"compute_throughput", real(compute)},
                                     {"memory_throughput", real(memory)}}};
-    advise(facts, compute, memory, &finding);
-    return add_finding(facts, finding);
+    advise(context, compute, memory, &finding);
+    return add_finding(context, finding);
 }
 
 const Rule kernel_limit_rule = {

@@ -2,7 +2,7 @@
 
 enum { LEAST_MFU };
 
-static bool check(Case *facts) {
+static bool check(RuleContext *context) {
     static const char *const actions[FRAMEWORK_COUNT] = {
         [FRAMEWORK_UNKNOWN] = "Try mixed precision, a compiler that fuses kernels, and larger batches",
         [FRAMEWORK_TORCH] = "Try mixed precision, torch.compile and larger batches",
@@ -12,20 +12,20 @@ static bool check(Case *facts) {
         [FRAMEWORK_TENSORFLOW] = "Try mixed precision, jit_compile=True and larger batches",
         [FRAMEWORK_JAX] = "Try bfloat16, one jax.jit around the whole step, and larger batches"};
     // Time outside the passes has rules of its own.
-    double compute = share_of_causes(facts, CAUSE_BIT(CAUSE_COMPUTE)), own = facts->report->mfu / compute;
-    if (compute < 0.5 || !(own < facts->parameters[LEAST_MFU])) return true;
+    double compute = share_of_causes(context, CAUSE_BIT(CAUSE_COMPUTE)), own = context->report->mfu / compute;
+    if (compute < 0.5 || !(own < context->parameters[LEAST_MFU])) return true;
     Finding finding = {
         .cause = cause_name(CAUSE_COMPUTE),
-        .summary = text_format(facts->arena,
+        .summary = text_format(context->arena,
                                "Forward and backward passes reach only %.1f%% of the device's peak FLOP/s", 100 * own),
-        .action = advice_for(facts, actions),
+        .action = advice_for(context, actions),
         .reason = "small or memory-bound kernels keep it busy without much arithmetic; `record --detailed` shows which",
         .location.line = UNKNOWN,
         .rank = UNKNOWN,
         .speedup = NO_SPEEDUP,
         .changes_numerics = true,
-        .evidence = {{"mfu", real(facts->report->mfu)}, {"mfu_in_compute", real(own)}, {"share", real(compute)}}};
-    return add_finding(facts, finding);
+        .evidence = {{"mfu", real(context->report->mfu)}, {"mfu_in_compute", real(own)}, {"share", real(compute)}}};
+    return add_finding(context, finding);
 }
 
 const Rule low_flops_rule = {.name = "low_flops",

@@ -23,32 +23,32 @@ static bool has_fallen_back(Row kernel) {
            (row_integer(kernel, "tensor_core") == 0 || is_unaligned_variant(row_text(kernel, "name")));
 }
 
-static bool check(Case *facts) {
-    double compute = share_of_causes(facts, CAUSE_BIT(CAUSE_COMPUTE));
-    if (!has_device(facts) || !is_worth_a_look(facts, compute)) return true;
-    KernelTime time = weigh_kernels(facts, is_unaligned), slow = weigh_kernels(facts, has_fallen_back);
+static bool check(RuleContext *context) {
+    double compute = share_of_causes(context, CAUSE_BIT(CAUSE_COMPUTE));
+    if (!has_device(context) || !is_worth_a_look(context, compute)) return true;
+    KernelTime time = weigh_kernels(context, is_unaligned), slow = weigh_kernels(context, has_fallen_back);
     double fraction = time.counted / time.all, slow_fraction = slow.counted / slow.all;
-    if (!is_worth_a_look(facts, fraction * compute)) return true;
+    if (!is_worth_a_look(context, fraction * compute)) return true;
     Row kernel = row_exists(slow.heaviest) ? slow.heaviest : time.heaviest;
     Str size = size_to_pad(kernel), value = size;
     str_take(&value, '=');
     Finding finding = {
         .cause = cause_name(CAUSE_COMPUTE),
-        .summary =
-            text_format(facts->arena, "%.0f%% of kernel time is in kernels that get sizes which are not multiples of 8",
-                        100 * fraction),
-        .action = text_format(facts->arena, "Pad such sizes, as %.*s to %.0f in %.*s", STR_ARGS(size),
+        .summary = text_format(context->arena,
+                               "%.0f%% of kernel time is in kernels that get sizes which are not multiples of 8",
+                               100 * fraction),
+        .action = text_format(context->arena, "Pad such sizes, as %.*s to %.0f in %.*s", STR_ARGS(size),
                               8 * ceil(parse_real(value) / 8), STR_ARGS(row_text(kernel, "operator"))),
         .reason = row_exists(slow.heaviest)
                       ? "the library fell back on a slower kernel for them"
                       : "Tensor Cores load aligned rows faster, though no kernel's name shows a fall-back",
         .location.line = UNKNOWN,
         .rank = UNKNOWN,
-        .speedup = predict_faster_kernels(facts, slow_fraction / 2, slow_fraction / 5, 0.75 * fraction),
+        .speedup = predict_faster_kernels(context, slow_fraction / 2, slow_fraction / 5, 0.75 * fraction),
         .evidence = {{"share", real(fraction * compute)}, {"fallback_share", real(slow_fraction * compute)}}};
-    add_evidence(facts, &finding, "sizes", row_value(kernel, "unaligned"));
-    add_evidence(facts, &finding, "kernel", row_value(kernel, "name"));
-    return conclude_on_device(facts, fraction * compute, finding);
+    add_evidence(context, &finding, "sizes", row_value(kernel, "unaligned"));
+    add_evidence(context, &finding, "kernel", row_value(kernel, "name"));
+    return conclude_on_device(context, fraction * compute, finding);
 }
 
 const Rule unaligned_shapes_rule = {.name = "unaligned_shapes",

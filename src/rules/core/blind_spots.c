@@ -9,11 +9,13 @@
 #define MARK_STEPS "Profile several steps and mark each of them, or run the job under `stepscope record`"
 #define RECORD_IT "Run the job under `stepscope record`"
 
-bool add_blind_spot(Case *facts, BlindSpot spot) {
-    return spot.what && spot.how && vec_push(facts->arena, &facts->report->blind_spots, spot);
+bool add_blind_spot(RuleContext *context, BlindSpot spot) {
+    return spot.what && spot.how && vec_push(context->arena, &context->report->blind_spots, spot);
 }
 
-bool lacks_kernels(const Case *facts) { return has_device(facts) && !row_exists((Row){whole(facts, "kernels"), 0}); }
+bool lacks_kernels(const RuleContext *context) {
+    return has_device(context) && !row_exists((Row){whole(context, "kernels"), 0});
+}
 
 // The rows of `blind_spots` of one kind, over all ranks.
 typedef struct {
@@ -22,11 +24,11 @@ typedef struct {
     Str example;
 } Gap;
 
-static Gap sum_rows(const Case *facts, const Table *rows, const char *kind, double loop) {
+static Gap sum_rows(const RuleContext *context, const Table *rows, const char *kind, double loop) {
     Gap gap = {0};
     double time = 0, beside = 0;
     EACH_ROW(row, rows) {
-        if (!row_is(row, "kind", kind) || !counts_in_budget(whole(facts, "captures"), row_integer(row, "rank")))
+        if (!row_is(row, "kind", kind) || !counts_in_budget(whole(context, "captures"), row_integer(row, "rank")))
             continue;
         time += row_real(row, "time_ns");
         beside += row_text(row, "cause").length ? 0 : row_real(row, "time_ns");
@@ -39,31 +41,32 @@ static Gap sum_rows(const Case *facts, const Table *rows, const char *kind, doub
     return gap;
 }
 
-static Gap measure_gap(const Case *facts, const char *kind) {
-    Gap gap = sum_rows(facts, whole(facts, "blind_spots"), kind, budget_total(facts->report));
+static Gap measure_gap(const RuleContext *context, const char *kind) {
+    Gap gap = sum_rows(context, whole(context, "blind_spots"), kind, budget_total(context->report));
     // A long warm-up must not make it look small.
-    if (facts->judges_steady_part && gap.share < UNSURE_SHARE)
-        gap.share = fmax(gap.share, sum_rows(facts, steady(facts, "blind_spots"), kind, steady_loops(facts)).share);
+    if (context->judges_steady_part && gap.share < UNSURE_SHARE)
+        gap.share =
+            fmax(gap.share, sum_rows(context, steady(context, "blind_spots"), kind, steady_loops(context)).share);
     return gap;
 }
 
-static const char *how_to_trace_device(const Case *facts) {
+static const char *how_to_trace_device(const RuleContext *context) {
     static const char *const advice[FRAMEWORK_COUNT] = {
         [FRAMEWORK_UNKNOWN] = "Profile again with the GPU traced, as by `nsys profile --trace=cuda,nvtx COMMAND`",
         [FRAMEWORK_TORCH] =
             "Profile again with ProfilerActivity.CUDA among the activities, and check the job's log for "
             "errors from CUPTI or ROCm's tracer"};
-    return facts->report->is_recorded ? RECORD_KERNELS : advice_for(facts, advice);
+    return context->report->is_recorded ? RECORD_KERNELS : advice_for(context, advice);
 }
 
-static BlindSpot describe_lost_kernels(Case *facts, Gap gap) {
+static BlindSpot describe_lost_kernels(RuleContext *context, Gap gap) {
     if (gap.events >= gap.launches)
-        return (BlindSpot){text_format(facts->arena,
+        return (BlindSpot){text_format(context->arena,
                                        "The GPU's activity is missing from the trace: none of its %" PRId64
                                        " launches has a kernel",
                                        gap.events),
-                           how_to_trace_device(facts)};
-    return (BlindSpot){text_format(facts->arena,
+                           how_to_trace_device(context)};
+    return (BlindSpot){text_format(context->arena,
                                    "Some of the GPU's activity is missing from the trace: %" PRId64 " of %" PRId64
                                    " launches have no kernel",
                                    gap.events, gap.launches),
@@ -71,39 +74,40 @@ static BlindSpot describe_lost_kernels(Case *facts, Gap gap) {
                        "the profiler stops"};
 }
 
-static BlindSpot describe_queued_work(Case *facts, Gap gap) {
-    const char *what = gap.example.length
-                           ? text_format(facts->arena, "The CPU waits in %.*s while the trace shows no work on the GPU",
-                                         STR_ARGS(gap.example))
-                           : "Kernels start long after their launch while the trace shows no other work on the GPU";
+static BlindSpot describe_queued_work(RuleContext *context, Gap gap) {
+    const char *what =
+        gap.example.length
+            ? text_format(context->arena, "The CPU waits in %.*s while the trace shows no work on the GPU",
+                          STR_ARGS(gap.example))
+            : "Kernels start long after their launch while the trace shows no other work on the GPU";
     return (BlindSpot){what, "Work may have been queued before the trace began, or belong to the runtime or to another "
                              "process. Wait for the GPU before the profiler starts, and profile several steps"};
 }
 
-static BlindSpot describe_untraced_device(Case *facts, Gap gap) {
+static BlindSpot describe_untraced_device(RuleContext *context, Gap gap) {
     (void)gap;
     return (BlindSpot){"The job uses a GPU, and the trace has only the CPU's side of that work",
-                       how_to_trace_device(facts)};
+                       how_to_trace_device(context)};
 }
 
-static BlindSpot describe_listed_device(Case *facts, Gap gap) {
+static BlindSpot describe_listed_device(RuleContext *context, Gap gap) {
     (void)gap;
     return (BlindSpot){"The machine has a GPU, and its activity was not traced. If the job uses it, what is shown as "
                        "compute is only the time to queue that work",
-                       how_to_trace_device(facts)};
+                       how_to_trace_device(context)};
 }
 
-static BlindSpot describe_foreign_events(Case *facts, Gap gap) {
-    return (BlindSpot){text_format(facts->arena,
+static BlindSpot describe_foreign_events(RuleContext *context, Gap gap) {
+    return (BlindSpot){text_format(context->arena,
                                    "The trace has a device or a timeline that is not understood, with events such as "
                                    "'%.*s'",
                                    STR_ARGS(gap.example)),
                        "`stepscope show spans` and `stepscope serve` show those events as they are"};
 }
 
-static BlindSpot describe_step_work(Case *facts, Gap gap) {
+static BlindSpot describe_step_work(RuleContext *context, Gap gap) {
     (void)gap;
-    if (facts->report->is_recorded && !facts->report->is_coarse)
+    if (context->report->is_recorded && !context->report->is_coarse)
         return (BlindSpot){
             "Steps are marked, and nothing shows what is done inside them",
             "Run more steps. Outside Python, `stepscope show spans` has the ranges that the program marks"};
@@ -112,7 +116,7 @@ static BlindSpot describe_step_work(Case *facts, Gap gap) {
 
 static const struct {
     const char *kind;
-    BlindSpot (*describe)(Case *facts, Gap gap);
+    BlindSpot (*describe)(RuleContext *context, Gap gap);
     BlindSpot fixed;   // where there is nothing to fill in
     double warn_share; // from which it gets a warning too, as data that the source should have had; 0 for never
 } kinds[] = {
@@ -139,37 +143,38 @@ static const struct {
                MARK_STEPS}},
 };
 
-static bool add_gaps(Case *facts) {
+static bool add_gaps(RuleContext *context) {
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        Gap gap = measure_gap(facts, kinds[i].kind);
+        Gap gap = measure_gap(context, kinds[i].kind);
         if (gap.share < LEAST_SHARE) continue;
-        BlindSpot spot = kinds[i].describe ? kinds[i].describe(facts, gap) : kinds[i].fixed;
+        BlindSpot spot = kinds[i].describe ? kinds[i].describe(context, gap) : kinds[i].fixed;
         spot.share = gap.share;
-        TRY(add_blind_spot(facts, spot));
+        TRY(add_blind_spot(context, spot));
         // Damage has had its warning.
-        if (gap.share < kinds[i].warn_share || !kinds[i].warn_share || facts->report->has_unread) continue;
+        if (gap.share < kinds[i].warn_share || !kinds[i].warn_share || context->report->has_unread) continue;
         const char *warning =
-            text_format(facts->arena, "%c%s; that time counts as unknown", spot.what[0] | 0x20, spot.what + 1);
-        TRY(warning && vec_push(facts->arena, &facts->report->warnings, warning));
+            text_format(context->arena, "%c%s; that time counts as unknown", spot.what[0] | 0x20, spot.what + 1);
+        TRY(warning && vec_push(context->arena, &context->report->warnings, warning));
     }
     return true;
 }
 
-static bool add_unread_input(Case *facts) {
-    const Report *report = facts->report;
+static bool add_unread_input(RuleContext *context) {
+    const Report *report = context->report;
     const char *how = "Copy the damaged files again, or profile the job again";
     if (report->unread_files)
-        return add_blind_spot(facts,
-                              (BlindSpot){text_format(facts->arena, "%zu file%s could not be read",
+        return add_blind_spot(context,
+                              (BlindSpot){text_format(context->arena, "%zu file%s could not be read",
                                                       report->unread_files, report->unread_files == 1 ? "" : "s"),
                                           how, NAN, .is_large = true});
-    return !report->has_unread || add_blind_spot(facts, (BlindSpot){"A part of the input could not be read", how, NAN});
+    return !report->has_unread ||
+           add_blind_spot(context, (BlindSpot){"A part of the input could not be read", how, NAN});
 }
 
 // What a source of its kind can never show.
-static const char *limit_of_source(const Case *facts) {
-    const Report *report = facts->report;
-    Row first = {whole(facts, "captures"), 0};
+static const char *limit_of_source(const RuleContext *context) {
+    const Report *report = context->report;
+    Row first = {whole(context, "captures"), 0};
     if (budget_total(report) == 0 && report->has_tensors) return "Saved tensors do not show where the time goes";
     if (budget_total(report) == 0 && !(report->is_recorded && !report->is_coarse && report->ranks))
         return "This source has no timeline of a training loop, so it does not show where the time goes";
@@ -178,8 +183,8 @@ static const char *limit_of_source(const Case *facts) {
     return NULL;
 }
 
-static bool has_finding_on(const Case *facts, Cause cause) {
-    const Findings *findings = &facts->report->findings;
+static bool has_finding_on(const RuleContext *context, Cause cause) {
+    const Findings *findings = &context->report->findings;
     for (size_t i = 0; i < findings->count; i++)
         if (!strcmp(findings->items[i].cause, cause_name(cause)) || findings->items[i].speedup.removed[cause] > 0)
             return true;
@@ -187,24 +192,24 @@ static bool has_finding_on(const Case *facts, Cause cause) {
 }
 
 // The largest cause needs a finding, and so does any other that would be worth a warning if it went.
-static bool add_unexplained_causes(Case *facts) {
+static bool add_unexplained_causes(RuleContext *context) {
     Cause causes[CAUSE_COUNT];
-    for (size_t i = 0, count = causes_by_time(facts->report, causes); i < count; i++) {
+    for (size_t i = 0, count = causes_by_time(context->report, causes); i < count; i++) {
         Cause cause = causes[i];
-        if (cause == CAUSE_COMPUTE || cause == CAUSE_UNKNOWN || has_finding_on(facts, cause)) continue;
-        Stake stake = stake_of(facts, cause);
-        bool is_left_out = cause == CAUSE_OPTIMIZER || (facts->weighed & CAUSE_BIT(cause));
-        double share = share_of_causes(facts, CAUSE_BIT(cause));
+        if (cause == CAUSE_COMPUTE || cause == CAUSE_UNKNOWN || has_finding_on(context, cause)) continue;
+        CauseCost cost = cost_of_cause(context, cause);
+        bool is_left_out = cause == CAUSE_OPTIMIZER || (context->weighed & CAUSE_BIT(cause));
+        double share = share_of_causes(context, CAUSE_BIT(cause));
         if (i > 0 && (is_left_out || share < 1 - 1 / ALWAYS_WARNED_SPEEDUP)) continue;
-        const char *what = text_format(facts->arena, "No rule could say why so much of the %s is %s (%s)",
-                                       judged_span(facts), cause_name(cause), cause_meaning(cause));
+        const char *what = text_format(context->arena, "No rule could say why so much of the %s is %s (%s)",
+                                       judged_span(context), cause_name(cause), cause_meaning(cause));
         const char *how =
-            facts->report->steps < 2
+            context->report->steps < 2
                 ? "Record or profile several steps, so that what comes with each can be told from what happens once"
             : cause == CAUSE_STRAGGLER
                 ? "`stepscope show stragglers` names the last rank of each step"
                 : "`stepscope show steps` has that time for each step, and `stepscope show hotspots` its lines";
-        TRY(add_blind_spot(facts, (BlindSpot){what, how, stake.culprit == UNKNOWN ? stake.share : share}));
+        TRY(add_blind_spot(context, (BlindSpot){what, how, cost.culprit == UNKNOWN ? cost.share : share}));
     }
     return true;
 }
@@ -214,33 +219,34 @@ static int compare_larger(const void *a, const void *b) {
     return order ? order : strcmp(((const BlindSpot *)a)->what, ((const BlindSpot *)b)->what);
 }
 
-bool list_blind_spots(Case *facts, Str unchecked) {
-    Report *report = facts->report;
-    const char *limit = limit_of_source(facts);
-    TRY(add_unread_input(facts));
+bool list_blind_spots(RuleContext *context, Str unchecked) {
+    Report *report = context->report;
+    const char *limit = limit_of_source(context);
+    TRY(add_unread_input(context));
     if (limit && !(report->is_recorded && report->status))
-        TRY(add_blind_spot(facts, (BlindSpot){limit, RECORD_IT, NAN, .is_large = true}));
-    else if (!facts->ranks.count || (report->is_recorded && !report->steps))
-        TRY(add_blind_spot(facts, (BlindSpot){"No training steps were seen",
-                                              "If the job trains, mark each of its steps with stepscope.step()", NAN,
-                                              .is_large = true}));
+        TRY(add_blind_spot(context, (BlindSpot){limit, RECORD_IT, NAN, .is_large = true}));
+    else if (!context->ranks.count || (report->is_recorded && !report->steps))
+        TRY(add_blind_spot(context, (BlindSpot){"No training steps were seen",
+                                                "If the job trains, mark each of its steps with stepscope.step()", NAN,
+                                                .is_large = true}));
     else
-        TRY(add_gaps(facts) && add_unexplained_causes(facts));
-    if (!report->blind_spots.count && !report->steps && !shows_repeats(facts))
-        TRY(add_blind_spot(facts, (BlindSpot){"The trace has no steps, so nothing says that it shows the training loop",
-                                              MARK_STEPS, NAN, .is_large = true}));
-    double communication = facts->ranks.count ? share_of_causes(facts, CAUSE_BIT(CAUSE_COMMUNICATION)) : 0;
+        TRY(add_gaps(context) && add_unexplained_causes(context));
+    if (!report->blind_spots.count && !report->steps && !shows_repeats(context))
+        TRY(add_blind_spot(context,
+                           (BlindSpot){"The trace has no steps, so nothing says that it shows the training loop",
+                                       MARK_STEPS, NAN, .is_large = true}));
+    double communication = context->ranks.count ? share_of_causes(context, CAUSE_BIT(CAUSE_COMMUNICATION)) : 0;
     if (report->lacks_ranks && communication >= UNSURE_SHARE / 2)
-        TRY(add_blind_spot(facts, (BlindSpot){"Some ranks are missing, so what is shown as communication may be "
-                                              "waiting for a slower rank",
-                                              "Give the profiles of all ranks together",
-                                              stake_of(facts, CAUSE_COMMUNICATION).share}));
+        TRY(add_blind_spot(context, (BlindSpot){"Some ranks are missing, so what is shown as communication may be "
+                                                "waiting for a slower rank",
+                                                "Give the profiles of all ranks together",
+                                                cost_of_cause(context, CAUSE_COMMUNICATION).share}));
     if (unchecked.length)
-        TRY(add_blind_spot(facts, (BlindSpot){text_format(facts->arena,
-                                                          "The GPU's kernels were not recorded, so these "
-                                                          "rules could not look: %s",
-                                                          unchecked.data),
-                                              RECORD_KERNELS, NAN}));
+        TRY(add_blind_spot(context, (BlindSpot){text_format(context->arena,
+                                                            "The GPU's kernels were not recorded, so these "
+                                                            "rules could not look: %s",
+                                                            unchecked.data),
+                                                RECORD_KERNELS, NAN}));
     vec_sort(&report->blind_spots, compare_larger);
     return true;
 }

@@ -6,10 +6,10 @@
 #define RECORD_KERNELS "Record a few steps with their kernels: `stepscope record --detailed 20:23 -- COMMAND`"
 
 // For a rule that could not look. Fails if some text of it could not be made.
-bool add_blind_spot(Case *facts, BlindSpot spot);
+bool add_blind_spot(RuleContext *context, BlindSpot spot);
 
 // Whether a device was at work, and none of its kernels was traced.
-bool lacks_kernels(const Case *facts);
+bool lacks_kernels(const RuleContext *context);
 
 // After the rules. `unchecked` names those that needed kernels.
-bool list_blind_spots(Case *facts, Str unchecked);
+bool list_blind_spots(RuleContext *context, Str unchecked);

@@ -1,4 +1,4 @@
-// The steps that rules have in common: how much time is at stake, and whether that is worth a finding.
+// The steps that rules have in common: how much time a cause takes, and whether that is worth a finding.
 #pragma once
 
 #include "rules/core/job_setup.h"
@@ -17,41 +17,41 @@ enum { WARN_SHARE, INFO_SHARE };
 #define LEAST_SPEEDUP 1.08
 #define ALWAYS_WARNED_SPEEDUP 1.195
 
-bool collect_budgets(Case *facts);
+bool collect_budgets(RuleContext *context);
 
 typedef struct {
     const RankBudget *worst; // the rank where the cause has its largest share
     int64_t culprit;         // that rank, if it stands out from the others; else UNKNOWN
     double share;            // as findings quote it: the culprit's, or else the job's
     double steady_share;
-} Stake;
+} CauseCost;
 
-Stake stake_of(const Case *facts, Cause cause);
+CauseCost cost_of_cause(const RuleContext *context, Cause cause);
 
 // What a quoted share is a share of: "loop", "steady loop" or "capture".
-const char *judged_span(const Case *facts);
+const char *judged_span(const RuleContext *context);
 
-static inline bool is_worth_a_look(const Case *facts, double share) {
-    return share > 0 && share >= fmin(facts->parameters[WARN_SHARE], facts->parameters[INFO_SHARE]);
+static inline bool is_worth_a_look(const RuleContext *context, double share) {
+    return share > 0 && share >= fmin(context->parameters[WARN_SHARE], context->parameters[INFO_SHARE]);
 }
 
 // A finding about the cause, whose summary is "61% of the loop <predicate>". It names the rank where one stands out.
-Finding state_stake(Case *facts, Cause cause, const Stake *stake, const char *predicate);
+Finding describe_cost(RuleContext *context, Cause cause, const CauseCost *cost, const char *predicate);
 
 // Copies text. Evidence beyond what a finding holds is dropped.
-void add_evidence(Case *facts, Finding *finding, const char *name, Value value);
+void add_evidence(RuleContext *context, Finding *finding, const char *name, Value value);
 // A copy that lasts as long as the report. If memory runs out, add_finding fails.
-Value kept_text(Case *facts, Str text);
+Value kept_text(RuleContext *context, Str text);
 
 // Adds the finding under the rule's name. Its gain may make it a warning, or leave it out. Fails if some text of it
 // could not be made.
-bool add_finding(Case *facts, Finding finding);
+bool add_finding(RuleContext *context, Finding finding);
 
 // Sets the severity from the share and the gain, and adds the finding if it is worth mentioning.
-bool conclude(Case *facts, double share, Finding finding);
+bool conclude(RuleContext *context, double share, Finding finding);
 
 // Whether that earlier rule has made a finding.
-bool was_told_by(const Case *facts, const char *rule);
+bool was_told_by(const RuleContext *context, const char *rule);
 
 // Whether an earlier rule has warned of this cause.
-bool was_warned_of(const Case *facts, const char *cause);
+bool was_warned_of(const RuleContext *context, const char *cause);

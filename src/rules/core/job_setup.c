@@ -1,19 +1,19 @@
 #include "rules/core/job_setup.h"
 
-Framework framework_of(const Case *facts) {
-    Str name = row_text((Row){whole(facts, "captures"), 0}, "framework");
+Framework framework_of(const RuleContext *context) {
+    Str name = row_text((Row){whole(context, "captures"), 0}, "framework");
     for (Framework framework = FRAMEWORK_TORCH; framework < FRAMEWORK_COUNT; framework++)
         if (str_is(name, framework_name(framework))) return framework;
     return FRAMEWORK_UNKNOWN;
 }
 
-const char *advice_for(const Case *facts, const char *const advice[FRAMEWORK_COUNT]) {
-    if (advice[framework_of(facts)]) return advice[framework_of(facts)];
-    return advice[runs_on_torch(facts) && advice[FRAMEWORK_TORCH] ? FRAMEWORK_TORCH : FRAMEWORK_UNKNOWN];
+const char *advice_for(const RuleContext *context, const char *const advice[FRAMEWORK_COUNT]) {
+    if (advice[framework_of(context)]) return advice[framework_of(context)];
+    return advice[runs_on_torch(context) && advice[FRAMEWORK_TORCH] ? FRAMEWORK_TORCH : FRAMEWORK_UNKNOWN];
 }
 
-double cores_of(const Case *facts, int64_t rank) {
-    const Table *captures = whole(facts, "captures");
+double cores_of(const RuleContext *context, int64_t rank) {
+    const Table *captures = whole(context, "captures");
     Row own = row_of_rank(captures, rank);
     double neighbours = 0, of_host = 0;
     EACH_ROW(row, captures) {

@@ -20,12 +20,12 @@ bool add_candidate(Arena *arena, Candidates *candidates, Row row) {
     return true;
 }
 
-bool list_candidates(const Case *facts, int64_t rank, Cause cause, bool in_workers, Candidates *candidates) {
+bool list_candidates(const RuleContext *context, int64_t rank, Cause cause, bool in_workers, Candidates *candidates) {
     *candidates = (Candidates){0};
-    EACH_ROW(row, steady(facts, "hotspots")) {
+    EACH_ROW(row, steady(context, "hotspots")) {
         if (row_integer(row, "rank") == rank && row_is(row, "cause", cause_name(cause)) &&
             row_integer(row, "in_worker") == in_workers)
-            TRY(add_candidate(facts->arena, candidates, row));
+            TRY(add_candidate(context->arena, candidates, row));
     }
     return true;
 }
@@ -70,15 +70,15 @@ bool choose_hotspot(Arena *arena, const Candidates *candidates, Hotspot *hotspot
     return hotspot_of(arena, chosen, holds_everything ? chosen->self : chosen->total, hotspot);
 }
 
-bool locate(const Case *facts, int64_t rank, Cause cause, bool in_workers, Hotspot *hotspot) {
+bool locate(const RuleContext *context, int64_t rank, Cause cause, bool in_workers, Hotspot *hotspot) {
     Candidates candidates;
-    return list_candidates(facts, rank, cause, in_workers, &candidates) &&
-           choose_hotspot(facts->arena, &candidates, hotspot);
+    return list_candidates(context, rank, cause, in_workers, &candidates) &&
+           choose_hotspot(context->arena, &candidates, hotspot);
 }
 
-static double time_under(const Case *facts, int64_t rank, const Candidate *candidate, Cause cause) {
+static double time_under(const RuleContext *context, int64_t rank, const Candidate *candidate, Cause cause) {
     double time = 0;
-    EACH_ROW(row, steady(facts, "hotspots")) {
+    EACH_ROW(row, steady(context, "hotspots")) {
         if (row_integer(row, "rank") == rank && row_is(row, "cause", cause_name(cause)) &&
             str_equal(row_text(row, "function"), candidate->function) &&
             str_equal(row_text(row, "file"), candidate->file))
@@ -87,17 +87,17 @@ static double time_under(const Case *facts, int64_t rank, const Candidate *candi
     return time;
 }
 
-// The loop's own function updates too, and is the place if the chore is written out in it. A few samples stray.
-static bool is_part_of_training(const Case *facts, int64_t rank, const Candidate *candidate) {
+// The loop's own function updates too, and is the place if the side task is written out in it. A few samples stray.
+static bool is_part_of_training(const RuleContext *context, int64_t rank, const Candidate *candidate) {
     if (str_is_any(candidate->function, "forward call __call__ __getitem__")) return true;
     double training =
-        time_under(facts, rank, candidate, CAUSE_COMPUTE) + time_under(facts, rank, candidate, CAUSE_INPUT);
-    return training > 0.05 * candidate->total && time_under(facts, rank, candidate, CAUSE_OPTIMIZER) == 0;
+        time_under(context, rank, candidate, CAUSE_COMPUTE) + time_under(context, rank, candidate, CAUSE_INPUT);
+    return training > 0.05 * candidate->total && time_under(context, rank, candidate, CAUSE_OPTIMIZER) == 0;
 }
 
-bool locate_chore(const Case *facts, int64_t rank, Cause cause, Hotspot *hotspot) {
+bool locate_side_task(const RuleContext *context, int64_t rank, Cause cause, Hotspot *hotspot) {
     Candidates candidates;
-    TRY(list_candidates(facts, rank, cause, false, &candidates));
+    TRY(list_candidates(context, rank, cause, false, &candidates));
     double all = time_of_all(&candidates);
     const Candidate *best = NULL;
     for (size_t i = 0; i < candidates.count; i++) {
@@ -105,10 +105,11 @@ bool locate_chore(const Case *facts, int64_t rank, Cause cause, Hotspot *hotspot
         // Of two with the same time under them, the caller has less of its own.
         bool is_inner = !best || candidate->total < best->total ||
                         (candidate->total == best->total && candidate->self > best->self);
-        if (candidate->total >= 0.6 * all && is_inner && !is_part_of_training(facts, rank, candidate)) best = candidate;
+        if (candidate->total >= 0.6 * all && is_inner && !is_part_of_training(context, rank, candidate))
+            best = candidate;
     }
-    return best ? hotspot_of(facts->arena, best, best->total, hotspot)
-                : choose_hotspot(facts->arena, &candidates, hotspot);
+    return best ? hotspot_of(context->arena, best, best->total, hotspot)
+                : choose_hotspot(context->arena, &candidates, hotspot);
 }
 
 const char *name_or(const Hotspot *hotspot, const char *otherwise) {

@@ -19,17 +19,17 @@ typedef struct {
 typedef VEC(Candidate) Candidates;
 
 bool add_candidate(Arena *arena, Candidates *candidates, Row row);
-bool list_candidates(const Case *facts, int64_t rank, Cause cause, bool in_workers, Candidates *candidates);
+bool list_candidates(const RuleContext *context, int64_t rank, Cause cause, bool in_workers, Candidates *candidates);
 
 // The innermost function that holds the candidates' time.
 bool choose_hotspot(Arena *arena, const Candidates *candidates, Hotspot *hotspot);
 bool hotspot_of(Arena *arena, const Candidate *candidate, double time, Hotspot *hotspot);
 
 // The same for a cause's steady time on a rank.
-bool locate(const Case *facts, int64_t rank, Cause cause, bool in_workers, Hotspot *hotspot);
+bool locate(const RuleContext *context, int64_t rank, Cause cause, bool in_workers, Hotspot *hotspot);
 
-// The same, but it passes over what training calls too, such as the model, for the function that does the chore.
-bool locate_chore(const Case *facts, int64_t rank, Cause cause, Hotspot *hotspot);
+// The same, but it passes over what training calls too, such as the model, for the function that does the side task.
+bool locate_side_task(const RuleContext *context, int64_t rank, Cause cause, Hotspot *hotspot);
 
 // For a sentence: the function's name, or `otherwise` when it has none of its own.
 const char *name_or(const Hotspot *hotspot, const char *otherwise);

@@ -1,11 +1,11 @@
 #include "rules/core/prediction.h"
 
-static bool sees_waiting(const Case *facts) {
-    EACH_ROW(row, whole(facts, "blind_spots")) {
+static bool sees_waiting(const RuleContext *context) {
+    EACH_ROW(row, whole(context, "blind_spots")) {
         if (row_is(row, "kind", "collectives")) return false;
     }
-    for (size_t i = 0; i < facts->ranks.count; i++)
-        if (facts->ranks.items[i].whole[CAUSE_STRAGGLER] + facts->ranks.items[i].whole[CAUSE_COMMUNICATION] > 0)
+    for (size_t i = 0; i < context->ranks.count; i++)
+        if (context->ranks.items[i].whole[CAUSE_STRAGGLER] + context->ranks.items[i].whole[CAUSE_COMMUNICATION] > 0)
             return true;
     return false;
 }
@@ -16,40 +16,40 @@ static double waiting_share(const RankBudget *rank, bool is_timed) {
     return (rank->steady[CAUSE_STRAGGLER] + unseen) / rank->steady_loop;
 }
 
-double speedup_without_all(const Case *facts, const double fractions[CAUSE_COUNT]) {
+double speedup_without_all(const RuleContext *context, const double fractions[CAUSE_COUNT]) {
     // Waiting that every rank does comes from their taking turns to be last, and stays. The rest is slack.
-    bool is_timed = sees_waiting(facts);
+    bool is_timed = sees_waiting(context);
     double lasting = 1, after = 0;
-    for (size_t i = 0; i < facts->ranks.count; i++)
-        lasting = fmin(lasting, waiting_share(&facts->ranks.items[i], is_timed));
-    for (size_t i = 0; i < facts->ranks.count; i++) {
-        const RankBudget *rank = &facts->ranks.items[i];
+    for (size_t i = 0; i < context->ranks.count; i++)
+        lasting = fmin(lasting, waiting_share(&context->ranks.items[i], is_timed));
+    for (size_t i = 0; i < context->ranks.count; i++) {
+        const RankBudget *rank = &context->ranks.items[i];
         double left = 1 - (waiting_share(rank, is_timed) - lasting);
         for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
             left -= fmin(fractions[cause] * rank->steady[cause] / rank->steady_loop,
-                         facts->judges_steady_part ? 1 : rank->whole[cause] / rank->whole_loop);
+                         context->judges_steady_part ? 1 : rank->whole[cause] / rank->whole_loop);
         after = fmax(after, left);
     }
     return 1 / fmax(after, 0.01);
 }
 
-double speedup_without(const Case *facts, Cause cause, double fraction) {
+double speedup_without(const RuleContext *context, Cause cause, double fraction) {
     double fractions[CAUSE_COUNT] = {0};
     fractions[cause] = fmin(fmax(fraction, 0), 1);
-    return speedup_without_all(facts, fractions);
+    return speedup_without_all(context, fractions);
 }
 
-Speedup predict(const Case *facts, Cause cause, double likely, double low, double high) {
+Speedup predict(const RuleContext *context, Cause cause, double likely, double low, double high) {
     likely = fmin(fmax(likely, 0), 1);
-    Speedup speedup = {.likely = speedup_without(facts, cause, likely),
-                       .low = speedup_without(facts, cause, fmin(low, likely)),
-                       .high = speedup_without(facts, cause, fmax(high, likely))};
+    Speedup speedup = {.likely = speedup_without(context, cause, likely),
+                       .low = speedup_without(context, cause, fmin(low, likely)),
+                       .high = speedup_without(context, cause, fmax(high, likely))};
     speedup.removed[cause] = likely;
     return speedup;
 }
 
-Speedup predict_removal(const Case *facts, Cause cause, double fraction) {
-    Speedup speedup = predict(facts, cause, fraction, fraction / 2, fraction);
+Speedup predict_removal(const RuleContext *context, Cause cause, double fraction) {
+    Speedup speedup = predict(context, cause, fraction, fraction / 2, fraction);
     speedup.basis = GAIN_BOUND;
     return speedup;
 }
@@ -59,8 +59,8 @@ static double add_fraction(double before, double fraction, bool is_apart) {
     return is_apart ? fmin(before + fraction, 1) : 1 - (1 - before) * (1 - fraction);
 }
 
-Speedup combine_predictions(const Case *facts) {
-    const Findings *findings = &facts->report->findings;
+Speedup combine_predictions(const RuleContext *context) {
+    const Findings *findings = &context->report->findings;
     double likely[CAUSE_COUNT] = {0}, low[CAUSE_COUNT] = {0}, high[CAUSE_COUNT] = {0}, ceiling = INFINITY;
     Speedup best = {1, 1, 1};
     size_t count = 0;
@@ -84,7 +84,7 @@ Speedup combine_predictions(const Case *facts) {
     }
     if (count < 2) return NO_SPEEDUP;
     // A finding that removes no cause of its own, as a straggler's, is another view of the same time.
-    return (Speedup){fmax(best.likely, fmin(speedup_without_all(facts, likely), ceiling)),
-                     fmax(best.low, fmin(speedup_without_all(facts, low), ceiling)),
-                     fmax(best.high, speedup_without_all(facts, high)), best.basis};
+    return (Speedup){fmax(best.likely, fmin(speedup_without_all(context, likely), ceiling)),
+                     fmax(best.low, fmin(speedup_without_all(context, low), ceiling)),
+                     fmax(best.high, speedup_without_all(context, high)), best.basis};
 }

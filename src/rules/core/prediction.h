@@ -5,15 +5,15 @@
 
 // With `fraction` of the cause gone from every rank. Ranks move together, so the slowest after the change sets the
 // pace.
-double speedup_without(const Case *facts, Cause cause, double fraction);
-double speedup_without_all(const Case *facts, const double fractions[CAUSE_COUNT]);
+double speedup_without(const RuleContext *context, Cause cause, double fraction);
+double speedup_without_all(const RuleContext *context, const double fractions[CAUSE_COUNT]);
 
 // An estimate. The fix removes the fraction `likely` of the cause's time, a milder one `low`, and none more than
 // `high`.
-Speedup predict(const Case *facts, Cause cause, double likely, double low, double high);
+Speedup predict(const RuleContext *context, Cause cause, double likely, double low, double high);
 
 // A bound, for work that leaves the loop altogether. A milder fix halves it.
-Speedup predict_removal(const Case *facts, Cause cause, double fraction);
+Speedup predict_removal(const RuleContext *context, Cause cause, double fraction);
 
 // For the fixes of all warnings together, with no time counted twice. Unknown when fewer than two predict anything.
-Speedup combine_predictions(const Case *facts);
+Speedup combine_predictions(const RuleContext *context);

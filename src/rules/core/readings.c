@@ -24,9 +24,9 @@ Row reading_beside(Row row, const char *metric) {
     return other;
 }
 
-Row highest_reading(const Case *facts, Str host, const char *metric) {
-    Row highest = {whole(facts, "system_by_phase"), SIZE_MAX};
-    EACH_READING(row, facts, metric) {
+Row highest_reading(const RuleContext *context, Str host, const char *metric) {
+    Row highest = {whole(context, "system_by_phase"), SIZE_MAX};
+    EACH_READING(row, context, metric) {
         if ((!host.length || str_equal(host, row_text(row, "host"))) &&
             !(row_real(row, "mean") <= row_real(highest, "mean")))
             highest = row;
@@ -42,15 +42,15 @@ double peak_beside(Row row, const char *metric) {
     return peak;
 }
 
-const char *name_source(const Case *facts, Str host, Str device) {
-    const Table *system = whole(facts, "system_by_phase");
+const char *name_source(const RuleContext *context, Str host, Str device) {
+    const Table *system = whole(context, "system_by_phase");
     bool is_alone =
         str_equal(row_text((Row){system, 0}, "host"), row_text((Row){system, system->row_count - 1}, "host"));
-    if (is_alone || !host.length) return device.length ? text_copy(facts->arena, device) : "the host";
-    return text_format(facts->arena, "%.*s%s%.*s", STR_ARGS(device), device.length ? " of " : "", STR_ARGS(host));
+    if (is_alone || !host.length) return device.length ? text_copy(context->arena, device) : "the host";
+    return text_format(context->arena, "%.*s%s%.*s", STR_ARGS(device), device.length ? " of " : "", STR_ARGS(host));
 }
 
-double highest_utilization(const Case *facts) {
-    Row busiest = highest_reading(facts, (Str){0}, "gpu_utilization");
+double highest_utilization(const RuleContext *context) {
+    Row busiest = highest_reading(context, (Str){0}, "gpu_utilization");
     return row_integer(busiest, "samples") >= LEAST_READINGS ? row_real(busiest, "mean") / 100 : NAN;
 }

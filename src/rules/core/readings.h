@@ -6,8 +6,8 @@
 // Fewer say nothing of a job.
 enum { LEAST_READINGS = 10 };
 
-#define EACH_READING(row, facts, metric)                                                                               \
-    for (Row row = next_reading((Row){whole(facts, "system_by_phase"), 0}, metric); row_exists(row);                   \
+#define EACH_READING(row, context, metric)                                                                             \
+    for (Row row = next_reading((Row){whole(context, "system_by_phase"), 0}, metric); row_exists(row);                 \
          (row).index++, (row) = next_reading(row, metric)) // NOLINT(bugprone-macro-parentheses)
 
 // The first row of the metric from this one on that sums up training, or the time of which no phase is known.
@@ -17,21 +17,21 @@ Row next_reading(Row row, const char *metric);
 Row reading_beside(Row row, const char *metric);
 
 // That with the highest mean; on any host if `host` is empty.
-Row highest_reading(const Case *facts, Str host, const char *metric);
+Row highest_reading(const RuleContext *context, Str host, const char *metric);
 
 // The highest value of a metric of that row's host and device in any phase; NAN when there is none.
 double peak_beside(Row row, const char *metric);
 
 // "gpu1 of node3", without the host where there is only one. NULL when memory runs out.
-const char *name_source(const Case *facts, Str host, Str device);
+const char *name_source(const RuleContext *context, Str host, Str device);
 
-static inline const char *source_of(const Case *facts, Row row) {
-    return name_source(facts, row_text(row, "host"), row_text(row, "device"));
+static inline const char *source_of(const RuleContext *context, Row row) {
+    return name_source(context, row_text(row, "host"), row_text(row, "device"));
 }
 
-static inline Str host_of(const Case *facts, int64_t rank) {
-    return row_text(row_of_rank(whole(facts, "captures"), rank), "host");
+static inline Str host_of(const RuleContext *context, int64_t rank) {
+    return row_text(row_of_rank(whole(context, "captures"), rank), "host");
 }
 
 // The share of training in which a kernel ran on the busiest GPU of any host; NAN when unknown.
-double highest_utilization(const Case *facts);
+double highest_utilization(const RuleContext *context);

@@ -36,34 +36,34 @@ static void defer_to_straggler(Findings *findings) {
 void order_findings(Report *report) { vec_sort(&report->findings, compare_importance); }
 
 bool apply_rules(ViewSource *views, const RuleSettings *settings, Report *report) {
-    Case facts = {.arena = &report->arena, .report = report, .views = views};
+    RuleContext context = {.arena = &report->arena, .report = report, .views = views};
     Buffer unchecked = {0};
-    TRY(collect_budgets(&facts));
+    TRY(collect_budgets(&context));
     for (size_t i = 0; i < rule_count; i++) {
-        const Rule *rule = facts.rule = all_rules[i];
+        const Rule *rule = context.rule = all_rules[i];
         double values[MOST_PARAMETERS + 1] = {[MOST_PARAMETERS] = 1};
         for (size_t j = 0; j < MOST_PARAMETERS; j++) values[j] = rule->parameters[j].value;
-        memset(facts.texts, 0, sizeof facts.texts);
-        facts.is_set_by_user = facts.is_relaxed = false;
+        memset(context.texts, 0, sizeof context.texts);
+        context.is_set_by_user = context.is_relaxed = false;
         for (size_t j = 0; j < settings->count; j++) {
             const RuleSetting *setting = &settings->items[j];
             if (setting->rule != rule) continue;
-            facts.is_set_by_user = true;
+            context.is_set_by_user = true;
             values[setting->parameter] = setting->value;
             if (setting->parameter == MOST_PARAMETERS) continue;
-            facts.texts[setting->parameter] = setting->text;
-            facts.is_relaxed |= setting->value > rule->parameters[setting->parameter].value;
+            context.texts[setting->parameter] = setting->text;
+            context.is_relaxed |= setting->value > rule->parameters[setting->parameter].value;
         }
-        memcpy(facts.parameters, values, sizeof facts.parameters);
-        if (values[MOST_PARAMETERS] == 0 || !(facts.ranks.count || rule->needs_no_ranks)) continue;
-        if (rule->needs_kernels && lacks_kernels(&facts))
-            TRY(buffer_format(facts.arena, &unchecked, "%s%s", unchecked.count ? ", " : "", rule->name));
+        memcpy(context.parameters, values, sizeof context.parameters);
+        if (values[MOST_PARAMETERS] == 0 || !(context.ranks.count || rule->needs_no_ranks)) continue;
+        if (rule->needs_kernels && lacks_kernels(&context))
+            TRY(buffer_format(context.arena, &unchecked, "%s%s", unchecked.count ? ", " : "", rule->name));
         else
-            TRY(rule->check(&facts));
+            TRY(rule->check(&context));
     }
-    TRY(list_blind_spots(&facts, buffer_str(&unchecked)));
+    TRY(list_blind_spots(&context, buffer_str(&unchecked)));
     defer_to_straggler(&report->findings);
     order_findings(report);
-    report->combined = combine_predictions(&facts);
+    report->combined = combine_predictions(&context);
     return true;
 }

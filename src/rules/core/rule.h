@@ -51,15 +51,15 @@ typedef struct {
     bool judges_steady_part;            // the whole loop is so unlike it that findings quote the steady part's shares
     unsigned weighed;                   // a bit for each cause that some rule has judged
     bool is_set_by_user;                // some parameter was, or the rule was switched on by name
-} Case;
+} RuleContext;
 
 // A view of all that was selected, and the same without warm-up and profiled steps. Each is worked out when first
 // asked for, so a rule should look at the budget before it asks for one that is costly.
-static inline const Table *whole(const Case *facts, const char *view) {
-    return facts->views->get(facts->views, view, WHOLE_LOOP);
+static inline const Table *whole(const RuleContext *context, const char *view) {
+    return context->views->get(context->views, view, WHOLE_LOOP);
 }
-static inline const Table *steady(const Case *facts, const char *view) {
-    return facts->views->get(facts->views, view, STEADY_STEPS);
+static inline const Table *steady(const RuleContext *context, const char *view) {
+    return context->views->get(context->views, view, STEADY_STEPS);
 }
 
 struct Rule {
@@ -70,7 +70,7 @@ struct Rule {
     bool needs_no_ranks; // it also argues from a host's samples alone
     bool needs_kernels;  // on a device whose kernels were not traced, it cannot look, and leaves a blind spot
     Parameter parameters[MOST_PARAMETERS];
-    bool (*check)(Case *facts);
+    bool (*check)(RuleContext *context);
 };
 
 extern const Rule *const all_rules[];

@@ -10,23 +10,23 @@
      CAUSE_BIT(CAUSE_HOST))
 
 // Summed over the ranks.
-double steady_loops(const Case *facts);
+double steady_loops(const RuleContext *context);
 
 // Of the job's steady loop, for a set of CAUSE_BITs.
-double share_of_causes(const Case *facts, unsigned causes);
+double share_of_causes(const RuleContext *context, unsigned causes);
 
 // Of those causes, the one with most time; `otherwise` when none has 5% of the loop.
-Cause largest_cause(const Case *facts, unsigned causes, Cause otherwise);
+Cause largest_cause(const RuleContext *context, unsigned causes, Cause otherwise);
 
 // As predict, with the same fraction of each of those causes.
-Speedup predict_for_causes(const Case *facts, unsigned causes, double likely, double low, double high);
+Speedup predict_for_causes(const RuleContext *context, unsigned causes, double likely, double low, double high);
 
 // A column of `syncs`, as a share of the job's steady loop.
-double share_in_syncs(const Case *facts, const char *column);
+double share_in_syncs(const RuleContext *context, const char *column);
 
 // The share of the loop in which the device idles while the host launches. Device events count that time as work, so
 // there it is what the GPU's own utilisation falls short by. `hiding_in` is the cause under which the budget has it.
-double launch_share(const Case *facts, Cause *hiding_in);
+double launch_share(const RuleContext *context, Cause *hiding_in);
 
 // The time of the kernels that compute, and of those among them that `counts` accepts.
 typedef struct {
@@ -34,13 +34,13 @@ typedef struct {
     Row heaviest; // of those counted
 } KernelTime;
 
-KernelTime weigh_kernels(const Case *facts, bool (*counts)(Row kernel));
+KernelTime weigh_kernels(const RuleContext *context, bool (*counts)(Row kernel));
 
 // For kernels that get faster, by these fractions of compute time. The loop gains only as long as the host keeps up.
-Speedup predict_faster_kernels(const Case *facts, double likely, double low, double high);
+Speedup predict_faster_kernels(const RuleContext *context, double likely, double low, double high);
 
 // Whether the source has enough steps or kernels to tell what comes round again from what happens once.
-bool shows_repeats(const Case *facts);
+bool shows_repeats(const RuleContext *context);
 
 // As conclude, but second to a warning that all ranks wait for one.
-bool conclude_on_device(Case *facts, double share, Finding finding);
+bool conclude_on_device(RuleContext *context, double share, Finding finding);

@@ -7,9 +7,9 @@ typedef struct {
     double pageable, uploads, downloads, bytes; // the first three in nanoseconds
 } Copies;
 
-static Copies sum_copies(const Case *facts, int64_t rank) {
+static Copies sum_copies(const RuleContext *context, int64_t rank) {
     Copies copies = {0};
-    EACH_ROW(row, whole(facts, "copies")) {
+    EACH_ROW(row, whole(context, "copies")) {
         bool is_upload = row_is(row, "direction", "HtoD");
         if (row_integer(row, "rank") != rank || !(is_upload || row_is(row, "direction", "DtoH"))) continue;
         *(is_upload ? &copies.uploads : &copies.downloads) += row_real(row, "total_ns");
@@ -19,7 +19,7 @@ static Copies sum_copies(const Case *facts, int64_t rank) {
     return copies;
 }
 
-static bool check(Case *facts) {
+static bool check(RuleContext *context) {
     static const char *const pinning[FRAMEWORK_COUNT] = {
         [FRAMEWORK_TORCH] = "Set pin_memory=True, and copy with non_blocking=True",
         [FRAMEWORK_LIGHTNING] = "Set pin_memory=True in the DataLoader",
@@ -30,43 +30,44 @@ static bool check(Case *facts) {
         [FRAMEWORK_KERAS] = "End the dataset with tf.data.experimental.prefetch_to_device",
         [FRAMEWORK_TENSORFLOW] = "End the dataset with tf.data.experimental.prefetch_to_device",
         [FRAMEWORK_JAX] = "Call jax.device_put on the next batch before this step's result is read"};
-    Stake stake = stake_of(facts, CAUSE_TRANSFER);
-    if (!is_worth_a_look(facts, stake.steady_share)) return true;
-    const RankBudget *rank = stake.worst;
+    CauseCost cost = cost_of_cause(context, CAUSE_TRANSFER);
+    if (!is_worth_a_look(context, cost.steady_share)) return true;
+    const RankBudget *rank = cost.worst;
     Hotspot hotspot;
-    TRY(locate(facts, rank->rank, CAUSE_TRANSFER, false, &hotspot));
-    Copies copies = sum_copies(facts, rank->rank);
-    Framework framework = framework_of(facts);
-    bool is_pageable = copies.uploads > 0 ? copies.pageable > copies.uploads / 2
-                                          : row_integer(row_of_rank(steady(facts, "input"), rank->rank), "pinned") == 0;
+    TRY(locate(context, rank->rank, CAUSE_TRANSFER, false, &hotspot));
+    Copies copies = sum_copies(context, rank->rank);
+    Framework framework = framework_of(context);
+    bool is_pageable = copies.uploads > 0
+                           ? copies.pageable > copies.uploads / 2
+                           : row_integer(row_of_rank(steady(context, "input"), rank->rank), "pinned") == 0;
     Finding finding =
-        state_stake(facts, CAUSE_TRANSFER, &stake, "is copies between CPU and GPU that no kernel overlaps");
+        describe_cost(context, CAUSE_TRANSFER, &cost, "is copies between CPU and GPU that no kernel overlaps");
     finding.location = hotspot.location;
     // A copy can hide only under as much work as there is.
     double hidden =
         fmin((rank->steady[CAUSE_COMPUTE] + rank->steady[CAUSE_OPTIMIZER]) / rank->steady[CAUSE_TRANSFER], 1);
-    finding.speedup = predict_removal(facts, CAUSE_TRANSFER, hidden);
+    finding.speedup = predict_removal(context, CAUSE_TRANSFER, hidden);
     finding.reason = "the next batch is then copied while the device works on this one";
     if (copies.downloads > copies.uploads) {
         finding.action = "Keep results on the device, and bring back only what is needed, every so many steps";
         finding.reason = "most of the time is in copies to the host";
         finding.speedup =
-            predict_removal(facts, CAUSE_TRANSFER, copies.downloads / (copies.downloads + copies.uploads));
+            predict_removal(context, CAUSE_TRANSFER, copies.downloads / (copies.downloads + copies.uploads));
     } else if (is_pageable && pinning[framework]) {
         finding.action = pinning[framework];
         finding.reason = "the host waits while pageable memory is staged; the range's high end is for also copying "
                          "the next batch on a second stream";
-        finding.speedup = predict(facts, CAUSE_TRANSFER, PINNING_GAIN, PINNING_GAIN / 2, 1);
+        finding.speedup = predict(context, CAUSE_TRANSFER, PINNING_GAIN, PINNING_GAIN / 2, 1);
     } else if (hidden < 0.5) {
         finding.action = "Move fewer bytes: send a narrower type and convert it on the device, or keep the data there";
         finding.reason = "there is too little work to hide the copies under; the gain is for half the bytes";
-        finding.speedup = predict(facts, CAUSE_TRANSFER, 0.5, 0.25, 1);
+        finding.speedup = predict(context, CAUSE_TRANSFER, 0.5, 0.25, 1);
     } else {
-        finding.action = advice_for(facts, prefetching);
+        finding.action = advice_for(context, prefetching);
     }
-    add_evidence(facts, &finding, "pageable_share", real(copies.pageable / copies.uploads));
-    add_evidence(facts, &finding, "bytes_per_s", real(copies.bytes / (copies.uploads + copies.downloads) * 1e9));
-    return conclude_on_device(facts, stake.steady_share, finding);
+    add_evidence(context, &finding, "pageable_share", real(copies.pageable / copies.uploads));
+    add_evidence(context, &finding, "bytes_per_s", real(copies.bytes / (copies.uploads + copies.downloads) * 1e9));
+    return conclude_on_device(context, cost.steady_share, finding);
 }
 
 const Rule exposed_copies_rule = {.name = "exposed_copies",

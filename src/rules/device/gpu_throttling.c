@@ -6,21 +6,21 @@
 // Kernels that memory limits gain less than the clock does.
 #define LIKELY_GAIN 0.8
 
-static bool check(Case *facts) {
-    Row gpu = highest_reading(facts, (Str){0}, "gpu_throttled");
+static bool check(RuleContext *context) {
+    Row gpu = highest_reading(context, (Str){0}, "gpu_throttled");
     double share = row_real(gpu, "mean") / 100;
-    if (!is_worth_a_look(facts, share)) return true;
+    if (!is_worth_a_look(context, share)) return true;
     double thermal = row_real(reading_beside(gpu, "gpu_throttled_thermal"), "mean"),
            brake = row_real(reading_beside(gpu, "gpu_throttled_power_brake"), "mean");
     double clock = row_real(reading_beside(gpu, "gpu_clock"), "mean"), fastest = peak_beside(gpu, "gpu_clock");
     double lost = clock < fastest ? fmin(1 - clock / fastest, DEEPEST_CUT * share) : 0;
     bool is_hot = thermal > 0 && !(brake > thermal);
-    const char *source = source_of(facts, gpu);
+    const char *source = source_of(context, gpu);
     TRY(source);
     Finding finding = {
         .cause = "throttling",
         .summary =
-            text_format(facts->arena, "The clock of %s is held down %.0f%% of the time, by %s", source, 100 * share,
+            text_format(context->arena, "The clock of %s is held down %.0f%% of the time, by %s", source, 100 * share,
                         is_hot      ? "heat"
                         : brake > 0 ? "the power brake"
                                     : "its hardware"),
@@ -31,17 +31,17 @@ static bool check(Case *facts) {
         .location.line = UNKNOWN,
         .rank = UNKNOWN,
         // A GPU that was slow from the first reading does not show what its clock could be.
-        .speedup = facts->ranks.count && lost > 0
-                       ? predict(facts, CAUSE_COMPUTE, LIKELY_GAIN * lost, lost / 4, fmax(lost, share / 2))
+        .speedup = context->ranks.count && lost > 0
+                       ? predict(context, CAUSE_COMPUTE, LIKELY_GAIN * lost, lost / 4, fmax(lost, share / 2))
                        : NO_SPEEDUP,
         .evidence = {{"share", real(share)},
                      {"clock_mhz", real(clock)},
                      {"highest_clock_mhz", real(fastest)},
                      {"temperature", real(peak_beside(gpu, "gpu_temperature"))}},
         .is_symptom = row_real(reading_beside(gpu, "gpu_utilization"), "mean") < 10};
-    add_evidence(facts, &finding, "host", row_value(gpu, "host"));
-    add_evidence(facts, &finding, "device", row_value(gpu, "device"));
-    return conclude(facts, share, finding);
+    add_evidence(context, &finding, "host", row_value(gpu, "host"));
+    add_evidence(context, &finding, "device", row_value(gpu, "device"));
+    return conclude(context, share, finding);
 }
 
 const Rule gpu_throttling_rule = {.name = "gpu_throttling",

@@ -8,7 +8,7 @@
 
 static bool is_from_graph(Row kernel) { return 2 * row_real(kernel, "graph_calls") > row_real(kernel, "calls"); }
 
-static bool check(Case *facts) {
+static bool check(RuleContext *context) {
     static const char *const actions[FRAMEWORK_COUNT] = {
         [FRAMEWORK_UNKNOWN] = "Launch fewer kernels: fuse them, or replay them as a CUDA graph",
         [FRAMEWORK_TORCH] = "Launch fewer kernels: use torch.compile(mode=\"reduce-overhead\") or CUDA graphs",
@@ -18,44 +18,44 @@ static bool check(Case *facts) {
         [FRAMEWORK_TENSORFLOW] = "Wrap the whole step in tf.function(jit_compile=True)",
         [FRAMEWORK_JAX] = "Put the whole step under one jax.jit, and several steps under lax.scan"};
     Cause cause;
-    double share = launch_share(facts, &cause);
-    if (cause == CAUSE_COMPUTE && isnan(highest_utilization(facts)) && runs_on_torch(facts))
+    double share = launch_share(context, &cause);
+    if (cause == CAUSE_COMPUTE && isnan(highest_utilization(context)) && runs_on_torch(context))
         return add_blind_spot(
-            facts,
+            context,
             (BlindSpot){
                 "The GPU's utilization was not sampled, so what is shown as compute may hold time in which it idles",
-                RECORD_KERNELS, stake_of(facts, CAUSE_COMPUTE).share});
-    if (!is_worth_a_look(facts, share)) return true;
+                RECORD_KERNELS, cost_of_cause(context, CAUSE_COMPUTE).share});
+    if (!is_worth_a_look(context, share)) return true;
     bool is_traced = cause == CAUSE_LAUNCH;
-    Stake stake = stake_of(facts, cause);
+    CauseCost cost = cost_of_cause(context, cause);
     Hotspot hotspot;
-    TRY(locate(facts, stake.worst->rank, cause, false, &hotspot));
-    KernelTime graphs = weigh_kernels(facts, is_from_graph);
-    double fraction = share / share_of_causes(facts, CAUSE_BIT(cause)), kernels = 0;
+    TRY(locate(context, cost.worst->rank, cause, false, &hotspot));
+    KernelTime graphs = weigh_kernels(context, is_from_graph);
+    double fraction = share / share_of_causes(context, CAUSE_BIT(cause)), kernels = 0;
     EACH_ROW(row, graphs.heaviest.table) kernels += row_real(row, "calls");
     Finding finding = {
         .cause = cause_name(CAUSE_LAUNCH),
-        .summary = text_format(facts->arena, "The GPU waits for kernel launches in %.0f%% of the %s",
-                               100 * (is_traced && stake.culprit == UNKNOWN ? stake.share : share), judged_span(facts)),
-        .action =
-            graphs.counted > graphs.all / 2 ? "Bring the rest of the step into the graph" : advice_for(facts, actions),
+        .summary = text_format(context->arena, "The GPU waits for kernel launches in %.0f%% of the %s",
+                               100 * (is_traced && cost.culprit == UNKNOWN ? cost.share : share), judged_span(context)),
+        .action = graphs.counted > graphs.all / 2 ? "Bring the rest of the step into the graph"
+                                                  : advice_for(context, actions),
         .reason = is_traced
                       ? "kernels end before the next is launched; profiling slows the CPU, so a trace overstates this"
                       : "the GPU is less busy than the passes are long; `--detailed` shows the kernels",
         .location = hotspot.location,
         .rank = UNKNOWN,
-        .speedup = predict(facts, cause, LIKELY_GAIN * fraction, LEAST_GAIN * fraction, fraction),
+        .speedup = predict(context, cause, LIKELY_GAIN * fraction, LEAST_GAIN * fraction, fraction),
         .evidence = {{"share", real(share)}, {"mean_kernel_ns", real(graphs.all / kernels)}},
         .view = is_traced ? NULL : "system_by_phase",
         // After a sync, launching is exposed however quick it is.
-        .is_symptom = is_traced && was_told_by(facts, "host_sync") &&
-                      share - share_in_syncs(facts, "idle_ns") < fmin(facts->parameters[WARN_SHARE], share / 2)};
+        .is_symptom = is_traced && was_told_by(context, "host_sync") &&
+                      share - share_in_syncs(context, "idle_ns") < fmin(context->parameters[WARN_SHARE], share / 2)};
     if (finding.is_symptom) {
         finding.action = "Remove the waits for the GPU first";
         finding.reason = "most of this time follows one of them";
         finding.speedup = NO_SPEEDUP;
     }
-    return conclude_on_device(facts, share, finding);
+    return conclude_on_device(context, share, finding);
 }
 
 const Rule launch_bound_rule = {.name = "launch_bound",

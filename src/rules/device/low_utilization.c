@@ -4,34 +4,35 @@
 
 enum { LEAST_UTILIZATION };
 
-static bool has_warning(const Case *facts) {
-    for (size_t i = 0; i < facts->report->findings.count; i++)
-        if (facts->report->findings.items[i].severity > SEVERITY_INFO) return true;
+static bool has_warning(const RuleContext *context) {
+    for (size_t i = 0; i < context->report->findings.count; i++)
+        if (context->report->findings.items[i].severity > SEVERITY_INFO) return true;
     return false;
 }
 
 // For what the budget cannot explain, as with a log of nvidia-smi or a tree of system metrics.
-static bool check(Case *facts) {
-    double busy = highest_utilization(facts);
-    if (!(busy < facts->parameters[LEAST_UTILIZATION]) || has_warning(facts)) return true;
-    Row gpu = highest_reading(facts, (Str){0}, "gpu_utilization");
+static bool check(RuleContext *context) {
+    double busy = highest_utilization(context);
+    if (!(busy < context->parameters[LEAST_UTILIZATION]) || has_warning(context)) return true;
+    Row gpu = highest_reading(context, (Str){0}, "gpu_utilization");
     bool is_unused = row_real(gpu, "max") == 0;
     Finding finding = {
-        .cause = cause_name(largest_cause(facts, HOST_IS_BEHIND, CAUSE_HOST)),
-        .summary = is_unused ? "No GPU ran a kernel"
-                             : text_format(facts->arena, "No GPU is busy for more than %.0f%% of the time", 100 * busy),
-        .action = is_unused           ? "Check that the model and its batches are moved to the device"
-                  : has_device(facts) ? "Record some steps with `--detailed`, and see `stepscope show idle`"
-                                      : "Run the job under `stepscope record` to see what the GPU waits for",
+        .cause = cause_name(largest_cause(context, HOST_IS_BEHIND, CAUSE_HOST)),
+        .summary = is_unused
+                       ? "No GPU ran a kernel"
+                       : text_format(context->arena, "No GPU is busy for more than %.0f%% of the time", 100 * busy),
+        .action = is_unused             ? "Check that the model and its batches are moved to the device"
+                  : has_device(context) ? "Record some steps with `--detailed`, and see `stepscope show idle`"
+                                        : "Run the job under `stepscope record` to see what the GPU waits for",
         .reason = "utilisation says that it idles, and not why",
         .location.line = UNKNOWN,
         .rank = UNKNOWN,
         .speedup = NO_SPEEDUP,
         .evidence = {{"utilization", real(busy)}, {"readings", row_value(gpu, "samples")}}};
-    add_evidence(facts, &finding, "device", row_value(gpu, "device"));
-    return add_finding(facts, finding) &&
-           (is_unused || !has_device(facts) || was_told_by(facts, "launch_bound") ||
-            add_blind_spot(facts, (BlindSpot){"The GPU idles, and nothing shows why", RECORD_KERNELS, 1 - busy}));
+    add_evidence(context, &finding, "device", row_value(gpu, "device"));
+    return add_finding(context, finding) &&
+           (is_unused || !has_device(context) || was_told_by(context, "launch_bound") ||
+            add_blind_spot(context, (BlindSpot){"The GPU idles, and nothing shows why", RECORD_KERNELS, 1 - busy}));
 }
 
 const Rule low_utilization_rule = {

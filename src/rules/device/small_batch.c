@@ -5,70 +5,71 @@
 enum { MOST_MEMORY = 2 };
 
 // The share of kernel time in which multiprocessors had no block to run; 0 when unknown.
-static double unfilled_fraction(const Case *facts) {
+static double unfilled_fraction(const RuleContext *context) {
     double all = 0, unfilled = 0;
-    EACH_ROW(row, whole(facts, "kernels")) {
+    EACH_ROW(row, whole(context, "kernels")) {
         if (is_collective_kernel(row_text(row, "name")) || !(row_real(row, "total_ns") > 0)) continue;
         all += row_real(row, "total_ns");
         unfilled += row_real(row, "total_ns") * fmax(1 - row_real(row, "sm_efficiency"), 0);
     }
     if (all > 0) return unfilled / all;
-    Row active = highest_reading(facts, (Str){0}, "gpu_sm_active");
-    return fmax(highest_utilization(facts) - row_real(active, "mean") / 100, 0);
+    Row active = highest_reading(context, (Str){0}, "gpu_sm_active");
+    return fmax(highest_utilization(context) - row_real(active, "mean") / 100, 0);
 }
 
 // Of the fullest device; NAN when unknown. The driver's figure has the allocator's cache in it.
-static double memory_share(const Case *facts) {
+static double memory_share(const RuleContext *context) {
     double most = NAN;
-    EACH_ROW(row, whole(facts, "memory")) {
+    EACH_ROW(row, whole(context, "memory")) {
         // With neither of these, the peak is only of what was allocated while profiling.
         if (isnan(row_real(row, "peak_reserved_bytes")) && isnan(row_real(row, "lifetime_peak_bytes"))) continue;
         double peak = fmax(row_real(row, "peak_allocated_bytes"), row_real(row, "lifetime_peak_bytes"));
         most = fmax(most, peak / row_real(row, "capacity_bytes"));
     }
     if (!isnan(most)) return most;
-    EACH_READING(row, facts, "gpu_memory_used") {
+    EACH_READING(row, context, "gpu_memory_used") {
         most = fmax(most, row_real(row, "max") / peak_beside(row, "gpu_memory_total"));
     }
     return most;
 }
 
-static bool check(Case *facts) {
+static bool check(RuleContext *context) {
     static const char *const settings[FRAMEWORK_COUNT] = {[FRAMEWORK_TRANSFORMERS] = "per_device_train_batch_size"};
-    if (!has_device(facts) || facts->report->steps == 0) return true;
+    if (!has_device(context) || context->report->steps == 0) return true;
     Cause hiding_in;
-    double compute = share_of_causes(facts, CAUSE_BIT(CAUSE_COMPUTE)), launch = launch_share(facts, &hiding_in);
-    double unfilled = compute * unfilled_fraction(facts), share = launch + unfilled;
-    if (!is_worth_a_look(facts, share)) return true;
-    double memory = memory_share(facts);
+    double compute = share_of_causes(context, CAUSE_BIT(CAUSE_COMPUTE)), launch = launch_share(context, &hiding_in);
+    double unfilled = compute * unfilled_fraction(context), share = launch + unfilled;
+    if (!is_worth_a_look(context, share)) return true;
+    double memory = memory_share(context);
     // Idling between launches is the batch's fault only if a larger one is known to fit.
-    if (memory > facts->parameters[MOST_MEMORY] || (isnan(memory) && !is_worth_a_look(facts, unfilled))) return true;
-    Row capture = row_of_rank(whole(facts, "captures"), facts->ranks.items[0].rank);
-    const char *setting = settings[framework_of(facts)];
+    if (memory > context->parameters[MOST_MEMORY] || (isnan(memory) && !is_worth_a_look(context, unfilled)))
+        return true;
+    Row capture = row_of_rank(whole(context, "captures"), context->ranks.items[0].rank);
+    const char *setting = settings[framework_of(context)];
     unsigned causes = CAUSE_BIT(CAUSE_COMPUTE) | CAUSE_BIT(CAUSE_LAUNCH);
-    double fraction = fmin(share / share_of_causes(facts, causes), 1);
+    double fraction = fmin(share / share_of_causes(context, causes), 1);
     Finding finding = {
         .cause = "batch_size",
         .summary = isnan(memory)
-                       ? text_format(facts->arena, "A step's work leaves %.0f%% of the device unused", 100 * share)
-                       : text_format(facts->arena,
+                       ? text_format(context->arena, "A step's work leaves %.0f%% of the device unused", 100 * share)
+                       : text_format(context->arena,
                                      "A step's work leaves %.0f%% of the device unused, and takes %.2g%% of its memory",
                                      100 * share, 100 * memory),
-        .action = text_format(facts->arena, "Double %s%s", setting ? setting : "the batch size",
+        .action = text_format(context->arena, "Double %s%s", setting ? setting : "the batch size",
                               isnan(memory) ? ", if it fits" : ""),
         .reason = "launches and half-empty kernels then cost half as much for each sample; the learning rate may need "
                   "tuning",
         .location.line = UNKNOWN,
         .rank = UNKNOWN,
-        .speedup = predict_for_causes(facts, causes, fraction / 2, fraction / 4, fraction),
+        .speedup = predict_for_causes(context, causes, fraction / 2, fraction / 4, fraction),
         .changes_numerics = true,
         .evidence = {{"share", real(share)},
                      {"unfilled_share", real(unfilled)},
                      {"memory_share", real(memory)},
                      {"samples_per_step", real(row_real(capture, "samples") / row_real(capture, "steps"))}},
         // Launching has fixes that leave the numerics alone.
-        .is_symptom = unfilled < facts->parameters[WARN_SHARE] || was_warned_of(facts, cause_name(CAUSE_LAUNCH))};
-    return conclude_on_device(facts, share, finding);
+        .is_symptom = unfilled < context->parameters[WARN_SHARE] || was_warned_of(context, cause_name(CAUSE_LAUNCH))};
+    return conclude_on_device(context, share, finding);
 }
 
 const Rule small_batch_rule = {

@@ -1,6 +1,6 @@
 #include "rules/core/findings.h"
 
-static bool check(Case *facts) {
+static bool check(RuleContext *context) {
     static const char *const actions[FRAMEWORK_COUNT] = {
         [FRAMEWORK_UNKNOWN] = "Save less often, or in the background",
         [FRAMEWORK_TORCH] = "Save less often, or in the background with torch.distributed.checkpoint.async_save",
@@ -10,16 +10,16 @@ static bool check(Case *facts) {
         [FRAMEWORK_KERAS] = "Raise ModelCheckpoint's save_freq, or set save_weights_only=True",
         [FRAMEWORK_TENSORFLOW] = "Save less often, or with CheckpointOptions(enable_async=True)",
         [FRAMEWORK_JAX] = "Save less often, or with Orbax's AsyncCheckpointer"};
-    Stake stake = stake_of(facts, CAUSE_CHECKPOINT);
-    if (facts->report->steps < 2 || !is_worth_a_look(facts, stake.steady_share)) return true;
+    CauseCost cost = cost_of_cause(context, CAUSE_CHECKPOINT);
+    if (context->report->steps < 2 || !is_worth_a_look(context, cost.steady_share)) return true;
     Hotspot hotspot;
-    TRY(locate_chore(facts, stake.worst->rank, CAUSE_CHECKPOINT, &hotspot));
-    Finding finding = state_stake(facts, CAUSE_CHECKPOINT, &stake, "is spent saving checkpoints");
+    TRY(locate_side_task(context, cost.worst->rank, CAUSE_CHECKPOINT, &hotspot));
+    Finding finding = describe_cost(context, CAUSE_CHECKPOINT, &cost, "is spent saving checkpoints");
     finding.location = hotspot.location;
-    finding.action = advice_for(facts, actions);
+    finding.action = advice_for(context, actions);
     finding.reason = "training stops while a checkpoint is written. Saving half as often gives the low end of the gain";
-    finding.speedup = predict_removal(facts, CAUSE_CHECKPOINT, 1);
-    return conclude(facts, stake.steady_share, finding);
+    finding.speedup = predict_removal(context, CAUSE_CHECKPOINT, 1);
+    return conclude(context, cost.steady_share, finding);
 }
 
 const Rule checkpoints_rule = {.name = "checkpoints",

@@ -1,17 +1,17 @@
 #include "rules/core/findings.h"
 
-static bool check(Case *facts) {
-    Stake stake = stake_of(facts, CAUSE_GC);
-    if (facts->report->steps < 2 || !is_worth_a_look(facts, stake.steady_share)) return true;
+static bool check(RuleContext *context) {
+    CauseCost cost = cost_of_cause(context, CAUSE_GC);
+    if (context->report->steps < 2 || !is_worth_a_look(context, cost.steady_share)) return true;
     Hotspot hotspot;
-    TRY(locate(facts, stake.worst->rank, CAUSE_GC, false, &hotspot));
-    Finding finding = state_stake(facts, CAUSE_GC, &stake, "is Python's garbage collection");
+    TRY(locate(context, cost.worst->rank, CAUSE_GC, false, &hotspot));
+    Finding finding = describe_cost(context, CAUSE_GC, &cost, "is Python's garbage collection");
     finding.location = hotspot.location;
     finding.action = "Remove any gc.collect() from the loop, and call gc.freeze() once before it";
     finding.reason = "a full collection visits every live object; gc.freeze() leaves out those that exist by then, and "
                      "gc.set_threshold() makes the rest rarer";
-    finding.speedup = predict_removal(facts, CAUSE_GC, 1);
-    return conclude(facts, stake.steady_share, finding);
+    finding.speedup = predict_removal(context, CAUSE_GC, 1);
+    return conclude(context, cost.steady_share, finding);
 }
 
 const Rule garbage_collection_rule = {.name = "garbage_collection",

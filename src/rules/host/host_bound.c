@@ -1,37 +1,37 @@
 #include "rules/device/device.h"
 
 // In a TensorFlow profile with no compiled function, the time between operators is eager execution's own.
-static bool runs_eagerly(const Case *facts) {
-    if (framework_of(facts) != FRAMEWORK_TENSORFLOW || facts->report->is_recorded ||
-        row_exists((Row){whole(facts, "programs"), 0}))
+static bool runs_eagerly(const RuleContext *context) {
+    if (framework_of(context) != FRAMEWORK_TENSORFLOW || context->report->is_recorded ||
+        row_exists((Row){whole(context, "programs"), 0}))
         return false;
     double eager = 0, all = 0;
-    EACH_ROW(row, whole(facts, "ops")) {
+    EACH_ROW(row, whole(context, "ops")) {
         all += row_real(row, "calls");
         eager += row_integer(row, "eager") == 1 ? row_real(row, "calls") : 0;
     }
     return eager > all / 2;
 }
 
-static const char *how_to_locate(const Case *facts) {
+static const char *how_to_locate(const RuleContext *context) {
     static const char *const advice[FRAMEWORK_COUNT] = {
         [FRAMEWORK_UNKNOWN] = "nothing trains meanwhile; `stepscope record` shows which line it is",
         [FRAMEWORK_TORCH] = "nothing trains meanwhile; `stepscope record` or with_stack=True shows which line it is"};
-    return facts->report->is_recorded
+    return context->report->is_recorded
                ? "nothing trains meanwhile; no line of your own was running, so see `stepscope show functions`"
-               : advice_for(facts, advice);
+               : advice_for(context, advice);
 }
 
 // A trace names the call that leaves the GPU idle, and may not mark the loading of data.
-static void describe_idle_device(Case *facts, Stake stake, const Hotspot *hotspot, Finding *finding) {
-    Row call = row_of_rank(steady(facts, "idle_by_call"), stake.worst->rank);
-    bool is_named = row_real(call, "time_ns") >= stake.worst->steady[CAUSE_HOST] / 2;
-    bool sees_input = stake.worst->whole[CAUSE_INPUT] > 0;
+static void describe_idle_device(RuleContext *context, CauseCost cost, const Hotspot *hotspot, Finding *finding) {
+    Row call = row_of_rank(steady(context, "idle_by_call"), cost.worst->rank);
+    bool is_named = row_real(call, "time_ns") >= cost.worst->steady[CAUSE_HOST] / 2;
+    bool sees_input = cost.worst->whole[CAUSE_INPUT] > 0;
     if (!is_named && (hotspot->location.file || sees_input)) return;
     Str name = is_named ? row_text(call, "name") : STR("other code");
     name.length = min_size(name.length, 80);
-    const char *predicate = text_format(facts->arena, "leaves the GPU idle while the CPU runs %.*s", STR_ARGS(name));
-    finding->summary = state_stake(facts, CAUSE_HOST, &stake, predicate).summary;
+    const char *predicate = text_format(context->arena, "leaves the GPU idle while the CPU runs %.*s", STR_ARGS(name));
+    finding->summary = describe_cost(context, CAUSE_HOST, &cost, predicate).summary;
     finding->view = is_named ? "idle_by_call" : "idle";
     if (!is_named) {
         finding->action = "Do that work in the background while the GPU computes; it is often the loading of data";
@@ -39,53 +39,53 @@ static void describe_idle_device(Case *facts, Stake stake, const Hotspot *hotspo
     }
     finding->action =
         row_is(call, "kind", "operator")
-            ? text_format(facts->arena, "Run %.*s on the GPU, or take it out of the loop", STR_ARGS(name))
-            : text_format(facts->arena, "Do the work of %.*s beforehand, or in the background", STR_ARGS(name));
+            ? text_format(context->arena, "Run %.*s on the GPU, or take it out of the loop", STR_ARGS(name))
+            : text_format(context->arena, "Do the work of %.*s beforehand, or in the background", STR_ARGS(name));
     finding->reason = "the GPU has nothing queued while it runs";
-    add_evidence(facts, finding, "call", row_value(call, "name"));
+    add_evidence(context, finding, "call", row_value(call, "name"));
 }
 
-static bool report_hotspot(Case *facts, Stake stake, const Hotspot *hotspot, bool is_first) {
+static bool report_hotspot(RuleContext *context, CauseCost cost, const Hotspot *hotspot, bool is_first) {
     bool is_located = hotspot->location.file;
-    double fraction = is_located ? fmin(hotspot->time / stake.worst->steady[CAUSE_HOST], 1) : 1;
+    double fraction = is_located ? fmin(hotspot->time / cost.worst->steady[CAUSE_HOST], 1) : 1;
     // The share in the summary is that of the function which it names.
-    Stake own = {stake.worst, stake.culprit, fraction * stake.share, fraction * stake.steady_share};
-    Finding finding = state_stake(facts, CAUSE_HOST, &own, "is spent in other code than training and data loading");
+    CauseCost own = {cost.worst, cost.culprit, fraction * cost.share, fraction * cost.steady_share};
+    Finding finding = describe_cost(context, CAUSE_HOST, &own, "is spent in other code than training and data loading");
     finding.location = hotspot->location;
-    finding.speedup = predict_removal(facts, CAUSE_HOST, fraction);
+    finding.speedup = predict_removal(context, CAUSE_HOST, fraction);
     finding.action =
-        text_format(facts->arena, "Take %s out of the loop, or run it less often", name_or(hotspot, "that work"));
-    finding.reason = !is_located ? how_to_locate(facts)
+        text_format(context->arena, "Take %s out of the loop, or run it less often", name_or(hotspot, "that work"));
+    finding.reason = !is_located ? how_to_locate(context)
                      : hotspot->waiting > hotspot->time / 2
                          ? "it mostly waits, as for I/O, so a background thread could do it"
                          : "nothing trains while it runs";
-    if (is_first && has_device_trace(facts)) describe_idle_device(facts, own, hotspot, &finding);
-    if (!is_located && runs_eagerly(facts)) {
+    if (is_first && has_device_trace(context)) describe_idle_device(context, own, hotspot, &finding);
+    if (!is_located && runs_eagerly(context)) {
         finding.action = "Wrap the training step in tf.function";
         finding.reason = "it runs eagerly, so Python dispatches each operator by itself";
     }
-    add_evidence(facts, &finding, "host_share", real(stake.steady_share));
+    add_evidence(context, &finding, "host_share", real(cost.steady_share));
     // Small costs spread all over the loop leave nothing to take out.
-    return conclude(facts, own.steady_share, finding);
+    return conclude(context, own.steady_share, finding);
 }
 
-static bool check(Case *facts) {
-    Stake stake = stake_of(facts, CAUSE_HOST);
+static bool check(RuleContext *context) {
+    CauseCost cost = cost_of_cause(context, CAUSE_HOST);
     // Only what comes round again can be told from the program's setting up.
-    if (!is_worth_a_look(facts, stake.steady_share) || !shows_repeats(facts)) return true;
+    if (!is_worth_a_look(context, cost.steady_share) || !shows_repeats(context)) return true;
     Candidates candidates;
     Hotspot first, other;
-    TRY(list_candidates(facts, stake.worst->rank, CAUSE_HOST, false, &candidates) &&
-        choose_hotspot(facts->arena, &candidates, &first) && report_hotspot(facts, stake, &first, true));
+    TRY(list_candidates(context, cost.worst->rank, CAUSE_HOST, false, &candidates) &&
+        choose_hotspot(context->arena, &candidates, &first) && report_hotspot(context, cost, &first, true));
     // Another function is a fault of its own if the first one's time cannot hold it.
-    double time = stake.worst->steady[CAUSE_HOST], left = time - first.time;
+    double time = cost.worst->steady[CAUSE_HOST], left = time - first.time;
     for (size_t i = 0; i < candidates.count; i++) {
         const Candidate *candidate = &candidates.items[i];
-        if (candidate->self / time * stake.steady_share < facts->parameters[WARN_SHARE] ||
+        if (candidate->self / time * cost.steady_share < context->parameters[WARN_SHARE] ||
             candidate->self > 1.02 * left || str_is(candidate->function, first.location.function))
             continue;
-        TRY(hotspot_of(facts->arena, candidate, candidate->self, &other) &&
-            report_hotspot(facts, stake, &other, false));
+        TRY(hotspot_of(context->arena, candidate, candidate->self, &other) &&
+            report_hotspot(context, cost, &other, false));
         left -= candidate->self;
     }
     return true;

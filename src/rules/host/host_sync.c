@@ -1,6 +1,6 @@
 #include "rules/device/device.h"
 
-static const char *advise(const Case *facts, Row sync) {
+static const char *advise(const RuleContext *context, Row sync) {
     Str op = row_text(sync, "operator");
     if (str_is_any(op, "aten::to aten::_to_copy aten::copy_"))
         return "Copy with non_blocking=True through pinned memory, and bring results back only every so many steps";
@@ -17,12 +17,12 @@ static const char *advise(const Case *facts, Row sync) {
         [FRAMEWORK_KERAS] = "Raise steps_per_execution, and read no logs in a callback for each batch",
         [FRAMEWORK_TENSORFLOW] = "Keep the value in a metric, and call .numpy() only every so many steps",
         [FRAMEWORK_JAX] = "Keep the value on the device, and read it only every so many steps"};
-    return advice_for(facts, actions);
+    return advice_for(context, actions);
 }
 
 // Of several in a row, the first does the waiting and the last is followed by the idling.
-static Row longest_wait(const Case *facts, double *calls) {
-    Row longest = {steady(facts, "syncs"), SIZE_MAX};
+static Row longest_wait(const RuleContext *context, double *calls) {
+    Row longest = {steady(context, "syncs"), SIZE_MAX};
     double most = 0;
     *calls = NAN;
     EACH_ROW(row, longest.table) {
@@ -34,34 +34,34 @@ static Row longest_wait(const Case *facts, double *calls) {
     return longest;
 }
 
-static bool check(Case *facts) {
+static bool check(RuleContext *context) {
     // With slow input, the loader is at fault, though running ahead would hide it too.
-    unsigned causes = HOST_IS_BEHIND & ~(was_warned_of(facts, "input") ? CAUSE_BIT(CAUSE_INPUT) : 0);
-    double idling = share_of_causes(facts, causes);
-    if (!has_device(facts) || !is_worth_a_look(facts, idling)) return true;
-    double share = share_in_syncs(facts, "idle_ns") * idling / share_of_causes(facts, HOST_IS_BEHIND), calls;
-    Row sync = longest_wait(facts, &calls);
-    if (!row_exists(sync) || !is_worth_a_look(facts, share)) return true;
+    unsigned causes = HOST_IS_BEHIND & ~(was_warned_of(context, "input") ? CAUSE_BIT(CAUSE_INPUT) : 0);
+    double idling = share_of_causes(context, causes);
+    if (!has_device(context) || !is_worth_a_look(context, idling)) return true;
+    double share = share_in_syncs(context, "idle_ns") * idling / share_of_causes(context, HOST_IS_BEHIND), calls;
+    Row sync = longest_wait(context, &calls);
+    if (!row_exists(sync) || !is_worth_a_look(context, share)) return true;
     Str op = row_text(sync, "operator").length ? row_text(sync, "operator") : row_text(sync, "call");
-    double waiting = share_in_syncs(facts, "_lead_ns"), fraction = fmin(share / idling, 1);
+    double waiting = share_in_syncs(context, "_lead_ns"), fraction = fmin(share / idling, 1);
     Finding finding = {
         .cause = "sync",
-        .summary = text_format(facts->arena, "The GPU idles for %.0f%% of the %s after the CPU waits for it%s%.*s",
-                               100 * share, judged_span(facts), op.length ? " in " : "", STR_ARGS(op)),
-        .action = advise(facts, sync),
+        .summary = text_format(context->arena, "The GPU idles for %.0f%% of the %s after the CPU waits for it%s%.*s",
+                               100 * share, judged_span(context), op.length ? " in " : "", STR_ARGS(op)),
+        .action = advise(context, sync),
         .reason = "each wait empties the GPU's queue; a CPU that ran ahead would have the next work ready",
         .location.line = row_integer(sync, "line"),
         .rank = UNKNOWN,
-        .speedup = predict_for_causes(facts, causes, fraction, fraction / 2, fmin(waiting / idling, 1)),
+        .speedup = predict_for_causes(context, causes, fraction, fraction / 2, fmin(waiting / idling, 1)),
         .evidence = {{"share", real(share)},
                      {"waiting_share", real(waiting)},
                      {"syncs", isnan(calls) ? NO_VALUE : integer(llround(calls))}}};
     finding.speedup.basis = GAIN_REPLAYED;
-    add_evidence(facts, &finding, "operator", text_or_null(op));
+    add_evidence(context, &finding, "operator", text_or_null(op));
     if (row_text(sync, "file").length)
-        TRY((finding.location.function = text_copy(facts->arena, row_text(sync, "function"))) &&
-            (finding.location.file = text_copy(facts->arena, row_text(sync, "file"))));
-    return conclude_on_device(facts, share, finding);
+        TRY((finding.location.function = text_copy(context->arena, row_text(sync, "function"))) &&
+            (finding.location.file = text_copy(context->arena, row_text(sync, "file"))));
+    return conclude_on_device(context, share, finding);
 }
 
 const Rule host_sync_rule = {.name = "host_sync",

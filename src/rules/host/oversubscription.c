@@ -1,17 +1,17 @@
 #include "rules/core/findings.h"
 
-static bool check(Case *facts) {
-    Stake stake = stake_of(facts, CAUSE_COMPUTE);
-    const RankBudget *rank = stake.worst;
-    double cores = cores_of(facts, rank->rank);
-    if (isnan(cores) || has_device(facts)) return true;
-    Row input = row_of_rank(steady(facts, "input"), rank->rank);
+static bool check(RuleContext *context) {
+    CauseCost cost = cost_of_cause(context, CAUSE_COMPUTE);
+    const RankBudget *rank = cost.worst;
+    double cores = cores_of(context, rank->rank);
+    if (isnan(cores) || has_device(context)) return true;
+    Row input = row_of_rank(steady(context, "input"), rank->rank);
     double threads = row_real(input, "compute_threads");
     if (!(threads >= 1.5 * fmax(cores, 1))) return true;
     // Threads that take turns on a core hold each other up at the end of every operator, and the stepping thread
     // spends that time blocked or ready to run. With a core each it would be working.
     double working = 0, time = rank->steady[CAUSE_COMPUTE] + rank->steady[CAUSE_OPTIMIZER];
-    EACH_ROW(row, steady(facts, "hotspots")) {
+    EACH_ROW(row, steady(context, "hotspots")) {
         if (row_integer(row, "rank") == rank->rank &&
             (row_is(row, "cause", "compute") || row_is(row, "cause", "optimizer")))
             working += row_real(row, "self_ns") - row_real(row, "waiting_ns");
@@ -21,16 +21,16 @@ static bool check(Case *facts) {
     Finding finding = {
         .cause = cause_name(CAUSE_COMPUTE),
         .summary =
-            text_format(facts->arena, "%.0f threads compute on %.3g core%s", threads, cores, cores == 1 ? "" : "s"),
-        .action =
-            runs_on_torch(facts)
-                ? text_format(facts->arena, "Set OMP_NUM_THREADS=%d, or call torch.set_num_threads(%d)", enough, enough)
-                : text_format(facts->arena, "Set OMP_NUM_THREADS=%d", enough),
+            text_format(context->arena, "%.0f threads compute on %.3g core%s", threads, cores, cores == 1 ? "" : "s"),
+        .action = runs_on_torch(context)
+                      ? text_format(context->arena, "Set OMP_NUM_THREADS=%d, or call torch.set_num_threads(%d)", enough,
+                                    enough)
+                      : text_format(context->arena, "Set OMP_NUM_THREADS=%d", enough),
         .reason = "each operator waits for its slowest thread, and threads that share a core take turns",
         .rank = UNKNOWN,
-        .speedup = predict(facts, CAUSE_COMPUTE, lost, 0, 0.95),
+        .speedup = predict(context, CAUSE_COMPUTE, lost, 0, 0.95),
         .evidence = {{"share", real(share)}, {"threads", integer(llround(threads))}, {"usable_cores", real(cores)}}};
-    return conclude(facts, share, finding);
+    return conclude(context, share, finding);
 }
 
 const Rule oversubscription_rule = {.name = "oversubscription",

@@ -2,15 +2,15 @@
 #include "rules/core/findings.h"
 
 // A Python profile has no steps, so nothing says which work comes round again, and no gain is predicted.
-static bool check(Case *facts) {
-    const RankBudget *rank = facts->ranks.items;
-    if (!is_python_profile((uint32_t)row_integer(row_of_rank(whole(facts, "captures"), rank->rank), "_shows")))
+static bool check(RuleContext *context) {
+    const RankBudget *rank = context->ranks.items;
+    if (!is_python_profile((uint32_t)row_integer(row_of_rank(whole(context, "captures"), rank->rank), "_shows")))
         return true;
     Hotspot busiest = {0};
     Cause its_cause = CAUSE_HOST;
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
         Hotspot hotspot;
-        TRY(locate(facts, rank->rank, cause, false, &hotspot));
+        TRY(locate(context, rank->rank, cause, false, &hotspot));
         if (!(hotspot.time > busiest.time)) continue;
         busiest = hotspot;
         its_cause = cause;
@@ -20,7 +20,8 @@ static bool check(Case *facts) {
     Finding finding = {
         .cause = cause_name(its_cause),
         .severity = SEVERITY_INFO,
-        .summary = text_format(facts->arena, "%.0f%% of the profile is spent under one of your functions", 100 * share),
+        .summary =
+            text_format(context->arena, "%.0f%% of the profile is spent under one of your functions", 100 * share),
         .action = "`stepscope show functions` lists them all",
         .reason = "a Python profile has no steps and does not see a device; `stepscope record` tells what a change "
                   "would gain",
@@ -28,7 +29,7 @@ static bool check(Case *facts) {
         .rank = UNKNOWN,
         .speedup = NO_SPEEDUP,
         .evidence = {{"share", real(share)}}};
-    return add_finding(facts, finding);
+    return add_finding(context, finding);
 }
 
 const Rule python_profile_rule = {.name = "python_profile",

@@ -9,8 +9,8 @@ typedef struct {
 } Recompiles;
 
 // A recording knows each compilation. A profile shows which calls of a program compiled; one of them had to.
-static Recompiles count_recompiles(const Case *facts, int64_t rank) {
-    const Table *compilations = whole(facts, "compilations");
+static Recompiles count_recompiles(const RuleContext *context, int64_t rank) {
+    const Table *compilations = whole(context, "compilations");
     Recompiles found = {.longest = {compilations, compilations->row_count}};
     EACH_ROW(row, compilations) {
         if (row_integer(row, "rank") != rank || row_integer(row, "recompile") != 1) continue;
@@ -19,7 +19,7 @@ static Recompiles count_recompiles(const Case *facts, int64_t rank) {
         if (!(row_real(row, "duration_ns") <= row_real(found.longest, "duration_ns"))) found.longest = row;
     }
     if (found.count) return found;
-    EACH_ROW(row, whole(facts, "programs")) {
+    EACH_ROW(row, whole(context, "programs")) {
         int64_t again = row_integer(row, "compiling_calls") - 1;
         if (row_integer(row, "rank") != rank || again < 1 || !row_text(row, "name").length) continue;
         found.count += again;
@@ -28,7 +28,7 @@ static Recompiles count_recompiles(const Case *facts, int64_t rank) {
     return found;
 }
 
-static bool check(Case *facts) {
+static bool check(RuleContext *context) {
     static const char *const actions[FRAMEWORK_COUNT] = {
         [FRAMEWORK_UNKNOWN] = "Pad the inputs to a few fixed shapes, and pass changing numbers as arrays",
         [FRAMEWORK_TORCH] = "Pad the inputs to fixed shapes or pass dynamic=True, and pass changing numbers as tensors",
@@ -38,31 +38,31 @@ static bool check(Case *facts) {
         [FRAMEWORK_JAX] =
             "Pad the inputs to a few fixed shapes, pass changing values as arrays, and call jax.jit only once"};
     // Recompiling is over in a few steps, which then pass for warm-up. So this goes by the whole loop.
-    const RankBudget *rank = facts->ranks.items;
-    for (const RankBudget *other = rank; other <= &vec_last(&facts->ranks); other++)
+    const RankBudget *rank = context->ranks.items;
+    for (const RankBudget *other = rank; other <= &vec_last(&context->ranks); other++)
         if (other->whole[CAUSE_COMPILE] > rank->whole[CAUSE_COMPILE]) rank = other;
-    if (!is_worth_a_look(facts, rank->whole[CAUSE_COMPILE] / rank->whole_loop)) return true;
-    Recompiles recompiles = count_recompiles(facts, rank->rank);
+    if (!is_worth_a_look(context, rank->whole[CAUSE_COMPILE] / rank->whole_loop)) return true;
+    Recompiles recompiles = count_recompiles(context, rank->rank);
     if (recompiles.count == 0) return true;
     double share = fmin(fmin(recompiles.time, rank->whole[CAUSE_COMPILE]) / rank->whole_loop, 0.99);
     Str reason = row_text(recompiles.longest, "reason"), file = row_text(recompiles.longest, "file");
-    Finding finding = state_stake(facts, CAUSE_COMPILE, &(Stake){rank, UNKNOWN, share, share}, NULL);
-    finding.summary = text_format(facts->arena, "%.0f%% of the loop goes to compiling again, %" PRId64 " time%s",
+    Finding finding = describe_cost(context, CAUSE_COMPILE, &(CauseCost){rank, UNKNOWN, share, share}, NULL);
+    finding.summary = text_format(context->arena, "%.0f%% of the loop goes to compiling again, %" PRId64 " time%s",
                                   100 * share, recompiles.count, recompiles.count == 1 ? "" : "s");
     if (file.length)
-        finding.location = (Location){text_copy(facts->arena, row_text(recompiles.longest, "function")),
-                                      text_copy(facts->arena, file), row_integer(recompiles.longest, "line")};
-    finding.action = advice_for(facts, actions);
-    finding.reason = reason.length ? text_format(facts->arena, "the reason given was %.*s",
+        finding.location = (Location){text_copy(context->arena, row_text(recompiles.longest, "function")),
+                                      text_copy(context->arena, file), row_integer(recompiles.longest, "line")};
+    finding.action = advice_for(context, actions);
+    finding.reason = reason.length ? text_format(context->arena, "the reason given was %.*s",
                                                  (int)min_size(reason.length, 200), reason.data)
                                    : "each new shape or Python value makes another program";
     // Once for a last, short batch, and once for validation, is usual, and a longer job pays no more for it.
-    finding.is_symptom = (double)recompiles.count < facts->parameters[2];
+    finding.is_symptom = (double)recompiles.count < context->parameters[2];
     if (!finding.is_symptom)
         finding.speedup = (Speedup){1 / (1 - share), 1 / (1 - share / 2), 1 / (1 - share), GAIN_BOUND};
-    add_evidence(facts, &finding, "recompilations", integer(recompiles.count));
+    add_evidence(context, &finding, "recompilations", integer(recompiles.count));
     TRY(!finding.location.file == !file.length && (!file.length || finding.location.function));
-    return conclude(facts, share, finding);
+    return conclude(context, share, finding);
 }
 
 const Rule recompilation_rule = {

@@ -14,9 +14,9 @@ typedef struct {
     bool is_fused, is_own, is_seen;
 } Updates;
 
-static Updates describe_updates(const Case *facts, int64_t rank) {
+static Updates describe_updates(const RuleContext *context, int64_t rank) {
     Updates updates = {.fused_time = NAN, .is_fused = true};
-    EACH_ROW(row, steady(facts, "optimizers")) {
+    EACH_ROW(row, steady(context, "optimizers")) {
         if (row_integer(row, "rank") != rank) continue;
         double each = CALL_NS + TENSOR_NS * row_real(row, "tensors") + ELEMENT_NS * row_real(row, "elements");
         if (!isnan(each)) updates.fused_time = fmax(updates.fused_time, 0) + each * row_real(row, "updates");
@@ -29,38 +29,38 @@ static Updates describe_updates(const Case *facts, int64_t rank) {
     return updates;
 }
 
-static bool check(Case *facts) {
-    Stake stake = stake_of(facts, CAUSE_OPTIMIZER);
-    const RankBudget *rank = stake.worst;
-    if (facts->report->steps < 2 || !is_worth_a_look(facts, stake.steady_share)) return true;
+static bool check(RuleContext *context) {
+    CauseCost cost = cost_of_cause(context, CAUSE_OPTIMIZER);
+    const RankBudget *rank = cost.worst;
+    if (context->report->steps < 2 || !is_worth_a_look(context, cost.steady_share)) return true;
     Hotspot hotspot;
-    TRY(locate(facts, rank->rank, CAUSE_OPTIMIZER, false, &hotspot));
-    Updates updates = describe_updates(facts, rank->rank);
+    TRY(locate(context, rank->rank, CAUSE_OPTIMIZER, false, &hotspot));
+    Updates updates = describe_updates(context, rank->rank);
     // With no optimizer at all, the loop updates the weights itself.
     bool is_own = updates.is_own || (!updates.is_seen && hotspot.location.file);
-    bool is_torch = runs_on_torch(facts), is_sized = !isnan(updates.fused_time) && !has_device(facts);
-    Finding finding = state_stake(facts, CAUSE_OPTIMIZER, &stake, "is the optimizer's update");
+    bool is_torch = runs_on_torch(context), is_sized = !isnan(updates.fused_time) && !has_device(context);
+    Finding finding = describe_cost(context, CAUSE_OPTIMIZER, &cost, "is the optimizer's update");
     finding.location = hotspot.location;
     double fraction = is_sized ? 1 - updates.fused_time / rank->steady[CAUSE_OPTIMIZER] : 0.5;
-    finding.speedup = predict(facts, CAUSE_OPTIMIZER, fraction, fraction / 2, 1);
+    finding.speedup = predict(context, CAUSE_OPTIMIZER, fraction, fraction / 2, 1);
     if (!is_torch || (updates.is_fused && !is_own)) {
         finding.action = "Use a larger batch, or accumulate gradients over several";
         finding.reason = "an update costs the same whatever the batch; the gain is for half as many";
-        finding.speedup = predict(facts, CAUSE_OPTIMIZER, 0.5, 0.25, 0.75);
+        finding.speedup = predict(context, CAUSE_OPTIMIZER, 0.5, 0.25, 0.75);
         finding.changes_numerics = true;
     } else if (is_own) {
         finding.action =
             "Use a built-in optimizer with fused=True, or write the update with torch._foreach_ operations";
         finding.reason = "the update is your own code, which pays for a call to each operator on each tensor";
     } else {
-        finding.action = framework_of(facts) == FRAMEWORK_TRANSFORMERS ? "Set optim=\"adamw_torch_fused\""
-                                                                       : "Pass fused=True to the optimizer";
+        finding.action = framework_of(context) == FRAMEWORK_TRANSFORMERS ? "Set optim=\"adamw_torch_fused\""
+                                                                         : "Pass fused=True to the optimizer";
         finding.reason = "it then updates all tensors in one pass, with no temporaries";
     }
-    add_evidence(facts, &finding, "tensors", updates.tensors > 0 ? integer(llround(updates.tensors)) : NO_VALUE);
+    add_evidence(context, &finding, "tensors", updates.tensors > 0 ? integer(llround(updates.tensors)) : NO_VALUE);
     // With small batches, a sound optimizer takes much of a step too.
-    finding.is_symptom = !is_own && stake.steady_share < facts->parameters[STOCK_SHARE];
-    return conclude(facts, stake.steady_share, finding);
+    finding.is_symptom = !is_own && cost.steady_share < context->parameters[STOCK_SHARE];
+    return conclude(context, cost.steady_share, finding);
 }
 
 const Rule slow_optimizer_rule = {

@@ -1,21 +1,21 @@
 #include "rules/core/findings.h"
 
-static bool check(Case *facts) {
+static bool check(RuleContext *context) {
     static const char *const actions[FRAMEWORK_COUNT] = {
         [FRAMEWORK_UNKNOWN] = "Validate less often, or on a part of the data",
         [FRAMEWORK_LIGHTNING] = "Raise val_check_interval or check_val_every_n_epoch, or set limit_val_batches",
         [FRAMEWORK_TRANSFORMERS] = "Raise eval_steps, or set eval_strategy=\"epoch\"",
         [FRAMEWORK_KERAS] = "Raise validation_freq, or set validation_steps"};
-    Stake stake = stake_of(facts, CAUSE_EVAL);
-    if (facts->report->steps < 2 || !is_worth_a_look(facts, stake.steady_share)) return true;
+    CauseCost cost = cost_of_cause(context, CAUSE_EVAL);
+    if (context->report->steps < 2 || !is_worth_a_look(context, cost.steady_share)) return true;
     Hotspot hotspot;
-    TRY(locate_chore(facts, stake.worst->rank, CAUSE_EVAL, &hotspot));
-    Finding finding = state_stake(facts, CAUSE_EVAL, &stake, "is validation");
+    TRY(locate_side_task(context, cost.worst->rank, CAUSE_EVAL, &hotspot));
+    Finding finding = describe_cost(context, CAUSE_EVAL, &cost, "is validation");
     finding.location = hotspot.location;
-    finding.action = advice_for(facts, actions);
+    finding.action = advice_for(context, actions);
     finding.reason = "training stops while validation runs. Validating half as often gives the low end of the gain";
-    finding.speedup = predict_removal(facts, CAUSE_EVAL, 1);
-    return conclude(facts, stake.steady_share, finding);
+    finding.speedup = predict_removal(context, CAUSE_EVAL, 1);
+    return conclude(context, cost.steady_share, finding);
 }
 
 // A pass over a fifth of the data after each epoch is usual, and can take a tenth of the time or more.

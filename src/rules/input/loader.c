@@ -14,10 +14,10 @@ typedef struct LoaderTurn {
     bool starts_epoch;
 } Turn;
 
-static bool list_turns(const Case *facts, Loader *loader) {
-    const Table *steps = facts->views->first_rows(facts->views, "steps", loader->rank->rank);
+static bool list_turns(const RuleContext *context, Loader *loader) {
+    const Table *steps = context->views->first_rows(context->views, "steps", loader->rank->rank);
     double count = 0, epoch = NAN;
-    Row row = row_of_rank(steady(facts, "steps_by_length"), loader->rank->rank);
+    Row row = row_of_rank(steady(context, "steps_by_length"), loader->rank->rank);
     for (; row_integer(row, "rank") == loader->rank->rank; row.index++)
         if (row_is(row, "mode", "train")) count += row_real(row, "steps");
     // A step that the selection cuts has a row, but is not counted there.
@@ -34,19 +34,19 @@ static bool list_turns(const Case *facts, Loader *loader) {
         double making =
             loader->has_workers ? loader->making / count : fmax(wait + (loader->making - loader->wait) / count, 0);
         for (int i = 0; i < per_step; i++)
-            TRY(vec_push(facts->arena, &loader->turns,
+            TRY(vec_push(context->arena, &loader->turns,
                          (Turn){making / per_step, rest / per_step, i == 0 && row_real(row, "epoch") > epoch}));
         epoch = row_real(row, "epoch");
     }
     // A trace with no steps has only its totals.
     Turn usual = {loader->making / loader->batches, loader->rest / loader->batches, false};
     for (size_t wanted = loader->turns.count ? 0 : MOST_TURNS / 10; wanted--;)
-        TRY(vec_push(facts->arena, &loader->turns, usual));
+        TRY(vec_push(context->arena, &loader->turns, usual));
     return true;
 }
 
-bool describe_loader(const Case *facts, const RankBudget *rank, Loader *loader) {
-    Row input = row_of_rank(steady(facts, "input"), rank->rank);
+bool describe_loader(const RuleContext *context, const RankBudget *rank, Loader *loader) {
+    Row input = row_of_rank(steady(context, "input"), rank->rank);
     *loader = (Loader){
         .rank = rank,
         .batches = row_real(input, "batches"),
@@ -56,7 +56,7 @@ bool describe_loader(const Case *facts, const RankBudget *rank, Loader *loader) 
         // On a busy machine, waiting for a core is part of what computing costs, and is not like waiting for I/O.
         .cpu = row_real(input, "fetch_ns") - row_real(input, "blocked_ns"),
         .workers = row_real(input, "workers"),
-        .cores = cores_of(facts, rank->rank),
+        .cores = cores_of(context, rank->rank),
         .threads = row_real(input, "compute_threads"),
         .has_workers = row_real(input, "has_workers") > 0,
         .is_iterable = row_real(input, "iterable") > 0};
@@ -81,7 +81,7 @@ bool describe_loader(const Case *facts, const RankBudget *rank, Loader *loader) 
     double measured = row_real(input, "process_cpu_ns") - (loader->has_workers ? 0 : loader->cpu);
     loader->other_cpu =
         isnan(measured) ? loader->rest : fmin(fmax(measured, 0), loader->rest * fmax(loader->threads, 1));
-    return !(loader->making > 0) || list_turns(facts, loader);
+    return !(loader->making > 0) || list_turns(context, loader);
 }
 
 typedef struct {

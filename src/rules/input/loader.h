@@ -19,7 +19,7 @@ typedef struct {
     VEC(struct LoaderTurn) turns;
 } Loader;
 
-bool describe_loader(const Case *facts, const RankBudget *rank, Loader *loader);
+bool describe_loader(const RuleContext *context, const RankBudget *rank, Loader *loader);
 
 // A new worker costs more than the wait for its first batch shows: it also copies pages, and collects garbage.
 static inline bool suffers_restarts(const Loader *loader) { return loader->restart > loader->wait / 3; }

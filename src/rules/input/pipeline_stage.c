@@ -24,13 +24,13 @@ static const struct {
      "the stage handles one element at a time"},
 };
 
-static bool check(Case *facts) {
-    Stake stake = stake_of(facts, CAUSE_INPUT);
-    if (!is_worth_a_look(facts, stake.steady_share)) return true;
-    Row first = row_of_rank(whole(facts, "pipeline"), stake.worst->rank), stage = first;
+static bool check(RuleContext *context) {
+    CauseCost cost = cost_of_cause(context, CAUSE_INPUT);
+    if (!is_worth_a_look(context, cost.steady_share)) return true;
+    Row first = row_of_rank(whole(context, "pipeline"), cost.worst->rank), stage = first;
     if (!row_exists(first)) return true;
-    while (row_integer(stage, "rank") == stake.worst->rank && row_integer(stage, "slowest") != 1) stage.index++;
-    if (row_integer(stage, "rank") != stake.worst->rank) stage = first;
+    while (row_integer(stage, "rank") == cost.worst->rank && row_integer(stage, "slowest") != 1) stage.index++;
+    if (row_integer(stage, "rank") != cost.worst->rank) stage = first;
     Str kind = row_text(stage, "kind");
     size_t remedy = 0;
     while (remedies[remedy].kinds && !str_is_any(kind, remedies[remedy].kinds)) remedy++;
@@ -39,16 +39,16 @@ static bool check(Case *facts) {
     double share = row_real(stage, "share"), fraction = isnan(share) ? 1 : share;
     const char *predicate = isnan(share)
                                 ? "waits for data"
-                                : text_format(facts->arena, "waits for data, %.0f%% of it in tf.data's %.*s stage",
+                                : text_format(context->arena, "waits for data, %.0f%% of it in tf.data's %.*s stage",
                                               100 * share, STR_ARGS(kind));
-    Finding finding = state_stake(facts, CAUSE_INPUT, &stake, predicate);
+    Finding finding = describe_cost(context, CAUSE_INPUT, &cost, predicate);
     finding.action = remedies[remedy].action;
-    finding.reason = text_format(facts->arena, "%s. A profile does not show the cores, so the gain assumes enough",
+    finding.reason = text_format(context->arena, "%s. A profile does not show the cores, so the gain assumes enough",
                                  remedies[remedy].reason);
-    finding.speedup = predict(facts, CAUSE_INPUT, 0.8 * fraction, 0.3 * fraction, 1);
-    add_evidence(facts, &finding, "stage", row_value(stage, "stage"));
-    add_evidence(facts, &finding, "stage_share", real(share));
-    return conclude(facts, stake.steady_share, finding);
+    finding.speedup = predict(context, CAUSE_INPUT, 0.8 * fraction, 0.3 * fraction, 1);
+    add_evidence(context, &finding, "stage", row_value(stage, "stage"));
+    add_evidence(context, &finding, "stage_share", real(share));
+    return conclude(context, cost.steady_share, finding);
 }
 
 const Rule pipeline_stage_rule = {.name = "pipeline_stage",

@@ -4,21 +4,21 @@
 enum { PER_CORE };
 
 // Idle workers cost memory and start-up more than loop time, so this predicts nothing.
-static bool check(Case *facts) {
-    const RankBudget *rank = facts->ranks.items;
-    double cores = cores_of(facts, rank->rank);
-    if (isnan(cores) ||
-        !(row_real(row_of_rank(steady(facts, "input"), rank->rank), "workers") > facts->parameters[PER_CORE] * cores))
+static bool check(RuleContext *context) {
+    const RankBudget *rank = context->ranks.items;
+    double cores = cores_of(context, rank->rank);
+    if (isnan(cores) || !(row_real(row_of_rank(steady(context, "input"), rank->rank), "workers") >
+                          context->parameters[PER_CORE] * cores))
         return true;
     Loader loader;
-    TRY(describe_loader(facts, rank, &loader));
+    TRY(describe_loader(context, rank, &loader));
     int enough = loader.making > 0 ? choose_workers(&loader) : MOST_WORKERS;
     if (2 * enough > loader.workers) return true;
     Finding finding = {
         .cause = cause_name(CAUSE_INPUT),
-        .summary = text_format(facts->arena, "The loader has %.0f workers for %.3g cores", loader.workers, cores),
-        .action = text_format(facts->arena, "Set %snum_workers=%d",
-                              framework_of(facts) == FRAMEWORK_TRANSFORMERS ? "dataloader_" : "", enough),
+        .summary = text_format(context->arena, "The loader has %.0f workers for %.3g cores", loader.workers, cores),
+        .action = text_format(context->arena, "Set %snum_workers=%d",
+                              framework_of(context) == FRAMEWORK_TRANSFORMERS ? "dataloader_" : "", enough),
         .reason =
             "a replay of the steps is no slower with that many, and each further worker takes memory, start-up time "
             "and turns on the cores",
@@ -27,7 +27,7 @@ static bool check(Case *facts) {
         .evidence = {{"num_workers", integer(llround(loader.workers))},
                      {"usable_cores", real(cores)},
                      {"suggested_workers", integer(enough)}}};
-    return add_finding(facts, finding);
+    return add_finding(context, finding);
 }
 
 const Rule too_many_workers_rule = {

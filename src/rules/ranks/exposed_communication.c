@@ -33,10 +33,10 @@ static bool fits(const Remedy *remedy, Row collective) {
            (!remedy->groups || str_is(group, "tp") || str_has_any(group, remedy->groups));
 }
 
-static const Remedy *choose_remedy(const Case *facts, int64_t rank, double *bandwidth) {
+static const Remedy *choose_remedy(const RuleContext *context, int64_t rank, double *bandwidth) {
     double times[COUNT_OF(remedies)] = {0}, moved[COUNT_OF(remedies)] = {0}, rated[COUNT_OF(remedies)] = {0};
     size_t longest = COUNT_OF(remedies) - 1;
-    EACH_ROW(row, facts->views->first_rows(facts->views, "collectives", rank)) {
+    EACH_ROW(row, context->views->first_rows(context->views, "collectives", rank)) {
         double time = fmax(row_real(row, "duration_ns") - fmax(row_real(row, "wait_ns"), 0), 0);
         size_t i = 0;
         while (i < COUNT_OF(remedies) && !fits(&remedies[i], row)) i++;
@@ -51,28 +51,28 @@ static const Remedy *choose_remedy(const Case *facts, int64_t rank, double *band
     return &remedies[longest];
 }
 
-static bool check(Case *facts) {
-    Stake stake = stake_of(facts, CAUSE_COMMUNICATION);
-    if (!is_worth_a_look(facts, stake.steady_share) || was_warned_of(facts, cause_name(CAUSE_COMMUNICATION)) ||
-        was_told_by(facts, "pipeline_bubble"))
+static bool check(RuleContext *context) {
+    CauseCost cost = cost_of_cause(context, CAUSE_COMMUNICATION);
+    if (!is_worth_a_look(context, cost.steady_share) || was_warned_of(context, cause_name(CAUSE_COMMUNICATION)) ||
+        was_told_by(context, "pipeline_bubble"))
         return true;
     Hotspot hotspot;
-    TRY(locate(facts, stake.worst->rank, CAUSE_COMMUNICATION, false, &hotspot));
+    TRY(locate(context, cost.worst->rank, CAUSE_COMMUNICATION, false, &hotspot));
     double bandwidth;
-    const Remedy *remedy = choose_remedy(facts, stake.worst->rank, &bandwidth);
+    const Remedy *remedy = choose_remedy(context, cost.worst->rank, &bandwidth);
     Finding finding =
-        state_stake(facts, CAUSE_COMMUNICATION, &stake, "is exposed communication, which no computing overlaps");
+        describe_cost(context, CAUSE_COMMUNICATION, &cost, "is exposed communication, which no computing overlaps");
     finding.location = hotspot.location;
-    finding.action = runs_on_torch(facts) && remedy->action_for_torch ? remedy->action_for_torch : remedy->action;
-    finding.reason = facts->report->lacks_ranks
+    finding.action = runs_on_torch(context) && remedy->action_for_torch ? remedy->action_for_torch : remedy->action;
+    finding.reason = context->report->lacks_ranks
                          ? "this may be waiting for a slower rank instead, which only all ranks' traces would show"
                          : remedy->reason;
     finding.changes_numerics = remedy->changes_numerics;
-    finding.speedup = predict(facts, CAUSE_COMMUNICATION, 0.5, facts->report->lacks_ranks ? 0 : 0.25, 1);
+    finding.speedup = predict(context, CAUSE_COMMUNICATION, 0.5, context->report->lacks_ranks ? 0 : 0.25, 1);
     // Ranks that compute on the CPU reduce on the same cores, so nothing can hide it there.
-    finding.is_symptom = !has_device(facts) && stake.steady_share < facts->parameters[HOST_SHARE];
-    add_evidence(facts, &finding, "bus_bandwidth", real(bandwidth));
-    return conclude_on_device(facts, stake.steady_share, finding);
+    finding.is_symptom = !has_device(context) && cost.steady_share < context->parameters[HOST_SHARE];
+    add_evidence(context, &finding, "bus_bandwidth", real(bandwidth));
+    return conclude_on_device(context, cost.steady_share, finding);
 }
 
 const Rule exposed_communication_rule = {

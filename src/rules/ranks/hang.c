@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
-static bool has_status(const Case *facts, Status status) {
-    EACH_ROW(row, whole(facts, "captures")) {
+static bool has_status(const RuleContext *context, Status status) {
+    EACH_ROW(row, whole(context, "captures")) {
         if (row_is(row, "status", status_name(status))) return true;
     }
     return false;
@@ -49,11 +49,11 @@ static Row longest_pause(const Table *stacks) {
     return longest;
 }
 
-static const char *describe(Case *facts, Row row, int64_t culprit, const char *verb) {
+static const char *describe(RuleContext *context, Row row, int64_t culprit, const char *verb) {
     Str phase = row_text(row, "phase");
     int64_t step = row_integer(row, "step");
     Buffer text = {0};
-    Arena *arena = facts->arena;
+    Arena *arena = context->arena;
     bool done =
         (culprit == UNKNOWN ? buffer_add(arena, &text, STR("The job"))
                             : buffer_format(arena, &text, "Rank %" PRId64, culprit)) &&
@@ -65,28 +65,28 @@ static const char *describe(Case *facts, Row row, int64_t culprit, const char *v
     return done ? text.items : NULL;
 }
 
-static bool tell_of(Case *facts, Row row, Finding finding) {
+static bool tell_of(RuleContext *context, Row row, Finding finding) {
     Str function = row_text(row, "function");
-    const char *phase = text_copy(facts->arena, row_text(row, "phase"));
+    const char *phase = text_copy(context->arena, row_text(row, "phase"));
     finding.cause = "hang";
     finding.speedup = NO_SPEEDUP;
     finding.location = (Location){.line = row_integer(row, "line")};
     if (function.length)
-        TRY((finding.location.function = text_copy(facts->arena, function)) &&
-            (finding.location.file = text_copy(facts->arena, row_text(row, "file"))));
+        TRY((finding.location.function = text_copy(context->arena, function)) &&
+            (finding.location.file = text_copy(context->arena, row_text(row, "file"))));
     TRY(phase && finding.summary);
     finding.evidence[0] = (Evidence){"stalled_ns", integer(row_integer(row, "stalled_ns"))};
     finding.evidence[1] = (Evidence){"step", integer(row_integer(row, "step"))};
     finding.evidence[2] = (Evidence){"phase", text_or_null(str(phase))};
     finding.evidence[3] = (Evidence){"gil_held", integer(row_integer(row, "gil_held"))};
-    return add_finding(facts, finding);
+    return add_finding(context, finding);
 }
 
-static bool check(Case *facts) {
-    const Table *stacks = whole(facts, "stacks");
+static bool check(RuleContext *context) {
+    const Table *stacks = whole(context, "stacks");
     Stuck stuck = find_stuck(stacks);
-    bool is_running = has_status(facts, STATUS_RUNNING);
-    bool ended_badly = has_status(facts, STATUS_FAILED) || has_status(facts, STATUS_KILLED);
+    bool is_running = has_status(context, STATUS_RUNNING);
+    bool ended_badly = has_status(context, STATUS_FAILED) || has_status(context, STATUS_KILLED);
     Finding finding = {.action = "See what that line waits for",
                        .reason = "`stepscope show stacks` has every thread's stack",
                        .rank = UNKNOWN};
@@ -94,17 +94,17 @@ static bool check(Case *facts) {
     if (stuck.ranks == 0 || !(is_running || ended_badly)) {
         Row row = longest_pause(stacks);
         if (!row_exists(row)) return true;
-        finding.summary = describe(facts, row, UNKNOWN, "made");
+        finding.summary = describe(context, row, UNKNOWN, "made");
         finding.reason = "the job went on afterwards; `stepscope show stacks` has every thread's stack";
-        return tell_of(facts, row, finding);
+        return tell_of(context, row, finding);
     }
-    if (facts->ranks.count > 1 && stuck.ranks - stuck.waiting == 1) finding.rank = row_integer(stuck.row, "rank");
-    if (stuck.waiting == stuck.ranks && (facts->ranks.count > 1 || facts->report->lacks_ranks))
+    if (context->ranks.count > 1 && stuck.ranks - stuck.waiting == 1) finding.rank = row_integer(stuck.row, "rank");
+    if (stuck.waiting == stuck.ranks && (context->ranks.count > 1 || context->report->lacks_ranks))
         finding.action = "Check that every rank is alive, and calls the same collectives in the same order";
     finding.severity = !is_running ? SEVERITY_CRITICAL : SEVERITY_WARNING;
     if (row_integer(stuck.row, "step") == UNKNOWN && is_running) finding.severity = SEVERITY_INFO;
-    finding.summary = describe(facts, stuck.row, finding.rank, is_running ? "has made" : "ended after making");
-    return tell_of(facts, stuck.row, finding);
+    finding.summary = describe(context, stuck.row, finding.rank, is_running ? "has made" : "ended after making");
+    return tell_of(context, stuck.row, finding);
 }
 
 const Rule hang_rule = {.name = "hang",

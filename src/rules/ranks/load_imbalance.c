@@ -25,34 +25,34 @@ static void widen(Spread *spread, Row row, double load) {
 }
 
 // By the time of their own kernels, since a GPU that waits in a collective counts as busy.
-static Spread spread_in_traces(const Case *facts) {
+static Spread spread_in_traces(const RuleContext *context) {
     Spread spread = {.most = NAN, .least = NAN};
     double longest = 0;
-    EACH_ROW(row, whole(facts, "device")) longest = fmax(longest, row_real(row, "span_ns"));
-    EACH_ROW(row, whole(facts, "device")) {
+    EACH_ROW(row, whole(context, "device")) longest = fmax(longest, row_real(row, "span_ns"));
+    EACH_ROW(row, whole(context, "device")) {
         if (longest > 0) widen(&spread, row, row_real(row, "compute_ns") / longest);
     }
     return spread;
 }
 
-static Spread spread_in_readings(const Case *facts) {
+static Spread spread_in_readings(const RuleContext *context) {
     Spread spread = {.most = NAN, .least = NAN};
-    EACH_READING(row, facts, "gpu_utilization") {
+    EACH_READING(row, context, "gpu_utilization") {
         if (row_integer(row, "samples") >= LEAST_READINGS) widen(&spread, row, row_real(row, "mean") / 100);
     }
     return spread;
 }
 
-static const char *name_device(const Case *facts, Row row) {
-    if (row_integer(row, "rank") == UNKNOWN) return source_of(facts, row);
-    return text_format(facts->arena, "device %" PRId64 " of rank %" PRId64, row_integer(row, "device"),
+static const char *name_device(const RuleContext *context, Row row) {
+    if (row_integer(row, "rank") == UNKNOWN) return source_of(context, row);
+    return text_format(context->arena, "device %" PRId64 " of rank %" PRId64, row_integer(row, "device"),
                        row_integer(row, "rank"));
 }
 
 // Of one process's GPUs, the budget has the time in which some wait for the others.
-static bool has_several_gpus_in_a_process(const Case *facts) {
+static bool has_several_gpus_in_a_process(const RuleContext *context) {
     int64_t previous = UNKNOWN;
-    EACH_ROW(row, whole(facts, "device")) {
+    EACH_ROW(row, whole(context, "device")) {
         if (!(row_real(row, "compute_ns") > 0)) continue;
         if (row_integer(row, "rank") == previous) return true;
         previous = row_integer(row, "rank");
@@ -60,67 +60,67 @@ static bool has_several_gpus_in_a_process(const Case *facts) {
     return false;
 }
 
-static bool check_within_process(Case *facts, Stake stake) {
-    Spread spread = spread_in_traces(facts);
+static bool check_within_process(RuleContext *context, CauseCost cost) {
+    Spread spread = spread_in_traces(context);
     bool is_uneven = spread.most > 1.25 * spread.least;
-    const char *busiest = name_device(facts, spread.busiest), *idlest = name_device(facts, spread.idlest);
+    const char *busiest = name_device(context, spread.busiest), *idlest = name_device(context, spread.idlest);
     TRY(busiest && idlest);
-    Finding finding = state_stake(facts, CAUSE_STRAGGLER, &stake, NULL);
+    Finding finding = describe_cost(context, CAUSE_STRAGGLER, &cost, NULL);
     finding.cause = "load_imbalance";
     finding.view = "device";
     finding.summary =
-        text_format(facts->arena, "The GPUs of one process idle for %.0f%% of their time while another of them works",
-                    100 * stake.share);
+        text_format(context->arena, "The GPUs of one process idle for %.0f%% of their time while another of them works",
+                    100 * cost.share);
     finding.action =
         is_uneven ? "Give each GPU the same work: batches of equal size, even stages, and the loss on each of them"
-        : runs_on_torch(facts)
+        : runs_on_torch(context)
             ? "Use one process for each GPU, with DistributedDataParallel, or split the batch into micro-batches"
             : "Launch the work of all GPUs before waiting for any, or split the batch into micro-batches";
     finding.reason = is_uneven
-                         ? text_format(facts->arena, "the load is uneven: %s works %.0f%% of the time, and %s %.0f%%",
+                         ? text_format(context->arena, "the load is uneven: %s works %.0f%% of the time, and %s %.0f%%",
                                        busiest, 100 * spread.most, idlest, 100 * spread.least)
                          : "the load is even, but they take turns";
-    finding.speedup = predict_removal(facts, CAUSE_STRAGGLER, 1);
-    add_evidence(facts, &finding, "highest_utilization", real(spread.most));
-    add_evidence(facts, &finding, "lowest_utilization", real(spread.least));
-    add_evidence(facts, &finding, "busiest", word(busiest));
-    add_evidence(facts, &finding, "idlest", word(idlest));
-    return add_finding(facts, finding);
+    finding.speedup = predict_removal(context, CAUSE_STRAGGLER, 1);
+    add_evidence(context, &finding, "highest_utilization", real(spread.most));
+    add_evidence(context, &finding, "lowest_utilization", real(spread.least));
+    add_evidence(context, &finding, "busiest", word(busiest));
+    add_evidence(context, &finding, "idlest", word(idlest));
+    return add_finding(context, finding);
 }
 
-static bool check(Case *facts) {
-    if (facts->ranks.count && !was_told_by(facts, "straggler") && !was_told_by(facts, "pipeline_bubble")) {
-        Stake stake = stake_of(facts, CAUSE_STRAGGLER);
-        if (stake.steady_share >= LEAST_WAITING && has_several_gpus_in_a_process(facts))
-            return check_within_process(facts, stake);
+static bool check(RuleContext *context) {
+    if (context->ranks.count && !was_told_by(context, "straggler") && !was_told_by(context, "pipeline_bubble")) {
+        CauseCost cost = cost_of_cause(context, CAUSE_STRAGGLER);
+        if (cost.steady_share >= LEAST_WAITING && has_several_gpus_in_a_process(context))
+            return check_within_process(context, cost);
     }
-    if (facts->report->steps) return true;
-    Spread spread = has_device(facts) ? spread_in_traces(facts) : spread_in_readings(facts);
-    if (spread.unused.table && !is_worth_a_look(facts, spread.most - spread.least)) {
+    if (context->report->steps) return true;
+    Spread spread = has_device(context) ? spread_in_traces(context) : spread_in_readings(context);
+    if (spread.unused.table && !is_worth_a_look(context, spread.most - spread.least)) {
         spread.idlest = spread.unused;
         spread.least = spread.unused_load;
     }
     double gap = spread.most - spread.least;
-    if (!is_worth_a_look(facts, gap)) return true;
-    const char *busiest = name_device(facts, spread.busiest), *idlest = name_device(facts, spread.idlest);
+    if (!is_worth_a_look(context, gap)) return true;
+    const char *busiest = name_device(context, spread.busiest), *idlest = name_device(context, spread.idlest);
     TRY(busiest && idlest);
     Finding finding = {
         .cause = "load_imbalance",
-        .summary = text_format(facts->arena, "The GPUs' load is uneven: %s works %.0f%% of the time, and %s %.0f%%",
+        .summary = text_format(context->arena, "The GPUs' load is uneven: %s works %.0f%% of the time, and %s %.0f%%",
                                busiest, 100 * spread.most, idlest, 100 * spread.least),
         .action = "Give each the same work: one process for each GPU, batches of equal length, "
                   "and even stages",
         .reason = "the others wait for the busiest; with steps, `stepscope record` would tell what that costs",
         .location.line = UNKNOWN,
-        .rank = facts->ranks.count > 1 ? row_integer(spread.busiest, "rank") : UNKNOWN,
+        .rank = context->ranks.count > 1 ? row_integer(spread.busiest, "rank") : UNKNOWN,
         .speedup = NO_SPEEDUP,
-        .view = has_device(facts) ? "device" : NULL,
+        .view = has_device(context) ? "device" : NULL,
         .evidence = {{"highest_utilization", real(spread.most)},
                      {"lowest_utilization", real(spread.least)},
                      {"busiest", word(busiest)},
                      {"idlest", word(idlest)}},
         .is_symptom = spread.least < UNUSED};
-    return conclude(facts, gap, finding);
+    return conclude(context, gap, finding);
 }
 
 const Rule load_imbalance_rule = {

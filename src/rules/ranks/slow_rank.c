@@ -9,21 +9,21 @@
 #define LEAST_EXCESS 1.1
 #define LEAST_THROTTLING 10
 
-static void find_cause(const Case *facts, const RankBudget *own, Slowness *slowness) {
+static void find_cause(const RuleContext *context, const RankBudget *own, Slowness *slowness) {
     *slowness = (Slowness){.cause = CAUSE_HOST};
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
         double share = own->steady[cause] / own->steady_loop, peers = 0;
-        for (const RankBudget *rank = facts->ranks.items; rank <= &vec_last(&facts->ranks); rank++)
-            if (rank != own) peers += rank->steady[cause] / rank->steady_loop / (double)(facts->ranks.count - 1);
+        for (const RankBudget *rank = context->ranks.items; rank <= &vec_last(&context->ranks); rank++)
+            if (rank != own) peers += rank->steady[cause] / rank->steady_loop / (double)(context->ranks.count - 1);
         if (cause != CAUSE_STRAGGLER && share - peers > slowness->own - slowness->peers)
             *slowness = (Slowness){cause, share, peers};
     }
 }
 
 // Its mean for a step over its peers'; NAN when unknown.
-static double relative_work(const Case *facts, int64_t rank, const char *column) {
+static double relative_work(const RuleContext *context, int64_t rank, const char *column) {
     double sums[2] = {0}, steps[2] = {0};
-    EACH_ROW(row, steady(facts, "steps_by_length")) {
+    EACH_ROW(row, steady(context, "steps_by_length")) {
         if (!row_is(row, "mode", "train") || isnan(row_real(row, column))) continue;
         sums[row_integer(row, "rank") == rank] += row_real(row, column);
         steps[row_integer(row, "rank") == rank] += row_real(row, "steps");
@@ -31,38 +31,38 @@ static double relative_work(const Case *facts, int64_t rank, const char *column)
     return sums[0] > 0 ? sums[1] / steps[1] / (sums[0] / steps[0]) : NAN;
 }
 
-static void blame_work(Case *facts, int64_t rank, Slowness *slowness) {
-    double samples = relative_work(facts, rank, "samples"), tokens = relative_work(facts, rank, "tokens");
+static void blame_work(RuleContext *context, int64_t rank, Slowness *slowness) {
+    double samples = relative_work(context, rank, "samples"), tokens = relative_work(context, rank, "tokens");
     if (!(fmax(samples, tokens) >= LEAST_EXCESS)) return;
     bool is_longer = tokens >= LEAST_EXCESS * fmax(samples, 1);
     slowness->why = is_longer ? "tokens" : "samples";
     slowness->action = is_longer ? "Give the ranks sequences of like length, by packing or by grouping them by length"
                                  : "Give every rank the same batch size";
-    slowness->reason = text_format(facts->arena, "it gets %.2g times as many %s as they do",
+    slowness->reason = text_format(context->arena, "it gets %.2g times as many %s as they do",
                                    is_longer ? tokens : samples, slowness->why);
 }
 
 // A quota that all ranks share would slow them alike.
-static bool is_on_a_host_apart(const Case *facts, Str host) {
-    for (size_t i = 0; i < facts->ranks.count; i++)
-        if (!str_equal(host_of(facts, facts->ranks.items[i].rank), host)) return true;
+static bool is_on_a_host_apart(const RuleContext *context, Str host) {
+    for (size_t i = 0; i < context->ranks.count; i++)
+        if (!str_equal(host_of(context, context->ranks.items[i].rank), host)) return true;
     return false;
 }
 
-static void blame_throttling(Case *facts, int64_t rank, bool on_device, Slowness *slowness) {
-    Str host = host_of(facts, rank);
-    Row row = highest_reading(facts, host, on_device ? "gpu_throttled" : "cgroup_cpu_throttled");
-    if (!(row_real(row, "mean") >= LEAST_THROTTLING) || !(on_device || is_on_a_host_apart(facts, host))) return;
-    const char *source = name_source(facts, row_text(row, "host"), on_device ? row_text(row, "device") : (Str){0});
+static void blame_throttling(RuleContext *context, int64_t rank, bool on_device, Slowness *slowness) {
+    Str host = host_of(context, rank);
+    Row row = highest_reading(context, host, on_device ? "gpu_throttled" : "cgroup_cpu_throttled");
+    if (!(row_real(row, "mean") >= LEAST_THROTTLING) || !(on_device || is_on_a_host_apart(context, host))) return;
+    const char *source = name_source(context, row_text(row, "host"), on_device ? row_text(row, "device") : (Str){0});
     slowness->why = on_device ? "gpu_throttling" : "cpu_throttling";
     slowness->action =
         !source ? NULL
-                : text_format(facts->arena,
+                : text_format(context->arena,
                               on_device ? "Check the cooling and power of %s" : "Raise the CPU limit on %s", source);
-    slowness->reason = text_format(facts->arena, "that is throttled %.0f%% of the time", row_real(row, "mean"));
+    slowness->reason = text_format(context->arena, "that is throttled %.0f%% of the time", row_real(row, "mean"));
 }
 
-static const char *advise(Case *facts, int64_t rank, Cause cause, const Hotspot *hotspot) {
+static const char *advise(RuleContext *context, int64_t rank, Cause cause, const Hotspot *hotspot) {
     static const char *const actions[CAUSE_COUNT] = {
         [CAUSE_GC] = "call gc.freeze() after start-up, and collect garbage at the same step as the others",
         [CAUSE_COMPILE] = "use the shapes that the others get, so that it stops recompiling",
@@ -74,36 +74,36 @@ static const char *advise(Case *facts, int64_t rank, Cause cause, const Hotspot 
         [CAUSE_LAUNCH] = "check that it has as many free cores as the others",
         [CAUSE_COMPUTE] = "check that it has the same work as the others, and as many free cores"};
     const char *action = cause == CAUSE_HOST
-                             ? text_format(facts->arena, "take %s out of the loop, or into the background",
+                             ? text_format(context->arena, "take %s out of the loop, or into the background",
                                            name_or(hotspot, "the extra work"))
                          : actions[cause] ? actions[cause]
                                           : "compare its steps with the others' in `stepscope show steps`";
-    return action ? text_format(facts->arena, "On rank %" PRId64 ", %s", rank, action) : NULL;
+    return action ? text_format(context->arena, "On rank %" PRId64 ", %s", rank, action) : NULL;
 }
 
-bool explain_slowness(Case *facts, const RankBudget *rank, Slowness *slowness) {
-    find_cause(facts, rank, slowness);
+bool explain_slowness(RuleContext *context, const RankBudget *rank, Slowness *slowness) {
+    find_cause(context, rank, slowness);
     Cause cause = slowness->cause;
     Hotspot hotspot = {0};
-    if (cause == CAUSE_INPUT) TRY(locate(facts, rank->rank, cause, true, &hotspot));
+    if (cause == CAUSE_INPUT) TRY(locate(context, rank->rank, cause, true, &hotspot));
     if (cause == CAUSE_CHECKPOINT || cause == CAUSE_EVAL)
-        TRY(locate_chore(facts, rank->rank, cause, &hotspot));
+        TRY(locate_side_task(context, rank->rank, cause, &hotspot));
     else if (!hotspot.location.file)
-        TRY(locate(facts, rank->rank, cause, false, &hotspot));
+        TRY(locate(context, rank->rank, cause, false, &hotspot));
     slowness->location = hotspot.location;
-    bool on_device = has_device(facts) && cause == CAUSE_COMPUTE;
-    if (cause == CAUSE_COMPUTE || cause == CAUSE_INPUT) blame_work(facts, rank->rank, slowness);
-    if (!slowness->why) blame_throttling(facts, rank->rank, on_device, slowness);
+    bool on_device = has_device(context) && cause == CAUSE_COMPUTE;
+    if (cause == CAUSE_COMPUTE || cause == CAUSE_INPUT) blame_work(context, rank->rank, slowness);
+    if (!slowness->why) blame_throttling(context, rank->rank, on_device, slowness);
     if (slowness->why) return slowness->action && slowness->reason;
     slowness->why = on_device ? "device" : cause_name(cause);
     slowness->action =
-        on_device ? text_format(facts->arena,
+        on_device ? text_format(context->arena,
                                 "Check that rank %" PRId64
                                 " has the same work and the same kind of device as the others, and has it to itself",
                                 rank->rank)
-                  : advise(facts, rank->rank, cause, &hotspot);
+                  : advise(context, rank->rank, cause, &hotspot);
     slowness->reason =
-        text_format(facts->arena, "%s is %.0f%% of its loop against %.0f%% of theirs",
+        text_format(context->arena, "%s is %.0f%% of its loop against %.0f%% of theirs",
                     on_device ? "its device's work" : cause_name(cause), 100 * slowness->own, 100 * slowness->peers);
     return slowness->action && slowness->reason;
 }

@@ -11,4 +11,4 @@ typedef struct {
     Location location;
 } Slowness;
 
-bool explain_slowness(Case *facts, const RankBudget *rank, Slowness *slowness);
+bool explain_slowness(RuleContext *context, const RankBudget *rank, Slowness *slowness);

@@ -5,15 +5,15 @@ enum { SMALL_BYTES = 2, LEAST_CALLS };
 // Joined, they still have to be copied and moved.
 #define LIKELY_GAIN 0.8
 
-static bool check(Case *facts) {
+static bool check(RuleContext *context) {
     // Each call is also a meeting, at which the ranks take turns to be last.
     unsigned causes =
-        CAUSE_BIT(CAUSE_COMMUNICATION) | (was_warned_of(facts, "straggler") ? 0 : CAUSE_BIT(CAUSE_STRAGGLER));
-    double exposed = share_of_causes(facts, causes), all = 0, small = 0, calls = 0, bytes = 0, steps = 0;
-    if (facts->report->steps == 0 || was_told_by(facts, "pipeline_bubble") || !is_worth_a_look(facts, exposed))
+        CAUSE_BIT(CAUSE_COMMUNICATION) | (was_warned_of(context, "straggler") ? 0 : CAUSE_BIT(CAUSE_STRAGGLER));
+    double exposed = share_of_causes(context, causes), all = 0, small = 0, calls = 0, bytes = 0, steps = 0;
+    if (context->report->steps == 0 || was_told_by(context, "pipeline_bubble") || !is_worth_a_look(context, exposed))
         return true;
-    int64_t rank = stake_of(facts, CAUSE_COMMUNICATION).worst->rank;
-    Row previous = {facts->views->first_rows(facts->views, "collectives", rank), SIZE_MAX};
+    int64_t rank = cost_of_cause(context, CAUSE_COMMUNICATION).worst->rank;
+    Row previous = {context->views->first_rows(context->views, "collectives", rank), SIZE_MAX};
     EACH_ROW(row, previous.table) {
         if (row_integer(row, "step") == UNKNOWN) continue;
         // Waiting for a rank that is late for other reasons would only move to the joined call.
@@ -21,33 +21,33 @@ static bool check(Case *facts) {
         steps += row_integer(row, "step") != row_integer(previous, "step");
         previous = row;
         all += time;
-        if (!(row_real(row, "bytes") < facts->parameters[SMALL_BYTES])) continue;
+        if (!(row_real(row, "bytes") < context->parameters[SMALL_BYTES])) continue;
         small += time;
         bytes += row_real(row, "bytes");
         calls++;
     }
-    if (!(calls / steps >= facts->parameters[LEAST_CALLS] && small > 0)) return true;
-    double share = small / all * share_of_causes(facts, CAUSE_BIT(CAUSE_COMMUNICATION)),
+    if (!(calls / steps >= context->parameters[LEAST_CALLS] && small > 0)) return true;
+    double share = small / all * share_of_causes(context, CAUSE_BIT(CAUSE_COMMUNICATION)),
            fraction = small / all * (1 - steps / calls);
     Hotspot hotspot;
-    TRY(locate(facts, rank, CAUSE_COMMUNICATION, false, &hotspot));
+    TRY(locate(context, rank, CAUSE_COMMUNICATION, false, &hotspot));
     Finding finding = {
         .cause = cause_name(CAUSE_COMMUNICATION),
-        .summary = text_format(facts->arena,
+        .summary = text_format(context->arena,
                                "%.0f%% of the loop is spent in %.0f small collectives a step, of %.3g kB on average",
                                100 * share, calls / steps, bytes / calls / 1e3),
-        .action = runs_on_torch(facts)
+        .action = runs_on_torch(context)
                       ? "Join them: reduce one flattened tensor, leave gradients to DistributedDataParallel with its "
                         "default bucket_cap_mb, and reduce metrics only every so many steps"
                       : "Join them: reduce one flattened tensor, and reduce metrics only every so many steps",
         .reason = "a call this small costs its latency, whatever its size",
         .location = hotspot.location,
         .rank = UNKNOWN,
-        .speedup = predict(facts, CAUSE_COMMUNICATION, LIKELY_GAIN * fraction, fraction / 3, small / all),
+        .speedup = predict(context, CAUSE_COMMUNICATION, LIKELY_GAIN * fraction, fraction / 3, small / all),
         .evidence = {
             {"share", real(share)}, {"calls_per_step", real(calls / steps)}, {"mean_bytes", real(bytes / calls)}}};
-    finding.speedup.high = fmax(finding.speedup.high, predict_for_causes(facts, causes, small / all, 0, 0).likely);
-    return conclude_on_device(facts, share, finding);
+    finding.speedup.high = fmax(finding.speedup.high, predict_for_causes(context, causes, small / all, 0, 0).likely);
+    return conclude_on_device(context, share, finding);
 }
 
 const Rule small_collectives_rule = {

@@ -7,12 +7,12 @@
 enum { RANKS_FOR_EACH_SLOW_ONE = 4 };
 
 // The rank that was the straggler of more than half the steps, or NULL.
-static const RankBudget *find_culprit(const Case *facts, size_t *steps) {
-    const Table *table = steady(facts, "stragglers");
-    for (size_t i = 0; i < facts->ranks.count; i++) {
+static const RankBudget *find_culprit(const RuleContext *context, size_t *steps) {
+    const Table *table = steady(context, "stragglers");
+    for (size_t i = 0; i < context->ranks.count; i++) {
         *steps = 0;
-        EACH_ROW(row, table) *steps += row_integer(row, "rank") == facts->ranks.items[i].rank;
-        if (2 * *steps > table->row_count) return &facts->ranks.items[i];
+        EACH_ROW(row, table) *steps += row_integer(row, "rank") == context->ranks.items[i].rank;
+        if (2 * *steps > table->row_count) return &context->ranks.items[i];
     }
     return NULL;
 }
@@ -20,52 +20,52 @@ static const RankBudget *find_culprit(const Case *facts, size_t *steps) {
 static double steady_wait(const RankBudget *rank) { return rank->steady[CAUSE_STRAGGLER] / rank->steady_loop; }
 
 // A rank that waits less than this is as slow as the culprit, and would set the same pace.
-static double wait_of_the_slow(const Case *facts, const RankBudget *culprit) {
+static double wait_of_the_slow(const RuleContext *context, const RankBudget *culprit) {
     double sum = 0;
-    for (const RankBudget *rank = facts->ranks.items; rank <= &vec_last(&facts->ranks); rank++)
+    for (const RankBudget *rank = context->ranks.items; rank <= &vec_last(&context->ranks); rank++)
         if (rank != culprit) sum += steady_wait(rank);
-    return steady_wait(culprit) + sum / (double)(facts->ranks.count - 1) / 10;
+    return steady_wait(culprit) + sum / (double)(context->ranks.count - 1) / 10;
 }
 
-static bool check(Case *facts) {
+static bool check(RuleContext *context) {
     size_t steps;
     // The first stage of a pipeline comes last to the step's end by design.
     const RankBudget *culprit =
-        facts->ranks.count > 1 && !was_told_by(facts, "pipeline_bubble") ? find_culprit(facts, &steps) : NULL;
+        context->ranks.count > 1 && !was_told_by(context, "pipeline_bubble") ? find_culprit(context, &steps) : NULL;
     if (!culprit) return true;
     // Once it keeps up, the rank that now waits least sets the pace.
-    double slow_wait = wait_of_the_slow(facts, culprit), others = 0, share = 0, steady_share = 0, least_wait = 1;
-    for (const RankBudget *rank = facts->ranks.items; rank <= &vec_last(&facts->ranks); rank++) {
+    double slow_wait = wait_of_the_slow(context, culprit), others = 0, share = 0, steady_share = 0, least_wait = 1;
+    for (const RankBudget *rank = context->ranks.items; rank <= &vec_last(&context->ranks); rank++) {
         if (rank == culprit || steady_wait(rank) < slow_wait) continue;
         others++;
         share += rank->whole[CAUSE_STRAGGLER] / rank->whole_loop;
         steady_share += steady_wait(rank);
         least_wait = fmin(least_wait, steady_wait(rank));
     }
-    size_t slow = facts->ranks.count - (size_t)others;
-    if (slow > 1 && slow * RANKS_FOR_EACH_SLOW_ONE > facts->ranks.count) return true;
+    size_t slow = context->ranks.count - (size_t)others;
+    if (slow > 1 && slow * RANKS_FOR_EACH_SLOW_ONE > context->ranks.count) return true;
     steady_share /= others;
-    share = facts->judges_steady_part ? steady_share : share / others;
-    if (!is_worth_a_look(facts, steady_share)) return true;
+    share = context->judges_steady_part ? steady_share : share / others;
+    if (!is_worth_a_look(context, steady_share)) return true;
     Slowness slowness;
-    TRY(explain_slowness(facts, culprit, &slowness));
+    TRY(explain_slowness(context, culprit, &slowness));
     double gain = fmin(least_wait, 0.99), most = fmin(fmax(steady_share, gain), 0.99);
     // Work that is shared out does not go away: the others take their part of it.
     bool is_shared_out = str_is_any(str(slowness.why), "samples tokens eval");
-    double likely = is_shared_out ? gain * others / (double)facts->ranks.count : gain;
-    size_t all_steps = steady(facts, "stragglers")->row_count;
-    const char *alike = slow > 1 ? text_format(facts->arena, ", and %zu more as slow,", slow - 1) : "";
-    const char *action = slow > 1
-                             ? text_format(facts->arena, "%s; likewise for the rest of the %zu", slowness.action, slow)
-                             : slowness.action;
+    double likely = is_shared_out ? gain * others / (double)context->ranks.count : gain;
+    size_t all_steps = steady(context, "stragglers")->row_count;
+    const char *alike = slow > 1 ? text_format(context->arena, ", and %zu more as slow,", slow - 1) : "";
+    const char *action =
+        slow > 1 ? text_format(context->arena, "%s; likewise for the rest of the %zu", slowness.action, slow)
+                 : slowness.action;
     TRY(alike && action);
     Finding finding = {
         .cause = cause_name(CAUSE_STRAGGLER),
-        .summary = text_format(facts->arena, "The other ranks wait for rank %" PRId64 "%s in %.0f%% of their %s",
-                               culprit->rank, alike, 100 * share, judged_span(facts)),
+        .summary = text_format(context->arena, "The other ranks wait for rank %" PRId64 "%s in %.0f%% of their %s",
+                               culprit->rank, alike, 100 * share, judged_span(context)),
         .action = action,
         .reason =
-            text_format(facts->arena, "%s, and it came last in %zu of %zu steps", slowness.reason, steps, all_steps),
+            text_format(context->arena, "%s, and it came last in %zu of %zu steps", slowness.reason, steps, all_steps),
         .location = slowness.location,
         .rank = culprit->rank,
         .speedup = {1 / (1 - likely), 1 / (1 - likely / 2), 1 / (1 - (is_shared_out ? most : likely)),
@@ -77,7 +77,7 @@ static bool check(Case *facts) {
                      {"steps_as_straggler", count_of(steps)},
                      {"slow_ranks", count_of(slow)},
                      {"steps", count_of(all_steps)}}};
-    return conclude(facts, steady_share, finding);
+    return conclude(context, steady_share, finding);
 }
 
 const Rule straggler_rule = {.name = "straggler",

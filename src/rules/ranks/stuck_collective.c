@@ -115,8 +115,8 @@ static bool word_finding(Arena *arena, const Hang *hang, Finding *finding) {
     return true;
 }
 
-static bool tell_of(Case *facts, const Hang *hang) {
-    Arena *arena = facts->arena;
+static bool tell_of(RuleContext *context, const Hang *hang) {
+    Arena *arena = context->arena;
     size_t caller = strcmp(hang->state, "mismatched") ? hang->witness : hang->culprit;
     if (hang->culprits == 0 || caller == hang->end) return true;
     Finding finding = {.cause = "hang",
@@ -127,9 +127,9 @@ static bool tell_of(Case *facts, const Hang *hang) {
                        .speedup = NO_SPEEDUP,
                        .evidence = {{"state", word(hang->state)},
                                     {"ranks_in_state", count_of(hang->culprits)},
-                                    {"group", kept_text(facts, row_text(row_at(hang, caller), "group"))},
+                                    {"group", kept_text(context, row_text(row_at(hang, caller), "group"))},
                                     {"sequence", integer(row_integer(row_at(hang, caller), "sequence"))},
-                                    {"kind", kept_text(facts, row_text(row_at(hang, caller), "kind"))},
+                                    {"kind", kept_text(context, row_text(row_at(hang, caller), "kind"))},
                                     {"bytes", integer(row_integer(row_at(hang, caller), "bytes"))}}};
     if (row_text(row_at(hang, caller), "file").length) {
         finding.location = (Location){text_copy(arena, row_text(row_at(hang, caller), "function")),
@@ -137,11 +137,11 @@ static bool tell_of(Case *facts, const Hang *hang) {
                                       row_integer(row_at(hang, caller), "line")};
         TRY(finding.location.function && finding.location.file);
     }
-    return word_finding(arena, hang, &finding) && add_finding(facts, finding);
+    return word_finding(arena, hang, &finding) && add_finding(context, finding);
 }
 
-static bool check(Case *facts) {
-    const Table *table = whole(facts, "hangs");
+static bool check(RuleContext *context) {
+    const Table *table = whole(context, "hangs");
     Hang earliest = {0};
     int64_t its_time = INT64_MAX;
     bool has_cause = false;
@@ -150,13 +150,13 @@ static bool check(Case *facts) {
         first = hang.end;
         if (!is_consequence(&hang)) {
             has_cause |= strcmp(hang.state, "waiting") != 0;
-            TRY(tell_of(facts, &hang));
+            TRY(tell_of(context, &hang));
         } else if (hang.witness < hang.end && row_integer(row_at(&hang, hang.witness), "start_ns") < its_time) {
             earliest = hang;
             its_time = row_integer(row_at(&hang, hang.witness), "start_ns");
         }
     }
-    return has_cause || !earliest.table || tell_of(facts, &earliest);
+    return has_cause || !earliest.table || tell_of(context, &earliest);
 }
 
 const Rule stuck_collective_rule = {.name = "stuck_collective",

@@ -9,21 +9,21 @@ typedef struct {
     double p95[MEASURES]; // of the last violation
 } Verdict;
 
-static bool judge(const Case *facts, Verdict *verdict) {
+static bool judge(const RuleContext *context, Verdict *verdict) {
     static const char *const columns[MEASURES] = {"cpu", "utilization", "memory"};
     const double *values[MEASURES];
     Intervals windows;
     RealVec scratch = {0};
-    for (size_t j = 0; j < MEASURES; j++) TRY(values[j] = series_values(facts, verdict->gpu, columns[j]));
-    TRY(list_windows(facts, verdict->gpu, facts->parameters[PATIENCE], facts->parameters[WINDOW], &windows));
+    for (size_t j = 0; j < MEASURES; j++) TRY(values[j] = series_values(context, verdict->gpu, columns[j]));
+    TRY(list_windows(context, verdict->gpu, context->parameters[PATIENCE], context->parameters[WINDOW], &windows));
     verdict->windows = windows.count;
     for (size_t i = 0; i < windows.count; i++) {
         double p95[MEASURES];
         bool is_low = true;
         for (size_t j = 0; j < MEASURES && is_low; j++) {
-            TRY(window_quantile(facts, values[j], windows.items[i], 0.95, &scratch, &p95[j]));
+            TRY(window_quantile(context, values[j], windows.items[i], 0.95, &scratch, &p95[j]));
             // A log of nvidia-smi has no CPU.
-            is_low = p95[j] < facts->parameters[FIRST_THRESHOLD + j] || (j == CPU && isnan(p95[j]));
+            is_low = p95[j] < context->parameters[FIRST_THRESHOLD + j] || (j == CPU && isnan(p95[j]));
         }
         verdict->violations += is_low;
         if (is_low) memcpy(verdict->p95, p95, sizeof p95);
@@ -31,22 +31,22 @@ static bool judge(const Case *facts, Verdict *verdict) {
     return true;
 }
 
-static bool check(Case *facts) {
+static bool check(RuleContext *context) {
     Gpus gpus;
     Verdict worst = {0};
-    TRY(list_gpus(facts, facts->parameters[PATIENCE], &gpus));
+    TRY(list_gpus(context, context->parameters[PATIENCE], &gpus));
     for (size_t i = 0; i < gpus.count; i++) {
         Verdict verdict = {&gpus.items[i]};
-        TRY(judge(facts, &verdict));
+        TRY(judge(context, &verdict));
         if (verdict.violations > worst.violations) worst = verdict;
     }
     if (!worst.gpu) return true;
-    const char *source = name_source(facts, worst.gpu->host, worst.gpu->device);
+    const char *source = name_source(context, worst.gpu->host, worst.gpu->device);
     TRY(source);
     Finding finding = {
         .cause = "batch_size",
         .summary = text_format(
-            facts->arena,
+            context->arena,
             "In %zu of %zu windows %s is underused, last with a load of %.0f%% and memory at %.0f%% (95th percentiles)",
             worst.violations, worst.windows, source, worst.p95[GPU], worst.p95[MEMORY]),
         .action = "Use a larger batch, or a smaller machine",
@@ -57,7 +57,7 @@ static bool check(Case *facts) {
                      {"gpu_memory_p95", real(worst.p95[MEMORY])},
                      {"violations", count_of(worst.violations)},
                      {"windows", count_of(worst.windows)}}};
-    return fire_on_gpu(facts, worst.gpu, share_of_causes(facts, CAUSE_BIT(CAUSE_LAUNCH)), finding);
+    return fire_on_gpu(context, worst.gpu, share_of_causes(context, CAUSE_BIT(CAUSE_LAUNCH)), finding);
 }
 
 const Rule batch_size_rule = {

@@ -9,19 +9,20 @@ typedef struct {
 } Ticks;
 
 // Each node is judged by its own ticks. Any of its GPUs has a row for each.
-static bool find_worst_node(const Case *facts, const Gpus *gpus, const char *column, Ticks *worst, double *share) {
+static bool find_worst_node(const RuleContext *context, const Gpus *gpus, const char *column, Ticks *worst,
+                            double *share) {
     *worst = (Ticks){0};
     *share = 0;
     for (size_t i = 0; i < gpus->count; i++) {
         Ticks ticks = {&gpus->items[i]};
         if (i && str_equal(ticks.gpu->host, gpus->items[i - 1].host)) continue;
-        const double *idlest = series_values(facts, ticks.gpu, "idlest_gpu"),
-                     *host = series_values(facts, ticks.gpu, column);
+        const double *idlest = series_values(context, ticks.gpu, "idlest_gpu"),
+                     *host = series_values(context, ticks.gpu, column);
         TRY(idlest && host);
         for (size_t j = 0; j < ticks.gpu->rows.count; j++) {
-            bool is_low = idlest[j] < facts->parameters[GPU_THRESHOLD];
+            bool is_low = idlest[j] < context->parameters[GPU_THRESHOLD];
             ticks.low += is_low;
-            ticks.blocked += is_low && host[j] > facts->parameters[HOST_THRESHOLD];
+            ticks.blocked += is_low && host[j] > context->parameters[HOST_THRESHOLD];
         }
         double own = (double)ticks.blocked / (double)ticks.gpu->rows.count;
         if (own > *share) *worst = ticks;
@@ -30,39 +31,40 @@ static bool find_worst_node(const Case *facts, const Gpus *gpus, const char *col
     return true;
 }
 
-static bool check_ticks(Case *facts, const char *column, const char *state, Finding finding, Cause cause) {
+static bool check_ticks(RuleContext *context, const char *column, const char *state, Finding finding, Cause cause) {
     Gpus gpus;
     Ticks ticks;
     double share;
-    TRY(list_gpus(facts, facts->parameters[PATIENCE], &gpus) && find_worst_node(facts, &gpus, column, &ticks, &share));
-    if (!ticks.gpu || 100 * (double)ticks.blocked <= facts->parameters[THRESHOLD] * (double)ticks.gpu->rows.count)
+    TRY(list_gpus(context, context->parameters[PATIENCE], &gpus) &&
+        find_worst_node(context, &gpus, column, &ticks, &share));
+    if (!ticks.gpu || 100 * (double)ticks.blocked <= context->parameters[THRESHOLD] * (double)ticks.gpu->rows.count)
         return true;
-    const char *source = name_source(facts, ticks.gpu->host, (Str){0});
+    const char *source = name_source(context, ticks.gpu->host, (Str){0});
     TRY(source);
     finding.cause = cause_name(cause);
     finding.rank = UNKNOWN;
-    finding.summary =
-        text_format(facts->arena, "In %.0f%% of the readings of %s, a GPU is below %g%% while a core %s above %g%%",
-                    100 * share, source, facts->parameters[GPU_THRESHOLD], state, facts->parameters[HOST_THRESHOLD]);
-    add_evidence(facts, &finding, "share", real(share));
-    add_evidence(facts, &finding, "violations", count_of(ticks.blocked));
-    add_evidence(facts, &finding, "low_gpu_utilization", count_of(ticks.low));
-    add_evidence(facts, &finding, "datapoints", count_of(ticks.gpu->rows.count));
-    add_evidence(facts, &finding, "host", text_or_null(ticks.gpu->host));
-    return fire(facts, share_of_causes(facts, CAUSE_BIT(cause)), finding);
+    finding.summary = text_format(
+        context->arena, "In %.0f%% of the readings of %s, a GPU is below %g%% while a core %s above %g%%", 100 * share,
+        source, context->parameters[GPU_THRESHOLD], state, context->parameters[HOST_THRESHOLD]);
+    add_evidence(context, &finding, "share", real(share));
+    add_evidence(context, &finding, "violations", count_of(ticks.blocked));
+    add_evidence(context, &finding, "low_gpu_utilization", count_of(ticks.low));
+    add_evidence(context, &finding, "datapoints", count_of(ticks.gpu->rows.count));
+    add_evidence(context, &finding, "host", text_or_null(ticks.gpu->host));
+    return fire(context, share_of_causes(context, CAUSE_BIT(cause)), finding);
 }
 
-static bool check_cpu(Case *facts) {
+static bool check_cpu(RuleContext *context) {
     Finding finding = {.action = "Give the loader more workers, or move preprocessing out of the loop or onto the GPU",
                        .reason = "the GPU seems to wait for work on the CPU"};
-    return check_ticks(facts, "busiest_core", "is", finding, largest_cause(facts, HOST_IS_BEHIND, CAUSE_HOST));
+    return check_ticks(context, "busiest_core", "is", finding, largest_cause(context, HOST_IS_BEHIND, CAUSE_HOST));
 }
 
-static bool check_io(Case *facts) {
+static bool check_io(RuleContext *context) {
     Finding finding = {.action = "Prefetch the data, keep it on a faster disk, or pack it into fewer and larger files",
                        .reason = "the GPU seems to wait for storage"};
-    return check_ticks(facts, "iowait", "has its I/O wait", finding,
-                       largest_cause(facts, CAUSE_BIT(CAUSE_INPUT) | CAUSE_BIT(CAUSE_CHECKPOINT), CAUSE_INPUT));
+    return check_ticks(context, "iowait", "has its I/O wait", finding,
+                       largest_cause(context, CAUSE_BIT(CAUSE_INPUT) | CAUSE_BIT(CAUSE_CHECKPOINT), CAUSE_INPUT));
 }
 
 #define BOTTLENECK_RULE(host_threshold)                                                                                \

@@ -1,9 +1,9 @@
 #include "rules/sagemaker/common.h"
 
-#define SHARE_AT_STAKE 0.15
+#define LEAST_WARNED_SHARE 0.15
 
-bool list_gpus(const Case *facts, double patience, Gpus *gpus) {
-    const Table *table = whole(facts, "gpu_load");
+bool list_gpus(const RuleContext *context, double patience, Gpus *gpus) {
+    const Table *table = whole(context, "gpu_load");
     size_t host = table_column(table, "host"), device = table_column(table, "device"),
            phase = table_column(table, "phase");
     *gpus = (Gpus){0};
@@ -18,9 +18,9 @@ bool list_gpus(const Case *facts, double patience, Gpus *gpus) {
         }
         if (tried == gpus->count) {
             at = gpus->count;
-            TRY(vec_push(facts->arena, gpus, own));
+            TRY(vec_push(context->arena, gpus, own));
         }
-        TRY(vec_push(facts->arena, &gpus->items[at].rows, row));
+        TRY(vec_push(context->arena, &gpus->items[at].rows, row));
     }
     size_t kept = 0;
     for (size_t i = 0; i < gpus->count; i++)
@@ -29,54 +29,55 @@ bool list_gpus(const Case *facts, double patience, Gpus *gpus) {
     return true;
 }
 
-const double *series_values(const Case *facts, const GpuSeries *gpu, const char *column) {
-    double *values = arena_new(facts->arena, double, gpu->rows.count);
+const double *series_values(const RuleContext *context, const GpuSeries *gpu, const char *column) {
+    double *values = arena_new(context->arena, double, gpu->rows.count);
     size_t at = table_column(gpu->table, column);
     for (size_t i = 0; values && i < gpu->rows.count; i++) values[i] = table_real(gpu->table, gpu->rows.items[i], at);
     return values;
 }
 
-bool list_windows(const Case *facts, const GpuSeries *gpu, double patience, double window, Intervals *windows) {
-    const double *times = series_values(facts, gpu, "time_ns");
-    double interval = 1e3 * facts->parameters[SCAN_INTERVAL];
+bool list_windows(const RuleContext *context, const GpuSeries *gpu, double patience, double window,
+                  Intervals *windows) {
+    const double *times = series_values(context, gpu, "time_ns");
+    double interval = 1e3 * context->parameters[SCAN_INTERVAL];
     TRY(times);
     *windows = (Intervals){0};
     for (size_t end = 1; end <= gpu->rows.count; end++) {
         bool is_due = end == gpu->rows.count ||
-                      (facts->report->status != STATUS_RUNNING &&
+                      (context->report->status != STATUS_RUNNING &&
                        floor((times[end] - times[0]) / interval) > floor((times[end - 1] - times[0]) / interval));
         if (is_due && (double)end > patience)
-            TRY(vec_push(facts->arena, windows, (Interval){(int64_t)fmax((double)end - window, 0), (int64_t)end}));
+            TRY(vec_push(context->arena, windows, (Interval){(int64_t)fmax((double)end - window, 0), (int64_t)end}));
     }
     return true;
 }
 
-bool window_quantile(const Case *facts, const double *values, Interval window, double fraction, RealVec *scratch,
-                     double *result) {
+bool window_quantile(const RuleContext *context, const double *values, Interval window, double fraction,
+                     RealVec *scratch, double *result) {
     scratch->count = 0;
     for (int64_t i = window.start; i < window.end; i++)
-        if (!isnan(values[i])) TRY(vec_push(facts->arena, scratch, values[i]));
+        if (!isnan(values[i])) TRY(vec_push(context->arena, scratch, values[i]));
     vec_sort(scratch, compare_real);
     *result = quantile_of_sorted(scratch->items, scratch->count, fraction);
     return true;
 }
 
-bool fire(Case *facts, double share, Finding finding) {
+bool fire(RuleContext *context, double share, Finding finding) {
     bool is_told = false;
-    for (size_t i = 0; i < facts->report->findings.count; i++) {
-        const Finding *other = &facts->report->findings.items[i];
+    for (size_t i = 0; i < context->report->findings.count; i++) {
+        const Finding *other = &context->report->findings.items[i];
         is_told |= other->severity > SEVERITY_INFO || !strcmp(other->cause, finding.cause);
     }
-    finding.is_symptom = is_told || facts->report->steps == 0 || !(share >= SHARE_AT_STAKE);
+    finding.is_symptom = is_told || context->report->steps == 0 || !(share >= LEAST_WARNED_SHARE);
     finding.severity = finding.is_symptom ? SEVERITY_INFO : SEVERITY_WARNING;
     finding.location.line = UNKNOWN;
     finding.speedup = NO_SPEEDUP;
-    return add_finding(facts, finding);
+    return add_finding(context, finding);
 }
 
-bool fire_on_gpu(Case *facts, const GpuSeries *gpu, double share, Finding finding) {
+bool fire_on_gpu(RuleContext *context, const GpuSeries *gpu, double share, Finding finding) {
     finding.rank = UNKNOWN;
-    add_evidence(facts, &finding, "host", text_or_null(gpu->host));
-    add_evidence(facts, &finding, "device", text_or_null(gpu->device));
-    return fire(facts, share, finding);
+    add_evidence(context, &finding, "host", text_or_null(gpu->host));
+    add_evidence(context, &finding, "device", text_or_null(gpu->device));
+    return fire(context, share, finding);
 }

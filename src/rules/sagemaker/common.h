@@ -24,22 +24,22 @@ typedef struct {
 typedef VEC(GpuSeries) Gpus;
 
 // Those with more readings than `patience`.
-bool list_gpus(const Case *facts, double patience, Gpus *gpus);
+bool list_gpus(const RuleContext *context, double patience, Gpus *gpus);
 
 // A column's values, with NAN for null. NULL when memory runs out.
-const double *series_values(const Case *facts, const GpuSeries *gpu, const char *column);
+const double *series_values(const RuleContext *context, const GpuSeries *gpu, const char *column);
 
 // The latest `window` readings at the end of each scan interval, once patience has run out. Of a running job only the
 // last counts, so that a rule does not stay fired.
-bool list_windows(const Case *facts, const GpuSeries *gpu, double patience, double window, Intervals *windows);
+bool list_windows(const RuleContext *context, const GpuSeries *gpu, double patience, double window, Intervals *windows);
 
 // NAN when the window has no values. `scratch` is reused from call to call.
-bool window_quantile(const Case *facts, const double *values, Interval window, double fraction, RealVec *scratch,
-                     double *result);
+bool window_quantile(const RuleContext *context, const double *values, Interval window, double fraction,
+                     RealVec *scratch, double *result);
 
 // Adds the finding with no prediction. It is a warning only if `share` of the time is at stake and no other finding
 // has its cause.
-bool fire(Case *facts, double share, Finding finding);
+bool fire(RuleContext *context, double share, Finding finding);
 
 // The same, with the GPU in the evidence.
-bool fire_on_gpu(Case *facts, const GpuSeries *gpu, double share, Finding finding);
+bool fire_on_gpu(RuleContext *context, const GpuSeries *gpu, double share, Finding finding);

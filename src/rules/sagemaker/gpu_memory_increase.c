@@ -11,14 +11,14 @@ typedef struct {
 } Rise;
 
 // The running sums of the values that are known, and the spread of their noise.
-static bool sum_up(const Case *facts, const GpuSeries *gpu, RealVec *sums, double *noise) {
-    const double *values = series_values(facts, gpu, "memory");
+static bool sum_up(const RuleContext *context, const GpuSeries *gpu, RealVec *sums, double *noise) {
+    const double *values = series_values(context, gpu, "memory");
     double squares = 0, last = NAN;
-    TRY(values && vec_push(facts->arena, sums, 0));
+    TRY(values && vec_push(context->arena, sums, 0));
     for (size_t i = 0; i < gpu->rows.count; i++) {
         if (isnan(values[i])) continue;
         double sum = vec_last(sums) + values[i];
-        TRY(vec_push(facts->arena, sums, sum));
+        TRY(vec_push(context->arena, sums, sum));
         if (!isnan(last)) squares += (values[i] - last) * (values[i] - last);
         last = values[i];
     }
@@ -30,11 +30,11 @@ static double mean_between(const RealVec *sums, size_t start, size_t end) {
     return (sums->items[end] - sums->items[start]) / (double)(end - start);
 }
 
-static bool find_rise(const Case *facts, const GpuSeries *gpu, Rise *largest) {
+static bool find_rise(const RuleContext *context, const GpuSeries *gpu, Rise *largest) {
     RealVec sums = {0};
-    double noise, least = facts->parameters[INCREASE];
-    TRY(sum_up(facts, gpu, &sums, &noise));
-    size_t window = (size_t)facts->parameters[WINDOW], count = sums.count - 1;
+    double noise, least = context->parameters[INCREASE];
+    TRY(sum_up(context, gpu, &sums, &noise));
+    size_t window = (size_t)context->parameters[WINDOW], count = sums.count - 1;
     for (size_t at = window; at + window <= count; at++) {
         Rise rise = {gpu, mean_between(&sums, at - window, at), mean_between(&sums, at, at + window)};
         // What falls back again, or is within the noise, is fluctuation.
@@ -48,23 +48,23 @@ static bool find_rise(const Case *facts, const GpuSeries *gpu, Rise *largest) {
     return true;
 }
 
-static bool check(Case *facts) {
+static bool check(RuleContext *context) {
     Gpus gpus;
     Rise rise = {0};
-    TRY(list_gpus(facts, facts->parameters[PATIENCE], &gpus));
-    for (size_t i = 0; i < gpus.count; i++) TRY(find_rise(facts, &gpus.items[i], &rise));
+    TRY(list_gpus(context, context->parameters[PATIENCE], &gpus));
+    for (size_t i = 0; i < gpus.count; i++) TRY(find_rise(context, &gpus.items[i], &rise));
     if (!rise.gpu) return true;
-    const char *source = name_source(facts, rise.gpu->host, rise.gpu->device);
+    const char *source = name_source(context, rise.gpu->host, rise.gpu->device);
     TRY(source);
     Finding finding = {
         .cause = "memory_growth",
-        .summary = text_format(facts->arena, "The memory figure of %s rose from %.0f%% to %.0f%%, and stayed up",
+        .summary = text_format(context->arena, "The memory figure of %s rose from %.0f%% to %.0f%%, and stayed up",
                                source, rise.before, rise.after),
         .action = "If that was not the start of training, look for tensors that the loop keeps",
         .reason = "further rises would end in running out of memory",
         .evidence = {
             {"increase", real(rise.after - rise.before)}, {"before", real(rise.before)}, {"after", real(rise.after)}}};
-    return fire_on_gpu(facts, rise.gpu, 0, finding);
+    return fire_on_gpu(context, rise.gpu, 0, finding);
 }
 
 const Rule gpu_memory_increase_rule = {

@@ -7,8 +7,8 @@ typedef struct {
     double shares[BINS], mean;
 } Histogram;
 
-static bool count_loads(const Case *facts, const GpuSeries *gpu, Histogram *histogram) {
-    const double *load = series_values(facts, gpu, "utilization");
+static bool count_loads(const RuleContext *context, const GpuSeries *gpu, Histogram *histogram) {
+    const double *load = series_values(context, gpu, "utilization");
     TRY(load);
     for (size_t i = 0; i < gpu->rows.count; i++) {
         histogram->shares[(size_t)fmin(fmax(load[i] * BINS / 100, 0), BINS - 1)] += 1 / (double)gpu->rows.count;
@@ -26,15 +26,15 @@ static double jensen_shannon_distance(const Histogram *a, const Histogram *b) {
     return sqrt(fmax(divergence / 2, 0));
 }
 
-static bool check(Case *facts) {
+static bool check(RuleContext *context) {
     Gpus gpus;
-    TRY(list_gpus(facts, facts->parameters[PATIENCE], &gpus));
-    Histogram *histograms = arena_new(facts->arena, Histogram, gpus.count);
+    TRY(list_gpus(context, context->parameters[PATIENCE], &gpus));
+    Histogram *histograms = arena_new(context->arena, Histogram, gpus.count);
     TRY(histograms);
-    double farthest = facts->parameters[THRESHOLD];
+    double farthest = context->parameters[THRESHOLD];
     size_t busier = 0, idler = 0;
     for (size_t i = 0; i < gpus.count; i++) {
-        TRY(count_loads(facts, &gpus.items[i], &histograms[i]));
+        TRY(count_loads(context, &gpus.items[i], &histograms[i]));
         for (size_t j = 0; j < i; j++) {
             if (!str_equal(gpus.items[i].host, gpus.items[j].host)) continue;
             double distance = jensen_shannon_distance(&histograms[i], &histograms[j]);
@@ -46,19 +46,19 @@ static bool check(Case *facts) {
     }
     if (busier == idler) return true;
     const GpuSeries *gpu = &gpus.items[busier], *other = &gpus.items[idler];
-    const char *source = name_source(facts, gpu->host, gpu->device);
+    const char *source = name_source(context, gpu->host, gpu->device);
     TRY(source);
     Finding finding = {.cause = "load_imbalance",
                        .summary = text_format(
-                           facts->arena, "The loads of %s and %.*s are spread differently, around %.0f%% and %.0f%%",
+                           context->arena, "The loads of %s and %.*s are spread differently, around %.0f%% and %.0f%%",
                            source, STR_ARGS(other->device), histograms[busier].mean, histograms[idler].mean),
                        .action = "Give each GPU the same work, as with a process for each",
                        .reason = "the less loaded one may be waiting for the other",
                        .evidence = {{"distance", real(farthest)},
                                     {"mean", real(histograms[busier].mean)},
                                     {"other_mean", real(histograms[idler].mean)}}};
-    add_evidence(facts, &finding, "other_device", text_or_null(other->device));
-    return fire_on_gpu(facts, gpu, share_of_causes(facts, CAUSE_BIT(CAUSE_STRAGGLER)), finding);
+    add_evidence(context, &finding, "other_device", text_or_null(other->device));
+    return fire_on_gpu(context, gpu, share_of_causes(context, CAUSE_BIT(CAUSE_STRAGGLER)), finding);
 }
 
 const Rule load_balancing_rule = {.name = "LoadBalancing",

@@ -8,15 +8,15 @@ typedef struct {
     double p95, p5; // of the last violation
 } Verdict;
 
-static bool judge(const Case *facts, Verdict *verdict) {
-    const double *load = series_values(facts, verdict->gpu, "utilization"), *limits = facts->parameters;
+static bool judge(const RuleContext *context, Verdict *verdict) {
+    const double *load = series_values(context, verdict->gpu, "utilization"), *limits = context->parameters;
     Intervals windows;
     RealVec sorted = {0};
-    TRY(load && list_windows(facts, verdict->gpu, limits[PATIENCE], limits[WINDOW], &windows));
+    TRY(load && list_windows(context, verdict->gpu, limits[PATIENCE], limits[WINDOW], &windows));
     verdict->windows = windows.count;
     for (size_t i = 0; i < windows.count; i++) {
         double p95;
-        TRY(window_quantile(facts, load, windows.items[i], 0.95, &sorted, &p95));
+        TRY(window_quantile(context, load, windows.items[i], 0.95, &sorted, &p95));
         double p5 = quantile_of_sorted(sorted.items, sorted.count, 0.05);
         if (p95 < limits[THRESHOLD_P95] || p5 < limits[THRESHOLD_P5])
             *verdict = (Verdict){verdict->gpu, windows.count, verdict->violations + 1, p95, p5};
@@ -24,28 +24,28 @@ static bool judge(const Case *facts, Verdict *verdict) {
     return true;
 }
 
-static bool check(Case *facts) {
+static bool check(RuleContext *context) {
     Gpus gpus;
     Verdict worst = {0};
     size_t affected = 0;
-    TRY(list_gpus(facts, facts->parameters[PATIENCE], &gpus));
+    TRY(list_gpus(context, context->parameters[PATIENCE], &gpus));
     for (size_t i = 0; i < gpus.count; i++) {
         Verdict verdict = {&gpus.items[i]};
-        TRY(judge(facts, &verdict));
+        TRY(judge(context, &verdict));
         affected += verdict.violations > 0;
         if (verdict.violations > worst.violations ||
             (verdict.violations == worst.violations && verdict.p95 < worst.p95))
             worst = verdict;
     }
     if (!worst.gpu) return true;
-    const char *source = name_source(facts, worst.gpu->host, worst.gpu->device);
+    const char *source = name_source(context, worst.gpu->host, worst.gpu->device);
     TRY(source);
-    Cause cause = largest_cause(facts, HOST_IS_BEHIND, CAUSE_HOST);
-    bool is_low = worst.p95 < facts->parameters[THRESHOLD_P95];
+    Cause cause = largest_cause(context, HOST_IS_BEHIND, CAUSE_HOST);
+    bool is_low = worst.p95 < context->parameters[THRESHOLD_P95];
     Finding finding = {
         .cause = cause_name(cause),
         .summary = text_format(
-            facts->arena,
+            context->arena,
             "The utilisation of %s %s in %zu of %zu windows, last from %.0f%% to %.0f%% (5th to 95th percentile)",
             source, is_low ? "is low" : "swings", worst.violations, worst.windows, worst.p5, worst.p95),
         .action = is_low ? "Use a larger batch, or find what the GPU waits for"
@@ -56,7 +56,7 @@ static bool check(Case *facts) {
                      {"violations", count_of(worst.violations)},
                      {"windows", count_of(worst.windows)},
                      {"gpus", count_of(affected)}}};
-    return fire_on_gpu(facts, worst.gpu, share_of_causes(facts, CAUSE_BIT(cause)), finding);
+    return fire_on_gpu(context, worst.gpu, share_of_causes(context, CAUSE_BIT(cause)), finding);
 }
 
 const Rule low_gpu_utilization_rule = {

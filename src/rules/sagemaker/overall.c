@@ -1,8 +1,8 @@
 // Two of SageMaker's rules only gather figures. Their names are accepted, and views have the figures.
 #include "rules/sagemaker/common.h"
 
-static bool never_fire(Case *facts) {
-    (void)facts;
+static bool never_fire(RuleContext *context) {
+    (void)context;
     return true;
 }
 

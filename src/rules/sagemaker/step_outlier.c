@@ -38,42 +38,42 @@ static Row tally_lengths(Row first, double deviations, Tally *tally) {
     return row;
 }
 
-static Tally find_worst(const Case *facts, const char *mode) {
+static Tally find_worst(const RuleContext *context, const char *mode) {
     Tally worst = {0};
-    for (Row row = {whole(facts, "steps_by_length"), 0}; row_exists(row);) {
+    for (Row row = {whole(context, "steps_by_length"), 0}; row_exists(row);) {
         Tally tally = {row_integer(row, "rank"), mode};
-        row = is_in(row, &tally) ? tally_lengths(row, facts->parameters[STDDEV], &tally)
+        row = is_in(row, &tally) ? tally_lengths(row, context->parameters[STDDEV], &tally)
                                  : (Row){row.table, row.index + 1};
         if (tally.steps > LEAST_STEPS && tally.outliers > worst.outliers) worst = tally;
     }
     return worst;
 }
 
-static bool check_mode(Case *facts, const char *mode) {
-    Tally worst = find_worst(facts, mode);
-    if ((double)worst.outliers <= facts->parameters[N_OUTLIERS]) return true;
-    Finding finding = {
-        .cause = "outliers",
-        .summary = text_format(facts->arena, "%zu of %zu %s steps are over %g standard deviations longer than the mean",
-                               worst.outliers, worst.steps, mode, facts->parameters[STDDEV]),
-        .action = "See what was different in them with `stepscope show outliers`",
-        .reason = "stalls like these often come from saving, collecting garbage or a new epoch",
-        .rank = facts->ranks.count > 1 ? worst.rank : UNKNOWN,
-        .evidence = {{"mode", word(mode)},
-                     {"number_of_outliers", count_of(worst.outliers)},
-                     {"steps", count_of(worst.steps)},
-                     {"mean_ns", real(worst.mean)},
-                     {"stddev_ns", real(worst.deviation)},
-                     {"max_ns", real(worst.longest)}}};
+static bool check_mode(RuleContext *context, const char *mode) {
+    Tally worst = find_worst(context, mode);
+    if ((double)worst.outliers <= context->parameters[N_OUTLIERS]) return true;
+    Finding finding = {.cause = "outliers",
+                       .summary = text_format(
+                           context->arena, "%zu of %zu %s steps are over %g standard deviations longer than the mean",
+                           worst.outliers, worst.steps, mode, context->parameters[STDDEV]),
+                       .action = "See what was different in them with `stepscope show outliers`",
+                       .reason = "stalls like these often come from saving, collecting garbage or a new epoch",
+                       .rank = context->ranks.count > 1 ? worst.rank : UNKNOWN,
+                       .evidence = {{"mode", word(mode)},
+                                    {"number_of_outliers", count_of(worst.outliers)},
+                                    {"steps", count_of(worst.steps)},
+                                    {"mean_ns", real(worst.mean)},
+                                    {"stddev_ns", real(worst.deviation)},
+                                    {"max_ns", real(worst.longest)}}};
     // Slow validation batches are no share of training, and a recording's own rule knows which steps to leave out.
-    return fire(facts, facts->report->is_coarse && !strcmp(mode, "train") ? worst.excess : 0, finding);
+    return fire(context, context->report->is_coarse && !strcmp(mode, "train") ? worst.excess : 0, finding);
 }
 
-static bool check(Case *facts) {
-    int mode = (int)facts->parameters[MODE];
+static bool check(RuleContext *context) {
+    int mode = (int)context->parameters[MODE];
     bool is_any = mode == ANY_MODE || mode == GLOBAL;
-    return (!(is_any || mode == TRAIN) || check_mode(facts, "train")) &&
-           (!(is_any || mode == EVAL || mode == PREDICT) || check_mode(facts, "eval"));
+    return (!(is_any || mode == TRAIN) || check_mode(context, "train")) &&
+           (!(is_any || mode == EVAL || mode == PREDICT) || check_mode(context, "eval"));
 }
 
 const Rule step_outlier_rule = {

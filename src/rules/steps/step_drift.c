@@ -11,12 +11,12 @@ static bool is_losing_cores(const Table *trends, int64_t rank) {
     return false;
 }
 
-static bool check(Case *facts) {
-    const Table *trends = whole(facts, "trends");
+static bool check(RuleContext *context) {
+    const Table *trends = whole(context, "trends");
     Row steps = {trends, trends->row_count}, part = steps;
     EACH_ROW(row, trends) {
         bool drifts = row_is(row, "metric", "step") && row_real(row, "steadiness") >= 0.5 &&
-                      row_real(row, "last") >= facts->parameters[LEAST_RATIO] * row_real(row, "first");
+                      row_real(row, "last") >= context->parameters[LEAST_RATIO] * row_real(row, "first");
         if (drifts && !(row_real(row, "per_step") <= row_real(steps, "per_step"))) steps = row;
     }
     if (!row_exists(steps)) return true;
@@ -26,25 +26,25 @@ static bool check(Case *facts) {
         if (is_cause && !(row_real(row, "per_step") <= row_real(part, "per_step"))) part = row;
     }
     Cause why = cause_named(row_text(part, "metric"));
-    const RankBudget *budget = facts->ranks.items;
-    while (budget < &vec_last(&facts->ranks) && budget->rank != rank) budget++;
+    const RankBudget *budget = context->ranks.items;
+    while (budget < &vec_last(&context->ranks) && budget->rank != rank) budget++;
     Hotspot hotspot;
-    TRY(locate(facts, rank, why, false, &hotspot));
+    TRY(locate(context, rank, why, false, &hotspot));
     // `first` is the level an eighth of the way in, and `last` an eighth from the end.
     double first = row_real(steps, "first"), last = row_real(steps, "last"),
            share = (last - first) * 4 / 3 / (first + last);
     Finding finding = {
         .cause = "outliers",
-        .summary = text_format(facts->arena, "Steps get slower as the job goes on, from %.3g to %.3g ms", first / 1e6,
+        .summary = text_format(context->arena, "Steps get slower as the job goes on, from %.3g to %.3g ms", first / 1e6,
                                last / 1e6),
         .action = "Look for work that goes over all that earlier steps have kept, such as a list that only grows",
-        .reason = text_format(facts->arena,
+        .reason = text_format(context->arena,
                               "it is their %s time that rises; the gain is for steps that stay as fast as the first",
                               cause_name(why)),
         .location = hotspot.location,
-        .rank = facts->ranks.count > 1 ? rank : UNKNOWN,
-        .speedup = predict_removal(facts, why, share * budget->steady_loop / budget->steady[why]),
-        .is_symptom = was_warned_of(facts, cause_name(why)),
+        .rank = context->ranks.count > 1 ? rank : UNKNOWN,
+        .speedup = predict_removal(context, why, share * budget->steady_loop / budget->steady[why]),
+        .is_symptom = was_warned_of(context, cause_name(why)),
         .evidence = {
             {"first_step_ns", real(first)}, {"last_step_ns", real(last)}, {"slow_cause", word(cause_name(why))}}};
     if ((why == CAUSE_COMPUTE || why == CAUSE_OPTIMIZER) && is_losing_cores(trends, rank)) {
@@ -53,7 +53,7 @@ static bool check(Case *facts) {
         finding.is_symptom = true;
     }
     finding.severity = finding.is_symptom ? SEVERITY_INFO : SEVERITY_WARNING;
-    return add_finding(facts, finding);
+    return add_finding(context, finding);
 }
 
 const Rule step_drift_rule = {

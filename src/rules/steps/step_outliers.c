@@ -13,14 +13,14 @@ typedef struct {
     Row longest[CAUSE_COUNT], longest_of_all;
 } Outliers;
 
-static bool gather(const Case *facts, const RankBudget *rank, Outliers *found) {
-    Row row = row_of_rank(whole(facts, "outliers"), rank->rank);
+static bool gather(const RuleContext *context, const RankBudget *rank, Outliers *found) {
+    Row row = row_of_rank(whole(context, "outliers"), rank->rank);
     *found = (Outliers){.rank = rank};
     for (int64_t previous = UNKNOWN; row_integer(row, "rank") == rank->rank; row.index++) {
         // A rank that was kept waiting has another's outlier.
         if (row_is(row, "cause", "straggler")) continue;
         if (previous != UNKNOWN)
-            TRY(vec_push(facts->arena, &found->gaps, add_capped(row_integer(row, "step"), -previous)));
+            TRY(vec_push(context->arena, &found->gaps, add_capped(row_integer(row, "step"), -previous)));
         previous = row_integer(row, "step");
         found->count++;
         Cause cause = cause_named(row_text(row, "cause"));
@@ -45,10 +45,10 @@ static int64_t period_of(Outliers *outliers) {
     return usual > 1 && regular >= 2 && 10 * regular >= 7 * outliers->gaps.count ? usual : UNKNOWN;
 }
 
-static bool check(Case *facts) {
+static bool check(RuleContext *context) {
     Outliers worst = {0}, own;
-    for (size_t i = 0; i < facts->ranks.count; i++) {
-        TRY(gather(facts, &facts->ranks.items[i], &own));
+    for (size_t i = 0; i < context->ranks.count; i++) {
+        TRY(gather(context, &context->ranks.items[i], &own));
         if (own.excess > worst.excess) worst = own;
     }
     if (worst.count < LEAST_OUTLIERS) return true;
@@ -57,57 +57,58 @@ static bool check(Case *facts) {
         if (worst.by_cause[cause] > worst.by_cause[why]) why = cause;
     Row longest = worst.longest[why];
     int64_t period = period_of(&worst);
-    bool is_told = was_warned_of(facts, cause_name(why)), is_starved = worst.starved > worst.excess / 2;
+    bool is_told = was_warned_of(context, cause_name(why)), is_starved = worst.starved > worst.excess / 2;
     if (is_told && period == UNKNOWN) return true;
     double share = worst.excess / worst.rank->steady_loop, fraction = worst.by_cause[why] / worst.rank->steady[why];
     double recurring = 1 - worst.most / worst.excess;
     Finding finding = {.cause = "outliers",
                        .reason =
-                           text_format(facts->arena, "they take up to %.1f times as long as the steps around them",
+                           text_format(context->arena, "they take up to %.1f times as long as the steps around them",
                                        row_real(longest, "duration_ns") / row_real(longest, "usual_ns")),
-                       .rank = facts->ranks.count > 1 ? worst.rank->rank : UNKNOWN,
+                       .rank = context->ranks.count > 1 ? worst.rank->rank : UNKNOWN,
                        .speedup = NO_SPEEDUP,
                        // Uneven batches and a busy machine make stray slow steps in any job.
                        .is_symptom = is_told || is_starved ||
-                                     (period == UNKNOWN && recurring * share < facts->parameters[IRREGULAR_SHARE]),
+                                     (period == UNKNOWN && recurring * share < context->parameters[IRREGULAR_SHARE]),
                        .evidence = {{"share", real(share)},
                                     {"steps", integer(worst.count)},
                                     {"period", integer(period)},
                                     {"slow_cause", word(cause_name(why))}}};
     if (is_told) {
-        finding.summary = text_format(facts->arena, "Much of the %s time comes in one step in every %" PRId64,
+        finding.summary = text_format(context->arena, "Much of the %s time comes in one step in every %" PRId64,
                                       cause_name(why), period);
         finding.action = "Look at what the loop does that often";
     } else if (period != UNKNOWN && !is_starved) {
         finding.summary =
-            text_format(facts->arena, "%.0f%% of the loop is the extra %s time of one step in every %" PRId64,
+            text_format(context->arena, "%.0f%% of the loop is the extra %s time of one step in every %" PRId64,
                         100 * share, cause_name(why), period);
         finding.action = "Make what happens in those steps cheaper or rarer";
-        finding.speedup = predict_removal(facts, why, fraction);
+        finding.speedup = predict_removal(context, why, fraction);
     } else if (finding.is_symptom && recurring < 0.5) {
         // One long pause is no pattern, whatever stray steps come with it.
-        finding.summary = text_format(facts->arena, "Step %" PRId64 " took %.0f%% of the loop",
+        finding.summary = text_format(context->arena, "Step %" PRId64 " took %.0f%% of the loop",
                                       row_integer(worst.longest_of_all, "step"), 100 * share * (1 - recurring));
         finding.action = "See what happened in it with `stepscope show outliers`";
         finding.reason = "no other step was nearly as slow, so it may not come again";
     } else {
         finding.summary =
-            is_starved ? text_format(facts->arena,
+            is_starved ? text_format(context->arena,
                                      "%.0f%% of the loop is lost in %" PRId64 " steps that waited for a free core",
                                      100 * share, worst.count)
-                       : text_format(facts->arena, "%.0f%% of the loop is the extra %s time of %" PRId64 " steps",
+                       : text_format(context->arena, "%.0f%% of the loop is the extra %s time of %" PRId64 " steps",
                                      100 * share, cause_name(why), worst.count);
         finding.action = is_starved ? "Give the job cores of its own"
                                     : "See what those steps' batches have in common, such as their size";
         if (is_starved) finding.reason = "in those steps the loop was ready to run, but something else had its core";
-        finding.speedup = predict(facts, why, fraction * recurring / 2, 0, fraction);
+        finding.speedup = predict(context, why, fraction * recurring / 2, 0, fraction);
     }
     if (row_text(longest, "file").length && !is_starved) {
-        finding.location = (Location){text_copy(facts->arena, row_text(longest, "function")),
-                                      text_copy(facts->arena, row_text(longest, "file")), row_integer(longest, "line")};
+        finding.location =
+            (Location){text_copy(context->arena, row_text(longest, "function")),
+                       text_copy(context->arena, row_text(longest, "file")), row_integer(longest, "line")};
         TRY(finding.location.function && finding.location.file);
     }
-    return conclude(facts, share, finding);
+    return conclude(context, share, finding);
 }
 
 const Rule step_outliers_rule = {

@@ -10,30 +10,30 @@ static bool should_not_be_zero(const History *history) {
     return is_weight(history) || is_gradient_of_weight(history) || history->role == TENSOR_LAYER_OUTPUT;
 }
 
-static Testimony test(const Inquiry *inquiry, const History *history, const Point *point) {
+static Testimony test(const TensorSearch *search, const History *history, const Point *point) {
     (void)history;
     if (point->flags & SAVE_SKIPPED) return SAYS_NOTHING;
-    return 100 * zero_share(&point->figures) >= inquiry->parameters[THRESHOLD] ? HOLDS : FAILS;
+    return 100 * zero_share(&point->figures) >= search->parameters[THRESHOLD] ? HOLDS : FAILS;
 }
 
-static bool judge_tensor(Inquiry *inquiry, const History *history) {
-    Streak streak = latest_streak(inquiry, history, test);
+static bool judge_tensor(TensorSearch *search, const History *history) {
+    Streak streak = latest_streak(search, history, test);
     if (!streak.count) return true;
     double share = zero_share(&streak.last->figures);
     // With its loss at zero, a model has no gradients left.
     bool may_have_converged = history->role == TENSOR_GRADIENT && !has_always_held(history, &streak);
-    Certainty certainty = !is_lasting(inquiry, &streak) ? USUAL : may_have_converged ? DOUBTFUL : SURE;
-    return charge(inquiry, certainty, history, streak.first,
-                  (Finding){.summary = text_format(inquiry->arena, "%s has been %.4g%% zeros since step %" PRId64,
+    Certainty certainty = !is_lasting(search, &streak) ? USUAL : may_have_converged ? DOUBTFUL : SURE;
+    return charge(search, certainty, history, streak.first,
+                  (Finding){.summary = text_format(search->arena, "%s has been %.4g%% zeros since step %" PRId64,
                                                    history->name, 100 * share, streak.first->step),
                             .action = "Check the data that goes in, and the initialisation of the layers before it",
                             .reason = "nothing passes through a tensor of zeros, forwards or backwards",
                             .evidence = {{"zero_share", real(share)}}});
 }
 
-static bool judge(Inquiry *inquiry) { return judge_chosen(inquiry, should_not_be_zero, judge_tensor); }
+static bool judge(TensorSearch *search) { return judge_chosen(search, should_not_be_zero, judge_tensor); }
 
-static bool check(Case *facts) { return inquire(facts, judge); }
+static bool check(RuleContext *context) { return inquire(context, judge); }
 
 const Rule all_zero_rule = {
     .name = "AllZero",

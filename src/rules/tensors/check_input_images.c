@@ -1,4 +1,4 @@
-#include "rules/tensors/evidence/inquiry.h"
+#include "rules/tensors/evidence/search.h"
 
 enum { THRESHOLD_MEAN, THRESHOLD_SAMPLES, REGEX, CHANNEL };
 
@@ -9,50 +9,50 @@ static bool has_colours_in(const Point *point, size_t dimension) {
     return size == 1 || size == 3 || size == 4;
 }
 
-static bool holds_images(const Inquiry *inquiry, const Point *point) {
-    return inquiry->is_chosen ||
+static bool holds_images(const TensorSearch *search, const Point *point) {
+    return search->is_chosen ||
            (dimension_count(point) == 4 &&
-            (has_colours_in(point, (size_t)inquiry->parameters[CHANNEL]) || has_colours_in(point, 3)));
+            (has_colours_in(point, (size_t)search->parameters[CHANNEL]) || has_colours_in(point, 3)));
 }
 
 // Keras models often take plain pixels, and scale them in their first layer.
-static bool model_scales_them(const Inquiry *inquiry, const Point *images) {
-    EACH_HISTORY(history, inquiry->rank) {
+static bool model_scales_them(const TensorSearch *search, const Point *images) {
+    EACH_HISTORY(history, search->rank) {
         if (history->role == TENSOR_LAYER_OUTPUT && str_has_any(str(history->name), "rescal normaliz")) return true;
     }
     return is_whole_dtype(images->dtype);
 }
 
-static bool judge_input(Inquiry *inquiry, const History *history) {
+static bool judge_input(TensorSearch *search, const History *history) {
     double samples = 0, sum = 0;
     EACH_POINT(point, history) {
-        if (!holds_images(inquiry, point) || isnan(point->figures.mean)) continue;
+        if (!holds_images(search, point) || isnan(point->figures.mean)) continue;
         double batch = fmax((double)dimension_size(point, 0), 1);
         samples += batch;
         sum += batch * point->figures.mean;
     }
     double mean = sum / samples;
-    if (samples < inquiry->parameters[THRESHOLD_SAMPLES] || !(fabs(mean) > inquiry->parameters[THRESHOLD_MEAN]))
+    if (samples < search->parameters[THRESHOLD_SAMPLES] || !(fabs(mean) > search->parameters[THRESHOLD_MEAN]))
         return true;
     const Point *last = &vec_last(&history->points);
     // Pixels from 0 to 1 are off centre too, and train well enough.
     bool is_scaled = !(largest_magnitude(&last->figures) > 1) || fabs(mean) < 0.5;
-    return charge(inquiry, is_scaled || model_scales_them(inquiry, last) ? DOUBTFUL : SURE, history, last,
-                  (Finding){.summary = text_format(inquiry->arena, "The %.0f saved images of %s have a mean of %.3g",
+    return charge(search, is_scaled || model_scales_them(search, last) ? DOUBTFUL : SURE, history, last,
+                  (Finding){.summary = text_format(search->arena, "The %.0f saved images of %s have a mean of %.3g",
                                                    samples, history->name, mean),
                             .action = "Subtract the data's mean from the images, and divide by its deviation",
                             .reason = "inputs that are off centre make training slower and less stable",
                             .evidence = {{"mean", real(mean)}, {"samples", real(samples)}}});
 }
 
-static bool judge(Inquiry *inquiry) {
+static bool judge(TensorSearch *search) {
     Histories inputs = {0};
-    TRY(choose(inquiry, NO_PARAMETER, REGEX, is_model_input, &inputs));
-    for (size_t i = 0; i < inputs.count; i++) TRY(judge_input(inquiry, inputs.items[i]));
+    TRY(choose(search, NO_PARAMETER, REGEX, is_model_input, &inputs));
+    for (size_t i = 0; i < inputs.count; i++) TRY(judge_input(search, inputs.items[i]));
     return true;
 }
 
-static bool check(Case *facts) { return inquire(facts, judge); }
+static bool check(RuleContext *context) { return inquire(context, judge); }
 
 const Rule check_input_images_rule = {
     .name = "CheckInputImages",

@@ -19,25 +19,25 @@ static Mixup mixup_of(const ClassTally *tally, size_t label) {
     return mixup;
 }
 
-static Certainty weigh(const Inquiry *inquiry, const ClassTally *tally, const Mixup *mixup) {
+static Certainty weigh(const TensorSearch *search, const ClassTally *tally, const Mixup *mixup) {
     if (mixup->wrong <= mixup->right) return USUAL;
-    bool is_settled = tally->last->step >= (inquiry->is_running ? SETTLED_LIVE_STEPS : SETTLED_STEPS);
+    bool is_settled = tally->last->step >= (search->is_running ? SETTLED_LIVE_STEPS : SETTLED_STEPS);
     bool is_notable = tally->counts[mixup->label] * 2 * tally->classes >= tally->samples;
     return is_settled && is_mostly_right(tally) && is_notable && mixup->wrong >= ALMOST_ALL ? SURE : DOUBTFUL;
 }
 
-static bool judge_matrix(Inquiry *inquiry, const ClassTally *tally) {
+static bool judge_matrix(TensorSearch *search, const ClassTally *tally) {
     Mixup worst = {.right = INFINITY};
-    for (size_t label = 0; label < tally->classes && !((double)label >= inquiry->parameters[CATEGORY_NO]); label++) {
+    for (size_t label = 0; label < tally->classes && !((double)label >= search->parameters[CATEGORY_NO]); label++) {
         if (tally->counts[label] < FEWEST_OF_A_CLASS) continue;
         Mixup mixup = mixup_of(tally, label);
-        bool is_beyond = mixup.right < inquiry->parameters[MIN_DIAG] || mixup.wrong > inquiry->parameters[MAX_OFF_DIAG];
+        bool is_beyond = mixup.right < search->parameters[MIN_DIAG] || mixup.wrong > search->parameters[MAX_OFF_DIAG];
         if (is_beyond && mixup.right - mixup.wrong < worst.right - worst.wrong) worst = mixup;
     }
     return isinf(worst.right) ||
-           charge(inquiry, weigh(inquiry, tally, &worst), tally->labels, tally->last,
+           charge(search, weigh(search, tally, &worst), tally->labels, tally->last,
                   (Finding){
-                      .summary = text_format(inquiry->arena,
+                      .summary = text_format(search->arena,
                                              "Of the latest %zu samples of class %zu, %.0f%% are predicted rightly and "
                                              "%.0f%% are taken for class %zu",
                                              tally->counts[worst.label], worst.label, 100 * worst.right,
@@ -51,20 +51,20 @@ static bool judge_matrix(Inquiry *inquiry, const ClassTally *tally) {
                                    {"off_diagonal", real(worst.wrong)}}});
 }
 
-static bool judge(Inquiry *inquiry) {
+static bool judge(TensorSearch *search) {
     Histories labels = {0}, predictions = {0};
-    TRY(choose(inquiry, LABELS_COLLECTION, LABELS, is_labels, &labels) &&
-        choose(inquiry, PREDICTIONS_COLLECTION, PREDICTIONS, is_predictions, &predictions));
+    TRY(choose(search, LABELS_COLLECTION, LABELS, is_labels, &labels) &&
+        choose(search, PREDICTIONS_COLLECTION, PREDICTIONS, is_predictions, &predictions));
     for (size_t i = 0; i < labels.count && predictions.count; i++) {
         ClassTally tally;
-        TRY(tally_classes(inquiry, labels.items[i], predictions_for(labels.items[i], &predictions), ENOUGH_SAMPLES,
+        TRY(tally_classes(search, labels.items[i], predictions_for(labels.items[i], &predictions), ENOUGH_SAMPLES,
                           &tally));
-        if (tally.samples) TRY(judge_matrix(inquiry, &tally));
+        if (tally.samples) TRY(judge_matrix(search, &tally));
     }
     return true;
 }
 
-static bool check(Case *facts) { return inquire(facts, judge); }
+static bool check(RuleContext *context) { return inquire(context, judge); }
 
 const Rule confusion_rule = {
     .name = "Confusion",

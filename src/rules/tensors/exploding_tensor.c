@@ -9,13 +9,13 @@ enum { OVERFLOW_STEPS = 30 };
 #define REASON "once a NaN or an infinity reaches the weights, no later step can repair them"
 
 static bool is_any(const History *history) { return history->role != TENSOR_SCALAR; }
-static bool only_nan(const Inquiry *inquiry) { return inquiry->parameters[ONLY_NAN] != 0; }
-static bool is_bad(const Inquiry *inquiry, const Point *point) { return has_exploded(point, only_nan(inquiry)); }
+static bool only_nan(const TensorSearch *search) { return search->parameters[ONLY_NAN] != 0; }
+static bool is_bad(const TensorSearch *search, const Point *point) { return has_exploded(point, only_nan(search)); }
 static const char *what_of(const Point *point) { return has_nan(&point->figures) ? "NaN" : "infinite"; }
 
-static Testimony test(const Inquiry *inquiry, const History *history, const Point *point) {
+static Testimony test(const TensorSearch *search, const History *history, const Point *point) {
     (void)history;
-    return is_bad(inquiry, point) ? HOLDS : FAILS;
+    return is_bad(search, point) ? HOLDS : FAILS;
 }
 
 static const char *action_for(const History *origin) {
@@ -25,33 +25,33 @@ static const char *action_for(const History *origin) {
 static int64_t steps_of(const Streak *streak) { return add_capped(streak->last->step, -streak->first->step); }
 
 // Of this loss, or of any if this one was first saved at that point. -1 when there is none.
-static int64_t last_step_before(const Inquiry *inquiry, const History *loss, const Point *point) {
+static int64_t last_step_before(const TensorSearch *search, const History *loss, const Point *point) {
     if (point > loss->points.items) return point[-1].step;
     int64_t last = -1;
-    EACH_HISTORY(other, inquiry->rank) {
+    EACH_HISTORY(other, search->rank) {
         if (other->role != TENSOR_LOSS) continue;
         EACH_POINT(earlier, other) {
-            if (earlier->step < point->step && !is_bad(inquiry, earlier)) last = max_i64(last, earlier->step);
+            if (earlier->step < point->step && !is_bad(search, earlier)) last = max_i64(last, earlier->step);
         }
     }
     return last;
 }
 
-static bool charge_loss(Inquiry *inquiry, Certainty certainty, const History *loss, const Point *point) {
-    int64_t last_good = last_step_before(inquiry, loss, point);
-    Origin origin = find_origin(inquiry, last_good, point->step, only_nan(inquiry));
+static bool charge_loss(TensorSearch *search, Certainty certainty, const History *loss, const Point *point) {
+    int64_t last_good = last_step_before(search, loss, point);
+    Origin origin = find_origin(search, last_good, point->step, only_nan(search));
     const char *layer = origin.history && origin.history->layer[0] ? origin.history->layer : NULL;
     bool names_layer = layer && origin.history->role >= TENSOR_WEIGHT && origin.history->role <= TENSOR_LAYER_OUTPUT;
     const char *source = !origin.history ? ""
                          : names_layer
-                             ? text_format(inquiry->arena, "; the first layer concerned is %s (%s at step %" PRId64 ")",
+                             ? text_format(search->arena, "; the first layer concerned is %s (%s at step %" PRId64 ")",
                                            layer, origin.history->name, origin.point->step)
-                             : text_format(inquiry->arena, "; the first tensor concerned is %s at step %" PRId64,
+                             : text_format(search->arena, "; the first tensor concerned is %s at step %" PRId64,
                                            origin.history->name, origin.point->step);
     bool is_exact = add_capped(point->step, -last_good) == 1;
-    return source && charge(inquiry, certainty, loss, point,
+    return source && charge(search, certainty, loss, point,
                             (Finding){.summary = text_format(
-                                          inquiry->arena, "The loss %s turned %s %s step %" PRId64 "%s", loss->name,
+                                          search->arena, "The loss %s turned %s %s step %" PRId64 "%s", loss->name,
                                           what_of(point), is_exact ? "at" : "by", point->step, source),
                                       .action = action_for(origin.history),
                                       .reason = REASON,
@@ -62,22 +62,22 @@ static bool charge_loss(Inquiry *inquiry, Certainty certainty, const History *lo
                                                    {"mode_step", integer(point->mode_step)}}});
 }
 
-static bool judge_loss(Inquiry *inquiry, const History *loss) {
-    Streak streak = latest_streak(inquiry, loss, test);
+static bool judge_loss(TensorSearch *search, const History *loss) {
+    Streak streak = latest_streak(search, loss, test);
     if (streak.count) {
         bool may_be_overflow = streak.first->flags & SAVE_SKIPPED && steps_of(&streak) < OVERFLOW_STEPS;
-        bool may_recover = inquiry->is_running && streak.count < 3;
-        if (!may_be_overflow) return charge_loss(inquiry, may_recover ? SURE : FATAL, loss, streak.first);
+        bool may_recover = search->is_running && streak.count < 3;
+        if (!may_be_overflow) return charge_loss(search, may_recover ? SURE : FATAL, loss, streak.first);
     }
     EACH_POINT(point, loss) {
-        if (is_bad(inquiry, point) && !(point->flags & SAVE_SKIPPED)) return charge_loss(inquiry, SURE, loss, point);
+        if (is_bad(search, point) && !(point->flags & SAVE_SKIPPED)) return charge_loss(search, SURE, loss, point);
     }
     return true;
 }
 
 // Whether a loss or a weight shows that training went on well after this step.
-static bool was_survived(const Inquiry *inquiry, int64_t step) {
-    EACH_HISTORY(history, inquiry->rank) {
+static bool was_survived(const TensorSearch *search, int64_t step) {
+    EACH_HISTORY(history, search->rank) {
         const Point *last = &vec_last(&history->points);
         bool is_witness =
             history->role == TENSOR_LOSS || (history->role == TENSOR_WEIGHT && history->trained != TRAINED_NO);
@@ -86,31 +86,31 @@ static bool was_survived(const Inquiry *inquiry, int64_t step) {
     return false;
 }
 
-static Certainty weigh_streak(const Inquiry *inquiry, const History *history, const Streak *streak) {
+static Certainty weigh_streak(const TensorSearch *search, const History *history, const Streak *streak) {
     if (history->role == TENSOR_WEIGHT || history->role == TENSOR_BIAS)
         return history->trained == TRAINED_NO || !has_nan(&streak->last->figures) ? SURE : FATAL;
     bool is_long = streak->count >= 3 && steps_of(streak) >= OVERFLOW_STEPS;
     if (history->role == TENSOR_GRADIENT && is_long) return SURE;
     if (streak->first->flags & SAVE_SKIPPED) return NO_FAULT;
-    if (was_survived(inquiry, streak->first->step)) return history->role == TENSOR_GRADIENT ? NO_FAULT : INTENDED;
-    return is_long || (streak->count >= 2 && !inquiry->is_running) ? SURE : INTENDED;
+    if (was_survived(search, streak->first->step)) return history->role == TENSOR_GRADIENT ? NO_FAULT : INTENDED;
+    return is_long || (streak->count >= 2 && !search->is_running) ? SURE : INTENDED;
 }
 
-static const Point *first_unexcused(const Inquiry *inquiry, const History *history) {
+static const Point *first_unexcused(const TensorSearch *search, const History *history) {
     EACH_POINT(point, history) {
-        if (is_bad(inquiry, point) && !(point->flags & SAVE_SKIPPED)) return point;
+        if (is_bad(search, point) && !(point->flags & SAVE_SKIPPED)) return point;
     }
     return NULL;
 }
 
-static bool judge_other(Inquiry *inquiry, const History *history) {
-    Streak streak = latest_streak(inquiry, history, test);
-    const Point *point = streak.count ? streak.first : first_unexcused(inquiry, history);
-    Certainty certainty = streak.count ? weigh_streak(inquiry, history, &streak) : INTENDED;
+static bool judge_other(TensorSearch *search, const History *history) {
+    Streak streak = latest_streak(search, history, test);
+    const Point *point = streak.count ? streak.first : first_unexcused(search, history);
+    Certainty certainty = streak.count ? weigh_streak(search, history, &streak) : INTENDED;
     return !point ||
-           charge(inquiry, certainty, history, point,
+           charge(search, certainty, history, point,
                   (Finding){.summary =
-                                text_format(inquiry->arena, "%s holds %s values at step %" PRId64 "%s", history->name,
+                                text_format(search->arena, "%s holds %s values at step %" PRId64 "%s", history->name,
                                             what_of(point), point->step, streak.count > 1 ? " and from then on" : ""),
                             .action = certainty < SURE
                                           ? "Ignore this if it is a mask, or an overflow that loss scaling skipped"
@@ -120,36 +120,36 @@ static bool judge_other(Inquiry *inquiry, const History *history) {
 }
 
 // Once one loss has spoilt the weights, the others follow.
-static const History *first_loss_to_stay_bad(const Inquiry *inquiry, const Histories *chosen) {
+static const History *first_loss_to_stay_bad(const TensorSearch *search, const Histories *chosen) {
     const History *first = NULL;
     int64_t step = INT64_MAX;
     for (size_t i = 0; i < chosen->count; i++) {
         if (chosen->items[i]->role != TENSOR_LOSS) continue;
-        Streak streak = latest_streak(inquiry, chosen->items[i], test);
+        Streak streak = latest_streak(search, chosen->items[i], test);
         if (streak.count && streak.first->step < step) first = chosen->items[i], step = streak.first->step;
     }
     return first;
 }
 
-static bool judge(Inquiry *inquiry) {
+static bool judge(TensorSearch *search) {
     Histories chosen = {0};
-    TRY(choose(inquiry, COLLECTION_NAMES, TENSOR_REGEX, is_any, &chosen));
-    const History *first = first_loss_to_stay_bad(inquiry, &chosen);
-    if (first) TRY(judge_loss(inquiry, first));
+    TRY(choose(search, COLLECTION_NAMES, TENSOR_REGEX, is_any, &chosen));
+    const History *first = first_loss_to_stay_bad(search, &chosen);
+    if (first) TRY(judge_loss(search, first));
     for (size_t i = 0; i < chosen.count; i++)
-        if (chosen.items[i]->role == TENSOR_LOSS && chosen.items[i] != first) TRY(judge_loss(inquiry, chosen.items[i]));
+        if (chosen.items[i]->role == TENSOR_LOSS && chosen.items[i] != first) TRY(judge_loss(search, chosen.items[i]));
     // The loss's charge tells of the others already.
-    if (inquiry->certainty) return true;
-    Origin origin = find_origin(inquiry, -1, INT64_MAX, only_nan(inquiry));
+    if (search->certainty) return true;
+    Origin origin = find_origin(search, -1, INT64_MAX, only_nan(search));
     for (size_t i = 0; i < chosen.count; i++)
-        if (chosen.items[i] == origin.history) TRY(judge_other(inquiry, origin.history));
+        if (chosen.items[i] == origin.history) TRY(judge_other(search, origin.history));
     for (size_t i = 0; i < chosen.count; i++)
         if (chosen.items[i]->role != TENSOR_LOSS && chosen.items[i] != origin.history)
-            TRY(judge_other(inquiry, chosen.items[i]));
+            TRY(judge_other(search, chosen.items[i]));
     return true;
 }
 
-static bool check(Case *facts) { return inquire(facts, judge); }
+static bool check(RuleContext *context) { return inquire(context, judge); }
 
 const Rule exploding_tensor_rule = {.name = "ExplodingTensor",
                                     .help = "the loss or another tensor turns NaN or infinite",

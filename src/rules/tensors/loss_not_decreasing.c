@@ -23,8 +23,8 @@ typedef struct {
     bool has_course; // there were enough steps to judge
 } Course;
 
-static bool has_fallen(const Inquiry *inquiry, double before, double after, double margin) {
-    return before - after > fmax(fabs(before) * inquiry->parameters[DIFF_PERCENT] / 100, margin);
+static bool has_fallen(const TensorSearch *search, double before, double after, double margin) {
+    return before - after > fmax(fabs(before) * search->parameters[DIFF_PERCENT] / 100, margin);
 }
 
 static bool is_plain_from_few(const Curve *curve) {
@@ -48,82 +48,82 @@ static Fall fall_from(const Curve *curve, size_t head) {
 }
 
 // A loss may fall at once or slowly, so the start is tried at several lengths.
-static bool has_ever_fallen(const Inquiry *inquiry, const Curve *curve, double least_share) {
+static bool has_ever_fallen(const TensorSearch *search, const Curve *curve, double least_share) {
     size_t count = curve->points.count, heads[] = {1, (count + 7) / 8, count / 2};
     Fall usual = fall_from(curve, heads[1]);
     for (size_t i = 0; i < COUNT_OF(heads); i++) {
         Fall fall = fall_from(curve, heads[i]);
         // The first half of a loss that rose and came back is above its end, and it has still learnt nothing.
         if (i == 2 && fall.after > usual.before + usual.margin) return false;
-        if (has_fallen(inquiry, fall.before, fall.after, fmax(fall.margin, least_share * fabs(fall.before))))
+        if (has_fallen(search, fall.before, fall.after, fmax(fall.margin, least_share * fabs(fall.before))))
             return true;
     }
     return false;
 }
 
-static Certainty weigh_level_loss(const Inquiry *inquiry, const Curve *curve, double trend) {
+static Certainty weigh_level_loss(const TensorSearch *search, const Curve *curve, double trend) {
     size_t count = curve->points.count;
-    double steps = (double)curve_steps(curve) + 1, patience = inquiry->is_running ? LIVE_PATIENCE : 1;
+    double steps = (double)curve_steps(curve) + 1, patience = search->is_running ? LIVE_PATIENCE : 1;
     if (count < FEWEST_POINTS || steps < FEWEST_STEPS * patience || !has_its_start(curve)) return USUAL;
     if (count < ENOUGH_POINTS) return is_plain_from_few(curve) ? SURE : DOUBTFUL;
     Fall fall = fall_from(curve, (count + 7) / 8);
     double size = fabs(fall.before), rise = fall.after - fall.before;
-    if (rise > fmax(size * inquiry->parameters[INCREASE_THRESHOLD_PERCENT] / 100, fall.margin)) return SURE;
+    if (rise > fmax(size * search->parameters[INCREASE_THRESHOLD_PERCENT] / 100, fall.margin)) return SURE;
     if (fall.margin - rise > HIDDEN_FALL * size) return DOUBTFUL;
-    bool shows_life = trend > 1 || has_ever_fallen(inquiry, curve, 0);
+    bool shows_life = trend > 1 || has_ever_fallen(search, curve, 0);
     return !shows_life || steps >= MANY_STEPS * patience ? SURE : DOUBTFUL;
 }
 
-static Course judge_whole_course(const Inquiry *inquiry, const Curve *curve) {
+static Course judge_whole_course(const TensorSearch *search, const Curve *curve) {
     size_t count = curve->points.count;
     Fall fall = fall_from(curve, (count + 7) / 8);
     bool still_falls =
-        curve_trend(curve, count / 4, count) > NOISE_MARGIN && has_fallen(inquiry, fall.before, fall.after, 0);
-    if (still_falls || has_ever_fallen(inquiry, curve, REAL_FALL)) return (Course){0};
-    return (Course){weigh_level_loss(inquiry, curve, curve_trend(curve, 0, count)), curve->points.items[0], fall.before,
+        curve_trend(curve, count / 4, count) > NOISE_MARGIN && has_fallen(search, fall.before, fall.after, 0);
+    if (still_falls || has_ever_fallen(search, curve, REAL_FALL)) return (Course){0};
+    return (Course){weigh_level_loss(search, curve, curve_trend(curve, 0, count)), curve->points.items[0], fall.before,
                     fall.after};
 }
 
 // The latest `num_steps` against as many points before them. Every loss levels out in the end.
-static Course judge_latest_steps(const Inquiry *inquiry, const Curve *curve) {
+static Course judge_latest_steps(const TensorSearch *search, const Curve *curve) {
     size_t count = curve->points.count, first = count - 1;
     double last_step = (double)curve->points.items[first]->mode_step;
-    while (first > 1 && last_step - (double)curve->points.items[first - 1]->mode_step < inquiry->parameters[NUM_STEPS])
+    while (first > 1 && last_step - (double)curve->points.items[first - 1]->mode_step < search->parameters[NUM_STEPS])
         first--;
     size_t earlier = first - min_size(first, count - first);
     Course course = {USUAL, curve->points.items[first - 1], curve_mean(curve, earlier, first),
                      curve_mean(curve, first, count)};
-    return has_fallen(inquiry, course.before, course.after, 0) ? (Course){0} : course;
+    return has_fallen(search, course.before, course.after, 0) ? (Course){0} : course;
 }
 
-static bool follow(Inquiry *inquiry, const History *loss, Course *course) {
-    TensorMode mode = (TensorMode)inquiry->parameters[MODE];
+static bool follow(TensorSearch *search, const History *loss, Course *course) {
+    TensorMode mode = (TensorMode)search->parameters[MODE];
     Curve curve;
-    TRY(trace_curve(inquiry, loss, mode ? mode : MODE_TRAIN, &curve));
+    TRY(trace_curve(search, loss, mode ? mode : MODE_TRAIN, &curve));
     *course = (Course){0};
-    if (curve.points.count < 2 || (double)curve_steps(&curve) < inquiry->parameters[NUM_STEPS]) return true;
-    *course = judge_whole_course(inquiry, &curve);
-    if (!course->certainty) *course = judge_latest_steps(inquiry, &curve);
+    if (curve.points.count < 2 || (double)curve_steps(&curve) < search->parameters[NUM_STEPS]) return true;
+    *course = judge_whole_course(search, &curve);
+    if (!course->certainty) *course = judge_latest_steps(search, &curve);
     course->has_course = true;
     return true;
 }
 
-static bool list_losses(Inquiry *inquiry, Histories *losses) {
-    TRY(choose(inquiry, COLLECTION_NAMES, TENSOR_REGEX, is_loss, losses));
-    size_t named = inquiry->is_chosen ? losses->count : 0;
-    if (inquiry->parameters[USE_LOSSES_COLLECTION] == 0) return losses->count = named, true;
-    EACH_HISTORY(history, inquiry->rank) {
-        bool is_missing = inquiry->is_chosen && is_loss(history);
+static bool list_losses(TensorSearch *search, Histories *losses) {
+    TRY(choose(search, COLLECTION_NAMES, TENSOR_REGEX, is_loss, losses));
+    size_t named = search->is_chosen ? losses->count : 0;
+    if (search->parameters[USE_LOSSES_COLLECTION] == 0) return losses->count = named, true;
+    EACH_HISTORY(history, search->rank) {
+        bool is_missing = search->is_chosen && is_loss(history);
         for (size_t i = 0; i < named; i++) is_missing &= losses->items[i] != history;
-        if (is_missing) TRY(vec_push(inquiry->arena, losses, history));
+        if (is_missing) TRY(vec_push(search->arena, losses, history));
     }
     return true;
 }
 
 // PyTorch's gradients are named gradient/MODEL_PARAMETER. Models that are trained one after the other do not count.
-static bool trains_several_models(const Inquiry *inquiry) {
+static bool trains_several_models(const TensorSearch *search) {
     const History *before = NULL;
-    EACH_HISTORY(history, inquiry->rank) {
+    EACH_HISTORY(history, search->rank) {
         if (history->role != TENSOR_GRADIENT || !str_starts(str(history->name), "gradient/") ||
             !strchr(history->name, '_'))
             continue;
@@ -136,13 +136,13 @@ static bool trains_several_models(const Inquiry *inquiry) {
 }
 
 // As the targets of Q-learning do, which come from the model itself.
-static bool find_drifting_labels(Inquiry *inquiry, bool *does_drift) {
+static bool find_drifting_labels(TensorSearch *search, bool *does_drift) {
     *does_drift = false;
-    EACH_HISTORY(history, inquiry->rank) {
+    EACH_HISTORY(history, search->rank) {
         const Point *last = &vec_last(&history->points);
         if (history->role != TENSOR_LABELS || is_whole_dtype(last->dtype) || last->figures.ids.count) continue;
         Curve curve;
-        TRY(trace_curve(inquiry, history, MODE_TRAIN, &curve));
+        TRY(trace_curve(search, history, MODE_TRAIN, &curve));
         size_t count = curve.points.count, part = count / 4;
         if (count < FEWEST_POINTS) continue;
         double shift = fabs(curve_mean(&curve, count - part, count) - curve_mean(&curve, 0, part));
@@ -152,27 +152,27 @@ static bool find_drifting_labels(Inquiry *inquiry, bool *does_drift) {
     return true;
 }
 
-static bool judge(Inquiry *inquiry) {
+static bool judge(TensorSearch *search) {
     Histories losses = {0};
-    TRY(list_losses(inquiry, &losses));
-    Course *courses = arena_new(inquiry->arena, Course, losses.count);
+    TRY(list_losses(search, &losses));
+    Course *courses = arena_new(search->arena, Course, losses.count);
     TRY(courses);
     bool does_drift;
-    TRY(find_drifting_labels(inquiry, &does_drift));
+    TRY(find_drifting_labels(search, &does_drift));
     // A loss need not fall while its target moves. And of several losses, one may fall at the cost of another.
-    Certainty most = does_drift || trains_several_models(inquiry) ? DOUBTFUL : SURE;
+    Certainty most = does_drift || trains_several_models(search) ? DOUBTFUL : SURE;
     for (size_t i = 0; i < losses.count; i++) {
-        TRY(follow(inquiry, losses.items[i], &courses[i]));
+        TRY(follow(search, losses.items[i], &courses[i]));
         if (courses[i].has_course && courses[i].certainty < DOUBTFUL) most = DOUBTFUL;
     }
     for (size_t i = 0; i < losses.count; i++) {
         const Course *course = &courses[i];
         if (!course->certainty) continue;
         TRY(charge(
-            inquiry, course->certainty < most ? course->certainty : most, losses.items[i], course->since,
+            search, course->certainty < most ? course->certainty : most, losses.items[i], course->since,
             (Finding){
                 .summary =
-                    text_format(inquiry->arena, "The loss %s has %s since step %" PRId64 ": from %.4g to %.4g",
+                    text_format(search->arena, "The loss %s has %s since step %" PRId64 ": from %.4g to %.4g",
                                 losses.items[i]->name, course->after < course->before ? "hardly fallen" : "not fallen",
                                 course->since->step, course->before, course->after),
                 .action =
@@ -183,7 +183,7 @@ static bool judge(Inquiry *inquiry) {
     return true;
 }
 
-static bool check(Case *facts) { return inquire(facts, judge); }
+static bool check(RuleContext *context) { return inquire(context, judge); }
 
 const Rule loss_not_decreasing_rule = {
     .name = "LossNotDecreasing",

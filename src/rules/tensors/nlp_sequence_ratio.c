@@ -1,4 +1,4 @@
-#include "rules/tensors/evidence/inquiry.h"
+#include "rules/tensors/evidence/search.h"
 
 enum { PATTERN, TOKEN_VALUES, TOKEN_THRESHOLDS_PERCENT };
 // Ids of segments and masks are mostly 0 or 1 by design.
@@ -13,7 +13,7 @@ static bool is_token_input(const History *history) {
 }
 
 // NAN when no tokens were saved.
-static double share_of_token(const Inquiry *inquiry, const History *history, double token) {
+static double share_of_token(const TensorSearch *search, const History *history, double token) {
     double found = 0, total = 0;
     EACH_POINT(point, history) {
         const TensorFigures *figures = &point->figures;
@@ -22,24 +22,24 @@ static double share_of_token(const Inquiry *inquiry, const History *history, dou
             total += (double)figures->elements;
             continue;
         }
-        for (size_t i = 0; i < figures->ids.count; i++) found += numbers_of(inquiry, figures->ids)[i] == token;
+        for (size_t i = 0; i < figures->ids.count; i++) found += numbers_of(search, figures->ids)[i] == token;
         total += figures->ids.count;
     }
     return found / total;
 }
 
-static bool judge_input(Inquiry *inquiry, const History *history) {
-    const char *const *texts = inquiry->facts->texts;
+static bool judge_input(TensorSearch *search, const History *history) {
+    const char *const *texts = search->context->texts;
     Str tokens = str(texts[TOKEN_VALUES] ? texts[TOKEN_VALUES] : "0"),
         thresholds = str(texts[TOKEN_THRESHOLDS_PERCENT]);
-    for (double threshold = inquiry->parameters[TOKEN_THRESHOLDS_PERCENT]; tokens.length;) {
+    for (double threshold = search->parameters[TOKEN_THRESHOLDS_PERCENT]; tokens.length;) {
         if (thresholds.length) threshold = parse_real(str_trim(str_take(&thresholds, ',')));
-        double token = parse_real(str_trim(str_take(&tokens, ','))), share = share_of_token(inquiry, history, token);
+        double token = parse_real(str_trim(str_take(&tokens, ','))), share = share_of_token(search, history, token);
         if (!(100 * share > threshold)) continue;
         return charge(
-            inquiry, share > MOSTLY ? SURE : DOUBTFUL, history, &vec_last(&history->points),
+            search, share > MOSTLY ? SURE : DOUBTFUL, history, &vec_last(&history->points),
             (Finding){
-                .summary = text_format(inquiry->arena, "%.0f%% of the saved tokens of %s are token %.0f", 100 * share,
+                .summary = text_format(search->arena, "%.0f%% of the saved tokens of %s are token %.0f", 100 * share,
                                        history->name, token),
                 .action =
                     "Batch sequences of like length or pack them; if it stands for unknown words, check the tokenizer",
@@ -49,14 +49,14 @@ static bool judge_input(Inquiry *inquiry, const History *history) {
     return true;
 }
 
-static bool judge(Inquiry *inquiry) {
+static bool judge(TensorSearch *search) {
     Histories inputs = {0};
-    TRY(choose(inquiry, NO_PARAMETER, PATTERN, is_token_input, &inputs));
-    for (size_t i = 0; i < inputs.count; i++) TRY(judge_input(inquiry, inputs.items[i]));
+    TRY(choose(search, NO_PARAMETER, PATTERN, is_token_input, &inputs));
+    for (size_t i = 0; i < inputs.count; i++) TRY(judge_input(search, inputs.items[i]));
     return true;
 }
 
-static bool check(Case *facts) { return inquire(facts, judge); }
+static bool check(RuleContext *context) { return inquire(context, judge); }
 
 const Rule nlp_sequence_ratio_rule = {
     .name = "NLPSequenceRatio",

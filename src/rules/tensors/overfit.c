@@ -15,19 +15,19 @@ static bool has_parted(const Passes *passes, double latest) {
     return false;
 }
 
-static bool judge(Inquiry *inquiry) {
+static bool judge(TensorSearch *search) {
     Histories losses = {0};
     Curve training, validation;
     Passes passes = {0};
-    TRY(choose(inquiry, NO_PARAMETER, PATTERN, is_loss, &losses) &&
-        trace_both_curves(inquiry, &losses, &training, &validation) &&
-        list_passes(inquiry, &training, &validation, &passes));
+    TRY(choose(search, NO_PARAMETER, PATTERN, is_loss, &losses) &&
+        trace_both_curves(search, &losses, &training, &validation) &&
+        list_passes(search, &training, &validation, &passes));
     size_t streak = 0;
     for (size_t i = 0; i < passes.count; i++) {
-        bool counts = (double)passes.items[i].last->step >= inquiry->parameters[START_STEP];
-        streak = counts && ratio_of(&passes.items[i]) > inquiry->parameters[RATIO_THRESHOLD] ? streak + 1 : 0;
+        bool counts = (double)passes.items[i].last->step >= search->parameters[START_STEP];
+        streak = counts && ratio_of(&passes.items[i]) > search->parameters[RATIO_THRESHOLD] ? streak + 1 : 0;
     }
-    if (streak == 0 || (double)streak <= inquiry->parameters[PATIENCE]) return true;
+    if (streak == 0 || (double)streak <= search->parameters[PATIENCE]) return true;
     const Pass *last = &vec_last(&passes), *before = last - (streak > 1);
     double gap =
         fmin(last->loss - last->training_loss, before->loss - before->training_loss) / starting_loss(&training);
@@ -36,8 +36,8 @@ static bool judge(Inquiry *inquiry) {
                           : gap > NOTABLE_GAP                                            ? DOUBTFUL
                                                                                          : USUAL;
     return charge(
-        inquiry, certainty, validation.history, last->last,
-        (Finding){.summary = text_format(inquiry->arena,
+        search, certainty, validation.history, last->last,
+        (Finding){.summary = text_format(search->arena,
                                          "At step %" PRId64 " the loss is %.3g in validation, against %.3g in training",
                                          last->last->step, last->loss, last->training_loss),
                   .action = "Add data, augmentation, dropout or weight decay, or use a smaller model",
@@ -48,7 +48,7 @@ static bool judge(Inquiry *inquiry) {
                                {"passes", count_of(streak)}}});
 }
 
-static bool check(Case *facts) { return inquire(facts, judge); }
+static bool check(RuleContext *context) { return inquire(context, judge); }
 
 const Rule overfit_rule = {
     .name = "Overfit",

@@ -13,11 +13,11 @@ typedef struct {
     size_t passes, points;
 } Wait;
 
-static Wait wait_since_best(const Inquiry *inquiry, const Passes *passes) {
+static Wait wait_since_best(const TensorSearch *search, const Passes *passes) {
     Wait wait = {0};
     for (size_t i = 0; i < passes->count; i++) {
         const Pass *pass = &passes->items[i];
-        bool improves = !wait.best || pass->loss < wait.best->loss - inquiry->parameters[DELTA];
+        bool improves = !wait.best || pass->loss < wait.best->loss - search->parameters[DELTA];
         wait = improves ? (Wait){pass, pass} : (Wait){wait.best, pass, wait.passes + 1, wait.points + pass->points};
     }
     return wait;
@@ -30,9 +30,10 @@ static Certainty weigh_plateau(const Wait *wait, const Passes *passes, const Cur
     return has_settled && 2 * wait->passes > passes->count ? DOUBTFUL : USUAL;
 }
 
-static bool charge_wait(Inquiry *inquiry, Certainty certainty, const Curve *curve, const char *kind, const Wait *wait) {
-    return charge(inquiry, certainty, curve->history, wait->best->last,
-                  (Finding){.summary = text_format(inquiry->arena,
+static bool charge_wait(TensorSearch *search, Certainty certainty, const Curve *curve, const char *kind,
+                        const Wait *wait) {
+    return charge(search, certainty, curve->history, wait->best->last,
+                  (Finding){.summary = text_format(search->arena,
                                                    "The %s loss has not improved on its %.3g of step %" PRId64
                                                    ", and is %.3g at step %" PRId64,
                                                    kind, wait->best->loss, wait->best->last->step, wait->last->loss,
@@ -44,43 +45,44 @@ static bool charge_wait(Inquiry *inquiry, Certainty certainty, const Curve *curv
                                          {"last_step", integer(wait->last->last->step)}}});
 }
 
-static bool judge_validation(Inquiry *inquiry, const Curve *training, const Curve *validation, const Passes *passes) {
-    Wait wait = wait_since_best(inquiry, passes);
-    if (wait.passes < 2 || (double)wait.points < inquiry->parameters[PATIENCE_VALIDATION]) return true;
+static bool judge_validation(TensorSearch *search, const Curve *training, const Curve *validation,
+                             const Passes *passes) {
+    Wait wait = wait_since_best(search, passes);
+    if (wait.passes < 2 || (double)wait.points < search->parameters[PATIENCE_VALIDATION]) return true;
     double rise = fmin(wait.last->loss, wait.last[-1].loss) - wait.best->loss;
     double start = starting_loss(training);
     bool has_turned = rise > CLEAR_CHANGE * start && wait.last->training_loss < wait.best->training_loss;
     Certainty certainty = !has_turned ? weigh_plateau(&wait, passes, training)
                           : rise > LARGE_CHANGE * start && rise > fabs(wait.best->loss) / 2 ? SURE
                                                                                             : DOUBTFUL;
-    return charge_wait(inquiry, certainty, validation, "validation", &wait);
+    return charge_wait(search, certainty, validation, "validation", &wait);
 }
 
-static bool judge_training(Inquiry *inquiry, const Curve *curve) {
+static bool judge_training(TensorSearch *search, const Curve *curve) {
     Passes stretches = {0};
     size_t count = curve->points.count, parts = min_size(count, STRETCHES);
     for (size_t i = 0; i < parts; i++) {
         size_t first = count * i / parts, end = count * (i + 1) / parts;
-        TRY(vec_push(inquiry->arena, &stretches,
+        TRY(vec_push(search->arena, &stretches,
                      (Pass){curve->points.items[end - 1], end - first, curve_mean(curve, first, end)}));
     }
-    Wait wait = wait_since_best(inquiry, &stretches);
-    if (!wait.passes || (double)wait.passes < inquiry->parameters[PATIENCE_TRAIN]) return true;
-    return charge_wait(inquiry, weigh_plateau(&wait, &stretches, curve), curve, "training", &wait);
+    Wait wait = wait_since_best(search, &stretches);
+    if (!wait.passes || (double)wait.passes < search->parameters[PATIENCE_TRAIN]) return true;
+    return charge_wait(search, weigh_plateau(&wait, &stretches, curve), curve, "training", &wait);
 }
 
-static bool judge(Inquiry *inquiry) {
+static bool judge(TensorSearch *search) {
     Histories losses = {0};
     Curve training, validation;
     Passes passes = {0};
-    TRY(choose(inquiry, NO_PARAMETER, NO_PARAMETER, is_loss, &losses) &&
-        trace_both_curves(inquiry, &losses, &training, &validation) &&
-        list_passes(inquiry, &training, &validation, &passes) &&
-        judge_validation(inquiry, &training, &validation, &passes));
-    return inquiry->certainty || judge_training(inquiry, &training);
+    TRY(choose(search, NO_PARAMETER, NO_PARAMETER, is_loss, &losses) &&
+        trace_both_curves(search, &losses, &training, &validation) &&
+        list_passes(search, &training, &validation, &passes) &&
+        judge_validation(search, &training, &validation, &passes));
+    return search->certainty || judge_training(search, &training);
 }
 
-static bool check(Case *facts) { return inquire(facts, judge); }
+static bool check(RuleContext *context) { return inquire(context, judge); }
 
 const Rule overtraining_rule = {
     .name = "Overtraining",

@@ -9,25 +9,25 @@ static bool can_saturate(const History *history) {
            (history->layer_kind == LAYER_TANH || history->layer_kind == LAYER_SIGMOID);
 }
 
-static bool judge_layer(Inquiry *inquiry, const History *history) {
+static bool judge_layer(TensorSearch *search, const History *history) {
     bool is_tanh = history->layer_kind == LAYER_TANH;
-    double low = inquiry->parameters[is_tanh ? TANH_MIN : SIGMOID_MIN],
-           high = inquiry->parameters[is_tanh ? TANH_MAX : SIGMOID_MAX];
+    double low = search->parameters[is_tanh ? TANH_MIN : SIGMOID_MIN],
+           high = search->parameters[is_tanh ? TANH_MAX : SIGMOID_MAX];
     // Units are counted as tensors are saved or read, with the usual bounds. For others, the histogram has to do.
     bool is_by_unit = can_saturate(history) &&
                       (is_tanh ? low == -TANH_BOUND && high == TANH_BOUND : low == SIGMOID_LOW && high == SIGMOID_HIGH);
     const Point *last = &vec_last(&history->points);
-    double outside = 1 - share_below(inquiry, &last->figures, high) + share_below(inquiry, &last->figures, low);
-    Inactivity flat = is_by_unit ? find_inactive_units(inquiry, history, inquiry->parameters[THRESHOLD_INACTIVITY])
+    double outside = 1 - share_below(search, &last->figures, high) + share_below(search, &last->figures, low);
+    Inactivity flat = is_by_unit ? find_inactive_units(search, history, search->parameters[THRESHOLD_INACTIVITY])
                                  : (Inactivity){last, outside};
-    double limit = inquiry->parameters[THRESHOLD_LAYER] / 100;
+    double limit = search->parameters[THRESHOLD_LAYER] / 100;
     // Large weights saturate every unit most of the time, and none of them always.
     if (is_by_unit && !(flat.share > limit) && flat.last && outside > fmax(limit, MOST_OF_THE_TIME))
         flat = (Inactivity){last, outside}, is_by_unit = false;
     if (!flat.last || !(flat.share > limit)) return true;
-    return charge(inquiry, SURE, history, flat.last,
+    return charge(search, SURE, history, flat.last,
                   (Finding){.summary = text_format(
-                                inquiry->arena, "%.0f%% of the %s of %s are saturated at step %" PRId64,
+                                search->arena, "%.0f%% of the %s of %s are saturated at step %" PRId64,
                                 100 * flat.share, is_by_unit ? "units" : "values", history->name, flat.last->step),
                             .action = "Normalise what goes into the layer, or start its weights smaller",
                             .reason = "so far out the function is flat, and passes no gradient",
@@ -36,9 +36,9 @@ static bool judge_layer(Inquiry *inquiry, const History *history) {
                                          {"max", real(flat.last->figures.max)}}});
 }
 
-static bool judge(Inquiry *inquiry) { return judge_chosen(inquiry, can_saturate, judge_layer); }
+static bool judge(TensorSearch *search) { return judge_chosen(search, can_saturate, judge_layer); }
 
-static bool check(Case *facts) { return inquire(facts, judge); }
+static bool check(RuleContext *context) { return inquire(context, judge); }
 
 const Rule saturated_activation_rule = {
     .name = "SaturatedActivation",

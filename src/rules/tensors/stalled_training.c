@@ -1,5 +1,5 @@
 #include "base/clock.h"
-#include "rules/tensors/evidence/inquiry.h"
+#include "rules/tensors/evidence/search.h"
 
 enum { THRESHOLD };
 
@@ -12,22 +12,22 @@ static int compare_times(const void *a, const void *b) {
     return COMPARE((*(const Point *const *)a)->time, (*(const Point *const *)b)->time);
 }
 
-static bool charge_pause(Inquiry *inquiry, Certainty certainty, Pause pause, bool goes_on) {
-    return pause.seconds <= inquiry->parameters[THRESHOLD] ||
+static bool charge_pause(TensorSearch *search, Certainty certainty, Pause pause, bool goes_on) {
+    return pause.seconds <= search->parameters[THRESHOLD] ||
            charge(
-               inquiry, certainty, NULL, pause.after,
-               (Finding){.summary = text_format(inquiry->arena, "No tensor %s saved for %.0f s after step %" PRId64,
+               search, certainty, NULL, pause.after,
+               (Finding){.summary = text_format(search->arena, "No tensor %s saved for %.0f s after step %" PRId64,
                                                 goes_on ? "has been" : "was", pause.seconds, pause.after->step),
                          .action = "See where the job waits, as `stepscope stacks` shows for a recording, or stop it",
                          .reason = "a job that has stalled holds its machines and learns nothing",
                          .evidence = {{"seconds", real(pause.seconds)}}});
 }
 
-static bool judge(Inquiry *inquiry) {
+static bool judge(TensorSearch *search) {
     VEC(const Point *) points = {0};
-    EACH_HISTORY(history, inquiry->rank) {
+    EACH_HISTORY(history, search->rank) {
         EACH_POINT(point, history) {
-            if (point->time != UNKNOWN) TRY(vec_push(inquiry->arena, &points, point));
+            if (point->time != UNKNOWN) TRY(vec_push(search->arena, &points, point));
         }
     }
     if (points.count == 0) return true;
@@ -37,21 +37,21 @@ static bool judge(Inquiry *inquiry) {
         double seconds = ((double)points.items[i]->time - (double)points.items[i - 1]->time) / 1e9;
         if (seconds > longest.seconds) longest = (Pause){points.items[i - 1], seconds};
     }
-    const Report *report = inquiry->facts->report;
+    const Report *report = search->context->report;
     // An attempt that was restarted has ended, and so has a selection.
-    bool is_open = (inquiry->is_running || report->status == STATUS_UNKNOWN) && inquiry->rank->reaches_the_present;
+    bool is_open = (search->is_running || report->status == STATUS_UNKNOWN) && search->rank->reaches_the_present;
     if (is_open && report->origin != UNKNOWN) {
         Pause now = {vec_last(&points),
                      ((double)wall_ns() - (double)report->origin - (double)vec_last(&points)->time) / 1e9};
         // A slow job that saves rarely has had such pauses before, and one with no news may have ended unannounced.
         bool is_new =
-            inquiry->is_running && points.items[0]->step != now.after->step && now.seconds > 2 * longest.seconds;
-        TRY(charge_pause(inquiry, is_new ? SURE : inquiry->is_running ? DOUBTFUL : USUAL, now, true));
+            search->is_running && points.items[0]->step != now.after->step && now.seconds > 2 * longest.seconds;
+        TRY(charge_pause(search, is_new ? SURE : search->is_running ? DOUBTFUL : USUAL, now, true));
     }
-    return inquiry->certainty || inquiry->is_running || charge_pause(inquiry, USUAL, longest, false);
+    return search->certainty || search->is_running || charge_pause(search, USUAL, longest, false);
 }
 
-static bool check(Case *facts) { return inquire(facts, judge); }
+static bool check(RuleContext *context) { return inquire(context, judge); }
 
 const Rule stalled_training_rule = {
     .name = "StalledTrainingRule",

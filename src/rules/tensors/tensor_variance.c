@@ -6,16 +6,16 @@ static bool is_of_a_layer(const History *history) {
     return is_weight(history) || is_gradient_of_weight(history) || history->role == TENSOR_LAYER_OUTPUT;
 }
 
-static bool judge_tensor(Inquiry *inquiry, const History *history) {
+static bool judge_tensor(TensorSearch *search, const History *history) {
     EACH_POINT(point, history) {
         double variance = pow(point->figures.deviation, 2);
-        bool is_high = variance > inquiry->parameters[MAX_THRESHOLD];
-        if (!(is_high || variance < inquiry->parameters[MIN_THRESHOLD]) || point->flags & SAVE_SKIPPED) continue;
+        bool is_high = variance > search->parameters[MAX_THRESHOLD];
+        if (!(is_high || variance < search->parameters[MIN_THRESHOLD]) || point->flags & SAVE_SKIPPED) continue;
         return charge(
-            inquiry, SURE, history, point,
-            (Finding){.summary = text_format(inquiry->arena, "The variance of %s is %.3g at step %" PRId64 ", %s %g",
+            search, SURE, history, point,
+            (Finding){.summary = text_format(search->arena, "The variance of %s is %.3g at step %" PRId64 ", %s %g",
                                              history->name, variance, point->step, is_high ? "above" : "below",
-                                             inquiry->parameters[is_high ? MAX_THRESHOLD : MIN_THRESHOLD]),
+                                             search->parameters[is_high ? MAX_THRESHOLD : MIN_THRESHOLD]),
                       .action = "Check the scale of the inputs, the initialisation and the learning rate",
                       .reason = is_high ? "large values saturate the layers that follow"
                                         : "a tensor that hardly varies tells the layers that follow nothing",
@@ -24,9 +24,9 @@ static bool judge_tensor(Inquiry *inquiry, const History *history) {
     return true;
 }
 
-static bool judge(Inquiry *inquiry) { return judge_chosen(inquiry, is_of_a_layer, judge_tensor); }
+static bool judge(TensorSearch *search) { return judge_chosen(search, is_of_a_layer, judge_tensor); }
 
-static bool check(Case *facts) { return inquire(facts, judge); }
+static bool check(RuleContext *context) { return inquire(context, judge); }
 
 const Rule tensor_variance_rule = {.name = "TensorVariance",
                                    .help = "a tensor's variance leaves the bounds that were set",

@@ -3,15 +3,15 @@
 enum { NUM_STEPS = AFTER_CHOICE, RTOL, ATOL, EQUAL_NAN };
 #define NOTABLE_GRADIENT 1e-4
 
-static bool is_close(const Inquiry *inquiry, double change, double size) {
-    return fabs(change) <= inquiry->parameters[ATOL] + inquiry->parameters[RTOL] * fabs(size);
+static bool is_close(const TensorSearch *search, double change, double size) {
+    return fabs(change) <= search->parameters[ATOL] + search->parameters[RTOL] * fabs(size);
 }
 
 // The change may be from a sample of the elements, or not known, so the figures of the whole have to agree too.
-static Testimony compare(const Inquiry *inquiry, const TensorFigures *now, const TensorFigures *before) {
+static Testimony compare(const TensorSearch *search, const TensorFigures *now, const TensorFigures *before) {
     if (has_nonfinite(now) || has_nonfinite(before))
-        return inquiry->parameters[EQUAL_NAN] != 0 && nonfinite_share(now) == 1 && now->nans == before->nans ? HOLDS
-                                                                                                             : FAILS;
+        return search->parameters[EQUAL_NAN] != 0 && nonfinite_share(now) == 1 && now->nans == before->nans ? HOLDS
+                                                                                                            : FAILS;
     double pairs[][2] = {{now->change_max, mean_magnitude(before)},
                          {now->l2 - before->l2, before->l2},
                          {now->mean - before->mean, fmax(fabs(before->mean), mean_magnitude(before))},
@@ -21,48 +21,48 @@ static Testimony compare(const Inquiry *inquiry, const TensorFigures *now, const
     Testimony testimony = SAYS_NOTHING;
     for (size_t i = 0; i < COUNT_OF(pairs); i++) {
         if (isnan(pairs[i][0] + pairs[i][1])) continue;
-        if (!is_close(inquiry, pairs[i][0], pairs[i][1])) return FAILS;
+        if (!is_close(search, pairs[i][0], pairs[i][1])) return FAILS;
         testimony = HOLDS;
     }
     return testimony;
 }
 
-static Testimony test(const Inquiry *inquiry, const History *history, const Point *point) {
+static Testimony test(const TensorSearch *search, const History *history, const Point *point) {
     if (point == history->points.items) return SAYS_NOTHING;
-    Testimony testimony = compare(inquiry, &point->figures, &point[-1].figures);
+    Testimony testimony = compare(search, &point->figures, &point[-1].figures);
     return testimony == HOLDS && !follows_training(history, point) ? SAYS_NOTHING : testimony;
 }
 
 // The gradients of a model that has converged are too small to move it.
-static bool is_pushed(const Inquiry *inquiry, const History *weight) {
-    const History *gradient = gradient_of(inquiry, weight);
+static bool is_pushed(const TensorSearch *search, const History *weight) {
+    const History *gradient = gradient_of(search, weight);
     return gradient && largest_magnitude(&vec_last(&gradient->points).figures) > NOTABLE_GRADIENT;
 }
 
-static Certainty weigh(const Inquiry *inquiry, const History *history, const Streak *streak, bool does_any_change) {
-    if (!is_meant_to_learn(inquiry, history, does_any_change)) return INTENDED;
+static Certainty weigh(const TensorSearch *search, const History *history, const Streak *streak, bool does_any_change) {
+    if (!is_meant_to_learn(search, history, does_any_change)) return INTENDED;
     // A low learning rate moves weights by less than the tolerance, as it does when it warms up or has decayed.
     const TensorFigures *now = &streak->last->figures;
     if (now->change_max > 0 || fabs(now->l2 - streak->last[-1].figures.l2) > 0) return USUAL;
     bool never_changed = has_always_held(history, streak);
-    if (never_changed && !inquiry->is_running) return SURE;
-    if (!is_lasting(inquiry, streak)) return USUAL;
-    return never_changed || (streak->last->mode == MODE_TRAIN && is_pushed(inquiry, history)) ? SURE : DOUBTFUL;
+    if (never_changed && !search->is_running) return SURE;
+    if (!is_lasting(search, streak)) return USUAL;
+    return never_changed || (streak->last->mode == MODE_TRAIN && is_pushed(search, history)) ? SURE : DOUBTFUL;
 }
 
-static bool judge(Inquiry *inquiry) {
+static bool judge(TensorSearch *search) {
     Histories chosen = {0};
-    TRY(choose(inquiry, COLLECTION_NAMES, TENSOR_REGEX, is_weight, &chosen));
-    bool does_any_change = does_any_weight_change(inquiry);
+    TRY(choose(search, COLLECTION_NAMES, TENSOR_REGEX, is_weight, &chosen));
+    bool does_any_change = does_any_weight_change(search);
     for (size_t i = 0; i < chosen.count; i++) {
         const History *history = chosen.items[i];
-        Streak streak = latest_streak(inquiry, history, test);
-        if (!streak.count || (double)streak.count + 1 < inquiry->parameters[NUM_STEPS]) continue;
-        Certainty certainty = weigh(inquiry, history, &streak, does_any_change);
+        Streak streak = latest_streak(search, history, test);
+        if (!streak.count || (double)streak.count + 1 < search->parameters[NUM_STEPS]) continue;
+        Certainty certainty = weigh(search, history, &streak, does_any_change);
         TRY(charge(
-            inquiry, certainty, history, streak.first - 1,
+            search, certainty, history, streak.first - 1,
             (Finding){
-                .summary = text_format(inquiry->arena, "%s did not change from step %" PRId64 " to %" PRId64,
+                .summary = text_format(search->arena, "%s did not change from step %" PRId64 " to %" PRId64,
                                        history->name, streak.first[-1].step, streak.last->step),
                 .action =
                     certainty == INTENDED
@@ -74,7 +74,7 @@ static bool judge(Inquiry *inquiry) {
     return true;
 }
 
-static bool check(Case *facts) { return inquire(facts, judge); }
+static bool check(RuleContext *context) { return inquire(context, judge); }
 
 const Rule unchanged_tensor_rule = {
     .name = "UnchangedTensor",

@@ -13,46 +13,46 @@ static double magnitude(const Point *point) {
     return isnan(mean) ? fmin(largest_magnitude(figures), fmin(figures->l1, figures->l2)) : mean;
 }
 
-static Testimony test(const Inquiry *inquiry, const History *history, const Point *point) {
+static Testimony test(const TensorSearch *search, const History *history, const Point *point) {
     (void)history;
     if (isnan(magnitude(point)) || has_nonfinite(&point->figures) || point->flags & SAVE_SKIPPED) return SAYS_NOTHING;
-    return magnitude(point) < inquiry->parameters[THRESHOLD] ? HOLDS : FAILS;
+    return magnitude(point) < search->parameters[THRESHOLD] ? HOLDS : FAILS;
 }
 
-static double largest_latest_gradient(const Inquiry *inquiry) {
+static double largest_latest_gradient(const TensorSearch *search) {
     double largest = 0;
-    EACH_HISTORY(history, inquiry->rank) {
+    EACH_HISTORY(history, search->rank) {
         if (history->role == TENSOR_GRADIENT) largest = fmax(largest, magnitude(&vec_last(&history->points)));
     }
     return largest;
 }
 
-static Certainty weigh(const Inquiry *inquiry, const History *gradient, const Streak *streak, double largest) {
-    const History *weight = weight_of(inquiry, gradient);
+static Certainty weigh(const TensorSearch *search, const History *gradient, const Streak *streak, double largest) {
+    const History *weight = weight_of(search, gradient);
     // Most rows of an embedding get no gradient in a step.
     bool is_sparse = gradient->layer_kind == LAYER_EMBEDDING || zero_share(&streak->last->figures) > 0.9;
     if (magnitude(streak->last) > 0 && is_sparse &&
-        largest_magnitude(&streak->last->figures) > FAR_LARGER * inquiry->parameters[THRESHOLD])
+        largest_magnitude(&streak->last->figures) > FAR_LARGER * search->parameters[THRESHOLD])
         return USUAL;
     bool is_from_start = has_always_held(gradient, streak);
-    if (!is_from_start && largest < FAR_LARGER * inquiry->parameters[THRESHOLD]) return USUAL;
+    if (!is_from_start && largest < FAR_LARGER * search->parameters[THRESHOLD]) return USUAL;
     if (weight && magnitude(streak->last) > 0 && update_ratio(&vec_last(&weight->points).figures, 0) > USEFUL_UPDATE &&
-        magnitude(streak->last) > inquiry->parameters[THRESHOLD] / FAR_LARGER)
+        magnitude(streak->last) > search->parameters[THRESHOLD] / FAR_LARGER)
         return DOUBTFUL;
     // Behind a layer that starts at zero, the first gradients are exactly zero.
-    bool is_plain = is_from_start && !inquiry->is_running && magnitude(streak->last) > 0;
-    return is_plain || is_lasting(inquiry, streak) ? SURE : USUAL;
+    bool is_plain = is_from_start && !search->is_running && magnitude(streak->last) > 0;
+    return is_plain || is_lasting(search, streak) ? SURE : USUAL;
 }
 
-static bool judge(Inquiry *inquiry) {
-    double largest = largest_latest_gradient(inquiry);
-    EACH_HISTORY(history, inquiry->rank) {
-        Streak streak = is_gradient_of_weight(history) ? latest_streak(inquiry, history, test) : (Streak){0};
+static bool judge(TensorSearch *search) {
+    double largest = largest_latest_gradient(search);
+    EACH_HISTORY(history, search->rank) {
+        Streak streak = is_gradient_of_weight(history) ? latest_streak(search, history, test) : (Streak){0};
         if (!streak.count) continue;
         TRY(charge(
-            inquiry, weigh(inquiry, history, &streak, largest), history, streak.first,
+            search, weigh(search, history, &streak, largest), history, streak.first,
             (Finding){
-                .summary = text_format(inquiry->arena, "%s has vanished since step %" PRId64 ": its magnitude is %.2g",
+                .summary = text_format(search->arena, "%s has vanished since step %" PRId64 ": its magnitude is %.2g",
                                        history->name, streak.first->step, magnitude(streak.last)),
                 .action =
                     "Use ReLU-like activations, normalisation or residual connections, and check the initialisation",
@@ -62,7 +62,7 @@ static bool judge(Inquiry *inquiry) {
     return true;
 }
 
-static bool check(Case *facts) { return inquire(facts, judge); }
+static bool check(RuleContext *context) { return inquire(context, judge); }
 
 const Rule vanishing_gradient_rule = {.name = "VanishingGradient",
                                       .help = "a layer's gradient is too small for it to learn",

@@ -3,23 +3,23 @@
 enum { NUM_STEPS, LARGE_THRESHOLD, SMALL_THRESHOLD, EPSILON };
 
 // The changes since the point that is far enough back, over the weight's size then. NAN when there is no such point.
-static double ratio_at(const Inquiry *inquiry, const History *history, const Point *point) {
+static double ratio_at(const TensorSearch *search, const History *history, const Point *point) {
     double change = 0;
     for (const Point *at = point; at > history->points.items; at--) {
         change += at->figures.change_l2;
-        if ((double)point->step - (double)at[-1].step < inquiry->parameters[NUM_STEPS]) continue;
+        if ((double)point->step - (double)at[-1].step < search->parameters[NUM_STEPS]) continue;
         // Any change is large to a weight that starts at zero.
-        return at[-1].figures.l2 > 0 ? change / (at[-1].figures.l2 + inquiry->parameters[EPSILON]) : NAN;
+        return at[-1].figures.l2 > 0 ? change / (at[-1].figures.l2 + search->parameters[EPSILON]) : NAN;
     }
     return NAN;
 }
 
-static bool charge_ratio(Inquiry *inquiry, Certainty certainty, const History *history, const Point *point,
+static bool charge_ratio(TensorSearch *search, Certainty certainty, const History *history, const Point *point,
                          bool is_large) {
-    double ratio = ratio_at(inquiry, history, point);
+    double ratio = ratio_at(search, history, point);
     return charge(
-        inquiry, certainty, history, point,
-        (Finding){.summary = text_format(inquiry->arena, "The update of %s is %.2g times its size at step %" PRId64,
+        search, certainty, history, point,
+        (Finding){.summary = text_format(search->arena, "The update of %s is %.2g times its size at step %" PRId64,
                                          history->name, ratio, point->step),
                   .action = is_large ? "Lower the learning rate, or clip the gradients" : "Raise the learning rate",
                   .reason = is_large ? "such an update wipes out what the layer has learnt"
@@ -27,41 +27,41 @@ static bool charge_ratio(Inquiry *inquiry, Certainty certainty, const History *h
                   .evidence = {{"ratio", real(ratio)}}});
 }
 
-static bool judge_large(Inquiry *inquiry, const History *history) {
+static bool judge_large(TensorSearch *search, const History *history) {
     const Point *found = NULL;
     EACH_POINT(point, history) {
-        if (!(ratio_at(inquiry, history, point) > inquiry->parameters[LARGE_THRESHOLD])) continue;
+        if (!(ratio_at(search, history, point) > search->parameters[LARGE_THRESHOLD])) continue;
         // Weights that start near zero grow manyfold and are still small.
-        if (mean_magnitude(&point->figures) > 1) return charge_ratio(inquiry, SURE, history, point, true);
+        if (mean_magnitude(&point->figures) > 1) return charge_ratio(search, SURE, history, point, true);
         if (!found) found = point;
     }
-    return !found || charge_ratio(inquiry, USUAL, history, found, true);
+    return !found || charge_ratio(search, USUAL, history, found, true);
 }
 
-static Testimony is_small(const Inquiry *inquiry, const History *history, const Point *point) {
-    double ratio = ratio_at(inquiry, history, point);
-    if (ratio >= inquiry->parameters[SMALL_THRESHOLD]) return FAILS;
+static Testimony is_small(const TensorSearch *search, const History *history, const Point *point) {
+    double ratio = ratio_at(search, history, point);
+    if (ratio >= search->parameters[SMALL_THRESHOLD]) return FAILS;
     if (isnan(ratio) || !follows_training(history, point)) return SAYS_NOTHING;
     // A sample of a large embedding may miss the few rows that were updated.
     return fabs(point->figures.l2 - point[-1].figures.l2) > 0 && ratio == 0 ? FAILS : HOLDS;
 }
 
-static bool judge(Inquiry *inquiry) {
-    bool does_any_change = does_any_weight_change(inquiry);
-    EACH_HISTORY(history, inquiry->rank) {
+static bool judge(TensorSearch *search) {
+    bool does_any_change = does_any_weight_change(search);
+    EACH_HISTORY(history, search->rank) {
         if (!is_weight(history)) continue;
-        TRY(judge_large(inquiry, history));
-        Streak streak = latest_streak(inquiry, history, is_small);
+        TRY(judge_large(search, history));
+        Streak streak = latest_streak(search, history, is_small);
         if (!streak.count ||
-            (streak.last->figures.change_l2 == 0 && !is_meant_to_learn(inquiry, history, does_any_change)))
+            (streak.last->figures.change_l2 == 0 && !is_meant_to_learn(search, history, does_any_change)))
             continue;
-        bool is_sure = has_always_held(history, &streak) && is_lasting(inquiry, &streak);
-        TRY(charge_ratio(inquiry, is_sure ? SURE : USUAL, history, streak.last, false));
+        bool is_sure = has_always_held(history, &streak) && is_lasting(search, &streak);
+        TRY(charge_ratio(search, is_sure ? SURE : USUAL, history, streak.last, false));
     }
     return true;
 }
 
-static bool check(Case *facts) { return inquire(facts, judge); }
+static bool check(RuleContext *context) { return inquire(context, judge); }
 
 const Rule weight_update_ratio_rule = {
     .name = "WeightUpdateRatio",

@@ -13,19 +13,20 @@ const History *predictions_for(const History *labels, const Histories *candidate
 }
 
 // Negative labels are those that a loss ignores.
-static bool add_pairs(Inquiry *inquiry, const Point *labels, const Point *predictions, Pairs *pairs, size_t *classes) {
-    const float *truths = numbers_of(inquiry, labels->figures.ids);
-    const float *guesses = predictions ? numbers_of(inquiry, predictions->figures.ids) : truths;
+static bool add_pairs(TensorSearch *search, const Point *labels, const Point *predictions, Pairs *pairs,
+                      size_t *classes) {
+    const float *truths = numbers_of(search, labels->figures.ids);
+    const float *guesses = predictions ? numbers_of(search, predictions->figures.ids) : truths;
     for (size_t i = 0; i < labels->figures.ids.count; i++) {
         if (!(truths[i] >= 0 && guesses[i] >= 0)) continue;
         Pair pair = {(uint32_t)fminf(truths[i], MOST_CLASSES), (uint32_t)fminf(guesses[i], MOST_CLASSES)};
         *classes = (size_t)max_i64((int64_t)*classes, max_i64(pair.label, pair.prediction) + 1);
-        TRY(vec_push(inquiry->arena, pairs, pair));
+        TRY(vec_push(search->arena, pairs, pair));
     }
     return true;
 }
 
-bool tally_classes(Inquiry *inquiry, const History *labels, const History *predictions, size_t enough,
+bool tally_classes(TensorSearch *search, const History *labels, const History *predictions, size_t enough,
                    ClassTally *tally) {
     *tally = (ClassTally){.labels = labels};
     Pairs pairs = {0};
@@ -35,11 +36,11 @@ bool tally_classes(Inquiry *inquiry, const History *labels, const History *predi
         while (guess && guess > predictions->points.items && guess->step > truth->step) guess--;
         if (guess && (guess->step != truth->step || guess->figures.ids.count != truth->figures.ids.count)) continue;
         if (!tally->last) tally->last = truth;
-        TRY(add_pairs(inquiry, truth, guess, &pairs, &tally->classes));
+        TRY(add_pairs(search, truth, guess, &pairs, &tally->classes));
     }
     if (tally->classes < 2 || tally->classes > MOST_CLASSES) return true;
-    TRY(tally->counts = arena_new(inquiry->arena, size_t, tally->classes));
-    if (predictions) TRY(tally->confusion = arena_new(inquiry->arena, size_t, tally->classes * tally->classes));
+    TRY(tally->counts = arena_new(search->arena, size_t, tally->classes));
+    if (predictions) TRY(tally->confusion = arena_new(search->arena, size_t, tally->classes * tally->classes));
     for (tally->samples = 0; tally->samples < pairs.count; tally->samples++) {
         Pair pair = pairs.items[tally->samples];
         tally->counts[pair.label]++;

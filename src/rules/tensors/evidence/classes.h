@@ -1,7 +1,7 @@
 // Labels, and what the model took them for.
 #pragma once
 
-#include "rules/tensors/evidence/inquiry.h"
+#include "rules/tensors/evidence/search.h"
 
 // With more, they are a vocabulary, whose words are never in balance.
 enum { MOST_CLASSES = 1024 };
@@ -19,7 +19,7 @@ typedef struct {
 } ClassTally;
 
 // Counts the latest steps until there are `enough` samples. With `predictions`, only steps that have them count.
-bool tally_classes(Inquiry *inquiry, const History *labels, const History *predictions, size_t enough,
+bool tally_classes(TensorSearch *search, const History *labels, const History *predictions, size_t enough,
                    ClassTally *tally);
 
 // Of the candidates, the one that goes into the same loss as the labels, or else the first. NULL when there is none.

@@ -6,8 +6,8 @@ static double total_of(const float *counts, size_t bins) {
     return total;
 }
 
-double share_below(const Inquiry *inquiry, const TensorFigures *figures, double value) {
-    const float *counts = numbers_of(inquiry, figures->histogram);
+double share_below(const TensorSearch *search, const TensorFigures *figures, double value) {
+    const float *counts = numbers_of(search, figures->histogram);
     size_t bins = figures->histogram.count;
     double below = 0;
     for (size_t i = 0; i < bins; i++) {
@@ -17,8 +17,8 @@ double share_below(const Inquiry *inquiry, const TensorFigures *figures, double 
     return bins ? below / total_of(counts, bins) : NAN;
 }
 
-double histogram_quantile(const Inquiry *inquiry, const TensorFigures *figures, double fraction) {
-    const float *counts = numbers_of(inquiry, figures->histogram);
+double histogram_quantile(const TensorSearch *search, const TensorFigures *figures, double fraction) {
+    const float *counts = numbers_of(search, figures->histogram);
     size_t bins = figures->histogram.count;
     double rest = fraction * total_of(counts, bins);
     for (size_t i = 0; i < bins; rest -= counts[i++]) {

@@ -1,23 +1,23 @@
 #include "rules/tensors/evidence/losses.h"
 
-bool trace_curve(Inquiry *inquiry, const History *history, TensorMode mode, Curve *curve) {
+bool trace_curve(TensorSearch *search, const History *history, TensorMode mode, Curve *curve) {
     *curve = (Curve){.history = history};
     // Keras logs the mean of a validation pass under a name of its own.
     bool is_validation = str_is(str(history->name), "val_loss");
     EACH_POINT(point, history) {
         TensorMode own = is_validation ? MODE_EVAL : is_training(point) ? MODE_TRAIN : point->mode;
         if ((own == mode || mode == MODE_GLOBAL) && isfinite(point->figures.mean) && !has_nonfinite(&point->figures))
-            TRY(vec_push(inquiry->arena, &curve->points, point));
+            TRY(vec_push(search->arena, &curve->points, point));
     }
     return true;
 }
 
-bool trace_both_curves(Inquiry *inquiry, const Histories *losses, Curve *training, Curve *validation) {
+bool trace_both_curves(TensorSearch *search, const Histories *losses, Curve *training, Curve *validation) {
     *training = *validation = (Curve){0};
     for (size_t i = 0; i < losses->count && !(training->points.count && validation->points.count); i++) {
         const History *loss = losses->items[i];
         Curve trained, validated;
-        TRY(trace_curve(inquiry, loss, MODE_TRAIN, &trained) && trace_curve(inquiry, loss, MODE_EVAL, &validated));
+        TRY(trace_curve(search, loss, MODE_TRAIN, &trained) && trace_curve(search, loss, MODE_EVAL, &validated));
         bool has_both = trained.points.count && validated.points.count;
         if (has_both || !training->points.count) *training = trained;
         if (has_both || str_starts(str(loss->name), "val")) *validation = validated;
@@ -64,17 +64,17 @@ static bool are_of_one_pass(const Point *earlier, const Point *later) {
            add_capped(later->step, -earlier->step) == add_capped(later->mode_step, -earlier->mode_step);
 }
 
-bool list_passes(Inquiry *inquiry, const Curve *training, const Curve *validation, Passes *passes) {
+bool list_passes(TensorSearch *search, const Curve *training, const Curve *validation, Passes *passes) {
     const Point *const *points = validation->points.items;
     for (size_t first = 0, end, trained = 0, before = 0; first < validation->points.count; first = end) {
         for (end = first + 1; end < validation->points.count && are_of_one_pass(points[end - 1], points[end]);) end++;
         size_t previous = trained;
         while (trained < training->points.count && training->points.items[trained]->step <= points[first]->step)
             trained++;
-        if (trained == 0 || (inquiry->is_running && trained == training->points.count)) continue;
+        if (trained == 0 || (search->is_running && trained == training->points.count)) continue;
         // The later half of the training since the last pass is the nearest to the model that was validated.
         if (trained > previous) before = (previous + trained) / 2;
-        TRY(vec_push(inquiry->arena, passes,
+        TRY(vec_push(search->arena, passes,
                      (Pass){points[end - 1], end - first, curve_mean(validation, first, end),
                             curve_mean(training, before, trained)}));
     }

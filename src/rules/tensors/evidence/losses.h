@@ -1,7 +1,7 @@
 // The course of a loss, told from its noise.
 #pragma once
 
-#include "rules/tensors/evidence/inquiry.h"
+#include "rules/tensors/evidence/search.h"
 
 // The finite values of a loss in one mode.
 typedef struct {
@@ -12,10 +12,10 @@ typedef struct {
 static inline bool is_loss(const History *history) { return history->role == TENSOR_LOSS; }
 
 // MODE_TRAIN takes the steps of no stated mode too.
-bool trace_curve(Inquiry *inquiry, const History *history, TensorMode mode, Curve *curve);
+bool trace_curve(TensorSearch *search, const History *history, TensorMode mode, Curve *curve);
 
 // Of the first loss that has both, or whose validation has a name of its own. Either may stay empty.
-bool trace_both_curves(Inquiry *inquiry, const Histories *losses, Curve *training, Curve *validation);
+bool trace_both_curves(TensorSearch *search, const Histories *losses, Curve *training, Curve *validation);
 
 // Over the points from `first` up to `end`.
 double curve_mean(const Curve *curve, size_t first, size_t end);
@@ -44,4 +44,4 @@ typedef struct {
 typedef VEC(Pass) Passes;
 
 // Of a running job, the pass under way is left out.
-bool list_passes(Inquiry *inquiry, const Curve *training, const Curve *validation, Passes *passes);
+bool list_passes(TensorSearch *search, const Curve *training, const Curve *validation, Passes *passes);

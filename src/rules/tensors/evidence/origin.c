@@ -1,33 +1,34 @@
 #include "rules/tensors/evidence/origin.h"
 
 typedef struct {
-    const Inquiry *inquiry;
+    const TensorSearch *search;
     int64_t first_step, last_step;
     bool only_nan;
-} Search;
+} OriginSearch;
 
 static bool is_parameter(const History *history) {
     return history->role == TENSOR_WEIGHT || history->role == TENSOR_BIAS;
 }
 
 // One that was so before, as an attention mask is, has not turned.
-static const Point *turning_point(const Search *search, const History *history) {
+static const Point *turning_point(const OriginSearch *origin_search, const History *history) {
     if (history->role == TENSOR_LOSS || history->role == TENSOR_SCALAR) return NULL;
     EACH_POINT(point, history) {
-        if (point->step < search->first_step || point->step > search->last_step ||
-            !has_exploded(point, search->only_nan))
+        if (point->step < origin_search->first_step || point->step > origin_search->last_step ||
+            !has_exploded(point, origin_search->only_nan))
             continue;
         // The loss of the first step was finite, so of that step only what came after it can be to blame.
         bool is_after_loss = history->role == TENSOR_GRADIENT || is_parameter(history);
-        if (point->step == search->first_step && (!is_after_loss || point->flags & SAVE_SKIPPED)) continue;
-        if (is_after_loss || point == history->points.items || !has_exploded(point - 1, search->only_nan)) return point;
+        if (point->step == origin_search->first_step && (!is_after_loss || point->flags & SAVE_SKIPPED)) continue;
+        if (is_after_loss || point == history->points.items || !has_exploded(point - 1, origin_search->only_nan))
+            return point;
     }
     return NULL;
 }
 
 // How far into the model a layer lies, going by its parameters.
-static size_t depth_of(const Search *search, const char *layer) {
-    EACH_HISTORY(history, search->inquiry->rank) {
+static size_t depth_of(const OriginSearch *origin_search, const char *layer) {
+    EACH_HISTORY(history, origin_search->search->rank) {
         if (is_parameter(history) && !strcmp(history->layer, layer)) return history->points.items[0].order;
     }
     return 0;
@@ -38,14 +39,15 @@ typedef struct {
     bool has_spread; // to the parameters of several layers
 } Suspects;
 
-static void add_suspect(const Search *search, Origin suspect, Suspects *suspects) {
+static void add_suspect(const OriginSearch *origin_search, Origin suspect, Suspects *suspects) {
     const History *history = suspect.history;
     if (is_parameter(history)) {
         if (!suspects->parameter.history) suspects->parameter = suspect;
         suspects->has_spread |= strcmp(suspects->parameter.history->layer, history->layer) != 0;
     } else if (history->role == TENSOR_GRADIENT) {
         const History *other = suspects->gradient.history;
-        if (!other || depth_of(search, history->layer) > depth_of(search, other->layer)) suspects->gradient = suspect;
+        if (!other || depth_of(origin_search, history->layer) > depth_of(origin_search, other->layer))
+            suspects->gradient = suspect;
     } else {
         // A hook sees the model's own input last.
         const Origin *other = &suspects->forward;
@@ -56,13 +58,14 @@ static void add_suspect(const Search *search, Origin suspect, Suspects *suspects
 }
 
 // Some steps after a fault every weight is spoilt, and so the first layer is non-finite whatever the origin was.
-static bool is_telling(const Search *search, Origin suspect) {
-    if (search->last_step <= 0 || search->last_step - 1 <= search->first_step) return true;
-    if (suspect.point > suspect.history->points.items && suspect.point[-1].step == search->last_step - 1) return true;
-    EACH_HISTORY(history, search->inquiry->rank) {
+static bool is_telling(const OriginSearch *origin_search, Origin suspect) {
+    if (origin_search->last_step <= 0 || origin_search->last_step - 1 <= origin_search->first_step) return true;
+    if (suspect.point > suspect.history->points.items && suspect.point[-1].step == origin_search->last_step - 1)
+        return true;
+    EACH_HISTORY(history, origin_search->search->rank) {
         if (history->role != TENSOR_LAYER_OUTPUT) continue;
         EACH_POINT(point, history) {
-            if (point->step == search->last_step && point->order < suspect.point->order &&
+            if (point->step == origin_search->last_step && point->order < suspect.point->order &&
                 !has_nonfinite(&point->figures))
                 return true;
         }
@@ -70,19 +73,19 @@ static bool is_telling(const Search *search, Origin suspect) {
     return false;
 }
 
-Origin find_origin(const Inquiry *inquiry, int64_t first_step, int64_t last_step, bool only_nan) {
-    Search search = {inquiry, first_step, last_step, only_nan};
+Origin find_origin(const TensorSearch *search, int64_t first_step, int64_t last_step, bool only_nan) {
+    OriginSearch origin_search = {search, first_step, last_step, only_nan};
     Suspects suspects = {0};
-    EACH_HISTORY(history, inquiry->rank) {
-        const Point *point = turning_point(&search, history);
+    EACH_HISTORY(history, search->rank) {
+        const Point *point = turning_point(&origin_search, history);
         if (!point) continue;
-        if (point->step < search.last_step) suspects = (Suspects){0};
-        search.last_step = point->step;
-        add_suspect(&search, (Origin){history, point}, &suspects);
+        if (point->step < origin_search.last_step) suspects = (Suspects){0};
+        origin_search.last_step = point->step;
+        add_suspect(&origin_search, (Origin){history, point}, &suspects);
     }
     if (suspects.forward.history && suspects.forward.history->role == TENSOR_MODEL_INPUT) return suspects.forward;
     if (suspects.parameter.history && !suspects.has_spread) return suspects.parameter;
-    if (suspects.forward.history) return is_telling(&search, suspects.forward) ? suspects.forward : (Origin){0};
+    if (suspects.forward.history) return is_telling(&origin_search, suspects.forward) ? suspects.forward : (Origin){0};
     // Once the loss is not finite, no gradient is.
-    return search.last_step < last_step && !suspects.has_spread ? suspects.gradient : (Origin){0};
+    return origin_search.last_step < last_step && !suspects.has_spread ? suspects.gradient : (Origin){0};
 }

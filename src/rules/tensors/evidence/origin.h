@@ -1,7 +1,7 @@
 // Where a NaN or an infinity came from.
 #pragma once
 
-#include "rules/tensors/evidence/inquiry.h"
+#include "rules/tensors/evidence/search.h"
 
 typedef struct {
     const History *history; // NULL when the saved data does not show it
@@ -9,7 +9,7 @@ typedef struct {
 } Origin;
 
 // The first tensor to turn non-finite in these steps, of which the first is the last that is known to have been well.
-Origin find_origin(const Inquiry *inquiry, int64_t first_step, int64_t last_step, bool only_nan);
+Origin find_origin(const TensorSearch *search, int64_t first_step, int64_t last_step, bool only_nan);
 
 static inline bool has_exploded(const Point *point, bool only_nan) {
     return only_nan ? has_nan(&point->figures) : has_nonfinite(&point->figures);

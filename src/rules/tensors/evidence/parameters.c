@@ -12,15 +12,15 @@ static bool are_pair(const History *weight, const History *gradient) {
     return weight->layer[0] && !strcmp(weight->layer, gradient->layer) && is_gradient_of_weight(gradient);
 }
 
-const History *gradient_of(const Inquiry *inquiry, const History *weight) {
-    EACH_HISTORY(history, inquiry->rank) {
+const History *gradient_of(const TensorSearch *search, const History *weight) {
+    EACH_HISTORY(history, search->rank) {
         if (are_pair(weight, history)) return history;
     }
     return NULL;
 }
 
-const History *weight_of(const Inquiry *inquiry, const History *gradient) {
-    EACH_HISTORY(history, inquiry->rank) {
+const History *weight_of(const TensorSearch *search, const History *gradient) {
+    EACH_HISTORY(history, search->rank) {
         if (are_pair(history, gradient)) return history;
     }
     return NULL;
@@ -31,8 +31,8 @@ bool follows_training(const History *history, const Point *point) {
            !((point->flags | point[-1].flags) & SAVE_SKIPPED);
 }
 
-bool does_any_weight_change(const Inquiry *inquiry) {
-    EACH_HISTORY(history, inquiry->rank) {
+bool does_any_weight_change(const TensorSearch *search) {
+    EACH_HISTORY(history, search->rank) {
         if (!is_weight(history) && history->role != TENSOR_BIAS) continue;
         EACH_POINT(point, history) {
             if (point->figures.change_max > 0) return true;
@@ -42,10 +42,10 @@ bool does_any_weight_change(const Inquiry *inquiry) {
     return false;
 }
 
-bool is_meant_to_learn(const Inquiry *inquiry, const History *weight, bool does_any_change) {
+bool is_meant_to_learn(const TensorSearch *search, const History *weight, bool does_any_change) {
     if (weight->trained == TRAINED_NO) return false;
     if (!does_any_change) return true;
-    const History *gradient = gradient_of(inquiry, weight);
+    const History *gradient = gradient_of(search, weight);
     TRY(gradient);
     const Point *last = &vec_last(&gradient->points), *latest = &vec_last(&weight->points);
     while (latest > weight->points.items && !is_training(latest)) latest--;

@@ -2,7 +2,7 @@
 
 enum { FEWEST_OBSERVATIONS = 32, ENOUGH_OBSERVATIONS = 500 };
 
-Inactivity find_inactive_units(const Inquiry *inquiry, const History *history, double least_percent) {
+Inactivity find_inactive_units(const TensorSearch *search, const History *history, double least_percent) {
     double active[MOST_UNITS] = {0};
     Inactivity result = {0};
     size_t units = 0;
@@ -13,7 +13,7 @@ Inactivity find_inactive_units(const Inquiry *inquiry, const History *history, d
         if (!result.last) result.last = point, units = min_size(figures->activity.count, MOST_UNITS);
         if (min_size(figures->activity.count, MOST_UNITS) != units) continue;
         for (size_t unit = 0; unit < units; unit++)
-            active[unit] += numbers_of(inquiry, figures->activity)[unit] * (double)figures->observations;
+            active[unit] += numbers_of(search, figures->activity)[unit] * (double)figures->observations;
         result.observations = add_capped(result.observations, figures->observations);
     }
     if (result.observations < FEWEST_OBSERVATIONS) return (Inactivity){0};

@@ -1,7 +1,7 @@
 // How many of a layer's units are hardly ever active.
 #pragma once
 
-#include "rules/tensors/evidence/inquiry.h"
+#include "rules/tensors/evidence/search.h"
 
 #define UNIT_PARAMETERS                                                                                                \
     {"threshold_inactivity", 1, 0, 100, "a unit counts if it is active in less than this percentage of cases"}, {      \
@@ -15,4 +15,4 @@ typedef struct {
 } Inactivity;
 
 // Over as many of the latest steps as it takes to tell a rare activity from none.
-Inactivity find_inactive_units(const Inquiry *inquiry, const History *history, double least_percent);
+Inactivity find_inactive_units(const TensorSearch *search, const History *history, double least_percent);

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { CREW_SIZE = 6, LONGEST_QUEUE = 1024 };
+enum { POOL_SIZE = 6, LONGEST_QUEUE = 1024 };
 
 typedef struct {
     void (*work)(void *task);
@@ -13,16 +13,16 @@ typedef struct {
     pthread_cond_t changed;
     void *queue[LONGEST_QUEUE];
     size_t first, waiting, working;
-    pthread_t threads[CREW_SIZE];
+    pthread_t threads[POOL_SIZE];
     size_t thread_count;
     bool is_stopped;
-} Crew;
+} ThreadPool;
 
 // Stop it even if this failed.
-bool crew_start(Crew *crew, void (*work)(void *task));
+bool thread_pool_start(ThreadPool *pool, void (*work)(void *task));
 
 // False when the queue is full.
-bool crew_add(Crew *crew, void *task);
+bool thread_pool_add(ThreadPool *pool, void *task);
 
 // Does not wait for work: false means that a thread is still using what the tasks use.
-bool crew_stop(Crew *crew);
+bool thread_pool_stop(ThreadPool *pool);

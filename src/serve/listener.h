@@ -16,18 +16,18 @@ typedef struct {
     int socket;
     bool is_loopback;
     bool may_be_framed; // by a notebook, whose page has another origin
-} Door;
+} Listener;
 
 // Whether `%stepscope` started this process.
 static inline bool serves_a_notebook(void) { return getenv("STEPSCOPE_PRIVATE_NOTEBOOK") != NULL; }
 
 // The caller sets the first three members, and closes the socket.
-bool door_open(Door *door, bool wants_token, Error *error);
+bool listener_open(Listener *listener, bool wants_token, Error *error);
 
 // Either may be NULL, which is refused.
-bool door_knows_host(const Door *door, const char *host_header);
-bool door_takes_token(const Door *door, const char *token);
+bool listener_knows_host(const Listener *listener, const char *host_header);
+bool listener_takes_token(const Listener *listener, const char *token);
 
-void print_url(FILE *out, const Door *door);
+void print_url(FILE *out, const Listener *listener);
 // Under ssh or in a batch job, the command that forwards the port.
-void print_way_in(FILE *out, const Door *door);
+void print_way_in(FILE *out, const Listener *listener);

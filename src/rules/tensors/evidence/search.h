@@ -30,7 +30,7 @@ typedef enum {
 typedef VEC(const History *) Histories;
 
 typedef struct {
-    Case *facts;
+    RuleContext *context;
     Arena *arena;
     const double *parameters;
     const RankTensors *rank;
@@ -40,25 +40,25 @@ typedef struct {
     Certainty certainty; // of the gravest charge against this rank
     Finding finding;
     size_t charges; // as grave as that
-} Inquiry;
+} TensorSearch;
 
 // Calls `judge` for each rank, and adds the gravest charge as the rule's one finding.
-bool inquire(Case *facts, bool (*judge)(Inquiry *inquiry));
+bool inquire(RuleContext *context, bool (*judge)(TensorSearch *search));
 
 // Of equally grave charges, the first stands. Its evidence starts with the tensor, its layer and the step. The history
 // may be NULL.
-bool charge(Inquiry *inquiry, Certainty certainty, const History *history, const Point *point, Finding finding);
+bool charge(TensorSearch *search, Certainty certainty, const History *history, const Point *point, Finding finding);
 
 // The tensors that the user chose through these parameters, or else those that the rule takes by default.
-bool choose(Inquiry *inquiry, size_t collections_parameter, size_t pattern_parameter,
+bool choose(TensorSearch *search, size_t collections_parameter, size_t pattern_parameter,
             bool (*by_default)(const History *history), Histories *chosen);
 
 // The same with CHOICE_PARAMETERS, and then `judge` for each tensor.
-bool judge_chosen(Inquiry *inquiry, bool (*by_default)(const History *history),
-                  bool (*judge)(Inquiry *inquiry, const History *history));
+bool judge_chosen(TensorSearch *search, bool (*by_default)(const History *history),
+                  bool (*judge)(TensorSearch *search, const History *history));
 
-static inline const float *numbers_of(const Inquiry *inquiry, NumberRange range) {
-    return inquiry->rank->numbers + range.first;
+static inline const float *numbers_of(const TensorSearch *search, NumberRange range) {
+    return search->rank->numbers + range.first;
 }
 
 typedef enum { FAILS, HOLDS, SAYS_NOTHING } Testimony;
@@ -69,11 +69,11 @@ typedef struct {
     size_t count, total;       // of all that say anything
 } Streak;
 
-Streak latest_streak(const Inquiry *inquiry, const History *history,
-                     Testimony (*test)(const Inquiry *inquiry, const History *history, const Point *point));
+Streak latest_streak(const TensorSearch *search, const History *history,
+                     Testimony (*test)(const TensorSearch *search, const History *history, const Point *point));
 
 // False where the start was not selected or not saved, or a job that is followed has left it behind.
 bool has_always_held(const History *history, const Streak *streak);
 
 // Long enough that neither a warm-up nor the end of a schedule explains it.
-bool is_lasting(const Inquiry *inquiry, const Streak *streak);
+bool is_lasting(const TensorSearch *search, const Streak *streak);
