@@ -7,8 +7,8 @@ import sys
 
 from .. import marks
 from ..core import signal_handlers
-from ..core.imports import ImportWatcher, MarksFinder
 from ..core.signal_handlers import uninterrupted
+from .imports import ImportWatcher, MarksFinder
 
 TYPE_CHECKING = False  # every Python process of the job loads this file, and typing is slow to import
 if TYPE_CHECKING:
@@ -123,4 +123,4 @@ class Attachment:
 
             self._training = Training(recorder)
         self._training.hook(_ADAPTERS[module.__name__], module)
-        recorder.tensors.after_import(module, self._training.state)
+        recorder.tensors.after_import(module, self._training.state, self._training.hook_tensors)

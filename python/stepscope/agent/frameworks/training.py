@@ -15,7 +15,10 @@ from .callbacks import Callbacks
 from .programs import Programs
 
 if TYPE_CHECKING:
+    from ..tensors.recording import TensorRecording
     from .pytorch.hooks import TorchHooks
+
+_TENSOR_ADAPTERS = {"torch": ".pytorch.tensors", "keras": ".keras.tensors"}
 
 
 class Training:
@@ -34,6 +37,10 @@ class Training:
     def hook(self, adapter: str, module: ModuleType) -> None:
         """Each adapter is a module of this package, with a function `install`."""
         importlib.import_module("." + adapter, __package__).install(self, module)
+
+    def hook_tensors(self, recording: TensorRecording, module: ModuleType) -> None:
+        if module.__name__ in _TENSOR_ADAPTERS:
+            importlib.import_module(_TENSOR_ADAPTERS[module.__name__], __package__).install(recording, module)
 
     def is_tracing(self) -> bool:
         return any(check() for check in self.tracing_checks)

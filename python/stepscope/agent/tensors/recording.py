@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 import os
 import time
 from types import ModuleType
@@ -21,7 +20,6 @@ from .settings import parse_settings
 if TYPE_CHECKING:
     from ..recorder import Recorder
 
-ADAPTERS = {"torch": "pytorch.tensors", "keras": "keras.tensors"}
 _TRIAL_FOLDER, _BOARD_FOLDER = "tensors", "tensorboard"
 _NOTE = 32
 _WORTH_A_SPAN_NS = 300_000
@@ -60,10 +58,10 @@ class TensorRecording:
         if self._saver is not None:
             self._saver.use(self._settings)
 
-    def hook(self, module: ModuleType) -> None:
-        if self.is_on and module.__name__ in ADAPTERS and module.__name__ not in self._hooked:
+    def hook(self, module: ModuleType, install: Callable[[TensorRecording, ModuleType], None]) -> None:
+        if self.is_on and module.__name__ not in self._hooked:
             self._hooked.add(module.__name__)
-            importlib.import_module("..frameworks." + ADAPTERS[module.__name__], __package__).install(self, module)
+            install(self, module)
 
     def _open(self) -> Saver:
         if self._saver is not None:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Callable
 
 if TYPE_CHECKING:
     from ..core.thread_state import ThreadState
     from ..recorder import Recorder
     from .recording import TensorRecording
+
+    Install = Callable[[TensorRecording, ModuleType], None]
 
 _PART = "tensors"
 
@@ -17,7 +19,7 @@ class TensorSwitch:
     def __init__(self, recorder: Recorder, folder: str) -> None:
         self._recorder = recorder
         self._folder = folder
-        self._modules: list[ModuleType] = []
+        self._modules: list[tuple[ModuleType, Install]] = []
         self._state: ThreadState | None = None  # there is one once a framework has been imported
         self._config: dict[str, Any] | None = None
         self._recording: TensorRecording | None = None
@@ -27,9 +29,10 @@ class TensorSwitch:
             self._config = config
             self._recorder.guard.run(_PART, self._apply)
 
-    def after_import(self, module: ModuleType, state: ThreadState) -> None:
+    def after_import(self, module: ModuleType, state: ThreadState, install: Install) -> None:
+        """`install` hooks the module's tensors. It is called only once they are wanted."""
         self._state = state
-        self._modules.append(module)
+        self._modules.append((module, install))
         if self._config is not None:
             self._recorder.guard.run(_PART, self._apply)
 
@@ -41,8 +44,8 @@ class TensorSwitch:
 
             self._recording = TensorRecording(self._recorder, self._folder, self._state)
         self._recording.configure(self._config)
-        for module in self._modules:
-            self._recording.hook(module)
+        for module, install in self._modules:
+            self._recording.hook(module, install)
 
     def forget_parent(self) -> None:
         if self._recording is not None:

@@ -9,9 +9,9 @@ import os
 import sys
 from typing import Any, Callable, ClassVar, Iterable, Mapping, TypeVar
 
+from ....agent.boot.imports import ImportWatcher
 from ....agent.core import native
 from ....agent.core.guard import Guard
-from ....agent.core.imports import ImportWatcher
 from ....agent.core.ranks import rank_and_world_size
 from ....agent.frameworks.keras.arrays import Libraries
 from ....agent.tensors import native_api as kinds
