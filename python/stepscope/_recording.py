@@ -164,7 +164,7 @@ def record(
     from .agent import marks
     from .agent.boot import attachment
 
-    outer = getattr(sys.modules.get("_stepscope_agent.marks"), "attached", None) or marks.attached
+    outer = marks.active_attachment()
     if outer is not None:
         print(f"stepscope: already recording in {outer.folder}; this block is part of that run", file=sys.stderr)
         yield outer.folder

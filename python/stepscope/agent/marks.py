@@ -16,6 +16,11 @@ attached: Attachment | None = None
 _HAS_NVTX_TOOL = bool(os.environ.get("NVTX_INJECTION64_PATH"))
 
 
+def active_attachment() -> Attachment | None:
+    """Under `stepscope record` a process can hold two copies of the agent, and the recorder's is the one at work."""
+    return getattr(sys.modules.get("_stepscope_agent.marks"), "attached", None) or attached
+
+
 class _Mark:
     """A range with a name, or a step for None. It can be entered again, and inside itself."""
 

@@ -6,8 +6,6 @@ import sys
 
 from . import native
 
-_NOTE = 32
-
 _PACKAGES = (
     "torch torchvision triton lightning pytorch_lightning transformers accelerate datasets deepspeed horovod "
     "tensorflow keras jax jaxlib flax optax numpy"
@@ -26,8 +24,8 @@ def note_versions(library: native.Native) -> None:
     versions["torch_hip"] = _attribute("torch.version", "hip")
     for name, version in versions.items():
         if isinstance(version, str):
-            library.write(_NOTE, [], f"version\0{name}\0{version}")
+            library.write(native.NOTE, [], f"version\0{name}\0{version}")
 
 
 def note_trainer(library: native.Native, name: str) -> None:
-    library.write(_NOTE, [], f"job\0trainer\0{name}")
+    library.write(native.NOTE, [], f"job\0trainer\0{name}")

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from ..recorder import Recorder
 
 _TRIAL_FOLDER, _BOARD_FOLDER = "tensors", "tensorboard"
-_NOTE = 32
 _WORTH_A_SPAN_NS = 300_000
 
 
@@ -54,7 +53,7 @@ class TensorRecording:
         except ValueError as error:
             library, cause = self.recorder.library, f"{error}; the last good ones, or the defaults, hold"
             library.warn(os.fsencode(self._folder), native.encode(f"the settings for tensors are wrong: {cause}"))
-            library.write(_NOTE, [], f"warning\0tensors\0was given wrong settings for tensors: {cause}")
+            library.write(native.NOTE, [], f"warning\0tensors\0was given wrong settings for tensors: {cause}")
         if self._saver is not None:
             self._saver.use(self._settings)
 

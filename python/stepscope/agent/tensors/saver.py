@@ -5,14 +5,13 @@ from __future__ import annotations
 import collections
 import math
 import time
-from typing import Any, Callable, Protocol
+from typing import Any, Protocol
 
 from . import native_api as kinds
 from .arrays import Arrays
+from .class_ids import Ids
 from .settings import Collection, Settings, Storage
 from .values import Facts, Step, Value
-
-Ids = Callable[[Arrays, Any], Any]
 
 _MOST_WAITING_STEPS = 64
 # Writing several steps' losses at once costs little more than writing one, with the processor's caches cold.

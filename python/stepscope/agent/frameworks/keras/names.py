@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...tensors import native_api as kinds
-from ...tensors.saver import Ids
+from ...tensors.class_ids import Ids, argmax_ids, first_ids, threshold_ids
 from ...tensors.values import Facts
 
 _ACTIVATIONS = ("activations", "layers")
@@ -58,23 +58,11 @@ def logged_facts(name: str) -> Facts:
     )
 
 
-def first_ids(arrays: Any, x: Any) -> Any:
-    return arrays.first(x)
-
-
-def _classes(arrays: Any, x: Any) -> Any:
-    return arrays.classes(x, -1)
-
-
-def _above(threshold: float) -> Ids:
-    return lambda arrays, x: arrays.first(arrays.first(x) > threshold)
-
-
 def ids_of(loss: Any) -> tuple[Ids | None, Ids | None]:
     """How to get classes from predictions and from labels, for a loss as `compile` takes it."""
     name = (loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)).lower()
     if "crossentropy" not in name:
         return None, None
     if "binary" in name:
-        return _above(0 if getattr(loss, "from_logits", False) else 0.5), _above(0.5)
-    return _classes, first_ids if "sparse" in name else _classes
+        return threshold_ids(0 if getattr(loss, "from_logits", False) else 0.5), threshold_ids(0.5)
+    return argmax_ids(-1), first_ids if "sparse" in name else argmax_ids(-1)

@@ -11,7 +11,8 @@ from typing import Any, Callable, ContextManager, Mapping
 
 from ...core.guard import Guard
 from ...tensors import native_api as kinds
-from ...tensors.saver import Ids, Saver
+from ...tensors.class_ids import Ids, first_ids
+from ...tensors.saver import Saver
 from ...tensors.values import Facts
 from . import names
 from .arrays import Libraries
@@ -162,7 +163,7 @@ class KerasWatcher:
             self._held.append((layer, result))
         if self._wants("activations", "layers", "inputs"):
             facts = names.layer_facts(layer, is_input=True)
-            self._offer(facts, call[0][1:2], names.first_ids if facts.layer_kind == kinds.EMBEDDING else None)
+            self._offer(facts, call[0][1:2], first_ids if facts.layer_kind == kinds.EMBEDDING else None)
             self._offer(names.layer_facts(layer, is_input=False), result)
 
     def _save_held_outputs(self) -> None:

@@ -7,30 +7,22 @@ from types import FrameType
 from typing import Any, Callable
 
 from ...core.guard import Guard
-from ...tensors.saver import Ids
+from ...tensors.class_ids import Ids, argmax_ids, first_ids, threshold_ids
 
 _MOST_EVENTS = 300
 _MOST_MISSES = 8
 
 
 def _class_ids(scores: Any, labels: Any) -> tuple[Ids, Ids]:
-    axis = min(scores.ndim - 1, 1)
-
-    def classes(arrays: Any, x: Any) -> Any:
-        return arrays.classes(x, axis)
-
-    return classes, classes if labels.shape == scores.shape else lambda arrays, x: arrays.first(x)
-
-
-def _above(threshold: float) -> Ids:
-    return lambda arrays, x: arrays.first(arrays.first(x) > threshold)
+    classes = argmax_ids(min(scores.ndim - 1, 1))
+    return classes, classes if labels.shape == scores.shape else first_ids
 
 
 def ids_of(loss: str, predictions: Any, labels: Any) -> tuple[Ids | None, Ids | None]:
     """How to get classes from each, given the name of a loss's class or function."""
     loss = loss.lower().replace("_", "")
     if loss.startswith(("bce", "binarycrossentropy")):
-        return _above(0 if "logits" in loss else 0.5), _above(0.5)
+        return threshold_ids(0 if "logits" in loss else 0.5), threshold_ids(0.5)
     return _class_ids(predictions, labels) if loss.startswith(("crossentropy", "nll")) else (None, None)
 
 

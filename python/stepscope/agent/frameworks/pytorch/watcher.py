@@ -11,6 +11,7 @@ from typing import Any, Callable, Iterator
 
 from ...core.guard import Guard
 from ...tensors import native_api as kinds
+from ...tensors.class_ids import first_ids
 from ...tensors.saver import Saver
 from ...tensors.values import Facts
 from .arrays import TorchArrays
@@ -27,10 +28,6 @@ _MOST_HELD_ELEMENTS = 1 << 26
 
 class _State(threading.local):
     calls = OUTSIDE
-
-
-def _first_ids(arrays: Any, x: Any) -> Any:
-    return arrays.first(x)
 
 
 class TorchWatcher:
@@ -193,7 +190,7 @@ class TorchWatcher:
 
     def save_inputs(self, layer: Layer, inputs: Any) -> None:
         for index, x in self.numbered(layer.name + "_input", inputs):
-            ids = _first_ids if layer.kind == kinds.EMBEDDING else None
+            ids = first_ids if layer.kind == kinds.EMBEDDING else None
             self.save_once(layer.input(index, x, self._channels), x, ids)
 
     def save_outputs(self, layer: Layer, result: Any) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 import time
 from typing import Any, Callable
 
@@ -22,7 +21,7 @@ class Timeline:
 
     def add(self, timestamp: float, track: str, name: str, phase: str, duration: float, args: dict[str, Any]) -> None:
         start_us, length_us = round(timestamp * 1e6), round(duration * 1e6) if phase == "X" else 0
-        attached = getattr(sys.modules.get("_stepscope_agent.marks"), "attached", None) or marks.attached
+        attached = marks.active_attachment()
         recorder = attached.wake() if attached is not None else None
         if recorder is not None:
             arguments = json.dumps({"training_phase": track, **args}, default=str)
