@@ -95,7 +95,7 @@ class _Handle:
         finalizer.atexit = False  # an interrupted call may still be using it
 
 
-class Opened(_Handle):
+class OpenedRuns(_Handle):
     """The runs under some paths, and the one of them that is open. Calls on it take turns."""
 
     def __init__(self, options: Mapping[str, object]) -> None:
@@ -126,7 +126,7 @@ class Call(_Handle):
         return self.content.decode(errors="replace")
 
 
-def _perform(name: str, result: Call, opened: Opened | None, baseline: Opened | None) -> None:
+def _perform(name: str, result: Call, opened: OpenedRuns | None, baseline: OpenedRuns | None) -> None:
     error = ctypes.create_string_buffer(ERROR_SIZE)
     with contextlib.ExitStack() as turns:
         # In one order, so that two comparisons of the same runs cannot wait for each other.
@@ -171,7 +171,7 @@ def _interruptibly(work: Callable[[], None], cancel: Callable[[], None]) -> None
 
 
 def call(
-    name: str, options: Mapping[str, object], opened: Opened | None = None, baseline: Opened | None = None
+    name: str, options: Mapping[str, object], opened: OpenedRuns | None = None, baseline: OpenedRuns | None = None
 ) -> Call:
     """Performs the LIBRARY_CALL of that name."""
     result = Call(options)
@@ -179,7 +179,7 @@ def call(
     return result
 
 
-def call_briefly(name: str, options: Mapping[str, object], opened: Opened) -> Call:
+def call_briefly(name: str, options: Mapping[str, object], opened: OpenedRuns) -> Call:
     """For a call that is over too soon to be worth a thread. Ctrl-C waits for it."""
     result = Call(options)
     _perform(name, result, opened, None)

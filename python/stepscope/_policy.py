@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     Actions = str | Action | ActionList | Iterable[str | Action | ActionList]
 
 # As long as an action may take by default.
-_PATIENCE_S = 30
+_STOP_TIMEOUT_S = 30
 # The options come over the pipe, since an action may hold a secret. Nothing beyond their line may be read here.
-_STAND_GUARD = """
+_LIVE_RULES_PROGRAM = """
 import ctypes, json, os, sys
 words = [os.fsencode(word) for option in json.loads(open(0, "rb", 0, closefd=False).readline()) for word in option]
 ctypes.CDLL(sys.argv[1]).stepscope_private_stand_guard((ctypes.c_char_p * (len(words) + 1))(*words))
@@ -46,8 +46,8 @@ def as_options(
     return files + _options_of("rule", rules or ()) + _options_of("action", actions or ())
 
 
-class Guard:
-    """src/supervisor/live_rules.h, in a fresh process: one that has threads cannot fork it. With no options there is none."""
+class LiveRules:
+    """src/supervisor/live_rules.h, in a fresh process: one with threads cannot fork it. No options, no process."""
 
     def __init__(self, options: list[tuple[str, str]]) -> None:
         self._options = options
@@ -63,7 +63,13 @@ class Guard:
         )
         with contextlib.suppress(Exception):  # only the capture action needs it, and says so if it is missing
             environment["STEPSCOPE_PRIVATE_EXECUTABLE"] = _executable()
-        command = [sys.executable, "-I", "-c", _STAND_GUARD, os.path.join(os.path.dirname(__file__), "libstepscope.so")]
+        command = [
+            sys.executable,
+            "-I",
+            "-c",
+            _LIVE_RULES_PROGRAM,
+            os.path.join(os.path.dirname(__file__), "libstepscope.so"),
+        ]
         try:
             self._process = subprocess.Popen(command, 0, stdin=subprocess.PIPE, env=environment, start_new_session=True)
             assert self._process.stdin
@@ -72,11 +78,11 @@ class Guard:
         except OSError as error:
             print(f"stepscope: warning: no rule runs until the job ends: {error}", file=sys.stderr)
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         """Lets an action that is under way finish."""
         if self._process is None:
             return
         # Closing the pipe would not do: forked workers may hold it open.
         with contextlib.suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
-            self._process.communicate(b"\n", _PATIENCE_S)
+            self._process.communicate(b"\n", _STOP_TIMEOUT_S)
         self._process.kill()

@@ -201,9 +201,9 @@ def record(
     python_path = os.pathsep.join(filter(None, [agent_folder, os.environ.get("PYTHONPATH")]))
     plan = library.stepscope_private_plan_name(recording).decode()
     agent = attachment.Attachment(run_folder, from_process_start=False)
-    owner, status, guard = os.getpid(), 1, _policy.Guard(policy)
+    owner, status, live_rules = os.getpid(), 1, _policy.LiveRules(policy)
     try:
-        guard.start(lambda pid, pipe: library.stepscope_private_assign_guard(recording, pid, pipe))
+        live_rules.start(lambda pid, pipe: library.stepscope_private_assign_guard(recording, pid, pipe))
         # Child processes, such as spawned ranks and loader workers, find the agent as they do under the command.
         with _environment(STEPSCOPE_RUN=run_folder, STEPSCOPE_PRIVATE_PLAN=plan, PYTHONPATH=python_path, **figures):
             agent.attach()
@@ -220,7 +220,7 @@ def record(
         agent.detach()
         if os.getpid() == owner:
             with cleanup:
-                guard.dismiss()
+                live_rules.stop()
                 library.stepscope_private_finish_recording(recording, status)
             if "IPython" in sys.modules:
                 from ._notebook.cells import keep_excerpts

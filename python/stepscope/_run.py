@@ -40,8 +40,8 @@ def _anchor_all(paths: Sequence[Path | Sequence[Path]]) -> list[str]:
     return [_anchor(path) for group in groups for path in group]
 
 
-def _find(options: Mapping[str, object]) -> tuple[_library.Opened, Table]:
-    opened = _library.Opened(options)
+def _find(options: Mapping[str, object]) -> tuple[_library.OpenedRuns, Table]:
+    opened = _library.OpenedRuns(options)
     try:
         return opened, Table(_library.call("find", {}, opened))
     except ReadError as error:
@@ -79,7 +79,7 @@ class Run:
 
     def __init__(self, options: Mapping[str, object]) -> None:
         self._options = options
-        self._opened: _library.Opened | None = None
+        self._opened: _library.OpenedRuns | None = None
         self._warnings: list[str] = []
         self._charts: weakref.WeakSet[Chart] = weakref.WeakSet()
         self._read(options)
@@ -249,7 +249,7 @@ class Run:
         self._path: str = found[0]["path"]
         self._opened, self._warnings = opened, messages
 
-    def _require_open(self) -> _library.Opened:
+    def _require_open(self) -> _library.OpenedRuns:
         opened = self._opened
         if opened is None:
             raise QueryError(f"the run {self._name!r} is closed")

@@ -70,7 +70,7 @@ def assert_same_figures(arrays, convert, cases):
     """Inside a job. With no accelerator here, the operators that would run on one run on the CPU, against NumPy."""
     import numpy as np
     from stepscope.agent.tensors.arrays import NumpyArrays
-    from stepscope.agent.tensors.values import Facts, Value
+    from stepscope.agent.tensors.values import SavedTensor, TensorInfo
 
     draw = np.random.default_rng(0)
     for case in range(cases):
@@ -82,9 +82,9 @@ def assert_same_figures(arrays, convert, cases):
         wanted = [finite.size, np.isnan(x).sum(), (x == 0).sum(), finite.min(), finite.max()]
         wanted += [finite.mean(), finite.var(), abs(finite).sum()]
         for adapter, tensor in ((arrays, convert(x)), (NumpyArrays(np), x)):
-            value = Value(Facts("x", 0), [], adapter, x.shape, "float32")
+            value = SavedTensor(TensorInfo("x", 0), [], adapter, x.shape, "float32")
             value.summary = adapter.summary(tensor)
             value.receive()
-            np.testing.assert_allclose(value.figures, wanted, rtol=1e-3)
+            np.testing.assert_allclose(value.stats, wanted, rtol=1e-3)
             counts = np.histogram(finite, 32)[0] if np.ptp(finite) else [finite.size] + [0] * 31
             np.testing.assert_allclose(value.bins, counts, atol=1 + 0.005 * size * (size > 65_536))

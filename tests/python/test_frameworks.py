@@ -264,7 +264,7 @@ TAPES = """
     with stepscope.record("stream"):
         fit(tf.function, stream())
     train_with_each_fault(lambda: [fit(way, data.batch(50)) for way in (eager, tf.function)],
-                          "tensorflow/hooks", "programs")
+                          "tensorflow/hooks", "compiled_functions")
 """
 
 

@@ -95,12 +95,13 @@ JOB = """
         traces, drawn = False, []
         model = keras.Sequential([keras.Input((6,)), Drawing(), keras.layers.Dense(1)])
         model.compile("sgd", "mse", jit_compile=backend == "jax")
-        from stepscope.agent.frameworks.keras.gradients import Rehearsal
+        from stepscope.agent.frameworks.keras.gradients import GradientRecomputer
         model.optimizer.build(model.trainable_variables)
         parts = model.trainable_variables, [], model.optimizer.variables, model.metrics_variables
         state = [[each.value for each in part] for part in parts] if backend == "jax" else None
         traces, _, _ = True, random.seed(0), np.random.seed(0)
-        Rehearsal(keras, model).run(state, (keras.ops.convert_to_tensor(X), keras.ops.convert_to_tensor(X[:, :1])))
+        recomputer = GradientRecomputer(keras, model)
+        recomputer.run(state, (keras.ops.convert_to_tensor(X), keras.ops.convert_to_tensor(X[:, :1])))
         drawn.append(draw())
         random.seed(0), np.random.seed(0)
         assert len(drawn) > 1 and drawn == [draw() for _ in drawn]

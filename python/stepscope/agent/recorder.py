@@ -12,7 +12,7 @@ from types import FrameType
 from typing import Any, Hashable
 
 from .core import native
-from .core.flops_options import log_given_work
+from .core.flops_options import log_flops_options
 from .core.guard import Guard
 from .core.ranks import rank_and_world_size
 from .core.step_counter import FRAMEWORK, MARKS, StepCounter
@@ -23,7 +23,7 @@ from .sampling.sampler import Sampler
 from .tensors.switch import TensorSwitch
 from .windows.manager import Windows
 
-_MOST_LABELS = 20_000
+_MAX_LABELS = 20_000
 
 _current: Recorder | None = None
 
@@ -39,7 +39,7 @@ class Recorder:
         self.control = Control(self.library, self.guard, folder)
         self.windows = Windows(self, folder)
         self.tensors = TensorSwitch(self, folder)
-        self.has_framework = self.has_markers = self.has_torch_learnt = self.is_worker = False
+        self.has_framework = self.has_markers = self.has_torch_trained = self.is_worker = False
         self.stepping_thread: int | None = None
         self._folder = folder
         self._labels: dict[Hashable, int] = {}
@@ -87,7 +87,7 @@ class Recorder:
         self.sampler.stop()
         self.library.close(0, 0)
 
-    def forget_parent(self) -> None:
+    def reset_after_fork(self) -> None:
         """In a forked child, which has none of our threads. It gets a log of its own if it ever records."""
         self._is_open = False
         self._role = self.stepping_thread = None
@@ -95,10 +95,10 @@ class Recorder:
         self.is_worker = False
         self._open_steps = 0
         self.steps = StepCounter(self.library.step_state)
-        self.windows.forget_parent()
-        self.tensors.forget_parent()
-        self.control.forget_parent()
-        self.sampler.forget_parent()
+        self.windows.reset_after_fork()
+        self.tensors.reset_after_fork()
+        self.control.reset_after_fork()
+        self.sampler.reset_after_fork()
         self.dataflow.forget()
 
     def _open_in_child(self) -> None:
@@ -116,7 +116,7 @@ class Recorder:
         if label is None:
             if not self._is_open:
                 self._open_in_child()
-            if len(self._labels) >= _MOST_LABELS:
+            if len(self._labels) >= _MAX_LABELS:
                 self._labels.clear()
             label = self._labels[key] = self.library.define(native.LABEL, [phase], name, arguments)
         return label
@@ -140,7 +140,7 @@ class Recorder:
         self.library.set_role(b"rank", *rank_and_world_size(), None)
         self.guard.run("versions", note_versions, self.library)
         self.guard.run("stack samples", self.sampler.begin_training)
-        self.guard.run("the figures given", log_given_work, self.library)
+        self.guard.run("the figures given", log_flops_options, self.library)
         self.end(label)
         return True
 
@@ -199,7 +199,7 @@ def _before_fork() -> None:
 
 def _after_fork_in_child() -> None:
     if _current is not None:
-        _current.guard.run("forked processes", _current.forget_parent)
+        _current.guard.run("forked processes", _current.reset_after_fork)
 
 
 # These cannot be unregistered, so they are registered once and do nothing between recordings.

@@ -20,7 +20,7 @@ SOCKET_DESCRIPTOR = 4
 NUMBER, TASK_HEAD = struct.Struct("=Q"), struct.Struct("=QQ")
 CONNECT_SECONDS, RETRIES = 10, 3
 # Replies are taken in order, so enough tasks must be under way for a slow one not to idle the other cores.
-TASKS_PER_CORE, LEAST_WINDOW = 4, 16
+TASKS_PER_CORE, MIN_WINDOW = 4, 16
 
 
 def _check_reachable(address: str) -> None:
@@ -40,7 +40,7 @@ def _check_reachable(address: str) -> None:
         raise ServiceError(f"cannot reach a Ray cluster at {address}: {describe(error)}") from None
 
 
-def _gist(error: BaseException) -> str:
+def _short_message(error: BaseException) -> str:
     """Ray's errors about a task hold the whole traceback of its cause."""
     return " ".join(str(getattr(error, "cause", None) or error).split())[:600] or type(error).__name__
 
@@ -55,7 +55,7 @@ def _connect(address: str) -> Any:
     try:
         ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
     except Exception as error:
-        raise ServiceError(f"cannot join the Ray cluster at {address}: {_gist(error)}") from None
+        raise ServiceError(f"cannot join the Ray cluster at {address}: {_short_message(error)}") from None
     ray.cloudpickle.register_pickle_by_value(ray_worker)
     return ray
 
@@ -88,7 +88,7 @@ class _Scheduler:
                 else:
                     self._channel.sendall(NUMBER.pack(len(reply)) + reply)
             except Exception as error:
-                self._failure = f"a task failed: {_gist(error)}"
+                self._failure = f"a task failed: {_short_message(error)}"
         with contextlib.suppress(OSError):
             self._channel.shutdown(socket.SHUT_RDWR)
 
@@ -109,5 +109,5 @@ def serve(address: str, executable: str, version: str, build: str) -> None:
         cores = int(ray.cluster_resources().get("CPU", 0))
         if not cores:
             print("stepscope: warning: the Ray cluster has no CPUs; waiting for a node to join", file=sys.stderr)
-        channel.sendall(NUMBER.pack(max(TASKS_PER_CORE * cores, LEAST_WINDOW)))
+        channel.sendall(NUMBER.pack(max(TASKS_PER_CORE * cores, MIN_WINDOW)))
         _Scheduler(ray, ray_worker.Program(executable, version, build), channel).run()

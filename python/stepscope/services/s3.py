@@ -21,7 +21,7 @@ from .failure import ServiceError, describe
 T = TypeVar("T")
 
 THREADS = 16
-MOST_ATTEMPTS = 5
+MAX_ATTEMPTS = 5
 DEFAULT_TIMEOUT_S = 60.0
 # Above this, an object travels in parts, several at once.
 LARGE = 16 << 20
@@ -39,12 +39,12 @@ BAD_CREDENTIALS = {
 BROKEN_CONNECTION = (faults.ConnectionError, faults.HTTPClientError, faults.IncompleteReadError)
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     bucket: str
     key: str
 
     @classmethod
-    def parse(cls, uri: str) -> Place:
+    def parse(cls, uri: str) -> Location:
         bucket, _, key = uri[len("s3://") :].partition("/")
         return cls(bucket, key)
 
@@ -75,7 +75,7 @@ def make_client() -> Any:
         connect_timeout=patience,
         read_timeout=patience,
         max_pool_connections=2 * THREADS,
-        retries={"total_max_attempts": session.get_config_variable("max_attempts") or MOST_ATTEMPTS},
+        retries={"total_max_attempts": session.get_config_variable("max_attempts") or MAX_ATTEMPTS},
     )
     region = os.environ.get("AWS_REGION") or None
     try:
@@ -193,8 +193,8 @@ def in_parallel(work: Callable[[T], None], items: Sequence[T]) -> None:
         raise failures[0]
 
 
-def list_objects(client: Any, place: Place, progress: Progress) -> Iterator[dict[str, Any]]:
-    for page in client.get_paginator("list_objects_v2").paginate(Bucket=place.bucket, Prefix=place.prefix):
+def list_objects(client: Any, location: Location, progress: Progress) -> Iterator[dict[str, Any]]:
+    for page in client.get_paginator("list_objects_v2").paginate(Bucket=location.bucket, Prefix=location.prefix):
         progress.add()
         yield from page.get("Contents", [])
 

@@ -15,7 +15,7 @@ from .s3_layout import RUN_MANIFEST
 OWNER = "stepscope-owner"
 
 
-class Claimant:
+class PrefixClaim:
     """`owner` stands for the local folder, so a claim whose answer was lost is recognised when it is made again."""
 
     def __init__(self, client: Any, folder: Path, owner: str, is_restart: bool) -> None:
@@ -23,19 +23,24 @@ class Claimant:
         self.manifest = (folder / RUN_MANIFEST).read_bytes()
         self.members = sorted(path.relative_to(folder).as_posix() for path in folder.glob("hosts/.member-*"))
 
-    def _read(self, place: s3.Place, name: str) -> tuple[str, bytes] | None:
+    def _read(self, location: s3.Location, name: str) -> tuple[str, bytes] | None:
         try:
-            answer = self.client.get_object(Bucket=place.bucket, Key=place.prefix + name)
+            answer = self.client.get_object(Bucket=location.bucket, Key=location.prefix + name)
         except botocore.exceptions.ClientError as error:
             if s3.code_of(error) == "NoSuchKey":
                 return None
             raise
         return answer["Metadata"].get(OWNER, ""), answer["Body"].read(1 << 16)
 
-    def _create(self, place: s3.Place, name: str, content: bytes) -> tuple[str, bytes]:
+    def _create(self, location: s3.Location, name: str, content: bytes) -> tuple[str, bytes]:
         """Gives the owner and the content of what is there afterwards."""
-        request = {"Bucket": place.bucket, "Key": place.prefix + name, "Body": content, "Metadata": {OWNER: self.owner}}
-        while (present := self._read(place, name)) is None:
+        request = {
+            "Bucket": location.bucket,
+            "Key": location.prefix + name,
+            "Body": content,
+            "Metadata": {OWNER: self.owner},
+        }
+        while (present := self._read(location, name)) is None:
             try:
                 self.client.put_object(**request, IfNoneMatch="*")
             except botocore.exceptions.ParamValidationError:
@@ -55,24 +60,24 @@ class Claimant:
         except (ValueError, KeyError, TypeError):
             return False
 
-    def _holds_other_things(self, place: s3.Place) -> bool:
-        listing = self.client.list_objects_v2(Bucket=place.bucket, Prefix=place.prefix, MaxKeys=2)
-        has_objects = any(entry["Key"] != place.prefix for entry in listing.get("Contents", []))
-        return has_objects and self._read(place, RUN_MANIFEST) is None
+    def _holds_other_things(self, location: s3.Location) -> bool:
+        listing = self.client.list_objects_v2(Bucket=location.bucket, Prefix=location.prefix, MaxKeys=2)
+        has_objects = any(entry["Key"] != location.prefix for entry in listing.get("Contents", []))
+        return has_objects and self._read(location, RUN_MANIFEST) is None
 
-    def _take(self, place: s3.Place) -> bool:
-        owner, manifest = self._create(place, RUN_MANIFEST, self.manifest)
+    def _take(self, location: s3.Location) -> bool:
+        owner, manifest = self._create(location, RUN_MANIFEST, self.manifest)
         if owner != self.owner and not self._is_same_job(manifest):
             return False
-        return all(self._create(place, member, b"")[0] == self.owner for member in self.members)
+        return all(self._create(location, member, b"")[0] == self.owner for member in self.members)
 
-    def claim(self, wanted: s3.Place, progress: s3.Progress) -> s3.Place:
+    def claim(self, wanted: s3.Location, progress: s3.Progress) -> s3.Location:
         # A bucket's top has no sibling.
         is_container = not wanted.key or self._holds_other_things(wanted)
         base = wanted.prefix + "run" if is_container else wanted.key
         for number in itertools.count(1):
             progress.add()
-            place = s3.Place(wanted.bucket, base if number == 1 else f"{base}-{number}")
-            if not self._holds_other_things(place) and self._take(place):
+            location = s3.Location(wanted.bucket, base if number == 1 else f"{base}-{number}")
+            if not self._holds_other_things(location) and self._take(location):
                 break
-        return place
+        return location

@@ -56,7 +56,7 @@ class Downloader:
                     raise botocore.exceptions.IncompleteReadError(actual_bytes=start, expected_bytes=piece.end)
             except s3.BROKEN_CONNECTION:
                 failures += 1
-                if failures == s3.MOST_ATTEMPTS:
+                if failures == s3.MAX_ATTEMPTS:
                     raise
                 time.sleep(0.1 * failures)
 
@@ -81,15 +81,15 @@ class Downloader:
 
     def extend(self, chain: list[Piece], path: str, draft: str) -> bool:
         """Adds what a log has gained. False if the file is no log, or the objects are of another."""
-        with open(path, "r+b") as log, open(draft, "w+b") as news:
+        with open(path, "r+b") as log, open(draft, "w+b") as fetched:
             size = os.fstat(log.fileno()).st_size
             if log.read(len(LOG_MAGIC)) != LOG_MAGIC or size > chain[-1].end:
                 return False
             start = log.seek(max(size - OVERLAP, 0))
-            self._copy_from(chain, start, news)
-            news.seek(0)
-            if news.read(size - start) != log.read():
+            self._copy_from(chain, start, fetched)
+            fetched.seek(0)
+            if fetched.read(size - start) != log.read():
                 return False
-            while chunk := news.read(CHUNK):
+            while chunk := fetched.read(CHUNK):
                 log.write(chunk)
         return True

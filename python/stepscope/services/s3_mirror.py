@@ -27,45 +27,45 @@ from .failure import ServiceError
 from .s3_download import Downloader, Piece, joined
 
 # An upload may replace or remove an object between our listing and our request for it.
-MOST_LISTINGS = 4
+MAX_LISTINGS = 4
 CHANGED_MEANWHILE = (404, 412, 416)
-MOST_WARNINGS = 10
+MAX_WARNINGS = 10
 BAR_WIDTH, BAR_DELAY_S = 24, 0.3
 
 
 class Mirror:
-    def __init__(self, place: s3.Place, progress: s3.Progress) -> None:
-        self.place, self.progress = place, progress
+    def __init__(self, location: s3.Location, progress: s3.Progress) -> None:
+        self.location, self.progress = location, progress
         self.client = s3.make_client()
-        self.downloader = Downloader(self.client, place.bucket, progress)
+        self.downloader = Downloader(self.client, location.bucket, progress)
         self.warnings: list[str] = []
         self.has_objects = False
         self.lock: int | None = None
         self.index: dict[str, list[Any]] = {}  # by path: the file's size, then the ETags
 
     def sync(self, cache: str, user: str) -> dict[str, Any]:
-        root = s3_layout.as_path(f"{self.place.bucket}/{self.place.key}")
-        if not root or not self.place.bucket:
+        root = s3_layout.as_path(f"{self.location.bucket}/{self.location.key}")
+        if not root or not self.location.bucket:
             raise ServiceError("give s3://BUCKET/PREFIX, with no '..' and no part of over 255 bytes")
-        name = hashlib.sha256(f"{self.client.meta.endpoint_url} {self.place}".rstrip("/").encode()).hexdigest()
+        name = hashlib.sha256(f"{self.client.meta.endpoint_url} {self.location}".rstrip("/").encode()).hexdigest()
         self.folder = Path(cache, f"{name[:16]}.mirror")
         # A PATH that cannot be read is to leave nothing in the cache.
         files = None if self.folder.exists() else self._list()
         self._enter(user)
-        for listings in range(1, MOST_LISTINGS + 1):
+        for listings in range(1, MAX_LISTINGS + 1):
             if self._update(self._list() if files is None else files):
                 break
             files = None
-            if listings == MOST_LISTINGS:
+            if listings == MAX_LISTINGS:
                 raise ServiceError("its objects change faster than they can be fetched", transient=True)
         if not self.index:
             (self.folder / root).mkdir(parents=True, exist_ok=True)
-        extra = len(self.warnings) - MOST_WARNINGS
+        extra = len(self.warnings) - MAX_WARNINGS
         return {
             "path": f"{self.folder.name}/{root}",
             "has_objects": self.has_objects,
             "bytes": sum(entry[0] for entry in self.index.values()),
-            "warnings": self.warnings[:MOST_WARNINGS] + [f"{self.place}: {extra} more were skipped"] * (extra > 0),
+            "warnings": self.warnings[:MAX_WARNINGS] + [f"{self.location}: {extra} more were skipped"] * (extra > 0),
         }
 
     def _enter(self, user: str) -> None:
@@ -87,22 +87,22 @@ class Mirror:
                     self.index[str(path)] = [int(size), *etags]
 
     def _warn(self, key: str, cause: str) -> None:
-        self.warnings.append(f"s3://{self.place.bucket}/{key}: {cause}; skipped".replace("\0", "\\0"))
+        self.warnings.append(f"s3://{self.location.bucket}/{key}: {cause}; skipped".replace("\0", "\\0"))
 
     def _find_one_object(self) -> list[dict[str, Any]]:
-        if self.place.key == self.place.prefix:
+        if self.location.key == self.location.prefix:
             return []
         try:
-            head = self.client.head_object(Bucket=self.place.bucket, Key=self.place.key)
+            head = self.client.head_object(Bucket=self.location.bucket, Key=self.location.key)
         except botocore.exceptions.ClientError as error:
             if s3.status_of(error) == 404:
                 return []
             raise
-        return [{**head, "Key": self.place.key, "Size": head["ContentLength"]}]
+        return [{**head, "Key": self.location.key, "Size": head["ContentLength"]}]
 
     def _find_objects(self) -> list[dict[str, Any]]:
         try:
-            objects = list(s3.list_objects(self.client, self.place, self.progress))
+            objects = list(s3.list_objects(self.client, self.location, self.progress))
         except botocore.exceptions.ClientError as error:
             # One may be allowed to read an object and not to list.
             with contextlib.suppress(botocore.exceptions.ClientError):
@@ -117,16 +117,16 @@ class Mirror:
         objects = self._find_objects()
         self.has_objects = bool(objects)
         # A run's own manifest may be just under the prefix, and a folder above the prefix says nothing of it.
-        skipped = len(self.place.prefix)
+        skipped = len(self.location.prefix)
         names = {entry["Key"][skipped:] for entry in objects}
         files: dict[str, list[Piece]] = {}
         for entry in objects:
             key = entry["Key"]
-            is_named = key == self.place.key
+            is_named = key == self.location.key
             if key.endswith("/") or not (is_named or s3_layout.is_wanted(key[skipped:], names)):
                 continue
             whole, start = (key, 0) if is_named else s3_layout.split_piece(key)
-            path = s3_layout.as_path(f"{self.place.bucket}/{whole}")
+            path = s3_layout.as_path(f"{self.location.bucket}/{whole}")
             piece = Piece(start, entry["Size"], key, entry["ETag"], entry["LastModified"].timestamp())
             if path is None or whole.endswith("/."):
                 self._warn(key, "its key cannot be a file's name")
@@ -144,7 +144,7 @@ class Mirror:
     def _remove_all_but(self, files: dict[str, list[Piece]]) -> dict[str, int]:
         """Gives the sizes of the files that stay."""
         sizes = {}
-        for folder, _, names in os.walk(self.folder / self.place.bucket, topdown=False):
+        for folder, _, names in os.walk(self.folder / self.location.bucket, topdown=False):
             inner = os.path.relpath(folder, self.folder)
             for path in (f"{inner}/{name}" for name in names):
                 if path in files:
@@ -202,7 +202,7 @@ class Mirror:
                 outdated.append(path)
             else:
                 cause = s3.explain(error)
-                name = chain[0].key[len(self.place.prefix) :]
+                name = chain[0].key[len(self.location.prefix) :]
                 raise ServiceError(f"{name}: {cause}" if name else str(cause), transient=cause.transient) from None
             return False
         # Readers tell a running job by its files' times.
@@ -240,7 +240,7 @@ def sync(uri: str, cache: str, user: str, shows_progress: bool) -> dict[str, Any
     asker = os.getppid()
 
     def work() -> dict[str, Any]:
-        mirrors.append(Mirror(s3.Place.parse(uri), progress))
+        mirrors.append(Mirror(s3.Location.parse(uri), progress))
         return mirrors[0].sync(cache, user)
 
     def tick() -> None:

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, Iterator
 import botocore.exceptions
 
 from . import s3
-from .s3_claim import Claimant
+from .s3_claim import PrefixClaim
 from .s3_layout import AGENT_FOLDER, LOG_MAGIC, NOTES_FOLDER, RUN_MANIFEST, piece_name, split_piece
 
 # So many pieces of one level become one of the next. A log then has few objects, and each byte is sent a few times.
@@ -24,7 +24,7 @@ HIDDEN_FILES = (".no-write-has-failed", ".no-hook-has-failed", ".nothing-was-thi
 HOSTS_FOLDER = "hosts"
 
 
-class Stretch:
+class FileRange:
     """Some bytes of a file that may be growing, as a file of their own."""
 
     def __init__(self, file: BinaryIO, start: int, end: int, progress: s3.Progress) -> None:
@@ -66,8 +66,8 @@ def scan(folder: Path) -> dict[str, list[int]]:
 
 class Upload:
     def __init__(self, folder: str, uri: str, is_restart: bool) -> None:
-        self.folder, self.wanted, self.is_restart = Path(folder), s3.Place.parse(uri.rstrip("/")), is_restart
-        self.place = self.wanted  # or its sibling, once that is known
+        self.folder, self.wanted, self.is_restart = Path(folder), s3.Location.parse(uri.rstrip("/")), is_restart
+        self.location = self.wanted  # or its sibling, once that is known
         self.client: Any = None
         self.progress = s3.Progress()
         self.seen: dict[str, list[int]] = {}
@@ -78,9 +78,9 @@ class Upload:
     def send(self, is_last: bool) -> None:
         """One pass. The last leaves each file as one object."""
         self.progress = s3.Progress()
-        s3.supervise(lambda: self._send(self.progress, is_last), self.progress, self._show_life)
+        s3.supervise(lambda: self._send(self.progress, is_last), self.progress, self._send_heartbeat)
 
-    def _show_life(self) -> None:
+    def _send_heartbeat(self) -> None:
         with contextlib.suppress(OSError):
             if (lock := self.lock) is not None:
                 os.utime(lock)
@@ -115,10 +115,10 @@ class Upload:
         self.client = self.client or s3.make_client()
         with self._notes(progress) as (notes, save):
             if "key" not in notes:
-                claimant = Claimant(self.client, self.folder, notes["owner"], notes["is_restart"])
+                claimant = PrefixClaim(self.client, self.folder, notes["owner"], notes["is_restart"])
                 notes["key"] = claimant.claim(self.wanted, progress).key
                 save()
-            self.place, self.sent = s3.Place(self.wanted.bucket, notes["key"]), notes["sent"]
+            self.location, self.sent = s3.Location(self.wanted.bucket, notes["key"]), notes["sent"]
             before, self.seen = self.seen, scan(self.folder)
             if is_last:
                 self._check_what_is_there(progress)
@@ -140,11 +140,13 @@ class Upload:
 
     def _check_what_is_there(self, progress: s3.Progress) -> None:
         """The notes may be behind, after a kill, or objects may have been removed since."""
-        objects = s3.list_objects(self.client, self.place, progress)
-        sizes = {entry["Key"][len(self.place.prefix) :]: entry["Size"] for entry in objects}
+        objects = s3.list_objects(self.client, self.location, progress)
+        sizes = {entry["Key"][len(self.location.prefix) :]: entry["Size"] for entry in objects}
         if RUN_MANIFEST not in sizes:
             with open(self.folder / RUN_MANIFEST, "rb") as manifest:
-                self.client.put_object(Bucket=self.place.bucket, Key=self.place.prefix + RUN_MANIFEST, Body=manifest)
+                self.client.put_object(
+                    Bucket=self.location.bucket, Key=self.location.prefix + RUN_MANIFEST, Body=manifest
+                )
         starts: dict[str, set[int]] = {}
         for name, start in map(split_piece, sizes):
             starts.setdefault(name, set()).add(start)
@@ -171,11 +173,11 @@ class Upload:
     def _send_from(self, name: str, file: BinaryIO, pieces: list[list[int]], progress: s3.Progress) -> None:
         """Sends the last of `pieces`, up to the file's end, and removes those that it replaces."""
         start, end = pieces[-1][0], self.seen[name][0]
-        key, content = self.place.prefix + piece_name(name, start), Stretch(file, start, end, progress)
+        key, content = self.location.prefix + piece_name(name, start), FileRange(file, start, end, progress)
         if content.size >= s3.LARGE:
-            self.client.upload_fileobj(content, self.place.bucket, key, Callback=progress.add, Config=s3.IN_PARTS)
+            self.client.upload_fileobj(content, self.location.bucket, key, Callback=progress.add, Config=s3.IN_PARTS)
         else:
-            self.client.put_object(Bucket=self.place.bucket, Key=key, Body=content)
+            self.client.put_object(Bucket=self.location.bucket, Key=key, Body=content)
         replaced = [old for old, _ in self.sent.get(name, {}).get("pieces", []) if old > start]
         self.sent[name] = {"status": self.seen[name], "pieces": pieces}
         progress.add()
@@ -184,7 +186,9 @@ class Upload:
     def _delete(self, name: str, starts: list[int], progress: s3.Progress) -> None:
         for start in starts:
             try:
-                self.client.delete_object(Bucket=self.place.bucket, Key=self.place.prefix + piece_name(name, start))
+                self.client.delete_object(
+                    Bucket=self.location.bucket, Key=self.location.prefix + piece_name(name, start)
+                )
             except botocore.exceptions.ClientError as error:
                 # A piece that stays only repeats what is in the log.
                 if s3.status_of(error) != 403:

@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 PERIOD_S = 5.0
 POLL_S = 0.1
 # For a pass that was cancelled to note what it sent, and to abort its multipart uploads.
-LAST_WORDS_S = 2.0
+GRACE_PERIOD_S = 2.0
 NICENESS = 10
 
 
-def _mandate(folder: str, recorder: int) -> Path:
+def _lease_file(folder: str, recorder: int) -> Path:
     """The uploader goes on while this file exists."""
     return Path(folder, NOTES_FOLDER, f"{recorder}@{socket.gethostname()}")
 
@@ -48,32 +48,34 @@ def _say(message: str) -> None:
 
 def _keep_sending(upload: Upload, ended: threading.Event) -> None:
     period = float(os.environ.get("STEPSCOPE_PRIVATE_UPLOAD_PERIOD", PERIOD_S))
-    has_warned, place = False, upload.place
+    has_warned, location = False, upload.location
     while not ended.is_set():
         try:
             upload.send(is_last=False)
         except ServiceError as error:
             if not has_warned and not ended.is_set():
-                _say(f"warning: {place}: {error}; the job is recorded in {upload.folder}, and the upload keeps trying")
+                _say(
+                    f"warning: {location}: {error}; the job is recorded in {upload.folder}, and the upload keeps trying"
+                )
             has_warned = True
-        if upload.place != place and not ended.is_set():
-            _say(f"{place} is in use, so this job is uploaded to {upload.place}")
-            place = upload.place
+        if upload.location != location and not ended.is_set():
+            _say(f"{location} is in use, so this job is uploaded to {upload.location}")
+            location = upload.location
         ended.wait(period)
 
 
 def _follow(folder: str, uri: str, is_restart: bool, recorder: int) -> None:
     from .s3_upload import Upload
 
-    upload, ended, mandate = Upload(folder, uri, is_restart), threading.Event(), _mandate(folder, recorder)
+    upload, ended, lease = Upload(folder, uri, is_restart), threading.Event(), _lease_file(folder, recorder)
     sender = threading.Thread(target=_keep_sending, args=(upload, ended), daemon=True)
     sender.start()
-    while mandate.exists() and _is_alive(recorder):
+    while lease.exists() and _is_alive(recorder):
         time.sleep(POLL_S)
     ended.set()
     upload.progress.is_cancelled = True
-    sender.join(LAST_WORDS_S)
-    if mandate.exists():
+    sender.join(GRACE_PERIOD_S)
+    if lease.exists():
         # The recorder was killed, and what it wrote last says most about why.
         try:
             finish(folder, uri, is_restart, recorder)
@@ -82,9 +84,9 @@ def _follow(folder: str, uri: str, is_restart: bool, recorder: int) -> None:
 
 
 def start(folder: str, uri: str, is_restart: bool, recorder: int) -> None:
-    mandate = _mandate(folder, recorder)
-    mandate.parent.mkdir(exist_ok=True)
-    mandate.touch()
+    lease = _lease_file(folder, recorder)
+    lease.parent.mkdir(exist_ok=True)
+    lease.touch()
     if os.fork():
         return
     try:
@@ -103,9 +105,9 @@ def start(folder: str, uri: str, is_restart: bool, recorder: int) -> None:
 def finish(folder: str, uri: str, is_restart: bool, recorder: int) -> str:
     """Gives the URI that the run has."""
     with contextlib.suppress(FileNotFoundError):
-        _mandate(folder, recorder).unlink()
+        _lease_file(folder, recorder).unlink()
     from .s3_upload import Upload
 
     upload = Upload(folder, uri, is_restart)
     upload.send(is_last=True)
-    return str(upload.place)
+    return str(upload.location)

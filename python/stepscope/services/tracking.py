@@ -99,8 +99,12 @@ def _runs(client: Any, experiment_id: str, run_names: list[str]) -> list[dict[st
         wanted |= {key for key, run in runs.items() if run.data.tags.get(PARENT_TAG) in wanted}
 
     def entry(run: Any) -> dict[str, Any]:
-        place = {"id": run.info.run_id, "name": _plain(_name_of(run)), "parent": _plain(run.data.tags.get(PARENT_TAG))}
-        return {**place, "status": run.info.status, **(_data(client, run) if run.info.run_id in wanted else {})}
+        location = {
+            "id": run.info.run_id,
+            "name": _plain(_name_of(run)),
+            "parent": _plain(run.data.tags.get(PARENT_TAG)),
+        }
+        return {**location, "status": run.info.status, **(_data(client, run) if run.info.run_id in wanted else {})}
 
     with ThreadPoolExecutor(THREADS) as pool:
         return list(pool.map(entry, (runs[key] for key in sorted(runs))))

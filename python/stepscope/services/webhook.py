@@ -24,11 +24,11 @@ class NoRedirect(urllib.request.HTTPRedirectHandler):
 
 def post(url: str, body: Any) -> None:
     parts = urllib.parse.urlsplit(url)
-    credentials, _, place = parts.netloc.rpartition("@")
+    credentials, _, location = parts.netloc.rpartition("@")
     headers = {"Content-Type": "application/json", "User-Agent": "stepscope"}
     if credentials:
         headers["Authorization"] = "Basic " + base64.b64encode(urllib.parse.unquote_to_bytes(credentials)).decode()
-    request = urllib.request.Request(parts._replace(netloc=place).geturl(), json.dumps(body).encode(), headers)
+    request = urllib.request.Request(parts._replace(netloc=location).geturl(), json.dumps(body).encode(), headers)
     try:
         urllib.request.build_opener(NoRedirect).open(request, timeout=PATIENCE_S).close()
     except urllib.error.HTTPError as error:

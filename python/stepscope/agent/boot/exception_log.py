@@ -12,7 +12,7 @@ import traceback
 from typing import Any
 
 from ..core import native_calls
-from .exception_origin import is_frameworks, is_users, may_be_frameworks
+from .exception_origin import is_framework_error, is_user_file, may_be_framework_error
 
 _LONGEST_MESSAGE = 2000
 _PRINTED_FRAME = re.compile(r'^ *File "(.+)", line (\d+), in (\S+)$', re.MULTILINE)
@@ -31,7 +31,7 @@ def _location(error: BaseException, message: str) -> dict[str, object]:
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         frames.append((error.filename, error.lineno, "<module>"))
     for file, line, function in reversed(frames):
-        if is_users(file):
+        if is_user_file(file):
             return {"file": os.fsencode(file).decode("utf-8", "replace"), "line": line, "function": function}
     return {}
 
@@ -87,8 +87,8 @@ def _message(error: Any) -> str:
 
 def _stored_message(error: BaseException, message: str, keeps_text: bool) -> dict[str, object]:
     """Advice on memory goes by the message, whoever passed it on."""
-    by_framework = is_frameworks(error, message)
-    if not (keeps_text or by_framework or may_be_frameworks(error) or _LACK_OF_MEMORY.search(message)):
+    by_framework = is_framework_error(error, message)
+    if not (keeps_text or by_framework or may_be_framework_error(error) or _LACK_OF_MEMORY.search(message)):
         return {}
     kind = native_calls.FRAMEWORKS_MESSAGE if by_framework else native_calls.OTHER_MESSAGE
     text = native_calls.filter_text(kind, _without_traceback(message), keeps=keeps_text, longest=_LONGEST_MESSAGE)

@@ -18,16 +18,16 @@ _LIBRARY = re.compile(r"[/\\](site|dist)-packages[/\\]|^<frozen ")
 _PRINTED_FILE = re.compile(r'^ *File "(.+)", line \d+', re.MULTILINE)
 _AGENT = os.path.dirname(AGENT_FOLDER)
 _RAISE = bytes([dis.opmap["RAISE_VARARGS"]])
-_LONGEST_CHAIN = 16
+_MAX_CHAINED_ERRORS = 16
 
 
-def is_users(file: str) -> bool:
+def is_user_file(file: str) -> bool:
     libraries = (os.path.dirname(os.__file__), _AGENT, os.path.dirname(sys.executable or "/"))
     is_ours = file == os.path.join(os.path.dirname(_AGENT), "_recording.py")
     return not (is_ours or _LIBRARY.search(file) or file.startswith(tuple(path + os.sep for path in libraries)))
 
 
-def _is_frameworks_file(file: str) -> bool:
+def _is_framework_file(file: str) -> bool:
     """A package of the user's may have a framework's name, but is not installed."""
     modules = (getattr(sys.modules.get(name), "__dict__", {}) for name in _FRAMEWORKS)
     folders = tuple(os.path.dirname(module["__file__"]) + os.sep for module in modules if module.get("__file__"))
@@ -45,19 +45,19 @@ def _innermost(error: BaseException) -> TracebackType | None:
 
 def _was_raised_in_framework(error: BaseException) -> bool:
     entry = _innermost(error)
-    return entry is not None and _is_frameworks_file(entry.tb_frame.f_code.co_filename)
+    return entry is not None and _is_framework_file(entry.tb_frame.f_code.co_filename)
 
 
-def is_frameworks(error: BaseException, message: str) -> bool:
+def is_framework_error(error: BaseException, message: str) -> bool:
     """Frameworks also pass on the user's exceptions: a worker's as a printed traceback, others inside their own."""
     printed = _PRINTED_FILE.findall(message)
-    if not _was_raised_in_framework(error) or (printed and not _is_frameworks_file(printed[-1])):
+    if not _was_raised_in_framework(error) or (printed and not _is_framework_file(printed[-1])):
         return False
     # torch._check and its like raise the caller's words.
     entry = _innermost(error)
     if entry is not None and entry.tb_frame.f_code.co_name.startswith(("_check_with", "_assert")):
         return False
-    for _ in range(_LONGEST_CHAIN):
+    for _ in range(_MAX_CHAINED_ERRORS):
         cause = error.__cause__ or error.__context__
         if cause is None:
             break
@@ -68,7 +68,7 @@ def is_frameworks(error: BaseException, message: str) -> bool:
     return True
 
 
-def may_be_frameworks(error: BaseException) -> bool:
+def may_be_framework_error(error: BaseException) -> bool:
     """An operator in C++ leaves no frame and JAX removes its own, so their errors seem to come from the caller."""
     entry = _innermost(error)
     if entry is None or not any(name in sys.modules for name in _FRAMEWORKS):

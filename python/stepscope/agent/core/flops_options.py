@@ -1,4 +1,4 @@
-"""The figures that the user gave to `record`, which passes them on in the environment."""
+"""What the user gave to `record` as --flops and --peak-tflops. It passes them on in the environment."""
 
 from __future__ import annotations
 
@@ -12,16 +12,16 @@ def flops_setting() -> str:
     return os.environ.get("STEPSCOPE_FLOPS", "")
 
 
-def _figure(text: str, scale: float) -> int:
+def _scaled_number(text: str, scale: float) -> int:
     try:
-        figure = float(text) * scale
+        number = float(text) * scale
     except ValueError:
         return 0
-    return round(figure) if 1 <= figure < 9e18 else 0
+    return round(number) if 1 <= number < 9e18 else 0
 
 
-def log_given_work(library: native.Native) -> None:
-    flops, peak = _figure(flops_setting(), 1), _figure(os.environ.get("STEPSCOPE_PEAK_TFLOPS", ""), 1e12)
+def log_flops_options(library: native.Native) -> None:
+    flops, peak = _scaled_number(flops_setting(), 1), _scaled_number(os.environ.get("STEPSCOPE_PEAK_TFLOPS", ""), 1e12)
     if flops:
         library.write(native.FLOPS, [flops, 1])
     if peak:

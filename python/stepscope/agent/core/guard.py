@@ -11,7 +11,7 @@ from typing import Any, Callable
 
 from .. import marks
 from . import native, signal_handlers
-from .signal_handlers import owed
+from .signal_handlers import pending_errors
 
 Begin = Callable[[Any, Any], Any]  # takes the call's positional and keyword arguments
 End = Callable[[Any, Any, "BaseException | None"], None]
@@ -21,7 +21,7 @@ def _ignore(*_: object) -> None:
     pass
 
 
-def _disguise(wrapper: Any, original: Any) -> Callable[..., Any]:
+def _copy_signature(wrapper: Any, original: Any) -> Callable[..., Any]:
     functools.update_wrapper(wrapper, original)
     # inspect.getfullargspec does not follow __wrapped__.
     if inspect.isfunction(original) and not hasattr(original, "__wrapped__"):
@@ -56,15 +56,15 @@ class Guard:
         except RecursionError:
             return None  # the job is near its limit, and may never reach it without us
         except Exception as error:
-            if sys._getframe() in owed or signal_handlers.has_raised(error):
+            if sys._getframe() in pending_errors or signal_handlers.has_raised(error):
                 raise
             self._failed.add(part)
             self.warn(f"recording of {part} is off after {type(error).__name__}: {error}; the job goes on")
             return None
         finally:
             set_compiler(compiler)
-            if owed and sys._getframe() in owed:
-                raise owed.pop(sys._getframe())
+            if pending_errors and sys._getframe() in pending_errors:
+                raise pending_errors.pop(sys._getframe())
 
     def warn(self, message: str) -> None:
         """Only the job's first warning is printed."""
@@ -133,7 +133,7 @@ class Guard:
                 error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
                 raise
 
-        self.replace(owner, "__call__", _disguise(self.hidden(wrapper), original))
+        self.replace(owner, "__call__", _copy_signature(self.hidden(wrapper), original))
         # A function is pickled by its name, and the original's leads to the original.
         wrapper.__qualname__ = owner.__qualname__ + ".__call__"
 
@@ -154,7 +154,7 @@ class Guard:
                 self.run(part, end, token, result, None)
             return result
 
-        return _disguise(self.hidden(wrapper), original)
+        return _copy_signature(self.hidden(wrapper), original)
 
     def close(self) -> None:
         self._failed.clear()
@@ -163,4 +163,4 @@ class Guard:
         self.is_open = False
 
 
-signal_handlers.debtors.add(Guard.run.__code__)
+signal_handlers.reraisers.add(Guard.run.__code__)

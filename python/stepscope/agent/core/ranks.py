@@ -20,7 +20,7 @@ def rank_and_world_size() -> tuple[int, int]:
     return max(rank, 0), world_size
 
 
-def place_asked_for(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, int]:
+def requested_rank_and_world_size(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, int]:
     """The rank and world size of a call of PyTorch's init_process_group, which may never return."""
     given = {**dict(zip(("backend", "init_method", "timeout", "world_size", "rank"), args)), **kwargs}
     rank, world_size = given.get("rank"), given.get("world_size")

@@ -23,9 +23,9 @@ set_directly, _get_directly = _signal.signal, _signal.getsignal
 before_set: list[Callable[[int], object]] = []
 _after_set: list[Callable[[int], object]] = []
 
-# A function whose code is listed here must, as it ends, raise the exception that `owed` holds for its frame.
-debtors: set[CodeType] = set()
-owed: dict[FrameType, BaseException] = {}
+# A function whose code is listed here must, as it ends, raise the exception that `pending_errors` holds for its frame.
+reraisers: set[CodeType] = set()
+pending_errors: dict[FrameType, BaseException] = {}
 
 _deferred: dict[FrameType, dict[int, _Relay]] = {}
 
@@ -35,10 +35,10 @@ class _Relay:
         self.handler = handler
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
-        caller, debtor_frames, deferring = frame, [], None
+        caller, reraising_frames, deferring = frame, [], None
         while caller is not None and caller.f_code not in _HANDLING:
-            if caller is not frame and caller.f_code in debtors:
-                debtor_frames.append(caller)
+            if caller is not frame and caller.f_code in reraisers:
+                reraising_frames.append(caller)
             if caller is not frame and caller.f_code is uninterrupted.__code__:
                 deferring = caller
             caller = caller.f_back
@@ -48,9 +48,9 @@ class _Relay:
         try:
             self.handler(number, frame)
         except BaseException as error:
-            owed.update(dict.fromkeys(debtor_frames, error))
+            pending_errors.update(dict.fromkeys(reraising_frames, error))
             # The job's traceback reads as it would without this frame.
-            if frame is None or frame.f_code not in debtors:
+            if frame is None or frame.f_code not in reraisers:
                 error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
             raise
 

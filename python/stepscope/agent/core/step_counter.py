@@ -9,24 +9,26 @@ from . import native
 # What tells steps apart. Once one has spoken, those before it in this list are ignored.
 BACKWARDS, UPDATES, FRAMEWORK, MARKS = range(4)
 # No loop accumulates so many backward passes before its first update.
-_MOST_ACCUMULATED = 256
+_MAX_ACCUMULATED = 256
 
 
 class StepCounter:
     def __init__(self, state: native.StepState) -> None:
         self.number = 0  # of the step that is under way, or about to be
         self.listener: Callable[[int], None] = lambda number: None
-        self.is_wanted = False  # whether the listener waits for each boundary, rather than only for news
-        self.has_turns = False  # a step has had several optimizers
+        self.is_wanted = (
+            False  # whether the listener waits for each boundary, rather than only for a new plan or request
+        )
+        self.has_several_optimizers = False  # a step has had several optimizers
         self._state = state
         self._source = BACKWARDS
         self._backwards = 0
         self._updated: set[int] = set()  # the optimizers seen in the step that had the last update
-        self._newcomers: set[int] = set()  # those of them that no earlier step had
+        self._new_optimizers: set[int] = set()  # those of them that no earlier step had
         self._known: set[int] = set()
         self._updated_step = 0
         self._last_optimizer = 0
-        self._closer = 0  # the optimizer that ended the step before
+        self._closing_optimizer = 0  # the optimizer that ended the step before
 
     def begins(self, source: int, number: int | None) -> None:
         if source != self._source:
@@ -47,26 +49,30 @@ class StepCounter:
         """A step ends at the last update before an optimizer repeats. That is only known later, so this goes by the
         step before, takes a new optimizer for the old one's successor, and makes up for a wrong guess later."""
         if optimizer in self._updated:
-            has_taken_over = optimizer in self._newcomers
-            self.has_turns |= len(self._newcomers if has_taken_over else self._updated) > 1
+            has_taken_over = optimizer in self._new_optimizers
+            self.has_several_optimizers |= len(self._new_optimizers if has_taken_over else self._updated) > 1
             self._updated.clear()
-            self._newcomers.clear()
+            self._new_optimizers.clear()
             self._updated_step += 1 + has_taken_over
-            self._closer = self._last_optimizer
+            self._closing_optimizer = self._last_optimizer
         elif not self._updated_step:
-            self.has_turns = bool(self._updated)
+            self.has_several_optimizers = bool(self._updated)
         elif optimizer not in self._known:
-            self._newcomers.add(optimizer)
+            self._new_optimizers.add(optimizer)
         self._known.add(optimizer)
         self._updated.add(optimizer)
         self._last_optimizer = optimizer
-        ended = 2 if optimizer in self._newcomers else optimizer == self._closer or not self._closer
+        ended = (
+            2
+            if optimizer in self._new_optimizers
+            else optimizer == self._closing_optimizer or not self._closing_optimizer
+        )
         if self._updated_step + ended > self.number or self._source != UPDATES:
             self.begins(UPDATES, self._updated_step + ended)
 
-    def learnt(self, *, may_have_optimizer: bool) -> None:
+    def backward_ended(self, *, may_have_optimizer: bool) -> None:
         """A backward pass has ended. That ends a step in a loop that updates its weights by hand."""
         if self._source == BACKWARDS:
             self._backwards += 1
-            if not may_have_optimizer or self._backwards > _MOST_ACCUMULATED:
+            if not may_have_optimizer or self._backwards > _MAX_ACCUMULATED:
                 self.begins(BACKWARDS, self._backwards)

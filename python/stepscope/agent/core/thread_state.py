@@ -16,5 +16,5 @@ class ThreadState(threading.local):
     has_samples = False  # the last request counted them, and no model has been given that batch yet
     has_tokens = False  # the last request counted them
     update: tuple[int, object] | None = None  # the open update's label, and the frame or optimizer that will end it
-    program: Any = None  # the open call of a compiled function
+    compiled_call: Any = None  # the open call of a compiled function
     tapes = 0  # TensorFlow's, recording

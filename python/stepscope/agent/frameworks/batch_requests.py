@@ -14,7 +14,7 @@ Size = Tuple[int, int, int]  # samples, tokens, and those of them that are paddi
 UNSIZED: Size = (0, 0, -1)
 
 
-class Feed:
+class BatchRequests:
     def __init__(self, recorder: Recorder, state: ThreadState) -> None:
         self._recorder = recorder
         self._library = recorder.library

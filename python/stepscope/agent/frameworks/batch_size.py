@@ -8,8 +8,8 @@ import itertools
 import math
 from typing import Any, Iterator
 
-_MOST_VISITS = 32
-_MOST_MEMBERS = 12
+_MAX_VISITS = 32
+_MAX_MEMBERS = 12
 _ARRAY_TYPES = {
     ("torch", "Tensor"),
     ("numpy", "ndarray"),
@@ -22,7 +22,7 @@ _ARRAY, _LIST, _TUPLE, _DICT, _USER_DICT, _DATACLASS, _OTHER = range(7)
 
 
 @functools.lru_cache(maxsize=256)
-def _sort_of(kind: type) -> int:
+def _category_of(kind: type) -> int:
     if any((str(base.__module__).partition(".")[0], base.__name__) in _ARRAY_TYPES for base in kind.__mro__):
         return _ARRAY
     for base, sort in ((list, _LIST), (tuple, _TUPLE), (dict, _DICT), (collections.UserDict, _USER_DICT)):
@@ -33,28 +33,28 @@ def _sort_of(kind: type) -> int:
 
 def is_array(item: object) -> bool:
     kind: Any = type(item)
-    return _sort_of(kind) == _ARRAY
+    return _category_of(kind) == _ARRAY
 
 
 def _walk(batch: object) -> Iterator[Any]:
     """The arrays and dicts, depth first. A subclass's own methods are never called."""
     waiting = [batch]
-    for _ in range(_MOST_VISITS):
+    for _ in range(_MAX_VISITS):
         if not waiting:
             return
         item: Any = waiting.pop()
         kind: Any = type(item)
-        sort = _sort_of(kind)
+        sort = _category_of(kind)
         if sort == _ARRAY:
             yield item
         elif sort in (_LIST, _TUPLE):
             base: Any = list if sort == _LIST else tuple
-            waiting += reversed(list(itertools.islice(base.__iter__(item), _MOST_MEMBERS)))
+            waiting += reversed(list(itertools.islice(base.__iter__(item), _MAX_MEMBERS)))
         elif sort != _OTHER:
             members = item if sort == _DICT else getattr(item, "__dict__", {})
             members = members.get("data", {}) if sort == _USER_DICT else members
             yield members
-            waiting += reversed(list(itertools.islice(dict.values(members), _MOST_MEMBERS)))
+            waiting += reversed(list(itertools.islice(dict.values(members), _MAX_MEMBERS)))
 
 
 def arrays_in(batch: object) -> Iterator[Any]:

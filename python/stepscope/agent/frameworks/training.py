@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Callable
 from ..core import native
 from ..core.thread_state import ThreadState
 from ..recorder import Recorder
-from .batch_requests import Feed
+from .batch_requests import BatchRequests
 from .callbacks import Callbacks
-from .programs import Programs
+from .compiled_functions import CompiledFunctions
 
 if TYPE_CHECKING:
     from ..tensors.recording import TensorRecording
@@ -26,9 +26,9 @@ class Training:
         self.recorder = recorder
         self.guard = recorder.guard
         self.state = ThreadState()
-        self.feed = Feed(recorder, self.state)
+        self.batch_requests = BatchRequests(recorder, self.state)
         self.callbacks = Callbacks(recorder)
-        self.programs = Programs(recorder, self.state, self.feed)
+        self.compiled_functions = CompiledFunctions(recorder, self.state, self.batch_requests)
         self.torch: TorchHooks | None = None
         # For Keras, whose optimizers and layers are also called while its back end traces a function.
         self.tracing_checks: list[Callable[[], bool]] = []

@@ -15,7 +15,7 @@ from ..core.guard import Guard
 from ..core.own_file import OwnFile, memory_file
 from .sampler import current_frames
 
-_DEEPEST = 200
+_MAX_DEPTH = 200
 
 
 def _escaped(text: str) -> str:
@@ -29,7 +29,7 @@ def _describe_threads() -> str:
     for thread, innermost in current_frames().items():
         lines.append(f"Thread 0x{thread:016x}{names.get(thread, '')} (most recent call first):")
         frame: FrameType | None = innermost
-        for _ in range(_DEEPEST):
+        for _ in range(_MAX_DEPTH):
             if frame is None:
                 break
             code = frame.f_code
@@ -85,8 +85,8 @@ class Control:
         self._library.stop_control()
         if self._thread_is_running is not None:
             self._thread_is_running.acquire(timeout=1)
-        self.forget_parent()
+        self.reset_after_fork()
 
-    def forget_parent(self) -> None:
+    def reset_after_fork(self) -> None:
         self._thread_is_running = None
         self._unregister_signal()

@@ -88,7 +88,7 @@ def _statements(scope: ast.AST) -> Iterator[ast.stmt]:
             yield from _statements(child)
 
 
-class _Site:
+class _CallSite:
     """A line that is running, with the statements of the loop around it, or of its function if it is in no loop."""
 
     def __init__(self, tree: ast.AST, line: int) -> None:
@@ -132,7 +132,7 @@ class _Site:
         return found
 
 
-def is_worth_a_look(count: int) -> bool:
+def should_trace_call(count: int) -> bool:
     """Often at first and ever more rarely, so that a later loop of the job is found too."""
     return count <= 8 or count % 257 == 0
 
@@ -210,12 +210,12 @@ class Dataflow:
     def _flag(self, frame: FrameType, statement: _Statement, flags: int) -> None:
         self._library.write(native.LINES, [flags, *statement.lines], frame.f_code.co_filename)
 
-    def _site(self, frame: FrameType) -> _Site | None:
+    def _site(self, frame: FrameType) -> _CallSite | None:
         path = frame.f_code.co_filename
         if path not in self._trees:
             self._trees[path] = self._parse(linecache.getlines(path, frame.f_globals))
         tree = self._trees[path]
-        return _Site(tree, frame.f_lineno) if tree is not None else None
+        return _CallSite(tree, frame.f_lineno) if tree is not None else None
 
     @staticmethod
     def _parse(lines: list[str]) -> ast.AST | None:

@@ -25,7 +25,7 @@ from .stacks import Stacks
 
 # Not a round number, so that it does not keep step with the kernel's tick or with a loop that sleeps.
 _PERIOD_NS = 9_700_000
-_LONGEST_PERIOD_NS = 8 * _PERIOD_NS
+_MAX_PERIOD_NS = 8 * _PERIOD_NS
 # Sampling may take this share of the time, judged over so many samples.
 _COST_SHARE = 0.002
 _COST_WINDOW = 12
@@ -172,7 +172,7 @@ class Sampler:
             self._thread_is_running = None
         _hide_fork_warning(False)
 
-    def forget_parent(self) -> None:
+    def reset_after_fork(self) -> None:
         self._thread_is_running = None
         self._is_sampling = False
         self.stacks.forget()
@@ -216,7 +216,7 @@ class Sampler:
         if len(self._costs) == _COST_WINDOW:
             usual = sorted(self._costs)[_COST_WINDOW // 2]
             self._costs.clear()
-            self._set_period(min(max(int(usual / _COST_SHARE), _PERIOD_NS), _LONGEST_PERIOD_NS))
+            self._set_period(min(max(int(usual / _COST_SHARE), _PERIOD_NS), _MAX_PERIOD_NS))
 
     def _set_period(self, period: int) -> None:
         # Setting the timer starts its period again, so small changes are not worth it.

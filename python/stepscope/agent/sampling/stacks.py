@@ -12,8 +12,8 @@ from .. import AGENT_FOLDER
 from ..core import native
 
 _GENERATOR_FLAGS = 0x20 | 0x200
-_DEEPEST = 200
-_MOST_STACKS = 100_000
+_MAX_DEPTH = 200
+_MAX_STACKS = 100_000
 # Frames of ours that only stand between the job's own: they would make a library's time look like ours.
 _PASSING_THROUGH = ("wrapper", "exec_module")
 _FRAMEWORKS = ("torch", "jax", "tensorflow", "keras")
@@ -95,11 +95,11 @@ class Stacks:
         while frame is not None:
             frames.append(frame)
             frame = frame.f_back
-        if len(self._stacks) > _MOST_STACKS:
+        if len(self._stacks) > _MAX_STACKS:
             self.forget()
         stack = 0
         known = self._stacks
-        for frame in frames[_DEEPEST - 1 :: -1]:
+        for frame in frames[_MAX_DEPTH - 1 :: -1]:
             key = (stack, id(frame.f_code), frame.f_lasti)
             found = known.get(key)
             if found is None:

@@ -10,7 +10,7 @@ from typing import Any, Callable, ContextManager, Sequence
 from . import native_api
 from .native_api import BINS, HISTOGRAM_SAMPLE, RELU, SIGMOID, TANH
 
-MOST_UNITS = MOST_IDS = 1024
+MAX_UNITS = MAX_IDS = 1024
 _CHANGE_SAMPLE = 4096
 # Bounds the memory of temporaries, and keeps counts exact in float32.
 _CHUNK = 1 << 24
@@ -78,7 +78,7 @@ class Arrays:
         return self.ops.reshape(x, (-1,))
 
     def summary(self, x: Any) -> Any:
-        """A TensorSummary of src/annotate/tensor_api.h as a list; or, sent, one with figures for each chunk."""
+        """A TensorSummary of src/annotate/tensor_api.h as a list; or, sent, one with statistics for each chunk."""
         if not self.is_on_host(x):
             return self.send(self._summary_by_operators(self.flat(x)))
         kept, address, size = self.memory(self.real(x))
@@ -88,7 +88,7 @@ class Arrays:
 
     def _summary_by_operators(self, flat: Any) -> Any:
         ops, count = self.ops, flat.shape[0]
-        chunks = ops.stack([self._figures(self.real(flat[at : at + _CHUNK])) for at in range(0, count, _CHUNK)])
+        chunks = ops.stack([self._stats(self.real(flat[at : at + _CHUNK])) for at in range(0, count, _CHUNK)])
         low, high = ops.min(chunks[:, 3]), ops.max(chunks[:, 4])
         sample = self.real(flat[:: _stride(count, HISTOGRAM_SAMPLE)])
         places = (sample - low) * (BINS / (high - low))
@@ -96,7 +96,7 @@ class Arrays:
         counts = self.count_bins(bins, self.cast(ops.isfinite(sample), self.dtype(sample)))
         return ops.concatenate([self.flat(chunks), counts])
 
-    def _figures(self, x: Any) -> Any:
+    def _stats(self, x: Any) -> Any:
         """With the deviation in the variance's place, since its square may not fit."""
         ops, dtype = self.ops, self.dtype(x)
         is_finite = ops.isfinite(x)
@@ -134,19 +134,19 @@ class Arrays:
     def activity(self, x: Any, kind: int, unit_axis: int) -> Any:
         """For each unit, or an even choice of them, the share of its values at which the function has a slope."""
         ops, units = self.ops, x.shape[unit_axis]
-        x = ops.moveaxis(x, unit_axis, -1)[..., :: -(-units // MOST_UNITS)]
+        x = ops.moveaxis(x, unit_axis, -1)[..., :: -(-units // MAX_UNITS)]
         # Not a number is a fault of its own, and says nothing of these.
         is_flat = x <= 0 if kind == RELU else ops.logical_or(x < _ACTIVE[kind][0], x > _ACTIVE[kind][1])
         return 1 - ops.mean(ops.reshape(self.cast(is_flat, "float32"), (-1, x.shape[-1])), axis=0)
 
     def first(self, x: Any) -> Any:
-        return self.copy(self.cast(self.flat(x)[:MOST_IDS], "float32"))
+        return self.copy(self.cast(self.flat(x)[:MAX_IDS], "float32"))
 
     def classes(self, scores: Any, axis: int) -> Any:
         """The first few that have the highest score, without looking at all of a language model's."""
         shape: Sequence[int] = scores.shape
         if len(shape) > 1:
-            scores = scores[: -(-MOST_IDS * shape[axis] // math.prod(shape[1:]))]
+            scores = scores[: -(-MAX_IDS * shape[axis] // math.prod(shape[1:]))]
         return self.first(self.ops.argmax(scores, axis=axis))
 
 

@@ -6,16 +6,16 @@ from typing import Any, Callable
 
 from .arrays import Arrays
 
-Ids = Callable[[Arrays, Any], Any]
+ToClassIds = Callable[[Arrays, Any], Any]
 
 
 def first_ids(arrays: Arrays, x: Any) -> Any:
     return arrays.first(x)
 
 
-def argmax_ids(axis: int) -> Ids:
+def argmax_ids(axis: int) -> ToClassIds:
     return lambda arrays, x: arrays.classes(x, axis)
 
 
-def threshold_ids(threshold: float) -> Ids:
+def threshold_ids(threshold: float) -> ToClassIds:
     return lambda arrays, x: arrays.first(arrays.first(x) > threshold)

@@ -12,7 +12,7 @@ from ..core import native
 from . import native_api
 from .native_api import DTYPES, MODE_NAMES
 from .settings import Cadence, Collection, Settings
-from .values import Step, Value
+from .values import SavedStep, SavedTensor
 
 _NEVER = 2**62
 
@@ -79,7 +79,7 @@ class FileOutput:
         text = json.dumps({"collections": described, "_meta": {"num_workers": self._workers}})
         self.add_file(f"collections/000000000/{self._worker}_collections.json", text)
 
-    def write(self, step: Step) -> None:
+    def write(self, step: SavedStep) -> None:
         fields = native_api.StepFields(step.number, step.mode, step.mode_step, step.time_ns + self._epoch_ns)
         has_trial = False
         for value in step.values.values():
@@ -92,17 +92,17 @@ class FileOutput:
             self.describe_collections()
             self._calls.end_raw_step(self._files, fields)
 
-    def _add_to_board(self, fields: Any, value: Value) -> None:
-        name = value.facts.name
+    def _add_to_board(self, fields: Any, value: SavedTensor) -> None:
+        name = value.info.name
         if value.scalar is not None:
             self._calls.add_scalar(self._files, fields, _text(name), value.scalar)
-        elif value.figures and value.bins and value.has_histogram:
+        elif value.stats and value.bins and value.has_histogram:
             tag = f"{value.collections[0].name}/{name}" if value.collections else name
-            summary = native_api.Summary(*value.figures, *value.bins)
+            summary = native_api.Summary(*value.stats, *value.bins)
             self._calls.add_histogram(self._files, fields, _text(tag), summary)
 
-    def _add_to_trial(self, fields: Any, value: Value) -> None:
-        name = value.facts.name
+    def _add_to_trial(self, fields: Any, value: SavedTensor) -> None:
+        name = value.info.name
         for collection in value.collections:
             self._names.setdefault(collection.name, set()).add(name)
         if value.has_shape:
@@ -118,12 +118,12 @@ class FileOutput:
             dtype = DTYPES[str(kept.dtype).replace("torch.", "")]
             self._add_raw(fields, tag, dtype, value.shape if tag == name else (), address, size)
 
-    def _add_mean(self, fields: Any, value: Value) -> None:
+    def _add_mean(self, fields: Any, value: SavedTensor) -> None:
         """Of a step's micro-batches."""
         dtype = "float64" if value.dtype == "float64" else "float32"
         number = (ctypes.c_double if dtype == "float64" else ctypes.c_float)(value.scalar or 0.0)
         at, size = ctypes.addressof(number), ctypes.sizeof(number)
-        self._add_raw(fields, value.facts.name, DTYPES[dtype], value.shape, at, size)
+        self._add_raw(fields, value.info.name, DTYPES[dtype], value.shape, at, size)
 
     def _add_raw(self, fields: Any, name: str, dtype: int, shape: tuple[int, ...], at: int | None, size: int) -> None:
         sizes = (ctypes.c_int64 * len(shape))(*shape)

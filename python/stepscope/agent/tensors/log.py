@@ -8,10 +8,10 @@ from typing import Sequence
 
 from ..core import native
 from .native_api import DTYPES
-from .values import Facts, Figures, Step, Value
+from .values import SavedStep, SavedTensor, Stats, TensorInfo
 
 _TENSOR, _SCALAR, _FIGURES = 40, 41, 42
-_UNKNOWN = Figures(math.nan, math.nan, math.nan)
+_UNKNOWN = Stats(math.nan, math.nan, math.nan)
 # The log holds a megabyte between two flushes.
 _BYTES_BEFORE_FLUSH = 1 << 19
 
@@ -21,9 +21,9 @@ def _counted(code: str, items: Sequence[float] | None) -> bytes:
     return struct.pack(f"<I{len(items)}{code}", len(items), *items)
 
 
-def _encode(value: Value) -> bytes:
-    own, elements = value.figures or _UNKNOWN, math.prod(value.shape)
-    observations = elements // value.shape[value.facts.unit_axis] if value.activity else math.nan
+def _encode(value: SavedTensor) -> bytes:
+    own, elements = value.stats or _UNKNOWN, math.prod(value.shape)
+    observations = elements // value.shape[value.info.unit_axis] if value.activity else math.nan
     deviation = math.sqrt(own.variance)
     l2 = math.sqrt(own.finite) * math.hypot(own.mean, deviation)
     numbers = [elements, own.zeros, own.nans, elements - own.finite - own.nans, observations]
@@ -35,20 +35,20 @@ def _encode(value: Value) -> bytes:
 class LogOutput:
     def __init__(self, library: native.Native) -> None:
         self._library = library
-        self._ids: dict[Facts, int] = {}
+        self._ids: dict[TensorInfo, int] = {}
 
-    def _define(self, value: Value) -> int:
-        facts = value.facts
-        identity = self._ids[facts] = len(self._ids) + 1
-        collections = ",".join(each.name for each in value.collections) or ",".join(facts.sorts[:1])
-        text = "\0".join(part.replace("\0", " ") for part in (facts.name, facts.layer, collections))
-        self._library.write(_TENSOR, [identity, facts.role, facts.layer_kind, facts.trained], text)
+    def _define(self, value: SavedTensor) -> int:
+        info = value.info
+        identity = self._ids[info] = len(self._ids) + 1
+        collections = ",".join(each.name for each in value.collections) or ",".join(info.categories[:1])
+        text = "\0".join(part.replace("\0", " ") for part in (info.name, info.layer, collections))
+        self._library.write(_TENSOR, [identity, info.role, info.layer_kind, info.trained], text)
         return identity
 
-    def write(self, step: Step) -> None:
+    def write(self, step: SavedStep) -> None:
         written = 0
         for value in step.values.values():
-            identity = self._ids.get(value.facts) or self._define(value)
+            identity = self._ids.get(value.info) or self._define(value)
             fields = [identity, step.number, step.mode, step.mode_step, step.is_skipped, DTYPES.get(value.dtype, 0)]
             if value.scalar is not None:
                 bits = struct.unpack("<q", struct.pack("<d", value.scalar))

@@ -20,8 +20,8 @@ DTYPES = {"float32": 1, "float64": 2, "int32": 3, "uint8": 4, "int16": 5, "int8"
 DTYPES.update(bool=10, bfloat16=14, uint16=17, complex128=18, float16=19, uint32=22, uint64=23)
 
 BINS, HISTOGRAM_SAMPLE = 32, 1 << 16
-SUMMARY_FIGURES = 8
-Summary = c_double * (SUMMARY_FIGURES + BINS)
+SUMMARY_STATS = 8
+Summary = c_double * (SUMMARY_STATS + BINS)
 StepFields = c_int64 * 4
 
 

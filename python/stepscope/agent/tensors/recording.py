@@ -14,14 +14,14 @@ from ..core.thread_state import ThreadState
 from .files import FileOutput
 from .log import LogOutput
 from .native_api import EVAL, TRAIN
-from .saver import Output, Saver
+from .saver import Saver, TensorOutput
 from .settings import parse_settings
 
 if TYPE_CHECKING:
     from ..recorder import Recorder
 
 _TRIAL_FOLDER, _BOARD_FOLDER = "tensors", "tensorboard"
-_WORTH_A_SPAN_NS = 300_000
+_MIN_SPAN_NS = 300_000
 
 
 class TensorRecording:
@@ -35,9 +35,9 @@ class TensorRecording:
         self._config: object = None
         self._settings = parse_settings({})
         self._hooked: set[str] = set()
-        self.forget_parent()
+        self.reset_after_fork()
 
-    def forget_parent(self) -> None:
+    def reset_after_fork(self) -> None:
         self._saver: Saver | None = None
         self._evaluations = self._next_number = 0
 
@@ -67,7 +67,7 @@ class TensorRecording:
             return self._saver
         settings, (rank, world_size) = self._settings, rank_and_world_size()
         is_chosen = settings.has_all_workers or rank == 0
-        outputs: list[Output] = [LogOutput(self.recorder.library)]
+        outputs: list[TensorOutput] = [LogOutput(self.recorder.library)]
         if is_chosen:
             trial, board = (os.path.join(self._folder, name) for name in (_TRIAL_FOLDER, _BOARD_FOLDER))
             workers = max(world_size, 1) if settings.has_all_workers else 1
@@ -111,7 +111,7 @@ class TensorRecording:
             start = now()
             result = hook(*arguments)
             end = now()
-            if end - start > _WORTH_A_SPAN_NS:
+            if end - start > _MIN_SPAN_NS:
                 recorder.library.span(recorder.label(native.PROFILER, "saving tensors"), start, end)
             return result
 

@@ -9,37 +9,37 @@ from typing import Any, Protocol
 
 from . import native_api as kinds
 from .arrays import Arrays
-from .class_ids import Ids
+from .class_ids import ToClassIds
 from .settings import Collection, Settings, Storage
-from .values import Facts, Step, Value
+from .values import SavedStep, SavedTensor, TensorInfo
 
-_MOST_WAITING_STEPS = 64
+_MAX_WAITING_STEPS = 64
 # Writing several steps' losses at once costs little more than writing one, with the processor's caches cold.
 _LOSSES_WAIT_NS = 200_000_000
-_MOST_NAMES = 100_000
-_MOST_SUMMARIZED_SCORES = 1 << 16
+_MAX_NAMES = 100_000
+_MAX_SUMMARIZED_SCORES = 1 << 16
 # On an accelerator each tensor costs some forty launches, so the default interval grows by itself for each so many.
 _TENSORS_FOR_AN_INTERVAL = 60
 _ACTIVITIES = {(kinds.LAYER_OUTPUT, kinds.RELU), (kinds.LAYER_INPUT, kinds.TANH), (kinds.LAYER_INPUT, kinds.SIGMOID)}
 
 
-class Output(Protocol):
-    def write(self, step: Step) -> None: ...
+class TensorOutput(Protocol):
+    def write(self, step: SavedStep) -> None: ...
 
     def close(self) -> None: ...
 
 
 class Saver:
-    """With `has_log`, every loss is saved, all tensors get figures, and the first loss that is not finite saves all."""
+    """With `has_log`, every loss is saved, all tensors get statistics, and the first non-finite loss saves all."""
 
-    def __init__(self, settings: Settings, outputs: list[Output], *, has_log: bool, is_chosen: bool) -> None:
-        self.step: Step | None = None
+    def __init__(self, settings: Settings, outputs: list[TensorOutput], *, has_log: bool, is_chosen: bool) -> None:
+        self.step: SavedStep | None = None
         self.settings = settings
         self.is_chosen = is_chosen  # this worker is among those that save
-        self.awaits_fault = has_log
+        self.awaits_nonfinite = has_log
         self._outputs = outputs
         self._has_log = has_log
-        self._waiting: collections.deque[Step] = collections.deque()
+        self._waiting: collections.deque[SavedStep] = collections.deque()
         self._members: dict[str, list[Collection]] = {}
         self._samples: dict[str, tuple[tuple[int, ...], Any]] = {}
         self._on_device: set[str] = set()
@@ -52,10 +52,10 @@ class Saver:
         self._quiet.clear()
         self._members.clear()
 
-    def begin_step(self, number: int, mode: int, mode_step: int, count: int = 1) -> Step:
+    def begin_step(self, number: int, mode: int, mode_step: int, count: int = 1) -> SavedStep:
         """One call may make `count` steps. They are saved as the first, if any of them is due."""
         self.end_step()
-        self.step = step = Step(number, mode, mode_step, [])
+        self.step = step = SavedStep(number, mode, mode_step, [])
         if self.is_chosen and (count > 1 or mode_step not in self._quiet.get(mode, ())):
             stretch, listed = 1 + len(self._on_device) // _TENSORS_FOR_AN_INTERVAL, self.settings.collections
             step.due = [each for each in listed if each.is_due(mode, mode_step, count, stretch)]
@@ -65,64 +65,66 @@ class Saver:
             step.is_whole, self._saves_next_whole = True, False
         return step
 
-    def wants(self, *sorts: str) -> bool:
+    def wants(self, *categories: str) -> bool:
         """Whether this step may save some tensor of these sorts."""
         step = self.step
         if step is None or step.is_whole or not step.due:
             return step is not None and step.is_whole
-        return any(each.name in sorts or each.name == "all" or each.patterns or each.names for each in step.due)
+        return any(each.name in categories or each.name == "all" or each.patterns or each.names for each in step.due)
 
-    def _holders(self, facts: Facts) -> list[Collection]:
-        members = self._members.get(facts.name)
+    def _holders(self, info: TensorInfo) -> list[Collection]:
+        members = self._members.get(info.name)
         if members is None:
-            if len(self._members) >= _MOST_NAMES:
+            if len(self._members) >= _MAX_NAMES:
                 self._members.clear()
-            members = [each for each in self.settings.collections if each.holds(facts.name, facts.sorts)]
-            self._members[facts.name] = members
+            members = [each for each in self.settings.collections if each.holds(info.name, info.categories)]
+            self._members[info.name] = members
         return members
 
-    def is_due(self, facts: Facts) -> bool:
+    def is_due(self, info: TensorInfo) -> bool:
         step = self.step
-        return step is not None and (step.is_whole or any(each in step.due for each in self._holders(facts)))
+        return step is not None and (step.is_whole or any(each in step.due for each in self._holders(info)))
 
-    def _begin_value(self, facts: Facts, x: Any, arrays: Arrays, is_always: bool) -> tuple[Value | None, Any, Storage]:
-        step, members = self.step, self._holders(facts)
+    def _begin_value(
+        self, info: TensorInfo, x: Any, arrays: Arrays, is_always: bool
+    ) -> tuple[SavedTensor | None, Any, Storage]:
+        step, members = self.step, self._holders(info)
         if step is None:
             return None, None, Storage()
         due = [each for each in step.due if each in members]
-        x = arrays.plain(x) if due or is_always or (step.is_whole and facts.sorts) else None
+        x = arrays.plain(x) if due or is_always or (step.is_whole and info.categories) else None
         if x is None or 0 in x.shape:
             return None, None, Storage()
-        value = Value(facts, members, arrays, tuple(x.shape), arrays.dtype(x))
+        value = SavedTensor(info, members, arrays, tuple(x.shape), arrays.dtype(x))
         value.has_histogram = not due or any(each.has_histogram for each in due)
         wanted = [each.storage for each in due]
         reductions = tuple(dict.fromkeys(name for each in wanted for name in each.reductions))
         return value, x, Storage(any(w.is_raw for w in wanted), reductions, any(w.has_shape for w in wanted))
 
-    def add(self, facts: Facts, x: Any, arrays: Arrays, ids: Ids | None = None) -> None:
+    def add(self, info: TensorInfo, x: Any, arrays: Arrays, ids: ToClassIds | None = None) -> None:
         """Save the tensor if it is due. It takes the place of any of that name in this step."""
         with arrays.quietly():
-            value, x, storage = self._begin_value(facts, x, arrays, False)
+            value, x, storage = self._begin_value(info, x, arrays, False)
             if value is None or self.step is None:
                 return
             self._take_for_trial(value, x, storage)
             if "complex" not in value.dtype and (self._has_log or (self.settings.has_board and value.has_histogram)):
-                self._take_figures(value, x)
+                self._take_stats(value, x)
             if self._has_log and ids is not None:
                 value.ids = arrays.send(ids(arrays, x))
-            self.step.values[facts.name] = value
+            self.step.values[info.name] = value
 
-    def add_nonfinite(self, facts: Facts, x: Any, arrays: Arrays) -> None:
+    def add_nonfinite(self, info: TensorInfo, x: Any, arrays: Arrays) -> None:
         """For a tensor that has been overwritten, all but its non-finite elements. Saves their count, if it has any."""
         with arrays.quietly():
-            value, x, _ = self._begin_value(facts, x, arrays, False)
+            value, x, _ = self._begin_value(info, x, arrays, False)
             if value is not None and self.step is not None and "complex" not in value.dtype:
                 value.summary, value.is_spare, value.is_overwritten = arrays.summary(x), True, True
-                self.step.values.setdefault(facts.name, value)
+                self.step.values.setdefault(info.name, value)
 
     def add_scalar(
         self,
-        facts: Facts,
+        info: TensorInfo,
         x: Any,
         arrays: Arrays,
         *,
@@ -131,52 +133,52 @@ class Saver:
         is_spare: bool = False,
     ) -> None:
         """For a tensor of one element. Those of one name, from a step's micro-batches, are averaged or summed."""
-        is_always = self.is_chosen and (is_always or (self._has_log and facts.role == kinds.LOSS))
+        is_always = self.is_chosen and (is_always or (self._has_log and info.role == kinds.LOSS))
         step = self.step
         number = arrays.number(x) if is_always and self._has_log and step is not None and not step.due else None
         if step is not None and number is not None:
             # Most steps save nothing else.
-            own = step.values.setdefault(facts.name, Value(facts, self._holders(facts), arrays, (), arrays.dtype(x)))
+            own = step.values.setdefault(info.name, SavedTensor(info, self._holders(info), arrays, (), arrays.dtype(x)))
             own.terms.append(number)
             own.is_summed, own.is_spare = is_summed, is_spare
-            if facts.role == kinds.LOSS:
-                self.notice_fault(number)
+            if info.role == kinds.LOSS:
+                self.note_nonfinite(number)
             return
         with arrays.quietly():
-            value, x, storage = self._begin_value(facts, x, arrays, is_always)
+            value, x, storage = self._begin_value(info, x, arrays, is_always)
             if value is None or self.step is None:
                 return
             self.step.can_wait = False
-            value = self.step.values.setdefault(facts.name, value)
+            value = self.step.values.setdefault(info.name, value)
             term = float(x.item()) if arrays.is_on_host(x) else arrays.send(arrays.copy(x))
             value.terms.append(term)
             value.is_summed, value.is_spare = is_summed, is_spare
             if storage.is_raw or (is_always and not self._has_log):
                 self._take_for_trial(value, x, Storage(is_raw=True))
-        if facts.role == kinds.LOSS and isinstance(term, float):
-            self.notice_fault(term)
+        if info.role == kinds.LOSS and isinstance(term, float):
+            self.note_nonfinite(term)
 
-    def add_as_given(self, facts: Facts, x: Any, arrays: Arrays) -> None:
+    def add_as_given(self, info: TensorInfo, x: Any, arrays: Arrays) -> None:
         """Save the tensor itself, whatever the settings."""
-        self._members.pop(facts.name, None)
+        self._members.pop(info.name, None)
         with arrays.quietly():
-            value, x, _ = self._begin_value(facts, x, arrays, True)
+            value, x, _ = self._begin_value(info, x, arrays, True)
             if value is not None and self.step is not None:
                 self._take_for_trial(value, x, Storage(is_raw=True))
-                value.terms = [value.raw] if facts.role == kinds.SCALAR else []
-                self.step.values[facts.name] = value
+                value.terms = [value.raw] if info.role == kinds.SCALAR else []
+                self.step.values[info.name] = value
 
-    def notice_fault(self, loss: float) -> bool:
+    def note_nonfinite(self, loss: float) -> bool:
         """True if this is the first loss that is not finite. All that is offered in its step is then saved."""
-        if self.step is None or not self.awaits_fault or math.isfinite(loss):
+        if self.step is None or not self.awaits_nonfinite or math.isfinite(loss):
             return False
-        self.step.is_whole, self.awaits_fault = True, False
+        self.step.is_whole, self.awaits_nonfinite = True, False
         return True
 
     def save_next_whole(self) -> None:
-        self._saves_next_whole, self.awaits_fault = True, False
+        self._saves_next_whole, self.awaits_nonfinite = True, False
 
-    def _take_for_trial(self, value: Value, x: Any, storage: Storage) -> None:
+    def _take_for_trial(self, value: SavedTensor, x: Any, storage: Storage) -> None:
         arrays = value.arrays
         value.has_shape = storage.has_shape
         if storage.is_raw:
@@ -186,20 +188,20 @@ class Saver:
         if "complex" not in value.dtype:
             value.reductions = {name: arrays.send(arrays.reduction(x, name)) for name in storage.reductions}
 
-    def _take_figures(self, value: Value, x: Any) -> None:
-        facts, arrays, elements = value.facts, value.arrays, math.prod(value.shape)
-        if facts.role == kinds.PREDICTIONS and elements > _MOST_SUMMARIZED_SCORES:
+    def _take_stats(self, value: SavedTensor, x: Any) -> None:
+        info, arrays, elements = value.info, value.arrays, math.prod(value.shape)
+        if info.role == kinds.PREDICTIONS and elements > _MAX_SUMMARIZED_SCORES:
             return
         value.summary = arrays.summary(x)
         if not arrays.is_on_host(x):
-            self._on_device.add(facts.name)
-        if self._has_log and (facts.role, facts.layer_kind) in _ACTIVITIES and value.shape:
-            value.activity = arrays.send(arrays.activity(x, facts.layer_kind, facts.unit_axis))
-        if self._has_log and facts.role in (kinds.WEIGHT, kinds.BIAS):
+            self._on_device.add(info.name)
+        if self._has_log and (info.role, info.layer_kind) in _ACTIVITIES and value.shape:
+            value.activity = arrays.send(arrays.activity(x, info.layer_kind, info.unit_axis))
+        if self._has_log and info.role in (kinds.WEIGHT, kinds.BIAS):
             # A weight that has been resized, or moved to another device, starts afresh.
             form, sample = (*value.shape, hash(str(getattr(x, "device", "")))), arrays.sample(x)
-            form_before, before = self._samples.get(facts.name, (None, None))
-            self._samples[facts.name] = form, sample
+            form_before, before = self._samples.get(info.name, (None, None))
+            self._samples[info.name] = form, sample
             if form == form_before:
                 value.change = arrays.send(arrays.change(sample, before, elements))
 
@@ -211,14 +213,14 @@ class Saver:
                 step.arrivals = [arrays.arrival() for arrays in {value.arrays for value in step.values.values()}]
                 self._next_delivery_ns = 0
         if time.monotonic_ns() >= self._next_delivery_ns:
-            self._deliver(_MOST_WAITING_STEPS)
+            self._deliver(_MAX_WAITING_STEPS)
 
     def _deliver(self, most_left: int) -> None:
         waiting = self._waiting
         while waiting and all(has_come(len(waiting) > most_left) for has_come in waiting[0].arrivals):
             step = waiting.popleft()
             step.receive()
-            if self.awaits_fault and not step.has_finite_loss():
+            if self.awaits_nonfinite and not step.has_finite_loss():
                 self.save_next_whole()
             for output in self._outputs:
                 output.write(step)

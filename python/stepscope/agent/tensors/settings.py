@@ -7,8 +7,8 @@ from typing import Any, Iterable, Mapping, NamedTuple
 
 from .native_api import EVAL, MODE_NAMES, PREDICT
 
-# A collection of one of these names holds the tensors of that sort. A regular expression adds to the first four, as in
-# SageMaker Debugger, and takes the place of the others' own choice.
+# A collection of one of these names holds the tensors of that category. A regular expression adds to the first four, as
+# in SageMaker Debugger, and takes the place of the others' own choice.
 ALWAYS_BUILT_IN = ("weights", "biases", "gradients", "losses")
 BUILT_IN = (
     *ALWAYS_BUILT_IN,
@@ -56,7 +56,7 @@ _OFTEN = Cadence(10, steps=frozenset(range(20)), is_ours=True)
 
 
 class Storage(NamedTuple):
-    """What goes into the trial. Figures and histograms go to the log whatever this says."""
+    """What goes into the trial. Statistics and histograms go to the log whatever this says."""
 
     is_raw: bool = False
     reductions: tuple[str, ...] = ()
@@ -74,12 +74,12 @@ class Collection:
         self.has_histogram = has_histogram
         self.names: set[str] = set()  # members by name
 
-    def holds(self, name: str, sorts: tuple[str, ...]) -> bool:
+    def holds(self, name: str, categories: tuple[str, ...]) -> bool:
         if name in self.names or not any(each.interval or each.steps for each in self.cadences.values()):
             return name in self.names
         if self.name == "all" or any(pattern.search(name) for pattern in self.patterns):
             return True
-        return self.name in sorts and (not self.patterns or self.name in ALWAYS_BUILT_IN)
+        return self.name in categories and (not self.patterns or self.name in ALWAYS_BUILT_IN)
 
     def is_due(self, mode: int, first: int, count: int, stretch: int) -> bool:
         cadence = self.cadences[mode]

@@ -47,9 +47,9 @@ class TensorSwitch:
         for module, install in self._modules:
             self._recording.hook(module, install)
 
-    def forget_parent(self) -> None:
+    def reset_after_fork(self) -> None:
         if self._recording is not None:
-            self._recording.forget_parent()
+            self._recording.reset_after_fork()
 
     def close(self) -> None:
         if self._recording is not None:

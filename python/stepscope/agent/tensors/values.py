@@ -7,21 +7,21 @@ import time
 from typing import Any, Callable, NamedTuple
 
 from .arrays import Arrays
-from .native_api import BIAS, BINS, GRADIENT, LOSS, SUMMARY_FIGURES, WEIGHT
+from .native_api import BIAS, BINS, GRADIENT, LOSS, SUMMARY_STATS, WEIGHT
 from .settings import Collection
 
 
-class Facts(NamedTuple):
+class TensorInfo(NamedTuple):
     name: str
     role: int
-    sorts: tuple[str, ...] = ()  # the built-in collections that it belongs to
+    categories: tuple[str, ...] = ()  # the built-in collections that it belongs to
     layer: str = ""
     layer_kind: int = 0
     trained: int = 0
     unit_axis: int = -1
 
 
-class Figures(NamedTuple):
+class Stats(NamedTuple):
     """A TensorSummary of src/annotate/tensor_api.h, without its bins."""
 
     finite: float
@@ -36,7 +36,7 @@ class Figures(NamedTuple):
 
 def _join_chunks(numbers: list[float]) -> list[float]:
     """Of what Arrays computes by operators, which has the deviation and the mean size."""
-    chunks = [numbers[at : at + SUMMARY_FIGURES] for at in range(0, len(numbers) - BINS, SUMMARY_FIGURES)]
+    chunks = [numbers[at : at + SUMMARY_STATS] for at in range(0, len(numbers) - BINS, SUMMARY_STATS)]
     counts = [sum(chunk[index] for chunk in chunks) for index in range(3)]
     chunks = [chunk for chunk in chunks if chunk[0]]
     if not chunks:
@@ -48,7 +48,7 @@ def _join_chunks(numbers: list[float]) -> list[float]:
     return [*counts, min(lows), max(highs), mean, squares / counts[0], l1, *numbers[-BINS:]]
 
 
-class Value:
+class SavedTensor:
     """Each part is None if it was not taken, and otherwise something that `arrays` has sent, until `receive`."""
 
     summary: Any = None
@@ -57,14 +57,14 @@ class Value:
     ids: Any = None
     raw: Any = None
     scalar: float | None = None
-    figures: Figures | None = None
+    stats: Stats | None = None
     is_spare = False  # kept only if it is not finite
     is_overwritten = False  # only its counts of non-finite elements are its own
 
     def __init__(
-        self, facts: Facts, collections: list[Collection], arrays: Arrays, shape: tuple[int, ...], dtype: str
+        self, info: TensorInfo, collections: list[Collection], arrays: Arrays, shape: tuple[int, ...], dtype: str
     ) -> None:
-        self.facts = facts
+        self.info = info
         self.collections = collections  # all that hold it
         self.arrays = arrays
         self.shape = shape
@@ -93,20 +93,20 @@ class Value:
         if self.summary is not None:
             numbers = self.summary if isinstance(self.summary, list) else _join_chunks(receive(self.summary).tolist())
             if self.is_overwritten:
-                self.figures = Figures(numbers[0], numbers[1], math.nan)
+                self.stats = Stats(numbers[0], numbers[1], math.nan)
                 return True
-            self.figures = figures = Figures(*numbers[: SUMMARY_FIGURES if numbers[0] else 3])
-            sampled = sum(numbers[SUMMARY_FIGURES:])
-            self.bins = [count * figures.finite / sampled for count in numbers[SUMMARY_FIGURES:] if sampled]
+            self.stats = stats = Stats(*numbers[: SUMMARY_STATS if numbers[0] else 3])
+            sampled = sum(numbers[SUMMARY_STATS:])
+            self.bins = [count * stats.finite / sampled for count in numbers[SUMMARY_STATS:] if sampled]
         return True
 
     def is_finite(self) -> bool:
         if self.scalar is not None:
             return math.isfinite(self.scalar)
-        return self.figures is None or self.figures.finite == math.prod(self.shape)
+        return self.stats is None or self.stats.finite == math.prod(self.shape)
 
 
-class Step:
+class SavedStep:
     is_scaled = False  # its loss was, so that an overflow in its gradients is no fault
     is_skipped = False
     is_whole = False  # everything is saved, due or not
@@ -119,7 +119,7 @@ class Step:
         self.mode_step = mode_step
         self.due = due
         self.time_ns = time.monotonic_ns()
-        self.values: dict[str, Value] = {}
+        self.values: dict[str, SavedTensor] = {}
         self.arrivals: list[Callable[[bool], bool]] = []
 
     def receive(self) -> None:
@@ -129,12 +129,12 @@ class Step:
             if value.receive() and not (value.is_spare and value.is_finite())
         }
         if self.may_be_untrained and self.has_finite_loss():
-            self.values = {name: value for name, value in self.values.items() if value.facts.role in (WEIGHT, BIAS)}
-        gradients = [value for value in self.values.values() if self.is_scaled and value.facts.role == GRADIENT]
+            self.values = {name: value for name, value in self.values.items() if value.info.role in (WEIGHT, BIAS)}
+        gradients = [value for value in self.values.values() if self.is_scaled and value.info.role == GRADIENT]
         if not all(value.is_finite() for value in gradients):
             self.is_skipped = True
             for value in gradients:
-                del self.values[value.facts.name]
+                del self.values[value.info.name]
 
     def has_finite_loss(self) -> bool:
-        return all(value.is_finite() for value in self.values.values() if value.facts.role == LOSS)
+        return all(value.is_finite() for value in self.values.values() if value.info.role == LOSS)

@@ -94,9 +94,9 @@ class JaxProfiler:
         pass
 
 
-def _training_framework(has_torch_learnt: bool) -> str | None:
+def _training_framework(has_torch_trained: bool) -> str | None:
     """Jobs import frameworks that they do not train with, for a data loader or for TensorBoard."""
-    if has_torch_learnt:
+    if has_torch_trained:
         return "torch"
     if getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None):
         return "jax"
@@ -119,7 +119,7 @@ class DetailedWindow:
     _profiler: TorchProfiler | TensorFlowProfiler | JaxProfiler
 
     def __init__(self, recorder: Recorder, script: ScriptProfilers, files: WindowFiles) -> None:
-        self._framework = _training_framework(recorder.has_torch_learnt)
+        self._framework = _training_framework(recorder.has_torch_trained)
         self._sampler = recorder.sampler
         self._script = script
         self._files = files
@@ -135,7 +135,7 @@ class DetailedWindow:
         if self._script.is_using(self._framework) or _is_running(self._framework):
             return "the script runs a profiler of its own"
         self._folder, self._step = self._files.new_folder("detailed"), step
-        with self._script.our_turn():
+        with self._script.as_ours():
             self._profiler = self._new_profiler()
             try:
                 self._profiler.start()
@@ -147,7 +147,7 @@ class DetailedWindow:
         return None
 
     def close(self) -> None:
-        with self._script.our_turn():
+        with self._script.as_ours():
             self._profiler.stop()
         self._files.describe(self._folder, kind="detailed", first_step=self._step)
 

@@ -53,7 +53,7 @@ class WindowFiles:
         self._count += 1
         return self._make("windows", self._name, f"{self._count}-{kind}")
 
-    def describe(self, folder: str, **facts: object) -> None:
+    def describe(self, folder: str, **details: object) -> None:
         """Written last, so that a reader takes nothing that is half saved."""
         if not self._library.has_room(os.fsencode(self._run_folder)):
             import shutil
@@ -62,7 +62,7 @@ class WindowFiles:
             self.warn_once("a window was dropped, as it would leave too little of --max-disk for the steps")
             return
         epoch = time.time_ns() - time.monotonic_ns()
-        publish_json(os.path.join(folder, "window.json"), {"epoch_ns": epoch, **facts})
+        publish_json(os.path.join(folder, "window.json"), {"epoch_ns": epoch, **details})
 
     def answer(self, request: str, content: object) -> None:
         publish_json(os.path.join(self._make("answers"), f"{self._name}.{request}"), content)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Iterator, Protocol
 from ..core import native
 from .files import WindowFiles
 from .loader import LoaderWindow
-from .phase_listeners import PhaseTap
+from .phase_listeners import PhaseListeners
 from .schedule import Schedule
 from .script_profilers import ScriptProfilers
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # In the order in which they open: Python's profiler should not see the others start.
 _KINDS = ("detailed", "dataloader", "python")
 _FIRST_PHASES = (native.INPUT_START, native.INPUT, native.FORWARD, native.BACKWARD, native.UPDATE)
-_PATIENCE_S = 30
+_STOP_TIMEOUT_S = 30
 _FAILED = "its profiler failed"
 
 
@@ -46,8 +46,8 @@ class Windows:
     def __init__(self, recorder: Recorder, folder: str) -> None:
         self._recorder = recorder
         self._folder = folder
-        self._tap = PhaseTap(recorder.library, recorder.guard)
-        self._script = ScriptProfilers(recorder, self._make_way)
+        self._phases = PhaseListeners(recorder.library, recorder.guard)
+        self._script = ScriptProfilers(recorder, self._yield_to_script)
         self._loader = LoaderWindow(recorder)
         self._broken: set[str] = set()  # kinds that could not be closed, and so must not open again
         self._reset()
@@ -58,8 +58,8 @@ class Windows:
         self._open: dict[str, tuple[Window, int]] = {}  # with its label in the log
         self._refusals: dict[str, str] = {}  # of the kinds that are wanted but not open
         self._thread = threading.get_ident()
-        self._must_make_way = False
-        self._tap.clear()
+        self._must_yield = False
+        self._phases.clear()
 
     def after_import(self, module: ModuleType) -> None:
         self._recorder.guard.run("the script's own profilers", self._script.watch, module)
@@ -73,7 +73,7 @@ class Windows:
         self._recorder.guard.run("dataloader windows", self._loader.share)
         self._apply_settings(schedule)
         if schedule.has_plan():
-            self._tap.listen(self._await_first_step)
+            self._phases.listen(self._await_first_step)
         if schedule.plans("python"):
             self._recorder.guard.run("python windows", self._python_window(schedule).profile_start_up)
 
@@ -98,17 +98,17 @@ class Windows:
             self.stop(True)
 
     def _switch(self, schedule: Schedule, step: int) -> bool:
-        self._tap.ignore(self._await_first_step)
+        self._phases.ignore(self._await_first_step)
         if self._script.is_capturing_graph():
             return True
         state = self._recorder.library.step_state
         if state.has_news:
             state.has_news = 0
             with self._own_time():
-                schedule.read_news()
+                schedule.reload()
         wanted = schedule.wanted_at(step)
-        if self._must_make_way:
-            self._give_way()
+        if self._must_yield:
+            self._stop_for_script()
         for kind in reversed(_KINDS):
             if kind not in wanted:
                 self._refusals.pop(kind, None)
@@ -137,7 +137,7 @@ class Windows:
         if self._python is None:
             from .python import PythonWindow
 
-            self._python = PythonWindow(self._recorder, self._tap, self._files, schedule)
+            self._python = PythonWindow(self._recorder, self._phases, self._files, schedule)
         return self._python
 
     def _start(self, schedule: Schedule, kind: str, step: int) -> Window | str:
@@ -182,23 +182,23 @@ class Windows:
             del self._open[kind]
             self._recorder.library.write(native.END, [0, label])
 
-    def _give_way(self) -> None:
+    def _stop_for_script(self) -> None:
         for kind in ("python", "detailed"):
             if kind in self._open:
                 self._close(kind)
                 self._refusals[kind] = "the script runs a profiler of its own"
                 self._files.warn_once(f"a {kind} window ended early: {self._refusals[kind]}")
         if self._python is not None:
-            self._recorder.guard.run("python windows", self._python.give_way)
-        self._must_make_way = False
+            self._recorder.guard.run("python windows", self._python.stop_for_script)
+        self._must_yield = False
 
-    def _make_way(self) -> None:
+    def _yield_to_script(self) -> None:
         """The script is about to use a profiler, and two at once can crash the process."""
         if self._is_stepping_thread():
-            self._give_way()
+            self._stop_for_script()
         elif "detailed" in self._open:
             # Only the thread that started a profiler can stop it.
-            self._must_make_way, deadline = True, time.monotonic() + _PATIENCE_S
+            self._must_yield, deadline = True, time.monotonic() + _STOP_TIMEOUT_S
             while "detailed" in self._open and time.monotonic() < deadline:
                 time.sleep(0.01)
 
@@ -218,18 +218,18 @@ class Windows:
         if self._python is not None:
             run("saving of Python profiles", self._python.finish, has_stepped)
         if schedule is not None and has_stepped:
-            run("answers", self._sum_up, schedule)
+            run("answers", self._report_unfinished, schedule)
         self._loader.stop_sharing()
         self._reset()
 
-    def _sum_up(self, schedule: Schedule) -> None:
+    def _report_unfinished(self, schedule: Schedule) -> None:
         if self._recorder.library.step_state.has_news:
-            schedule.read_news()
+            schedule.reload()
         schedule.answer(self._refusals.get("detailed"), is_ending=True)
-        for wish in schedule.missed():
-            self._files.warn_once(f"{wish} was not taken: no step began in it")
+        for window in schedule.missed():
+            self._files.warn_once(f"{window} was not taken: no step began in it")
 
-    def forget_parent(self) -> None:
+    def reset_after_fork(self) -> None:
         for window, _ in self._open.values():
             window.abandon()
         if self._python is not None:

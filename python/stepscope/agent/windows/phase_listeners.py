@@ -11,7 +11,7 @@ from ..core.guard import Guard
 Listener = Callable[[int, int], None]
 
 
-class PhaseTap:
+class PhaseListeners:
     def __init__(self, library: native.Native, guard: Guard) -> None:
         self._library = library
         self._guard = guard

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Hashable
 
 from ..core import native
 from .files import WindowFiles
-from .phase_listeners import PhaseTap
+from .phase_listeners import PhaseListeners
 from .python_profilers import CProfiler, Pyinstrument, call_before_cprofile, is_another_running
 from .schedule import Schedule
 
@@ -29,12 +29,12 @@ _LAST_PHASES = (native.STEP, native.PROGRAM, native.UPDATE, native.INFERENCE, na
 _LOOP_PHASES = (*_LAST_PHASES, native.INPUT, native.INPUT_START, native.FORWARD, native.BACKWARD)
 _TRAINING_PHASES = (native.STEP, native.PROGRAM, native.FORWARD, native.BACKWARD)
 _TIMERS_IN_TURN = {10: "cpu", 11: "off_cpu"}
-_MOST_CUTS, _MOST_SKIPPED = 256, 1000
+_MAX_CUTS, _MAX_SKIPPED = 256, 1000
 # Profiling a gap between two steps, in case it is the last, may cost the larger of these.
 _GAP_SHARE, _GAP_NS = 0.02, 100_000
 
 
-class _Recording:
+class _ProfilerRun:
     """One run of a profiler, and its files."""
 
     def __init__(self, profiler: CProfiler | Pyinstrument, step: int | None, phase: str) -> None:
@@ -72,8 +72,8 @@ class _Recording:
             with open(os.path.join(self._folder, name), "wb") as file:
                 file.write(content)
             start, length = self._times[key]
-            facts = {"step": key[0], "phase": key[1], "start_ns": start, "duration_ns": length}
-            self._segments.append({"file": name, "timer": self.profiler.timer, **facts})
+            details = {"step": key[0], "phase": key[1], "start_ns": start, "duration_ns": length}
+            self._segments.append({"file": name, "timer": self.profiler.timer, **details})
         self._times.clear()
         self.cuts = 0
 
@@ -91,17 +91,17 @@ class _Recording:
 
 
 class PythonWindow:
-    def __init__(self, recorder: Recorder, tap: PhaseTap, files: WindowFiles, schedule: Schedule) -> None:
+    def __init__(self, recorder: Recorder, phases: PhaseListeners, files: WindowFiles, schedule: Schedule) -> None:
         self._recorder, guard = recorder, recorder.guard
-        self._tap = tap
+        self._phases = phases
         self._files = files
         self._schedule = schedule
-        self._in_steps: _Recording | None = None
-        self._outside: _Recording | None = None  # before the first step, or in a gap that may follow the last
-        self._start_up: _Recording | None = None  # stopped, and saved only if this process turns out to step
+        self._in_steps: _ProfilerRun | None = None
+        self._outside: _ProfilerRun | None = None  # before the first step, or in a gap that may follow the last
+        self._start_up: _ProfilerRun | None = None  # stopped, and saved only if this process turns out to step
         self._has_given_way = False
         self._gap_at, self._gaps_to_skip = time.monotonic_ns(), 0
-        self._unhook = call_before_cprofile(guard.hidden(lambda: guard.run("python windows", self.give_way)))
+        self._unhook = call_before_cprofile(guard.hidden(lambda: guard.run("python windows", self.stop_for_script)))
 
     def _new_profiler(self, step: int | None) -> CProfiler | Pyinstrument:
         if self._schedule.settings.get("python_profiler") == "pyinstrument":
@@ -115,11 +115,11 @@ class PythonWindow:
         return _TIMERS_IN_TURN.get(step or 0, "total") if timer == "in_turn" else timer
 
     def _phase(self) -> str:
-        return _PHASE_NAMES.get(self._tap.phase(), "other")
+        return _PHASE_NAMES.get(self._phases.phase(), "other")
 
     def profile_start_up(self) -> None:
         if not is_another_running():
-            self._outside = _Recording(self._new_profiler(None), None, "initialization")
+            self._outside = _ProfilerRun(self._new_profiler(None), None, "initialization")
 
     def _leave_outside(self) -> None:
         recording, self._outside = self._outside, None
@@ -133,7 +133,7 @@ class PythonWindow:
         now = time.monotonic_ns()
         allowed = max(_GAP_NS, _GAP_SHARE * (now - self._gap_at))
         cost, self._gap_at = recording.profiler.cost_ns(), now
-        self._gaps_to_skip = min(int(cost / allowed) * 10, _MOST_SKIPPED)
+        self._gaps_to_skip = min(int(cost / allowed) * 10, _MAX_SKIPPED)
         # No step is flagged for this, so the budget has to show it.
         if cost > allowed:
             start = now - min(cost, (now - recording.started) // 2)
@@ -154,18 +154,18 @@ class PythonWindow:
             and self._schedule.plans("python")
             and not (self._has_given_way or is_another_running())
         ):
-            self._outside = _Recording(self._new_profiler(None), None, "finalization")
+            self._outside = _ProfilerRun(self._new_profiler(None), None, "finalization")
 
     def profile_ending(self) -> None:
-        self._tap.ignore(self._watch_for_end)
+        self._phases.ignore(self._watch_for_end)
         self._enter_gap()
 
     def step_begins(self, step: int) -> None:
         if self._outside is not None and self._outside.key[1] == "initialization":
             self._leave_outside()
-        self._tap.listen(self._watch_for_end)
+        self._phases.listen(self._watch_for_end)
         # A compiled step has no update of its own to end.
-        if self._tap.last_ended == native.BACKWARD:
+        if self._phases.last_ended == native.BACKWARD:
             self._watch_for_end(0, native.UPDATE)
         recording = self._in_steps
         if recording is None or step == recording.key[0]:
@@ -175,7 +175,7 @@ class PythonWindow:
             self.open(step)
             return
         recording.cut(step, self._phase())
-        if recording.cuts > _MOST_CUTS:
+        if recording.cuts > _MAX_CUTS:
             recording.save(self._files)
 
     def _follow_phase(self, phase: int, ended: int) -> None:
@@ -183,20 +183,20 @@ class PythonWindow:
         if recording is None:
             return
         recording.note_phase(phase)
-        if name != recording.key[1] and recording.cuts < 4 * _MOST_CUTS:
+        if name != recording.key[1] and recording.cuts < 4 * _MAX_CUTS:
             recording.cut(recording.key[0], name)
 
     def open(self, step: int) -> str | None:
         self._leave_outside()
         if is_another_running():
             return "the script runs a profiler of its own"
-        self._tap.listen(self._watch_for_end)
-        self._tap.listen(self._follow_phase)
-        self._in_steps = _Recording(self._new_profiler(step), step, self._phase())
+        self._phases.listen(self._watch_for_end)
+        self._phases.listen(self._follow_phase)
+        self._in_steps = _ProfilerRun(self._new_profiler(step), step, self._phase())
         return None
 
     def _finish_steps(self) -> None:
-        self._tap.ignore(self._follow_phase)
+        self._phases.ignore(self._follow_phase)
         recording, self._in_steps = self._in_steps, None
         if recording is not None:
             recording.stop()
@@ -206,7 +206,7 @@ class PythonWindow:
         self._finish_steps()
         self._enter_gap()
 
-    def give_way(self) -> None:
+    def stop_for_script(self) -> None:
         self._has_given_way = True
         self._leave_outside()
         self._finish_steps()

@@ -19,7 +19,7 @@ from typing import Any, Callable, Hashable
 from .. import AGENT_FOLDER
 
 _CALL_COST_NS = 500
-_MOST_SAMPLES = 2000
+_MAX_SAMPLES = 2000
 # Freeing a profiler that was never disabled would take away the one that replaced it.
 _REPLACED: list[object] = []
 
@@ -120,7 +120,7 @@ def _folding(profiler: Any) -> Any:
     """pyinstrument keeps every sample, and start-up can last for hours. This sums those with the same stack."""
 
     class Folding(profiler):  # type: ignore[misc]
-        fold_at = _MOST_SAMPLES
+        fold_at = _MAX_SAMPLES
 
         def _sampler_saw_call_stack(self, *args: Any) -> None:
             super()._sampler_saw_call_stack(*args)
@@ -130,7 +130,7 @@ def _folding(profiler: Any) -> Any:
                 for record in records:
                     times[tuple(record[0])] += record[1]
                 records[:] = [(list(stack), seconds) for stack, seconds in times.items()]
-                self.fold_at = 2 * len(records) + _MOST_SAMPLES
+                self.fold_at = 2 * len(records) + _MAX_SAMPLES
 
     return Folding
 

@@ -12,7 +12,7 @@ from .files import WindowFiles, read_json
 _PLAN_VARIABLE = "STEPSCOPE_PRIVATE_PLAN"
 
 
-class Wish:
+class PlannedWindow:
     """One window, as a PlannedWindow of src/record/plan.h describes it."""
 
     def __init__(self, bounds: dict[str, Any], reason: str, request: str = "") -> None:
@@ -46,7 +46,7 @@ class Wish:
 class SlowSteps:
     """Notices when several steps in a row take much longer than those before them did."""
 
-    _IN_A_ROW, _LEAST_HISTORY, _MOST_TIMES = 3, 10, 3
+    _IN_A_ROW, _MIN_HISTORY, _MAX_TIMES = 3, 10, 3
 
     def __init__(self) -> None:
         self._history: collections.deque[int] = collections.deque(maxlen=51)
@@ -57,12 +57,12 @@ class SlowSteps:
         """The step under way is not to be judged."""
         self._last = None
 
-    def have_come(self, step: int, ratio: float) -> bool:
+    def are_detected(self, step: int, ratio: float) -> bool:
         last, self._last = self._last, (step, time.monotonic_ns())
-        if last is None or step <= last[0] or self._times == self._MOST_TIMES:
+        if last is None or step <= last[0] or self._times == self._MAX_TIMES:
             return False
         length, history = (self._last[1] - last[1]) // (step - last[0]), self._history
-        if len(history) < self._LEAST_HISTORY or length < ratio * sorted(history)[len(history) // 2]:
+        if len(history) < self._MIN_HISTORY or length < ratio * sorted(history)[len(history) // 2]:
             history.append(length)
             self._slow = 0
             return False
@@ -83,8 +83,8 @@ class Schedule:
         self.slow_steps = SlowSteps()
         self._files = files
         self._plan = ""
-        self._planned: list[Wish] = []
-        self._asked: list[Wish] = []
+        self._planned: list[PlannedWindow] = []
+        self._asked: list[PlannedWindow] = []
         self._seen: set[str] = set()
         # A restarted rank is not asked what its predecessor was.
         self._seen.update(self._list("capture-"))
@@ -102,23 +102,23 @@ class Schedule:
         latest = max(plans, key=lambda name: (len(name), name), default="")
         if latest != self._plan:
             self._plan, self.settings = latest, read_json(os.path.join(self._files.control, latest))
-            before = {str(wish.bounds): wish for wish in self._planned}
+            before = {str(window.bounds): window for window in self._planned}
             windows = self.settings.get("windows", ())
-            self._planned = [before.get(str(bounds)) or Wish(bounds, "plan") for bounds in windows]
+            self._planned = [before.get(str(bounds)) or PlannedWindow(bounds, "plan") for bounds in windows]
 
-    def read_news(self) -> None:
+    def reload(self) -> None:
         self._read_plan()
         for name in sorted(set(self._list("capture-")) - self._seen):
             self._seen.add(name)
             bounds = read_json(os.path.join(self._files.control, name))
             if "count" in bounds:
-                self._asked.append(Wish({**bounds, "kind": "detailed"}, "capture", name))
+                self._asked.append(PlannedWindow({**bounds, "kind": "detailed"}, "capture", name))
 
     def has_plan(self) -> bool:
         return bool(self._plan)
 
     def plans(self, kind: str) -> bool:
-        return any(wish.kind == kind for wish in self._planned)
+        return any(window.kind == kind for window in self._planned)
 
     def is_idle(self) -> bool:
         return not (self._asked or "detailed_when_slow" in self.settings or any(not w.is_over for w in self._planned))
@@ -126,20 +126,20 @@ class Schedule:
     def wanted_at(self, step: int) -> dict[str, str]:
         """The reason for each kind of window."""
         ratio, now = self.settings.get("detailed_when_slow"), time.time_ns()
-        if ratio and self.slow_steps.have_come(step, ratio):
-            self._asked.append(Wish({"kind": "detailed", "count": self._STEPS_WHEN_SLOW}, "slow_steps"))
-        return {wish.kind: wish.reason for wish in self._planned + self._asked if wish.covers(step, now)}
+        if ratio and self.slow_steps.are_detected(step, ratio):
+            self._asked.append(PlannedWindow({"kind": "detailed", "count": self._STEPS_WHEN_SLOW}, "slow_steps"))
+        return {window.kind: window.reason for window in self._planned + self._asked if window.covers(step, now)}
 
     def answer(self, refusal: str | None = None, *, is_ending: bool = False) -> None:
         """Called while no detailed window is open, so what has been taken is saved."""
-        for wish in [wish for wish in self._asked if is_ending or wish.first_step is not None]:
-            self._asked.remove(wish)
-            if not wish.request:
+        for window in [window for window in self._asked if is_ending or window.first_step is not None]:
+            self._asked.remove(window)
+            if not window.request:
                 continue
-            if refusal or wish.first_step is None:
-                self._files.answer(wish.request, {"refusal": refusal or "the job ended first"})
+            if refusal or window.first_step is None:
+                self._files.answer(window.request, {"refusal": refusal or "the job ended first"})
             else:
-                self._files.answer(wish.request, {"first_step": wish.first_step, "is_whole": wish.is_over})
+                self._files.answer(window.request, {"first_step": window.first_step, "is_whole": window.is_over})
 
-    def missed(self) -> list[Wish]:
-        return [wish for wish in self._planned if wish.first_step is None]
+    def missed(self) -> list[PlannedWindow]:
+        return [window for window in self._planned if window.first_step is None]

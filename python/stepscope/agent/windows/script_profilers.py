@@ -41,9 +41,9 @@ def _torch_classes() -> tuple[type, ...]:
 
 
 class ScriptProfilers:
-    def __init__(self, recorder: Recorder, make_way: Callable[[], None]) -> None:
+    def __init__(self, recorder: Recorder, yield_to_script: Callable[[], None]) -> None:
         self._recorder = recorder
-        self._make_way = make_way
+        self._yield_to_script = yield_to_script
         self._is_ours = False
         self._running: set[str] = set()
         # One of PyTorch's may be waiting for its step, or hold a trace that is not saved yet, for as long as it lives.
@@ -69,7 +69,7 @@ class ScriptProfilers:
             _OURS.add(made[0])
         elif error is None and getattr(made[0], "enabled", True):
             self._torch_profilers.add(made[0])
-            self._make_way()
+            self._yield_to_script()
 
     def _watch_session(self, framework: str) -> None:
         modules, start, stop = _SESSIONS[framework]
@@ -78,7 +78,7 @@ class ScriptProfilers:
         def before(args: object, kwargs: object) -> bool | None:
             if self._is_ours:
                 return None
-            self._make_way()
+            self._yield_to_script()
             return True
 
         def after_start(token: bool, result: object, error: BaseException | None) -> None:
@@ -99,7 +99,7 @@ class ScriptProfilers:
         self._recorder.library.write(native.BEGIN if is_running else native.END, [0, label])
 
     @contextlib.contextmanager
-    def our_turn(self) -> Iterator[None]:
+    def as_ours(self) -> Iterator[None]:
         self._is_ours = True
         try:
             yield

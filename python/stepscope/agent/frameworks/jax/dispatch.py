@@ -12,7 +12,7 @@ from ...recorder import Recorder
 from ..batch_size import is_array
 
 _PART = "asynchronous work"
-_MOST_PENDING = 512
+_MAX_PENDING = 512
 
 
 class _Dispatch:
@@ -66,7 +66,7 @@ class Dispatches:
             array = next(iter(self._leaves(result)), None)
         if (
             is_array(array)
-            and len(self._pending) < _MOST_PENDING
+            and len(self._pending) < _MAX_PENDING
             and hasattr(array, "is_ready")
             and not array.is_ready()
         ):

@@ -11,7 +11,7 @@ from typing import Any
 
 from ... import AGENT_FOLDER
 from ...core import native
-from .. import programs
+from .. import compiled_functions
 from ..training import Training
 from .dispatch import Dispatches
 
@@ -32,7 +32,7 @@ def _is_tracing() -> bool:
     return not sys.modules["jax._src.core"].trace_state_clean()
 
 
-class _Hooks:
+class _JaxHooks:
     def __init__(self, training: Training, jax: Any) -> None:
         self._training = training
         self._recorder = training.recorder
@@ -50,23 +50,23 @@ class _Hooks:
         _route_calls_through_call_method(self._training, jitted)
         bracket("compiled functions", [self._jax.stages.Compiled], "__call__", self._begin_call, self._end_call)
 
-    def _begin_call(self, args: tuple[Any, ...], kwargs: object) -> programs.Call | None:
+    def _begin_call(self, args: tuple[Any, ...], kwargs: object) -> compiled_functions.CompiledCall | None:
         source = getattr(args[0], "_fun", args[0])
         # Each operator of jax.numpy is a jitted function too.
         is_operator = str(getattr(source, "__module__", "")).startswith(("jax.", "optax.")) and source is not args[0]
         if (is_operator and getattr(source, "__name__", "") != "apply_updates") or self._jax.config.jax_disable_jit:
             return None
         self._dispatches.poll()
-        return self._training.programs.begin(source, source, args[1:], kwargs, is_traced=_is_tracing())
+        return self._training.compiled_functions.begin(source, source, args[1:], kwargs, is_traced=_is_tracing())
 
-    def _end_call(self, call: programs.Call, result: object, error: BaseException | None) -> None:
-        self._training.programs.end(call, result, error, self._dispatches.watch)
+    def _end_call(self, call: compiled_functions.CompiledCall, result: object, error: BaseException | None) -> None:
+        self._training.compiled_functions.end(call, result, error, self._dispatches.watch)
 
     def hook_gradients(self) -> None:
         differentiation = sys.modules["jax._src.interpreters.ad"]
         backward = "backward_pass3" if "backward_pass3" in vars(differentiation) else "backward_pass"
         for name, phase in (("linearize", native.FORWARD), (backward, native.BACKWARD)):
-            bracket_eager(self._training, [differentiation], name, phase, programs.LEARNS)
+            bracket_eager(self._training, [differentiation], name, phase, compiled_functions.TAKES_GRADIENTS)
 
     def hook_compiler(self) -> None:
         monitoring = sys.modules["jax._src.monitoring"]
@@ -85,17 +85,20 @@ class _Hooks:
         if event.startswith("/jax/core/compile/"):
             end = time.monotonic_ns()
             start = end - round(max(seconds, 0) * 1e9)
-            if not self._training.programs.note_compilation(start, end) and seconds >= _SHORTEST_COMPILATION_S:
+            if (
+                not self._training.compiled_functions.note_compilation(start, end)
+                and seconds >= _SHORTEST_COMPILATION_S
+            ):
                 self._recorder.library.span(self._recorder.label(native.COMPILE, "jax.jit"), start, end)
 
 
-def bracket_eager(training: Training, owners: list[Any], name: str, phase: int, deed: int) -> None:
-    """A phase when it runs eagerly, and a deed of the function that is being traced when it does not."""
+def bracket_eager(training: Training, owners: list[Any], name: str, phase: int, trait: int) -> None:
+    """A phase when it runs eagerly, and a trait of the function that is being traced when it does not."""
     recorder, state = training.recorder, training.state
     title = {native.FORWARD: "jax.grad (forward)", native.BACKWARD: "jax.grad"}.get(phase, name)
 
     def begin(*_: object) -> int | None:
-        training.programs.note(deed)
+        training.compiled_functions.note(trait)
         if state.busy or _is_tracing():
             return None
         recorder.become_rank()
@@ -114,12 +117,12 @@ def bracket_eager(training: Training, owners: list[Any], name: str, phase: int, 
 def install(training: Training, module: ModuleType) -> None:
     if module.__name__ == "optax":
         owners = [sys.modules["optax._src.update"], module]
-        bracket_eager(training, owners, "apply_updates", native.UPDATE, programs.UPDATES)
+        bracket_eager(training, owners, "apply_updates", native.UPDATE, compiled_functions.UPDATES)
     elif module.__name__ == "orbax.checkpoint":
         for owner in ("CheckpointManager", "Checkpointer", "AsyncCheckpointer"):
             training.bracket_checkpoints(module.__name__, owner, "save")
     else:
-        hooks, run = _Hooks(training, module), training.guard.run
+        hooks, run = _JaxHooks(training, module), training.guard.run
         run("compiled functions", hooks.hook_functions)
         run("gradients and updates", hooks.hook_gradients)
         run("compilation", hooks.hook_compiler)

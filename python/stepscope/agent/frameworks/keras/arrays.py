@@ -57,7 +57,7 @@ class LoggedArrays(KerasArrays):
         return x
 
 
-class Libraries:
+class ArrayAdapters:
     def __init__(self) -> None:
         self._adapters: dict[str, Arrays] = {}
 

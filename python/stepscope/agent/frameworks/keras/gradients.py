@@ -55,7 +55,7 @@ def _has_effects(graph: Any) -> bool:
     return any(getattr(registry.get(name), "is_stateful", False) for name in {node.op for node in nodes} - _HARMLESS)
 
 
-def can_rehearse(keras: Any, model: Any) -> bool:
+def can_recompute_gradients(keras: Any, model: Any) -> bool:
     """Only Keras's own step is known to be these gradients, and on several devices it would communicate."""
     strategy = getattr(model, "distribute_strategy", None)
     return (
@@ -65,7 +65,7 @@ def can_rehearse(keras: Any, model: Any) -> bool:
     )
 
 
-class Rehearsal:
+class GradientRecomputer:
     def __init__(self, keras: Any, model: Any) -> None:
         self._keras = keras
         self._model = weakref.ref(model)

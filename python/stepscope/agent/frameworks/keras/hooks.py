@@ -10,8 +10,8 @@ from types import ModuleType
 from typing import Any
 
 from ...core import native
-from ...sampling.dataflow import is_worth_a_look
-from .. import programs
+from ...sampling.dataflow import should_trace_call
+from .. import compiled_functions
 from ..batch_requests import Request, Size
 from ..training import Training
 
@@ -116,7 +116,7 @@ class _Requests:
     """On PyTorch and JAX. On TensorFlow, input is tf.data's."""
 
     def __init__(self, training: Training, fit: _Fit) -> None:
-        self._feed = training.feed
+        self._batch_requests = training.batch_requests
         self._guard = training.guard
         self._fit = fit
 
@@ -158,18 +158,20 @@ class _Requests:
         )
 
     def _begin(self, is_loader: bool, is_stacked: bool) -> tuple[Request, bool, bool] | None:
-        request = self._feed.begin("Keras data adapter")
+        request = self._batch_requests.begin("Keras data adapter")
         return request and (request, is_loader, is_stacked)
 
     def _end(self, token: tuple[Request, bool, bool], batches: Any, error: BaseException | None) -> None:
-        feed, (request, is_loader, is_stacked) = self._feed, token
-        inner = feed.inner_request()
+        batch_requests, (request, is_loader, is_stacked) = self._batch_requests, token
+        inner = batch_requests.inner_request()
         if error is not None:
-            feed.end_with(request, None, error)
+            batch_requests.end_with(request, None, error)
             return
-        self._fit.fetched = feed.measure(batches[0])[0] if is_stacked else len(batches)
+        self._fit.fetched = batch_requests.measure(batches[0])[0] if is_stacked else len(batches)
         # Keras also puts arrays and generators in a DataLoader of its own, whose settings the user cannot change.
-        feed.end(request, _total([feed.measure(batch, 1 + is_stacked) for batch in batches]), inner * is_loader)
+        batch_requests.end(
+            request, _total([batch_requests.measure(batch, 1 + is_stacked) for batch in batches]), inner * is_loader
+        )
 
 
 def _is_loader(epoch_iterator: Any) -> bool:
@@ -206,8 +208,8 @@ def _hook_optimizers(training: Training, keras: Any) -> None:
     names: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
 
     def begin(args: tuple[Any, ...], kwargs: object) -> tuple[int, bool] | None:
-        if state.program is not None or training.is_tracing():
-            training.programs.note(programs.UPDATES)
+        if state.compiled_call is not None or training.is_tracing():
+            training.compiled_functions.note(compiled_functions.UPDATES)
             return None
         if state.update is not None:
             return None
@@ -248,8 +250,8 @@ def _hook_layers(training: Training, base: type) -> None:
             return None  # it prepares data
         samples = 0
         if not state.has_forward:
-            samples = training.feed.size_model_input((args[1:], kwargs))
-            if is_worth_a_look(next(batches)):
+            samples = training.batch_requests.size_model_input((args[1:], kwargs))
+            if should_trace_call(next(batches)):
                 recorder.follow_data(recorder.dataflow.trace_forward, sys._getframe())
         name = type(layer).__name__
         state.busy = state.has_forward = True

@@ -9,7 +9,7 @@ from ...tensors.arrays import NumpyArrays
 from .arrays import LoggedArrays
 
 # The sums are float32, so each step's part of them has fewer digits as an epoch goes on.
-_ROUNDING, _MOST_ERROR = 2.0**-24, 0.01
+_ROUNDING, _MAX_ERROR = 2.0**-24, 0.01
 
 
 class _Reading(NamedTuple):
@@ -72,6 +72,6 @@ class StepLosses(LoggedArrays):
             return None
         own, samples = total - total_before, count - count_before
         is_blurred = any(
-            abs(whole) * _ROUNDING > abs(part) * _MOST_ERROR for whole, part in ((total, own), (count, samples))
+            abs(whole) * _ROUNDING > abs(part) * _MAX_ERROR for whole, part in ((total, own), (count, samples))
         )
         return None if is_blurred else number(own / samples)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from ...tensors import native_api as kinds
-from ...tensors.class_ids import Ids, argmax_ids, first_ids, threshold_ids
-from ...tensors.values import Facts
+from ...tensors.class_ids import ToClassIds, argmax_ids, first_ids, threshold_ids
+from ...tensors.values import TensorInfo
 
 _ACTIVATIONS = ("activations", "layers")
 _FUNCTIONS = {"relu": kinds.RELU, "relu6": kinds.RELU, "tanh": kinds.TANH, "sigmoid": kinds.SIGMOID}
 
 
-def variable_facts(variable: Any, model: Any) -> tuple[Facts, Facts]:
+def variable_info(variable: Any, model: Any) -> tuple[TensorInfo, TensorInfo]:
     """Its own, and its gradient's. The model is None under a tape."""
     path = str(getattr(variable, "path", None) or variable.name).split(":")[0]
     if model is not None and path.startswith(model.name + "/") and path.count("/") > 1:
@@ -20,8 +20,8 @@ def variable_facts(variable: Any, model: Any) -> tuple[Facts, Facts]:
     layer, _, own = path.rpartition("/")
     name = f"weights/{path}:0" if model is None else f"{layer}/weights/{path}:0"
     role, sort = (kinds.BIAS, "biases") if "bias" in own else (kinds.WEIGHT, "weights")
-    facts = Facts(name, role, (sort,), layer, trained=kinds.TRAINED if variable.trainable else kinds.FROZEN)
-    return facts, Facts(f"gradients/{path}Grad", kinds.GRADIENT, ("gradients",), layer)
+    info = TensorInfo(name, role, (sort,), layer, trained=kinds.TRAINED if variable.trainable else kinds.FROZEN)
+    return info, TensorInfo(f"gradients/{path}Grad", kinds.GRADIENT, ("gradients",), layer)
 
 
 def _kind_of(layer: Any) -> int:
@@ -35,30 +35,30 @@ def _kind_of(layer: Any) -> int:
     return function if kind == "Activation" or (function == kinds.RELU and not hasattr(layer, "cell")) else 0
 
 
-def layer_facts(layer: Any, *, is_input: bool) -> Facts:
+def layer_info(layer: Any, *, is_input: bool) -> TensorInfo:
     kind, axis = _kind_of(layer), 1 if getattr(layer, "data_format", None) == "channels_first" else -1
     if not is_input:
-        return Facts(f"{layer.name}/outputs", kinds.LAYER_OUTPUT, _ACTIVATIONS, layer.name, kind, unit_axis=axis)
+        return TensorInfo(f"{layer.name}/outputs", kinds.LAYER_OUTPUT, _ACTIVATIONS, layer.name, kind, unit_axis=axis)
     is_function = type(layer).__name__ in ("Activation", "ReLU") and kind
-    sorts = ("inputs", "layers") if kind == kinds.EMBEDDING else _ACTIVATIONS if is_function else ("layers",)
+    categories = ("inputs", "layers") if kind == kinds.EMBEDDING else _ACTIVATIONS if is_function else ("layers",)
     kind = kind if is_function or kind == kinds.EMBEDDING else 0
-    return Facts(f"{layer.name}/inputs", kinds.LAYER_INPUT, sorts, layer.name, kind, unit_axis=axis)
+    return TensorInfo(f"{layer.name}/inputs", kinds.LAYER_INPUT, categories, layer.name, kind, unit_axis=axis)
 
 
-INPUTS = Facts("inputs", kinds.MODEL_INPUT, ("inputs",))
-LABELS = Facts("labels", kinds.LABELS, ("labels", "outputs"))
-PREDICTIONS = Facts("predictions", kinds.PREDICTIONS, ("predictions", "outputs"))
+INPUTS = TensorInfo("inputs", kinds.MODEL_INPUT, ("inputs",))
+LABELS = TensorInfo("labels", kinds.LABELS, ("labels", "outputs"))
+PREDICTIONS = TensorInfo("predictions", kinds.PREDICTIONS, ("predictions", "outputs"))
 
 
-def logged_facts(name: str) -> Facts:
+def logged_info(name: str) -> TensorInfo:
     return (
-        Facts(name, kinds.LOSS, ("losses",))
+        TensorInfo(name, kinds.LOSS, ("losses",))
         if name in ("loss", "val_loss")
-        else Facts(name, kinds.SCALAR, ("metrics",))
+        else TensorInfo(name, kinds.SCALAR, ("metrics",))
     )
 
 
-def ids_of(loss: Any) -> tuple[Ids | None, Ids | None]:
+def class_ids_for(loss: Any) -> tuple[ToClassIds | None, ToClassIds | None]:
     """How to get classes from predictions and from labels, for a loss as `compile` takes it."""
     name = (loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)).lower()
     if "crossentropy" not in name:

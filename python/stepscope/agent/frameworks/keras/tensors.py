@@ -10,7 +10,7 @@ from ...tensors.recording import TensorRecording
 from .watcher import PART, KerasWatcher
 
 
-class _Loop:
+class _KerasTensors:
     def __init__(self, recording: TensorRecording, keras: Any) -> None:
         self._recording = recording
         self._watcher = KerasWatcher(recording.guard, keras, recording.timed, recording.unrecorded)
@@ -66,4 +66,4 @@ class _Loop:
 
 def install(recording: TensorRecording, keras: ModuleType) -> None:
     if str(keras.__version__).startswith("3."):
-        _Loop(recording, keras).install()
+        _KerasTensors(recording, keras).install()

@@ -11,17 +11,17 @@ from typing import Any, Callable, ContextManager, Mapping
 
 from ...core.guard import Guard
 from ...tensors import native_api as kinds
-from ...tensors.class_ids import Ids, first_ids
+from ...tensors.class_ids import ToClassIds, first_ids
 from ...tensors.saver import Saver
-from ...tensors.values import Facts
+from ...tensors.values import TensorInfo
 from . import names
-from .arrays import Libraries
-from .gradients import Rehearsal, can_rehearse
+from .arrays import ArrayAdapters
+from .gradients import GradientRecomputer, can_recompute_gradients
 from .loss import StepLosses
 
 PART = "tensors"
-_REHEARSAL = "the gradients of compiled Keras steps"
-_MOST_HELD_ELEMENTS = 1 << 26
+_GRADIENTS_PART = "the gradients of compiled Keras steps"
+_MAX_HELD_ELEMENTS = 1 << 26
 
 
 class KerasWatcher:
@@ -37,8 +37,8 @@ class KerasWatcher:
         self._timed = timed
         self._unrecorded = unrecorded
         self._backend = keras.backend.backend()
-        self._libraries = Libraries()
-        self._rehearsals: weakref.WeakKeyDictionary[Any, Rehearsal] = weakref.WeakKeyDictionary()
+        self._libraries = ArrayAdapters()
+        self._recomputers: weakref.WeakKeyDictionary[Any, GradientRecomputer] = weakref.WeakKeyDictionary()
         self._saver: Saver | None = None  # during a batch
         self._model: Any = None  # of that batch, unless it is a tape's
         self._thread = 0
@@ -71,24 +71,24 @@ class KerasWatcher:
             return None
         return (args, kwargs) if self._backend == "torch" or sys.modules["tensorflow"].executing_eagerly() else None
 
-    def _offer(self, facts: Facts, value: Any, ids: Ids | None = None, *, again: bool = False) -> None:
+    def _offer(self, info: TensorInfo, value: Any, ids: ToClassIds | None = None, *, again: bool = False) -> None:
         """Of a step's micro-batches, the first stands for all. Several tensors are numbered."""
         saver, parts = self._saver, self._keras.tree.flatten(value)
         for index, part in enumerate(parts):
-            own = facts._replace(name=f"{facts.name}_{index}") if len(parts) > 1 else facts
+            own = info._replace(name=f"{info.name}_{index}") if len(parts) > 1 else info
             if saver is not None and saver.step is not None and (again or own.name not in saver.step.values):
                 adapted = self._libraries.adapt(part) if saver.is_due(own) and hasattr(part, "shape") else None
                 if adapted is not None:
                     saver.add(own, *adapted, ids)
 
-    def _wants(self, *sorts: str) -> bool:
-        return self._saver is not None and self._saver.wants(*sorts)
+    def _wants(self, *categories: str) -> bool:
+        return self._saver is not None and self._saver.wants(*categories)
 
     def begin_batch(self, saver: Saver, model: Any, *, is_training: bool) -> None:
         """`model` is None for a tape."""
         self._saver, self._model, self._thread = saver, model, threading.get_ident()
         self._held.clear()
-        self._room = _MOST_HELD_ELEMENTS if is_training and saver.awaits_fault and saver.is_chosen else 0
+        self._room = _MAX_HELD_ELEMENTS if is_training and saver.awaits_nonfinite and saver.is_chosen else 0
         if model is None:
             return
         if self._backend != "jax":
@@ -114,30 +114,30 @@ class KerasWatcher:
                 logs["loss"] = loss
             elif saver.is_chosen and len(getattr(logs["loss"], "shape", ())) == 0:
                 reading = self._step_losses.read(model, logs.pop("loss"))
-                saver.add_scalar(names.logged_facts("loss"), reading, self._step_losses)
+                saver.add_scalar(names.logged_info("loss"), reading, self._step_losses)
         self.save_logs(saver, logs, is_always=False)
 
     def save_logs(self, saver: Saver, logs: Mapping[str, Any], *, is_always: bool) -> None:
-        awaited = saver.awaits_fault
+        awaited = saver.awaits_nonfinite
         for name, value in logs.items():
-            facts = names.logged_facts(name)
-            is_due = is_always or facts.role == kinds.LOSS or saver.is_due(facts)
+            info = names.logged_info(name)
+            is_due = is_always or info.role == kinds.LOSS or saver.is_due(info)
             # SageMaker Debugger keeps a plain number as an array of one.
             value = [value] if isinstance(value, float) else value
             adapted = self._libraries.adapt(value, is_logged=True) if is_due else None
             if adapted is not None and math.prod(getattr(value, "shape", ())) == 1:
-                saver.add_scalar(facts, *adapted, is_always=is_always)
-        if awaited and not saver.awaits_fault:
+                saver.add_scalar(info, *adapted, is_always=is_always)
+        if awaited and not saver.awaits_nonfinite:
             saver.save_next_whole()
 
     def _save_variables(self, values: Mapping[int, Any] | None = None) -> None:
         """JAX keeps their values apart while it trains."""
         model = self._model
         for variable in model.weights if self._wants("weights", "biases") else ():
-            self._offer(names.variable_facts(variable, model)[0], variable if values is None else values[id(variable)])
+            self._offer(names.variable_info(variable, model)[0], variable if values is None else values[id(variable)])
         if values is None and self._wants("optimizer_variables"):
             for variable in getattr(getattr(model, "optimizer", None), "variables", ()):
-                self._offer(Facts(f"{variable.path}:0", kinds.OTHER, ("optimizer_variables",)), variable)
+                self._offer(TensorInfo(f"{variable.path}:0", kinds.OTHER, ("optimizer_variables",)), variable)
 
     def _save_gradients(self, variables: Any, gradients: Any, scale: Any) -> None:
         for variable, gradient in zip(variables, gradients):
@@ -146,10 +146,10 @@ class KerasWatcher:
                     gradient = sys.modules["tensorflow"].convert_to_tensor(gradient)
                 if scale is not None:
                     gradient = gradient / self._keras.ops.cast(scale, gradient.dtype)
-                self._offer(names.variable_facts(variable, self._model)[1], gradient)
+                self._offer(names.variable_info(variable, self._model)[1], gradient)
 
     def _save_data(self, inputs: Any, labels: Any, predictions: Any) -> None:
-        ids = names.ids_of(getattr(self._model, "loss", None))
+        ids = names.class_ids_for(getattr(self._model, "loss", None))
         self._offer(names.INPUTS, inputs)
         self._offer(names.PREDICTIONS, predictions, ids[0])
         self._offer(names.LABELS, labels, ids[1])
@@ -162,13 +162,13 @@ class KerasWatcher:
             self._room -= math.prod(result.shape)
             self._held.append((layer, result))
         if self._wants("activations", "layers", "inputs"):
-            facts = names.layer_facts(layer, is_input=True)
-            self._offer(facts, call[0][1:2], first_ids if facts.layer_kind == kinds.EMBEDDING else None)
-            self._offer(names.layer_facts(layer, is_input=False), result)
+            info = names.layer_info(layer, is_input=True)
+            self._offer(info, call[0][1:2], first_ids if info.layer_kind == kinds.EMBEDDING else None)
+            self._offer(names.layer_info(layer, is_input=False), result)
 
     def _save_held_outputs(self) -> None:
         for layer, result in self._held:
-            self._offer(names.layer_facts(layer, is_input=False), result, again=True)
+            self._offer(names.layer_info(layer, is_input=False), result, again=True)
 
     def _after_loss(self, call: tuple[Any, Any], loss: Any, error: BaseException | None) -> None:
         saver = self._saver
@@ -176,7 +176,7 @@ class KerasWatcher:
             return
         self._loss = loss
         # Outputs are held only where reading the loss is no wait.
-        if self._held and saver.notice_fault(float(self._keras.ops.sum(self._keras.ops.stop_gradient(loss)))):
+        if self._held and saver.note_nonfinite(float(self._keras.ops.sum(self._keras.ops.stop_gradient(loss)))):
             self._save_variables()
             self._save_held_outputs()
         self._held.clear()
@@ -217,13 +217,13 @@ class KerasWatcher:
             return  # with respect to an input
         (loss, scale), self._scaling = self._scaling or (given["target"], None), None
         saver.step.is_scaled |= scale is not None
-        awaited, adapted = saver.awaits_fault, self._libraries.adapt(loss) if hasattr(loss, "shape") else None
+        awaited, adapted = saver.awaits_nonfinite, self._libraries.adapt(loss) if hasattr(loss, "shape") else None
         if adapted is not None and math.prod(loss.shape) == 1:
-            saver.add_scalar(names.logged_facts("loss"), *adapted, is_summed=True)
+            saver.add_scalar(names.logged_info("loss"), *adapted, is_summed=True)
         for variable in variables if self._wants("weights", "biases") else ():
             if hasattr(variable, "trainable"):
-                self._offer(names.variable_facts(variable, None)[0], variable)
-        if awaited and not saver.awaits_fault:
+                self._offer(names.variable_info(variable, None)[0], variable)
+        if awaited and not saver.awaits_nonfinite:
             self._save_held_outputs()
         if self._wants("gradients"):
             self._save_gradients(variables, flatten(gradients), scale)
@@ -241,7 +241,7 @@ class KerasWatcher:
 
             def get_next_as_optional() -> Any:
                 optional = type(iterator).get_next_as_optional(iterator)
-                guard.run(_REHEARSAL, timed(self._see_optional), optional)
+                guard.run(_GRADIENTS_PART, timed(self._see_optional), optional)
                 return optional
 
             iterator.get_next_as_optional = get_next_as_optional
@@ -255,7 +255,7 @@ class KerasWatcher:
             guard.run(PART, timed(self._see_state), state)
 
             def see(batch: Any) -> Any:
-                guard.run(_REHEARSAL, timed(self._see_batch), state, batch)
+                guard.run(_GRADIENTS_PART, timed(self._see_batch), state, batch)
                 return batch
 
             return original(state, map(see, iterator) if has_one_batch and hasattr(iterator, "__next__") else iterator)
@@ -279,12 +279,14 @@ class KerasWatcher:
         if model is None or saver is None or saver.step is None or not model.trainable_variables:
             return
         variables, predictions = model.trainable_variables, None
-        gradients = (names.variable_facts(variable, model)[1] for variable in variables)
-        if can_rehearse(keras, model) and any(saver.is_due(g) and g.name not in saver.step.values for g in gradients):
+        gradients = (names.variable_info(variable, model)[1] for variable in variables)
+        if can_recompute_gradients(keras, model) and any(
+            saver.is_due(g) and g.name not in saver.step.values for g in gradients
+        ):
             # A model that is compiled again may have another loss, or other weights to train.
-            rehearsal = self._rehearsals.setdefault(model.train_function, Rehearsal(keras, model))
+            recomputer = self._recomputers.setdefault(model.train_function, GradientRecomputer(keras, model))
             with self._unrecorded():
-                outcome = rehearsal.run(state, batch)
+                outcome = recomputer.run(state, batch)
             if outcome is not None:
                 found, predictions, scale = outcome
                 saver.step.is_scaled = isinstance(model.optimizer, keras.optimizers.LossScaleOptimizer)

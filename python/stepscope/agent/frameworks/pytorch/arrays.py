@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterator
 from ...tensors.arrays import Arrays
 from ...tensors.native_api import BINS
 
-_MOST_DENSIFIED = 1 << 26
+_MAX_DENSIFIED = 1 << 26
 # These have no values, or build a graph that reading one would cut.
 _UNREADABLE_DEVICES = ("meta", "xla", "lazy")
 
@@ -44,7 +44,7 @@ class TorchArrays(Arrays):
             return None
         x = value.detach()
         if x.layout != torch.strided:
-            return x.to_dense() if x.numel() <= _MOST_DENSIFIED else None
+            return x.to_dense() if x.numel() <= _MAX_DENSIFIED else None
         # Sharded training frees a weight's storage between its uses.
         return x if x.untyped_storage().nbytes() else None
 

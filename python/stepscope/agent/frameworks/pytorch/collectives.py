@@ -8,13 +8,13 @@ import threading
 from typing import Any
 
 from ...core import native
-from ...core.ranks import place_asked_for
+from ...core.ranks import requested_rank_and_world_size
 from ..batch_size import arrays_in
 from ..training import Training
 from .cuda_events import CudaEvents
 
 _PART = "collectives"
-_MOST_AWAITED = 256
+_MAX_AWAITED = 256
 _NAMES = """all_reduce all_reduce_coalesced all_gather all_gather_single all_gather_into_tensor all_gather_coalesced
 reduce_scatter reduce_scatter_single reduce_scatter_tensor all_to_all all_to_all_single broadcast reduce gather
 gather_single scatter barrier monitored_barrier send recv"""
@@ -45,14 +45,14 @@ class Collectives:
         defining = sys.modules["torch.distributed.distributed_c10d"]
         for name in _NAMES.split():
             if name in vars(defining):
-                guard.bracket(_PART, [defining, distributed], name, self._beginner(name, defining), self._end_call)
+                guard.bracket(_PART, [defining, distributed], name, self._begin_hook(name, defining), self._end_call)
         guard.bracket(_PART, [defining, distributed], "init_process_group", self._join_group)
         # DDP sends out its buffers before a forward pass, so with batch norm that is where the ranks meet.
         replicated = self._torch.nn.parallel.DistributedDataParallel
         guard.bracket(_PART, [replicated], "_distributed_broadcast_coalesced", self._begin_buffers, self._end_call)
 
     def _join_group(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._recorder.join_group(*place_asked_for(args, kwargs))
+        self._recorder.join_group(*requested_rank_and_world_size(args, kwargs))
 
     def _label(self, name: str, group: Any, size: int, *, is_overlapped: bool = False) -> int:
         key = (getattr(group, "group_name", ""), group.size(), size, is_overlapped)
@@ -60,11 +60,11 @@ class Collectives:
         if arguments is None:
             if len(self._arguments) >= 4096:
                 self._arguments.clear()
-            facts = {"Process Group Name": key[0], "Group size": key[1], "bytes": size or None}
-            arguments = self._arguments[key] = json.dumps({**facts, "overlapped": int(is_overlapped)})
+            details = {"Process Group Name": key[0], "Group size": key[1], "bytes": size or None}
+            arguments = self._arguments[key] = json.dumps({**details, "overlapped": int(is_overlapped)})
         return self._recorder.label(native.COLLECTIVE, name, arguments)
 
-    def _beginner(self, name: str, defining: Any) -> Any:
+    def _begin_hook(self, name: str, defining: Any) -> Any:
         function = getattr(defining, name)
         while hasattr(function, "__wrapped__"):
             function = function.__wrapped__
@@ -94,7 +94,7 @@ class Collectives:
         if tensor is not None and tensor.device.type != "cpu":
             # The call only enqueues. Inside a phase it may do so on another stream, where an event would mislead.
             if not (is_async or (self._state.busy and not starts_phase)):
-                started = self._events.begin_apart()
+                started = self._events.begin_isolated_phase()
             if not started:
                 self._note_untimed()
                 return None
@@ -124,7 +124,7 @@ class Collectives:
             self._hooks_waits = True
             handle = sys.modules["torch.distributed.distributed_c10d"].Work
             self._recorder.guard.bracket(_PART, [handle], "wait", self._begin_wait, self._end_wait)
-        if len(self._awaited) >= _MOST_AWAITED:
+        if len(self._awaited) >= _MAX_AWAITED:
             self._awaited.clear()
         self._awaited[id(work)] = label
 

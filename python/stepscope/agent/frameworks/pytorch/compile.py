@@ -26,13 +26,13 @@ def _describe_compilation(keeps_text: bool) -> dict[str, object]:
     code, reason = known.get("code"), known.get("recompile_reason")
     if not isinstance(code, CodeType):
         return {}
-    facts = {"function": code.co_name, "file": code.co_filename, "line": code.co_firstlineno}
-    facts["recompile"] = int(reason is not None)
+    details = {"function": code.co_name, "file": code.co_filename, "line": code.co_firstlineno}
+    details["recompile"] = int(reason is not None)
     if reason is not None:
-        facts["reason"] = native_calls.filter_text(
+        details["reason"] = native_calls.filter_text(
             native_calls.RECOMPILE_REASON, str(reason), keeps=keeps_text, longest=_LONGEST_REASON
         )
-    return facts
+    return details
 
 
 def _hook_compiler(training: Training, handler: Any) -> None:
@@ -40,8 +40,8 @@ def _hook_compiler(training: Training, handler: Any) -> None:
     keeps_text = marks.attached is not None and native_calls.keeps_text(marks.attached.folder)
 
     def begin() -> None:
-        facts = json.dumps(_describe_compilation(keeps_text))
-        open_labels.append(recorder.begin(native.COMPILE, "torch.compile", facts))
+        details = json.dumps(_describe_compilation(keeps_text))
+        open_labels.append(recorder.begin(native.COMPILE, "torch.compile", details))
 
     def end() -> None:
         if open_labels:

@@ -11,10 +11,10 @@ from typing import Any
 from ...core import native
 from ...recorder import Recorder
 
-_MOST_PENDING = 512
+_MAX_PENDING = 512
 
 
-class _Mark:
+class _TimedEvent:
     __slots__ = ("device", "event", "label", "pending_ns", "phase_ns", "time")
 
     def __init__(self, event: Any, device: int, label: int, started: int) -> None:
@@ -32,9 +32,9 @@ class CudaEvents:
     def __init__(self, recorder: Recorder, torch: ModuleType) -> None:
         self._recorder = recorder
         self._cuda = torch.cuda
-        self._pending: collections.deque[_Mark] = collections.deque()
+        self._pending: collections.deque[_TimedEvent] = collections.deque()
         self.device: int | None = None
-        self._last: _Mark | None = None
+        self._last: _TimedEvent | None = None
         self._spare: dict[int, list[Any]] = collections.defaultdict(list)
         recorder.guard.on_close(self._finish)
 
@@ -51,7 +51,7 @@ class CudaEvents:
     def end_phase(self, label: int, started: int) -> None:
         self._recorder.guard.run("device events", self._mark, label, started)
 
-    def begin_apart(self) -> int:
+    def begin_isolated_phase(self) -> int:
         """For a phase that must not take in the work issued before it. Returns 0 if it cannot be timed."""
         if self.device is None or not self._may_use_events():
             return 0
@@ -85,11 +85,11 @@ class CudaEvents:
             self._collect()
 
     def _record(self, device: int, label: int, started: int) -> None:
-        if len(self._pending) < _MOST_PENDING:
+        if len(self._pending) < _MAX_PENDING:
             spare = self._spare[device]
             event = spare.pop() if spare else self._cuda.Event(enable_timing=True)
             event.record()
-            self._pending.append(_Mark(event, device, label, started))
+            self._pending.append(_TimedEvent(event, device, label, started))
 
     def _collect(self) -> None:
         while self._pending:

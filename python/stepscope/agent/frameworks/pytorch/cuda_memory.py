@@ -32,9 +32,9 @@ class CudaMemory:
         if device not in self._series:
             self._describe(device)
         # The peak is never reset, as the job may be reading it too.
-        figures = self._cuda.memory_stats_as_nested_dict(device)
+        stats = self._cuda.memory_stats_as_nested_dict(device)
         for series, (_, name, level) in zip(self._series[device], _LEVELS):
-            self._library.write(native.READING, [series, 1000 * figures[name]["all"][level]], time=now)
+            self._library.write(native.READING, [series, 1000 * stats[name]["all"][level]], time=now)
 
     def _describe(self, device: int) -> None:
         gpu = self._cuda.get_device_properties(device)

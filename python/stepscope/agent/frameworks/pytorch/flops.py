@@ -19,9 +19,9 @@ from ...core.flops_options import flops_setting
 from ...recorder import Recorder
 from ..batch_size import arrays_in
 
-_MOST_COUNTS = 8
-_MOST_PASSES = 1024
-_MOST_FORWARDS_IN_A_ROW = 64
+_MAX_COUNTS = 8
+_MAX_PASSES = 1024
+_MAX_FORWARDS_IN_A_ROW = 64
 # Operators that hold matrix products. If there is no formula for one, the count would be too low.
 _HEAVY = re.compile(r"attention|attn|rnn|transformer|gemm|matmul|linear$|conv\dd|grouped_mm")
 # Under any mode, their gradients are taken by other formulas, which round differently.
@@ -46,7 +46,7 @@ class FlopCounter:
         self._torch = torch
         setting = flops_setting()
         self._counts_compiled = setting == "always"
-        self._counts_left = _MOST_COUNTS if setting in ("on", "always") else 0
+        self._counts_left = _MAX_COUNTS if setting in ("on", "always") else 0
         self.optimizers: set[int] = set()
         self.anchor = 0  # while counting: the label of the update that will end it
         self._flops = self._passes = self._forwards = 0
@@ -115,7 +115,7 @@ class FlopCounter:
         if threading.get_ident() != self._thread:
             return None
         self._forwards += 1
-        return self._enter(self._forwards <= _MOST_FORWARDS_IN_A_ROW and self._is_plain(model), is_backward=False)
+        return self._enter(self._forwards <= _MAX_FORWARDS_IN_A_ROW and self._is_plain(model), is_backward=False)
 
     def begin_backward(self, arguments: tuple[Any, ...]) -> contextlib.ExitStack | None:
         """The arguments are the autograd engine's: the outputs, their gradients, keep_graph and create_graph."""
@@ -131,7 +131,7 @@ class FlopCounter:
         self._passes += 1
         is_watched = torch._C._len_torch_dispatch_stack() or torch.autograd._profiler_enabled()
         is_compiled = torch.jit.is_tracing() or (self._has_compiled() and not self._counts_compiled)
-        if not (is_countable and self._is_sure) or is_watched or is_compiled or self._passes > _MOST_PASSES:
+        if not (is_countable and self._is_sure) or is_watched or is_compiled or self._passes > _MAX_PASSES:
             self._stop()
             return None
         self._skips_recomputation = is_backward

@@ -9,7 +9,7 @@ from types import FrameType, ModuleType
 from typing import Any, Optional, Tuple
 
 from ...core import native
-from ...sampling.dataflow import is_worth_a_look
+from ...sampling.dataflow import should_trace_call
 from ..training import Training
 from .collectives import Collectives
 from .cuda_events import CudaEvents
@@ -18,13 +18,13 @@ from .flops import FlopCounter
 from .loader import LoaderHooks
 from .optimizers import Optimizers
 
-_MOST_MODULES = 4096
+_MAX_MODULES = 4096
 
 # A label; samples, or whether the thread was busy; the start, on a GPU; and what counts FLOPs.
 _Pass = Tuple[int, int, int, Optional[ExitStack]]
 
 
-class _ModuleFacts:
+class _ModuleInfo:
     def __init__(self, module: Any, nn: Any) -> None:
         self.reference = weakref.ref(module)
         # torch.compile wraps the model in a module of its own.
@@ -57,9 +57,9 @@ class TorchHooks:
         self._memory = CudaMemory(recorder, torch.cuda)
         self._collectives = Collectives(training, torch, self._events)
         self._flops = FlopCounter(recorder, torch)
-        self._modules: dict[int, _ModuleFacts] = {}
+        self._modules: dict[int, _ModuleInfo] = {}
         self._optimizers = Optimizers(recorder)
-        self._first_model: _ModuleFacts | None = None  # to take a batch since the last update
+        self._first_model: _ModuleInfo | None = None  # to take a batch since the last update
         self._forwards = self._backwards = self._update_started = self._trained_models = 0
         self._repeats_batch = False  # in a closure that has run before
         self._is_validating = False  # with no loader, only the next pass in training mode ends that batch
@@ -72,56 +72,56 @@ class TorchHooks:
         guard.run("collectives", self._collectives.install)
         training.bracket_phase("checkpoints", [torch, torch.serialization], "save", native.CHECKPOINT)
 
-    def _facts_of(self, module: Any) -> _ModuleFacts:
-        facts = self._modules.get(id(module))
-        if facts is None or facts.reference() is not module:
-            if len(self._modules) >= _MOST_MODULES:
+    def _info_of(self, module: Any) -> _ModuleInfo:
+        info = self._modules.get(id(module))
+        if info is None or info.reference() is not module:
+            if len(self._modules) >= _MAX_MODULES:
                 self._modules.clear()
-            facts = self._modules[id(module)] = _ModuleFacts(module, self._torch.nn)
-        return facts
+            info = self._modules[id(module)] = _ModuleInfo(module, self._torch.nn)
+        return info
 
     def _begin_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Pass | None:
         module = args[0]
-        facts = self._facts_of(module)
+        info = self._info_of(module)
         # After the model, a module with no parameters is a loss. Before it, it is a transform of the data.
-        if not (facts.has_parameters or self._state.has_forward):
+        if not (info.has_parameters or self._state.has_forward):
             return None
         has_grad = self._is_grad_enabled()
         if has_grad and module.training:
-            phase, name = native.FORWARD, facts.name
+            phase, name = native.FORWARD, info.name
         elif has_grad:
-            phase, name = native.INFERENCE, facts.name + " (eval)"
+            phase, name = native.INFERENCE, info.name + " (eval)"
         else:
-            is_held_out = facts.was_trained and not module.training
-            phase, name = native.HELD_OUT if is_held_out else native.INFERENCE, facts.name + " (no grad)"
-        if phase == native.FORWARD and facts.has_parameters and not facts.was_trained:
-            facts.was_trained = True
+            is_held_out = info.was_trained and not module.training
+            phase, name = native.HELD_OUT if is_held_out else native.INFERENCE, info.name + " (no grad)"
+        if phase == native.FORWARD and info.has_parameters and not info.was_trained:
+            info.was_trained = True
             self._trained_models += 1
         samples, run = 0, self._recorder.guard.run
-        if not self._state.has_forward or (self._is_validating and phase == native.FORWARD and facts.has_parameters):
-            self._is_validating = phase == native.HELD_OUT and not self._training.feed.has_requests
-            samples = self._begin_batch(facts, has_grad, (args[1:], kwargs))
-            self._events.begin_batch(facts.gpu)
-        if facts.replicas and has_grad:
-            run("collectives", self._collectives.note_forward, facts.replicas)
+        if not self._state.has_forward or (self._is_validating and phase == native.FORWARD and info.has_parameters):
+            self._is_validating = phase == native.HELD_OUT and not self._training.batch_requests.has_requests
+            samples = self._begin_batch(info, has_grad, (args[1:], kwargs))
+            self._events.begin_batch(info.gpu)
+        if info.replicas and has_grad:
+            run("collectives", self._collectives.note_forward, info.replicas)
         self._state.has_forward = self._state.busy = True
         label, started = self._recorder.begin(phase, name), self._events.begin_phase()
         is_counted = self._flops.anchor and phase != native.HELD_OUT
         return label, samples, started, run("FLOPs", self._flops.begin_forward, module) if is_counted else None
 
-    def _begin_batch(self, model: _ModuleFacts, has_grad: bool, inputs: object) -> int:
+    def _begin_batch(self, model: _ModuleInfo, has_grad: bool, inputs: object) -> int:
         """Returns the batch's size. With several models, one batch goes through many times, so it is not known."""
         recorder = self._recorder
         self._forwards += 1
-        if is_worth_a_look(self._forwards):
+        if should_trace_call(self._forwards):
             recorder.follow_data(recorder.dataflow.trace_forward, sys._getframe())
         if has_grad and (self._first_model is None or self._first_model.reference() is None):
             self._first_model = model
         is_repeat, self._repeats_batch = self._repeats_batch, self._state.update is not None
-        takes_turns = recorder.steps.has_turns and self._trained_models > 1
-        if is_repeat or takes_turns or (has_grad and model is not self._first_model):
+        models_alternate = recorder.steps.has_several_optimizers and self._trained_models > 1
+        if is_repeat or models_alternate or (has_grad and model is not self._first_model):
             return 0
-        return self._training.feed.size_model_input(inputs, embeds=model.embeds)
+        return self._training.batch_requests.size_model_input(inputs, embeds=model.embeds)
 
     def _end_forward(self, token: _Pass, result: object, error: BaseException | None) -> None:
         label, samples, started, counting = token
@@ -145,7 +145,7 @@ class TorchHooks:
             return None
         self._become_rank()
         self._backwards += 1
-        if is_worth_a_look(self._backwards):
+        if should_trace_call(self._backwards):
             recorder.follow_data(recorder.dataflow.trace_backward, sys._getframe())
         was_busy, state.busy, state.in_backward = state.busy, True, True
         label, started = recorder.begin(native.BACKWARD, "backward"), self._events.begin_phase()
@@ -168,11 +168,11 @@ class TorchHooks:
             self._events.end_phase(label, started)
         self._library.end(label, 0, 0)
         # Making any optimizer loads the compiler.
-        self._recorder.steps.learnt(may_have_optimizer="torch._dynamo" in sys.modules)
+        self._recorder.steps.backward_ended(may_have_optimizer="torch._dynamo" in sys.modules)
 
     def _become_rank(self) -> None:
         if self._recorder.stepping_thread is None or self._backwards == 1:
-            self._recorder.has_torch_learnt = True
+            self._recorder.has_torch_trained = True
             self._recorder.become_rank()
             self._library.write(native.FACT, [self._torch.get_num_threads()], "compute_threads")
 

@@ -14,7 +14,7 @@ _EVENTS = frozenset(
 )
 
 
-class _Loop:
+class _LightningLoop:
     def __init__(self, training: Training) -> None:
         self._callbacks = training.callbacks
         self._step = 0
@@ -40,7 +40,7 @@ def install(training: Training, package: ModuleType) -> None:
     def part(name: str) -> Any:
         return sys.modules[f"{package.__name__}.{name}"]
 
-    loop, guard = _Loop(training), training.guard
+    loop, guard = _LightningLoop(training), training.guard
     guard.bracket(_PART, [part("trainer.call")], "_call_callback_hooks", loop.before_event, loop.after_event)
     training.callbacks.bracket_validation(_PART, part("loops.evaluation_loop")._EvaluationLoop, "run")
     training.bracket_checkpoints(package.__name__, "Trainer", "save_checkpoint")
@@ -48,8 +48,8 @@ def install(training: Training, package: ModuleType) -> None:
 
     # Its fetcher takes any iterable, and reads a batch ahead when that has no length.
     fetcher = part("loops.fetchers")._PrefetchDataFetcher
-    training.feed.bracket_start(fetcher, "__iter__", "Lightning fetcher.__iter__")
-    training.feed.bracket(fetcher, "__next__", "Lightning fetcher.__next__")
+    training.batch_requests.bracket_start(fetcher, "__iter__", "Lightning fetcher.__iter__")
+    training.batch_requests.bracket(fetcher, "__next__", "Lightning fetcher.__next__")
 
     # The whole training step runs as the optimizer's closure, and is no part of the update.
     torch = training.torch

@@ -34,7 +34,7 @@ class LoaderHooks:
         self.dispatching: set[CodeType] = set()
         self._held: weakref.WeakKeyDictionary[Any, Size] = weakref.WeakKeyDictionary()  # by their iterators
         self._recorder = training.recorder
-        self._feed = training.feed
+        self._batch_requests = training.batch_requests
         self._state = training.state
         self._torch = torch
         self._tensor = torch.Tensor
@@ -89,21 +89,23 @@ class LoaderHooks:
         settings = (iterator._num_workers, iterator._dataset_kind, iterator._persistent_workers, iterator._pin_memory)
         if settings != self._settings:
             self._settings, self._arguments = settings, _SETTINGS.format(*map(int, settings))
-        request = self._feed.begin("DataLoader.__next__", self._arguments)
+        request = self._batch_requests.begin("DataLoader.__next__", self._arguments)
         return request and (request, args[0])
 
     def _end_request(self, token: tuple[Request, object], batch: Any, error: BaseException | None) -> None:
-        feed, (request, iterator) = self._feed, token
+        batch_requests, (request, iterator) = self._batch_requests, token
         # Nearly every batch is a list that starts with a plain tensor, and needs no search.
         first: Any = batch[0] if type(batch) is list and batch else None
         shape = first.shape if type(first) is self._tensor and not first.is_nested else ()
-        size = (shape[0], 0, -1) if shape else feed.measure(batch)
+        size = (shape[0], 0, -1) if shape else batch_requests.measure(batch)
         if self.reading_ahead and iterator in self._held:
             if self._held[iterator] is _DISPATCHED:
                 size = UNSIZED
             else:
                 size, self._held[iterator] = self._held[iterator], size
-        feed.end(request, size, feed.exhausted("DataLoader") if isinstance(error, StopIteration) else 0)
+        batch_requests.end(
+            request, size, batch_requests.exhausted("DataLoader") if isinstance(error, StopIteration) else 0
+        )
 
     def _begin_work(self, args: object, kwargs: object) -> tuple[int, bool] | None:
         if self._torch.utils.data.get_worker_info() is None:

@@ -7,18 +7,18 @@ from types import FrameType
 from typing import Any, Callable
 
 from ...core.guard import Guard
-from ...tensors.class_ids import Ids, argmax_ids, first_ids, threshold_ids
+from ...tensors.class_ids import ToClassIds, argmax_ids, first_ids, threshold_ids
 
-_MOST_EVENTS = 300
-_MOST_MISSES = 8
+_MAX_EVENTS = 300
+_MAX_MISSES = 8
 
 
-def _class_ids(scores: Any, labels: Any) -> tuple[Ids, Ids]:
+def _class_ids(scores: Any, labels: Any) -> tuple[ToClassIds, ToClassIds]:
     classes = argmax_ids(min(scores.ndim - 1, 1))
     return classes, classes if labels.shape == scores.shape else first_ids
 
 
-def ids_of(loss: str, predictions: Any, labels: Any) -> tuple[Ids | None, Ids | None]:
+def class_ids_for(loss: str, predictions: Any, labels: Any) -> tuple[ToClassIds | None, ToClassIds | None]:
     """How to get classes from each, given the name of a loss's class or function."""
     loss = loss.lower().replace("_", "")
     if loss.startswith(("bce", "binarycrossentropy")):
@@ -26,7 +26,7 @@ def ids_of(loss: str, predictions: Any, labels: Any) -> tuple[Ids | None, Ids | 
     return _class_ids(predictions, labels) if loss.startswith(("crossentropy", "nll")) else (None, None)
 
 
-class LossTap:
+class LossFunctionHook:
     """Sees the next call of a loss in torch.nn.functional, through a profile function that is set for a few calls.
 
     Replacing those functions instead would break TorchScript, and change what torch.compile and tensor subclasses see.
@@ -50,9 +50,9 @@ class LossTap:
 
     def start(self, *, tries_anew: bool) -> None:
         """A job that uses none of these functions is soon left alone."""
-        if (tries_anew or self._misses < _MOST_MISSES) and sys.getprofile() is None:
+        if (tries_anew or self._misses < _MAX_MISSES) and sys.getprofile() is None:
             self._misses += 1
-            self._events_left = _MOST_EVENTS
+            self._events_left = _MAX_EVENTS
             sys.setprofile(self._watch)
 
     def stop(self) -> None:

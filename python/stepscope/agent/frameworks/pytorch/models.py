@@ -10,7 +10,7 @@ from typing import Any
 
 from .names import Model
 
-_MOST_MODELS = 16
+_MAX_MODELS = 16
 _WRAPPERS = {"OptimizedModule": "_orig_mod", "DistributedDataParallel": "module", "DataParallel": "module"}
 _WRAPPERS.update(FullyShardedDataParallel="_fsdp_wrapped_module", DeepSpeedEngine="module")
 
@@ -30,7 +30,7 @@ class Models:
         """For a module that the job itself calls. None if it has no parameters and is part of no model."""
         reference, model = self._of_module.get(id(module), (None, None))
         if reference is None or reference() is not module:
-            if len(self._of_module) > 256 * _MOST_MODELS:
+            if len(self._of_module) > 256 * _MAX_MODELS:
                 self._of_module.clear()
             model = self._find(module)
             self._of_module[id(module)] = weakref.ref(module), model
@@ -56,10 +56,10 @@ class Models:
 
     def _add(self, root: Any) -> Model | None:
         self._models = [model for model in self._models if model.module() is not None]
-        if len(self._models) >= _MOST_MODELS:
+        if len(self._models) >= _MAX_MODELS:
             return None
         kind, taken = type(root).__name__, {model.name for model in self._models}
-        name = next(each for each in (kind, *(f"{kind}{n}" for n in range(2, _MOST_MODELS + 2))) if each not in taken)
+        name = next(each for each in (kind, *(f"{kind}{n}" for n in range(2, _MAX_MODELS + 2))) if each not in taken)
         is_first = all(model.prefix for model in self._models)
         self._models.append(Model(root, name, "" if is_first else name + "_"))
         return self._models[-1]

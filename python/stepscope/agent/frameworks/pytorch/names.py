@@ -6,7 +6,7 @@ import weakref
 from typing import Any, Iterator, NamedTuple
 
 from ...tensors import native_api as kinds
-from ...tensors.values import Facts
+from ...tensors.values import TensorInfo
 
 _LAYER_KINDS = {"ReLU": kinds.RELU, "ReLU6": kinds.RELU, "Tanh": kinds.TANH, "Sigmoid": kinds.SIGMOID}
 _LAYER_KINDS["Embedding"] = kinds.EMBEDDING
@@ -22,17 +22,17 @@ class Layer(NamedTuple):
     is_root: bool = False
     channels: int | None = None  # see _channels_of
 
-    def input(self, index: int, x: Any, channels: int = 0) -> Facts:
+    def input(self, index: int, x: Any, channels: int = 0) -> TensorInfo:
         name = f"{self.name}_input_{index}"
-        sorts: tuple[str, ...] = ("inputs",) if self.kind == kinds.EMBEDDING else _ACTIVATIONS if self.kind else ()
+        categories: tuple[str, ...] = ("inputs",) if self.kind == kinds.EMBEDDING else _ACTIVATIONS if self.kind else ()
         if self.is_root and not self.kind and index == 0:
-            return Facts(name, kinds.MODEL_INPUT, ("inputs",), self.path)
-        return Facts(name, kinds.LAYER_INPUT, sorts, self.path, self.kind, unit_axis=_unit_axis(x, channels))
+            return TensorInfo(name, kinds.MODEL_INPUT, ("inputs",), self.path)
+        return TensorInfo(name, kinds.LAYER_INPUT, categories, self.path, self.kind, unit_axis=_unit_axis(x, channels))
 
-    def output(self, index: int, x: Any, channels: int = 0) -> Facts:
-        sorts = _ACTIVATIONS * (self.is_leaf or self.is_root) + ("outputs",) * self.is_root
+    def output(self, index: int, x: Any, channels: int = 0) -> TensorInfo:
+        categories = _ACTIVATIONS * (self.is_leaf or self.is_root) + ("outputs",) * self.is_root
         name = f"{self.name}_output_{index}"
-        return Facts(name, kinds.LAYER_OUTPUT, sorts, self.path, self.kind, unit_axis=_unit_axis(x, channels))
+        return TensorInfo(name, kinds.LAYER_OUTPUT, categories, self.path, self.kind, unit_axis=_unit_axis(x, channels))
 
 
 def _unit_axis(x: Any, channels: int) -> int:
@@ -56,11 +56,11 @@ def _tidy(path: str) -> str:
     return ".".join(part for part in path.split(".") if part != "_orig_mod")
 
 
-def parameter_facts(name: str, layer: str, parameter: Any) -> tuple[Facts, Facts]:
+def parameter_info(name: str, layer: str, parameter: Any) -> tuple[TensorInfo, TensorInfo]:
     """Its own, and its gradient's."""
     role, sort = (kinds.BIAS, "biases") if "bias" in name.rpartition(".")[2] else (kinds.WEIGHT, "weights")
-    own = Facts(name, role, (sort,), layer, trained=kinds.TRAINED if parameter.requires_grad else kinds.FROZEN)
-    return own, Facts("gradient/" + name, kinds.GRADIENT, ("gradients",), layer)
+    own = TensorInfo(name, role, (sort,), layer, trained=kinds.TRAINED if parameter.requires_grad else kinds.FROZEN)
+    return own, TensorInfo("gradient/" + name, kinds.GRADIENT, ("gradients",), layer)
 
 
 class Model:
@@ -72,9 +72,9 @@ class Model:
         self.was_trained = self.trains_in_eval_mode = False
         self.prefix = prefix  # tells its layers from another model's
         self._layers: dict[int, tuple[weakref.ref[Any], Layer]] = {}
-        self.look_again()
+        self.rescan()
 
-    def look_again(self) -> None:
+    def rescan(self) -> None:
         root = self.module()
         self._layers.clear()
         for path, module in root.named_modules() if root is not None else ():
@@ -88,10 +88,10 @@ class Model:
         reference, layer = self._layers.get(id(module), (None, None))
         return layer if reference is not None and reference() is module else None
 
-    def parameters(self) -> Iterator[tuple[Facts, Facts, Any]]:
+    def parameters(self) -> Iterator[tuple[TensorInfo, TensorInfo, Any]]:
         root = self.module()
         for path, parameter in root.named_parameters() if root is not None else ():
             path = _tidy(path)
             owner = path.rpartition(".")[0]
             layer = self.prefix + owner if owner else self.name
-            yield (*parameter_facts(f"{self.name}_{path}", layer, parameter), parameter)
+            yield (*parameter_info(f"{self.name}_{path}", layer, parameter), parameter)

@@ -12,7 +12,7 @@ from ...recorder import Recorder
 from ...sampling.stacks import Stacks
 
 # An inner loop that makes new weights each time, as meta-learning does, soon gets no new names.
-_MOST_OF_A_KIND = 16
+_MAX_OF_A_KIND = 16
 
 
 def _describe(optimizer: Any, stacks: Stacks) -> str:
@@ -35,10 +35,10 @@ class Optimizers:
     def name_and_size(self, optimizer: Any) -> tuple[str, str]:
         known = self._living.get(optimizer)
         if known is None:
-            known = self._living[optimizer] = self._meet(optimizer)
+            known = self._living[optimizer] = self._register(optimizer)
         return known
 
-    def _meet(self, optimizer: Any) -> tuple[str, str]:
+    def _register(self, optimizer: Any) -> tuple[str, str]:
         """One that is rebuilt for the same weights keeps its name."""
         kind, recorder = type(optimizer).__name__, self._recorder
         weights = optimizer.param_groups[0]["params"] if optimizer.param_groups else ()
@@ -46,7 +46,7 @@ class Optimizers:
         # The next model may get the same address. A weak reference to a weight would break torch.utils.swap_tensors.
         key: object = (kind, id(weights[0]) if weights else 0, size)
         if key not in self._by_weights:
-            count = self._counts[kind] = min(self._counts[kind] + 1, _MOST_OF_A_KIND)
-            key = key if count < _MOST_OF_A_KIND else kind
+            count = self._counts[kind] = min(self._counts[kind] + 1, _MAX_OF_A_KIND)
+            key = key if count < _MAX_OF_A_KIND else kind
             self._by_weights.setdefault(key, (f"{kind}.step" if count == 1 else f"{kind}.step ({count})", size))
         return self._by_weights[key]

@@ -10,32 +10,32 @@ from typing import Any, Callable
 
 from ...tensors import native_api as kinds
 from ...tensors.recording import TensorRecording
-from ...tensors.values import Facts
-from .losses import LossTap
+from ...tensors.values import TensorInfo
+from .losses import LossFunctionHook
 from .models import Models, unwrapped
 from .names import Layer, Model
-from .trained_losses import Mark, Rounds
+from .trained_losses import ForwardGroups, LossTag
 from .watcher import IGNORED, PART, TorchWatcher
 
 # The name of what backward() is called on, unless that is a loss with a name of its own.
 _OBJECTIVE = "loss"
 # It scales the loss and keeps the gradients in ways of its own.
 _DEEPSPEED = ("DeepSpeedEngine", "PipelineEngine")
-_MOST_ROOTS = 1024
+_MAX_ROOTS = 1024
 _OF_THE_MODEL = (kinds.WEIGHT, kinds.BIAS, kinds.GRADIENT)
 
 
-def _passes_faults_on(module: Any) -> bool:
+def _propagates_nan(module: Any) -> bool:
     """PyTorch's in-place layers, its activations and dropouts, keep a NaN and make none from finite values."""
     return type(module).__module__.startswith("torch.nn.modules.") and vars(module).get("inplace") is True
 
 
-class _Loop(TorchWatcher):
+class _TorchTensors(TorchWatcher):
     def __init__(self, recording: TensorRecording, torch: Any) -> None:
         super().__init__(recording.guard, torch)
         self._recording = recording
         self._finder = Models(torch.nn.Module)
-        self._tap = LossTap(self.guard, torch.nn.functional, recording.timed(self._on_loss_function))
+        self._loss_hook = LossFunctionHook(self.guard, torch.nn.functional, recording.timed(self._on_loss_function))
         self._thread: int | None = None
         self._step: object = None
         self._is_evaluating = self._awaits_backward = self._has_held = self._is_deepspeed = False
@@ -43,14 +43,14 @@ class _Loop(TorchWatcher):
         self._first_input: tuple[Layer, Any] | None = None
         self._uses_at_update: dict[str, int] = {}
         self._uses_so_far: dict[str, int] = {}
-        self._rounds = Rounds()
+        self._groups = ForwardGroups()
         self._trained_terms: dict[str, int] = {}  # of each value, at the end of this step's last backward pass
-        self._has_fault = False  # since that pass
+        self._has_nonfinite_loss = False  # since that pass
         self._has_backward = False  # since the last update
         # Such a step may only take gradients of its input, as a saliency map or an attack does.
         self._is_in_eval_mode = True  # this step has had no update, and no pass in training mode
         self._uses_training_mode = False  # an update has followed such a pass
-        self._differentiated: list[tuple[Any, Mark | None, bool]] = []  # by autograd.grad, since that update
+        self._differentiated: list[tuple[Any, LossTag | None, bool]] = []  # by autograd.grad, since that update
         self._reductions: dict[str, bool] = {}  # whether the first loss module of each class gave a sum
         self._closure_start: tuple[Any, int] | None = None  # a weight and its version, in an update with a closure
         self._updated: set[int] = set()  # parameters, in this step
@@ -92,10 +92,10 @@ class _Loop(TorchWatcher):
             self.begin_step()
             self._called.clear()
             self._updated.clear()
-            self._rounds.begin_step()
+            self._groups.begin_step()
             self._differentiated.clear()
             self._has_backward, self._is_in_eval_mode = False, True
-            self._trained_terms, self._has_fault = {}, False
+            self._trained_terms, self._has_nonfinite_loss = {}, False
             if self.saver.step is not None:
                 self.saver.step.may_be_untrained = not is_evaluating
             self._uses_at_update, self._uses_so_far, self._first_input, self._has_held = {}, {}, None, False
@@ -107,7 +107,7 @@ class _Loop(TorchWatcher):
         self.state.calls = IGNORED
         if self.in_backward or self._thread not in (None, threading.get_ident()) or not self._is_active():
             return None
-        self._tap.stop()
+        self._loss_hook.stop()
         module, inputs = args[0], (*args[1:], *kwargs.values())
         is_loss = isinstance(module, self.loss_type) or type(module).__name__.endswith(("Loss", "Criterion"))
         if is_loss and not (module._modules and self._finder.of(module)):
@@ -136,9 +136,9 @@ class _Loop(TorchWatcher):
             if module.training and self._is_in_eval_mode:
                 self._enter_training_mode(model)
             self._awaits_backward = True
-            if self._rounds.repeats(module):
-                self._let_graphs_go()
-            if self.saver.awaits_fault and self.saver.is_chosen and not self._has_held:
+            if self._groups.repeats(module):
+                self._release_graphs()
+            if self.saver.awaits_nonfinite and self.saver.is_chosen and not self._has_held:
                 self._has_held = True
                 self.start_holding()
             return True
@@ -157,7 +157,7 @@ class _Loop(TorchWatcher):
             self._join_step(is_evaluating=False)
         self._is_in_eval_mode = False
 
-    def _let_graphs_go(self) -> None:
+    def _release_graphs(self) -> None:
         """No backward pass may ever come to free them."""
         self.detach_held()
         layer, inputs = self._first_input or (None, ())
@@ -180,7 +180,7 @@ class _Loop(TorchWatcher):
         # As Transformers' models give it.
         if self._is_evaluating and isinstance(result, dict) and "loss" in result:
             self._take_loss(_OBJECTIVE, "", (), result["loss"])
-        self._tap.start(tries_anew=self.saver.wants("losses", "labels"))
+        self._loss_hook.start(tries_anew=self.saver.wants("losses", "labels"))
 
     def _on_loss_function(self, function: str, arguments: dict[str, Any], result: Any) -> None:
         if self._is_in_step():
@@ -206,19 +206,19 @@ class _Loop(TorchWatcher):
             if node is None and is_scalar:
                 return  # a metric
             if node is not None:
-                self._rounds.mark(node, is_sum=is_sum)
-            if is_scalar and self._rounds.are_several():
-                self._rounds.later.append((self._rounds.number, name, self._copy(result)))
-        awaited = self.saver.awaits_fault
+                self._groups.tag(node, is_sum=is_sum)
+            if is_scalar and self._groups.are_several():
+                self._groups.later.append((self._groups.number, name, self._copy(result)))
+        awaited = self.saver.awaits_nonfinite
         self.save_loss(name, kind, inputs, result)
-        self._save_all_if_fault(awaited)
+        self._save_all_if_nonfinite(awaited)
 
-    def _save_all_if_fault(self, was_awaited: bool) -> None:
+    def _save_all_if_nonfinite(self, was_awaited: bool) -> None:
         """The weights have not been updated yet, and the outputs that led to this loss are still held."""
         step = self.saver.step
-        if not was_awaited or self.saver.awaits_fault or step is None:
+        if not was_awaited or self.saver.awaits_nonfinite or step is None:
             return
-        self._has_fault = True
+        self._has_nonfinite_loss = True
         # The order of a step's values tells which layer came first, so those of the loss must follow the held ones.
         is_in_order = any(each.name in ("activations", "layers", "all") and not each.patterns for each in step.due)
         later = {} if is_in_order else {name: step.values.pop(name) for name in list(step.values)}
@@ -241,14 +241,14 @@ class _Loop(TorchWatcher):
         if layer is None:
             return
         for index, _ in self.numbered(layer.name + "_output", x):
-            # One that has been changed in place might show a later layer's fault.
+            # One that has been changed in place might show a later layer's NaN.
             if x._version == version:
-                if _passes_faults_on(module):
+                if _propagates_nan(module):
                     self.saver.add_nonfinite(layer.input(index, x), x, self.arrays)
                 self.saver.add(layer.output(index, x), x, self.arrays)
                 continue
             for _, later, output, later_version in self.held[place + 1 :]:
-                if later_version == version + 1 and _passes_faults_on(later) and output.is_set_to(x):
+                if later_version == version + 1 and _propagates_nan(later) and output.is_set_to(x):
                     version = later_version
             if x._version == version:
                 self.saver.add_nonfinite(layer.output(index, x), x, self.arrays)
@@ -263,8 +263,8 @@ class _Loop(TorchWatcher):
             next(self.tensors_in(roots), None),
             any(isinstance(each, self.torch.nn.Parameter) for each in inputs),
         )
-        if root is not None and root.numel() == 1 and is_of_weights and len(self._differentiated) < _MOST_ROOTS:
-            self._differentiated.append((self._copy(root), *self._rounds.loss_behind(root.grad_fn)))
+        if root is not None and root.numel() == 1 and is_of_weights and len(self._differentiated) < _MAX_ROOTS:
+            self._differentiated.append((self._copy(root), *self._groups.loss_behind(root.grad_fn)))
 
     def _copy(self, loss: Any) -> Any:
         with self.arrays.quietly():
@@ -277,7 +277,7 @@ class _Loop(TorchWatcher):
             self.saver.step.may_be_untrained = False
 
     def begin_backward(self, roots: Any) -> bool:
-        self._tap.stop()
+        self._loss_hook.stop()
         if not self._is_active():
             return False
         self._thread = threading.get_ident()
@@ -296,47 +296,47 @@ class _Loop(TorchWatcher):
             model.was_trained = True
         self._note_training()
         # A job may skip the backward pass of a loss because it is not finite.
-        if self._rounds.are_several() and not (self._has_fault or self._is_deepspeed):
+        if self._groups.are_several() and not (self._has_nonfinite_loss or self._is_deepspeed):
             self._drop_untrained(roots)
         root = next(self.tensors_in(roots), None)
         if root is not None and root.numel() == 1 and not self._is_deepspeed:
-            self._save_objective(root, *self._rounds.loss_behind(root.grad_fn))
-        self._rounds.restart()
-        self._has_fault, self._has_backward = False, True
+            self._save_objective(root, *self._groups.loss_behind(root.grad_fn))
+        self._groups.restart()
+        self._has_nonfinite_loss, self._has_backward = False, True
         self.stop_holding()
         self._first_input, self._has_held, self._awaits_backward = None, False, False
         return not self._is_deepspeed
 
     def _drop_untrained(self, roots: Any) -> None:
         """Validation in training mode and with gradients looks like the start of the next step, until now."""
-        step, first = self.saver.step, self._rounds.first_trained([x.grad_fn for x in self.tensors_in(roots)])
+        step, first = self.saver.step, self._groups.first_trained([x.grad_fn for x in self.tensors_in(roots)])
         if step is None or first is None:
             return
         for name, value in list(step.values.items()):
             if name in self._trained_terms:
                 del value.terms[self._trained_terms[name] :]
-            elif value.facts.role not in _OF_THE_MODEL:
+            elif value.info.role not in _OF_THE_MODEL:
                 del step.values[name]
         self.stop_holding()
-        self.uses, self._first_input, awaited = dict(self._uses_at_update), None, self.saver.awaits_fault
-        for number, name, x in self._rounds.later:
+        self.uses, self._first_input, awaited = dict(self._uses_at_update), None, self.saver.awaits_nonfinite
+        for number, name, x in self._groups.later:
             if number >= first:
                 self.save_loss(name, "", (), x)
-        self._save_all_if_fault(awaited)
+        self._save_all_if_nonfinite(awaited)
 
-    def _save_objective(self, root: Any, loss: Mark | None, has_factor: bool) -> None:
+    def _save_objective(self, root: Any, loss: LossTag | None, has_factor: bool) -> None:
         if loss is not None and not has_factor:
             return
         # A mean's multiple tells nothing new, unless the factor spoils it. A sum's divisor may differ in each step.
-        awaited = self.saver.awaits_fault
+        awaited = self.saver.awaits_nonfinite
         is_spare = loss is not None and not loss.is_sum and awaited
         number = self.arrays.number(root) if is_spare else None
         if number is not None and math.isfinite(number):
             return
         for index, _ in self.numbered(_OBJECTIVE + "_output", root):
-            facts = Facts(f"{_OBJECTIVE}_output_{index}", kinds.LOSS, ("losses",), _OBJECTIVE)
-            self.saver.add_scalar(facts, root, self.arrays, is_summed=True, is_spare=is_spare)
-        self._save_all_if_fault(awaited)
+            info = TensorInfo(f"{_OBJECTIVE}_output_{index}", kinds.LOSS, ("losses",), _OBJECTIVE)
+            self.saver.add_scalar(info, root, self.arrays, is_summed=True, is_spare=is_spare)
+        self._save_all_if_nonfinite(awaited)
 
     def end_backward(self) -> None:
         self.save_gradients(lambda parameter: id(parameter) in self._updated)
@@ -353,7 +353,7 @@ class _Loop(TorchWatcher):
             self.save_parameters(model)
 
     def _save_differentiated(self) -> None:
-        # The update has changed the weights, so they cannot be saved as those that led to a fault.
+        # The update has changed the weights, so they cannot be saved as those that led to a NaN.
         models, self.models = self.models, []
         for each in self._differentiated:
             self.uses = dict(self._uses_at_update)
@@ -391,4 +391,4 @@ class _Loop(TorchWatcher):
 
 
 def install(recording: TensorRecording, torch: ModuleType) -> None:
-    _Loop(recording, torch).install()
+    _TorchTensors(recording, torch).install()

@@ -5,19 +5,19 @@ from __future__ import annotations
 import collections
 from typing import Any, NamedTuple
 
-_MARK = "stepscope"
-_MOST_LATER_LOSSES = 64
+_TAG = "stepscope"
+_MAX_LATER_LOSSES = 64
 
 
-class Mark(NamedTuple):
-    round: int
+class LossTag(NamedTuple):
+    group: int
     is_sum: bool
 
 
-class Rounds:
-    """A round is the forward passes up to a loss. The next begins when one of their modules is called again.
+class ForwardGroups:
+    """A group is the forward passes up to a loss. The next group begins when one of their modules is called again.
 
-    Losses are marked on their autograd nodes: keeping a node would keep its whole graph.
+    Losses are tagged on their autograd nodes: keeping a node would keep its whole graph.
     """
 
     def __init__(self) -> None:
@@ -26,8 +26,8 @@ class Rounds:
         self._first_of_step = 0
         self._has_loss = False
         self._calls: set[int] = set()
-        # The round, name and value of losses after the first round, to be saved anew if that was not trained on.
-        self.later: collections.deque[tuple[int, str, Any]] = collections.deque(maxlen=_MOST_LATER_LOSSES)
+        # The group, name and value of losses after the first group, to be saved anew if that was not trained on.
+        self.later: collections.deque[tuple[int, str, Any]] = collections.deque(maxlen=_MAX_LATER_LOSSES)
 
     def begin_step(self) -> None:
         self.restart()
@@ -51,32 +51,32 @@ class Rounds:
         self._has_loss = False
         return True
 
-    def mark(self, node: Any, *, is_sum: bool) -> None:
-        node.metadata[_MARK] = Mark(self.number, is_sum)
+    def tag(self, node: Any, *, is_sum: bool) -> None:
+        node.metadata[_TAG] = LossTag(self.number, is_sum)
         self._has_loss = True
 
-    def _mark_of(self, node: Any) -> Mark | None:
-        mark: Mark | None = None if node is None else node.metadata.get(_MARK)
-        return mark if mark is not None and mark.round >= self._first_of_step else None
+    def _tag_of(self, node: Any) -> LossTag | None:
+        tag: LossTag | None = None if node is None else node.metadata.get(_TAG)
+        return tag if tag is not None and tag.group >= self._first_of_step else None
 
-    def loss_behind(self, node: Any) -> tuple[Mark | None, bool]:
+    def loss_behind(self, node: Any) -> tuple[LossTag | None, bool]:
         """The loss that a node is a multiple of, as it is for one of several micro-batches, and if it has a factor."""
-        mark, has_factor = self._mark_of(node), False
-        while mark is None and type(node).__name__.startswith(("DivBackward", "MulBackward")):
+        tag, has_factor = self._tag_of(node), False
+        while tag is None and type(node).__name__.startswith(("DivBackward", "MulBackward")):
             sources = [source for source, _ in node.next_functions if source is not None]
             if len(sources) != 1:
                 break
-            node, mark, has_factor = sources[0], self._mark_of(sources[0]), True
-        return mark, has_factor
+            node, tag, has_factor = sources[0], self._tag_of(sources[0]), True
+        return tag, has_factor
 
     def first_trained(self, roots: list[Any]) -> int | None:
-        """The earliest round with a loss that the nodes reach, or else the latest. None if that is the first."""
+        """The earliest group with a loss that the nodes reach, or else the latest. None if that is the first."""
         earliest, waiting, seen = self.number, collections.deque(roots), set(roots)
         while waiting and earliest > self._first:
             node = waiting.popleft()
-            mark = self._mark_of(node)
-            if mark is not None:
-                earliest = min(earliest, mark.round)
+            tag = self._tag_of(node)
+            if tag is not None:
+                earliest = min(earliest, tag.group)
             elif node is not None:
                 sources = {source for source, _ in node.next_functions} - seen
                 seen |= sources

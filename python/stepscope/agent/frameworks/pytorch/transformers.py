@@ -12,7 +12,7 @@ _PART = "the Trainer's loop"
 _EVENTS = frozenset({"on_train_begin", "on_train_end", "on_epoch_begin", "on_step_end", "on_prediction_step"})
 
 
-class _Loop:
+class _TrainerLoop:
     def __init__(self, training: Training) -> None:
         self._callbacks = training.callbacks
         self._is_starting = False
@@ -38,7 +38,7 @@ class _Loop:
 
 
 def install(training: Training, module: ModuleType) -> None:
-    loop = _Loop(training)
+    loop = _TrainerLoop(training)
     training.guard.bracket(_PART, [module.CallbackHandler], "call_event", loop.before_event, loop.after_event)
     # Subclasses often replace the first, and call the second themselves.
     for name in ("evaluate", "evaluation_loop"):

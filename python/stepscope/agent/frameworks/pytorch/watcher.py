@@ -13,17 +13,17 @@ from ...core.guard import Guard
 from ...tensors import native_api as kinds
 from ...tensors.class_ids import first_ids
 from ...tensors.saver import Saver
-from ...tensors.values import Facts
+from ...tensors.values import TensorInfo
 from .arrays import TorchArrays
-from .losses import ids_of
+from .losses import class_ids_for
 from .names import Layer, Model
 
 PART = "tensors"
 # What becomes of a module's call: it may begin a pass; nothing; losses are seen and outputs held; all is offered.
 OUTSIDE, IGNORED, GLANCED, WATCHED = range(4)
 
-_MOST_USES = 8  # of one layer in a step, as in a recurrent network
-_MOST_HELD_ELEMENTS = 1 << 26
+_MAX_USES = 8  # of one layer in a step, as in a recurrent network
+_MAX_HELD_ELEMENTS = 1 << 26
 
 
 class _State(threading.local):
@@ -49,7 +49,7 @@ class TorchWatcher:
         self.scale: Any = None  # of the next backward pass
         self.unscaled: Any = None
         self.loss_type = torch.nn.modules.loss._Loss
-        self.in_backward = self._is_learning = False
+        self.in_backward = self._is_training_backward = False
 
     def begin_outermost(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise NotImplementedError
@@ -111,7 +111,7 @@ class TorchWatcher:
         return result
 
     def start_holding(self) -> None:
-        self.room = _MOST_HELD_ELEMENTS
+        self.room = _MAX_HELD_ELEMENTS
 
     def stop_holding(self) -> None:
         self.held.clear()
@@ -124,7 +124,7 @@ class TorchWatcher:
         del self.held[self._detached :]
         for owner, module, output, version in new:
             uses = self._held_uses[id(module)] = self._held_uses.get(id(module), 0) + 1
-            if uses > _MOST_USES:
+            if uses > _MAX_USES:
                 self.room += output.numel()
                 continue
             with self.arrays.quietly():
@@ -147,9 +147,9 @@ class TorchWatcher:
 
     def save_parameters(self, model: Model) -> None:
         if self.saver.wants("weights", "biases", "activations", "layers"):
-            model.look_again()
-            for facts, _, parameter in model.parameters():
-                self.save_once(facts, parameter)
+            model.rescan()
+            for info, _, parameter in model.parameters():
+                self.save_once(info, parameter)
 
     def save_gradients(self, is_final: Callable[[Any], bool] = lambda _: False) -> None:
         """As they have accumulated so far."""
@@ -158,9 +158,9 @@ class TorchWatcher:
             return
         step.is_scaled |= self.scale is not None
         for model in self.models:
-            for _, facts, parameter in model.parameters():
+            for _, info, parameter in model.parameters():
                 if parameter.is_leaf and parameter.grad is not None and not is_final(parameter):
-                    self.saver.add(facts, self._unscale(parameter.grad), self.arrays)
+                    self.saver.add(info, self._unscale(parameter.grad), self.arrays)
 
     def _unscale(self, gradient: Any) -> Any:
         if self.scale is None:
@@ -169,10 +169,10 @@ class TorchWatcher:
             x = self.arrays.plain(gradient)
             return None if x is None else x / self.scale.to(x.device, non_blocking=True)
 
-    def save_once(self, facts: Facts, x: Any, ids: Any = None) -> None:
+    def save_once(self, info: TensorInfo, x: Any, ids: Any = None) -> None:
         """Of a step's micro-batches, the first stands for all."""
-        if self.saver.step is not None and facts.name not in self.saver.step.values:
-            self.saver.add(facts, x, self.arrays, ids)
+        if self.saver.step is not None and info.name not in self.saver.step.values:
+            self.saver.add(info, x, self.arrays, ids)
 
     def tensors_in(self, value: Any) -> Iterator[Any]:
         if isinstance(value, self.torch.Tensor):
@@ -186,7 +186,7 @@ class TorchWatcher:
         first = self.uses.get(key, 0)
         tensors = list(enumerate(self.tensors_in(value), first))
         self.uses[key] = first + len(tensors)
-        return tensors if first < _MOST_USES * len(tensors) else []
+        return tensors if first < _MAX_USES * len(tensors) else []
 
     def save_inputs(self, layer: Layer, inputs: Any) -> None:
         for index, x in self.numbered(layer.name + "_input", inputs):
@@ -202,19 +202,19 @@ class TorchWatcher:
     def save_loss(self, name: str, kind: str, inputs: Any, result: Any) -> None:
         """`kind` is the name of its class or function."""
         for index, x in self.numbered(name + "_output", result):
-            facts = Facts(f"{name}_output_{index}", kinds.LOSS, ("losses",), name)
+            info = TensorInfo(f"{name}_output_{index}", kinds.LOSS, ("losses",), name)
             if x.numel() == 1:
-                self.saver.add_scalar(facts, x, self.arrays)
+                self.saver.add_scalar(info, x, self.arrays)
             else:
-                self.saver.add(facts._replace(role=kinds.OTHER), x, self.arrays)
+                self.saver.add(info._replace(role=kinds.OTHER), x, self.arrays)
         if not self.saver.wants("labels", "predictions"):
             return
         given = self.numbered(name + "_input", inputs)
-        ids = ids_of(kind, given[0][1], given[1][1]) if len(given) > 1 else (None, None)
+        ids = class_ids_for(kind, given[0][1], given[1][1]) if len(given) > 1 else (None, None)
         roles = (kinds.PREDICTIONS, ("predictions",), ids[0]), (kinds.LABELS, ("labels",), ids[1])
         for place, (index, x) in enumerate(given):
-            role, sorts, own_ids = roles[place] if place < len(roles) else (kinds.OTHER, (), None)
-            self.save_once(Facts(f"{name}_input_{index}", role, sorts, name), x, own_ids)
+            role, categories, own_ids = roles[place] if place < len(roles) else (kinds.OTHER, (), None)
+            self.save_once(TensorInfo(f"{name}_input_{index}", role, categories, name), x, own_ids)
 
     def loss_name(self, module: Any, layer: Layer | None) -> str | None:
         """For a loss inside a model."""
@@ -256,14 +256,14 @@ class TorchWatcher:
             return None
         calls, self.state.calls, self.in_backward = self.state.calls, IGNORED, True
         roots, self.unscaled = args[0] if self.unscaled is None else self.unscaled, None
-        self._is_learning = kwargs.get("accumulate_grad", True) and self.begin_backward(roots)
-        if not self._is_learning:
+        self._is_training_backward = kwargs.get("accumulate_grad", True) and self.begin_backward(roots)
+        if not self._is_training_backward:
             self.note_gradient(roots, args)
         return (calls,)
 
     def _end_backward(self, token: tuple[int], result: Any, error: BaseException | None) -> None:
         self.state.calls, self.in_backward = token[0], False
-        if self._is_learning and error is None:
+        if self._is_training_backward and error is None:
             self.end_backward()
-        if self._is_learning:
+        if self._is_training_backward:
             self.scale = None

@@ -9,15 +9,15 @@ from types import ModuleType
 from typing import Any
 
 from ...core import native
-from ...sampling.dataflow import is_worth_a_look
-from .. import programs
+from ...sampling.dataflow import should_trace_call
+from .. import compiled_functions
 from ..batch_requests import UNSIZED, Request
 from ..training import Training
 
 _FUNCTIONS = "tensorflow.python.eager.polymorphic_function."
 
 
-class _Hooks:
+class _TensorFlowHooks:
     def __init__(self, training: Training, tf: Any) -> None:
         self._training = training
         self._recorder = training.recorder
@@ -28,23 +28,25 @@ class _Hooks:
         training.tracing_checks.append(lambda: not self._is_eager())
 
     def hook_functions(self) -> None:
-        bracket, calls = self._training.guard.bracket, self._training.programs
+        bracket, calls = self._training.guard.bracket, self._training.compiled_functions
         function = sys.modules[_FUNCTIONS + "polymorphic_function"].Function
         bracket("compiled functions", [function], "__call__", self._begin_call, calls.end)
         tracing = sys.modules[_FUNCTIONS + "tracing_compilation"]
         bracket("compilation", [tracing], "_create_concrete_function", lambda *_: time.monotonic_ns(), self._end_trace)
 
-    def _begin_call(self, args: tuple[Any, ...], kwargs: object) -> programs.Call | None:
+    def _begin_call(self, args: tuple[Any, ...], kwargs: object) -> compiled_functions.CompiledCall | None:
         function = args[0]
         if function._run_functions_eagerly:
             return None
         is_traced = not self._is_eager()
-        return self._training.programs.begin(function, function.python_function, args[1:], kwargs, is_traced=is_traced)
+        return self._training.compiled_functions.begin(
+            function, function.python_function, args[1:], kwargs, is_traced=is_traced
+        )
 
     def _end_trace(self, start: int, *_: object) -> None:
         end = time.monotonic_ns()
         # Building a dataset traces its functions too, and that is part of getting input.
-        if not self._training.programs.note_compilation(start, end) and not self._state.in_request:
+        if not self._training.compiled_functions.note_compilation(start, end) and not self._state.in_request:
             self._recorder.library.span(self._recorder.label(native.COMPILE, "tf.function"), start, end)
 
     def hook_tapes(self) -> None:
@@ -58,13 +60,13 @@ class _Hooks:
 
     def _begin_gradient(self, args: object, kwargs: object) -> int | None:
         state, recorder = self._state, self._recorder
-        if state.program is not None or not self._is_eager():
-            self._training.programs.note(programs.LEARNS)
+        if state.compiled_call is not None or not self._is_eager():
+            self._training.compiled_functions.note(compiled_functions.TAKES_GRADIENTS)
             return None
         if state.busy:
             return None
         recorder.become_rank()
-        if is_worth_a_look(next(self._gradients)):
+        if should_trace_call(next(self._gradients)):
             recorder.follow_data(recorder.dataflow.trace_backward, sys._getframe())
         state.busy = True
         return recorder.begin(native.BACKWARD, "GradientTape.gradient")
@@ -74,7 +76,7 @@ class _Hooks:
         self._recorder.end(label)
 
     def hook_input(self) -> None:
-        feed, bracket = self._training.feed, self._training.guard.bracket
+        batch_requests, bracket = self._training.batch_requests, self._training.guard.bracket
         datasets = sys.modules["tensorflow.python.data.ops.dataset_ops"]
         iterators = [
             sys.modules["tensorflow.python.data.ops.iterator_ops"].OwnedIterator,
@@ -82,14 +84,14 @@ class _Hooks:
         ]
         bracket("input", [datasets.DatasetV2], "__iter__", self._begin_iterator, self._end_iterator)
         for iterator in iterators:
-            bracket("input", [iterator], "__next__", self._begin_request, feed.end_with)
-            bracket("input", [iterator], "get_next", self._begin_request, feed.end_with)
+            bracket("input", [iterator], "__next__", self._begin_request, batch_requests.end_with)
+            bracket("input", [iterator], "get_next", self._begin_request, batch_requests.end_with)
             bracket("input", [iterator], "get_next_as_optional", self._begin_request, self._end_optional)
 
     def _is_in_graph(self) -> bool:
         if self._is_eager():
             return False
-        if self._state.program is not None:
+        if self._state.compiled_call is not None:
             self._recorder.library.write(native.FACT, [1], "input_in_graph")
         return True
 
@@ -102,16 +104,16 @@ class _Hooks:
         self._recorder.end(label)
 
     def _begin_request(self, args: object, kwargs: object) -> Request | None:
-        return None if self._is_in_graph() else self._training.feed.begin("tf.data iterator")
+        return None if self._is_in_graph() else self._training.batch_requests.begin("tf.data iterator")
 
     def _end_optional(self, request: Request, optional: Any, error: BaseException | None) -> None:
         """Opening it costs two operators, so the function that is given its value sizes the batch."""
-        feed = self._training.feed
-        feed.end(request, UNSIZED, feed.inner_request())
+        batch_requests = self._training.batch_requests
+        batch_requests.end(request, UNSIZED, batch_requests.inner_request())
 
 
 def install(training: Training, tf: ModuleType) -> None:
-    hooks, run = _Hooks(training, tf), training.guard.run
+    hooks, run = _TensorFlowHooks(training, tf), training.guard.run
     run("compiled functions", hooks.hook_functions)
     run("backward passes", hooks.hook_tapes)
     run("input", hooks.hook_input)

@@ -6,7 +6,7 @@ import math
 import re
 
 
-def require(holds: bool, name: str, wanted: str, value: object) -> None:
+def check_argument(holds: bool, name: str, wanted: str, value: object) -> None:
     if not holds:
         raise AssertionError(f"{name} must be {wanted}, not {value!r}")
 

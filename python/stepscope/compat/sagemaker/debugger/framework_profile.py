@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ._checks import is_positive, is_whole, require
+from ._checks import check_argument, is_positive, is_whole
 from .metrics_config import (
     DataloaderProfilingConfig,
     DetailedProfilingConfig,
@@ -44,10 +44,12 @@ class FrameworkProfile:
         duration: float | None = None,
     ) -> None:
         whole = "a whole number from 1"
-        require(isinstance(local_path, str), "local_path", "a string", local_path)
-        require(is_whole(file_max_size, 1), "file_max_size", whole, file_max_size)
-        require(is_positive(file_close_interval), "file_close_interval", "seconds above 0", file_close_interval)
-        require(is_whole(file_open_fail_threshold, 1), "file_open_fail_threshold", whole, file_open_fail_threshold)
+        check_argument(isinstance(local_path, str), "local_path", "a string", local_path)
+        check_argument(is_whole(file_max_size, 1), "file_max_size", whole, file_max_size)
+        check_argument(is_positive(file_close_interval), "file_close_interval", "seconds above 0", file_close_interval)
+        check_argument(
+            is_whole(file_open_fail_threshold, 1), "file_open_fail_threshold", whole, file_open_fail_threshold
+        )
         named = (
             detailed_profiling_config,
             dataloader_profiling_config,
@@ -57,7 +59,7 @@ class FrameworkProfile:
         )
         windows: list[_Window] = [window for window in named if window is not None]
         for window in windows:
-            require(isinstance(window, _Window), "a window", "a DetailedProfilingConfig or the like", window)
+            check_argument(isinstance(window, _Window), "a window", "a DetailedProfilingConfig or the like", window)
         bounds = (start_step, num_steps, start_unix_time, duration)
         uses_defaults = all(bound is None for bound in bounds)
         self.profiling_parameters: dict[str, str] = {

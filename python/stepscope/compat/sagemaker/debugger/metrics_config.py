@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import json
 
-from ._checks import is_positive, is_regex, is_whole, require
+from ._checks import check_argument, is_positive, is_regex, is_whole
 
 # As far as the reader of the configuration file goes. It also tells seconds from milliseconds.
 _LATEST_TIME = 4_000_000_000
@@ -28,11 +28,11 @@ class cProfileTimer(enum.Enum):
 def _describe_range(
     start_step: int | None, num_steps: int | None, start_unix_time: int | None, duration: float | None
 ) -> dict[str, object]:
-    require(start_step is None or is_whole(start_step, 0), "start_step", "a whole number from 0", start_step)
-    require(num_steps is None or is_whole(num_steps, 1), "num_steps", "a whole number from 1", num_steps)
+    check_argument(start_step is None or is_whole(start_step, 0), "start_step", "a whole number from 0", start_step)
+    check_argument(num_steps is None or is_whole(num_steps, 1), "num_steps", "a whole number from 1", num_steps)
     is_time = start_unix_time is None or (is_whole(start_unix_time, 0) and start_unix_time < _LATEST_TIME)
-    require(is_time, "start_unix_time", "whole seconds since 1970", start_unix_time)
-    require(duration is None or is_positive(duration), "duration", "seconds above 0", duration)
+    check_argument(is_time, "start_unix_time", "whole seconds since 1970", start_unix_time)
+    check_argument(duration is None or is_positive(duration), "duration", "seconds above 0", duration)
     if start_step is None and num_steps is None:
         times = {"StartTimeInSecSinceEpoch": start_unix_time, "Duration": duration}
         return {key: value for key, value in times.items() if value is not None}
@@ -53,7 +53,9 @@ class _Window:
         duration: float | None = None,
         profile_default_steps: bool = False,
     ) -> None:
-        require(isinstance(profile_default_steps, bool), "profile_default_steps", "a bool", profile_default_steps)
+        check_argument(
+            isinstance(profile_default_steps, bool), "profile_default_steps", "a bool", profile_default_steps
+        )
         if profile_default_steps or all(bound is None for bound in (start_step, num_steps, start_unix_time, duration)):
             start_step, num_steps = self._default_steps
         self._range = _describe_range(start_step, num_steps, start_unix_time, duration)
@@ -88,7 +90,7 @@ class DataloaderProfilingConfig(_Window):
         metrics_regex: str = ".*",
     ) -> None:
         super().__init__(start_step, num_steps, start_unix_time, duration, profile_default_steps)
-        require(is_regex(metrics_regex), "metrics_regex", "a regular expression", metrics_regex)
+        check_argument(is_regex(metrics_regex), "metrics_regex", "a regular expression", metrics_regex)
         self.metrics_regex = metrics_regex
 
     def _to_json(self) -> dict[str, object]:
@@ -112,8 +114,10 @@ class PythonProfilingConfig(_Window):
     ) -> None:
         super().__init__(start_step, num_steps, start_unix_time, duration, profile_default_steps)
         timer = cProfileTimer.DEFAULT if profile_default_steps else cprofile_timer
-        require(isinstance(python_profiler, PythonProfiler), "python_profiler", "a PythonProfiler", python_profiler)
-        require(isinstance(timer, cProfileTimer), "cprofile_timer", "a cProfileTimer", timer)
+        check_argument(
+            isinstance(python_profiler, PythonProfiler), "python_profiler", "a PythonProfiler", python_profiler
+        )
+        check_argument(isinstance(timer, cProfileTimer), "cprofile_timer", "a cProfileTimer", timer)
         self.python_profiler = python_profiler
         self.cprofile_timer = timer if python_profiler is PythonProfiler.CPROFILE else None
 

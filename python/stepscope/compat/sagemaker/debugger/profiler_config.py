@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 
-from ._checks import require
+from ._checks import check_argument
 from .framework_profile import FrameworkProfile
 
 
@@ -25,8 +25,10 @@ class ProfilerConfig:
         disable_profiler: bool | str = False,
     ) -> None:
         is_profile = framework_profile_params is None or isinstance(framework_profile_params, FrameworkProfile)
-        require(is_profile, "framework_profile_params", "a FrameworkProfile", framework_profile_params)
-        require(profile_params is None, "profile_params", "None, as it is for SageMaker Profiler", profile_params)
+        check_argument(is_profile, "framework_profile_params", "a FrameworkProfile", framework_profile_params)
+        check_argument(
+            profile_params is None, "profile_params", "None, as it is for SageMaker Profiler", profile_params
+        )
         self.s3_output_path = s3_output_path
         self.system_monitor_interval_millis = system_monitor_interval_millis
         self.framework_profile_params = framework_profile_params

@@ -30,7 +30,7 @@ class Entry(NamedTuple):
     shape: str | None
 
 
-class Damage(NamedTuple):
+class UnreadableValue(NamedTuple):
     """Stands for a value that could not be read."""
 
     problem: str
@@ -73,7 +73,7 @@ class Store:
         self._version = 0
         self.awaited: str | None = None  # why there is nothing to read yet
         self.run_folder: str | None = None
-        self._opened = _library.Opened({"path": path, "start": start, "end": end})
+        self._opened = _library.OpenedRuns({"path": path, "start": start, "end": end})
         self._known: dict[object, Any] = {}
         self._told: set[str] = set()
         self._rests_until = -math.inf
@@ -183,6 +183,6 @@ class Store:
             if dtype:
                 values += _arrays(content[start : start + size], count, dtype, shape)
             else:
-                values += [Damage(problem) if problem else None] * count
+                values += [UnreadableValue(problem) if problem else None] * count
             start += size
         return values

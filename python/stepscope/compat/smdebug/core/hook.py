@@ -13,13 +13,13 @@ from ....agent.boot.imports import ImportWatcher
 from ....agent.core import native
 from ....agent.core.guard import Guard
 from ....agent.core.ranks import rank_and_world_size
-from ....agent.frameworks.keras.arrays import Libraries
+from ....agent.frameworks.keras.arrays import ArrayAdapters
 from ....agent.tensors import native_api as kinds
 from ....agent.tensors import settings as tensor_settings
 from ....agent.tensors.files import FileOutput
 from ....agent.tensors.saver import Saver
 from ....agent.tensors.settings import Cadence, Settings, Storage, as_list, flag, keys_of_mode, make_storage
-from ....agent.tensors.values import Facts
+from ....agent.tensors.values import TensorInfo
 from ..exceptions import SMDebugError
 from ._timeline import Timeline
 from .collection import Collection
@@ -88,7 +88,7 @@ class BaseHook:
         self._saver: Saver | None = None
         self._files: FileOutput | None = None
         self._early: list[Callable[[Saver], None]] = []  # what was given before the first step
-        self._libraries = Libraries()
+        self._libraries = ArrayAdapters()
         self._timeline = Timeline(lambda path, text: self._open_files().add_file(path, text))
         self._owner = os.getpid()
         self._start_guarding()
@@ -204,23 +204,23 @@ class BaseHook:
             self._early.pop(0)(self._saver)
         return self._saver
 
-    def _save(self, facts: Facts, value: Any, collections: Iterable[str] = ()) -> None:
+    def _save(self, info: TensorInfo, value: Any, collections: Iterable[str] = ()) -> None:
         adapted = self._libraries.adapt([value] if isinstance(value, (int, float)) else value)
         x = None if adapted is None else adapted[1].plain(adapted[0])
         if adapted is None or x is None:
-            raise TypeError(f"{facts.name} should be a tensor, an array or a number, not {type(value).__name__}")
-        if facts.role == kinds.SCALAR and math.prod(x.shape) != 1:
-            raise TypeError(f"{facts.name} should be one number, but has the shape {tuple(x.shape)}")
+            raise TypeError(f"{info.name} should be a tensor, an array or a number, not {type(value).__name__}")
+        if info.role == kinds.SCALAR and math.prod(x.shape) != 1:
+            raise TypeError(f"{info.name} should be one number, but has the shape {tuple(x.shape)}")
         arrays, groups = adapted[1], [self.get_collection(name) for name in collections]
         for collection in groups:
-            collection.add_tensor_name(facts.name)
+            collection.add_tensor_name(info.name)
         if self._saver is None:
             x = arrays.copy(x)
 
         def save(saver: Saver) -> None:
             known = {each.name for each in saver.settings.collections}
             saver.settings.collections.extend(self._resolve(each) for each in groups if each.name not in known)
-            saver.add_as_given(facts, x, arrays)
+            saver.add_as_given(info, x, arrays)
 
         if self._saver is None:
             self._early.append(save)
@@ -229,14 +229,14 @@ class BaseHook:
 
     def save_scalar(self, name: str, value: Any, sm_metric: bool = False, timestamp: float | None = None) -> None:
         """Save a number as `scalar/NAME` in the current step, whatever the interval. It takes the step's time."""
-        self._save(Facts("scalar/" + name, kinds.SCALAR), value)
+        self._save(TensorInfo("scalar/" + name, kinds.SCALAR), value)
 
     def save_tensor(
         self, tensor_name: str, tensor_value: Any, collections_to_write: str | Iterable[str] = "default"
     ) -> None:
         """Save a tensor whole in the current step, whatever the interval."""
         names = [collections_to_write] if isinstance(collections_to_write, str) else collections_to_write
-        self._save(Facts(tensor_name, kinds.OTHER), tensor_value, names)
+        self._save(TensorInfo(tensor_name, kinds.OTHER), tensor_value, names)
 
     def record_trace_events(
         self,

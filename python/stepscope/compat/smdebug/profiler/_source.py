@@ -25,7 +25,7 @@ _REFUSAL = re.compile("bucket does not exist|access denied|AWS credentials|AWS s
 logger = logging.getLogger("stepscope.compat.smdebug")
 
 
-class About(NamedTuple):
+class RunInfo(NamedTuple):
     """Times are since 1970, and 0 where there is no data of that kind."""
 
     origin_ns: int = 0
@@ -49,7 +49,7 @@ class Source:
         name = os.fsdecode(path)
         self.path = name if is_uri(name) else os.path.abspath(os.path.expanduser(name))
         self._run: stepscope.Run | None = None
-        self._about = About()
+        self._about = RunInfo()
         self._problem: stepscope.ReadError | None = None
         self._is_stale = True
 
@@ -60,7 +60,7 @@ class Source:
         return self._run
 
     @property
-    def about(self) -> About:
+    def about(self) -> RunInfo:
         self._read()
         return self._about
 
@@ -109,7 +109,7 @@ class Source:
             return
         try:
             self._run = stepscope.open(self.path) if self._run is None else self._run.refresh()
-            self._about = About(**stepscope.Table(self._run._call("smdebug_about"))[0])
+            self._about = RunInfo(**stepscope.Table(self._run._call("smdebug_about"))[0])
             self._problem = None
         except stepscope.ReadError as error:
             if is_uri(self.path) and _REFUSAL.search(str(error).replace(self.path, "")):

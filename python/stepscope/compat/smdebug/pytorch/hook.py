@@ -12,7 +12,7 @@ from ....agent.frameworks.pytorch.names import Layer, Model
 from ....agent.frameworks.pytorch.watcher import IGNORED, PART, TorchWatcher
 from ....agent.tensors import native_api as kinds
 from ....agent.tensors.settings import Settings
-from ....agent.tensors.values import Facts
+from ....agent.tensors.values import TensorInfo
 from ..core.hook import BaseHook, _get_hook
 
 
@@ -74,7 +74,7 @@ class _Watcher(TorchWatcher):
     def record(self, name: str, value: Any) -> None:
         for index, x in self.numbered(name + "_output", value) if self.models else ():
             add = self.saver.add_scalar if x.numel() == 1 else self.saver.add
-            add(Facts(f"{name}_output_{index}", kinds.OTHER), x, self.arrays)
+            add(TensorInfo(f"{name}_output_{index}", kinds.OTHER), x, self.arrays)
 
 
 class Hook(BaseHook):

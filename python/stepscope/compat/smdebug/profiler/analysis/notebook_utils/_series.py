@@ -12,7 +12,7 @@ numpy = require("numpy")
 
 TOTAL = "total"
 _TICK_NS = 20_000_000  # the samples of one round are this close together
-_MOST_CELLS = 1000
+_MAX_CELLS = 1000
 
 
 class Series(NamedTuple):
@@ -127,7 +127,7 @@ class Grid:
         interval = interval or 1e9
         self.origin = origin
         self.time = (first - origin - interval / 2, last - origin + interval / 2)
-        self.edges = numpy.linspace(*self.time, min(round((last - first) / interval) + 1, _MOST_CELLS) + 1)
+        self.edges = numpy.linspace(*self.time, min(round((last - first) / interval) + 1, _MAX_CELLS) + 1)
 
     def means(self, series: Series) -> Any:
         """NaN in a gap. A cell that is empty only because samples came a little late gets its neighbours' level."""

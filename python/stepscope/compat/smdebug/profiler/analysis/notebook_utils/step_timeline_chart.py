@@ -11,18 +11,18 @@ from ._series import numpy
 
 __all__ = ["StepTimelineChart"]
 
-_MOST_STEMS = 2000
+_MAX_STEMS = 2000
 
 
 def _longest(steps: Any) -> Any:
     """Of each mode in each slice of time, since that is all that would show."""
     starts = steps["start_ns"] - steps["start_ns"].min()
-    slices = starts // (starts.max() // _MOST_STEMS + 1)
+    slices = starts // (starts.max() // _MAX_STEMS + 1)
     return steps.loc[steps.groupby([slices, "event_phase"], observed=True)["duration_ns"].idxmax()]
 
 
 def _tab(title: str, steps: Any, origin: int) -> Tab:
-    shown = _longest(steps) if len(steps) > _MOST_STEMS else steps
+    shown = _longest(steps) if len(steps) > _MAX_STEMS else steps
     stems = [
         (int(row.start_ns) - origin, int(row.duration_ns), row.event_phase, f"step {row.step} on {row.node_id}")
         for row in shown.itertuples()

@@ -12,7 +12,7 @@ from ._series import TOTAL, Grid, Series, numpy
 
 __all__ = ["TimelineCharts"]
 
-_MOST_BARS = 5000
+_MAX_BARS = 5000
 
 
 def _line(group: Sequence[Series], grid: Grid, show_workers: bool) -> Figure:
@@ -97,9 +97,9 @@ class TimelineCharts:
             return
         spans, start, end = selected
         note = _series.since(self._origin)
-        if len(spans) > _MOST_BARS:
-            note += f"; the {_MOST_BARS} longest of {len(spans)} events"
-            spans = spans.loc[(spans["end_ns"] - spans["start_ns"]).nlargest(_MOST_BARS).index]
+        if len(spans) > _MAX_BARS:
+            note += f"; the {_MAX_BARS} longest of {len(spans)} events"
+            spans = spans.loc[(spans["end_ns"] - spans["start_ns"]).nlargest(_MAX_BARS).index]
         is_loader_track = spans["event_phase"].astype(str).str.match("DataLoader|DataIterator")
         is_loading = is_loader_track | (spans["bytes"] >= 0) | (spans["worker_id"] >= 0)
         loading, others = spans[is_loading], spans[~is_loading]

@@ -13,13 +13,14 @@ from typing import Any, Callable
 from ..core import native
 from ..core.thread_state import ThreadState
 from ..recorder import Recorder
-from ..sampling.dataflow import is_worth_a_look
-from .batch_requests import Feed
+from ..sampling.dataflow import should_trace_call
+from .batch_requests import BatchRequests
 from .batch_size import arrays_in, shape_of
 
-TRACED, LEARNS, UPDATES = 1, 2, 4
-_MOST_FUNCTIONS = 4096
-_MOST_VARIANTS = 16
+# A function's traits: what it was seen to do while it was traced.
+TRACED, TAKES_GRADIENTS, UPDATES = 1, 2, 4
+_MAX_FUNCTIONS = 4096
+_MAX_VARIANTS = 16
 
 
 class _Function:
@@ -29,22 +30,24 @@ class _Function:
         self.name = str(getattr(source, "__name__", type(source).__name__))
         self.source = weakref.ref(source) if hasattr(source, "__code__") else lambda: None
         # One function can both train and validate, as a flag among its arguments says.
-        self.deeds: dict[tuple[bool, ...], int] = {}
-        self.last_deeds = self.calls = self.compilations = 0
+        self.traits: dict[tuple[bool, ...], int] = {}
+        self.last_traits = self.calls = self.compilations = 0
         self.batch_argument: int | str | None = None
         self.signature: dict[Any, str] = {}  # of the call that it was last compiled for
 
 
-class Call:
-    __slots__ = ("arguments", "compiling", "deeds", "flags", "function", "label", "outer", "was_busy")
+class CompiledCall:
+    __slots__ = ("arguments", "compiling", "flags", "function", "label", "outer", "traits", "was_busy")
 
-    def __init__(self, function: _Function, arguments: dict[Any, Any], outer: Call | None, was_busy: bool) -> None:
+    def __init__(
+        self, function: _Function, arguments: dict[Any, Any], outer: CompiledCall | None, was_busy: bool
+    ) -> None:
         self.function = function
         self.arguments = arguments
         self.flags = tuple(value for value in arguments.values() if value is True or value is False)
         self.outer = outer
         self.was_busy = was_busy
-        self.label = self.deeds = 0
+        self.label = self.traits = 0
         self.compiling: tuple[int, int] | None = None
 
 
@@ -58,7 +61,7 @@ def _find_batch(arguments: dict[Any, Any], result: object, weights: set[tuple[in
     for key, value in arguments.items():
         shapes = [shape_of(array) for array in arrays_in(value) if "uint32" not in str(array.dtype)]  # random keys
         shapes = [shape for shape in shapes if shape]
-        if returned.issuperset(shapes) and len(shapes) > 1 and len(weights) < _MOST_FUNCTIONS:
+        if returned.issuperset(shapes) and len(shapes) > 1 and len(weights) < _MAX_FUNCTIONS:
             weights.update(shapes)
         elif len({shape[0] for shape in shapes}) == 1 and not (returned | weights).issuperset(shapes):
             sizes.setdefault(shapes[0][0], key)
@@ -76,81 +79,81 @@ def _describe(argument: object) -> str:
     return " ".join(arrays[:4]) or f"a {type(argument).__name__}"
 
 
-class Programs:
-    def __init__(self, recorder: Recorder, state: ThreadState, feed: Feed) -> None:
+class CompiledFunctions:
+    def __init__(self, recorder: Recorder, state: ThreadState, batch_requests: BatchRequests) -> None:
         self._recorder = recorder
         self._state = state
-        self._feed = feed
+        self._batch_requests = batch_requests
         self._functions: dict[int, _Function] = {}
         self._weight_shapes: set[tuple[int, ...]] = set()
         self._compiled_code: weakref.WeakSet[CodeType] = weakref.WeakSet()
 
-    def note(self, deed: int) -> None:
+    def note(self, trait: int) -> None:
         """While a function is being traced."""
-        if self._state.program is not None:
-            self._state.program.deeds |= deed
+        if self._state.compiled_call is not None:
+            self._state.compiled_call.traits |= trait
 
     def note_compilation(self, start: int, end: int) -> bool:
         """False when no call is open that it could be for."""
-        call = self._state.program
+        call = self._state.compiled_call
         while call is not None:
-            call.deeds |= TRACED
+            call.traits |= TRACED
             call.compiling = (min(start, call.compiling[0]) if call.compiling else start, end)
             call = call.outer
-        return self._state.program is not None
+        return self._state.compiled_call is not None
 
-    def begin(self, key: object, source: object, args: Any, kwargs: Any, *, is_traced: bool) -> Call | None:
+    def begin(self, key: object, source: object, args: Any, kwargs: Any, *, is_traced: bool) -> CompiledCall | None:
         """`key` stands for the function as long as it lives, and `source` is the Python that it compiles."""
         state = self._state
-        if state.program is None and (is_traced or state.busy):
+        if state.compiled_call is None and (is_traced or state.busy):
             return None
         function = self._functions.get(id(key))
         if function is None or function.reference() is not key:
-            if len(self._functions) >= _MOST_FUNCTIONS:
+            if len(self._functions) >= _MAX_FUNCTIONS:
                 self._functions.clear()
             function = self._functions[id(key)] = _Function(key, source)
-        call = Call(function, {**dict(enumerate(args)), **kwargs}, state.program, state.busy)
+        call = CompiledCall(function, {**dict(enumerate(args)), **kwargs}, state.compiled_call, state.busy)
         if call.outer is None:
-            call.label = self._label(function, function.deeds.get(call.flags, function.last_deeds))
+            call.label = self._label(function, function.traits.get(call.flags, function.last_traits))
             self._recorder.library.begin(call.label)
-        state.program, state.busy = call, True
+        state.compiled_call, state.busy = call, True
         return call
 
     def end(
-        self, call: Call, result: object, error: object, watch: Callable[[object, int], None] | None = None
+        self, call: CompiledCall, result: object, error: object, watch: Callable[[object, int], None] | None = None
     ) -> None:
         """`watch` is given a result whose work may still be going on, and the call's label."""
         function, recorder = call.function, self._recorder
-        self._state.program, self._state.busy = call.outer, call.was_busy
-        if call.deeds:
-            if len(function.deeds) >= _MOST_VARIANTS:
-                function.deeds.clear()
-            function.last_deeds = function.deeds[call.flags] = call.deeds | function.deeds.get(call.flags, 0)
-        deeds = function.deeds.get(call.flags, function.last_deeds)
+        self._state.compiled_call, self._state.busy = call.outer, call.was_busy
+        if call.traits:
+            if len(function.traits) >= _MAX_VARIANTS:
+                function.traits.clear()
+            function.last_traits = function.traits[call.flags] = call.traits | function.traits.get(call.flags, 0)
+        traits = function.traits.get(call.flags, function.last_traits)
         if call.outer is not None:
-            call.outer.deeds |= deeds & ~TRACED
+            call.outer.traits |= traits & ~TRACED
             return
         if call.compiling:
             self._log_compilation(call, *call.compiling)
-        label = self._label(function, 0 if error else deeds)
+        label = self._label(function, 0 if error else traits)
         if watch is not None and not error:
             watch(result, label)
-        samples = self._size_batch(call, result) if deeds & (LEARNS | UPDATES) != UPDATES and not error else 0
+        samples = self._size_batch(call, result) if traits & (TAKES_GRADIENTS | UPDATES) != UPDATES and not error else 0
         recorder.library.end(call.label, samples, label * (label != call.label))
         # One that was traced before the recording began may be the training step too.
-        if (deeds & LEARNS or not deeds) and is_worth_a_look(function.calls):
+        if (traits & TAKES_GRADIENTS or not traits) and should_trace_call(function.calls):
             recorder.follow_data(recorder.dataflow.trace_forward, sys._getframe())
-        if deeds & (LEARNS | UPDATES) and not error:
-            self._after_lesson(function, deeds, label)
+        if traits & (TAKES_GRADIENTS | UPDATES) and not error:
+            self._after_training_call(function, traits, label)
 
-    def _label(self, function: _Function, deeds: int) -> int:
-        if deeds & (LEARNS | UPDATES):
-            phase = native.BACKWARD if deeds & LEARNS else native.UPDATE
+    def _label(self, function: _Function, traits: int) -> int:
+        if traits & (TAKES_GRADIENTS | UPDATES):
+            phase = native.BACKWARD if traits & TAKES_GRADIENTS else native.UPDATE
         else:
-            phase = native.INFERENCE if deeds else native.PROGRAM
+            phase = native.INFERENCE if traits else native.PROGRAM
         return self._recorder.label(phase, function.name)
 
-    def _size_batch(self, call: Call, result: object) -> int:
+    def _size_batch(self, call: CompiledCall, result: object) -> int:
         function = call.function
         if call.compiling or not function.calls:
             function.batch_argument = self._recorder.guard.run(
@@ -158,32 +161,32 @@ class Programs:
             )
         function.calls += 1
         batch = call.arguments.get(function.batch_argument)
-        return self._feed.size_model_input(batch, embeds=isinstance(batch, dict) and "input_ids" in batch)
+        return self._batch_requests.size_model_input(batch, embeds=isinstance(batch, dict) and "input_ids" in batch)
 
-    def _after_lesson(self, function: _Function, deeds: int, label: int) -> None:
+    def _after_training_call(self, function: _Function, traits: int, label: int) -> None:
         recorder = self._recorder
-        if deeds & LEARNS and deeds & UPDATES:
+        if traits & TAKES_GRADIENTS and traits & UPDATES:
             # The update is somewhere in the call and cannot be timed. This ends the step.
             label, now = recorder.label(native.UPDATE, function.name + " (update)"), time.monotonic_ns()
             recorder.library.span(label, now - 1, now)
         recorder.become_rank()
-        if deeds & UPDATES:
+        if traits & UPDATES:
             recorder.steps.updated(label)
         else:
-            recorder.steps.learnt(may_have_optimizer="optax" in sys.modules or "keras" in sys.modules)
+            recorder.steps.backward_ended(may_have_optimizer="optax" in sys.modules or "keras" in sys.modules)
 
-    def _log_compilation(self, call: Call, start: int, end: int) -> None:
+    def _log_compilation(self, call: CompiledCall, start: int, end: int) -> None:
         function = call.function
         source: Any = function.source()
         while hasattr(source, "__wrapped__"):
             source = source.__wrapped__
         code = getattr(source, "__code__", None)
-        facts = {"function": function.name, "recompile": int(function.compilations > 0)}
+        details = {"function": function.name, "recompile": int(function.compilations > 0)}
         # A closure that is wrapped anew in each step is a new function each time, but has the same code.
         if code is not None and not function.compilations and code in self._compiled_code:
-            facts.update(recompile=1, reason="the function was made anew, so nothing compiled for it was kept")
+            details.update(recompile=1, reason="the function was made anew, so nothing compiled for it was kept")
         if code is not None:
-            facts.update(file=code.co_filename, line=code.co_firstlineno)
+            details.update(file=code.co_filename, line=code.co_firstlineno)
             self._compiled_code.add(code)
         before, function.signature = (
             function.signature,
@@ -191,6 +194,6 @@ class Programs:
         )
         changed = [(key, now) for key, now in function.signature.items() if before.get(key, now) != now]
         if changed:
-            facts["reason"] = "; ".join(f"argument {key} was {before[key]}, and is {now}" for key, now in changed[:3])
+            details["reason"] = "; ".join(f"argument {key} was {before[key]}, and is {now}" for key, now in changed[:3])
         function.compilations += 1
-        self._recorder.library.span(self._recorder.label(native.COMPILE, "compile", json.dumps(facts)), start, end)
+        self._recorder.library.span(self._recorder.label(native.COMPILE, "compile", json.dumps(details)), start, end)
