@@ -78,12 +78,12 @@ class Table:
     def __getitem__(self, key: str | int | slice) -> list[Any] | Row:
         if isinstance(key, str):
             if key not in self._names:
-                raise KeyError(f"there is no column {key!r}; there are {', '.join(self._names)}")
+                raise KeyError(f"there is no column {key!r}; the columns are {', '.join(self._names)}")
             return list(self._list(key))
         if isinstance(key, slice):
             return [self[index] for index in range(self._length)[key]]
         if not -self._length <= operator.index(key) < self._length:
-            raise IndexError(f"there is no row {key}; there are {self._length}")
+            raise IndexError(f"there is no row {key}; the table has {self._length}")
         return {name: self._list(name)[key] for name in self._names}
 
     def __repr__(self) -> str:
@@ -95,7 +95,7 @@ class Table:
         return re.sub(r"; --limit 0 shows all$", "", output.text.rstrip())
 
     def __reduce__(self) -> Any:
-        raise TypeError("a Table lives in this process; copy or pickle its to_pandas(), to_arrow() or list() instead")
+        raise TypeError("a Table cannot be copied or pickled. Convert it first with to_pandas(), to_arrow() or list()")
 
     def _column(self, name: str) -> Column:
         return Column(self._result, self._names.index(name), self._length)

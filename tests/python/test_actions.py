@@ -211,7 +211,7 @@ def test_a_sagemaker_job_is_stopped_only_if_one_matches(monkeypatch):
             wait_until(lambda: "action taken" in Path("watch.txt").read_text())
     stops = [request["body"] for request in requests if request["headers"]["X-Amz-Target"].endswith("StopTrainingJob")]
     assert stops == [{"TrainingJobName": "vit-1"}]
-    assert "2 jobs in progress start with 'bert'" in Path("watch.txt").read_text()
+    assert "2 running jobs have names that start with 'bert'" in Path("watch.txt").read_text()
 
 
 def test_a_missing_extra_names_the_command_that_installs_it():

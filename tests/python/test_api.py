@@ -194,7 +194,7 @@ def test_diff_and_export_are_the_commands(job, opened):
         (lambda one: one.sql("select 1\0"), "NUL"),
         (lambda one: one.report("pdf"), "dict, text, markdown, html"),
         (lambda one: one.report(rules={"input_bond.enabled": 0}), "input_bound"),
-        (lambda one: one.chart("step"), "there are budget"),
+        (lambda one: one.chart("step"), "the charts are budget"),
         (lambda one: one.chart("steps", ranks=7), "ranks go from 0 to 1"),
         (lambda one: one.chart("system", host="far"), "no host 'far'"),
     ],

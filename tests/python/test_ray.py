@@ -170,4 +170,4 @@ def test_a_cluster_that_cannot_be_reached_is_an_error():
     with closed_port() as address:
         assert f"--ray: cannot reach a Ray cluster at {address}: Connection refused" in refusal(address)
         assert "pip install" in refusal(address, str(bare))
-    assert "'local' is no address" in refusal("local")
+    assert "'local' is not a Ray address" in refusal("local")

@@ -106,7 +106,7 @@ def test_each_failure_has_its_own_message(aws, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         endpoint = f"http://127.0.0.1:{silent.getsockname()[1]}"
         message = failure(bucket, AWS_ENDPOINT_URL=endpoint, STEPSCOPE_S3_TIMEOUT="0.5", AWS_MAX_ATTEMPTS="50")
-        assert "nothing has moved for 0.5 s" in message
+        assert "no data was transferred for 0.5 s" in message
     Path("bare").write_text(f'#!/bin/sh\nexec {sys.executable} -S "$@"\n')
     Path("bare").chmod(0o755)
     assert "-m pip install" in failure(bucket, STEPSCOPE_PYTHON="./bare")

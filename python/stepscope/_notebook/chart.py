@@ -53,7 +53,7 @@ class Chart(anywidget.AnyWidget):
 
     def __init__(self, run: Run, name: str, selection: Mapping[str, object]) -> None:
         if name not in NAMES:
-            raise QueryError(f"there is no chart {name!r}; there are {', '.join(NAMES)}")
+            raise QueryError(f"there is no chart {name!r}; the charts are {', '.join(NAMES)}")
         given = {key: value for key, value in selection.items() if value is not None}
         run._call("check", **given)
         run._ask("about", given)

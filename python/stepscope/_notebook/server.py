@@ -47,7 +47,7 @@ class Server:
                 messages.seek(0)
                 self.messages = messages.read().decode(errors="replace")
                 if not self.url.startswith("http"):
-                    raise Error(self.messages.strip() or "`stepscope serve` ended without a URL")
+                    raise Error(self.messages.strip() or "`stepscope serve` exited before it printed its URL")
             except BaseException:
                 self.stop()
                 raise

@@ -53,7 +53,7 @@ class Recorder:
         self.guard.on_close(lambda: gc.callbacks.remove(self.library.note_collection))
         # These run no exit handlers, and the last steps may still be in memory.
         for name in ("_exit", "execv", "execve"):
-            self.guard.bracket("abrupt exits", [os, posix], name, self._before_abrupt_exit)
+            self.guard.bracket("calls of os._exit and os.exec", [os, posix], name, self._before_abrupt_exit)
 
     def _before_abrupt_exit(self, *_: object) -> None:
         self.tensors.close()
@@ -64,22 +64,22 @@ class Recorder:
         if self.library.open(os.fsencode(self._folder), from_process_start):
             self.guard.run("stack samples", self.sampler.start)
             if not self.is_worker:
-                self.guard.run("requests and stalls", self.control.start)
-                self.guard.run("windows", self.windows.start)
+                self.guard.run("stalls and `stepscope capture` requests", self.control.start)
+                self.guard.run("profiling windows", self.windows.start)
 
     def close(self) -> None:
         global _current
         _current = None
         if self._role is None:
-            self.guard.run("versions", note_versions, self.library)
+            self.guard.run("library versions", note_versions, self.library)
         self.tensors.close()
         self._stop_control()
         self.guard.close()
         self._close_log()
 
     def _stop_control(self) -> None:
-        self.guard.run("the last window", self.windows.stop, self._role == "rank")
-        self.guard.run("the last requests", self.control.stop)
+        self.guard.run("the last profiling window", self.windows.stop, self._role == "rank")
+        self.guard.run("the last `stepscope capture` requests", self.control.stop)
 
     def _close_log(self) -> None:
         self.tensors.close()
@@ -138,9 +138,9 @@ class Recorder:
         self.library.follow_this_thread()
         label = self.begin(native.PROFILER, "stepscope")
         self.library.set_role(b"rank", *rank_and_world_size(), None)
-        self.guard.run("versions", note_versions, self.library)
+        self.guard.run("library versions", note_versions, self.library)
         self.guard.run("stack samples", self.sampler.begin_training)
-        self.guard.run("the figures given", log_flops_options, self.library)
+        self.guard.run("--flops and --peak-tflops", log_flops_options, self.library)
         self.end(label)
         return True
 
@@ -173,7 +173,7 @@ class Recorder:
     def follow_data(self, trace: Any, frame: FrameType) -> None:
         """Have the dataflow look at a call, and count the time that takes as our own."""
         start = time.monotonic_ns()
-        if self.guard.run("the lines that feed the model", trace, frame):
+        if self.guard.run("the source lines that make the model's input", trace, frame):
             self.library.span(self.label(native.PROFILER, "stepscope"), start, time.monotonic_ns())
 
     def begin_mark(self, name: str | None, caller: FrameType) -> int:

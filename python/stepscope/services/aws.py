@@ -66,7 +66,7 @@ def only_job_in_progress(sagemaker: Any, prefix: str) -> str:
     names: list[str] = [job["TrainingJobName"] for page in pages for job in page["TrainingJobSummaries"]]
     matches = [name for name in names if name.startswith(prefix)]
     if len(matches) != 1:
-        raise ServiceError(f"{len(matches)} jobs in progress start with '{prefix}', so none was stopped")
+        raise ServiceError(f"{len(matches)} running jobs have names that start with '{prefix}', so none was stopped")
     return matches[0]
 
 

@@ -174,7 +174,7 @@ def draw(folder: str, suffix: str, figures: dict[str, dict[str, Any]]) -> None:
 
     formats = FigureCanvasBase.get_supported_filetypes()
     if suffix.rpartition(".")[2].lower() not in formats:
-        raise ServiceError(f"matplotlib writes no '{suffix}' files; it writes: {', '.join(sorted(formats))}")
+        raise ServiceError(f"matplotlib cannot write '{suffix}' files; use one of: {', '.join(sorted(formats))}")
     strategies = sorted({row[0] for about in figures.values() for row in about["rows"]})
     with matplotlib.rc_context(STYLE):
         for name, about in figures.items():

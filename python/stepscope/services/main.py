@@ -42,7 +42,7 @@ def check(service: str) -> None:
     for module in MODULES_OF_EXTRA[extra] if extra else []:
         if importlib.util.find_spec(module) is None:
             command = f"{sys.executable} -m pip install {module}"
-            raise ServiceError(f"it needs {module}, of the extra stepscope[{extra}]; install that with: {command}")
+            raise ServiceError(f"it needs {module} (part of stepscope[{extra}]); install it with: {command}")
 
 
 def answer(request: dict[str, Any]) -> Any:

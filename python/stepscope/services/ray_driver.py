@@ -33,7 +33,7 @@ def _check_reachable(address: str) -> None:
     except ValueError:
         host = port = None
     if not host or not port:
-        raise ServiceError(f"'{address}' is no address; give HOST:PORT, ray://HOST:PORT or auto")
+        raise ServiceError(f"'{address}' is not a Ray address; give HOST:PORT, ray://HOST:PORT or auto")
     try:
         socket.create_connection((host, port), CONNECT_SECONDS).close()
     except OSError as error:

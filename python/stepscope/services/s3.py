@@ -162,7 +162,9 @@ def supervise(work: Callable[[], T], progress: Progress, tick: Callable[[], None
         tick()
         if thread.is_alive() and time.monotonic() - progress.moved_at > limit:
             progress.is_cancelled = True
-            raise ServiceError(f"nothing has moved for {limit:g} s (STEPSCOPE_S3_TIMEOUT)", transient=True)
+            raise ServiceError(
+                f"no data was transferred for {limit:g} s; STEPSCOPE_S3_TIMEOUT sets this limit", transient=True
+            )
     if failures:
         raise explain(failures[0])
     return results[0]

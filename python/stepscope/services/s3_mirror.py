@@ -46,7 +46,7 @@ class Mirror:
     def sync(self, cache: str, user: str) -> dict[str, Any]:
         root = s3_layout.as_path(f"{self.location.bucket}/{self.location.key}")
         if not root or not self.location.bucket:
-            raise ServiceError("give s3://BUCKET/PREFIX, with no '..' and no part of over 255 bytes")
+            raise ServiceError("give s3://BUCKET/PREFIX, with no '..' and at most 255 bytes between slashes")
         name = hashlib.sha256(f"{self.client.meta.endpoint_url} {self.location}".rstrip("/").encode()).hexdigest()
         self.folder = Path(cache, f"{name[:16]}.mirror")
         # A PATH that cannot be read is to leave nothing in the cache.
@@ -65,7 +65,8 @@ class Mirror:
             "path": f"{self.folder.name}/{root}",
             "has_objects": self.has_objects,
             "bytes": sum(entry[0] for entry in self.index.values()),
-            "warnings": self.warnings[:MAX_WARNINGS] + [f"{self.location}: {extra} more were skipped"] * (extra > 0),
+            "warnings": self.warnings[:MAX_WARNINGS]
+            + [f"{self.location}: {extra} more objects were skipped"] * (extra > 0),
         }
 
     def _enter(self, user: str) -> None:
@@ -129,16 +130,16 @@ class Mirror:
             path = s3_layout.as_path(f"{self.location.bucket}/{whole}")
             piece = Piece(start, entry["Size"], key, entry["ETag"], entry["LastModified"].timestamp())
             if path is None or whole.endswith("/."):
-                self._warn(key, "its key cannot be a file's name")
+                self._warn(key, "its key is not a valid file name")
             elif any(other.start == start for other in files.get(path, [])):
-                self._warn(key, "another key differs from it only in slashes and dots")
+                self._warn(key, "another key maps to the same local file name")
             else:
                 files.setdefault(path, []).append(piece)
         folders = {path[:at] for path in files for at, letter in enumerate(path) if letter == "/"}
         for path in sorted(folders.intersection(files)):
             # Some tools mark a folder with an empty object.
             if (piece := files.pop(path)[0]).size:
-                self._warn(piece.key, "other keys use it as a folder")
+                self._warn(piece.key, "it is both an object and a folder of other objects")
         return {path: chain for path, pieces in files.items() if (chain := joined(pieces))}
 
     def _remove_all_but(self, files: dict[str, list[Piece]]) -> dict[str, int]:
@@ -166,7 +167,7 @@ class Mirror:
         if needed > (free := shutil.disk_usage(self.folder).free):
             raise ServiceError(
                 f"it needs {needed / 1e6:,.0f} MB in {self.folder.parent}, where {free / 1e6:,.0f} MB are free; "
-                "give a longer prefix, or set XDG_CACHE_HOME"
+                "give a more specific prefix, or set XDG_CACHE_HOME"
             )
         self.progress.total = self.progress.done + needed
         (self.folder / ".size").write_text(f"{sum(chain[-1].end for chain in files.values())}\n")

@@ -56,7 +56,7 @@ def _describe(error: Exception) -> str:
     for sign, meaning in [
         ("CERTIFICATE_VERIFY_FAILED", "its certificate is not trusted; see MLFLOW_TRACKING_SERVER_CERT_PATH"),
         ("NewConnectionError", "no connection could be made"),
-        ("NameResolutionError", "its name is not known"),
+        ("NameResolutionError", "its host name could not be resolved"),
         ("timed out", "it did not answer in time"),
     ]:
         if sign in text:

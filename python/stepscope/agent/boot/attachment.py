@@ -72,7 +72,8 @@ class Attachment:
         except Exception as error:
             if signal_handlers.has_raised(error):
                 raise
-            print(f"stepscope: warning: the agent could not start ({error!r}); the job goes on", file=sys.stderr)
+            cause = f"this Python process is not recorded, because stepscope could not start in it ({error!r})"
+            print(f"stepscope: warning: {cause}; the job goes on", file=sys.stderr)
 
     def detach(self) -> None:
         marks.attached = None

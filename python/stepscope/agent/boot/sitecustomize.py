@@ -16,7 +16,8 @@ if __name__ == "sitecustomize":
             _attachment = __import__("_stepscope_agent.boot.attachment").boot.attachment
             _attachment.Attachment(os.path.dirname(_folder), from_process_start=True).attach()
         except Exception as error:
-            sys.stderr.write("stepscope: warning: the agent could not load (" + repr(error) + "); the job goes on\n")
+            _cause = "this Python process is not recorded, because stepscope could not load in it (" + repr(error) + ")"
+            sys.stderr.write("stepscope: warning: " + _cause + "; the job goes on\n")
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) not in (_listed, _folder)]
 
     # Python runs only the first sitecustomize on its path, so run the one that this one hid.

@@ -59,7 +59,7 @@ class Guard:
             if sys._getframe() in pending_errors or signal_handlers.has_raised(error):
                 raise
             self._failed.add(part)
-            self.warn(f"recording of {part} is off after {type(error).__name__}: {error}; the job goes on")
+            self.warn(f"recording of {part} is off after an error ({type(error).__name__}: {error}); the job goes on")
             return None
         finally:
             set_compiler(compiler)

@@ -33,7 +33,7 @@ class OwnFile:
 
     def fileno(self) -> int:
         if not self.is_ours():
-            raise OSError("the job has closed a descriptor of stepscope's")
+            raise OSError("the job has closed a file descriptor that stepscope was using")
         return self._fd
 
     def close(self) -> None:

@@ -184,7 +184,9 @@ class CompiledFunctions:
         details = {"function": function.name, "recompile": int(function.compilations > 0)}
         # A closure that is wrapped anew in each step is a new function each time, but has the same code.
         if code is not None and not function.compilations and code in self._compiled_code:
-            details.update(recompile=1, reason="the function was made anew, so nothing compiled for it was kept")
+            details.update(
+                recompile=1, reason="the function object was made anew, so its compiled code could not be reused"
+            )
         if code is not None:
             details.update(file=code.co_filename, line=code.co_firstlineno)
             self._compiled_code.add(code)

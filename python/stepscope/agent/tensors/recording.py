@@ -51,7 +51,7 @@ class TensorRecording:
         try:
             self._settings = parse_settings(config)
         except ValueError as error:
-            library, cause = self.recorder.library, f"{error}; the last good ones, or the defaults, hold"
+            library, cause = self.recorder.library, f"{error}. The last valid settings, or else the defaults, are used"
             library.warn(os.fsencode(self._folder), native.encode(f"the settings for tensors are wrong: {cause}"))
             library.write(native.NOTE, [], f"warning\0tensors\0was given wrong settings for tensors: {cause}")
         if self._saver is not None:

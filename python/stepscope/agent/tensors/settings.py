@@ -154,7 +154,8 @@ def make_storage(parameters: Mapping[str, Any], inherited: Storage) -> Storage:
     reductions = tuple(as_list(parameters.get("reductions", inherited.reductions)))
     for name in reductions:
         if re.sub("^abs_", "", str(name)) not in _OPERATIONS:
-            raise ValueError(f"reductions takes {', '.join(_OPERATIONS)}, each also after abs_; not {name!r}")
+            known = ", ".join(_OPERATIONS)
+            raise ValueError(f"reductions takes {known}, each with an optional abs_ as in abs_max; not {name!r}")
     is_replaced = bool(as_list(parameters.get("reductions")))
     is_raw = flag(parameters, "save_raw_tensor", inherited.is_raw and not is_replaced)
     return Storage(is_raw, reductions, flag(parameters, "save_shape", inherited.has_shape))
@@ -162,7 +163,7 @@ def make_storage(parameters: Mapping[str, Any], inherited: Storage) -> Storage:
 
 def _object(value: object, what: str) -> dict[str, Any]:
     if value is not None and not isinstance(value, dict):
-        raise ValueError(f"{what} should be an object, not {value!r}")
+        raise ValueError(f"{what} should be a JSON object or a dict, not {value!r}")
     return {key: item for key, item in (value or {}).items() if item is not None}
 
 
@@ -180,7 +181,7 @@ def sagemaker_parameters(config: Mapping[str, Any]) -> tuple[dict[str, Any], dic
 def _check_keys(parameters: Mapping[str, Any], known: tuple[str, ...]) -> None:
     for key in parameters:
         if key not in known and not any(key == prefix + when for prefix in _PREFIXES.values() for when in _WHEN):
-            raise ValueError(f"{key!r} is not a setting; those are: {' '.join(known)}")
+            raise ValueError(f"{key!r} is not a setting. The settings are: {', '.join(known)}")
 
 
 def _own_parameters(config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
@@ -193,7 +194,10 @@ def _own_parameters(config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str
     for name, parameters in collections.items():
         _check_keys(parameters, _COLLECTION_KEYS)
         if name not in BUILT_IN and "include_regex" not in parameters:
-            raise ValueError(f"the collection {name!r} needs an include_regex; these do not: {' '.join(BUILT_IN)}")
+            raise ValueError(
+                f"the collection {name!r} needs an include_regex that matches its tensors' names. "
+                f"Only the built-in collections need none: {', '.join(BUILT_IN)}"
+            )
     return hook, collections
 
 

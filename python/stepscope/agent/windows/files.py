@@ -59,7 +59,10 @@ class WindowFiles:
             import shutil
 
             shutil.rmtree(folder)
-            self.warn_once("a window was dropped, as it would leave too little of --max-disk for the steps")
+            self.warn_once(
+                "a window was dropped, because its profile would leave too little disk space for the step timings. "
+                "Raise --max-disk, or profile fewer steps"
+            )
             return
         epoch = time.time_ns() - time.monotonic_ns()
         publish_json(os.path.join(folder, "window.json"), {"epoch_ns": epoch, **details})

@@ -73,7 +73,7 @@ class LoaderWindow:
 
     def open(self, step: int) -> str | None:
         if "torch" not in sys.modules:
-            return "the job has no PyTorch DataLoader; a detailed window shows the stages of tf.data"
+            return "the job has no PyTorch DataLoader. For tf.data, use --detailed to see its stages"
         if not self._hooks_pinning:
             self._hooks_pinning = True
             owners = [sys.modules["torch.utils.data._utils.pin_memory"]]

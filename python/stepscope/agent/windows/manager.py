@@ -94,7 +94,7 @@ class Windows:
         if self._schedule is None or not self._is_stepping_thread():
             return
         # After a fault, no profiler may be left running for the rest of the job.
-        if not self._recorder.guard.run("windows", self._switch, self._schedule, step):
+        if not self._recorder.guard.run("profiling windows", self._switch, self._schedule, step):
             self.stop(True)
 
     def _switch(self, schedule: Schedule, step: int) -> bool:
@@ -218,7 +218,7 @@ class Windows:
         if self._python is not None:
             run("saving of Python profiles", self._python.finish, has_stepped)
         if schedule is not None and has_stepped:
-            run("answers", self._report_unfinished, schedule)
+            run("replies to `stepscope capture`", self._report_unfinished, schedule)
         self._loader.stop_sharing()
         self._reset()
 
@@ -227,7 +227,7 @@ class Windows:
             schedule.reload()
         schedule.answer(self._refusals.get("detailed"), is_ending=True)
         for window in schedule.missed():
-            self._files.warn_once(f"{window} was not taken: no step began in it")
+            self._files.warn_once(f"{window} was not taken: no training step began in that range")
 
     def reset_after_fork(self) -> None:
         for window, _ in self._open.values():

@@ -52,4 +52,4 @@ class PhaseListeners:
             return
         self.last_ended = ended = ended if ended != phase else 0
         for listener in self._listeners:
-            self._guard.run("phases of windows", listener, phase, ended)
+            self._guard.run("phases inside profiling windows", listener, phase, ended)

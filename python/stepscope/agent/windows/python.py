@@ -107,7 +107,9 @@ class PythonWindow:
         if self._schedule.settings.get("python_profiler") == "pyinstrument":
             if importlib.util.find_spec("pyinstrument"):
                 return Pyinstrument(is_cut=step is not None)
-            self._files.warn_once("the job's Python has no pyinstrument (pip install pyinstrument); cProfile is used")
+            self._files.warn_once(
+                "cProfile is used, because the job's Python has no pyinstrument. To get it: pip install pyinstrument"
+            )
         return CProfiler(self._timer(step))
 
     def _timer(self, step: int | None) -> str:

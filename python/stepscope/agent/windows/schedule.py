@@ -137,7 +137,7 @@ class Schedule:
             if not window.request:
                 continue
             if refusal or window.first_step is None:
-                self._files.answer(window.request, {"refusal": refusal or "the job ended first"})
+                self._files.answer(window.request, {"refusal": refusal or "the job ended before the next step"})
             else:
                 self._files.answer(window.request, {"first_step": window.first_step, "is_whole": window.is_over})
 

@@ -28,7 +28,7 @@ class TensorUnavailableForStep(SMDebugError):
         self.tname, self.step, self.mode, self.has_reductions = tname, step, mode, has_reductions
 
     def __str__(self) -> str:
-        hint = "; its reductions were, and reduction_values() gives them" if self.has_reductions else ""
+        hint = ". Only its reductions were saved; read them with reduction_values()" if self.has_reductions else ""
         return f"the value of {self.tname} was not saved in {_step_text(self.step, self.mode)}{hint}"
 
 

@@ -198,8 +198,8 @@ class TorchHooks:
             guard.on_close(optimizers.register_optimizer_step_post_hook(guard.hidden(after_step)).remove)
         else:
             guard.warn(
-                f"PyTorch {torch.__version__} is too old to report optimizer updates, which takes 2.0; "
-                "each backward pass counts as a step"
+                f"PyTorch {torch.__version__} is too old to report optimizer updates, so each backward pass "
+                "counts as a step. PyTorch 2.0 and later report them"
             )
         # When it skips an update, the scaler calls no optimizer and no hook. That still ends a step.
         scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler

@@ -27,7 +27,7 @@ class ProfilerConfig:
         is_profile = framework_profile_params is None or isinstance(framework_profile_params, FrameworkProfile)
         check_argument(is_profile, "framework_profile_params", "a FrameworkProfile", framework_profile_params)
         check_argument(
-            profile_params is None, "profile_params", "None, as it is for SageMaker Profiler", profile_params
+            profile_params is None, "profile_params", "None (only SageMaker Profiler uses it)", profile_params
         )
         self.s3_output_path = s3_output_path
         self.system_monitor_interval_millis = system_monitor_interval_millis

@@ -139,7 +139,7 @@ class ProfilerReport(_RuleConfig):
         for key, value in rule_parameters.items():
             rule, _, parameter = key.lower().partition("_")
             if rule not in kinds or parameter not in vars(kinds[rule]()):
-                raise ValueError(f"{key} is not a rule and its parameter, as CPUBottleneck_threshold is")
+                raise ValueError(f"{key} is not a known RULE_PARAMETER name, such as CPUBottleneck_threshold")
             given[rule][parameter] = value
         self._all = [kind(**given[name]) for name, kind in kinds.items()]
 

@@ -118,7 +118,7 @@ class BaseHook:
     @classmethod
     def _create(cls: type[_Hook], config: object) -> _Hook:
         if not isinstance(config, dict):
-            raise ValueError("it should be one object")
+            raise ValueError("the configuration should be one JSON object")
         tensor_settings.parse_settings({"HookParameters": None, **config})
         given, collections = tensor_settings.sagemaker_parameters(config)
         storage = make_storage(given, Storage(is_raw=True))

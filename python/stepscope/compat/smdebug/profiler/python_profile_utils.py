@@ -37,4 +37,4 @@ def str_to_python_profile_mode(mode_str: str) -> PythonProfileModes:
     for mode in PythonProfileModes:
         if python_profile_mode_to_str(mode) == mode_str:
             return mode
-    raise ValueError(f"{mode_str!r} is not a mode")
+    raise ValueError(f"{mode_str!r} is not a mode of PythonProfileModes")

@@ -93,5 +93,5 @@ def get_hook(
 ) -> KerasHook | None:
     """The last hook that was made; or, if asked, one from the configuration file. None if there is neither."""
     if hook_type not in (None, "keras"):
-        raise ValueError(f"there is a hook for keras only, not for {hook_type!r}")
+        raise ValueError(f"hook_type must be 'keras', not {hook_type!r}")
     return _get_hook(KerasHook, json_config_path, create_if_not_exists)

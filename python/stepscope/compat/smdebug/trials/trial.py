@@ -259,7 +259,7 @@ class Trial:
             if store.steps()[-1:] != progress:
                 deadline = time.monotonic() + timeout
             if time.monotonic() >= deadline:
-                raise TimeoutError(f"after {timeout:g} s with no news, {lack()}; a larger `timeout` waits longer")
+                raise TimeoutError(f"after {timeout:g} s with no new data, {lack()}; a larger `timeout` waits longer")
             if is_told and pause == _FIRST_PAUSE:
                 print(f"Waiting: {lack()}")
             # It may share its cores with the job, so it rests at least as long as it worked.

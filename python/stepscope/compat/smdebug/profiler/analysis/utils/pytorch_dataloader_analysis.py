@@ -42,7 +42,7 @@ class PT_dataloader_analysis:
         """Prints each kind of iterator with its settings, and how long it took to make."""
         known = self.initialize_metric[self.initialize_metric["framework_metric"].isin(_ITERATORS)]
         if known.empty:
-            print("The run shows no making of a DataLoader's iterator.")
+            print("The run shows no DataLoader iterator being created.")
         for (name, workers, pins), rows in known.groupby(["framework_metric", "num_workers", "pin_memory"]):
             settings = f"num_workers={workers if workers >= 0 else 'NA'}, pin_memory={pins}"
             _outliers(rows, f"calls of {name} with {settings}", "duration_us", "us", _SPAN_COLUMNS)
