@@ -33,7 +33,7 @@ test-fast: dev
 	ctest --test-dir build/dev --output-on-failure
 	$(PYTEST) -q -m "not torch and not slow"
 
-test_files = $(addprefix tests/python/test_,$(addsuffix .py,$(1)))
+test_files = $(foreach name,$(1),$(wildcard tests/python/*/test_$(name).py))
 # These judge the timings of real jobs, which another test's load would change.
 QUIET_TESTS = $(call test_files,actions clusters collectives control diff frameworks no_harm phases_and_batches pytorch record rules scale_recorded signals system system_rules trainer_windows watch windows work)
 
@@ -59,7 +59,7 @@ test-sanitized: dev
 test-threads: dev
 	@cmake --preset tsan >/dev/null && cmake --build --preset tsan
 	STEPSCOPE_TEST_EXECUTABLE=build/tsan/stepscope STEPSCOPE_TEST_THREADED_JOB=$(CURDIR)/build/tsan/tests/c/threaded_job \
-		TSAN_OPTIONS="halt_on_error=1 atexit_sleep_ms=0" $(PYTEST) -q tests/python/test_threads.py
+		TSAN_OPTIONS="halt_on_error=1 atexit_sleep_ms=0" $(PYTEST) -q tests/python/robustness/test_threads.py
 
 # FUZZ takes the options of tests/fuzz/run.py.
 fuzz: dev

@@ -75,12 +75,13 @@ def main():
     options = parser.parse_args()
     # Each fault's cause and function, the largest first. With no function, the work is in none of the script's.
     answers = json.loads((options.scripts / "answers.json").read_text())
+    scripts = {path.stem: path for path in options.scripts.rglob("*.py")}
     faulty, healthy, errors = [], [], {}
     print("| Script | Warnings | Right | Predicted | Measured | Error |\n|---|---|---|---|---|---|")
-    for name in options.names or [*answers, *sorted(path.stem for path in options.scripts.glob("healthy_*.py"))]:
+    for name in options.names or [*answers, *sorted(name for name in scripts if name.startswith("healthy_"))]:
         with tempfile.TemporaryDirectory() as scratch:
             folders = [(options.keep or Path(scratch)) / f"{name}-{i}" for i in range(options.rounds)]
-            rounds = [sit(options.scripts / f"{name}.py", answers.get(name), folder) for folder in folders]
+            rounds = [sit(scripts[name], answers.get(name), folder) for folder in folders]
         (faulty if name in answers else healthy).extend(rounds)
         timed = [marks for marks in rounds if "predicted" in marks]
         figures = " | | "

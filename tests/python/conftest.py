@@ -1,11 +1,14 @@
 import os
 import sys
+from pathlib import Path
 
 import pytest
 from support import SITE
 
 # For the tests that import the package under test.
 sys.path.insert(0, str(SITE))
+# Tests of one subject build their input with the functions of another.
+sys.path += sorted({str(path.parent) for path in Path(__file__).parent.glob("*/test_*.py")})
 
 
 def pytest_make_parametrize_id(val, argname):

@@ -16,7 +16,7 @@ OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "TF_CPP_MIN_L
 
 def train(text, **env):
     """Returns the job's output. No hook may fail but those that the job breaks itself."""
-    path = f"{SITE}:{Path(__file__).parent}"
+    path = f"{SITE}:{Path(__file__).parents[1]}"
     header = "import time, stepscope\nfrom faults import train_with_each_fault\n"
     result = run_python(header + textwrap.dedent(text), env={**OFFLINE, "PYTHONPATH": path, **env})
     assert [line for line in result.stderr.splitlines() if " is off after" in line and "injected" not in line] == []
