@@ -89,6 +89,7 @@ lint: dev web/node_modules
 	shellcheck .ci/run scripts/demo scripts/install-* examples/*.sh
 	cd web && npx --no-install biome ci --error-on-warnings && npx --no-install tsc
 	scripts/check_layers.py
+	scripts/check_columns.py
 	$(VENV)/bin/python scripts/check_agent_layers.py
 	run-clang-tidy -quiet -p build/dev '^(?!.*/build/dev/)' >build/tidy.log 2>&1 || { cat build/tidy.log; exit 1; }
 

@@ -135,10 +135,10 @@ static const char *describe_job(Page *page) {
         done = done &&
                buffer_format(arena, &text, "%s tokens/s, ", show_figure(real(report->tokens_per_s), UNIT_REAL).text);
     if (!isnan(report->mfu)) done = done && buffer_format(arena, &text, "%.1f%% of peak FLOPs, ", 100 * report->mfu);
-    const char *basis = !strcmp(report->basis, "host")           ? "the host"
-                        : !strcmp(report->basis, "device_trace") ? "the device's trace"
-                                                                 : "device events";
-    done = done && buffer_format(arena, &text, "%" PRId64 " rank%s, timed by %s.", report->ranks,
+    const char *basis = !strcmp(report->basis, "host")           ? "on the CPU"
+                        : !strcmp(report->basis, "device_trace") ? "by the kernel trace"
+                                                                 : "by when queued work finished";
+    done = done && buffer_format(arena, &text, "%" PRId64 " rank%s, timed %s.", report->ranks,
                                  report->ranks == 1 ? "" : "s", basis);
     bool has_phases = report->is_recorded && report->initialization_ns != UNKNOWN;
     if (has_phases)

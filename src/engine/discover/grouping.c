@@ -12,9 +12,9 @@ typedef struct {
     const char *root;
     Str folder;
     bool spans_folders;
-} Group;
+} FileGroup;
 
-typedef enum { APART, NEW_RANK, NEW_CAPTURE, COPY } Fit;
+typedef enum { APART, NEW_RANK, NEW_CAPTURE, COPY } GroupFit;
 
 static int64_t rank_of(const Part *part) { return part->rank == UNKNOWN ? 0 : part->rank; }
 
@@ -23,11 +23,11 @@ static int64_t distance(const Part *a, const Part *b) {
 }
 
 // Recordings that overlap in time are of one job, and so are the processes of one file.
-static Fit fit_by_time(const Group *group, const Part *part, bool is_beside, const Part **twin) {
+static GroupFit fit_by_time(const FileGroup *group, const Part *part, bool is_beside, const Part **twin) {
     const Part *first = group->run.parts.items, *end = first + group->run.parts.count;
     if (end[-1].path == part->path) return NEW_CAPTURE;
     if (!is_beside || part->first_time == UNKNOWN) return APART;
-    Fit fit = APART;
+    GroupFit fit = APART;
     for (const Part *other = first; other < end; other++) {
         *twin = other;
         if (other->first_time == part->first_time && other->process == part->process) return COPY;
@@ -50,7 +50,7 @@ static bool number_ranks(Arena *arena, FoundRun *run) {
 }
 
 // Two processes with one rank are two jobs: mixing a "before" with an "after" would give figures true of neither.
-static Fit fit_of(const Group *group, const LooseFile *file, const Part **twin) {
+static GroupFit fit_of(const FileGroup *group, const LooseFile *file, const Part **twin) {
     const Part *part = &file->part, *first = group->run.parts.items;
     if (part->reader != first->reader || part->world_size != first->world_size) return APART;
     Str folder = path_folder(str(part->path));
@@ -59,7 +59,7 @@ static Fit fit_of(const Group *group, const LooseFile *file, const Part **twin) 
     if (part->reader->joining == JOINS_BY_TIME) return fit_by_time(group, part, is_beside, twin);
     bool is_distributed = part->world_size > 1;
     if (!is_beside && !(is_distributed && str_equal(path_folder(folder), path_folder(group->folder)))) return APART;
-    Fit fit = NEW_RANK;
+    GroupFit fit = NEW_RANK;
     int64_t nearest = INT64_MAX;
     for (const Part *other = first; other < first + group->run.parts.count; other++) {
         nearest = min_i64(nearest, distance(part, other));
@@ -76,7 +76,7 @@ static Fit fit_of(const Group *group, const LooseFile *file, const Part **twin) 
     return fit == NEW_RANK && !is_beside && nearest > SAME_JOB ? APART : fit;
 }
 
-static int64_t distance_to_group(const Group *group, const Part *part) {
+static int64_t distance_to_group(const FileGroup *group, const Part *part) {
     int64_t nearest = INT64_MAX;
     for (size_t i = 0; i < group->run.parts.count; i++)
         nearest = min_i64(nearest, distance(part, &group->run.parts.items[i]));
@@ -89,14 +89,14 @@ static bool is_copy_of(const Part *part, const Part *twin) {
            str_equal(without_compression(str(twin->path)), without_compression(str(part->path)));
 }
 
-typedef VEC(Group) Groups;
+typedef VEC(FileGroup) FileGroups;
 
-static bool place_file(Arena *arena, Groups *groups, const LooseFile *file, Found *found) {
-    Group *best = NULL;
+static bool place_file(Arena *arena, FileGroups *groups, const LooseFile *file, Found *found) {
+    FileGroup *best = NULL;
     for (size_t i = 0; i < groups->count; i++) {
-        Group *group = &groups->items[i];
+        FileGroup *group = &groups->items[i];
         const Part *twin = NULL;
-        Fit fit = fit_of(group, file, &twin);
+        GroupFit fit = fit_of(group, file, &twin);
         if (fit == COPY && is_copy_of(&file->part, twin)) {
             if (file->part.variant > 0) return true;
             const char *warning = text_format(arena, "%s is a copy of %s; skipped", file->part.path, twin->path);
@@ -112,7 +112,7 @@ static bool place_file(Arena *arena, Groups *groups, const LooseFile *file, Foun
         if (fit == NEW_CAPTURE) break;
     }
     if (!best) {
-        TRY(vec_push(arena, groups, (Group){.root = file->root, .folder = path_folder(str(file->part.path))}));
+        TRY(vec_push(arena, groups, (FileGroup){.root = file->root, .folder = path_folder(str(file->part.path))}));
         best = &vec_last(groups);
     }
     best->spans_folders |= !str_equal(best->folder, path_folder(str(file->part.path)));
@@ -126,21 +126,21 @@ const char *name_within(Arena *arena, const char *root, Str path) {
 }
 
 // A run in sibling folders goes by their parent, unless that holds another run too.
-static Str folder_of_group(const Groups *groups, const Group *group) {
+static Str folder_of_group(const FileGroups *groups, const FileGroup *group) {
     Str parent = path_folder(group->folder);
     bool owns_parent = group->spans_folders;
-    for (const Group *other = groups->items; other <= &vec_last(groups) && owns_parent; other++)
+    for (const FileGroup *other = groups->items; other <= &vec_last(groups) && owns_parent; other++)
         owns_parent = other == group || !str_equal(path_folder(other->folder), parent);
     return owns_parent ? parent : group->folder;
 }
 
 bool group_into_runs(Arena *arena, const LooseFiles *files, Found *found) {
-    Groups groups = {0};
+    FileGroups groups = {0};
     for (size_t i = 0; i < files->count; i++)
         if (files->items[i].part.reader->joining != JOINS_ANY_RUN)
             TRY(place_file(arena, &groups, &files->items[i], found));
     for (size_t i = 0; i < groups.count; i++) {
-        Group *group = &groups.items[i];
+        FileGroup *group = &groups.items[i];
         Str file = str(group->run.parts.items[0].path), folder = folder_of_group(&groups, group);
         bool has_several_files = group->run.parts.items[0].path != vec_last(&group->run.parts).path;
         bool owns_folder = group->root || has_several_files;

@@ -19,9 +19,9 @@ typedef struct {
     bool saw_logdir;
     const char *first_refusal; // of a file that was found, and is of a kind that is not read
     size_t unread_files;
-} Search;
+} PathSearch;
 
-static bool is_first_visit(Search *search, const struct stat *status, bool *is_first) {
+static bool is_first_visit(PathSearch *search, const struct stat *status, bool *is_first) {
     uint64_t identity[] = {status->st_dev, status->st_ino};
     size_t known = interner_count(&search->seen);
     uint32_t id;
@@ -30,17 +30,17 @@ static bool is_first_visit(Search *search, const struct stat *status, bool *is_f
     return true;
 }
 
-static bool warn_skipped(Search *search, const char *path, const char *cause) {
+static bool warn_skipped(PathSearch *search, const char *path, const char *cause) {
     const char *warning = text_format(search->arena, "%s: %s; skipped", path, cause);
     return warning && vec_push(search->arena, &search->found->warnings, warning);
 }
 
-static bool warn_unread(Search *search, const char *path, const Error *cause) {
+static bool warn_unread(PathSearch *search, const char *path, const Error *cause) {
     search->unread_files++;
     return warn_skipped(search, path, error_text(cause));
 }
 
-static bool add_source(Search *search, const Source *source, const char *root, const char *path) {
+static bool add_source(PathSearch *search, const Source *source, const char *root, const char *path) {
     for (size_t i = 0; source->parts.count && i < source->parts.items[0].companions.count; i++)
         TRY(intern(search->arena, &search->companions, str(source->parts.items[0].companions.items[i]),
                    &(uint32_t){0}));
@@ -56,7 +56,7 @@ static bool add_source(Search *search, const Source *source, const char *root, c
     return run.name && vec_push(search->arena, &search->found->runs, run);
 }
 
-static bool walk(Search *search, const char *root, const char *path, Error *error) {
+static bool walk(PathSearch *search, const char *root, const char *path, Error *error) {
     bool was_named = path == root, is_first;
     struct stat status;
     if (stat(path, &status)) return !was_named || fail(error, "%s: %s", path, strerror(errno));
@@ -80,7 +80,7 @@ static bool walk(Search *search, const char *root, const char *path, Error *erro
     return true;
 }
 
-static bool sniff_candidate(Search *search, const LooseFile *file, Error *error) {
+static bool sniff_candidate(PathSearch *search, const LooseFile *file, Error *error) {
     const char *path = file->part.path;
     Source source;
     Error cause = {0};
@@ -97,7 +97,7 @@ static bool sniff_candidate(Search *search, const LooseFile *file, Error *error)
            warn_unread(search, path, &cause);
 }
 
-static void drop_companions(Search *search) {
+static void drop_companions(PathSearch *search) {
     size_t kept = 0;
     for (size_t i = 0; i < search->files.count; i++)
         if (intern_find(&search->companions, str(search->files.items[i].part.path)) == NO_ROW)
@@ -105,7 +105,7 @@ static void drop_companions(Search *search) {
     search->files.count = kept;
 }
 
-static bool has_trace_under(const Search *search, const char *root) {
+static bool has_trace_under(const PathSearch *search, const char *root) {
     for (size_t i = 0; i < search->files.count; i++)
         if (str_starts(str(search->files.items[i].part.path), root)) return true;
     for (size_t i = 0; i < search->found->runs.count; i++)
@@ -113,7 +113,7 @@ static bool has_trace_under(const Search *search, const char *root) {
     return false;
 }
 
-static bool add_last_resorts(Search *search, const char *root) {
+static bool add_last_resorts(PathSearch *search, const char *root) {
     if (has_trace_under(search, root)) return true;
     for (size_t i = 0; i < search->last_resorts.count; i++)
         if (search->last_resorts.items[i].root == root)
@@ -165,7 +165,7 @@ bool find_runs(Arena *arena, const TextVec *given, const char *name, Found *foun
     *found = (Found){0};
     TRY(localize_all(arena, given, found, error));
     const TextVec *paths = &found->roots;
-    Search search = {.arena = arena, .found = found};
+    PathSearch search = {.arena = arena, .found = found};
     for (size_t i = 0; i < paths->count; i++) TRY(walk(&search, paths->items[i], paths->items[i], error));
     for (size_t i = 0; i < search.candidates.count; i++)
         TRY(sniff_candidate(&search, &search.candidates.items[i], error));

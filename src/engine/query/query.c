@@ -84,19 +84,19 @@ typedef struct {
     size_t first_member; // of those being worked on
     Table *partials;     // by member from that one on, then by request
     Error *errors;
-} Pass;
+} ViewBatch;
 
-static const Question *question_for(const Pass *pass, const Member *member) {
+static const Question *question_for(const ViewBatch *pass, const Member *member) {
     return member->rank == UNKNOWN ? pass->host_question : pass->question;
 }
 
-static bool has_part_in(const Pass *pass, const Member *member, const View *view) {
+static bool has_part_in(const ViewBatch *pass, const Member *member, const View *view) {
     return view != &runs_view &&
            member_is_asked(pass->run, member, &pass->question->selection, view->flags & VIEW_SEES_HOSTS);
 }
 
 static bool map_member(void *context, size_t index) {
-    const Pass *pass = context;
+    const ViewBatch *pass = context;
     Member *member = &pass->run->members.items[pass->first_member + index];
     bool is_acquired = false, done = true;
     for (size_t i = 0; i < pass->request_count && done; i++) {
@@ -127,7 +127,7 @@ static bool join_partial(const Request *request, Table *partial, size_t *folded_
 }
 
 // Joins in the members' order, so that the result does not depend on who finished first.
-static bool join_partials(const Pass *pass, size_t members, bool done, Error *error) {
+static bool join_partials(const ViewBatch *pass, size_t members, bool done, Error *error) {
     for (size_t i = 0; i < members * pass->request_count; i++) {
         size_t request = i % pass->request_count;
         done = done && join_partial(&pass->requests[request], &pass->partials[i], &pass->folded_rows[request]);
@@ -138,7 +138,7 @@ static bool join_partials(const Pass *pass, size_t members, bool done, Error *er
     return done;
 }
 
-static bool map_on_threads(Pass *pass, size_t most, Error *error) {
+static bool map_on_threads(ViewBatch *pass, size_t most, Error *error) {
     const Run *run = pass->run;
     for (; pass->first_member < run->members.count; pass->first_member += most) {
         size_t members = min_size(most, run->members.count - pass->first_member);
@@ -148,7 +148,7 @@ static bool map_on_threads(Pass *pass, size_t most, Error *error) {
 }
 
 static bool describe_task(void *context, size_t index, Packer *task, Error *error) {
-    const Pass *pass = context;
+    const ViewBatch *pass = context;
     const Member *member = &pass->run->members.items[index];
     VEC(Request) asked = {0};
     for (size_t i = 0; i < pass->request_count; i++) {
@@ -162,7 +162,7 @@ static bool describe_task(void *context, size_t index, Packer *task, Error *erro
 }
 
 static bool take_tables(void *context, size_t index, Unpacker *reply, Error *error) {
-    Pass *pass = context;
+    ViewBatch *pass = context;
     pass->first_member = index;
     for (size_t i = 0; i < pass->request_count && reply; i++) {
         const View *view = pass->requests[i].view;
@@ -172,7 +172,7 @@ static bool take_tables(void *context, size_t index, Unpacker *reply, Error *err
     return join_partials(pass, 1, reply ? !reply->failed : map_member(pass, 0), error);
 }
 
-static bool make_pass(Arena *arena, Pass *pass, Error *error) {
+static bool make_pass(Arena *arena, ViewBatch *pass, Error *error) {
     const Run *run = pass->run;
     size_t most = min_size(MEMBERS_PER_THREAD * run->options.threads, run->members.count);
     TRY((pass->partials = arena_new(arena, Table, most * pass->request_count)) &&
@@ -190,11 +190,11 @@ bool run_views(Run *run, const Question *question, const Request *requests, size
     }
     Arena arena = {0};
     Question host_question = *question;
-    Pass pass = {.run = run,
-                 .question = question,
-                 .host_question = &host_question,
-                 .requests = requests,
-                 .request_count = count};
+    ViewBatch pass = {.run = run,
+                      .question = question,
+                      .host_question = &host_question,
+                      .requests = requests,
+                      .request_count = count};
     bool asks_hosts = flags & VIEW_SEES_HOSTS && run->members.count > run->capture_count;
     bool done = (!asks_hosts || question_for_hosts(run, question, &host_question, error)) &&
                 (!asks_hosts || !(flags & VIEW_NEEDS_PHASES) || add_phases(&arena, run, &host_question, error)) &&

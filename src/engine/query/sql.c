@@ -20,10 +20,10 @@ static int allow_reading(void *context, int action, const char *first, const cha
 typedef struct {
     const Run *run;
     int64_t processor_deadline; // 0 for none
-} Limits;
+} QueryLimits;
 
 static int is_out_of_time(void *context) {
-    const Limits *limits = context;
+    const QueryLimits *limits = context;
     return run_is_overdue(limits->run) ||
            (limits->processor_deadline && clock_ns(CLOCK_THREAD_CPUTIME_ID) > limits->processor_deadline);
 }
@@ -116,7 +116,7 @@ bool run_sql_with(Run *run, const Question *question, const char *query, SqlOpti
         sqlite3_open_v2(":memory:", &database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) == SQLITE_OK &&
         install_functions(database) == SQLITE_OK && install_view_tables(database, &context) == SQLITE_OK &&
         sqlite3_set_authorizer(database, allow_reading, NULL) == SQLITE_OK;
-    Limits limits = {run, options.time_limit_ns ? clock_ns(CLOCK_THREAD_CPUTIME_ID) + options.time_limit_ns : 0};
+    QueryLimits limits = {run, options.time_limit_ns ? clock_ns(CLOCK_THREAD_CPUTIME_ID) + options.time_limit_ns : 0};
     if (is_ready) sqlite3_progress_handler(database, INSTRUCTIONS_BETWEEN_LOOKS, is_out_of_time, &limits);
     if (is_ready && options.most_bytes)
         sqlite3_limit(database, SQLITE_LIMIT_LENGTH, (int)min_size(options.most_bytes / 16, INT32_MAX));

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-typedef enum { ON_RANK, ON_TIME, ON_ID, CONDITION_KINDS } Subject;
+typedef enum { ON_RANK, ON_TIME, ON_ID, CONDITION_KINDS } ConditionKind;
 
 typedef struct {
     sqlite3_vtab base;
@@ -94,7 +94,8 @@ static int choose_plan(sqlite3_vtab *base, sqlite3_index_info *info) {
                                : op == SQLITE_INDEX_CONSTRAINT_LT || op == SQLITE_INDEX_CONSTRAINT_LE ? "<"
                                : op == SQLITE_INDEX_CONSTRAINT_GT || op == SQLITE_INDEX_CONSTRAINT_GE ? ">"
                                                                                                       : NULL;
-        for (Subject subject = 0; subject < CONDITION_KINDS && relation && info->aConstraint[i].usable; subject++) {
+        for (ConditionKind subject = 0; subject < CONDITION_KINDS && relation && info->aConstraint[i].usable;
+             subject++) {
             if ((size_t)info->aConstraint[i].iColumn != table->subjects[subject]) continue;
             plan[length++] = (char)('0' + subject);
             plan[length++] = *relation;
@@ -197,7 +198,7 @@ static int start_reading(sqlite3_vtab_cursor *base, int number, const char *plan
     Cursor *cursor = (Cursor *)base;
     ViewTable *table = (ViewTable *)base->pVtab;
     Interval time_before = cursor->ranges[ON_TIME];
-    for (Subject subject = 0; subject < CONDITION_KINDS; subject++) cursor->ranges[subject] = ALL_TIME;
+    for (ConditionKind subject = 0; subject < CONDITION_KINDS; subject++) cursor->ranges[subject] = ALL_TIME;
     cursor->row = cursor->member_index = 0;
     cursor->is_over = false;
     for (int i = 0; i < count; i++, plan += 2) {

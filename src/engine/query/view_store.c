@@ -4,7 +4,7 @@
 
 enum { FIRST_ROWS = 50000 };
 
-static const Table *find_made(const ViewStore *store, const char *name, Coverage coverage) {
+static Table *find_made(const ViewStore *store, const char *name, Coverage coverage) {
     for (size_t i = 0; i < store->made.count; i++)
         if (store->made.items[i].steady == (coverage == STEADY_STEPS) &&
             store->made.items[i].unprofiled == (coverage == UNPROFILED_STEPS) &&
@@ -25,12 +25,18 @@ static bool request(ViewStore *store, const char *names, Coverage coverage) {
     return true;
 }
 
+// A misspelt column would read as null, and silence a rule.
+static const Table *lend(ViewStore *store, Table *table) {
+    if (table) table->unknown_column = &store->unknown_column;
+    return table ? table : &store->empty;
+}
+
 static const Table *get(ViewSource *source, const char *name, Coverage coverage) {
     ViewStore *store = (ViewStore *)source;
     if (!store->failed && !find_made(store, name, coverage))
         store->failed = !(request(store, name, coverage) &&
                           run_views(store->run, store->question, &vec_last(&store->made), 1, store->error));
-    return store->failed ? &store->empty : find_made(store, name, coverage);
+    return lend(store, store->failed ? NULL : find_made(store, name, coverage));
 }
 
 static const Table *get_first_rows(ViewSource *source, const char *name, int64_t rank) {
@@ -44,7 +50,7 @@ static const Table *get_first_rows(ViewSource *source, const char *name, int64_t
     store->failed = store->failed || !(wanted.result && find_view(name, NULL, &wanted.view, store->error) &&
                                        vec_push(&store->arena, &store->excerpts, (RankExcerpt){rank, wanted}) &&
                                        run_views(store->run, &question, &wanted, 1, store->error));
-    return store->failed ? &store->empty : wanted.result;
+    return lend(store, store->failed ? NULL : wanted.result);
 }
 
 static const RunTensors *get_tensors(ViewSource *source, const char *path, Error *error) {

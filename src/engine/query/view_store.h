@@ -25,6 +25,7 @@ typedef struct {
     VEC(GatheredTensors) gathered;
     Table empty;
     bool failed;
+    const char *unknown_column; // that was asked of one of its tables, which is a fault in stepscope
 } ViewStore;
 
 // Makes, in one pass, what every rule needs; or what any rule may need, if another pass would load the captures again.

@@ -28,7 +28,7 @@ typedef struct {
     Run run;
     Member member;
     char host[HOST_NAME_MAX + 1];
-} Task;
+} RayTask;
 
 // With its size if it is finished, since another file may have the same path on another machine.
 static void pack_file(Packer *task, const char *path, bool is_finished) {
@@ -43,7 +43,7 @@ static void pack_file(Packer *task, const char *path, bool is_finished) {
     pack_integer(task, exists && is_finished && S_ISREG(status.st_mode) ? status.st_size : UNKNOWN);
 }
 
-static bool unpack_file(Task *task, const char **path) {
+static bool unpack_file(RayTask *task, const char **path) {
     *path = unpack_text(&task->in, &task->arena);
     const char *uri = unpack_text(&task->in, &task->arena);
     bool must_exist = unpack_integer(&task->in);
@@ -75,7 +75,7 @@ static void pack_start(const Run *run, const Part *part, TaskKind kind, Packer *
     for (size_t i = 0; i < part->companions.count; i++) pack_file(task, part->companions.items[i], false);
 }
 
-static bool unpack_part(Task *task, Part *part) {
+static bool unpack_part(RayTask *task, Part *part) {
     const char *folder = unpack_text(&task->in, &task->arena);
     if (folder && chdir(folder))
         return fail(&task->error, "%s: the Ray worker on %s cannot see this folder (%s), which the PATH is relative to",
@@ -115,7 +115,7 @@ static void pack_question(const Question *question, Packer *task) {
     }
 }
 
-static bool unpack_question(Task *task, Question *question) {
+static bool unpack_question(RayTask *task, Question *question) {
     unpack_value(&task->in, *question);
     unpack_vec(&task->in, &task->arena, &question->selection.ranks);
     question->phase_count = unpack_count(&task->in);
@@ -143,7 +143,7 @@ static bool pack_place(const Run *run, const Member *member, Packer *task, Error
     return true;
 }
 
-static bool unpack_place(Task *task, Member *member) {
+static bool unpack_place(RayTask *task, Member *member) {
     unpack_value(&task->in, member->facts);
     member->rank = unpack_integer(&task->in);
     member->number = unpack_integer(&task->in);
@@ -184,7 +184,7 @@ bool pack_views_task(const Run *run, const Member *member, const Question *quest
     return !task->failed;
 }
 
-static bool map_views(Task *task) {
+static bool map_views(RayTask *task) {
     Question question;
     TRY(unpack_place(task, &task->member) && unpack_question(task, &question) &&
         member_acquire(&task->run, &task->member, &task->error));
@@ -204,7 +204,7 @@ static bool map_views(Task *task) {
     return true;
 }
 
-static bool work(Task *task) {
+static bool work(RayTask *task) {
     int64_t kind = unpack_integer(&task->in);
     task->run.options = (RunOptions){.threads = 1, .use_cache = unpack_integer(&task->in)};
     task->run.found.parts.items = &task->member.part;
@@ -216,7 +216,7 @@ static bool work(Task *task) {
 }
 
 bool do_task(Str bytes, Packer *reply) {
-    Task task = {.in = unpack_sealed(bytes), .reply = reply};
+    RayTask task = {.in = unpack_sealed(bytes), .reply = reply};
     gethostname(task.host, sizeof task.host - 1);
     if (!work(&task)) {
         if (task.in.failed) error_set(&task.error, "a task reached the Ray worker on %s damaged", task.host);

@@ -141,7 +141,10 @@ bool make_report(Run *run, const Question *question, const RuleSettings *setting
                        .finalization_ns = UNKNOWN};
     ViewStore store;
     bool done = view_store_open(&store, run, question, error) &&
-                fill_report(run, &store.source, settings, report, error) && !store.failed;
+                fill_report(run, &store.source, settings, report, error) && !store.failed &&
+                (!store.unknown_column ||
+                 fail(error, "a rule read the column '%s', which its view lacks; this is a fault in stepscope",
+                      store.unknown_column));
     view_store_close(&store);
     return done;
 }

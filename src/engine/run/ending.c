@@ -22,13 +22,13 @@ typedef struct {
     int64_t number, start;
     Status status;
     bool has_recorder;
-} Attempt;
+} JobAttempt;
 
-static Attempt last_attempt(const Run *run) {
-    Attempt attempt = {.number = -1};
+static JobAttempt last_attempt(const Run *run) {
+    JobAttempt attempt = {.number = -1};
     for (const Member *host = run->members.items; host < run->members.items + run->members.count; host++) {
         if (!is_recorder(host) || outcome_of(host)->attempt < attempt.number) continue;
-        if (outcome_of(host)->attempt > attempt.number) attempt = (Attempt){outcome_of(host)->attempt, INT64_MAX};
+        if (outcome_of(host)->attempt > attempt.number) attempt = (JobAttempt){outcome_of(host)->attempt, INT64_MAX};
         attempt.has_recorder = true;
         attempt.start = min_i64(attempt.start, add_capped(host->facts.start, host->shift));
         if (host->facts.status > attempt.status) attempt.status = host->facts.status;
@@ -36,7 +36,7 @@ static Attempt last_attempt(const Run *run) {
     return attempt;
 }
 
-static bool is_in(const Attempt *attempt, const Run *run, const Member *member) {
+static bool is_in(const JobAttempt *attempt, const Run *run, const Member *member) {
     if (member->facts.is_system) return is_recorder(member) && outcome_of(member)->attempt == attempt->number;
     bool is_ranks_last = member + 1 == run->members.items + run->members.count || member[1].rank != member->rank;
     return shows(&member->facts, SHOWS_WHOLE_JOB) && is_ranks_last && ended_at(member) >= attempt->start;
@@ -63,9 +63,9 @@ typedef enum {
     LOST_PEER,
     ENDED,
     CLUE_COUNT
-} Clue;
+} EndingEvidence;
 
-static Clue clue_of(const Run *run, const Member *member) {
+static EndingEvidence clue_of(const Run *run, const Member *member) {
     const Outcome *outcome = outcome_of(member);
     if (!member->facts.is_system && outcome->is_abrupt && !outcome->kind)
         return !member->facts.is_cut_short && witness_of_kill(run, member) ? VANISHED_AT_A_KILL : CLUE_COUNT;
@@ -104,7 +104,8 @@ static bool fill_ending(Report *report, const EndingFacts *facts) {
 }
 
 // `command` is the recorder whose command failed first.
-static bool explain(const Run *run, const Member *cause, Clue clue, const Member *command, Report *report) {
+static bool explain(const Run *run, const Member *cause, EndingEvidence evidence, const Member *command,
+                    Report *report) {
     EndingFacts ending = ending_of(cause->capture);
     if (!cause->facts.is_system && (run->rank_count > 1 || cause->facts.world_size > 1)) ending.rank = cause->rank;
     if (command != cause) {
@@ -113,7 +114,7 @@ static bool explain(const Run *run, const Member *cause, Clue clue, const Member
     }
     // A loader's or a launcher's words for a child's SIGKILL.
     bool tells_of_kill = str_has(ending.message, "killed by signal: Killed") || str_has(ending.message, "SIGKILL");
-    const Member *witness = clue == VANISHED_AT_A_KILL || tells_of_kill ? witness_of_kill(run, cause) : NULL;
+    const Member *witness = evidence == VANISHED_AT_A_KILL || tells_of_kill ? witness_of_kill(run, cause) : NULL;
     if (witness) blame_memory(&ending, witness);
     return fill_ending(report, &ending);
 }
@@ -134,15 +135,15 @@ static bool warn_of_thinning(const Run *run, Report *report) {
 
 bool describe_job_ending(Run *run, Report *report, Error *error) {
     TRY(warn_of_thinning(run, report));
-    Attempt attempt = last_attempt(run);
+    JobAttempt attempt = last_attempt(run);
     if (!attempt.has_recorder) return true;
     if (report->status != STATUS_RUNNING) report->status = attempt.status;
     Member *firsts[CLUE_COUNT + 1] = {0}, *command = NULL;
     for (Member *member = run->members.items; member < run->members.items + run->members.count; member++) {
 
         if (!is_in(&attempt, run, member)) continue;
-        Clue clue = clue_of(run, member);
-        firsts[clue] = earlier(firsts[clue], member);
+        EndingEvidence evidence = clue_of(run, member);
+        firsts[evidence] = earlier(firsts[evidence], member);
         if (is_recorder(member) &&
             member->facts.status >= (attempt.status > STATUS_FINISHED ? STATUS_FAILED : STATUS_FINISHED))
             command = earlier(command, member);
@@ -150,12 +151,12 @@ bool describe_job_ending(Run *run, Report *report, Error *error) {
     if (report->status == STATUS_RUNNING || !command) return true;
     // When one rank fails, its launcher kills the others.
     report->status = command->facts.status;
-    Clue clue = report->status == STATUS_FINISHED ? ENDED : 0;
+    EndingEvidence evidence = report->status == STATUS_FINISHED ? ENDED : 0;
     if (report->status == STATUS_FINISHED) firsts[ENDED] = command;
-    while (clue < CLUE_COUNT && !firsts[clue]) clue++;
-    if (clue == CLUE_COUNT) return true;
-    TRY(member_acquire(run, firsts[clue], error));
-    bool done = explain(run, firsts[clue], clue, command, report);
-    member_release(firsts[clue]);
+    while (evidence < CLUE_COUNT && !firsts[evidence]) evidence++;
+    if (evidence == CLUE_COUNT) return true;
+    TRY(member_acquire(run, firsts[evidence], error));
+    bool done = explain(run, firsts[evidence], evidence, command, report);
+    member_release(firsts[evidence]);
     return done;
 }

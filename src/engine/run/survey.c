@@ -13,7 +13,7 @@ typedef struct {
     Summary *summaries;
     size_t rank_parts, host_parts;
     atomic_size_t kept_bytes;
-} Survey;
+} RunSurvey;
 
 static void learn_rank(Member *member) {
     // Some files show their rank only by where they lie.
@@ -53,7 +53,7 @@ static bool summarise(Run *run, Member *member, bool has_peers, Summary *summary
     return !has_peers || list_meetings(run, member, summary);
 }
 
-static bool may_stay(Survey *survey, const Member *member) {
+static bool may_stay(RunSurvey *survey, const Member *member) {
     const RunOptions *options = &survey->run->options;
     size_t bytes = member->bytes;
     // A file that is still being written would not load the same twice.
@@ -63,7 +63,7 @@ static bool may_stay(Survey *survey, const Member *member) {
 }
 
 static bool survey_here(void *context, size_t index) {
-    Survey *survey = context;
+    RunSurvey *survey = context;
     Run *run = survey->run;
     Member *member = &survey->members[index];
     bool is_cached;
@@ -106,14 +106,14 @@ static bool are_sound(const Facts *facts) {
 
 static bool describe_survey(void *context, size_t index, Packer *task, Error *error) {
     (void)error;
-    const Survey *survey = context;
+    const RunSurvey *survey = context;
     const Member *member = &survey->members[index];
     return !part_can_travel(&member->part) || pack_survey_task(survey->run, member, task);
 }
 
 static bool take_summary(void *context, size_t index, Unpacker *reply, Error *error) {
     (void)error;
-    Survey *survey = context;
+    RunSurvey *survey = context;
     Member *member = &survey->members[index];
     Summary *summary = &survey->summaries[index];
     if (!reply) return survey_here(survey, index);
@@ -141,7 +141,7 @@ static bool take_summary(void *context, size_t index, Unpacker *reply, Error *er
 }
 
 bool survey_run(Run *run, Member *members, Summary *summaries, Error *error) {
-    Survey survey = {.run = run, .members = members, .summaries = summaries};
+    RunSurvey survey = {.run = run, .members = members, .summaries = summaries};
     for (size_t i = 0; i < run->found.parts.count; i++) {
         const Part *part = &run->found.parts.items[i];
         members[i] = (Member){.part = *part};

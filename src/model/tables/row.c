@@ -2,6 +2,7 @@
 
 Value row_value(Row row, const char *column) {
     size_t at = table_column(row.table, column);
+    if (at == row.table->column_count && row.table->unknown_column) *row.table->unknown_column = column;
     return row_exists(row) && at < row.table->column_count ? table_get(row.table, row.index, at) : NO_VALUE;
 }
 

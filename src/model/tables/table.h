@@ -66,6 +66,7 @@ typedef struct {
     VEC(int64_t) cells;   // row by row: an integer, a double's bits or a string's id
     VEC(uint8_t) types;
     Interner strings;
+    const char **unknown_column; // if not NULL, where model/tables/row.h leaves a name that is no column's
 } Table;
 
 // The columns are borrowed. A table_init'd or zeroed table may be freed.

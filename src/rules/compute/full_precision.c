@@ -32,8 +32,8 @@ static bool check(RuleContext *context) {
                                "%.0f%% of kernel time is FP32 arithmetic that Tensor Cores could do in 16 bits",
                                100 * fraction),
         .action = advice_for(context, actions),
-        .reason = "they multiply 16-bit matrices several times as fast; float16 needs loss scaling, and from Ampere "
-                  "on, allowing TF32 gains part of this",
+        .reason = "Tensor Cores multiply 16-bit matrices several times as fast. float16 needs loss scaling, and "
+                  "bfloat16 does not. From the A100 on, allowing TF32 gives a part of the gain",
         .location.line = UNKNOWN,
         .rank = UNKNOWN,
         .speedup = predict_faster_kernels(context, LIKELY_GAIN * fraction, LEAST_GAIN * fraction,
@@ -41,8 +41,8 @@ static bool check(RuleContext *context) {
         .changes_numerics = true,
         .evidence = {{"share", real(fraction * compute)}, {"kernel_share", real(fraction)}}};
     if (finding.speedup.likely < speedup_without(context, CAUSE_COMPUTE, LEAST_GAIN * fraction))
-        finding.reason = "they are several times as fast, but the host, as it ran here, would not keep up; the range's "
-                         "high end is for one that does";
+        finding.reason = "16-bit kernels are several times as fast, but the CPU would not launch them fast enough. The "
+                         "high end of the gain needs that mended too";
     add_evidence(context, &finding, "kernel", row_value(time.heaviest, "name"));
     add_evidence(context, &finding, "operator", row_value(time.heaviest, "operator"));
     return conclude_on_device(context, fraction * compute, finding);

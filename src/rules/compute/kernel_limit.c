@@ -32,9 +32,9 @@ static void advise(RuleContext *context, double compute, double memory, Finding 
                       : memory > compute
                           ? "Memory limits it, so move fewer bytes: fuse it with its neighbours, or use a narrower type"
                           : "Arithmetic limits it, so use Tensor Cores or a lower precision";
-    finding->reason =
-        text_format(context->arena, "it reaches %.0f%% of the device's compute throughput and %.0f%% of its memory's",
-                    100 * compute, 100 * memory);
+    finding->reason = text_format(
+        context->arena, "it reaches %.0f%% of the GPU's compute throughput and %.0f%% of its memory bandwidth",
+        100 * compute, 100 * memory);
 }
 
 static bool check(RuleContext *context) {

@@ -16,10 +16,11 @@ static bool check(RuleContext *context) {
     if (compute < 0.5 || !(own < context->parameters[LEAST_MFU])) return true;
     Finding finding = {
         .cause = cause_name(CAUSE_COMPUTE),
-        .summary = text_format(context->arena,
-                               "Forward and backward passes reach only %.1f%% of the device's peak FLOP/s", 100 * own),
+        .summary = text_format(context->arena, "Forward and backward passes reach only %.1f%% of the GPU's peak FLOP/s",
+                               100 * own),
         .action = advice_for(context, actions),
-        .reason = "small or memory-bound kernels keep it busy without much arithmetic; `record --detailed` shows which",
+        .reason =
+            "small or memory-bound kernels keep the GPU busy with little arithmetic; `record --detailed` shows which",
         .location.line = UNKNOWN,
         .rank = UNKNOWN,
         .speedup = NO_SPEEDUP,
@@ -29,7 +30,7 @@ static bool check(RuleContext *context) {
 }
 
 const Rule low_flops_rule = {.name = "low_flops",
-                             .help = "the device is busy, but far from its peak FLOP/s",
+                             .help = "the GPU is busy, but far from its peak FLOP/s",
                              .view = "steps",
                              .parameters = {{"least_mfu", 0.2, 0, 1, "mention it below this share of the peak"}},
                              .check = check};

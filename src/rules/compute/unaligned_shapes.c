@@ -34,10 +34,10 @@ static bool check(RuleContext *context) {
     str_take(&value, '=');
     Finding finding = {
         .cause = cause_name(CAUSE_COMPUTE),
-        .summary = text_format(context->arena,
-                               "%.0f%% of kernel time is in kernels that get sizes which are not multiples of 8",
-                               100 * fraction),
-        .action = text_format(context->arena, "Pad such sizes, as %.*s to %.0f in %.*s", STR_ARGS(size),
+        .summary =
+            text_format(context->arena, "%.0f%% of kernel time is in kernels whose tensor sizes are not multiples of 8",
+                        100 * fraction),
+        .action = text_format(context->arena, "Pad those sizes, for example %.*s to %.0f in %.*s", STR_ARGS(size),
                               8 * ceil(parse_real(value) / 8), STR_ARGS(row_text(kernel, "operator"))),
         .reason = row_exists(slow.heaviest)
                       ? "the library fell back on a slower kernel for them"

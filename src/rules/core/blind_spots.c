@@ -22,10 +22,10 @@ typedef struct {
     double share;
     int64_t events, launches;
     Str example;
-} Gap;
+} UnseenTime;
 
-static Gap sum_rows(const RuleContext *context, const Table *rows, const char *kind, double loop) {
-    Gap gap = {0};
+static UnseenTime sum_rows(const RuleContext *context, const Table *rows, const char *kind, double loop) {
+    UnseenTime gap = {0};
     double time = 0, beside = 0;
     EACH_ROW(row, rows) {
         if (!row_is(row, "kind", kind) || !counts_in_budget(whole(context, "captures"), row_integer(row, "rank")))
@@ -41,8 +41,8 @@ static Gap sum_rows(const RuleContext *context, const Table *rows, const char *k
     return gap;
 }
 
-static Gap measure_gap(const RuleContext *context, const char *kind) {
-    Gap gap = sum_rows(context, whole(context, "blind_spots"), kind, budget_total(context->report));
+static UnseenTime measure_gap(const RuleContext *context, const char *kind) {
+    UnseenTime gap = sum_rows(context, whole(context, "blind_spots"), kind, budget_total(context->report));
     // A long warm-up must not make it look small.
     if (context->judges_steady_part && gap.share < UNSURE_SHARE)
         gap.share =
@@ -59,7 +59,7 @@ static const char *how_to_trace_device(const RuleContext *context) {
     return context->report->is_recorded ? RECORD_KERNELS : advice_for(context, advice);
 }
 
-static BlindSpot describe_lost_kernels(RuleContext *context, Gap gap) {
+static BlindSpot describe_lost_kernels(RuleContext *context, UnseenTime gap) {
     if (gap.events >= gap.launches)
         return (BlindSpot){text_format(context->arena,
                                        "The GPU's activity is missing from the trace: none of its %" PRId64
@@ -74,7 +74,7 @@ static BlindSpot describe_lost_kernels(RuleContext *context, Gap gap) {
                        "the profiler stops"};
 }
 
-static BlindSpot describe_queued_work(RuleContext *context, Gap gap) {
+static BlindSpot describe_queued_work(RuleContext *context, UnseenTime gap) {
     const char *what =
         gap.example.length
             ? text_format(context->arena, "The CPU waits in %.*s while the trace shows no work on the GPU",
@@ -84,20 +84,20 @@ static BlindSpot describe_queued_work(RuleContext *context, Gap gap) {
                              "process. Wait for the GPU before the profiler starts, and profile several steps"};
 }
 
-static BlindSpot describe_untraced_device(RuleContext *context, Gap gap) {
+static BlindSpot describe_untraced_device(RuleContext *context, UnseenTime gap) {
     (void)gap;
     return (BlindSpot){"The job uses a GPU, and the trace has only the CPU's side of that work",
                        how_to_trace_device(context)};
 }
 
-static BlindSpot describe_listed_device(RuleContext *context, Gap gap) {
+static BlindSpot describe_listed_device(RuleContext *context, UnseenTime gap) {
     (void)gap;
     return (BlindSpot){"The machine has a GPU, and its activity was not traced. If the job uses it, what is shown as "
                        "compute is only the time to queue that work",
                        how_to_trace_device(context)};
 }
 
-static BlindSpot describe_foreign_events(RuleContext *context, Gap gap) {
+static BlindSpot describe_foreign_events(RuleContext *context, UnseenTime gap) {
     return (BlindSpot){text_format(context->arena,
                                    "The trace has a device or a timeline that is not understood, with events such as "
                                    "'%.*s'",
@@ -105,7 +105,7 @@ static BlindSpot describe_foreign_events(RuleContext *context, Gap gap) {
                        "`stepscope show spans` and `stepscope serve` show those events as they are"};
 }
 
-static BlindSpot describe_step_work(RuleContext *context, Gap gap) {
+static BlindSpot describe_step_work(RuleContext *context, UnseenTime gap) {
     (void)gap;
     if (context->report->is_recorded && !context->report->is_coarse)
         return (BlindSpot){
@@ -116,7 +116,7 @@ static BlindSpot describe_step_work(RuleContext *context, Gap gap) {
 
 static const struct {
     const char *kind;
-    BlindSpot (*describe)(RuleContext *context, Gap gap);
+    BlindSpot (*describe)(RuleContext *context, UnseenTime gap);
     BlindSpot fixed;   // where there is nothing to fill in
     double warn_share; // from which it gets a warning too, as data that the source should have had; 0 for never
 } kinds[] = {
@@ -145,7 +145,7 @@ static const struct {
 
 static bool add_gaps(RuleContext *context) {
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        Gap gap = measure_gap(context, kinds[i].kind);
+        UnseenTime gap = measure_gap(context, kinds[i].kind);
         if (gap.share < LEAST_SHARE) continue;
         BlindSpot spot = kinds[i].describe ? kinds[i].describe(context, gap) : kinds[i].fixed;
         spot.share = gap.share;
@@ -176,10 +176,12 @@ static const char *limit_of_source(const RuleContext *context) {
     const Report *report = context->report;
     Row first = {whole(context, "captures"), 0};
     if (budget_total(report) == 0 && report->has_tensors) return "Saved tensors do not show where the time goes";
+    if (budget_total(report) == 0 && row_exists((Row){whole(context, "kernels"), 0}))
+        return "This source has only the kernels' totals, which `stepscope show kernels` lists, and no timeline";
     if (budget_total(report) == 0 && !(report->is_recorded && !report->is_coarse && report->ranks))
         return "This source has no timeline of a training loop, so it does not show where the time goes";
     if (is_python_profile((uint32_t)row_integer(first, "_shows")) && !report->steps)
-        return "A Python profile has no steps, and does not see a GPU";
+        return "A Python profile has no steps and does not see a GPU, and py-spy sees no waiting without --idle";
     return NULL;
 }
 
@@ -201,8 +203,8 @@ static bool add_unexplained_causes(RuleContext *context) {
         bool is_left_out = cause == CAUSE_OPTIMIZER || (context->weighed & CAUSE_BIT(cause));
         double share = share_of_causes(context, CAUSE_BIT(cause));
         if (i > 0 && (is_left_out || share < 1 - 1 / ALWAYS_WARNED_SPEEDUP)) continue;
-        const char *what = text_format(context->arena, "No rule could say why so much of the %s is %s (%s)",
-                                       judged_span(context), cause_name(cause), cause_meaning(cause));
+        const char *what = text_format(context->arena, "No rule explains the %s's %s time (%s)", judged_span(context),
+                                       cause_name(cause), cause_meaning(cause));
         const char *how =
             context->report->steps < 2
                 ? "Record or profile several steps, so that what comes with each can be told from what happens once"

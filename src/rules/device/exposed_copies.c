@@ -47,20 +47,22 @@ static bool check(RuleContext *context) {
     double hidden =
         fmin((rank->steady[CAUSE_COMPUTE] + rank->steady[CAUSE_OPTIMIZER]) / rank->steady[CAUSE_TRANSFER], 1);
     finding.speedup = predict_removal(context, CAUSE_TRANSFER, hidden);
-    finding.reason = "the next batch is then copied while the device works on this one";
+    finding.reason = "the next batch is then copied while the GPU works on this one";
     if (copies.downloads > copies.uploads) {
-        finding.action = "Keep results on the device, and bring back only what is needed, every so many steps";
-        finding.reason = "most of the time is in copies to the host";
+        finding.action = "Keep results on the GPU, and copy to the CPU only what you need, once in many steps";
+        finding.reason = "most of the time is in copies from the GPU to the CPU";
         finding.speedup =
             predict_removal(context, CAUSE_TRANSFER, copies.downloads / (copies.downloads + copies.uploads));
     } else if (is_pageable && pinning[framework]) {
         finding.action = pinning[framework];
-        finding.reason = "the host waits while pageable memory is staged; the range's high end is for also copying "
-                         "the next batch on a second stream";
+        finding.reason = "a copy from memory that is not pinned is slower, and blocks the CPU. The high end of the "
+                         "gain needs the next batch copied on a second stream too";
         finding.speedup = predict(context, CAUSE_TRANSFER, PINNING_GAIN, PINNING_GAIN / 2, 1);
     } else if (hidden < 0.5) {
-        finding.action = "Move fewer bytes: send a narrower type and convert it on the device, or keep the data there";
-        finding.reason = "there is too little work to hide the copies under; the gain is for half the bytes";
+        finding.action =
+            "Move fewer bytes: send a smaller type, such as uint8, and convert it on the GPU, or keep the data there";
+        finding.reason =
+            "the copies take longer than the computing that could overlap them. The gain is for half the bytes";
         finding.speedup = predict(context, CAUSE_TRANSFER, 0.5, 0.25, 1);
     } else {
         finding.action = advice_for(context, prefetching);

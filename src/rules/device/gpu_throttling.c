@@ -20,7 +20,7 @@ static bool check(RuleContext *context) {
     Finding finding = {
         .cause = "throttling",
         .summary =
-            text_format(context->arena, "The clock of %s is held down %.0f%% of the time, by %s", source, 100 * share,
+            text_format(context->arena, "The clock of %s is throttled %.0f%% of the time, by %s", source, 100 * share,
                         is_hot      ? "heat"
                         : brake > 0 ? "the power brake"
                                     : "its hardware"),

@@ -23,7 +23,7 @@ static bool check(RuleContext *context) {
         return add_blind_spot(
             context,
             (BlindSpot){
-                "The GPU's utilization was not sampled, so what is shown as compute may hold time in which it idles",
+                "The GPU's utilisation was not sampled, so what is shown as compute may hold time in which it idles",
                 RECORD_KERNELS, cost_of_cause(context, CAUSE_COMPUTE).share});
     if (!is_worth_a_look(context, share)) return true;
     bool is_traced = cause == CAUSE_LAUNCH;
@@ -37,11 +37,12 @@ static bool check(RuleContext *context) {
         .cause = cause_name(CAUSE_LAUNCH),
         .summary = text_format(context->arena, "The GPU waits for kernel launches in %.0f%% of the %s",
                                100 * (is_traced && cost.culprit == UNKNOWN ? cost.share : share), judged_span(context)),
-        .action = graphs.counted > graphs.all / 2 ? "Bring the rest of the step into the graph"
+        .action = graphs.counted > graphs.all / 2 ? "Capture the rest of the step in the CUDA graph too"
                                                   : advice_for(context, actions),
-        .reason = is_traced
-                      ? "kernels end before the next is launched; profiling slows the CPU, so a trace overstates this"
-                      : "the GPU is less busy than the passes are long; `--detailed` shows the kernels",
+        .reason = is_traced ? "each kernel ends before the CPU has launched the next. Profiling slows the CPU, so a "
+                              "trace overstates this"
+                            : "the GPU's utilisation is lower than the share of time in forward and backward passes; "
+                              "`record --detailed` shows the kernels",
         .location = hotspot.location,
         .rank = UNKNOWN,
         .speedup = predict(context, cause, LIKELY_GAIN * fraction, LEAST_GAIN * fraction, fraction),
@@ -59,7 +60,7 @@ static bool check(RuleContext *context) {
 }
 
 const Rule launch_bound_rule = {.name = "launch_bound",
-                                .help = "the device finishes its kernels faster than the host launches them",
+                                .help = "the GPU finishes its kernels faster than the CPU launches them",
                                 .view = "streams",
                                 .whole_views = "kernels system_by_phase",
                                 .steady_views = "syncs hotspots",

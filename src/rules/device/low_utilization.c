@@ -21,10 +21,10 @@ static bool check(RuleContext *context) {
         .summary = is_unused
                        ? "No GPU ran a kernel"
                        : text_format(context->arena, "No GPU is busy for more than %.0f%% of the time", 100 * busy),
-        .action = is_unused             ? "Check that the model and its batches are moved to the device"
+        .action = is_unused             ? "Check that the model and its batches are moved to the GPU"
                   : has_device(context) ? "Record some steps with `--detailed`, and see `stepscope show idle`"
                                         : "Run the job under `stepscope record` to see what the GPU waits for",
-        .reason = "utilisation says that it idles, and not why",
+        .reason = "utilisation shows that the GPU idles, but not why",
         .location.line = UNKNOWN,
         .rank = UNKNOWN,
         .speedup = NO_SPEEDUP,

@@ -51,9 +51,9 @@ static bool check(RuleContext *context) {
     Finding finding = {
         .cause = "batch_size",
         .summary = isnan(memory)
-                       ? text_format(context->arena, "A step's work leaves %.0f%% of the device unused", 100 * share)
+                       ? text_format(context->arena, "A step's work leaves %.0f%% of the GPU unused", 100 * share)
                        : text_format(context->arena,
-                                     "A step's work leaves %.0f%% of the device unused, and takes %.2g%% of its memory",
+                                     "A step's work leaves %.0f%% of the GPU unused, and takes %.2g%% of its memory",
                                      100 * share, 100 * memory),
         .action = text_format(context->arena, "Double %s%s", setting ? setting : "the batch size",
                               isnan(memory) ? ", if it fits" : ""),
@@ -74,11 +74,10 @@ static bool check(RuleContext *context) {
 
 const Rule small_batch_rule = {
     .name = "small_batch",
-    .help = "a step gives the device too little work, and a larger batch would fit",
+    .help = "a step gives the GPU too little work, and a larger batch would fit",
     .view = "kernels",
     .whole_views = "kernels memory system_by_phase",
     .steady_views = "syncs",
     .parameters = {SHARE_PARAMETERS(0.5, 0.3),
-                   {"memory_share", 0.5, 0, 1,
-                    "a larger batch is taken to fit up to this share of the device's memory"}},
+                   {"memory_share", 0.5, 0, 1, "a larger batch is taken to fit up to this share of the GPU's memory"}},
     .check = check};

@@ -25,11 +25,12 @@ static bool check(RuleContext *context) {
     TRY(source);
     Finding finding = {
         .cause = "throttling",
-        .summary = text_format(context->arena,
-                               "On %s, the job uses up its quota of %.3g core%s in %.0f%% of the scheduler's periods",
-                               source, limit, limit == 1 ? "" : "s", 100 * periods),
+        .summary = text_format(
+            context->arena, "On %s, the job hits its CPU limit of %.3g core%s in %.0f%% of the scheduler's time slices",
+            source, limit, limit == 1 ? "" : "s", 100 * periods),
         .action = "Raise the container's CPU limit, or run fewer workers and threads",
-        .reason = "once its cgroup's quota is spent, every thread is stopped until the next period",
+        .reason =
+            "each time that the job has used up its cgroup's quota, all its threads are stopped until the next slice",
         .location.line = UNKNOWN,
         .rank = UNKNOWN,
         .speedup = context->ranks.count ? predict_for_causes(context, causes, lost, lost / 3, fmin(1.5 * lost, periods))

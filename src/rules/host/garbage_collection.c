@@ -8,8 +8,8 @@ static bool check(RuleContext *context) {
     Finding finding = describe_cost(context, CAUSE_GC, &cost, "is Python's garbage collection");
     finding.location = hotspot.location;
     finding.action = "Remove any gc.collect() from the loop, and call gc.freeze() once before it";
-    finding.reason = "a full collection visits every live object; gc.freeze() leaves out those that exist by then, and "
-                     "gc.set_threshold() makes the rest rarer";
+    finding.reason = "a full collection visits every live object. gc.freeze() makes it skip the objects that exist by "
+                     "then, and gc.set_threshold() makes collections rarer";
     finding.speedup = predict_removal(context, CAUSE_GC, 1);
     return conclude(context, cost.steady_share, finding);
 }

@@ -50,7 +50,8 @@ static bool report_hotspot(RuleContext *context, CauseCost cost, const Hotspot *
     double fraction = is_located ? fmin(hotspot->time / cost.worst->steady[CAUSE_HOST], 1) : 1;
     // The share in the summary is that of the function which it names.
     CauseCost own = {cost.worst, cost.culprit, fraction * cost.share, fraction * cost.steady_share};
-    Finding finding = describe_cost(context, CAUSE_HOST, &own, "is spent in other code than training and data loading");
+    Finding finding =
+        describe_cost(context, CAUSE_HOST, &own, "is spent in code that is neither training nor data loading");
     finding.location = hotspot->location;
     finding.speedup = predict_removal(context, CAUSE_HOST, fraction);
     finding.action =

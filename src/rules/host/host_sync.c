@@ -3,20 +3,21 @@
 static const char *advise(const RuleContext *context, Row sync) {
     Str op = row_text(sync, "operator");
     if (str_is_any(op, "aten::to aten::_to_copy aten::copy_"))
-        return "Copy with non_blocking=True through pinned memory, and bring results back only every so many steps";
+        return "Copy from pinned memory with non_blocking=True, and copy results to the CPU only once in many steps";
     if (str_has_any(op, "nonzero masked_select unique index repeat_interleave") && !str_is(op, "aten::is_nonzero"))
         return "Use an operator whose output has a fixed size, such as torch.where or a product with the mask";
     if (!op.length && str_has_any(row_text(sync, "call"), "DeviceSynchronize CtxSynchronize"))
         return "Take the call to synchronize out of the loop";
     static const char *const actions[FRAMEWORK_COUNT] = {
-        [FRAMEWORK_UNKNOWN] = "Keep the value on the GPU, and read it only every so many steps",
-        [FRAMEWORK_TORCH] = "Keep the value on the device, summing loss.detach(), and read it only every so many steps",
+        [FRAMEWORK_UNKNOWN] = "Keep the value on the GPU, and read it only once in many steps",
+        [FRAMEWORK_TORCH] =
+            "Keep the value on the GPU, as with total += loss.detach(), and call .item() only once in many steps",
         [FRAMEWORK_LIGHTNING] = "Pass tensors to self.log without .item(), and raise log_every_n_steps",
         [FRAMEWORK_TRANSFORMERS] =
             "Raise logging_steps, set logging_nan_inf_filter=False, and read no tensor in each step",
         [FRAMEWORK_KERAS] = "Raise steps_per_execution, and read no logs in a callback for each batch",
-        [FRAMEWORK_TENSORFLOW] = "Keep the value in a metric, and call .numpy() only every so many steps",
-        [FRAMEWORK_JAX] = "Keep the value on the device, and read it only every so many steps"};
+        [FRAMEWORK_TENSORFLOW] = "Keep the value in a metric, and call .numpy() only once in many steps",
+        [FRAMEWORK_JAX] = "Keep the value on the GPU, and read it only once in many steps"};
     return advice_for(context, actions);
 }
 
@@ -65,7 +66,7 @@ static bool check(RuleContext *context) {
 }
 
 const Rule host_sync_rule = {.name = "host_sync",
-                             .help = "the host waits for the device, which then idles",
+                             .help = "the CPU waits for the GPU, which then idles",
                              .view = "syncs",
                              .steady_views = "syncs",
                              .parameters = {SHARE_PARAMETERS(0.15, 0.05)},

@@ -20,8 +20,8 @@ static bool check(RuleContext *context) {
     int enough = (int)fmax(floor(cores), 1);
     Finding finding = {
         .cause = cause_name(CAUSE_COMPUTE),
-        .summary =
-            text_format(context->arena, "%.0f threads compute on %.3g core%s", threads, cores, cores == 1 ? "" : "s"),
+        .summary = text_format(context->arena, "The framework runs %.0f threads on only %.3g core%s", threads, cores,
+                               cores == 1 ? "" : "s"),
         .action = runs_on_torch(context)
                       ? text_format(context->arena, "Set OMP_NUM_THREADS=%d, or call torch.set_num_threads(%d)", enough,
                                     enough)

@@ -23,7 +23,7 @@ static bool check(RuleContext *context) {
         .summary =
             text_format(context->arena, "%.0f%% of the profile is spent under one of your functions", 100 * share),
         .action = "`stepscope show functions` lists them all",
-        .reason = "a Python profile has no steps and does not see a device; `stepscope record` tells what a change "
+        .reason = "a Python profile has no steps and does not see a GPU; `stepscope record` tells what a change "
                   "would gain",
         .location = busiest.location,
         .rank = UNKNOWN,

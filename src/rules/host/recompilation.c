@@ -47,7 +47,7 @@ static bool check(RuleContext *context) {
     double share = fmin(fmin(recompiles.time, rank->whole[CAUSE_COMPILE]) / rank->whole_loop, 0.99);
     Str reason = row_text(recompiles.longest, "reason"), file = row_text(recompiles.longest, "file");
     Finding finding = describe_cost(context, CAUSE_COMPILE, &(CauseCost){rank, UNKNOWN, share, share}, NULL);
-    finding.summary = text_format(context->arena, "%.0f%% of the loop goes to compiling again, %" PRId64 " time%s",
+    finding.summary = text_format(context->arena, "%.0f%% of the loop is spent recompiling, %" PRId64 " time%s",
                                   100 * share, recompiles.count, recompiles.count == 1 ? "" : "s");
     if (file.length)
         finding.location = (Location){text_copy(context->arena, row_text(recompiles.longest, "function")),

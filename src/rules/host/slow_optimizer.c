@@ -39,19 +39,20 @@ static bool check(RuleContext *context) {
     // With no optimizer at all, the loop updates the weights itself.
     bool is_own = updates.is_own || (!updates.is_seen && hotspot.location.file);
     bool is_torch = runs_on_torch(context), is_sized = !isnan(updates.fused_time) && !has_device(context);
-    Finding finding = describe_cost(context, CAUSE_OPTIMIZER, &cost, "is the optimizer's update");
+    Finding finding = describe_cost(context, CAUSE_OPTIMIZER, &cost, "is the optimizer's step");
     finding.location = hotspot.location;
     double fraction = is_sized ? 1 - updates.fused_time / rank->steady[CAUSE_OPTIMIZER] : 0.5;
     finding.speedup = predict(context, CAUSE_OPTIMIZER, fraction, fraction / 2, 1);
     if (!is_torch || (updates.is_fused && !is_own)) {
         finding.action = "Use a larger batch, or accumulate gradients over several";
-        finding.reason = "an update costs the same whatever the batch; the gain is for half as many";
+        finding.reason = "the optimizer's step costs the same for any batch size. The gain is for half as many steps";
         finding.speedup = predict(context, CAUSE_OPTIMIZER, 0.5, 0.25, 0.75);
         finding.changes_numerics = true;
     } else if (is_own) {
         finding.action =
             "Use a built-in optimizer with fused=True, or write the update with torch._foreach_ operations";
-        finding.reason = "the update is your own code, which pays for a call to each operator on each tensor";
+        finding.reason =
+            "your own code updates the weights one tensor at a time, and each small operation has a fixed cost";
     } else {
         finding.action = framework_of(context) == FRAMEWORK_TRANSFORMERS ? "Set optim=\"adamw_torch_fused\""
                                                                          : "Pass fused=True to the optimizer";
@@ -65,7 +66,7 @@ static bool check(RuleContext *context) {
 
 const Rule slow_optimizer_rule = {
     .name = "slow_optimizer",
-    .help = "the update takes much of each step",
+    .help = "the optimizer takes much of each step",
     .view = "optimizers",
     .steady_views = "optimizers hotspots",
     .parameters = {SHARE_PARAMETERS(0.25, 0.16),

@@ -4,8 +4,9 @@
 static void advise_cheaper_batches(RuleContext *context, const Hotspot *hotspot, double making, const char *reason,
                                    Finding *finding) {
     double fraction = isnan(hotspot->time) ? 1 : hotspot->time / making;
-    finding->action = text_format(context->arena, "Take %s out of the loop, by preparing the data beforehand",
-                                  name_or(hotspot, "that work"));
+    finding->action =
+        text_format(context->arena, "Take %s out of the loop: do that work once, and save or cache its results",
+                    name_or(hotspot, "that work"));
     finding->reason = reason;
     finding->speedup = predict_removal(context, CAUSE_INPUT, fraction);
 }
@@ -59,8 +60,8 @@ static void advise_workers(RuleContext *context, const Loader *loader, const Hot
     finding->speedup.basis = GAIN_REPLAYED;
     double most = speedup_without(context, CAUSE_INPUT, hotspot->time / loader->making);
     if (finding->reason && most > 1.25 * finding->speedup.likely)
-        finding->reason = text_format(
-            context->arena, "%s; preparing the data beforehand instead would give up to %.1fx", finding->reason, most);
+        finding->reason = text_format(context->arena, "%s; preprocessing the data once instead would give up to %.1fx",
+                                      finding->reason, most);
     double floor = workers ? fmax(loader->making / workers, loader->cpu / loader->cores) : loader->making;
     finding->speedup.ceiling = loader->rank->steady_loop / floor;
     add_evidence(context, finding, "suggested_workers", integer(workers));

@@ -91,13 +91,13 @@ typedef struct {
     size_t next[MOST_WORKERS]; // the batch that each worker is on
     double done[MOST_WORKERS]; // how far it has come with it
     double resting;            // what the loop has left to do before it asks again
-} Replay;
+} LoaderReplay;
 
-static bool is_working(const Replay *replay, size_t worker) {
+static bool is_working(const LoaderReplay *replay, size_t worker) {
     return replay->next[worker] < min_size(replay->epoch_end, replay->taken + PREFETCH_FACTOR * replay->workers);
 }
 
-static double cost_of(const Replay *replay, size_t worker) {
+static double cost_of(const LoaderReplay *replay, size_t worker) {
     return replay->loader->turns.items[replay->next[worker]].making + HANDOVER_NS;
 }
 
@@ -105,7 +105,7 @@ static double cost_of(const Replay *replay, size_t worker) {
 static double pace(double busy, double share) { return 1 / (busy / share + 1 - busy); }
 
 // Runs on until a worker finishes a batch or the loop wants one, and returns how long that took.
-static double advance(Replay *replay) {
+static double advance(LoaderReplay *replay) {
     const Loader *loader = replay->loader;
     double busy = fmin(loader->cpu / loader->making, 1), threads = loader->other_cpu / loader->rest;
     double demand = replay->resting > 0 ? threads : 0;
@@ -128,7 +128,7 @@ static double advance(Replay *replay) {
 
 double replay_loop(const Loader *loader, int workers) {
     const Turn *turns = loader->turns.items;
-    Replay replay = {.loader = loader, .workers = min_size((size_t)workers, MOST_WORKERS)};
+    LoaderReplay replay = {.loader = loader, .workers = min_size((size_t)workers, MOST_WORKERS)};
     for (size_t i = 0; i < replay.workers; i++) replay.next[i] = i;
     double time = 0, recorded = 0;
     for (size_t i = 0; i < loader->turns.count; i++) {

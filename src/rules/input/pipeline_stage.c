@@ -2,7 +2,7 @@
 
 static const struct {
     const char *kinds, *action, *reason;
-} remedies[] = {
+} fixes[] = {
     {"Map", "Pass num_parallel_calls=tf.data.AUTOTUNE to map(), and end the pipeline with prefetch(tf.data.AUTOTUNE)",
      "the function is applied to one element at a time"},
     {"ParallelMap ParallelMapV2 MapAndBatch ParseExample",
@@ -32,19 +32,19 @@ static bool check(RuleContext *context) {
     while (row_integer(stage, "rank") == cost.worst->rank && row_integer(stage, "slowest") != 1) stage.index++;
     if (row_integer(stage, "rank") != cost.worst->rank) stage = first;
     Str kind = row_text(stage, "kind");
-    size_t remedy = 0;
-    while (remedies[remedy].kinds && !str_is_any(kind, remedies[remedy].kinds)) remedy++;
+    size_t fix = 0;
+    while (fixes[fix].kinds && !str_is_any(kind, fixes[fix].kinds)) fix++;
     // TensorFlow fuses a plain map() with the batch() after it, into a stage that may still run one call at a time.
-    if (str_is(kind, "MapAndBatch") && row_integer(stage, "parallelism") == 1) remedy = 0;
+    if (str_is(kind, "MapAndBatch") && row_integer(stage, "parallelism") == 1) fix = 0;
     double share = row_real(stage, "share"), fraction = isnan(share) ? 1 : share;
     const char *predicate = isnan(share)
                                 ? "waits for data"
                                 : text_format(context->arena, "waits for data, %.0f%% of it in tf.data's %.*s stage",
                                               100 * share, STR_ARGS(kind));
     Finding finding = describe_cost(context, CAUSE_INPUT, &cost, predicate);
-    finding.action = remedies[remedy].action;
+    finding.action = fixes[fix].action;
     finding.reason = text_format(context->arena, "%s. A profile does not show the cores, so the gain assumes enough",
-                                 remedies[remedy].reason);
+                                 fixes[fix].reason);
     finding.speedup = predict(context, CAUSE_INPUT, 0.8 * fraction, 0.3 * fraction, 1);
     add_evidence(context, &finding, "stage", row_value(stage, "stage"));
     add_evidence(context, &finding, "stage_share", real(share));

@@ -16,12 +16,11 @@ static bool check(RuleContext *context) {
     if (2 * enough > loader.workers) return true;
     Finding finding = {
         .cause = cause_name(CAUSE_INPUT),
-        .summary = text_format(context->arena, "The loader has %.0f workers for %.3g cores", loader.workers, cores),
+        .summary = text_format(context->arena, "The DataLoader has %.0f workers for %.3g cores", loader.workers, cores),
         .action = text_format(context->arena, "Set %snum_workers=%d",
                               framework_of(context) == FRAMEWORK_TRANSFORMERS ? "dataloader_" : "", enough),
-        .reason =
-            "a replay of the steps is no slower with that many, and each further worker takes memory, start-up time "
-            "and turns on the cores",
+        .reason = "in a simulation of these steps that many are as fast, and each further worker costs memory, "
+                  "start-up time and CPU time",
         .rank = UNKNOWN,
         .speedup = NO_SPEEDUP,
         .evidence = {{"num_workers", integer(llround(loader.workers))},
@@ -32,7 +31,7 @@ static bool check(RuleContext *context) {
 
 const Rule too_many_workers_rule = {
     .name = "too_many_workers",
-    .help = "the loader has far more workers than it needs or has cores for",
+    .help = "the DataLoader has far more workers than it needs or has cores for",
     .view = "input",
     .steady_views = "input",
     .parameters = {{"per_core", 1.5, 0, 1000, "mention it above so many workers for each core"}},

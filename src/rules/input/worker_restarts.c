@@ -19,8 +19,8 @@ static bool check(RuleContext *context) {
     finding.location = hotspot.location;
     finding.action = framework_of(context) == FRAMEWORK_TRANSFORMERS ? "Set dataloader_persistent_workers=True"
                                                                      : "Set persistent_workers=True";
-    finding.reason = text_format(context->arena, "the loader starts and stops its %d worker%s for each epoch", workers,
-                                 workers == 1 ? "" : "s");
+    finding.reason = text_format(context->arena, "the DataLoader starts and stops its %d worker%s for each epoch",
+                                 workers, workers == 1 ? "" : "s");
     finding.speedup = predict(context, CAUSE_INPUT, fraction, fraction / 2, 1);
     if (loader.making > 0) finding.speedup.basis = GAIN_REPLAYED;
     add_evidence(context, &finding, "restart_ns", integer(llround(loader.restart)));
@@ -29,7 +29,7 @@ static bool check(RuleContext *context) {
 }
 
 const Rule worker_restarts_rule = {.name = "worker_restarts",
-                                   .help = "the loader's workers are started again for each epoch",
+                                   .help = "the DataLoader's workers are started again for each epoch",
                                    .view = "input",
                                    .steady_views = "input hotspots",
                                    .parameters = {SHARE_PARAMETERS(0.15, 0.05)},

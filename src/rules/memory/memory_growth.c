@@ -102,7 +102,7 @@ static bool check(RuleContext *context) {
 
 const Rule memory_growth_rule = {
     .name = "memory_growth",
-    .help = "memory use rises step after step, on the host or on a device",
+    .help = "memory use rises step after step, in main memory or on a GPU",
     .view = "trends",
     .whole_views = "trends",
     .parameters = {{"least_megabytes", 50, 0, 1e9, "how much it must have risen; twice that for a warning"},

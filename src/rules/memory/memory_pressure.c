@@ -62,7 +62,7 @@ static bool check_devices(RuleContext *context) {
     }
     if (fullest.share > 0)
         return tell_of(context, fullest, "memory", action,
-                       "near the limit the allocator frees its cache and retries, which stalls the device", false);
+                       "near the limit the allocator frees its cache and retries, which stalls the GPU", false);
     return tell_of(context, fullest_of(context, "gpu_memory_used", "gpu_memory_total"), "memory", action,
                    "this is the driver's figure, which counts what a framework has only set aside", true);
 }
@@ -104,7 +104,7 @@ static bool check(RuleContext *context) {
 
 const Rule memory_pressure_rule = {
     .name = "memory_pressure",
-    .help = "the memory of a host, a cgroup or a device, or /dev/shm, is nearly full",
+    .help = "the memory of a machine, a cgroup or a GPU, or /dev/shm, is nearly full",
     .view = "system_by_phase",
     .whole_views = "system_by_phase memory",
     .needs_no_ranks = true,

@@ -7,10 +7,10 @@ typedef struct {
     const char *action, *action_for_torch; // the second may be NULL
     const char *reason;
     bool changes_numerics;
-} Remedy;
+} CollectiveFix;
 
 // The first that fits counts. The last also serves for a collective of unknown kind.
-static const Remedy remedies[] = {
+static const CollectiveFix fixes[] = {
     {"all_reduce all_gather reduce_scatter", "_tp tp_ TENSOR tensor",
      "Lower the degree of tensor parallelism, keep its group within one node, or overlap its collectives with the "
      "matrix products",
@@ -23,24 +23,25 @@ static const Remedy remedies[] = {
     {"barrier broadcast", NULL, "Take barriers and broadcasts out of the step",
      "Take barriers and broadcasts out of the step, as with broadcast_buffers=False",
      "the gradients' all-reduce already keeps the ranks together"},
-    {"all_reduce", NULL, "Reduce half as often or half as much: accumulate gradients, or send them in 16 bits",
-     "Reduce half as often or half as much: accumulate under no_sync(), or compress gradients to 16 bits",
-     "the backward pass is too short to hide the all-reduce, or it is made after the pass", true}};
+    {"all_reduce", NULL, "Send fewer gradients: accumulate them over several batches, or send them in 16 bits",
+     "Send fewer gradients: accumulate them under model.no_sync(), or compress them to 16 bits with DDP's "
+     "bf16_compress_hook",
+     "the all-reduce takes longer than the backward pass that overlaps it, or starts only after that pass", true}};
 
-static bool fits(const Remedy *remedy, Row collective) {
+static bool fits(const CollectiveFix *fix, Row collective) {
     Str group = row_text(collective, "group_description");
-    return str_is_any(row_text(collective, "kind"), remedy->kinds) &&
-           (!remedy->groups || str_is(group, "tp") || str_has_any(group, remedy->groups));
+    return str_is_any(row_text(collective, "kind"), fix->kinds) &&
+           (!fix->groups || str_is(group, "tp") || str_has_any(group, fix->groups));
 }
 
-static const Remedy *choose_remedy(const RuleContext *context, int64_t rank, double *bandwidth) {
-    double times[COUNT_OF(remedies)] = {0}, moved[COUNT_OF(remedies)] = {0}, rated[COUNT_OF(remedies)] = {0};
-    size_t longest = COUNT_OF(remedies) - 1;
+static const CollectiveFix *choose_fix(const RuleContext *context, int64_t rank, double *bandwidth) {
+    double times[COUNT_OF(fixes)] = {0}, moved[COUNT_OF(fixes)] = {0}, rated[COUNT_OF(fixes)] = {0};
+    size_t longest = COUNT_OF(fixes) - 1;
     EACH_ROW(row, context->views->first_rows(context->views, "collectives", rank)) {
         double time = fmax(row_real(row, "duration_ns") - fmax(row_real(row, "wait_ns"), 0), 0);
         size_t i = 0;
-        while (i < COUNT_OF(remedies) && !fits(&remedies[i], row)) i++;
-        if (i == COUNT_OF(remedies)) continue;
+        while (i < COUNT_OF(fixes) && !fits(&fixes[i], row)) i++;
+        if (i == COUNT_OF(fixes)) continue;
         times[i] += time;
         if (times[i] > times[longest]) longest = i;
         if (isnan(row_real(row, "bus_bandwidth"))) continue;
@@ -48,7 +49,7 @@ static const Remedy *choose_remedy(const RuleContext *context, int64_t rank, dou
         rated[i] += time;
     }
     *bandwidth = moved[longest] / rated[longest];
-    return &remedies[longest];
+    return &fixes[longest];
 }
 
 static bool check(RuleContext *context) {
@@ -59,15 +60,15 @@ static bool check(RuleContext *context) {
     Hotspot hotspot;
     TRY(locate(context, cost.worst->rank, CAUSE_COMMUNICATION, false, &hotspot));
     double bandwidth;
-    const Remedy *remedy = choose_remedy(context, cost.worst->rank, &bandwidth);
+    const CollectiveFix *fix = choose_fix(context, cost.worst->rank, &bandwidth);
     Finding finding =
         describe_cost(context, CAUSE_COMMUNICATION, &cost, "is exposed communication, which no computing overlaps");
     finding.location = hotspot.location;
-    finding.action = runs_on_torch(context) && remedy->action_for_torch ? remedy->action_for_torch : remedy->action;
+    finding.action = runs_on_torch(context) && fix->action_for_torch ? fix->action_for_torch : fix->action;
     finding.reason = context->report->lacks_ranks
                          ? "this may be waiting for a slower rank instead, which only all ranks' traces would show"
-                         : remedy->reason;
-    finding.changes_numerics = remedy->changes_numerics;
+                         : fix->reason;
+    finding.changes_numerics = fix->changes_numerics;
     finding.speedup = predict(context, CAUSE_COMMUNICATION, 0.5, context->report->lacks_ranks ? 0 : 0.25, 1);
     // Ranks that compute on the CPU reduce on the same cores, so nothing can hide it there.
     finding.is_symptom = !has_device(context) && cost.steady_share < context->parameters[HOST_SHARE];
@@ -77,8 +78,8 @@ static bool check(RuleContext *context) {
 
 const Rule exposed_communication_rule = {
     .name = "exposed_communication",
-    .help = "collectives take time that no computing hides",
+    .help = "communication is exposed: no computing overlaps it",
     .view = "collectives",
     .steady_views = "hotspots",
-    .parameters = {SHARE_PARAMETERS(0.25, 0.1), {"host_share", 0.5, 0, 1, "with no device, warn only from this share"}},
+    .parameters = {SHARE_PARAMETERS(0.25, 0.1), {"host_share", 0.5, 0, 1, "with no GPU, warn only from this share"}},
     .check = check};

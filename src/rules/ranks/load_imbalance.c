@@ -10,9 +10,9 @@
 typedef struct {
     Row busiest, idlest, unused; // the last has no table when all are in use
     double most, least, unused_load;
-} Spread;
+} LoadRange;
 
-static void widen(Spread *spread, Row row, double load) {
+static void widen(LoadRange *spread, Row row, double load) {
     if (load < UNUSED) {
         spread->unused = row;
         spread->unused_load = load;
@@ -25,8 +25,8 @@ static void widen(Spread *spread, Row row, double load) {
 }
 
 // By the time of their own kernels, since a GPU that waits in a collective counts as busy.
-static Spread spread_in_traces(const RuleContext *context) {
-    Spread spread = {.most = NAN, .least = NAN};
+static LoadRange spread_in_traces(const RuleContext *context) {
+    LoadRange spread = {.most = NAN, .least = NAN};
     double longest = 0;
     EACH_ROW(row, whole(context, "device")) longest = fmax(longest, row_real(row, "span_ns"));
     EACH_ROW(row, whole(context, "device")) {
@@ -35,8 +35,8 @@ static Spread spread_in_traces(const RuleContext *context) {
     return spread;
 }
 
-static Spread spread_in_readings(const RuleContext *context) {
-    Spread spread = {.most = NAN, .least = NAN};
+static LoadRange spread_in_readings(const RuleContext *context) {
+    LoadRange spread = {.most = NAN, .least = NAN};
     EACH_READING(row, context, "gpu_utilization") {
         if (row_integer(row, "samples") >= LEAST_READINGS) widen(&spread, row, row_real(row, "mean") / 100);
     }
@@ -44,7 +44,7 @@ static Spread spread_in_readings(const RuleContext *context) {
 }
 
 static const char *name_device(const RuleContext *context, Row row) {
-    if (row_integer(row, "rank") == UNKNOWN) return source_of(context, row);
+    if (!has_device(context)) return source_of(context, row);
     return text_format(context->arena, "device %" PRId64 " of rank %" PRId64, row_integer(row, "device"),
                        row_integer(row, "rank"));
 }
@@ -61,7 +61,7 @@ static bool has_several_gpus_in_a_process(const RuleContext *context) {
 }
 
 static bool check_within_process(RuleContext *context, CauseCost cost) {
-    Spread spread = spread_in_traces(context);
+    LoadRange spread = spread_in_traces(context);
     bool is_uneven = spread.most > 1.25 * spread.least;
     const char *busiest = name_device(context, spread.busiest), *idlest = name_device(context, spread.idlest);
     TRY(busiest && idlest);
@@ -95,7 +95,7 @@ static bool check(RuleContext *context) {
             return check_within_process(context, cost);
     }
     if (context->report->steps) return true;
-    Spread spread = has_device(context) ? spread_in_traces(context) : spread_in_readings(context);
+    LoadRange spread = has_device(context) ? spread_in_traces(context) : spread_in_readings(context);
     if (spread.unused.table && !is_worth_a_look(context, spread.most - spread.least)) {
         spread.idlest = spread.unused;
         spread.least = spread.unused_load;
@@ -112,7 +112,7 @@ static bool check(RuleContext *context) {
                   "and even stages",
         .reason = "the others wait for the busiest; with steps, `stepscope record` would tell what that costs",
         .location.line = UNKNOWN,
-        .rank = context->ranks.count > 1 ? row_integer(spread.busiest, "rank") : UNKNOWN,
+        .rank = has_device(context) && context->ranks.count > 1 ? row_integer(spread.busiest, "rank") : UNKNOWN,
         .speedup = NO_SPEEDUP,
         .view = has_device(context) ? "device" : NULL,
         .evidence = {{"highest_utilization", real(spread.most)},

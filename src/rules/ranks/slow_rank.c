@@ -59,7 +59,7 @@ static void blame_throttling(RuleContext *context, int64_t rank, bool on_device,
         !source ? NULL
                 : text_format(context->arena,
                               on_device ? "Check the cooling and power of %s" : "Raise the CPU limit on %s", source);
-    slowness->reason = text_format(context->arena, "that is throttled %.0f%% of the time", row_real(row, "mean"));
+    slowness->reason = text_format(context->arena, "it is throttled %.0f%% of the time", row_real(row, "mean"));
 }
 
 static const char *advise(RuleContext *context, int64_t rank, Cause cause, const Hotspot *hotspot) {
@@ -97,13 +97,14 @@ bool explain_slowness(RuleContext *context, const RankBudget *rank, Slowness *sl
     if (slowness->why) return slowness->action && slowness->reason;
     slowness->why = on_device ? "device" : cause_name(cause);
     slowness->action =
-        on_device ? text_format(context->arena,
-                                "Check that rank %" PRId64
-                                " has the same work and the same kind of device as the others, and has it to itself",
-                                rank->rank)
-                  : advise(context, rank->rank, cause, &hotspot);
+        on_device
+            ? text_format(context->arena,
+                          "Check that rank %" PRId64
+                          " has the same work and the same kind of GPU as the others, and shares it with no other job",
+                          rank->rank)
+            : advise(context, rank->rank, cause, &hotspot);
     slowness->reason =
         text_format(context->arena, "%s is %.0f%% of its loop against %.0f%% of theirs",
-                    on_device ? "its device's work" : cause_name(cause), 100 * slowness->own, 100 * slowness->peers);
+                    on_device ? "its GPU's work" : cause_name(cause), 100 * slowness->own, 100 * slowness->peers);
     return slowness->action && slowness->reason;
 }

@@ -36,11 +36,12 @@ static bool check(RuleContext *context) {
         .summary = text_format(context->arena,
                                "%.0f%% of the loop is spent in %.0f small collectives a step, of %.3g kB on average",
                                100 * share, calls / steps, bytes / calls / 1e3),
-        .action = runs_on_torch(context)
-                      ? "Join them: reduce one flattened tensor, leave gradients to DistributedDataParallel with its "
-                        "default bucket_cap_mb, and reduce metrics only every so many steps"
-                      : "Join them: reduce one flattened tensor, and reduce metrics only every so many steps",
-        .reason = "a call this small costs its latency, whatever its size",
+        .action =
+            runs_on_torch(context)
+                ? "Combine them: all-reduce one flattened tensor, leave gradients to DistributedDataParallel with its "
+                  "default bucket_cap_mb, and reduce metrics only once in many steps"
+                : "Combine them: all-reduce one flattened tensor, and reduce metrics only once in many steps",
+        .reason = "the time of so small a collective is mostly the network's latency, which each call pays again",
         .location = hotspot.location,
         .rank = UNKNOWN,
         .speedup = predict(context, CAUSE_COMMUNICATION, LIKELY_GAIN * fraction, fraction / 3, small / all),

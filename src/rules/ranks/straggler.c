@@ -54,9 +54,9 @@ static bool check(RuleContext *context) {
     bool is_shared_out = str_is_any(str(slowness.why), "samples tokens eval");
     double likely = is_shared_out ? gain * others / (double)context->ranks.count : gain;
     size_t all_steps = steady(context, "stragglers")->row_count;
-    const char *alike = slow > 1 ? text_format(context->arena, ", and %zu more as slow,", slow - 1) : "";
+    const char *alike = slow > 1 ? text_format(context->arena, ", and %zu more that are as slow,", slow - 1) : "";
     const char *action =
-        slow > 1 ? text_format(context->arena, "%s; likewise for the rest of the %zu", slowness.action, slow)
+        slow > 1 ? text_format(context->arena, "%s. Do the same on all %zu slow ranks", slowness.action, slow)
                  : slowness.action;
     TRY(alike && action);
     Finding finding = {

@@ -109,7 +109,7 @@ static bool word_finding(Arena *arena, const Hang *hang, Finding *finding) {
         finding->severity = SEVERITY_INFO;
         finding->summary =
             text_format(arena, "No rank is known to be missing from %s, the %s, but it had not finished", which, call);
-        finding->action = "If the job hung there, check the network and the devices";
+        finding->action = "If the job hung there, check the network and the GPUs";
         finding->reason = "in a dump of a healthy job, the latest collective may simply be under way";
     }
     return true;

@@ -7,9 +7,9 @@ typedef struct {
     const GpuSeries *gpu;
     size_t windows, violations;
     double p95[MEASURES]; // of the last violation
-} Verdict;
+} Underuse;
 
-static bool judge(const RuleContext *context, Verdict *verdict) {
+static bool judge(const RuleContext *context, Underuse *verdict) {
     static const char *const columns[MEASURES] = {"cpu", "utilization", "memory"};
     const double *values[MEASURES];
     Intervals windows;
@@ -32,11 +32,11 @@ static bool judge(const RuleContext *context, Verdict *verdict) {
 }
 
 static bool check(RuleContext *context) {
-    Gpus gpus;
-    Verdict worst = {0};
+    GpuSeriesList gpus;
+    Underuse worst = {0};
     TRY(list_gpus(context, context->parameters[PATIENCE], &gpus));
     for (size_t i = 0; i < gpus.count; i++) {
-        Verdict verdict = {&gpus.items[i]};
+        Underuse verdict = {&gpus.items[i]};
         TRY(judge(context, &verdict));
         if (verdict.violations > worst.violations) worst = verdict;
     }

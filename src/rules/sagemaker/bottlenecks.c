@@ -6,15 +6,15 @@ enum { THRESHOLD = 1, GPU_THRESHOLD, HOST_THRESHOLD, PATIENCE };
 typedef struct {
     const GpuSeries *gpu;
     size_t low, blocked;
-} Ticks;
+} BottleneckReadings;
 
 // Each node is judged by its own ticks. Any of its GPUs has a row for each.
-static bool find_worst_node(const RuleContext *context, const Gpus *gpus, const char *column, Ticks *worst,
-                            double *share) {
-    *worst = (Ticks){0};
+static bool find_worst_node(const RuleContext *context, const GpuSeriesList *gpus, const char *column,
+                            BottleneckReadings *worst, double *share) {
+    *worst = (BottleneckReadings){0};
     *share = 0;
     for (size_t i = 0; i < gpus->count; i++) {
-        Ticks ticks = {&gpus->items[i]};
+        BottleneckReadings ticks = {&gpus->items[i]};
         if (i && str_equal(ticks.gpu->host, gpus->items[i - 1].host)) continue;
         const double *idlest = series_values(context, ticks.gpu, "idlest_gpu"),
                      *host = series_values(context, ticks.gpu, column);
@@ -32,8 +32,8 @@ static bool find_worst_node(const RuleContext *context, const Gpus *gpus, const 
 }
 
 static bool check_ticks(RuleContext *context, const char *column, const char *state, Finding finding, Cause cause) {
-    Gpus gpus;
-    Ticks ticks;
+    GpuSeriesList gpus;
+    BottleneckReadings ticks;
     double share;
     TRY(list_gpus(context, context->parameters[PATIENCE], &gpus) &&
         find_worst_node(context, &gpus, column, &ticks, &share));

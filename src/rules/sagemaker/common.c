@@ -2,11 +2,11 @@
 
 #define LEAST_WARNED_SHARE 0.15
 
-bool list_gpus(const RuleContext *context, double patience, Gpus *gpus) {
+bool list_gpus(const RuleContext *context, double patience, GpuSeriesList *gpus) {
     const Table *table = whole(context, "gpu_load");
     size_t host = table_column(table, "host"), device = table_column(table, "device"),
            phase = table_column(table, "phase");
-    *gpus = (Gpus){0};
+    *gpus = (GpuSeriesList){0};
     for (size_t row = 0, at = 0; row < table->row_count; row++) {
         if (str_is_any(table_text(table, row, phase), "initialization finalization")) continue;
         GpuSeries own = {table, table_text(table, row, host), table_text(table, row, device)};

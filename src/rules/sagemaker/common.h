@@ -21,10 +21,10 @@ typedef struct {
     VEC(size_t) rows;
 } GpuSeries;
 
-typedef VEC(GpuSeries) Gpus;
+typedef VEC(GpuSeries) GpuSeriesList;
 
 // Those with more readings than `patience`.
-bool list_gpus(const RuleContext *context, double patience, Gpus *gpus);
+bool list_gpus(const RuleContext *context, double patience, GpuSeriesList *gpus);
 
 // A column's values, with NAN for null. NULL when memory runs out.
 const double *series_values(const RuleContext *context, const GpuSeries *gpu, const char *column);

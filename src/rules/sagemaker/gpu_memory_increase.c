@@ -49,7 +49,7 @@ static bool find_rise(const RuleContext *context, const GpuSeries *gpu, Rise *la
 }
 
 static bool check(RuleContext *context) {
-    Gpus gpus;
+    GpuSeriesList gpus;
     Rise rise = {0};
     TRY(list_gpus(context, context->parameters[PATIENCE], &gpus));
     for (size_t i = 0; i < gpus.count; i++) TRY(find_rise(context, &gpus.items[i], &rise));
@@ -58,8 +58,8 @@ static bool check(RuleContext *context) {
     TRY(source);
     Finding finding = {
         .cause = "memory_growth",
-        .summary = text_format(context->arena, "The memory figure of %s rose from %.0f%% to %.0f%%, and stayed up",
-                               source, rise.before, rise.after),
+        .summary = text_format(context->arena, "The memory use of %s rose from %.0f%% to %.0f%%, and stayed up", source,
+                               rise.before, rise.after),
         .action = "If that was not the start of training, look for tensors that the loop keeps",
         .reason = "further rises would end in running out of memory",
         .evidence = {
@@ -69,7 +69,7 @@ static bool check(RuleContext *context) {
 
 const Rule gpu_memory_increase_rule = {
     .name = "GPUMemoryIncrease",
-    .help = "a GPU's memory figure rises and stays up",
+    .help = "a GPU's memory use rises and stays up",
     .view = "gpu_load",
     .whole_views = "gpu_load",
     .needs_no_ranks = true,

@@ -27,7 +27,7 @@ static double jensen_shannon_distance(const Histogram *a, const Histogram *b) {
 }
 
 static bool check(RuleContext *context) {
-    Gpus gpus;
+    GpuSeriesList gpus;
     TRY(list_gpus(context, context->parameters[PATIENCE], &gpus));
     Histogram *histograms = arena_new(context->arena, Histogram, gpus.count);
     TRY(histograms);
@@ -48,21 +48,21 @@ static bool check(RuleContext *context) {
     const GpuSeries *gpu = &gpus.items[busier], *other = &gpus.items[idler];
     const char *source = name_source(context, gpu->host, gpu->device);
     TRY(source);
-    Finding finding = {.cause = "load_imbalance",
-                       .summary = text_format(
-                           context->arena, "The loads of %s and %.*s are spread differently, around %.0f%% and %.0f%%",
-                           source, STR_ARGS(other->device), histograms[busier].mean, histograms[idler].mean),
-                       .action = "Give each GPU the same work, as with a process for each",
-                       .reason = "the less loaded one may be waiting for the other",
-                       .evidence = {{"distance", real(farthest)},
-                                    {"mean", real(histograms[busier].mean)},
-                                    {"other_mean", real(histograms[idler].mean)}}};
+    Finding finding = {
+        .cause = "load_imbalance",
+        .summary = text_format(context->arena, "The utilisations of %s and %.*s differ, at about %.0f%% and %.0f%%",
+                               source, STR_ARGS(other->device), histograms[busier].mean, histograms[idler].mean),
+        .action = "Give each GPU the same work, as with a process for each",
+        .reason = "the less loaded one may be waiting for the other",
+        .evidence = {{"distance", real(farthest)},
+                     {"mean", real(histograms[busier].mean)},
+                     {"other_mean", real(histograms[idler].mean)}}};
     add_evidence(context, &finding, "other_device", text_or_null(other->device));
     return fire_on_gpu(context, gpu, share_of_causes(context, CAUSE_BIT(CAUSE_STRAGGLER)), finding);
 }
 
 const Rule load_balancing_rule = {.name = "LoadBalancing",
-                                  .help = "two GPUs of a node have unlike histograms of utilisation",
+                                  .help = "two GPUs of a node have different histograms of utilisation",
                                   .view = "utilization",
                                   .whole_views = "gpu_load",
                                   .needs_no_ranks = true,

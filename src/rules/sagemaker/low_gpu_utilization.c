@@ -6,9 +6,9 @@ typedef struct {
     const GpuSeries *gpu;
     size_t windows, violations;
     double p95, p5; // of the last violation
-} Verdict;
+} LowWindows;
 
-static bool judge(const RuleContext *context, Verdict *verdict) {
+static bool judge(const RuleContext *context, LowWindows *verdict) {
     const double *load = series_values(context, verdict->gpu, "utilization"), *limits = context->parameters;
     Intervals windows;
     RealVec sorted = {0};
@@ -19,18 +19,18 @@ static bool judge(const RuleContext *context, Verdict *verdict) {
         TRY(window_quantile(context, load, windows.items[i], 0.95, &sorted, &p95));
         double p5 = quantile_of_sorted(sorted.items, sorted.count, 0.05);
         if (p95 < limits[THRESHOLD_P95] || p5 < limits[THRESHOLD_P5])
-            *verdict = (Verdict){verdict->gpu, windows.count, verdict->violations + 1, p95, p5};
+            *verdict = (LowWindows){verdict->gpu, windows.count, verdict->violations + 1, p95, p5};
     }
     return true;
 }
 
 static bool check(RuleContext *context) {
-    Gpus gpus;
-    Verdict worst = {0};
+    GpuSeriesList gpus;
+    LowWindows worst = {0};
     size_t affected = 0;
     TRY(list_gpus(context, context->parameters[PATIENCE], &gpus));
     for (size_t i = 0; i < gpus.count; i++) {
-        Verdict verdict = {&gpus.items[i]};
+        LowWindows verdict = {&gpus.items[i]};
         TRY(judge(context, &verdict));
         affected += verdict.violations > 0;
         if (verdict.violations > worst.violations ||
@@ -50,7 +50,7 @@ static bool check(RuleContext *context) {
             source, is_low ? "is low" : "swings", worst.violations, worst.windows, worst.p5, worst.p95),
         .action = is_low ? "Use a larger batch, or find what the GPU waits for"
                          : "Look for blocking calls, and for pauses in the input",
-        .reason = "utilisation says that it idles, and not why",
+        .reason = "utilisation shows that the GPU idles, but not why",
         .evidence = {{"gpu_95", real(worst.p95)},
                      {"gpu_5", real(worst.p5)},
                      {"violations", count_of(worst.violations)},

@@ -29,8 +29,8 @@ static bool check(RuleContext *context) {
 
 const Rule max_initialization_time_rule = {
     .name = "MaxInitializationTime",
-    .help = "the first step is long in coming",
+    .help = "the job takes long to reach its first step",
     .view = "captures",
     .needs_no_ranks = true,
-    .parameters = {SCAN_INTERVAL_PARAMETER, {"threshold", 20, 0, 1e9, "minutes to wait for it"}},
+    .parameters = {SCAN_INTERVAL_PARAMETER, {"threshold", 20, 0, 1e9, "minutes to wait for the first step"}},
     .check = check};

@@ -9,16 +9,16 @@ typedef struct {
     const char *mode;
     size_t steps, outliers;
     double mean, deviation, longest, excess;
-} Tally;
+} OutlierCount;
 
-static bool is_in(Row row, const Tally *tally) {
+static bool is_in(Row row, const OutlierCount *tally) {
     return row_integer(row, "rank") == tally->rank && row_is(row, "mode", tally->mode);
 }
 
 static double length_of(Row row) { return row_real(row, "total_ns") / row_real(row, "steps"); }
 
 // Takes the rows of one rank and mode, which are adjacent. Returns the row after them.
-static Row tally_lengths(Row first, double deviations, Tally *tally) {
+static Row tally_lengths(Row first, double deviations, OutlierCount *tally) {
     double total = 0, variance = 0;
     Row row;
     for (row = first; is_in(row, tally); row.index++) {
@@ -38,10 +38,10 @@ static Row tally_lengths(Row first, double deviations, Tally *tally) {
     return row;
 }
 
-static Tally find_worst(const RuleContext *context, const char *mode) {
-    Tally worst = {0};
+static OutlierCount find_worst(const RuleContext *context, const char *mode) {
+    OutlierCount worst = {0};
     for (Row row = {whole(context, "steps_by_length"), 0}; row_exists(row);) {
-        Tally tally = {row_integer(row, "rank"), mode};
+        OutlierCount tally = {row_integer(row, "rank"), mode};
         row = is_in(row, &tally) ? tally_lengths(row, context->parameters[STDDEV], &tally)
                                  : (Row){row.table, row.index + 1};
         if (tally.steps > LEAST_STEPS && tally.outliers > worst.outliers) worst = tally;
@@ -50,7 +50,7 @@ static Tally find_worst(const RuleContext *context, const char *mode) {
 }
 
 static bool check_mode(RuleContext *context, const char *mode) {
-    Tally worst = find_worst(context, mode);
+    OutlierCount worst = find_worst(context, mode);
     if ((double)worst.outliers <= context->parameters[N_OUTLIERS]) return true;
     Finding finding = {.cause = "outliers",
                        .summary = text_format(

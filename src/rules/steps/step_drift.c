@@ -37,9 +37,9 @@ static bool check(RuleContext *context) {
         .cause = "outliers",
         .summary = text_format(context->arena, "Steps get slower as the job goes on, from %.3g to %.3g ms", first / 1e6,
                                last / 1e6),
-        .action = "Look for work that goes over all that earlier steps have kept, such as a list that only grows",
+        .action = "Look for work that grows with each step, such as a sum over a list of all earlier losses",
         .reason = text_format(context->arena,
-                              "it is their %s time that rises; the gain is for steps that stay as fast as the first",
+                              "the time that rises is %s. The gain is for steps that stay as fast as the first",
                               cause_name(why)),
         .location = hotspot.location,
         .rank = context->ranks.count > 1 ? rank : UNKNOWN,
@@ -62,5 +62,5 @@ const Rule step_drift_rule = {
     .view = "trends",
     .whole_views = "trends",
     .steady_views = "hotspots",
-    .parameters = {{"least_ratio", 1.5, 1, 1000, "of the last steps' length to the first ones'"}},
+    .parameters = {{"least_ratio", 1.5, 1, 1000, "warn when the last steps take so many times as long as the first"}},
     .check = check};

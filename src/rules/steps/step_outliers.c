@@ -79,9 +79,9 @@ static bool check(RuleContext *context) {
                                       cause_name(why), period);
         finding.action = "Look at what the loop does that often";
     } else if (period != UNKNOWN && !is_starved) {
-        finding.summary =
-            text_format(context->arena, "%.0f%% of the loop is the extra %s time of one step in every %" PRId64,
-                        100 * share, cause_name(why), period);
+        finding.summary = text_format(context->arena,
+                                      "%.0f%% of the loop is lost to extra %s time, in one step out of every %" PRId64,
+                                      100 * share, cause_name(why), period);
         finding.action = "Make what happens in those steps cheaper or rarer";
         finding.speedup = predict_removal(context, why, fraction);
     } else if (finding.is_symptom && recurring < 0.5) {
@@ -95,9 +95,9 @@ static bool check(RuleContext *context) {
             is_starved ? text_format(context->arena,
                                      "%.0f%% of the loop is lost in %" PRId64 " steps that waited for a free core",
                                      100 * share, worst.count)
-                       : text_format(context->arena, "%.0f%% of the loop is the extra %s time of %" PRId64 " steps",
+                       : text_format(context->arena, "%.0f%% of the loop is lost to extra %s time in %" PRId64 " steps",
                                      100 * share, cause_name(why), worst.count);
-        finding.action = is_starved ? "Give the job cores of its own"
+        finding.action = is_starved ? "Run the job on cores that no other process uses"
                                     : "See what those steps' batches have in common, such as their size";
         if (is_starved) finding.reason = "in those steps the loop was ready to run, but something else had its core";
         finding.speedup = predict(context, why, fraction * recurring / 2, 0, fraction);

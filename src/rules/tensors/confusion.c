@@ -9,17 +9,17 @@ enum { SETTLED_STEPS = 100, SETTLED_LIVE_STEPS = 1000 };
 typedef struct {
     size_t label, taken_for;
     double right, wrong; // the shares of the label's samples that were taken for itself and for `taken_for`
-} Mixup;
+} ConfusedPair;
 
-static Mixup mixup_of(const ClassTally *tally, size_t label) {
-    Mixup mixup = {label, !label, share_taken_for(tally, label, label), 0};
+static ConfusedPair mixup_of(const ClassTally *tally, size_t label) {
+    ConfusedPair mixup = {label, !label, share_taken_for(tally, label, label), 0};
     for (size_t other = 0; other < tally->classes; other++)
         if (other != label && share_taken_for(tally, label, other) > mixup.wrong)
             mixup.taken_for = other, mixup.wrong = share_taken_for(tally, label, other);
     return mixup;
 }
 
-static Certainty weigh(const TensorSearch *search, const ClassTally *tally, const Mixup *mixup) {
+static Certainty weigh(const TensorSearch *search, const ClassTally *tally, const ConfusedPair *mixup) {
     if (mixup->wrong <= mixup->right) return USUAL;
     bool is_settled = tally->last->step >= (search->is_running ? SETTLED_LIVE_STEPS : SETTLED_STEPS);
     bool is_notable = tally->counts[mixup->label] * 2 * tally->classes >= tally->samples;
@@ -27,28 +27,29 @@ static Certainty weigh(const TensorSearch *search, const ClassTally *tally, cons
 }
 
 static bool judge_matrix(TensorSearch *search, const ClassTally *tally) {
-    Mixup worst = {.right = INFINITY};
+    ConfusedPair worst = {.right = INFINITY};
     for (size_t label = 0; label < tally->classes && !((double)label >= search->parameters[CATEGORY_NO]); label++) {
         if (tally->counts[label] < FEWEST_OF_A_CLASS) continue;
-        Mixup mixup = mixup_of(tally, label);
+        ConfusedPair mixup = mixup_of(tally, label);
         bool is_beyond = mixup.right < search->parameters[MIN_DIAG] || mixup.wrong > search->parameters[MAX_OFF_DIAG];
         if (is_beyond && mixup.right - mixup.wrong < worst.right - worst.wrong) worst = mixup;
     }
     return isinf(worst.right) ||
-           charge(search, weigh(search, tally, &worst), tally->labels, tally->last,
-                  (Finding){
-                      .summary = text_format(search->arena,
-                                             "Of the latest %zu samples of class %zu, %.0f%% are predicted rightly and "
-                                             "%.0f%% are taken for class %zu",
-                                             tally->counts[worst.label], worst.label, 100 * worst.right,
-                                             100 * worst.wrong, worst.taken_for),
-                      .action =
-                          "If more training does not part the two, check their labels and what the model sees of them",
-                      .reason = "the mean loss hides which classes the model cannot tell apart",
-                      .evidence = {{"class", count_of(worst.label)},
-                                   {"taken_for", count_of(worst.taken_for)},
-                                   {"diagonal", real(worst.right)},
-                                   {"off_diagonal", real(worst.wrong)}}});
+           charge(
+               search, weigh(search, tally, &worst), tally->labels, tally->last,
+               (Finding){
+                   .summary = text_format(search->arena,
+                                          "Of the latest %zu samples of class %zu, %.0f%% are predicted rightly and "
+                                          "%.0f%% are taken for class %zu",
+                                          tally->counts[worst.label], worst.label, 100 * worst.right, 100 * worst.wrong,
+                                          worst.taken_for),
+                   .action =
+                       "If more training does not separate the two classes, check their labels and their preprocessing",
+                   .reason = "the mean loss hides which classes the model cannot tell apart",
+                   .evidence = {{"class", count_of(worst.label)},
+                                {"taken_for", count_of(worst.taken_for)},
+                                {"diagonal", real(worst.right)},
+                                {"off_diagonal", real(worst.wrong)}}});
 }
 
 static bool judge(TensorSearch *search) {

@@ -20,7 +20,7 @@ static bool judge_layer(TensorSearch *search, const History *history) {
         (Finding){.summary = text_format(search->arena, "%.0f%% of the units of %s are dead at step %" PRId64,
                                          100 * dead.share, history->name, dead.last->step),
                   .action = "Lower the learning rate, check the biases before it, or use a leaky ReLU",
-                  .reason = "a ReLU that gives only zeros gets no gradient, and never recovers",
+                  .reason = "a ReLU that outputs only zeros gets no gradient, and never recovers",
                   .evidence = {{"dead_share", real(dead.share)}, {"observations", integer(dead.observations)}}});
 }
 

@@ -13,7 +13,7 @@ static bool only_nan(const TensorSearch *search) { return search->parameters[ONL
 static bool is_bad(const TensorSearch *search, const Point *point) { return has_exploded(point, only_nan(search)); }
 static const char *what_of(const Point *point) { return has_nan(&point->figures) ? "NaN" : "infinite"; }
 
-static Testimony test(const TensorSearch *search, const History *history, const Point *point) {
+static CheckResult test(const TensorSearch *search, const History *history, const Point *point) {
     (void)history;
     return is_bad(search, point) ? HOLDS : FAILS;
 }

@@ -21,13 +21,13 @@ typedef struct {
     const Point *since;
     double before, after;
     bool has_course; // there were enough steps to judge
-} Course;
+} LossTrend;
 
 static bool has_fallen(const TensorSearch *search, double before, double after, double margin) {
     return before - after > fmax(fabs(before) * search->parameters[DIFF_PERCENT] / 100, margin);
 }
 
-static bool is_plain_from_few(const Curve *curve) {
+static bool is_plain_from_few(const LossCurve *curve) {
     double first = curve->points.items[0]->figures.mean;
     bool is_level = true;
     for (size_t i = 1; i < curve->points.count; i++)
@@ -39,20 +39,20 @@ static bool is_plain_from_few(const Curve *curve) {
 typedef struct {
     double before, after;
     double margin; // what noise can explain
-} Fall;
+} LossDrop;
 
-static Fall fall_from(const Curve *curve, size_t head) {
+static LossDrop fall_from(const LossCurve *curve, size_t head) {
     size_t count = curve->points.count, tail = (count + 3) / 4;
     double error = curve_noise(curve, count / 2, count) * sqrt(1 / (double)head + 1 / (double)tail);
-    return (Fall){curve_mean(curve, 0, head), curve_mean(curve, count - tail, count), NOISE_MARGIN * error};
+    return (LossDrop){curve_mean(curve, 0, head), curve_mean(curve, count - tail, count), NOISE_MARGIN * error};
 }
 
 // A loss may fall at once or slowly, so the start is tried at several lengths.
-static bool has_ever_fallen(const TensorSearch *search, const Curve *curve, double least_share) {
+static bool has_ever_fallen(const TensorSearch *search, const LossCurve *curve, double least_share) {
     size_t count = curve->points.count, heads[] = {1, (count + 7) / 8, count / 2};
-    Fall usual = fall_from(curve, heads[1]);
+    LossDrop usual = fall_from(curve, heads[1]);
     for (size_t i = 0; i < COUNT_OF(heads); i++) {
-        Fall fall = fall_from(curve, heads[i]);
+        LossDrop fall = fall_from(curve, heads[i]);
         // The first half of a loss that rose and came back is above its end, and it has still learnt nothing.
         if (i == 2 && fall.after > usual.before + usual.margin) return false;
         if (has_fallen(search, fall.before, fall.after, fmax(fall.margin, least_share * fabs(fall.before))))
@@ -61,12 +61,12 @@ static bool has_ever_fallen(const TensorSearch *search, const Curve *curve, doub
     return false;
 }
 
-static Certainty weigh_level_loss(const TensorSearch *search, const Curve *curve, double trend) {
+static Certainty weigh_level_loss(const TensorSearch *search, const LossCurve *curve, double trend) {
     size_t count = curve->points.count;
     double steps = (double)curve_steps(curve) + 1, patience = search->is_running ? LIVE_PATIENCE : 1;
     if (count < FEWEST_POINTS || steps < FEWEST_STEPS * patience || !has_its_start(curve)) return USUAL;
     if (count < ENOUGH_POINTS) return is_plain_from_few(curve) ? SURE : DOUBTFUL;
-    Fall fall = fall_from(curve, (count + 7) / 8);
+    LossDrop fall = fall_from(curve, (count + 7) / 8);
     double size = fabs(fall.before), rise = fall.after - fall.before;
     if (rise > fmax(size * search->parameters[INCREASE_THRESHOLD_PERCENT] / 100, fall.margin)) return SURE;
     if (fall.margin - rise > HIDDEN_FALL * size) return DOUBTFUL;
@@ -74,33 +74,33 @@ static Certainty weigh_level_loss(const TensorSearch *search, const Curve *curve
     return !shows_life || steps >= MANY_STEPS * patience ? SURE : DOUBTFUL;
 }
 
-static Course judge_whole_course(const TensorSearch *search, const Curve *curve) {
+static LossTrend judge_whole_course(const TensorSearch *search, const LossCurve *curve) {
     size_t count = curve->points.count;
-    Fall fall = fall_from(curve, (count + 7) / 8);
+    LossDrop fall = fall_from(curve, (count + 7) / 8);
     bool still_falls =
         curve_trend(curve, count / 4, count) > NOISE_MARGIN && has_fallen(search, fall.before, fall.after, 0);
-    if (still_falls || has_ever_fallen(search, curve, REAL_FALL)) return (Course){0};
-    return (Course){weigh_level_loss(search, curve, curve_trend(curve, 0, count)), curve->points.items[0], fall.before,
-                    fall.after};
+    if (still_falls || has_ever_fallen(search, curve, REAL_FALL)) return (LossTrend){0};
+    return (LossTrend){weigh_level_loss(search, curve, curve_trend(curve, 0, count)), curve->points.items[0],
+                       fall.before, fall.after};
 }
 
 // The latest `num_steps` against as many points before them. Every loss levels out in the end.
-static Course judge_latest_steps(const TensorSearch *search, const Curve *curve) {
+static LossTrend judge_latest_steps(const TensorSearch *search, const LossCurve *curve) {
     size_t count = curve->points.count, first = count - 1;
     double last_step = (double)curve->points.items[first]->mode_step;
     while (first > 1 && last_step - (double)curve->points.items[first - 1]->mode_step < search->parameters[NUM_STEPS])
         first--;
     size_t earlier = first - min_size(first, count - first);
-    Course course = {USUAL, curve->points.items[first - 1], curve_mean(curve, earlier, first),
-                     curve_mean(curve, first, count)};
-    return has_fallen(search, course.before, course.after, 0) ? (Course){0} : course;
+    LossTrend course = {USUAL, curve->points.items[first - 1], curve_mean(curve, earlier, first),
+                        curve_mean(curve, first, count)};
+    return has_fallen(search, course.before, course.after, 0) ? (LossTrend){0} : course;
 }
 
-static bool follow(TensorSearch *search, const History *loss, Course *course) {
+static bool follow(TensorSearch *search, const History *loss, LossTrend *course) {
     TensorMode mode = (TensorMode)search->parameters[MODE];
-    Curve curve;
+    LossCurve curve;
     TRY(trace_curve(search, loss, mode ? mode : MODE_TRAIN, &curve));
-    *course = (Course){0};
+    *course = (LossTrend){0};
     if (curve.points.count < 2 || (double)curve_steps(&curve) < search->parameters[NUM_STEPS]) return true;
     *course = judge_whole_course(search, &curve);
     if (!course->certainty) *course = judge_latest_steps(search, &curve);
@@ -141,7 +141,7 @@ static bool find_drifting_labels(TensorSearch *search, bool *does_drift) {
     EACH_HISTORY(history, search->rank) {
         const Point *last = &vec_last(&history->points);
         if (history->role != TENSOR_LABELS || is_whole_dtype(last->dtype) || last->figures.ids.count) continue;
-        Curve curve;
+        LossCurve curve;
         TRY(trace_curve(search, history, MODE_TRAIN, &curve));
         size_t count = curve.points.count, part = count / 4;
         if (count < FEWEST_POINTS) continue;
@@ -155,7 +155,7 @@ static bool find_drifting_labels(TensorSearch *search, bool *does_drift) {
 static bool judge(TensorSearch *search) {
     Histories losses = {0};
     TRY(list_losses(search, &losses));
-    Course *courses = arena_new(search->arena, Course, losses.count);
+    LossTrend *courses = arena_new(search->arena, LossTrend, losses.count);
     TRY(courses);
     bool does_drift;
     TRY(find_drifting_labels(search, &does_drift));
@@ -166,7 +166,7 @@ static bool judge(TensorSearch *search) {
         if (courses[i].has_course && courses[i].certainty < DOUBTFUL) most = DOUBTFUL;
     }
     for (size_t i = 0; i < losses.count; i++) {
-        const Course *course = &courses[i];
+        const LossTrend *course = &courses[i];
         if (!course->certainty) continue;
         TRY(charge(
             search, course->certainty < most ? course->certainty : most, losses.items[i], course->since,

@@ -6,10 +6,12 @@ enum { PATTERN, START_STEP, PATIENCE, RATIO_THRESHOLD };
 #define WIDE_GAP 0.25
 #define CLEAR_RISE 1.5
 
-static double ratio_of(const Pass *pass) { return (pass->loss - pass->training_loss) / fabs(pass->training_loss); }
+static double ratio_of(const ValidationPass *pass) {
+    return (pass->loss - pass->training_loss) / fabs(pass->training_loss);
+}
 
 // A validation loss that was always far higher, and has not risen, may only be in other units.
-static bool has_parted(const Passes *passes, double latest) {
+static bool has_parted(const ValidationPasses *passes, double latest) {
     for (size_t i = 0; i < passes->count; i++)
         if (ratio_of(&passes->items[i]) <= 1 || latest > CLEAR_RISE * fabs(passes->items[i].loss)) return true;
     return false;
@@ -17,8 +19,8 @@ static bool has_parted(const Passes *passes, double latest) {
 
 static bool judge(TensorSearch *search) {
     Histories losses = {0};
-    Curve training, validation;
-    Passes passes = {0};
+    LossCurve training, validation;
+    ValidationPasses passes = {0};
     TRY(choose(search, NO_PARAMETER, PATTERN, is_loss, &losses) &&
         trace_both_curves(search, &losses, &training, &validation) &&
         list_passes(search, &training, &validation, &passes));
@@ -28,7 +30,7 @@ static bool judge(TensorSearch *search) {
         streak = counts && ratio_of(&passes.items[i]) > search->parameters[RATIO_THRESHOLD] ? streak + 1 : 0;
     }
     if (streak == 0 || (double)streak <= search->parameters[PATIENCE]) return true;
-    const Pass *last = &vec_last(&passes), *before = last - (streak > 1);
+    const ValidationPass *last = &vec_last(&passes), *before = last - (streak > 1);
     double gap =
         fmin(last->loss - last->training_loss, before->loss - before->training_loss) / starting_loss(&training);
     bool is_wide = gap > WIDE_GAP && fmin(ratio_of(last), ratio_of(before)) > 1;
@@ -41,7 +43,7 @@ static bool judge(TensorSearch *search) {
                                          "At step %" PRId64 " the loss is %.3g in validation, against %.3g in training",
                                          last->last->step, last->loss, last->training_loss),
                   .action = "Add data, augmentation, dropout or weight decay, or use a smaller model",
-                  .reason = "the model is learning its training samples by heart",
+                  .reason = "the model is memorising its training samples",
                   .evidence = {{"validation_loss", real(last->loss)},
                                {"training_loss", real(last->training_loss)},
                                {"ratio", real(ratio_of(last))},

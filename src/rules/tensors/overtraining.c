@@ -9,29 +9,30 @@ enum { STRETCHES = 20 };
 
 // What has happened since a loss last improved by `delta`.
 typedef struct {
-    const Pass *best, *last;
+    const ValidationPass *best, *last;
     size_t passes, points;
-} Wait;
+} Plateau;
 
-static Wait wait_since_best(const TensorSearch *search, const Passes *passes) {
-    Wait wait = {0};
+static Plateau wait_since_best(const TensorSearch *search, const ValidationPasses *passes) {
+    Plateau wait = {0};
     for (size_t i = 0; i < passes->count; i++) {
-        const Pass *pass = &passes->items[i];
+        const ValidationPass *pass = &passes->items[i];
         bool improves = !wait.best || pass->loss < wait.best->loss - search->parameters[DELTA];
-        wait = improves ? (Wait){pass, pass} : (Wait){wait.best, pass, wait.passes + 1, wait.points + pass->points};
+        wait =
+            improves ? (Plateau){pass, pass} : (Plateau){wait.best, pass, wait.passes + 1, wait.points + pass->points};
     }
     return wait;
 }
 
 // A loss that never fell was not trained too long, and one that still halves is only small next to `delta`.
-static Certainty weigh_plateau(const Wait *wait, const Passes *passes, const Curve *training) {
+static Certainty weigh_plateau(const Plateau *wait, const ValidationPasses *passes, const LossCurve *training) {
     bool has_settled =
         wait->best->loss < (1 - CLEAR_CHANGE) * starting_loss(training) && wait->last->loss > wait->best->loss / 2;
     return has_settled && 2 * wait->passes > passes->count ? DOUBTFUL : USUAL;
 }
 
-static bool charge_wait(TensorSearch *search, Certainty certainty, const Curve *curve, const char *kind,
-                        const Wait *wait) {
+static bool charge_wait(TensorSearch *search, Certainty certainty, const LossCurve *curve, const char *kind,
+                        const Plateau *wait) {
     return charge(search, certainty, curve->history, wait->best->last,
                   (Finding){.summary = text_format(search->arena,
                                                    "The %s loss has not improved on its %.3g of step %" PRId64
@@ -45,9 +46,9 @@ static bool charge_wait(TensorSearch *search, Certainty certainty, const Curve *
                                          {"last_step", integer(wait->last->last->step)}}});
 }
 
-static bool judge_validation(TensorSearch *search, const Curve *training, const Curve *validation,
-                             const Passes *passes) {
-    Wait wait = wait_since_best(search, passes);
+static bool judge_validation(TensorSearch *search, const LossCurve *training, const LossCurve *validation,
+                             const ValidationPasses *passes) {
+    Plateau wait = wait_since_best(search, passes);
     if (wait.passes < 2 || (double)wait.points < search->parameters[PATIENCE_VALIDATION]) return true;
     double rise = fmin(wait.last->loss, wait.last[-1].loss) - wait.best->loss;
     double start = starting_loss(training);
@@ -58,23 +59,23 @@ static bool judge_validation(TensorSearch *search, const Curve *training, const 
     return charge_wait(search, certainty, validation, "validation", &wait);
 }
 
-static bool judge_training(TensorSearch *search, const Curve *curve) {
-    Passes stretches = {0};
+static bool judge_training(TensorSearch *search, const LossCurve *curve) {
+    ValidationPasses stretches = {0};
     size_t count = curve->points.count, parts = min_size(count, STRETCHES);
     for (size_t i = 0; i < parts; i++) {
         size_t first = count * i / parts, end = count * (i + 1) / parts;
         TRY(vec_push(search->arena, &stretches,
-                     (Pass){curve->points.items[end - 1], end - first, curve_mean(curve, first, end)}));
+                     (ValidationPass){curve->points.items[end - 1], end - first, curve_mean(curve, first, end)}));
     }
-    Wait wait = wait_since_best(search, &stretches);
+    Plateau wait = wait_since_best(search, &stretches);
     if (!wait.passes || (double)wait.passes < search->parameters[PATIENCE_TRAIN]) return true;
     return charge_wait(search, weigh_plateau(&wait, &stretches, curve), curve, "training", &wait);
 }
 
 static bool judge(TensorSearch *search) {
     Histories losses = {0};
-    Curve training, validation;
-    Passes passes = {0};
+    LossCurve training, validation;
+    ValidationPasses passes = {0};
     TRY(choose(search, NO_PARAMETER, NO_PARAMETER, is_loss, &losses) &&
         trace_both_curves(search, &losses, &training, &validation) &&
         list_passes(search, &training, &validation, &passes) &&
@@ -89,7 +90,8 @@ const Rule overtraining_rule = {
     .help = "training goes on after the loss has stopped improving",
     .view = "tensors",
     .needs_no_ranks = true,
-    .parameters = {{"patience_train", 5, 1, STRETCHES - 1, "twentieths of the training that may bring no new best"},
-                   {"patience_validation", 10, 1, 1e15, "saved validation steps that may bring none"},
+    .parameters = {{"patience_train", 5, 1, STRETCHES - 1,
+                    "how long the training loss may go without a new best, in twentieths of the run"},
+                   {"patience_validation", 10, 1, 1e15, "how many saved validation steps may pass without a new best"},
                    {"delta", 0.01, 0, 1e30, "a new best is lower by this much"}},
     .check = check};

@@ -101,9 +101,9 @@ static bool judge_gradients(TensorSearch *search) {
 
 static bool judge_loss(TensorSearch *search) {
     Histories losses = {0};
-    Curve curve;
+    LossCurve curve;
     TRY(choose(search, NO_PARAMETER, NO_PARAMETER, is_loss, &losses) &&
-        trace_both_curves(search, &losses, &curve, &(Curve){0}));
+        trace_both_curves(search, &losses, &curve, &(LossCurve){0}));
     size_t count = 0;
     for (; count < curve.points.count && (double)curve.points.items[count]->mode_step < search->parameters[STEPS];
          count++)

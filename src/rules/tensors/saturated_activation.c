@@ -30,7 +30,7 @@ static bool judge_layer(TensorSearch *search, const History *history) {
                                 search->arena, "%.0f%% of the %s of %s are saturated at step %" PRId64,
                                 100 * flat.share, is_by_unit ? "units" : "values", history->name, flat.last->step),
                             .action = "Normalise what goes into the layer, or start its weights smaller",
-                            .reason = "so far out the function is flat, and passes no gradient",
+                            .reason = "for such large inputs the function is flat, and passes on no gradient",
                             .evidence = {{"saturated_share", real(flat.share)},
                                          {"min", real(flat.last->figures.min)},
                                          {"max", real(flat.last->figures.max)}}});

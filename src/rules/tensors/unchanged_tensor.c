@@ -8,7 +8,7 @@ static bool is_close(const TensorSearch *search, double change, double size) {
 }
 
 // The change may be from a sample of the elements, or not known, so the figures of the whole have to agree too.
-static Testimony compare(const TensorSearch *search, const TensorFigures *now, const TensorFigures *before) {
+static CheckResult compare(const TensorSearch *search, const TensorFigures *now, const TensorFigures *before) {
     if (has_nonfinite(now) || has_nonfinite(before))
         return search->parameters[EQUAL_NAN] != 0 && nonfinite_share(now) == 1 && now->nans == before->nans ? HOLDS
                                                                                                             : FAILS;
@@ -18,19 +18,19 @@ static Testimony compare(const TensorSearch *search, const TensorFigures *now, c
                          {now->min - before->min, before->min},
                          {now->max - before->max, before->max},
                          {now->abs_max - before->abs_max, before->abs_max}};
-    Testimony testimony = SAYS_NOTHING;
+    CheckResult found = SAYS_NOTHING;
     for (size_t i = 0; i < COUNT_OF(pairs); i++) {
         if (isnan(pairs[i][0] + pairs[i][1])) continue;
         if (!is_close(search, pairs[i][0], pairs[i][1])) return FAILS;
-        testimony = HOLDS;
+        found = HOLDS;
     }
-    return testimony;
+    return found;
 }
 
-static Testimony test(const TensorSearch *search, const History *history, const Point *point) {
+static CheckResult test(const TensorSearch *search, const History *history, const Point *point) {
     if (point == history->points.items) return SAYS_NOTHING;
-    Testimony testimony = compare(search, &point->figures, &point[-1].figures);
-    return testimony == HOLDS && !follows_training(history, point) ? SAYS_NOTHING : testimony;
+    CheckResult found = compare(search, &point->figures, &point[-1].figures);
+    return found == HOLDS && !follows_training(history, point) ? SAYS_NOTHING : found;
 }
 
 // The gradients of a model that has converged are too small to move it.

@@ -13,7 +13,7 @@ static double magnitude(const Point *point) {
     return isnan(mean) ? fmin(largest_magnitude(figures), fmin(figures->l1, figures->l2)) : mean;
 }
 
-static Testimony test(const TensorSearch *search, const History *history, const Point *point) {
+static CheckResult test(const TensorSearch *search, const History *history, const Point *point) {
     (void)history;
     if (isnan(magnitude(point)) || has_nonfinite(&point->figures) || point->flags & SAVE_SKIPPED) return SAYS_NOTHING;
     return magnitude(point) < search->parameters[THRESHOLD] ? HOLDS : FAILS;

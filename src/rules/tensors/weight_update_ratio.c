@@ -38,7 +38,7 @@ static bool judge_large(TensorSearch *search, const History *history) {
     return !found || charge_ratio(search, USUAL, history, found, true);
 }
 
-static Testimony is_small(const TensorSearch *search, const History *history, const Point *point) {
+static CheckResult is_small(const TensorSearch *search, const History *history, const Point *point) {
     double ratio = ratio_at(search, history, point);
     if (ratio >= search->parameters[SMALL_THRESHOLD]) return FAILS;
     if (isnan(ratio) || !follows_training(history, point)) return SAYS_NOTHING;

@@ -161,7 +161,7 @@ def with_copy(kind, length):
         ("HtoD (Pinned -> Device)", 3000, "second CUDA stream", 1 / 0.7),
         ("HtoD (Pinned -> Device)", 6000, "second CUDA stream", 1 / 0.6),
         ("HtoD (Pinned -> Device)", 9000, "fewer bytes", 1 / 0.55),
-        ("DtoH (Device -> Pageable)", 3000, "Keep results on the device", 1 / 0.7),
+        ("DtoH (Device -> Pageable)", 3000, "Keep results on the GPU", 1 / 0.7),
     ],
 )
 def test_exposed_copies(kind, length, advice, speedup):

@@ -95,7 +95,7 @@ def test_ranks_that_are_as_slow_as_the_straggler_are_counted_with_it():
 
     [alone], [host] = stragglers(31, [8]), stragglers(32, range(8, 16))
     assert (alone["evidence"]["slow_ranks"], host["evidence"]["slow_ranks"]) == (1, 8)
-    assert "rank 8, and 7 more as slow," in host["summary"] and host["speedup"] == alone["speedup"]
+    assert "rank 8, and 7 more that are as slow," in host["summary"] and host["speedup"] == alone["speedup"]
     assert stragglers(30, range(8, 16)) == []
 
 

@@ -133,7 +133,9 @@ def test_each_profiler_finds_the_slow_function(profiler):
     assert (finding["severity"], finding["speedup"], finding["location"]["function"]) == ("info", None, "décode")
     assert line_of("# slow") <= finding["location"]["line"] <= line_of("pass")
     doubt, _, first_finding, *_ = run("report", path).stdout.splitlines()
-    assert doubt == "Unsure. A Python profile has no steps, and does not see a GPU."
+    assert doubt == (
+        "Unsure. A Python profile has no steps and does not see a GPU, and py-spy sees no waiting without --idle."
+    )
     assert "décode" in first_finding
 
     functions = show("functions", path)

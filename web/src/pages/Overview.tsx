@@ -11,9 +11,9 @@ import { RangePanel, rangeProps } from "../parts/RangePanel";
 import type { PageProps } from "./page";
 
 const BASES: Record<string, string> = {
-  host: "timed on the host",
-  device_events: "timed by device events",
-  device_trace: "timed by the device's trace",
+  host: "timed on the CPU",
+  device_events: "timed by when queued work finished",
+  device_trace: "timed by the kernel trace",
 };
 
 function JobFigures({ report, step_ns: step }: Overview) {

@@ -2,9 +2,9 @@
 
 typedef struct {
     uint32_t label, prediction;
-} Pair;
+} LabelPair;
 
-typedef VEC(Pair) Pairs;
+typedef VEC(LabelPair) LabelPairs;
 
 const History *predictions_for(const History *labels, const Histories *candidates) {
     for (size_t i = 0; i < candidates->count; i++)
@@ -13,13 +13,13 @@ const History *predictions_for(const History *labels, const Histories *candidate
 }
 
 // Negative labels are those that a loss ignores.
-static bool add_pairs(TensorSearch *search, const Point *labels, const Point *predictions, Pairs *pairs,
+static bool add_pairs(TensorSearch *search, const Point *labels, const Point *predictions, LabelPairs *pairs,
                       size_t *classes) {
     const float *truths = numbers_of(search, labels->figures.ids);
     const float *guesses = predictions ? numbers_of(search, predictions->figures.ids) : truths;
     for (size_t i = 0; i < labels->figures.ids.count; i++) {
         if (!(truths[i] >= 0 && guesses[i] >= 0)) continue;
-        Pair pair = {(uint32_t)fminf(truths[i], MOST_CLASSES), (uint32_t)fminf(guesses[i], MOST_CLASSES)};
+        LabelPair pair = {(uint32_t)fminf(truths[i], MOST_CLASSES), (uint32_t)fminf(guesses[i], MOST_CLASSES)};
         *classes = (size_t)max_i64((int64_t)*classes, max_i64(pair.label, pair.prediction) + 1);
         TRY(vec_push(search->arena, pairs, pair));
     }
@@ -29,7 +29,7 @@ static bool add_pairs(TensorSearch *search, const Point *labels, const Point *pr
 bool tally_classes(TensorSearch *search, const History *labels, const History *predictions, size_t enough,
                    ClassTally *tally) {
     *tally = (ClassTally){.labels = labels};
-    Pairs pairs = {0};
+    LabelPairs pairs = {0};
     const Point *guess = predictions ? &vec_last(&predictions->points) : NULL;
     for (size_t i = labels->points.count; i-- > 0 && pairs.count < enough;) {
         const Point *truth = &labels->points.items[i];
@@ -42,7 +42,7 @@ bool tally_classes(TensorSearch *search, const History *labels, const History *p
     TRY(tally->counts = arena_new(search->arena, size_t, tally->classes));
     if (predictions) TRY(tally->confusion = arena_new(search->arena, size_t, tally->classes * tally->classes));
     for (tally->samples = 0; tally->samples < pairs.count; tally->samples++) {
-        Pair pair = pairs.items[tally->samples];
+        LabelPair pair = pairs.items[tally->samples];
         tally->counts[pair.label]++;
         tally->right += predictions && pair.label == pair.prediction;
         if (predictions) tally->confusion[pair.label * tally->classes + pair.prediction]++;

@@ -1,7 +1,7 @@
 #include "rules/tensors/evidence/losses.h"
 
-bool trace_curve(TensorSearch *search, const History *history, TensorMode mode, Curve *curve) {
-    *curve = (Curve){.history = history};
+bool trace_curve(TensorSearch *search, const History *history, TensorMode mode, LossCurve *curve) {
+    *curve = (LossCurve){.history = history};
     // Keras logs the mean of a validation pass under a name of its own.
     bool is_validation = str_is(str(history->name), "val_loss");
     EACH_POINT(point, history) {
@@ -12,11 +12,11 @@ bool trace_curve(TensorSearch *search, const History *history, TensorMode mode, 
     return true;
 }
 
-bool trace_both_curves(TensorSearch *search, const Histories *losses, Curve *training, Curve *validation) {
-    *training = *validation = (Curve){0};
+bool trace_both_curves(TensorSearch *search, const Histories *losses, LossCurve *training, LossCurve *validation) {
+    *training = *validation = (LossCurve){0};
     for (size_t i = 0; i < losses->count && !(training->points.count && validation->points.count); i++) {
         const History *loss = losses->items[i];
-        Curve trained, validated;
+        LossCurve trained, validated;
         TRY(trace_curve(search, loss, MODE_TRAIN, &trained) && trace_curve(search, loss, MODE_EVAL, &validated));
         bool has_both = trained.points.count && validated.points.count;
         if (has_both || !training->points.count) *training = trained;
@@ -25,13 +25,13 @@ bool trace_both_curves(TensorSearch *search, const Histories *losses, Curve *tra
     return true;
 }
 
-double curve_mean(const Curve *curve, size_t first, size_t end) {
+double curve_mean(const LossCurve *curve, size_t first, size_t end) {
     double sum = 0;
     for (size_t i = first; i < end; i++) sum += curve->points.items[i]->figures.mean;
     return sum / (double)(end - first);
 }
 
-double curve_noise(const Curve *curve, size_t first, size_t end) {
+double curve_noise(const LossCurve *curve, size_t first, size_t end) {
     if (end - first < 3) return 0;
     double squares = 0;
     for (size_t i = first + 2; i < end; i++) {
@@ -41,7 +41,7 @@ double curve_noise(const Curve *curve, size_t first, size_t end) {
     return sqrt(squares / (6 * (double)(end - first - 2)));
 }
 
-double curve_trend(const Curve *curve, size_t first, size_t end) {
+double curve_trend(const LossCurve *curve, size_t first, size_t end) {
     double middle = (double)(first + end - 1) / 2, mean = curve_mean(curve, first, end), products = 0, squares = 0;
     for (size_t i = first; i < end; i++) {
         products += ((double)i - middle) * (curve->points.items[i]->figures.mean - mean);
@@ -50,11 +50,11 @@ double curve_trend(const Curve *curve, size_t first, size_t end) {
     return products == 0 ? 0 : -products / sqrt(squares) / curve_noise(curve, first, end);
 }
 
-bool has_its_start(const Curve *curve) {
+bool has_its_start(const LossCurve *curve) {
     return curve->points.count && curve->points.items[0]->mode_step <= max_i64(curve_steps(curve) / 50, 1);
 }
 
-double starting_loss(const Curve *training) {
+double starting_loss(const LossCurve *training) {
     return has_its_start(training) ? fabs(curve_mean(training, 0, min_size(training->points.count / 20 + 1, 3))) : NAN;
 }
 
@@ -64,7 +64,8 @@ static bool are_of_one_pass(const Point *earlier, const Point *later) {
            add_capped(later->step, -earlier->step) == add_capped(later->mode_step, -earlier->mode_step);
 }
 
-bool list_passes(TensorSearch *search, const Curve *training, const Curve *validation, Passes *passes) {
+bool list_passes(TensorSearch *search, const LossCurve *training, const LossCurve *validation,
+                 ValidationPasses *passes) {
     const Point *const *points = validation->points.items;
     for (size_t first = 0, end, trained = 0, before = 0; first < validation->points.count; first = end) {
         for (end = first + 1; end < validation->points.count && are_of_one_pass(points[end - 1], points[end]);) end++;
@@ -75,8 +76,8 @@ bool list_passes(TensorSearch *search, const Curve *training, const Curve *valid
         // The later half of the training since the last pass is the nearest to the model that was validated.
         if (trained > previous) before = (previous + trained) / 2;
         TRY(vec_push(search->arena, passes,
-                     (Pass){points[end - 1], end - first, curve_mean(validation, first, end),
-                            curve_mean(training, before, trained)}));
+                     (ValidationPass){points[end - 1], end - first, curve_mean(validation, first, end),
+                                      curve_mean(training, before, trained)}));
     }
     return true;
 }

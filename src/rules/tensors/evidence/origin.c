@@ -37,9 +37,9 @@ static size_t depth_of(const OriginSearch *origin_search, const char *layer) {
 typedef struct {
     Origin forward, parameter, gradient;
     bool has_spread; // to the parameters of several layers
-} Suspects;
+} NonFiniteTensors;
 
-static void add_suspect(const OriginSearch *origin_search, Origin suspect, Suspects *suspects) {
+static void add_suspect(const OriginSearch *origin_search, Origin suspect, NonFiniteTensors *suspects) {
     const History *history = suspect.history;
     if (is_parameter(history)) {
         if (!suspects->parameter.history) suspects->parameter = suspect;
@@ -75,11 +75,11 @@ static bool is_telling(const OriginSearch *origin_search, Origin suspect) {
 
 Origin find_origin(const TensorSearch *search, int64_t first_step, int64_t last_step, bool only_nan) {
     OriginSearch origin_search = {search, first_step, last_step, only_nan};
-    Suspects suspects = {0};
+    NonFiniteTensors suspects = {0};
     EACH_HISTORY(history, search->rank) {
         const Point *point = turning_point(&origin_search, history);
         if (!point) continue;
-        if (point->step < origin_search.last_step) suspects = (Suspects){0};
+        if (point->step < origin_search.last_step) suspects = (NonFiniteTensors){0};
         origin_search.last_step = point->step;
         add_suspect(&origin_search, (Origin){history, point}, &suspects);
     }

@@ -30,7 +30,7 @@ bool charge(TensorSearch *search, Certainty certainty, const History *history, c
 static bool conclude_search(RuleContext *context, const TensorSearch *search, bool is_of_one_rank) {
     Finding finding = search->finding;
     if (search->charges > 1)
-        finding.summary = text_format(context->arena, "%s (likewise %zu more tensor%s)", finding.summary,
+        finding.summary = text_format(context->arena, "%s (and %zu more tensor%s)", finding.summary,
                                       search->charges - 1, search->charges > 2 ? "s" : "");
     finding.cause = "numerics";
     finding.severity = search->certainty == FATAL  ? SEVERITY_CRITICAL
@@ -106,12 +106,12 @@ bool judge_chosen(TensorSearch *search, bool (*by_default)(const History *histor
 }
 
 Streak latest_streak(const TensorSearch *search, const History *history,
-                     Testimony (*test)(const TensorSearch *search, const History *history, const Point *point)) {
+                     CheckResult (*test)(const TensorSearch *search, const History *history, const Point *point)) {
     Streak streak = {0};
     EACH_POINT(point, history) {
-        Testimony testimony = test(search, history, point);
-        if (testimony == FAILS) streak = (Streak){.total = streak.total + 1};
-        if (testimony == HOLDS)
+        CheckResult found = test(search, history, point);
+        if (found == FAILS) streak = (Streak){.total = streak.total + 1};
+        if (found == HOLDS)
             streak = (Streak){streak.first ? streak.first : point, point, streak.count + 1, streak.total + 1};
     }
     return streak;

@@ -61,7 +61,7 @@ static inline const float *numbers_of(const TensorSearch *search, NumberRange ra
     return search->rank->numbers + range.first;
 }
 
-typedef enum { FAILS, HOLDS, SAYS_NOTHING } Testimony;
+typedef enum { FAILS, HOLDS, SAYS_NOTHING } CheckResult;
 
 // The latest points of a tensor at which something holds.
 typedef struct {
@@ -70,7 +70,7 @@ typedef struct {
 } Streak;
 
 Streak latest_streak(const TensorSearch *search, const History *history,
-                     Testimony (*test)(const TensorSearch *search, const History *history, const Point *point));
+                     CheckResult (*test)(const TensorSearch *search, const History *history, const Point *point));
 
 // False where the start was not selected or not saved, or a job that is followed has left it behind.
 bool has_always_held(const History *history, const Streak *streak);
