@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/search.h"
 
 typedef struct {
     uintptr_t start, end;
@@ -44,15 +45,9 @@ static void read_mappings(void) {
 }
 
 static const Mapping *find(uintptr_t address) {
-    size_t low = 0, high = known.mappings.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (known.mappings.items[middle].end > address)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low < known.mappings.count && known.mappings.items[low].start <= address ? &known.mappings.items[low] : NULL;
+    size_t after = FIRST_WHERE(at, 0, known.mappings.count, known.mappings.items[at].end > address);
+    return after < known.mappings.count && known.mappings.items[after].start <= address ? &known.mappings.items[after]
+                                                                                        : NULL;
 }
 
 CodeState classify_address(uintptr_t address) {

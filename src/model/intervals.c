@@ -1,5 +1,6 @@
 #include "model/intervals.h"
 
+#include "base/search.h"
 #include "base/sort.h"
 
 #define STARTS_BEFORE(context, a, b) ((void)(context), (a).start < (b).start)
@@ -85,15 +86,7 @@ int64_t intervals_length(const Intervals *set) {
 }
 
 size_t intervals_first_after(const Intervals *set, int64_t time) {
-    size_t low = 0, high = set->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (set->items[middle].end > time)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
+    return FIRST_WHERE(at, 0, set->count, set->items[at].end > time);
 }
 
 int64_t intervals_length_within(const Intervals *set, Interval window) {

@@ -1,5 +1,6 @@
 #include "model/nesting.h"
 
+#include "base/search.h"
 #include "base/sort.h"
 #include "base/threads.h"
 #include "model/args.h"
@@ -83,14 +84,7 @@ static size_t find_call(const Capture *capture, const U32Vec *calls, size_t near
     for (size_t step = 1; low > 0 && ids[calls->items[low - 1]] >= id; step *= 2) low -= min_size(step, low);
     for (size_t step = 1; high < calls->count && ids[calls->items[high]] < id; step *= 2)
         high = min_size(high + step, calls->count);
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (ids[calls->items[middle]] < id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return FIRST_WHERE(at, low, high, ids[calls->items[at]] >= id);
 }
 
 static bool link_launches(Arena *arena, const Capture *capture) {

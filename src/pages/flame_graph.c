@@ -2,6 +2,7 @@
 // or else from samples, or else from traced calls.
 #include "analyze/python/profiles.h"
 #include "analyze/steps/loop.h"
+#include "base/search.h"
 #include "pages/ask.h"
 
 // Functions under this share are left out.
@@ -75,16 +76,9 @@ static bool count_in(Flame *flame, const char *phase, uint32_t node, int64_t tim
 
 static const char *phase_in_loop(const Capture *capture, const Loop *loop, int64_t time) {
     if (intervals_hold(&loop->evaluation, time)) return "eval";
-    size_t low = 0, high = loop->phases.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (span_start(capture, loop->phases.items[middle]) <= time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    bool is_inside = low && time < span_end(capture, loop->phases.items[low - 1]);
-    Role role = is_inside ? span_role(capture, loop->phases.items[low - 1]) : ROLE_NONE;
+    size_t after = FIRST_WHERE(at, 0, loop->phases.count, span_start(capture, loop->phases.items[at]) > time);
+    bool is_inside = after && time < span_end(capture, loop->phases.items[after - 1]);
+    Role role = is_inside ? span_role(capture, loop->phases.items[after - 1]) : ROLE_NONE;
     if (is_input(role)) return "input";
     if (is_forward(role)) return "forward";
     return role == ROLE_BACKWARD ? "backward" : role == ROLE_UPDATE ? "update" : "rest_of_loop";

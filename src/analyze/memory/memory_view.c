@@ -1,6 +1,7 @@
 // The framework's allocator: each device's peak, what was live at it, and the level over time.
 #include "analyze/core/all_views.h"
 #include "analyze/memory/allocator.h"
+#include "base/search.h"
 
 #include <stdio.h>
 
@@ -70,15 +71,8 @@ static uint32_t span_around(const Ledger *ledger, const Allocation *event) {
     const Capture *capture = ledger->scope->capture;
     const Track *track = &capture->tracks.items[event->track];
     const uint32_t *rows = track_rows(capture, track);
-    size_t low = 0, high = track->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (span_start(capture, rows[middle]) <= event->time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    uint32_t row = low ? ledger->latest[track->first + low - 1] : NO_ROW;
+    size_t after = FIRST_WHERE(at, 0, track->count, span_start(capture, rows[at]) > event->time);
+    uint32_t row = after ? ledger->latest[track->first + after - 1] : NO_ROW;
     while (row != NO_ROW && span_end(capture, row) < event->time) row = span_parent(capture, row);
     return row;
 }

@@ -1,6 +1,7 @@
 #include "analyze/replay/dependencies.h"
 
 #include "base/clock.h"
+#include "base/search.h"
 #include "base/sort.h"
 #include "model/args.h"
 
@@ -54,15 +55,7 @@ bool find_dependencies(Arena *arena, Analysis *analysis, Interval window, Depend
 // How many of the rows, which are in order of that edge, have it before `time`.
 static size_t count_before(const Capture *capture, const U32Vec *rows, int64_t (*edge)(const Capture *, uint32_t),
                            int64_t time) {
-    size_t low = 0, high = rows->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (edge(capture, rows->items[middle]) < time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return FIRST_WHERE(at, 0, rows->count, edge(capture, rows->items[at]) >= time);
 }
 
 uint32_t unit_before(const Dependencies *dependencies, uint32_t track, int64_t time) {

@@ -9,6 +9,7 @@
 #include "analyze/steps/startup.h"
 #include "analyze/steps/windows.h"
 #include "analyze/steps/work.h"
+#include "base/search.h"
 #include "model/args.h"
 
 static bool list_phases(Analysis *analysis, Loop *loop) {
@@ -232,15 +233,7 @@ const Loop *find_loop(Analysis *analysis) {
 }
 
 size_t first_step_after(const Loop *loop, int64_t time) {
-    size_t low = 0, high = loop->steps.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (loop->steps.items[middle].time.end > time)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
+    return FIRST_WHERE(at, 0, loop->steps.count, loop->steps.items[at].time.end > time);
 }
 
 const Step *step_at(const Loop *loop, int64_t time) {

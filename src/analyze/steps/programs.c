@@ -1,5 +1,7 @@
 #include "analyze/steps/programs.h"
 
+#include "base/search.h"
+
 static bool is_issued_work(const Capture *capture, uint32_t row) {
     return span_launch(capture, row) != NO_ROW ? is_device_work(span_kind(capture, row))
                                                : span_role(capture, row) == ROLE_DEFERRED;
@@ -7,15 +9,7 @@ static bool is_issued_work(const Capture *capture, uint32_t row) {
 
 // How many of `calls` start at `time` or before.
 static size_t calls_by(const Capture *capture, const U32Vec *calls, int64_t time) {
-    size_t low = 0, high = calls->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (span_start(capture, calls->items[middle]) <= time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return FIRST_WHERE(at, 0, calls->count, span_start(capture, calls->items[at]) > time);
 }
 
 bool find_main_program(Analysis *analysis, const Loop *loop, U32Vec *calls) {

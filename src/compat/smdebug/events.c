@@ -1,6 +1,7 @@
 // Spans and steps as smdebug's trace events.
 #include "analyze/steps/loop.h"
 #include "base/json/tokens.h"
+#include "base/search.h"
 #include "compat/smdebug/tracks.h"
 #include "model/args.h"
 
@@ -108,20 +109,13 @@ static bool describe_iterator(Lister *lister, Event *event) {
     const U32Vec *by_role = spans_by_role(&lister->visit->member->analysis);
     TRY(by_role);
     const U32Vec *requests = &by_role[ROLE_INPUT];
-    size_t low = 0;
-    for (size_t high = requests->count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (span_start(capture, requests->items[middle]) < event->time.end)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (low == requests->count) return true;
-    int64_t workers = span_label(capture, requests->items[low])->number;
+    size_t next = FIRST_WHERE(at, 0, requests->count, span_start(capture, requests->items[at]) >= event->time.end);
+    if (next == requests->count) return true;
+    int64_t workers = span_label(capture, requests->items[next])->number;
     if (workers != UNKNOWN)
         event->name = event->metric =
             workers ? STR("_MultiProcessingDataLoaderIter.__init__") : STR("_SingleProcessDataLoaderIter.__init__");
-    return read_numbers(lister, requests->items[low], WORKERS, event->numbers);
+    return read_numbers(lister, requests->items[next], WORKERS, event->numbers);
 }
 
 static int64_t step_number(const Lister *lister, int64_t time) {

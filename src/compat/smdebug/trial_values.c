@@ -1,5 +1,6 @@
 #include "compat/smdebug/trial_values.h"
 
+#include "base/search.h"
 #include "base/threads.h"
 
 #include <math.h>
@@ -13,15 +14,7 @@ const TensorValue *value_in_page(const Page *page, uint32_t name) {
 }
 
 size_t first_page_at(const Trial *trial, int64_t step) {
-    size_t low = 0, high = trial->pages.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (trial->pages.items[middle].save->step < step)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return FIRST_WHERE(at, 0, trial->pages.count, trial->pages.items[at].save->step >= step);
 }
 
 // The figures are of the finite elements, and a reduction is of all. NAN also stands for an infinity of unknown sign.

@@ -1,6 +1,7 @@
 #include "pages/timeline/lanes.h"
 
 #include "analyze/budget/attribution.h"
+#include "base/search.h"
 
 static bool add_piece(Sheet *sheet, Band *band, size_t depth, Interval time, uint32_t row) {
     TRY(vec_cover(&sheet->arena, &band->lanes, depth));
@@ -110,24 +111,10 @@ size_t first_starting_at(const Lane *lane, size_t from, int64_t time) {
         low = high + 1;
         high = min_size(high + step, lane->count);
     }
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (lane->items[middle].start < time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return FIRST_WHERE(at, low, high, lane->items[at].start >= time);
 }
 
 size_t typical_piece(const Lane *lane, size_t first, size_t end) {
     int64_t half = busy_before(lane, first) + (busy_before(lane, end) - busy_before(lane, first)) / 2;
-    for (size_t last = end - 1; first < last;) {
-        size_t middle = first + (last - first) / 2;
-        if (lane->items[middle].busy < half)
-            first = middle + 1;
-        else
-            last = middle;
-    }
-    return first;
+    return FIRST_WHERE(at, first, end - 1, lane->items[at].busy >= half);
 }

@@ -1,6 +1,7 @@
 #include "read/xplane/linking.h"
 
 #include "base/json/tokens.h"
+#include "base/search.h"
 #include "model/args.h"
 
 #include <ctype.h>
@@ -167,15 +168,8 @@ static void link_tpu_work(Linker *linker) {
         if (cue_of(linker, row) != CUE_TPU_OP) continue;
         Occurrence op = {.track = capture->tracks.items[span_track(capture, row)].process,
                          .start = span_start(capture, row)};
-        size_t low = 0, high = linker->runs.count;
-        while (low < high) {
-            size_t middle = low + (high - low) / 2;
-            if (compare_times(&runs[middle], &op) <= 0)
-                low = middle + 1;
-            else
-                high = middle;
-        }
-        const Occurrence *run = low ? &runs[low - 1] : NULL;
+        size_t after = FIRST_WHERE(at, 0, linker->runs.count, compare_times(&runs[at], &op) > 0);
+        const Occurrence *run = after ? &runs[after - 1] : NULL;
         if (run && run->track == op.track && op.start <= run->end && run->call != NO_ROW)
             capture->spans.correlation.items[row] = capture->spans.correlation.items[run->call] =
                 FIRST_CALL_ID + run->call;
