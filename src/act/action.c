@@ -1,18 +1,17 @@
 #include "act/action.h"
 
 #include "base/json/objects.h"
+#include "base/spelling.h"
 
 static const ActionKind *const kinds[] = {&stop_action,  &capture_action,   &command_action, &webhook_action,
                                           &email_action, &sns_email_action, &sms_action,     &stop_training_action};
 
 static bool find_kind(const char *name, const ActionKind **kind, Error *error) {
-    *kind = kinds[0];
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        if (!strcmp(name, kinds[i]->name)) return *kind = kinds[i], true;
-        if (edit_distance(name, kinds[i]->name) < edit_distance(name, (*kind)->name)) *kind = kinds[i];
-    }
-    if (str_is_any(str(name), "http https")) *kind = &webhook_action;
-    return fail(error, "there is no action '%s'; did you mean '%s'?", name, (*kind)->name);
+    Spelling spelling = {name};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (spelling_matches(&spelling, kinds[i]->name)) return *kind = kinds[i], true;
+    if (str_is_any(str(name), "http https")) spelling.nearest = webhook_action.name;
+    return fail(error, "there is no action '%s'%s", name, did_you_mean(&spelling).text);
 }
 
 static bool read_condition(Arena *arena, Str when, Action *action) {

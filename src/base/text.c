@@ -114,24 +114,6 @@ size_t utf8_encode(uint32_t code_point, char out[4]) {
     return length;
 }
 
-size_t edit_distance(const char *a, const char *b) {
-    size_t row[64], a_length = strnlen(a, 63), b_length = strnlen(b, 63);
-    if (a_length >= 3 && a_length < b_length && strstr(b, a)) return 1;
-    for (size_t j = 0; j <= b_length; j++) row[j] = j;
-    for (size_t i = 1; i <= a_length; i++) {
-        size_t diagonal = row[0];
-        row[0] = i;
-        for (size_t j = 1; j <= b_length; j++) {
-            size_t best = diagonal + (a[i - 1] != b[j - 1]);
-            if (row[j] + 1 < best) best = row[j] + 1;
-            if (row[j - 1] + 1 < best) best = row[j - 1] + 1;
-            diagonal = row[j];
-            row[j] = best;
-        }
-    }
-    return row[b_length];
-}
-
 char *text_copy(Arena *arena, Str text) {
     char *copy = arena_new(arena, char, text.length + 1);
     if (copy && text.length) memcpy(copy, text.data, text.length);

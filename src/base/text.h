@@ -57,9 +57,6 @@ static inline bool is_among(const char *text, const TextVec *texts) {
     return false;
 }
 
-// For "did you mean": the Levenshtein distance over the first 63 bytes, or 1 when `a` is a part of `b`.
-size_t edit_distance(const char *a, const char *b);
-
 // NUL-terminated results in the arena, or NULL when memory runs out.
 char *text_copy(Arena *arena, Str text);
 char *text_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);

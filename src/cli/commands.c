@@ -1,5 +1,7 @@
 #include "cli/commands.h"
 
+#include "base/spelling.h"
+
 extern const Command record_command, report_command, show_command, sql_command, export_command, serve_command,
     diff_command, scale_command, watch_command, capture_command, stacks_command, upload_command, completions_command,
     man_command;
@@ -12,12 +14,10 @@ const Command *const all_commands[] = {
 const size_t command_count = COUNT_OF(all_commands);
 
 bool find_command(const char *name, const Command **command, Error *error) {
-    *command = all_commands[0];
-    for (size_t i = 1; i < command_count; i++)
-        if (edit_distance(name, all_commands[i]->name) < edit_distance(name, (*command)->name))
-            *command = all_commands[i];
-    if (!strcmp(name, (*command)->name)) return true;
-    if (edit_distance(name, (*command)->name) <= 2)
-        return fail(error, "there is no command '%s'; did you mean '%s'?", name, (*command)->name);
+    Spelling spelling = {name};
+    for (size_t i = 0; i < command_count; i++)
+        if (spelling_matches(&spelling, all_commands[i]->name)) return *command = all_commands[i], true;
+    if (spelling_is_close(&spelling))
+        return fail(error, "there is no command '%s'%s", name, did_you_mean(&spelling).text);
     return fail(error, "there is no command '%s'; see `stepscope --help`", name);
 }

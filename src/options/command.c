@@ -1,6 +1,7 @@
 #include "options/command.h"
 
 #include "base/numbers.h"
+#include "base/spelling.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -16,15 +17,15 @@ const Option *command_option(const Command *command, size_t index) {
 }
 
 bool find_option(const Command *command, const char *word, const Option **found, Error *error) {
-    const Option *nearest = help_option;
     const char *name = word + (word[1] == '-' ? 2 : 1);
+    Spelling spelling = {name, "--", ""};
     for (size_t i = 0; (*found = command_option(command, i)); i++) {
         bool is_letter = name[0] && name[0] == (*found)->letter && !name[1];
-        if (word[1] == '-' ? !strcmp(name, (*found)->name) : is_letter) return true;
-        if (edit_distance(name, (*found)->name) < edit_distance(name, nearest->name)) nearest = *found;
+        bool is_name = spelling_matches(&spelling, (*found)->name);
+        if (word[1] == '-' ? is_name : is_letter) return true;
     }
-    if (edit_distance(name, nearest->name) <= 2)
-        return fail(error, "%s has no option %s; did you mean --%s?", command->name, word, nearest->name);
+    if (spelling_is_close(&spelling))
+        return fail(error, "%s has no option %s%s", command->name, word, did_you_mean(&spelling).text);
     return fail(error, "%s has no option %s; see `stepscope %s --help`", command->name, word, command->name);
 }
 

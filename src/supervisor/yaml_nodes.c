@@ -1,6 +1,7 @@
 #include "supervisor/yaml_nodes.h"
 
 #include "base/input_limits.h"
+#include "base/spelling.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -138,14 +139,13 @@ bool node_text(Arena *arena, const yaml_node_t *node, const char *what, const ch
 }
 
 bool check_choice(Arena *arena, const char *kind, const char *name, const char *choices, Error *error) {
-    const char *nearest = NULL;
+    Spelling spelling = {name};
     for (Str rest = str(choices); rest.length;) {
         const char *choice = text_copy(arena, str_take(&rest, ' '));
         TRY(choice);
-        if (!strcmp(name, choice)) return true;
-        if (!nearest || edit_distance(name, choice) < edit_distance(name, nearest)) nearest = choice;
+        if (spelling_matches(&spelling, choice)) return true;
     }
-    return fail(error, "there is no %s '%s'; did you mean '%s'?", kind, name, nearest ? nearest : "");
+    return fail(error, "there is no %s '%s'%s", kind, name, did_you_mean(&spelling).text);
 }
 
 const yaml_node_t *entry_value(const Entries *entries, const char *name) {

@@ -1,4 +1,5 @@
 #include "analyze/core/all_views.h"
+#include "base/spelling.h"
 
 #include <stdio.h>
 
@@ -13,10 +14,9 @@ static const View *view_named(const char *name) {
 }
 
 static bool unknown_view(const char *name, Error *error) {
-    const char *nearest = all_views[0]->name;
-    for (size_t i = 1; i < view_count; i++)
-        if (edit_distance(name, all_views[i]->name) < edit_distance(name, nearest)) nearest = all_views[i]->name;
-    return fail(error, "there is no view '%s'; did you mean '%s'? `stepscope show` lists them", name, nearest);
+    Spelling spelling = {name};
+    for (size_t i = 0; i < view_count; i++) spelling_matches(&spelling, all_views[i]->name);
+    return fail(error, "there is no view '%s'%s `stepscope show` lists them", name, did_you_mean(&spelling).text);
 }
 
 bool find_view(const char *name, const char *key, const View **view, Error *error) {

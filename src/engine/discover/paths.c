@@ -1,6 +1,7 @@
 #include "engine/discover/paths.h"
 
 #include "base/files.h"
+#include "base/spelling.h"
 #include "engine/discover/grouping.h"
 #include "engine/discover/job_folders.h"
 #include "engine/discover/remote.h"
@@ -122,16 +123,15 @@ static bool add_last_resorts(PathSearch *search, const char *root) {
 }
 
 static bool keep_named(Found *found, const char *name, Error *error) {
-    const char *nearest = found->runs.items[0].name;
+    Spelling spelling = {name};
     for (size_t i = 0; i < found->runs.count; i++) {
         const FoundRun *run = &found->runs.items[i];
-        if (edit_distance(name, run->name) < edit_distance(name, nearest)) nearest = run->name;
-        if (strcmp(run->name, name) != 0) continue;
+        if (!spelling_matches(&spelling, run->name)) continue;
         found->runs.items[0] = *run;
         found->runs.count = 1;
         return true;
     }
-    return fail(error, "there is no run '%s'; did you mean '%s'? `stepscope show runs` lists them", name, nearest);
+    return fail(error, "there is no run '%s'%s `stepscope show runs` lists them", name, did_you_mean(&spelling).text);
 }
 
 // Runs found under different paths can have one name; their paths tell them apart.

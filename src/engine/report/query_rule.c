@@ -1,5 +1,6 @@
 #include "engine/report/query_rule.h"
 
+#include "base/spelling.h"
 #include "model/tables/row.h"
 
 #include <ctype.h>
@@ -33,14 +34,14 @@ static Str placeholder_at(Str text) {
 
 static bool look_up(const QueryRule *rule, Row row, const char *name, Value *value, Error *error) {
     const Table *table = row.table;
-    const char *nearest = table->columns[0].name;
+    Spelling spelling = {name, "{", "}"};
     for (size_t i = 0; i < table->column_count + rule->parameters.count; i++) {
         const SqlBinding *parameter = i < table->column_count ? NULL : &rule->parameters.items[i - table->column_count];
         const char *other = parameter ? parameter->name : table->columns[i].name;
-        if (!strcmp(name, other)) return *value = parameter ? parameter->value : row_value(row, name), true;
-        if (edit_distance(name, other) < edit_distance(name, nearest)) nearest = other;
+        if (spelling_matches(&spelling, other))
+            return *value = parameter ? parameter->value : row_value(row, name), true;
     }
-    return fail(error, "the query has no column for {%s}; did you mean {%s}?", name, nearest);
+    return fail(error, "the query has no column for {%s}%s", name, did_you_mean(&spelling).text);
 }
 
 static bool fill_in(Arena *arena, const QueryRule *rule, Row row, const char *pattern, Buffer *out, Error *error) {
@@ -135,20 +136,20 @@ bool apply_query_rule(Run *run, const Question *question, const QueryRule *rule,
 
 // Among the views that the query names, if it is a column.
 static bool suggest(const char *sql, Error *error) {
-    const char *name = strstr(error->message, ": "), *nearest = NULL;
+    const char *name = strstr(error->message, ": ");
     bool is_table = str_starts(str(error->message), "no such table");
     if (!name || !(is_table || str_starts(str(error->message), "no such column"))) return false;
     name = strchr(name, '.') ? strrchr(name, '.') + 1 : name + strlen(": ");
+    Spelling spelling = {name};
     for (const View *const *view = all_views; view < all_views + view_count; view++) {
         size_t count = is_table ? 1 : strcasestr(sql, (*view)->name) ? (*view)->column_count : 0;
         for (size_t i = 0; i < count; i++) {
             const char *other = is_table ? (*view)->name : (*view)->columns[i].name;
-            if (other[0] != '_' && (!nearest || edit_distance(name, other) < edit_distance(name, nearest)))
-                nearest = other;
+            if (other[0] != '_') spelling_matches(&spelling, other);
         }
     }
     Error plain = *error;
-    return nearest && fail(error, "%s; did you mean '%s'?", plain.message, nearest);
+    return spelling.nearest && fail(error, "%s%s", plain.message, did_you_mean(&spelling).text);
 }
 
 bool check_query_rule(const QueryRule *rule, Error *error) {

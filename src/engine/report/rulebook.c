@@ -1,5 +1,6 @@
 #include "engine/report/rulebook.h"
 
+#include "base/spelling.h"
 #include "engine/report/query_rule.h"
 
 bool judge_run(Run *run, const Question *question, const Rulebook *rulebook, Report *report, Error *error) {
@@ -17,13 +18,12 @@ bool judge_run(Run *run, const Question *question, const Rulebook *rulebook, Rep
 }
 
 bool rulebook_check_name(const Rulebook *rulebook, const char *name, Error *error) {
-    const char *nearest = all_rules[0]->name;
+    Spelling spelling = {name};
     for (size_t i = 0; i < rule_count + rulebook->queries.count; i++) {
         const char *other = i < rule_count ? all_rules[i]->name : rulebook->queries.items[i - rule_count].name;
-        if (!strcmp(name, other)) return true;
-        if (edit_distance(name, other) < edit_distance(name, nearest)) nearest = other;
+        if (spelling_matches(&spelling, other)) return true;
     }
-    return fail(error, "there is no rule '%s'; did you mean '%s'?", name, nearest);
+    return fail(error, "there is no rule '%s'%s", name, did_you_mean(&spelling).text);
 }
 
 double parse_parameter(Str text) {
@@ -35,22 +35,21 @@ double parse_parameter(Str text) {
 
 static bool set_of_query(QueryRule *rule, const char *name, Str value, Error *error) {
     double number = parse_parameter(value);
-    if (!strcmp(name, "enabled")) {
+    Spelling spelling = {name};
+    if (spelling_matches(&spelling, "enabled")) {
         rule->is_off = number == 0;
         return number == 0 || number == 1 ||
                fail(error, "%s.enabled is 0 or 1, not '%.*s'", rule->name, STR_ARGS(value));
     }
-    const char *nearest = "enabled";
     for (size_t i = 0; i < rule->parameters.count; i++) {
         SqlBinding *parameter = &rule->parameters.items[i];
-        if (edit_distance(name, parameter->name) < edit_distance(name, nearest)) nearest = parameter->name;
-        if (strcmp(name, parameter->name) != 0) continue;
+        if (!spelling_matches(&spelling, parameter->name)) continue;
         bool is_text = parameter->value.type == VALUE_TEXT;
         parameter->value = is_text ? text(value) : real(number);
         return is_text || !isnan(number) ||
                fail(error, "%s.%s is a number, not '%.*s'", rule->name, name, STR_ARGS(value));
     }
-    return fail(error, "%s has no parameter '%s'; did you mean '%s'?", rule->name, name, nearest);
+    return fail(error, "%s has no parameter '%s'%s", rule->name, name, did_you_mean(&spelling).text);
 }
 
 bool rulebook_set(Arena *arena, Rulebook *rulebook, const char *text, Error *error) {

@@ -1,5 +1,7 @@
 #include "read/itwinai/run_tree.h"
 
+#include "base/spelling.h"
+
 typedef struct {
     Experiment *experiment;
     U32Vec *children; // by run
@@ -41,15 +43,10 @@ static bool add_job(Tree *tree, uint32_t job) {
 }
 
 static bool warn_of_name(Experiment *experiment, const char *name) {
-    const char *nearest = NULL;
-    for (size_t i = 0; i < experiment->runs.count; i++) {
-        const MlflowRun *run = &experiment->runs.items[i];
-        if (!run->parent && (!nearest || edit_distance(name, run->name) < edit_distance(name, nearest)))
-            nearest = run->name;
-    }
-    const char *warning =
-        nearest ? text_format(&experiment->arena, "there is no run '%s'; did you mean '%s'?", name, nearest)
-                : text_format(&experiment->arena, "there is no run '%s'", name);
+    Spelling spelling = {name};
+    for (size_t i = 0; i < experiment->runs.count; i++)
+        if (!experiment->runs.items[i].parent) spelling_matches(&spelling, experiment->runs.items[i].name);
+    const char *warning = text_format(&experiment->arena, "there is no run '%s'%s", name, did_you_mean(&spelling).text);
     return warning && vec_push(&experiment->arena, &experiment->warnings, warning);
 }
 

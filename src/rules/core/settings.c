@@ -1,12 +1,12 @@
+#include "base/spelling.h"
 #include "rules/core/patterns.h"
 #include "rules/core/rule.h"
 
 static bool find_rule(const char *name, const Rule **rule, Error *error) {
-    *rule = all_rules[0];
-    for (size_t i = 1; i < rule_count; i++)
-        if (edit_distance(name, all_rules[i]->name) < edit_distance(name, (*rule)->name)) *rule = all_rules[i];
-    return !strcmp(name, (*rule)->name) ||
-           fail(error, "there is no rule '%s'; did you mean '%s'?", name, (*rule)->name);
+    Spelling spelling = {name};
+    for (size_t i = 0; i < rule_count; i++)
+        if (spelling_matches(&spelling, all_rules[i]->name)) return *rule = all_rules[i], true;
+    return fail(error, "there is no rule '%s'%s", name, did_you_mean(&spelling).text);
 }
 
 static bool parse_value(const char *rule, const Parameter *parameter, Str text, double *value, Error *error) {
@@ -47,18 +47,18 @@ static bool parse_setting_with(Arena *arena, const char *text, RuleSetting *sett
     if (!name[0] || !value.length)
         return fail(error, "'%s' is not NAME.PARAMETER=VALUE, such as input_bound.warn_share=0.3", text);
     TRY(find_rule(rule, &setting->rule, error));
-    const Parameter *nearest = &enabled;
+    Spelling spelling = {name};
+    const Parameter *parameter = spelling_matches(&spelling, enabled.name) ? &enabled : NULL;
     setting->parameter = MOST_PARAMETERS;
-    for (size_t i = 0; i < MOST_PARAMETERS && setting->rule->parameters[i].name; i++) {
-        if (edit_distance(name, setting->rule->parameters[i].name) >= edit_distance(name, nearest->name)) continue;
-        nearest = &setting->rule->parameters[i];
+    for (size_t i = 0; !parameter && i < MOST_PARAMETERS && setting->rule->parameters[i].name; i++) {
+        if (!spelling_matches(&spelling, setting->rule->parameters[i].name)) continue;
+        parameter = &setting->rule->parameters[i];
         setting->parameter = i;
     }
-    if (strcmp(name, nearest->name) != 0)
-        return fail(error, "%s has no parameter '%s'; did you mean '%s'?", rule, name, nearest->name);
+    if (!parameter) return fail(error, "%s has no parameter '%s'%s", rule, name, did_you_mean(&spelling).text);
     setting->text = NULL;
-    if (nearest->kind != PARAMETER_NUMBER) return parse_text(rule, nearest, value, setting, error);
-    return parse_value(rule, nearest, value, &setting->value, error);
+    if (parameter->kind != PARAMETER_NUMBER) return parse_text(rule, parameter, value, setting, error);
+    return parse_value(rule, parameter, value, &setting->value, error);
 }
 
 bool parse_rule_setting(const char *text, RuleSetting *setting, Error *error) {
