@@ -31,6 +31,7 @@ def run(*arguments, status=0, env=None, **options):
         **options,
     )
     assert status is None or result.returncode == status, result.stderr
+    assert "this is a fault in stepscope" not in result.stderr, result.stderr
     return result
 
 

@@ -141,10 +141,13 @@ bool make_report(Run *run, const Question *question, const RuleSettings *setting
                        .finalization_ns = UNKNOWN};
     ViewStore store;
     bool done = view_store_open(&store, run, question, error) &&
-                fill_report(run, &store.source, settings, report, error) && !store.failed &&
-                (!store.unknown_column ||
-                 fail(error, "a rule read the column '%s', which its view lacks; this is a fault in stepscope",
-                      store.unknown_column));
+                fill_report(run, &store.source, settings, report, error) && !store.failed;
+    if (done && store.unknown_column) {
+        const char *warning = text_format(
+            &report->arena, "a rule read the column '%s', which its view lacks; this is a fault in stepscope",
+            store.unknown_column);
+        done = warning && vec_push(&report->arena, &report->warnings, warning);
+    }
     view_store_close(&store);
     return done;
 }

@@ -9,15 +9,15 @@ typedef struct {
     Str host, device;
 } Level;
 
-static void keep_fullest(Level *fullest, double used, double size, Row row) {
-    if (size > 0 && used / size > fullest->share)
-        *fullest = (Level){used / size, size, row_text(row, "host"), row_text(row, "device")};
+static void keep_fullest(Level *fullest, double used, double size, Str host, Row row) {
+    if (size > 0 && used / size > fullest->share) *fullest = (Level){used / size, size, host, row_text(row, "device")};
 }
 
 static Level fullest_of(const RuleContext *context, const char *used, const char *size) {
     Level fullest = {0};
     EACH_ROW(row, whole(context, "system_by_phase")) {
-        if (row_is(row, "metric", used)) keep_fullest(&fullest, row_real(row, "max"), peak_beside(row, size), row);
+        if (row_is(row, "metric", used))
+            keep_fullest(&fullest, row_real(row, "max"), peak_beside(row, size), row_text(row, "host"), row);
     }
     return fullest;
 }
@@ -26,10 +26,11 @@ static Level fullest_host(const RuleContext *context) {
     Level fullest = {0};
     EACH_READING(row, context, "memory_used") {
         double size = row_real(row, "mean") + row_real(reading_beside(row, "memory_available"), "mean");
-        keep_fullest(&fullest, peak_beside(row, "memory_used"), size, row);
+        keep_fullest(&fullest, peak_beside(row, "memory_used"), size, row_text(row, "host"), row);
     }
     if (fullest.share > 0) return fullest;
-    EACH_READING(row, context, "memory_utilization") keep_fullest(&fullest, row_real(row, "max"), 100, row);
+    EACH_READING(row, context, "memory_utilization")
+    keep_fullest(&fullest, row_real(row, "max"), 100, row_text(row, "host"), row);
     fullest.size = NAN;
     return fullest;
 }
@@ -58,7 +59,7 @@ static bool check_devices(RuleContext *context) {
     const char *action = "Leave room for the largest batch, with a smaller one or with activation checkpointing";
     Level fullest = {0};
     EACH_ROW(row, whole(context, "memory")) {
-        keep_fullest(&fullest, row_real(row, "peak_allocated_bytes"), row_real(row, "capacity_bytes"), row);
+        keep_fullest(&fullest, row_real(row, "peak_allocated_bytes"), row_real(row, "capacity_bytes"), (Str){0}, row);
     }
     if (fullest.share > 0)
         return tell_of(context, fullest, "memory", action,
