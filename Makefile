@@ -101,6 +101,7 @@ format: dev web/node_modules
 docs: dev
 	scripts/write_view_reference.py build/dev/stepscope >docs/views.md
 	scripts/write_command_reference.py build/dev/stepscope >docs/commands.md
+	scripts/write_rule_reference.py build/dev/stepscope
 
 dist:
 	@scripts/install-packages python

@@ -1,4 +1,4 @@
-"""Records each script, applies its fix, and marks the diagnosis. docs/exam.md has the method."""
+"""Records each script, applies its fix, and marks the diagnosis. docs/architecture.md has the method."""
 
 import argparse
 import json

@@ -37,8 +37,9 @@ def columns():
 
 def rules():
     for page in (ROOT / "docs/rules").glob("*.md"):
-        yield f"rule {page.stem}"
-        yield from (f"rule {page.stem}.{name}" for name in re.findall(r"^\| `(\w+)` \|", page.read_text(), re.M))
+        for rule, text in re.findall(r"^## `(\w+)`\n(.*?)(?=^## |\Z)", page.read_text(), re.M | re.S):
+            yield f"rule {rule}"
+            yield from (f"rule {rule}.{name}" for name in re.findall(r"^\| `(\w+)` \|", text, re.M))
 
 
 def keys_of(path, value):

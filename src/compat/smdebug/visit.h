@@ -1,5 +1,5 @@
 // The calls behind stepscope.compat.smdebug: a run's model under smdebug's names. SageMaker's own output gets back the
-// names that it came with, and any other source gets the nearest ones. docs/smdebug.md has the table.
+// names that it came with, and any other source gets the nearest ones. docs/sagemaker.md has the table.
 //
 // Times are nanoseconds since 1970. An integer that is absent is -1, as in smdebug.
 #pragma once

@@ -1,4 +1,4 @@
-// A rule argues from the budget and other views to findings. A new rule is one file and one entry in all.h.
+// A rule argues from the budget and other views to findings. A new rule is one file and one entry in all_rules.h.
 #pragma once
 
 #include "model/results/report.h"
@@ -75,6 +75,7 @@ struct Rule {
 
 extern const Rule *const all_rules[];
 extern const size_t rule_count;
+bool find_rule(const char *name, const Rule **rule, Error *error);
 
 // A user's value for a parameter.
 typedef struct {

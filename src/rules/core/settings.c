@@ -2,7 +2,7 @@
 #include "rules/core/patterns.h"
 #include "rules/core/rule.h"
 
-static bool find_rule(const char *name, const Rule **rule, Error *error) {
+bool find_rule(const char *name, const Rule **rule, Error *error) {
     Spelling spelling = {name};
     for (size_t i = 0; i < rule_count; i++)
         if (spelling_matches(&spelling, all_rules[i]->name)) return *rule = all_rules[i], true;

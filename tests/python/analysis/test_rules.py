@@ -1,10 +1,9 @@
 """The rules about the loader, the host and step times. Sleeps stand for work, so that a busy machine changes little."""
 
 import random
-import re
 
 import pytest
-from support import ROOT, SITE, Trace, corpus, line_of, pick, record, report, run, show, warnings_of
+from support import SITE, Trace, corpus, line_of, pick, record, report, run, show, warnings_of
 
 IMPORTABLE = {"PYTHONPATH": str(SITE)}
 
@@ -27,18 +26,6 @@ def steps_trace(lengths, idle=lambda step: 0, fetch=lambda step: 0):
             trace.fetch(at, at + fetch(step))
         at = end
     return trace.write()
-
-
-def test_every_rule_has_a_page_with_its_parameters():
-    names = re.findall(r"\bX\((\w+)\)", (ROOT / "src/rules/core/all_rules.h").read_text())
-    pages = {page.stem: page.read_text() for page in (ROOT / "docs/rules").glob("*.md")}
-    assert len(pages) == len(names)
-    index, trace = (ROOT / "docs/rules.md").read_text(), steps_trace([10] * 3)
-    for name, text in pages.items():
-        assert f"(rules/{name}.md)" in index
-        # A value that is not the default would be no error, so this shows only that the names are real.
-        settings = [f"{name}.{key}={value}" for key, value in re.findall(r"^\| `(\w+)` \| `?(-?\w[\w.-]*)", text, re.M)]
-        run("report", trace, *[word for setting in [f"{name}.enabled=1", *settings] for word in ("--rule", setting)])
 
 
 def test_periodic_outliers():

@@ -1,4 +1,4 @@
-"""smdebug's names over stepscope. docs/smdebug.md lists them, and where they differ on purpose."""
+"""smdebug's names over stepscope. docs/sagemaker.md lists them, and where they differ on purpose."""
 
 from .core.collection import CollectionKeys
 from .core.modes import ModeKeys as modes

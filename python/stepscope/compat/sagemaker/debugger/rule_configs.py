@@ -1,4 +1,4 @@
-"""The profiler's rules, with the SDK's parameters and defaults, and the actions. See docs/sagemaker-rules.md."""
+"""The profiler's rules, with the SDK's parameters and defaults, and the actions. See docs/rules/sagemaker.md."""
 
 from __future__ import annotations
 
