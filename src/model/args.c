@@ -1,7 +1,5 @@
 #include "model/args.h"
 
-#include "base/json/tokens.h"
-
 // Some tools that rewrite traces put quotes around every number and every list of them.
 static Str without_needless_quotes(Str value) {
     Str inside = json_unquoted(value);
@@ -11,14 +9,37 @@ static Str without_needless_quotes(Str value) {
     return is_list || json_is_number(inside) ? inside : value;
 }
 
-ArgPlace arg_place(const Capture *capture, const Label *label, const char *wanted) {
-    Str object = capture_text(capture, label->args), key, value;
-    for (JsonCursor cursor = json_enter(object); json_next_member(&cursor, &key, &value);) {
-        if (!str_is_nocase(key, wanted)) continue;
-        ArgPlace place = {.text = without_needless_quotes(value)};
-        place.was_quoted = place.text.length != value.length;
-        for (const char *at = object.data; at < value.data; at++) place.hole += *at == JSON_HOLE;
-        return place;
+ArgCursor enter_args(const Capture *capture, const Label *label) {
+    Str object = capture_text(capture, label->args);
+    return (ArgCursor){json_enter(object), object.data};
+}
+
+bool next_arg(ArgCursor *cursor, Str *key, ArgPlace *place) {
+    Str value;
+    TRY(json_next_member(&cursor->members, key, &value));
+    for (; cursor->counted < value.data; cursor->counted++) cursor->holes += *cursor->counted == JSON_HOLE;
+    *place = (ArgPlace){without_needless_quotes(value), cursor->holes};
+    place->was_quoted = place->text.length != value.length;
+    return true;
+}
+
+ArgPlace arg_with_key(const Capture *capture, const Label *label, const char *wanted) {
+    Str key;
+    ArgPlace place;
+    for (ArgCursor cursor = enter_args(capture, label); next_arg(&cursor, &key, &place);)
+        if (str_is_nocase(key, wanted)) return place;
+    return (ArgPlace){0};
+}
+
+ArgPlace arg_place(const Capture *capture, const Label *label, Arg arg) {
+    const Traits *traits = label_traits(capture, label);
+    size_t end = min_size((size_t)traits->first_arg + traits->arg_count, capture->known_args.count);
+    for (size_t i = traits->first_arg; i < end; i++) {
+        const KnownArg *known = &capture->known_args.items[i];
+        if (known->arg != arg) continue;
+        Str object = capture_text(capture, label->args);
+        if (known->start > object.length || known->length > object.length - known->start) break;
+        return (ArgPlace){{object.data + known->start, known->length}, known->hole, known->was_quoted != 0};
     }
     return (ArgPlace){0};
 }
@@ -51,12 +72,12 @@ Str arg_value(const Capture *capture, uint32_t row, ArgPlace place) {
     return take_value(capture, &offset);
 }
 
-Str span_arg(const Capture *capture, uint32_t row, const char *key) {
-    return arg_value(capture, row, arg_place(capture, span_label(capture, row), key));
+Str span_arg(const Capture *capture, uint32_t row, Arg arg) {
+    return arg_value(capture, row, arg_place(capture, span_label(capture, row), arg));
 }
 
-int64_t span_arg_integer(const Capture *capture, uint32_t row, const char *key) {
-    return parse_integer(json_unquoted(span_arg(capture, row, key)));
+int64_t span_arg_integer(const Capture *capture, uint32_t row, Arg arg) {
+    return parse_integer(json_unquoted(span_arg(capture, row, arg)));
 }
 
 bool args_write(Arena *arena, Buffer *out, const Capture *capture, const Label *label, uint64_t values) {

@@ -3,57 +3,35 @@
 #pragma once
 
 #include "base/json/split.h"
+#include "base/json/tokens.h"
 #include "model/capture.h"
 
-// The arguments that analyses read. Case does not matter.
-#define ARG_DEVICE "device"
-#define ARG_STREAM "stream"
-#define ARG_SAMPLES "samples"
-#define ARG_ITERABLE "iterable"
-#define ARG_PERSISTENT "persistent_workers"
-#define ARG_PINNED "pin_memory"
-#define ARG_TENSORS "tensors"
-#define ARG_ELEMENTS "elements"
-#define ARG_FUSED "fused"
-#define ARG_OWN "own"
-#define ARG_SHAPES "Input Dims"
-#define ARG_TYPES "Input type"
-#define ARG_SCALARS "Concrete Inputs"
-#define ARG_AUTOGRAD_ID "Sequence number"
-#define ARG_BYTES "bytes"
-#define ARG_BLOCKS_PER_SM "blocks per SM"
-#define ARG_OCCUPANCY "est. achieved occupancy %"
-#define ARG_GRID "grid"
-#define ARG_BLOCK "block"
-#define ARG_REGISTERS "registers per thread"
-#define ARG_SHARED_MEMORY "shared memory"
-#define ARG_OPERATOR "operator"
-#define ARG_OPERATOR_TYPE "operator type"
-#define ARG_EAGER "is_eager"
-#define ARG_FLOPS "flops"
-#define ARG_STAGE_SOURCE "stage source"
-#define ARG_PARALLELISM "parallelism"
-#define ARG_BUFFER_LIMIT "buffer_limit"
-#define ARG_AWAITED_STREAM "wait_on_stream"
-#define ARG_AWAITED_EVENT "wait_on_cuda_event_record_corr_id"
-#define ARG_COLLECTIVE "Collective name"
-#define ARG_ELEMENT_TYPE "dtype"
-#define ARG_ELEMENTS_IN "In msg nelems"
-#define ARG_ELEMENTS_OUT "Out msg nelems"
-#define ARG_GROUP "Process Group Name"
-#define ARG_GROUP_PURPOSE "Process Group Description"
-#define ARG_GROUP_RANKS "Process Group Ranks"
-#define ARG_GROUP_SIZE "Group size"
-#define ARG_OVERLAPPED "overlapped" // the collective began before its span, which is only the wait for it
-#define ARG_FUNCTION "function"
-#define ARG_FILE "file"
-#define ARG_LINE "line"
-#define ARG_RECOMPILE "recompile"
-#define ARG_REASON "reason"
-// Only in a log of collectives, which holds nothing else of the job.
-#define ARG_LOGGED_STATE "logged state"     // completed, pending, or retired: over, for better or worse
-#define ARG_LOGGED_NUMBER "logged sequence" // the same on all ranks of the group; absent between two ranks
-#define ARG_LOG_IS_PARTIAL "log is partial" // so the lack of a collective proves nothing
+// The arguments that analyses read. The label keeps the source's own keys, and its traits say where these are.
+// clang-format off
+#define EACH_ARG(X) \
+    /* Of work on a device. CALL_BYTES is a copy's size, where only its launch has that. */ \
+    X(DEVICE) X(STREAM) X(BYTES) X(CALL_BYTES) X(AWAITED_STREAM) X(AWAITED_EVENT) \
+    X(GRID) X(BLOCK) X(REGISTERS) X(SHARED_MEMORY) X(BLOCKS_PER_SM) X(OCCUPANCY) \
+    /* Of an operator. The first three are lists, with an item for each input. */ \
+    X(SHAPES) X(TYPES) X(SCALARS) X(AUTOGRAD_ID) X(OPERATOR) X(OPERATOR_TYPE) X(EAGER) X(FLOPS) \
+    /* Of a batch and its loader, and of a stage of an input pipeline. */ \
+    X(SAMPLES) X(ITERABLE) X(PERSISTENT) X(PINNED) X(STAGE_SOURCE) X(PARALLELISM) X(BUFFER_LIMIT) \
+    /* Of an optimizer's step. */ \
+    X(TENSORS) X(ELEMENTS) X(FUSED) X(OWN) \
+    /* Of a collective. One that is OVERLAPPED began before its span, which is only the wait for it. */ \
+    X(COLLECTIVE) X(ELEMENT_TYPE) X(ELEMENTS_IN) X(ELEMENTS_OUT) X(OVERLAPPED) \
+    X(GROUP) X(GROUP_PURPOSE) X(GROUP_RANKS) X(GROUP_SIZE) \
+    /* Only in a log of collectives. The state is completed, pending, or retired: over, for better or worse. The */ \
+    /* number is the same on all ranks of the group. In a partial log, the lack of a collective proves nothing. */ \
+    X(LOGGED_STATE) X(LOGGED_NUMBER) X(LOG_IS_PARTIAL) \
+    /* Of a compilation. */ \
+    X(FUNCTION) X(FILE) X(LINE) X(RECOMPILE) X(REASON) \
+    /* Of a stack dump. */ \
+    X(PHASE) X(PHASE_NAME) X(THREAD) X(QUIET_TIME) X(GIL_HELD) X(STEPPING)
+// clang-format on
+
+#define LIST_ARG(name) ARG_##name,
+typedef enum { EACH_ARG(LIST_ARG) ARG_COUNT } Arg;
 
 // Where one argument is, for all spans of a label.
 typedef struct {
@@ -62,15 +40,26 @@ typedef struct {
     bool was_quoted;
 } ArgPlace;
 
-ArgPlace arg_place(const Capture *capture, const Label *label, const char *key);
+ArgPlace arg_place(const Capture *capture, const Label *label, Arg arg);
+
+// For readers, and for interfaces that pass a source's own arguments on: each in turn, and one by its key.
+typedef struct {
+    JsonCursor members;
+    const char *counted; // the holes before this place
+    uint32_t holes;
+} ArgCursor;
+
+ArgCursor enter_args(const Capture *capture, const Label *label);
+bool next_arg(ArgCursor *cursor, Str *key, ArgPlace *place);
+ArgPlace arg_with_key(const Capture *capture, const Label *label, const char *key);
 
 // The argument as JSON text; empty when absent. Holes inside a nested object are left as they are. A number, or
 // a list of numbers, that was written as a string comes without its quotes.
 Str arg_value(const Capture *capture, uint32_t row, ArgPlace place);
-Str span_arg(const Capture *capture, uint32_t row, const char *key);
+Str span_arg(const Capture *capture, uint32_t row, Arg arg);
 
 // UNKNOWN when the argument is absent or not an integer. Digits in quotes count.
-int64_t span_arg_integer(const Capture *capture, uint32_t row, const char *key);
+int64_t span_arg_integer(const Capture *capture, uint32_t row, Arg arg);
 
 // Appends the whole object with its holes filled, on one line. "{}" when there are no arguments.
 bool args_write(Arena *arena, Buffer *out, const Capture *capture, const Label *label, uint64_t values);

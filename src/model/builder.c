@@ -178,6 +178,8 @@ bool builder_finish(Builder *builder, size_t threads) {
     SORT_BY_TIME(builder, &capture->allocations, sort_allocations);
     SORT_BY_TIME(builder, &capture->readings, sort_readings);
     SORT_BY_TIME(builder, &capture->samples, sort_samples);
+    // Labels that were not classified have no traits.
+    if (capture->labels.count) TRY(vec_cover(&capture->arena, &capture->traits, capture->labels.count - 1));
     TRY(nest_and_link(capture, threads) && finish_tensors(builder));
     Facts *facts = &capture->facts;
     if (facts->start > facts->end) facts->start = facts->end = 0;

@@ -91,7 +91,7 @@ static bool adopt(uint64_t name, char *bytes, size_t size, Capture *capture) {
     capture->member.items = (void *)(bytes + at);                                                                      \
     at += padded(capture->member.count * sizeof *capture->member.items);
     CAPTURE_TABLES(ADOPT_TABLE)
-    return at == size;
+    return at == size && capture->traits.count == capture->labels.count;
 }
 
 bool cache_entry_map(int fd, off_t offset, size_t size, uint64_t name, Capture *capture) {

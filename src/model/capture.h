@@ -9,6 +9,7 @@
 #include "model/intervals.h"
 #include "model/outcome.h"
 #include "model/tensors.h"
+#include "model/traits.h"
 #include "model/vocabulary.h"
 
 // Readers refuse times and lengths beyond these, so that no sum or difference of two can overflow.
@@ -23,6 +24,12 @@ typedef struct {
     uint32_t kind, role;
     int64_t number; // see Role
 } Label;
+
+// Where in a label's text of arguments one is that analyses read; see model/args.h.
+typedef struct {
+    uint32_t start, length, hole;
+    uint16_t arg, was_quoted;
+} KnownArg;
 
 typedef enum { TRACK_HOST, TRACK_DEVICE, TRACK_WORKER } TrackKind;
 
@@ -172,13 +179,15 @@ typedef struct {
     StringId kernel, section, metric, unit;
     StringId text; // for a value that is no number
     uint32_t launch;
-    uint32_t meaning, unused;
+    uint32_t meaning;
+    uint32_t flags; // the kernel's, as in Traits
     double value;
 } Measurement;
 
 // All the calls of a kernel, from a summary. It has no timeline. The last three may be UNKNOWN.
 typedef struct {
-    StringId name, unused;
+    StringId name;
+    uint32_t flags; // as in Traits
     int64_t calls, total, shortest, longest, deviation;
 } KernelTotal;
 
@@ -227,6 +236,8 @@ typedef struct {
     Interner strings;
     VEC(StringId) warnings;
     VEC(Label) labels;
+    VEC(Traits) traits; // one for each label
+    VEC(KnownArg) known_args;
     VEC(Track) tracks;
     Spans spans;
     U32Vec order; // span rows by track, then start, outermost first
@@ -259,7 +270,8 @@ typedef struct {
 // Calls X(member) for each table.
 // clang-format off
 #define CAPTURE_TABLES(X) \
-    X(strings.bytes) X(strings.ends) X(warnings) X(labels) X(tracks) X(spans.start) X(spans.duration) \
+    X(strings.bytes) X(strings.ends) X(warnings) X(labels) X(traits) X(known_args) X(tracks) \
+    X(spans.start) X(spans.duration) \
     X(spans.correlation) X(spans.label) X(spans.track) X(spans.values) X(spans.parent) X(spans.launch) X(order) \
     X(values) X(instants) X(allocations) X(readings) X(samples) X(series) X(frames) X(stacks) X(devices) \
     X(pools) X(callbacks) X(token_counts) X(flop_counts) \
@@ -290,6 +302,15 @@ static inline Interval span_interval(const Capture *capture, uint32_t row) {
 
 static inline const Label *span_label(const Capture *capture, uint32_t row) {
     return &capture->labels.items[capture->spans.label.items[row]];
+}
+
+// `label` points into the capture's labels.
+static inline const Traits *label_traits(const Capture *capture, const Label *label) {
+    return &capture->traits.items[label - capture->labels.items];
+}
+
+static inline const Traits *span_traits(const Capture *capture, uint32_t row) {
+    return &capture->traits.items[capture->spans.label.items[row]];
 }
 
 static inline Kind span_kind(const Capture *capture, uint32_t row) { return span_label(capture, row)->kind; }

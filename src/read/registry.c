@@ -1,6 +1,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/stream.h"
+#include "read/classify/classify.h"
 #include "read/reader.h"
 #include "read/trial/reader.h"
 
@@ -92,7 +93,8 @@ bool sniff_path(Arena *arena, const char *path, bool thorough, Source *source, E
 bool read_part(const Part *part, const ReadOptions *options, Capture *capture, Error *error) {
     Builder builder;
     bool done = builder_init(&builder, capture) && part->reader->read(part, options, &builder, error) &&
-                read_joined_tensors(part, options, &builder) && builder_finish(&builder, options->threads);
+                read_joined_tensors(part, options, &builder) && classify_capture(&builder) &&
+                builder_finish(&builder, options->threads);
     builder_free(&builder);
     if (!done) capture_free(capture);
     return done;

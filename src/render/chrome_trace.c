@@ -140,10 +140,8 @@ static bool put_args(Job *job, const Label *label, uint64_t values, const Track 
         int64_t number = label->role == ROLE_STEP && label->number == UNKNOWN ? job->next_step++ : label->number;
         TRY(number == UNKNOWN ? put(writer, "]") : put(writer, ",%" PRId64 "]", number));
     }
-    if (is_on_device(label->kind) && !str_has(args, "\"" ARG_DEVICE "\":"))
-        TRY(put_number(writer, ARG_DEVICE, track->device));
-    if (is_on_device(label->kind) && !str_has(args, "\"" ARG_STREAM "\":"))
-        TRY(put_number(writer, ARG_STREAM, track->stream));
+    if (is_on_device(label->kind) && !str_has(args, "\"device\":")) TRY(put_number(writer, "device", track->device));
+    if (is_on_device(label->kind) && !str_has(args, "\"stream\":")) TRY(put_number(writer, "stream", track->stream));
     if (label->role == ROLE_DEFERRED && correlation != UNKNOWN)
         correlation = add_capped(correlation, job->piece->shift);
     bool is_link = is_device_work(label->kind) || label->kind == KIND_RUNTIME || label->role == ROLE_PROGRAM ||

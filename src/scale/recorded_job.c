@@ -9,26 +9,16 @@
 // Samplers pad and loaders drop a last batch, so passes over one data set differ by up to this.
 #define SAME_DATA 0.02
 
-// The first whose sign is in a span's name wins, as the earlier ones are built on the later.
-static const struct {
-    const char *name, *signs;
-} strategies[] = {{"deepspeed", "DeepSpeedEngine"},
-                  {"horovod", "Horovod"},
-                  {"torch-fsdp", "FullyShardedDataParallel FSDP"},
-                  {"torch-ddp", "DistributedDataParallel DDP"}};
-
 static const Column sign_columns[] = {{"strategy", UNIT_ID, FOLD_KEY}};
 
 static bool map_signs(Scope *scope, Table *rows) {
     const Capture *capture = scope->capture;
-    for (const Label *label = capture->labels.items; label < capture->labels.items + capture->labels.count; label++)
-        for (size_t i = 0; i < COUNT_OF(strategies) && label->kind != KIND_PYTHON; i++)
-            if (str_starts_any(capture_text(capture, label->name), strategies[i].signs))
-                TRY(table_add(rows, count_of(i)));
+    for (size_t i = 0; i < capture->traits.count; i++)
+        if (capture->traits.items[i].strategy) TRY(table_add(rows, integer(capture->traits.items[i].strategy)));
     return true;
 }
 
-static const View signs_view = {.name = "signs", VIEW_COLUMNS(sign_columns), .order = "strategy", .map = map_signs};
+static const View signs_view = {.name = "signs", VIEW_COLUMNS(sign_columns), .order = "-strategy", .map = map_signs};
 
 enum { STEPS, EPOCHS, BUDGET, DEVICE, CONTEXT, SIGNS, ENDS, VIEW_COUNT };
 static const char *const view_names[SIGNS] = {"steps", "epochs", "budget", "device", "context"};
@@ -72,7 +62,7 @@ static bool name_strategy(Recorded *recorded, const char *given) {
     const Table *signs = &recorded->views[SIGNS];
     Str name = noted(recorded, "job", "strategy", str(given));
     if (!name.length) recorded->job.flags |= JOB_STRATEGY_IS_GUESSED;
-    if (!name.length && signs->row_count) name = str(strategies[table_integer(signs, 0, 0)].name);
+    if (!name.length && signs->row_count) name = str(strategy_name((ParallelStrategy)table_integer(signs, 0, 0)));
     if (!name.length) name = str(recorded->job.workers > 1 ? "distributed" : NO_STRATEGY);
     return (recorded->job.strategy = text_copy(&recorded->study->arena, name)) != NULL;
 }

@@ -105,7 +105,8 @@ static bool gather_uploads(Painter *painter) {
     for (size_t i = 0; i < copies->count; i++) {
         uint32_t call = span_launch(capture, copies->items[i]);
         if (call != NO_ROW && span_track(capture, call) == painter->loop->track &&
-            span_role(capture, call) == ROLE_COPY_CALL && str_has(span_name(capture, copies->items[i]), "HtoD"))
+            span_role(capture, call) == ROLE_COPY_CALL &&
+            span_traits(capture, copies->items[i])->direction == COPY_TO_DEVICE)
             TRY(intervals_add(painter->arena, &painter->host[CAUSE_TRANSFER], span_interval(capture, call)));
     }
     return true;

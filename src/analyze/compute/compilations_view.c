@@ -15,9 +15,9 @@ static const Column columns[] = {
     {"reason", UNIT_TEXT, FOLD_FIRST, "why again: the guard that failed, or the arguments that changed"},
 };
 
-static bool text_argument(Scope *scope, uint32_t row, const char *key, Value *value) {
+static bool text_argument(Scope *scope, uint32_t row, Arg arg, Value *value) {
     Buffer decoded = {0};
-    TRY(json_decode(scope->arena, &decoded, span_arg(scope->capture, row, key)));
+    TRY(json_decode(scope->arena, &decoded, span_arg(scope->capture, row, arg)));
     *value = text_or_null(buffer_str(&decoded));
     return true;
 }

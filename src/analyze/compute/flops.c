@@ -101,27 +101,22 @@ static void count_attention(Call *call, bool is_backward) {
 
 Arithmetic count_arithmetic(const Capture *capture, uint32_t row) {
     Call call = {.result.flops = NAN};
-    Str name = span_name(capture, row);
-    if (!str_starts(name, "aten::")) return call.result;
-    name = str_skip(name, strlen("aten::"));
+    const Traits *traits = span_traits(capture, row);
     call.shapes = span_arg(capture, row, ARG_SHAPES);
     call.scalars = span_arg(capture, row, ARG_SCALARS);
-    if (str_is_any(name, "mm bmm mv matmul _scaled_mm _int_mm"))
-        count_product(&call, 0, false);
-    else if (str_is_any(name, "addmm addmm_ baddbmm addbmm addmv _addmm_activation"))
-        count_product(&call, 1, false);
-    else if (str_is(name, "linear"))
-        count_product(&call, 0, true);
-    else if (str_is_any(name, "conv1d conv2d conv3d"))
-        count_convolution(&call, false);
-    else if (str_is_any(name, "convolution _convolution"))
-        count_convolution(&call, true);
-    else if (str_is(name, "convolution_backward"))
-        count_convolution_backward(&call);
-    else if (str_has(name, "scaled_dot_product") && str_has(name, "attention"))
-        count_attention(&call, str_ends(name, "_backward"));
+    switch (traits->family) {
+    case FAMILY_PRODUCT: count_product(&call, 0, false); break;
+    case FAMILY_BIASED_PRODUCT: count_product(&call, 1, false); break;
+    case FAMILY_LINEAR: count_product(&call, 0, true); break;
+    case FAMILY_CONVOLUTION: count_convolution(&call, false); break;
+    case FAMILY_GENERAL_CONVOLUTION: count_convolution(&call, true); break;
+    case FAMILY_CONVOLUTION_BACKWARD: count_convolution_backward(&call); break;
+    case FAMILY_ATTENTION: count_attention(&call, false); break;
+    case FAMILY_ATTENTION_BACKWARD: count_attention(&call, true); break;
+    default: break;
+    }
     // The second input is an operand in all of them; the first can be a bias.
-    call.result.element_size = element_size(json_item(span_arg(capture, row, ARG_TYPES), 1));
+    call.result.element_size = traits->input_element_sizes[1];
     return call.result;
 }
 

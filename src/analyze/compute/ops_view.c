@@ -2,7 +2,6 @@
 #include "analyze/compute/flops.h"
 #include "analyze/compute/operators.h"
 #include "analyze/core/all_views.h"
-#include "analyze/device/tensor_cores.h"
 #include "model/args.h"
 
 #define NAME_COLUMN                                                                                                    \
@@ -152,14 +151,11 @@ static void tally_stated(Tally *tally) {
 
 static bool tally_device(Tally *tally) {
     const Capture *capture = tally->scope->capture;
-    uint8_t *verdicts = arena_new(tally->scope->arena, uint8_t, capture->labels.count); // 0 until judged
     bool *has_launched = arena_new(tally->scope->arena, bool, span_count(capture));
-    TRY(verdicts && has_launched);
+    TRY(has_launched);
     for (uint32_t row = 0; row < span_count(capture); row++) {
         if (!is_device_work(span_kind(capture, row))) continue;
         tally->has_device = true;
-        uint8_t *verdict = &verdicts[capture->spans.label.items[row]];
-        if (!*verdict) *verdict = (uint8_t)(1 + (uses_tensor_cores(span_name(capture, row)) != 0));
         Str stated = tally->stated[capture->spans.label.items[row]].name;
         bool is_innermost = stated.length == 0;
         for (uint32_t outer = span_launch(capture, row); outer != NO_ROW; outer = span_parent(capture, outer)) {
@@ -169,7 +165,7 @@ static bool tally_device(Tally *tally) {
             group->device = add_capped(group->device, span_duration(capture, row));
             if (is_innermost) group->self_device = add_capped(group->self_device, span_duration(capture, row));
             group->launching_calls += !has_launched[outer];
-            group->on_tensor_cores |= *verdict == 2;
+            group->on_tensor_cores |= uses_tensor_cores(span_traits(capture, row)->flags) != 0;
             group->device_id = capture->tracks.items[span_track(capture, row)].device;
             has_launched[outer] = true;
             is_innermost = false;

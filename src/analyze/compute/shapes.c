@@ -21,17 +21,3 @@ double shape_elements(const Shape *shape) {
     for (size_t i = 0; i < shape->rank; i++) elements *= shape->sizes[i];
     return elements;
 }
-
-int element_size(Str type) {
-    static const struct {
-        const char *signs;
-        int size;
-    } types[] = {{"ComplexDouble complex<double>", 16},
-                 {"ComplexFloat complex<float> double Double long Long", 8},
-                 {"Float8 char Char Byte bool Bool", 1},
-                 {"Half BFloat16 short Short", 2},
-                 {"float Float int Int", 4}};
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (str_has_any(type, types[i].signs)) return types[i].size;
-    return 0;
-}

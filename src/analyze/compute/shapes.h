@@ -1,4 +1,4 @@
-// The shapes and element types recorded with an operator.
+// The shapes recorded with an operator.
 #pragma once
 
 #include "base/text.h"
@@ -15,6 +15,3 @@ Shape parse_shape(Str list);
 // The shape of one input, from a JSON list of lists.
 Shape input_shape(Str shapes, size_t input);
 double shape_elements(const Shape *shape);
-
-// In bytes, from PyTorch's or NCCL's name for the type; 0 when unknown.
-int element_size(Str type);

@@ -84,7 +84,7 @@ int64_t copied_bytes(const Capture *capture, uint32_t row) {
     int64_t bytes = span_arg_integer(capture, row, ARG_BYTES);
     uint32_t call = span_launch(capture, row);
     if (bytes == UNKNOWN && call != NO_ROW) bytes = span_arg_integer(capture, call, ARG_BYTES);
-    if (bytes == UNKNOWN && call != NO_ROW) bytes = span_arg_integer(capture, call, "size");
+    if (bytes == UNKNOWN && call != NO_ROW) bytes = span_arg_integer(capture, call, ARG_CALL_BYTES);
     return bytes < 0 || bytes > LONGEST_TIME ? UNKNOWN : bytes;
 }
 

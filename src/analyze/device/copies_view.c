@@ -1,5 +1,4 @@
 #include "analyze/core/all_views.h"
-#include "model/args.h"
 
 enum { BYTES = 5, TIME, BANDWIDTH };
 
@@ -15,15 +14,8 @@ static const Column columns[] = {
 };
 
 static const char *direction_of(const Capture *capture, uint32_t row) {
-    static const struct {
-        const char *name, *spellings;
-    } directions[] = {{"HtoD", "HtoD H2D HToD HostToDevice"},
-                      {"DtoH", "DtoH D2H DToH DeviceToHost"},
-                      {"DtoD", "DtoD D2D DToD DeviceToDevice"},
-                      {"HtoH", "HtoH H2H"},
-                      {"PtoP", "PtoP P2P"}};
-    for (size_t i = 0; i < COUNT_OF(directions); i++)
-        if (str_has_any(span_name(capture, row), directions[i].spellings)) return directions[i].name;
+    const char *name = direction_name(span_traits(capture, row)->direction);
+    if (name) return name;
     return span_kind(capture, row) == KIND_MEMSET ? "memset" : NULL;
 }
 
@@ -32,13 +24,13 @@ static bool map(Scope *scope, Table *rows) {
     for (uint32_t row = 0; row < span_count(capture); row++) {
         Kind kind = span_kind(capture, row);
         if ((kind != KIND_COPY && kind != KIND_MEMSET) || !scope_has_span(scope, row)) continue;
-        Str name = span_name(capture, row);
+        uint32_t flags = span_traits(capture, row)->flags;
         int64_t bytes = copied_bytes(capture, row), size_class = 4096;
         while (size_class < bytes) size_class *= 16;
         TRY(table_add(rows, scope_rank(scope), word(direction_of(capture, row)),
-                      str_has(name, "Pageable") ? integer(0)
-                      : str_has(name, "Pinned") ? integer(1)
-                                                : NO_VALUE,
+                      flags & TRAIT_PAGEABLE ? integer(0)
+                      : flags & TRAIT_PINNED ? integer(1)
+                                             : NO_VALUE,
                       bytes == UNKNOWN ? NO_VALUE : integer(size_class), integer(1), integer(bytes),
                       integer(span_duration(capture, row))));
     }

@@ -4,7 +4,6 @@
 #include "analyze/core/all_views.h"
 #include "analyze/device/kernel_names.h"
 #include "analyze/device/measurements.h"
-#include "analyze/device/tensor_cores.h"
 #include "model/args.h"
 
 #define KERNEL_COLUMNS(operator_fold, operator_help)                                                                   \
@@ -34,8 +33,10 @@
         {"tensor_active", UNIT_SHARE, FOLD_FIRST, "of the active cycles, those in which Tensor Cores worked"},         \
         {"_source", UNIT_ID, FOLD_KEY, ""}, {"_squares", UNIT_REAL, FOLD_SUM, ""},                                     \
         {"_occupancy", UNIT_REAL, FOLD_SUM, ""}, {"_occupancy_ns", UNIT_REAL, FOLD_SUM, ""},                           \
-        {"_filled", UNIT_REAL, FOLD_SUM, ""}, {                                                                        \
-        "_filled_ns", UNIT_REAL, FOLD_SUM, ""                                                                          \
+        {"_filled", UNIT_REAL, FOLD_SUM, ""}, {"_filled_ns", UNIT_REAL, FOLD_SUM, ""},                                 \
+        {"_fp32", UNIT_FLAG, FOLD_MAX, ""}, {"_unaligned_variant", UNIT_FLAG, FOLD_MAX, ""},                           \
+        {"_matrix", UNIT_FLAG, FOLD_MAX, ""}, {                                                                        \
+        "_collective", UNIT_FLAG, FOLD_MAX, ""                                                                         \
     }
 
 enum {
@@ -62,8 +63,14 @@ enum {
     OCCUPIED,
     OCCUPIED_TIME,
     FILLED,
-    FILLED_TIME
+    FILLED_TIME,
+    FIRST_TRAIT
 };
+
+// What the rules know of a kernel, from FIRST_TRAIT on.
+#define TRAIT_VALUES(flags)                                                                                            \
+    [FIRST_TRAIT] = integer(((flags)&TRAIT_FP32_ARITHMETIC) != 0), integer(((flags)&TRAIT_UNALIGNED_VARIANT) != 0),    \
+    integer(((flags)&TRAIT_MATRIX_KERNEL) != 0), integer(((flags)&TRAIT_COLLECTIVE_KERNEL) != 0)
 
 static const Column by_name[] = {KERNEL_COLUMNS(FOLD_FIRST, "the one that launched most of its time")};
 static const Column by_operator[] = {KERNEL_COLUMNS(FOLD_KEY, "the innermost one around the launch")};
@@ -131,18 +138,28 @@ static bool tally_track(Scope *scope, const Track *track, Groups *groups) {
     return true;
 }
 
+// True unless the device is known to be too old.
+static bool may_have_tensor_cores(const Device *device) {
+    return !device || device->major == UNKNOWN || device->major >= (device->is_amd ? 9 : 7);
+}
+
+static bool is_eligible(const Capture *capture, uint32_t row) {
+    return (span_traits(capture, row)->flags & TRAIT_TENSOR_CORE_ELIGIBLE) != 0;
+}
+
 static bool add_group(const Capture *capture, const Group *group, Table *rows) {
     Str name = span_name(capture, group->example);
+    uint32_t flags = span_traits(capture, group->example)->flags;
     int64_t device = capture->tracks.items[span_track(capture, group->example)].device;
     bool is_capable = !is_tpu(capture, device) && may_have_tensor_cores(capture_device(capture, device));
     // The names of a TPU's fusions say nothing of its matrix units.
-    int64_t uses = is_capable ? uses_tensor_cores(name) : is_tpu(capture, device) ? UNKNOWN : 0;
+    int64_t uses = is_capable ? uses_tensor_cores(flags) : is_tpu(capture, device) ? UNKNOWN : 0;
     const Label *label = span_label(capture, group->example);
     Str stated = stated_operator(capture, label);
     int64_t eligible = !is_capable || uses == 1 ? uses
-                       : stated.length          ? type_is_eligible(operator_type(capture, label))
+                       : stated.length          ? is_eligible(capture, group->example)
                        : group->op == NO_ROW    ? UNKNOWN
-                                                : operator_is_eligible(span_name(capture, group->op));
+                                                : is_eligible(capture, group->op);
     Arithmetic arithmetic = {0};
     for (uint32_t outer = group->op; outer != NO_ROW && eligible == 1 && !arithmetic.knows_alignment;
          outer = span_parent(capture, outer))
@@ -152,7 +169,8 @@ static bool add_group(const Capture *capture, const Group *group, Table *rows) {
                      integer(group->shortest),
                      integer(group->longest), [UNALIGNED] = text_or_null(str(arithmetic.unaligned)),
                      integer(group->graph_calls), integer(group->overlapping), [SQUARES] = real(group->squares),
-                     real(group->occupied), real(group->occupied_time), real(group->filled), real(group->filled_time));
+                     real(group->occupied), real(group->occupied_time), real(group->filled), real(group->filled_time),
+                     TRAIT_VALUES(flags));
 }
 
 static Value nanoseconds(double time) { return time < (double)LATEST_TIME ? integer(llround(time)) : NO_VALUE; }
@@ -160,7 +178,8 @@ static Value nanoseconds(double time) { return time < (double)LATEST_TIME ? inte
 // With no trace, the launches that were measured are all the calls there are.
 static bool add_measured(const Scope *scope, const MeasuredKernel *kernel, Table *rows) {
     Str name = capture_text(scope->capture, kernel->name);
-    Value values[COUNT_OF(by_name)] = {text(name), [SOURCE] = integer(scope->analysis->number)};
+    Value values[COUNT_OF(by_name)] = {text(name), [SOURCE] = integer(scope->analysis->number),
+                                       TRAIT_VALUES(kernel->flags)};
     for (KernelMetric meaning = KERNEL_DURATION; meaning < KERNEL_METRIC_COUNT; meaning++) {
         double mean = weighted_mean(&kernel->tallies[meaning]);
         values[FIRST_MEASURE + meaning - KERNEL_DURATION] =
@@ -170,7 +189,7 @@ static bool add_measured(const Scope *scope, const MeasuredKernel *kernel, Table
     if (!scope->question->has_ranks) {
         double tensor_activity = weighted_mean(&kernel->tallies[KERNEL_TENSOR_ACTIVITY]);
         values[CALLS] = integer(kernel->launches);
-        values[TENSOR_CORE] = integer(isnan(tensor_activity) ? uses_tensor_cores(name) : tensor_activity > 0);
+        values[TENSOR_CORE] = integer(isnan(tensor_activity) ? uses_tensor_cores(kernel->flags) : tensor_activity > 0);
     }
     if (!scope->question->has_ranks && lengths->launches == kernel->launches) {
         values[TOTAL] = nanoseconds(lengths->sum);
@@ -187,8 +206,9 @@ static bool add_total(const Capture *capture, const KernelTotal *kernel, Table *
     double deviation = kernel->deviation == UNKNOWN ? NAN : (double)kernel->deviation;
     return table_add(
         rows, text(name), integer(kernel->calls), integer(kernel->total),
-        [TENSOR_CORE] = integer(uses_tensor_cores(name)), [SHORTEST] = integer(kernel->shortest),
-        integer(kernel->longest), [SQUARES] = real(deviation * deviation * (calls - 1) + total * total / calls));
+        [TENSOR_CORE] = integer(uses_tensor_cores(kernel->flags)), [SHORTEST] = integer(kernel->shortest),
+        integer(kernel->longest), [SQUARES] = real(deviation * deviation * (calls - 1) + total * total / calls),
+        TRAIT_VALUES(kernel->flags));
 }
 
 static bool map(Scope *scope, Table *rows) {

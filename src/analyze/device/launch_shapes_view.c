@@ -25,7 +25,7 @@ static bool add_dimensions(Scope *scope, uint32_t row, ArgPlace place) {
 }
 
 static bool map(Scope *scope, Table *rows) {
-    static const char *const keys[] = {ARG_GRID, ARG_BLOCK, ARG_REGISTERS, ARG_SHARED_MEMORY, ARG_OPERATOR};
+    static const Arg args[] = {ARG_GRID, ARG_BLOCK, ARG_REGISTERS, ARG_SHARED_MEMORY, ARG_OPERATOR};
     const Capture *capture = scope->capture;
     ArgPlace **places = arena_new(scope->arena, ArgPlace *, capture->labels.count);
     TRY(places);
@@ -33,8 +33,8 @@ static bool map(Scope *scope, Table *rows) {
         if (span_kind(capture, row) != KIND_KERNEL || !scope_has_span(scope, row)) continue;
         ArgPlace *own = places[capture->spans.label.items[row]];
         if (!own) {
-            TRY(own = places[capture->spans.label.items[row]] = arena_new(scope->arena, ArgPlace, COUNT_OF(keys)));
-            for (size_t i = 0; i < COUNT_OF(keys); i++) own[i] = arg_place(capture, span_label(capture, row), keys[i]);
+            TRY(own = places[capture->spans.label.items[row]] = arena_new(scope->arena, ArgPlace, COUNT_OF(args)));
+            for (size_t i = 0; i < COUNT_OF(args); i++) own[i] = arg_place(capture, span_label(capture, row), args[i]);
         }
         Value duration = integer(span_duration(capture, row));
         Value op = own[4].text.length

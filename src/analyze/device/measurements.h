@@ -18,6 +18,7 @@ double weighted_mean(const Tally *tally);
 
 typedef struct {
     StringId name;
+    uint32_t flags; // as in Traits
     int64_t launches;
     Tally tallies[KERNEL_METRIC_COUNT]; // shares are weighted by the launch's length
     double squares;                     // of the lengths

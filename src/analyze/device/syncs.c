@@ -14,7 +14,7 @@ static bool find_calls(Scope *scope, Syncs *syncs) {
     for (size_t i = 0; i < by_role[ROLE_TRANSFER].count; i++) {
         uint32_t copy = by_role[ROLE_TRANSFER].items[i], call = span_launch(capture, copy);
         if (call != NO_ROW && span_role(capture, call) == ROLE_COPY_CALL &&
-            span_end(capture, copy) <= span_end(capture, call) && str_has(span_name(capture, copy), "DtoH"))
+            span_end(capture, copy) <= span_end(capture, call) && span_traits(capture, copy)->direction == COPY_TO_HOST)
             TRY(add_call(scope, call, syncs));
     }
     return true;

@@ -15,6 +15,7 @@ static const Column columns[] = {
     {"line", UNIT_ID, FOLD_KEY, "its line, or where it starts"},
     {"idle_ns", UNIT_DURATION, FOLD_SUM, "the device's idling afterwards that a host which ran on would have hidden"},
     {"_lead_ns", UNIT_DURATION, FOLD_SUM, ""},
+    {"_family", UNIT_ID, FOLD_FIRST, ""}, // the operator's OperatorFamily, or with no operator the call's
 };
 
 static bool add_sync(Scope *scope, const Sync *sync, Table *rows) {
@@ -24,10 +25,11 @@ static bool add_sync(Scope *scope, const Sync *sync, Table *rows) {
                          : is_call              ? users_frame_of_span(capture, scope->analysis->callers, sync->row)
                                                 : users_frame(capture, sync->stack);
     int64_t length = interval_length(sync->time);
-    return table_add(rows, scope_rank(scope), span_name_or_null(capture, sync->row),
-                     span_name_or_null(capture, outermost_operator(capture, sync->row)),
+    uint32_t op = outermost_operator(capture, sync->row), outermost = op == NO_ROW ? sync->row : op;
+    return table_add(rows, scope_rank(scope), span_name_or_null(capture, sync->row), span_name_or_null(capture, op),
                      is_call ? integer(1) : NO_VALUE, integer(length), is_call ? integer(length) : NO_VALUE,
-                     FRAME_VALUES(scope, frame), has_device ? integer(sync->idle) : NO_VALUE, integer(sync->lead));
+                     FRAME_VALUES(scope, frame), has_device ? integer(sync->idle) : NO_VALUE, integer(sync->lead),
+                     integer(is_call ? span_traits(capture, outermost)->family : FAMILY_OTHER));
 }
 
 static bool map(Scope *scope, Table *rows) {

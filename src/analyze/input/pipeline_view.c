@@ -21,6 +21,7 @@ static const Column columns[] = {
     {"buffer_limit", UNIT_COUNT, FOLD_MAX, "the most elements that it might keep ready"},
     {"source", UNIT_TEXT, FOLD_FIRST, "the user's transformations that it stands for, which TensorFlow may have fused"},
     {"_transfers", UNIT_FLAG, FOLD_FIRST, ""},
+    {"_family", UNIT_ID, FOLD_FIRST, ""}, // a StageFamily
 };
 
 typedef struct {
@@ -116,12 +117,10 @@ static bool pass_blame(Tree *tree, const Intervals *waits) {
     return true;
 }
 
-static const char *activity_of(const Tree *tree, Str path, Str kind) {
+static const char *activity_of(const Tree *tree, const Traits *traits) {
     if (tree->transfers) return "transfer";
-    if (!str_starts_any(kind, "TFRecord TextLine FixedLengthRecord SSTable RecordIO ArrayRecord CSV"))
-        return "preprocessing";
-    return str_has_any(path, "::Prefetch ::Parallel ::MapAndBatch ::MemoryReader ::MemoryWriter") ? "read_ahead"
-                                                                                                  : "read_on_demand";
+    if (!(traits->flags & TRAIT_READS_FILES)) return "preprocessing";
+    return traits->flags & TRAIT_RUNS_AHEAD ? "read_ahead" : "read_on_demand";
 }
 
 static bool add_tree(Tree *tree, const Intervals *waits, Table *rows) {
@@ -134,13 +133,14 @@ static bool add_tree(Tree *tree, const Intervals *waits, Table *rows) {
         if (!stage->calls && !stage->active.count) continue;
         const char *last = str_find_last(stage->path, "::");
         Str kind = last ? str(last + 2) : stage->path;
+        const Traits *traits = span_traits(scope->capture, stage->example);
         TRY(table_add(rows, scope_rank(scope), text(stage->path), text(kind), integer(depth_of(stage->path)),
-                      word(activity_of(tree, stage->path, kind)), integer(stage->calls), integer(stage->total),
+                      word(activity_of(tree, traits)), integer(stage->calls), integer(stage->total),
                       integer(intervals_length(&stage->blocking)), [LONGEST] = integer(stage->longest),
                       stage->parallelism ? integer(stage->parallelism) : NO_VALUE,
                       stage->buffer_limit ? integer(stage->buffer_limit) : NO_VALUE,
                       text_or_null(json_unquoted(span_arg(scope->capture, stage->example, ARG_STAGE_SOURCE))),
-                      integer(tree->transfers)));
+                      integer(tree->transfers), integer(traits->stage)));
     }
     return true;
 }

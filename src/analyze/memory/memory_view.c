@@ -77,12 +77,12 @@ static uint32_t span_around(const Ledger *ledger, const Allocation *event) {
     return row;
 }
 
-// Nearly all memory comes from aten::empty or its like, so the operator that called it is the one to name.
+// Nearly all memory comes from operators that only allocate, so their caller is the one to name.
 static Value owner_of(const Ledger *ledger, const Allocation *event) {
     const Capture *capture = ledger->scope->capture;
     if (event->owner) return scope_text(ledger->scope, event->owner);
     uint32_t row = event->bytes ? innermost_operator(capture, span_around(ledger, event)) : NO_ROW;
-    while (row != NO_ROW && str_starts_any(span_name(capture, row), "aten::empty aten::new_empty aten::resize_")) {
+    while (row != NO_ROW && span_traits(capture, row)->family == FAMILY_ALLOCATION) {
         uint32_t caller = innermost_operator(capture, span_parent(capture, row));
         if (caller == NO_ROW) break;
         row = caller;

@@ -36,15 +36,15 @@ static int64_t next_progress(const Capture *capture, const Loop *loop, int64_t t
     return next;
 }
 
-static bool decode(Scope *scope, const Label *label, const char *key, Value *value) {
+static bool decode(Scope *scope, const Label *label, Arg arg, Value *value) {
     Buffer decoded = {0};
-    TRY(json_decode(scope->arena, &decoded, arg_place(scope->capture, label, key).text));
+    TRY(json_decode(scope->arena, &decoded, arg_place(scope->capture, label, arg).text));
     *value = text_or_null(buffer_str(&decoded));
     return true;
 }
 
-static int64_t number(const Scope *scope, const Label *label, const char *key) {
-    return parse_integer(arg_place(scope->capture, label, key).text);
+static int64_t number(const Scope *scope, const Label *label, Arg arg) {
+    return parse_integer(arg_place(scope->capture, label, arg).text);
 }
 
 static bool add_row(Scope *scope, Table *rows, const Loop *loop, const Instant *instant) {
@@ -56,13 +56,14 @@ static bool add_row(Scope *scope, Table *rows, const Loop *loop, const Instant *
     const Frame *frame = users_frame(capture, label->stack);
     Value phase, phase_name, thread;
     scope->text.count = 0;
-    return decode(scope, label, "phase", &phase) && decode(scope, label, "phase_name", &phase_name) &&
-           decode(scope, label, "thread", &thread) && scope_write_stack(scope, label->stack) &&
+    return decode(scope, label, ARG_PHASE, &phase) && decode(scope, label, ARG_PHASE_NAME, &phase_name) &&
+           decode(scope, label, ARG_THREAD, &thread) && scope_write_stack(scope, label->stack) &&
            table_add(rows, scope_rank(scope), scope_time(scope, instant->time), scope_text(scope, label->name),
                      integer(label->number), phase, phase_name,
-                     is_stall ? integer(add_capped(max_i64(number(scope, label, "quiet_ns"), 0), further)) : NO_VALUE,
-                     is_stall ? integer(resumed_at != UNKNOWN) : NO_VALUE, integer(number(scope, label, "gil_held")),
-                     thread, integer(number(scope, label, "stepping")), FRAME_VALUES(scope, frame),
+                     is_stall ? integer(add_capped(max_i64(number(scope, label, ARG_QUIET_TIME), 0), further))
+                              : NO_VALUE,
+                     is_stall ? integer(resumed_at != UNKNOWN) : NO_VALUE, integer(number(scope, label, ARG_GIL_HELD)),
+                     thread, integer(number(scope, label, ARG_STEPPING)), FRAME_VALUES(scope, frame),
                      text_or_null(buffer_str(&scope->text)));
 }
 

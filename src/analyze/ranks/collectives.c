@@ -5,36 +5,6 @@
 #include "base/sort.h"
 #include "model/args.h"
 
-#include <ctype.h>
-
-// Spellings differ in case and underscores: AllReduce, all_reduce, _allgather_base.
-static const char *kind_in(Str name) {
-    static const struct {
-        const char *sign, *kind;
-    } kinds[] = {{"reducescatter", "reduce_scatter"},
-                 {"allreduce", "all_reduce"},
-                 {"crossdevicereduce", "all_reduce"},
-                 {"allgather", "all_gather"},
-                 {"alltoall", "all_to_all"},
-                 {"broadcast", "broadcast"},
-                 {"barrier", "barrier"},
-                 {"sendrecv", "send_recv"},
-                 {"send", "send"},
-                 {"recv", "recv"},
-                 {"gather", "gather"},
-                 {"scatter", "scatter"},
-                 {"dispatch", "all_to_all"},
-                 {"combine", "all_to_all"},
-                 {"reduce", "reduce"}};
-    char plain[256];
-    size_t length = 0;
-    for (size_t i = 0; i < name.length && name.data[i] != '(' && length < sizeof plain; i++)
-        if (name.data[i] != '_') plain[length++] = (char)tolower((unsigned char)name.data[i]);
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (str_has((Str){plain, length}, kinds[i].sign)) return kinds[i].kind;
-    return NULL;
-}
-
 // What a label says of a collective. Each is looked up once, since a long trace has very many calls of few shapes.
 typedef struct {
     bool ready;
@@ -49,12 +19,11 @@ static const Description *describe(const Capture *capture, Description *descript
     Description *description = &descriptions[capture->spans.label.items[row]];
     if (description->ready) return description;
     const Label *label = span_label(capture, row);
-    Str name = json_unquoted(span_arg(capture, row, ARG_COLLECTIVE));
+    const Traits *traits = label_traits(capture, label);
     Shape shape = input_shape(span_arg(capture, row, ARG_SHAPES), 0);
-    double bytes =
-        shape.rank ? shape_elements(&shape) * element_size(json_item(span_arg(capture, row, ARG_TYPES), 0)) : 0;
+    double bytes = shape.rank ? shape_elements(&shape) * traits->input_element_sizes[0] : 0;
     *description = (Description){.ready = true,
-                                 .kind = kind_in(name.length ? name : span_name(capture, row)),
+                                 .kind = collective_name(traits->collective),
                                  .group = json_unquoted(span_arg(capture, row, ARG_GROUP)),
                                  .purpose = json_unquoted(span_arg(capture, row, ARG_GROUP_PURPOSE)),
                                  .members = json_unquoted(span_arg(capture, row, ARG_GROUP_RANKS)),
@@ -63,7 +32,7 @@ static const Description *describe(const Capture *capture, Description *descript
                                  .elements_in = arg_place(capture, label, ARG_ELEMENTS_IN),
                                  .elements_out = arg_place(capture, label, ARG_ELEMENTS_OUT),
                                  .group_size = arg_place(capture, label, ARG_GROUP_SIZE),
-                                 .element_size = element_size(span_arg(capture, row, ARG_ELEMENT_TYPE)),
+                                 .element_size = traits->element_size,
                                  .stated_bytes = span_kind(capture, row) == KIND_PHASE ||
                                                          span_kind(capture, row) == KIND_DEVICE_PHASE
                                                      ? span_arg_integer(capture, row, ARG_BYTES)

@@ -29,12 +29,6 @@ static double bus_factor(const char *kind, int64_t group_size) {
     return (strcmp(kind, "all_reduce") ? 1 : 2) * (double)(group_size - 1) / (double)group_size;
 }
 
-static const char *algorithm_of(Str name) {
-    if (str_has(name, "_NVLS")) return "nvls";
-    if (str_has(name, "_COLLNET")) return "collnet";
-    return str_has(name, "_TREE") ? "tree" : str_has(name, "_RING") ? "ring" : NULL;
-}
-
 static bool map(Scope *scope, Table *rows) {
     const Capture *capture = scope->capture;
     const Collectives *collectives = find_collectives(scope->analysis);
@@ -55,9 +49,10 @@ static bool map(Scope *scope, Table *rows) {
                       integer(collective->bytes), scope_time(scope, span_start(capture, row)),
                       has_end ? integer(span_duration(capture, row)) : NO_VALUE, integer(meeting.wait_ns),
                       integer(meeting.last_rank), real(bandwidth), real(bandwidth * bus_factor(collective->kind, size)),
-                      text_or_null(collective->group), integer(size), word(algorithm_of(span_name(capture, row))),
-                      text(span_name(capture, row)), integer(collective->sequence),
-                      text_or_null(collective->logged_state), text_or_null(collective->purpose)));
+                      text_or_null(collective->group), integer(size),
+                      word(algorithm_name(span_traits(capture, row)->algorithm)), text(span_name(capture, row)),
+                      integer(collective->sequence), text_or_null(collective->logged_state),
+                      text_or_null(collective->purpose)));
     }
     return true;
 }

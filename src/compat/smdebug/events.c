@@ -4,6 +4,7 @@
 #include "base/search.h"
 #include "compat/smdebug/tracks.h"
 #include "model/args.h"
+#include "read/classify/arg_keys.h"
 
 static const Column columns[] = {
     {"start_ns", UNIT_TIME},     {"end_ns", UNIT_TIME},      {"event_name", UNIT_TEXT}, {"metric", UNIT_TEXT},
@@ -14,8 +15,8 @@ static const Column columns[] = {
 
 enum { STEP, PID, THREAD_ID, TID, BYTES, WORKER, WORKERS, PINNED, NUMBER_COUNT, LAYER = NUMBER_COUNT, NAME, KEY_COUNT };
 
-static const char *const keys[KEY_COUNT] = {"step_num",  "pid",         "thread_id", "tid",        "bytes_fetched",
-                                            "worker_id", "num_workers", ARG_PINNED,  "layer_name", "name"};
+static const char *const keys[KEY_COUNT] = {"step_num",  "pid",         "thread_id",    "tid",        "bytes_fetched",
+                                            "worker_id", "num_workers", ARG_KEY_PINNED, "layer_name", "name"};
 
 typedef struct {
     ArgPlace of_key[KEY_COUNT];
@@ -67,7 +68,7 @@ static const ArgPlace *find_args(Lister *lister, const Label *label) {
     uint32_t *known = &lister->args_of_text.items[label->args];
     if (!*known) {
         ArgPlaces places;
-        for (size_t i = 0; i < KEY_COUNT; i++) places.of_key[i] = arg_place(visit->capture, label, keys[i]);
+        for (size_t i = 0; i < KEY_COUNT; i++) places.of_key[i] = arg_with_key(visit->capture, label, keys[i]);
         if (!vec_push(visit->arena, &lister->args, places)) return NULL;
         *known = (uint32_t)lister->args.count;
     }

@@ -46,7 +46,7 @@ static bool find_memory_places(Assembler *assembler, uint32_t label, const Memor
     if (index == NO_ROW) {
         MemoryPlaces places;
         for (size_t i = 0; i < MEMORY_FIELDS; i++) {
-            ArgPlace place = arg_place(builder->capture, &builder->capture->labels.items[label], keys[i]);
+            ArgPlace place = arg_with_key(builder->capture, &builder->capture->labels.items[label], keys[i]);
             places.holes[i] = place.text.length == 1 && place.text.data[0] == JSON_HOLE ? place.hole : NO_ROW;
         }
         index = (uint32_t)assembler->memory_places.count;

@@ -66,8 +66,8 @@ static bool make_target(Import *import, uint32_t label_row, uint32_t track_row, 
     *target = (Target){.track = NO_ROW, .placement = {.number = UNKNOWN, .device = UNKNOWN, .stream = UNKNOWN}};
     const Placement *placement = &target->placement;
     TRY(import->dialect->classify(import->dialect->context, &import->arena, &event, &target->placement));
-    if (placement->number_arg) target->number = arg_place(trace, source, placement->number_arg);
-    if (placement->thread_arg) target->thread = arg_place(trace, source, placement->thread_arg);
+    if (placement->number_arg) target->number = arg_with_key(trace, source, placement->number_arg);
+    if (placement->thread_arg) target->thread = arg_with_key(trace, source, placement->thread_arg);
     Builder *builder = import->builder;
     Label label = {.kind = placement->kind, .role = placement->role, .number = placement->number, .stack = NO_ROW};
     // A thread's name fits only a track that stands for that one thread.

@@ -2,6 +2,7 @@
 
 #include "base/json/tokens.h"
 #include "model/args.h"
+#include "read/classify/arg_keys.h"
 #include "read/python_frames.h"
 
 #include <inttypes.h>
@@ -42,13 +43,13 @@ static bool add_number(EntryReader *reader, const char *key, int64_t value) {
 
 static bool describe_group(EntryReader *reader, Str own) {
     Str name, group, rank;
-    TRY(add_text(reader, ARG_GROUP, own));
+    TRY(add_text(reader, ARG_KEY_GROUP, own));
     for (JsonCursor cursor = json_enter(reader->groups); json_next_member(&cursor, &name, &group);) {
         if (!str_equal(name, json_unquoted(own))) continue;
         int64_t size = 0;
         for (JsonCursor ranks = json_enter(ranks_of(group)); json_next_item(&ranks, &rank);) size++;
         return size == 0 ||
-               (add_number(reader, ARG_GROUP_SIZE, size) && add_text(reader, ARG_GROUP_RANKS, ranks_of(group)));
+               (add_number(reader, ARG_KEY_GROUP_SIZE, size) && add_text(reader, ARG_KEY_GROUP_RANKS, ranks_of(group)));
     }
     return true;
 }
@@ -98,12 +99,13 @@ static bool add_arguments(EntryReader *reader, Str entry, bool has_sequence, Str
     Arena *arena = &reader->builder->scratch;
     Str type = json_item(json_member(entry, "input_dtypes"), 0);
     reader->text.count = 0;
-    TRY(buffer_format(arena, &reader->text, "{\"" ARG_LOGGED_STATE "\":\"%s\"", state_of(entry)));
-    if (has_sequence) TRY(buffer_format(arena, &reader->text, ",\"" ARG_LOGGED_NUMBER "\":%c", JSON_HOLE));
-    return add_number(reader, ARG_LOG_IS_PARTIAL, reader->is_partial ? 1 : UNKNOWN) &&
-           add_text(reader, ARG_ELEMENT_TYPE, type.length ? type : json_item(json_member(entry, "output_dtypes"), 0)) &&
-           add_number(reader, ARG_ELEMENTS_IN, count_elements(json_member(entry, "input_sizes"))) &&
-           add_number(reader, ARG_ELEMENTS_OUT, count_elements(json_member(entry, "output_sizes"))) &&
+    TRY(buffer_format(arena, &reader->text, "{\"" ARG_KEY_LOGGED_STATE "\":\"%s\"", state_of(entry)));
+    if (has_sequence) TRY(buffer_format(arena, &reader->text, ",\"" ARG_KEY_LOGGED_NUMBER "\":%c", JSON_HOLE));
+    return add_number(reader, ARG_KEY_LOG_IS_PARTIAL, reader->is_partial ? 1 : UNKNOWN) &&
+           add_text(reader, ARG_KEY_ELEMENT_TYPE,
+                    type.length ? type : json_item(json_member(entry, "output_dtypes"), 0)) &&
+           add_number(reader, ARG_KEY_ELEMENTS_IN, count_elements(json_member(entry, "input_sizes"))) &&
+           add_number(reader, ARG_KEY_ELEMENTS_OUT, count_elements(json_member(entry, "output_sizes"))) &&
            add_group(reader, entry) && buffer_add(arena, &reader->text, STR("}")) &&
            builder_string(reader->builder, buffer_str(&reader->text), args);
 }

@@ -1,5 +1,6 @@
 // The tables that CUPTI fills: work on devices, and the calls that asked for it.
 #include "model/args.h"
+#include "read/classify/arg_keys.h"
 #include "read/nsys/import.h"
 
 #include <inttypes.h>
@@ -16,13 +17,13 @@ typedef struct {
     const EventTable *table;
     int64_t device, stream;
     int64_t details[MOST_DETAILS];
-} Traits;
+} EventAttributes;
 
 struct EventTable {
     const char *name, *columns, *category;
     int detail_count;
     bool has_bytes; // in the column after the details
-    bool (*describe)(Import *import, const Traits *traits);
+    bool (*describe)(Import *import, const EventAttributes *attributes);
 };
 
 static bool add_number(Import *import, const char *key, int64_t value) {
@@ -41,13 +42,13 @@ static bool add_blocks_per_multiprocessor(Import *import, int64_t device_id, con
     if (!device || device->multiprocessors <= 0 || grid[0] <= 0 || grid[1] <= 0 || grid[2] <= 0) return true;
     double millionths = (double)grid[0] * (double)grid[1] * (double)grid[2] / (double)device->multiprocessors * 1e6;
     return millionths > 1e18 ||
-           buffer_format(import->arena, &import->args, ",\"" ARG_BLOCKS_PER_SM "\":%" PRId64 ".%06" PRId64,
+           buffer_format(import->arena, &import->args, ",\"" ARG_KEY_BLOCKS_PER_SM "\":%" PRId64 ".%06" PRId64,
                          (int64_t)millionths / 1000000, (int64_t)millionths % 1000000);
 }
 
-static bool describe_kernel(Import *import, const Traits *traits) {
+static bool describe_kernel(Import *import, const EventAttributes *attributes) {
     enum { FULL_NAME, SHORT_NAME, GRID, BLOCK = GRID + 3, REGISTERS = BLOCK + 3, STATIC_SHARED, DYNAMIC_SHARED };
-    const int64_t *details = traits->details;
+    const int64_t *details = attributes->details;
     Str name = import_string(import, details[FULL_NAME]);
     bool knows_shared = details[STATIC_SHARED] >= 0 && details[DYNAMIC_SHARED] >= 0;
     return buffer_add(import->arena, &import->name, name.length ? name : import_string(import, details[SHORT_NAME])) &&
@@ -55,7 +56,7 @@ static bool describe_kernel(Import *import, const Traits *traits) {
            add_number(import, "registers per thread", details[REGISTERS]) &&
            add_number(import, "shared memory",
                       knows_shared ? add_capped(details[STATIC_SHARED], details[DYNAMIC_SHARED]) : UNKNOWN) &&
-           add_blocks_per_multiprocessor(import, traits->device, details + GRID);
+           add_blocks_per_multiprocessor(import, attributes->device, details + GRID);
 }
 
 #define NAME_OF(names, code, otherwise) ((code) >= 0 && (code) < (int64_t)COUNT_OF(names) ? (names)[code] : (otherwise))
@@ -66,31 +67,31 @@ static const char *memory_name(int64_t kind) {
     return NAME_OF(names, kind, "Unknown");
 }
 
-static bool describe_copy(Import *import, const Traits *traits) {
+static bool describe_copy(Import *import, const EventAttributes *attributes) {
     // Arrays are device memory. The last three are migrations of unified memory.
     static const char *const directions[] = {"Unknown", "HtoD", "DtoH", "HtoD", "DtoH", "DtoD", "DtoD",
                                              "DtoD",    "DtoD", "HtoH", "PtoP", "HtoD", "DtoH", "DtoD"};
     return buffer_format(import->arena, &import->name, "Memcpy %s (%s -> %s)",
-                         NAME_OF(directions, traits->details[0], "Unknown"), memory_name(traits->details[1]),
-                         memory_name(traits->details[2]));
+                         NAME_OF(directions, attributes->details[0], "Unknown"), memory_name(attributes->details[1]),
+                         memory_name(attributes->details[2]));
 }
 
-static bool describe_memset(Import *import, const Traits *traits) {
-    return buffer_format(import->arena, &import->name, "Memset (%s)", memory_name(traits->details[0]));
+static bool describe_memset(Import *import, const EventAttributes *attributes) {
+    return buffer_format(import->arena, &import->name, "Memset (%s)", memory_name(attributes->details[0]));
 }
 
-static bool describe_graph(Import *import, const Traits *traits) {
-    return buffer_format(import->arena, &import->name, "CUDA graph %" PRId64, max_i64(traits->details[0], 0));
+static bool describe_graph(Import *import, const EventAttributes *attributes) {
+    return buffer_format(import->arena, &import->name, "CUDA graph %" PRId64, max_i64(attributes->details[0], 0));
 }
 
-static bool describe_wait(Import *import, const Traits *traits) {
+static bool describe_wait(Import *import, const EventAttributes *attributes) {
     static const char *const names[] = {"Sync", "Event Sync", "Stream Wait Event", "Stream Sync", "Context Sync"};
-    return buffer_add(import->arena, &import->name, str(NAME_OF(names, traits->details[0], "Sync")));
+    return buffer_add(import->arena, &import->name, str(NAME_OF(names, attributes->details[0], "Sync")));
 }
 
 // Without the versions that follow it, as in cudaStreamGetCaptureInfo_v2_v11030.
-static bool describe_call(Import *import, const Traits *traits) {
-    Str name = import_string(import, traits->details[0]);
+static bool describe_call(Import *import, const EventAttributes *attributes) {
+    Str name = import_string(import, attributes->details[0]);
     for (const char *at;
          (at = str_find_last(name, "_v")) && parse_integer(str_between(at + 2, name.data + name.length)) >= 0;)
         name = str_between(name.data, at);
@@ -120,16 +121,19 @@ typedef struct {
     const EventTable *table;
 } Source;
 
-static bool add_event(Import *import, Row *row, Traits *traits, int first_detail, uint32_t track) {
-    const EventTable *table = traits->table;
-    for (int i = 0; i < table->detail_count; i++) traits->details[i] = row_integer(row, first_detail + i);
-    Str key = {(const char *)traits, offsetof(Traits, details) + (size_t)table->detail_count * sizeof(int64_t)};
+static bool add_event(Import *import, Row *row, EventAttributes *attributes, int first_detail, uint32_t track) {
+    const EventTable *table = attributes->table;
+    for (int i = 0; i < table->detail_count; i++) attributes->details[i] = row_integer(row, first_detail + i);
+    Str key = {(const char *)attributes,
+               offsetof(EventAttributes, details) + (size_t)table->detail_count * sizeof(int64_t)};
     uint32_t label = import_known_label(import, key);
     if (label == NO_ROW) {
         import_start_label(import);
-        TRY(add_number(import, ARG_DEVICE, traits->device) && add_number(import, ARG_STREAM, traits->stream) &&
-            (!table->has_bytes || buffer_format(import->arena, &import->args, ",\"" ARG_BYTES "\":%c", JSON_HOLE)) &&
-            table->describe(import, traits) && import_label(import, key, table->category, &label));
+        TRY(add_number(import, ARG_KEY_DEVICE, attributes->device) &&
+            add_number(import, ARG_KEY_STREAM, attributes->stream) &&
+            (!table->has_bytes ||
+             buffer_format(import->arena, &import->args, ",\"" ARG_KEY_BYTES "\":%c", JSON_HOLE)) &&
+            table->describe(import, attributes) && import_label(import, key, table->category, &label));
     }
     // CUPTI counts from 1; 0 is what no call caused, such as a page fault.
     int64_t correlation = row_integer(row, COLUMN_CORRELATION);
@@ -154,20 +158,21 @@ static bool take_on_device(void *context, Row *row) {
     const Source *source = context;
     Import *import = source->import;
     if (!import_has_times(import, row)) return true;
-    Traits traits = {source->table, small_id(row_integer(row, DEVICE), 0), small_id(row_integer(row, STREAM), -1)};
-    if (source->table == &wait_table) traits.device = device_of_wait(import, traits.stream, traits.device);
+    EventAttributes attributes = {source->table, small_id(row_integer(row, DEVICE), 0),
+                                  small_id(row_integer(row, STREAM), -1)};
+    if (source->table == &wait_table) attributes.device = device_of_wait(import, attributes.stream, attributes.device);
     uint32_t track;
-    return import_stream_track(import, traits.device, traits.stream, &track) &&
-           add_event(import, row, &traits, DETAILS, track);
+    return import_stream_track(import, attributes.device, attributes.stream, &track) &&
+           add_event(import, row, &attributes, DETAILS, track);
 }
 
 static bool take_on_host(void *context, Row *row) {
     const Source *source = context;
-    Traits traits = {source->table, UNKNOWN, UNKNOWN};
+    EventAttributes attributes = {source->table, UNKNOWN, UNKNOWN};
     uint32_t track;
     return !import_has_times(source->import, row) ||
            (import_thread_track(source->import, row_integer(row, COLUMN_OWNER), &track) &&
-            add_event(source->import, row, &traits, COMMON_COLUMNS, track));
+            add_event(source->import, row, &attributes, COMMON_COLUMNS, track));
 }
 
 static bool scan(Import *import, const EventTable *table, bool (*take)(void *, Row *)) {

@@ -1,6 +1,7 @@
 // NVTX ranges and marks. PyTorch's emit_nvtx and DLProf pack an operator's details into the text.
 #include "base/json/tokens.h"
 #include "model/args.h"
+#include "read/classify/arg_keys.h"
 #include "read/nsys/import.h"
 
 #include <ctype.h>
@@ -64,9 +65,9 @@ static bool add_sizes(Import *import, Str list, size_t depth) {
 static bool label_emitted(Import *import, const Emitted *emitted, Str key, uint32_t *label) {
     TRY(buffer_add(import->arena, &import->name, emitted->name));
     if (emitted->sequence != UNKNOWN)
-        TRY(buffer_format(import->arena, &import->args, ",\"" ARG_AUTOGRAD_ID "\":%c", JSON_HOLE));
+        TRY(buffer_format(import->arena, &import->args, ",\"" ARG_KEY_AUTOGRAD_ID "\":%c", JSON_HOLE));
     if (emitted->sizes.length)
-        TRY(buffer_add(import->arena, &import->args, STR(",\"" ARG_SHAPES "\":")) &&
+        TRY(buffer_add(import->arena, &import->args, STR(",\"" ARG_KEY_SHAPES "\":")) &&
             add_sizes(import, emitted->sizes, 0));
     return import_label(import, key, is_operator(emitted) ? "cpu_op" : "user_annotation", label);
 }
@@ -87,7 +88,7 @@ static bool label_dlprof_call(Import *import, Str text, uint32_t *label) {
     Str rest = text;
     for (const char *at; (at = str_find(rest, shape_key));) {
         rest = from(rest, at + strlen(shape_key));
-        TRY(buffer_add(arena, &import->args, import->args.count ? STR(", [") : STR(",\"" ARG_SHAPES "\":[[")));
+        TRY(buffer_add(arena, &import->args, import->args.count ? STR(", [") : STR(",\"" ARG_KEY_SHAPES "\":[[")));
         const char *separator = "";
         for (Str sizes = str_take(&rest, ')'); sizes.length; separator = ", ") {
             Str size = str_trim(str_take(&sizes, ','));

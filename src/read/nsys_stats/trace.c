@@ -1,7 +1,7 @@
 // cuda_gpu_trace: each kernel, copy and memset, with nothing of the host. They get the names and the arguments that
 // PyTorch's profiler gives them.
-#include "model/args.h"
 #include "read/chrome/kineto.h"
+#include "read/classify/arg_keys.h"
 #include "read/nsys_stats/reports.h"
 
 #include <inttypes.h>
@@ -39,10 +39,10 @@ static bool add_dimensions(Tracer *tracer, const char *key, Stat first) {
 static bool describe_kernel(Tracer *tracer, Str name) {
     int64_t fixed = quantity_of(tracer, STAT_STATIC_SHARED), dynamic = quantity_of(tracer, STAT_DYNAMIC_SHARED);
     bool is_exact = tracer->columns->units[STAT_STATIC_SHARED] == 1 && fixed >= 0 && dynamic >= 0;
-    return buffer_add(&tracer->builder->scratch, &tracer->name, name) && add_dimensions(tracer, ARG_GRID, STAT_GRID) &&
-           add_dimensions(tracer, ARG_BLOCK, STAT_BLOCK) &&
-           add_number(tracer, ARG_REGISTERS, quantity_of(tracer, STAT_REGISTERS)) &&
-           add_number(tracer, ARG_SHARED_MEMORY, is_exact ? add_capped(fixed, dynamic) : UNKNOWN);
+    return buffer_add(&tracer->builder->scratch, &tracer->name, name) &&
+           add_dimensions(tracer, ARG_KEY_GRID, STAT_GRID) && add_dimensions(tracer, ARG_KEY_BLOCK, STAT_BLOCK) &&
+           add_number(tracer, ARG_KEY_REGISTERS, quantity_of(tracer, STAT_REGISTERS)) &&
+           add_number(tracer, ARG_KEY_SHARED_MEMORY, is_exact ? add_capped(fixed, dynamic) : UNKNOWN);
 }
 
 static const char *direction_in(Str name) {
@@ -62,7 +62,7 @@ static bool describe(Tracer *tracer, Str name, const char **category) {
     bool is_copy = str_starts(name, "[CUDA ") && str_has(name, "memcpy"), is_memset = str_is(name, "[CUDA memset]");
     *category = is_copy ? "gpu_memcpy" : is_memset ? "gpu_memset" : "kernel";
     if (!is_copy && !is_memset) return describe_kernel(tracer, name);
-    TRY(add_number(tracer, ARG_BYTES, size_of(tracer, STAT_BYTES)));
+    TRY(add_number(tracer, ARG_KEY_BYTES, size_of(tracer, STAT_BYTES)));
     if (is_memset) return buffer_add(arena, &tracer->name, STR("Memset (Device)"));
     return buffer_format(arena, &tracer->name, "Memcpy %s (%.*s -> %.*s)", direction_in(name),
                          STR_ARGS(text_of(tracer, STAT_SOURCE_MEMORY)), STR_ARGS(text_of(tracer, STAT_TARGET_MEMORY)));
@@ -92,8 +92,8 @@ static bool add_work(Tracer *tracer, SpanRow span, int64_t device) {
     const char *category;
     StringId name;
     tracer->name.count = tracer->args.count = 0;
-    TRY(buffer_format(&builder->scratch, &tracer->args, "{\"" ARG_DEVICE "\":%" PRId64, device) &&
-        add_number(tracer, ARG_STREAM, stream) && describe(tracer, text_of(tracer, STAT_NAME), &category) &&
+    TRY(buffer_format(&builder->scratch, &tracer->args, "{\"" ARG_KEY_DEVICE "\":%" PRId64, device) &&
+        add_number(tracer, ARG_KEY_STREAM, stream) && describe(tracer, text_of(tracer, STAT_NAME), &category) &&
         buffer_add(&builder->scratch, &tracer->args, STR("}")) &&
         builder_valid_string(builder, buffer_str(&tracer->name), &name));
     // Adding the label may move the capture's strings.

@@ -3,6 +3,7 @@
 #include "base/json/tokens.h"
 #include "log/reader.h"
 #include "model/args.h"
+#include "read/classify/arg_keys.h"
 #include "read/python_frames.h"
 #include "read/run/device_marks.h"
 #include "read/run/ending.h"
@@ -103,7 +104,7 @@ static bool define_label(Replay *replay, const Record *record) {
     if (is_input(role)) label.number = parse_integer(json_member(args, "num_workers"));
     replay->text.count = 0;
     if (counts_samples(role))
-        TRY(buffer_format(&replay->arena, &replay->text, "{\"" ARG_SAMPLES "\":%c%s", JSON_HOLE,
+        TRY(buffer_format(&replay->arena, &replay->text, "{\"" ARG_KEY_SAMPLES "\":%c%s", JSON_HOLE,
                           args.length ? "," : "}"));
     uint32_t row;
     return buffer_add(&replay->arena, &replay->text, str_skip(args, counts_samples(role))) &&

@@ -4,6 +4,7 @@
 #include "base/json/tokens.h"
 #include "log/run_manifest.h"
 #include "model/args.h"
+#include "read/classify/arg_keys.h"
 #include "redact/command.h"
 #include "redact/message.h"
 
@@ -37,7 +38,7 @@ bool finish_notes(Builder *builder, const UserText *user) {
 }
 
 bool filter_compilation(Arena *arena, const UserText *user, Str *args) {
-    Str stored = json_member(*args, ARG_REASON);
+    Str stored = json_member(*args, ARG_KEY_REASON);
     if (user->policy != TEXT_UNFILTERED || !stored.length) return true;
     Buffer decoded = {0}, reason = {0}, filtered = {0};
     TRY(json_decode(arena, &decoded, stored) &&

@@ -2,6 +2,7 @@
 
 #include "base/json/tokens.h"
 #include "model/args.h"
+#include "read/classify/arg_keys.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -64,32 +65,32 @@ static bool add_launch_shape(Args *args, const EventShape *shape) {
         if (!isnan(part)) shared = fmax(shared, 0) + part;
     }
     int64_t multiprocessors = stat_integer(plane_stat(shape->plane, "core_count"));
-    return add_dimensions(args, ARG_GRID, detail(details, "grid"), &blocks) &&
-           add_dimensions(args, ARG_BLOCK, detail(details, "block"), &threads) &&
-           add_real(args, ARG_REGISTERS, parse_real(detail(details, "regs"))) &&
-           add_real(args, ARG_SHARED_MEMORY, shared) &&
-           add_real(args, ARG_OCCUPANCY, parse_real(detail(details, "occ_pct"))) &&
-           add_real(args, ARG_BLOCKS_PER_SM, multiprocessors > 0 ? blocks / (double)multiprocessors : NAN);
+    return add_dimensions(args, ARG_KEY_GRID, detail(details, "grid"), &blocks) &&
+           add_dimensions(args, ARG_KEY_BLOCK, detail(details, "block"), &threads) &&
+           add_real(args, ARG_KEY_REGISTERS, parse_real(detail(details, "regs"))) &&
+           add_real(args, ARG_KEY_SHARED_MEMORY, shared) &&
+           add_real(args, ARG_KEY_OCCUPANCY, parse_real(detail(details, "occ_pct"))) &&
+           add_real(args, ARG_KEY_BLOCKS_PER_SM, multiprocessors > 0 ? blocks / (double)multiprocessors : NAN);
 }
 
 static bool add_known_args(Args *args, const EventShape *shape, const Meaning *meaning) {
     if (is_on_device(meaning->kind) && shape->plane->device != UNKNOWN)
-        TRY(add_real(args, ARG_DEVICE, (double)shape->plane->device));
+        TRY(add_real(args, ARG_KEY_DEVICE, (double)shape->plane->device));
     if (meaning->kind == KIND_KERNEL) TRY(add_launch_shape(args, shape));
     Str details = shape_stat(shape, meaning->kind == KIND_COPY ? "memcpy_details" : "memset_details").text;
     if (is_on_device(meaning->kind))
-        TRY(add_real(args, ARG_BYTES,
+        TRY(add_real(args, ARG_KEY_BYTES,
                      fmax(parse_real(detail(details, "size")), parse_real(detail(details, "num_bytes")))));
-    if (meaning->role == ROLE_STAGE) TRY(add_text(args, ARG_STAGE_SOURCE, shape_stat(shape, "name").text));
+    if (meaning->role == ROLE_STAGE) TRY(add_text(args, ARG_KEY_STAGE_SOURCE, shape_stat(shape, "name").text));
     if (meaning->cue == CUE_TPU_OP && meaning->role == ROLE_COLLECTIVE) {
         Str kind = meaning->op_type;
         char plain[32] = {0};
         for (size_t i = 0; i < kind.length && i < sizeof plain - 1; i++)
             plain[i] = (char)(kind.data[i] == '-' ? '_' : kind.data[i]);
-        TRY(add_text(args, ARG_COLLECTIVE, str(plain)));
+        TRY(add_text(args, ARG_KEY_COLLECTIVE, str(plain)));
     }
-    if (shape_stat(shape, "eager_op").type && meaning->kind == KIND_OPERATOR) TRY(add_real(args, ARG_EAGER, 1));
-    return add_text(args, ARG_OPERATOR, meaning->op) && add_text(args, ARG_OPERATOR_TYPE, meaning->op_type) &&
+    if (shape_stat(shape, "eager_op").type && meaning->kind == KIND_OPERATOR) TRY(add_real(args, ARG_KEY_EAGER, 1));
+    return add_text(args, ARG_KEY_OPERATOR, meaning->op) && add_text(args, ARG_KEY_OPERATOR_TYPE, meaning->op_type) &&
            (meaning->cue != CUE_TPU_OP || add_text(args, "hlo", shape->name->name));
 }
 

@@ -51,7 +51,9 @@ static bool find_program(Linker *linker, uint32_t row, uint32_t *program) {
     uint32_t *known = &linker->program_of[linker->capture->spans.label.items[row]];
     if (*known) return *program = *known, true;
     Str name = span_name(linker->capture, row);
-    if (cue_of(linker, row) == CUE_XLA_OP) name = json_unquoted(span_arg(linker->capture, row, "hlo_module"));
+    const Capture *capture = linker->capture;
+    if (cue_of(linker, row) == CUE_XLA_OP)
+        name = json_unquoted(arg_value(capture, row, arg_with_key(capture, span_label(capture, row), "hlo_module")));
     if (cue_of(linker, row) == CUE_MODULE) name = str_take(&name, '(');
     if (cue_of(linker, row) == CUE_JAX_CALL) str_take(&name, '(');
     while (str_starts_any(name, "jit_ jit(")) name = str_skip(name, 4);

@@ -113,7 +113,7 @@ bool find_device_prefetch(Builder *builder) {
     for (size_t i = 0; i < capture->labels.count; i++) {
         const Label *label = &capture->labels.items[i];
         if (label->role != ROLE_STAGE) continue;
-        search.labels[i] = (StageLabel){arg_place(capture, label, "id"), arg_place(capture, label, "parent_id"),
+        search.labels[i] = (StageLabel){arg_with_key(capture, label, "id"), arg_with_key(capture, label, "parent_id"),
                                         is_remote_source(capture_text(capture, label->name))};
         has_any |= search.labels[i].is_remote;
     }

@@ -1,4 +1,3 @@
-#include "analyze/device/kernel_types.h"
 #include "rules/device/device.h"
 
 // Of such a kernel's time. Tensor Cores' peak is 8 or more times as high, but memory then limits most kernels.
@@ -8,7 +7,7 @@
 
 // With no operator known, the name alone says that it is a product or a convolution.
 static bool could_use_tensor_cores(Row kernel) {
-    return row_integer(kernel, "tensor_core_eligible") != 0 && is_plain_fp32_arithmetic(row_text(kernel, "name"));
+    return row_integer(kernel, "tensor_core_eligible") != 0 && row_integer(kernel, "_fp32") == 1;
 }
 
 static bool check(RuleContext *context) {

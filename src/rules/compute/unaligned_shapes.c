@@ -1,4 +1,3 @@
-#include "analyze/device/kernel_types.h"
 #include "rules/device/device.h"
 
 // The first size that padding would mend, such as "n=1001". The rows of a product lie apart in memory whatever their
@@ -13,14 +12,13 @@ static Str size_to_pad(Row kernel) {
 
 // Without Tensor Cores, alignment hardly matters.
 static bool is_unaligned(Row kernel) {
-    Str name = row_text(kernel, "name");
-    return size_to_pad(kernel).length && !is_plain_fp32_arithmetic(name) &&
-           (row_integer(kernel, "tensor_core") != 0 || str_has_any(name, "gemm convolve grad_engine grad_alg"));
+    return size_to_pad(kernel).length && row_integer(kernel, "_fp32") != 1 &&
+           (row_integer(kernel, "tensor_core") != 0 || row_integer(kernel, "_matrix") == 1);
 }
 
 static bool has_fallen_back(Row kernel) {
     return is_unaligned(kernel) &&
-           (row_integer(kernel, "tensor_core") == 0 || is_unaligned_variant(row_text(kernel, "name")));
+           (row_integer(kernel, "tensor_core") == 0 || row_integer(kernel, "_unaligned_variant") == 1);
 }
 
 static bool check(RuleContext *context) {

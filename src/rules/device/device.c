@@ -1,6 +1,5 @@
 #include "rules/device/device.h"
 
-#include "analyze/device/kernel_types.h"
 #include "rules/core/readings.h"
 
 // With less idling than this, work is always queued, and how far ahead the host could run does not show.
@@ -67,7 +66,7 @@ KernelTime weigh_kernels(const RuleContext *context, bool (*counts)(Row kernel))
     KernelTime time = {.heaviest = {whole(context, "kernels"), SIZE_MAX}};
     EACH_ROW(row, time.heaviest.table) {
         double own = row_real(row, "total_ns");
-        if (!(own > 0) || is_collective_kernel(row_text(row, "name"))) continue;
+        if (!(own > 0) || row_integer(row, "_collective") == 1) continue;
         time.all += own;
         if (!counts(row)) continue;
         time.counted += own;

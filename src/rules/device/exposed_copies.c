@@ -1,3 +1,4 @@
+#include "model/traits.h"
 #include "rules/device/device.h"
 
 // Pinned memory saves the driver's copy into a buffer of its own, which is about half of the time.
@@ -10,8 +11,9 @@ typedef struct {
 static Copies sum_copies(const RuleContext *context, int64_t rank) {
     Copies copies = {0};
     EACH_ROW(row, whole(context, "copies")) {
-        bool is_upload = row_is(row, "direction", "HtoD");
-        if (row_integer(row, "rank") != rank || !(is_upload || row_is(row, "direction", "DtoH"))) continue;
+        bool is_upload = row_is(row, "direction", direction_name(COPY_TO_DEVICE));
+        if (row_integer(row, "rank") != rank || !(is_upload || row_is(row, "direction", direction_name(COPY_TO_HOST))))
+            continue;
         *(is_upload ? &copies.uploads : &copies.downloads) += row_real(row, "total_ns");
         if (is_upload && row_integer(row, "pinned") == 0) copies.pageable += row_real(row, "total_ns");
         copies.bytes += row_real(row, "bytes");

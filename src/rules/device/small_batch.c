@@ -1,4 +1,3 @@
-#include "analyze/device/kernel_types.h"
 #include "rules/core/readings.h"
 #include "rules/device/device.h"
 
@@ -8,7 +7,7 @@ enum { MOST_MEMORY = 2 };
 static double unfilled_fraction(const RuleContext *context) {
     double all = 0, unfilled = 0;
     EACH_ROW(row, whole(context, "kernels")) {
-        if (is_collective_kernel(row_text(row, "name")) || !(row_real(row, "total_ns") > 0)) continue;
+        if (row_integer(row, "_collective") == 1 || !(row_real(row, "total_ns") > 0)) continue;
         all += row_real(row, "total_ns");
         unfilled += row_real(row, "total_ns") * fmax(1 - row_real(row, "sm_efficiency"), 0);
     }

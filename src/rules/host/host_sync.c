@@ -1,13 +1,13 @@
+#include "model/traits.h"
 #include "rules/device/device.h"
 
 static const char *advise(const RuleContext *context, Row sync) {
-    Str op = row_text(sync, "operator");
-    if (str_is_any(op, "aten::to aten::_to_copy aten::copy_"))
+    int64_t family = row_integer(sync, "_family");
+    if (family == FAMILY_COPY)
         return "Copy from pinned memory with non_blocking=True, and copy results to the CPU only once in many steps";
-    if (str_has_any(op, "nonzero masked_select unique index repeat_interleave") && !str_is(op, "aten::is_nonzero"))
+    if (family == FAMILY_DATA_DEPENDENT_SIZE)
         return "Use an operator whose output has a fixed size, such as torch.where or a product with the mask";
-    if (!op.length && str_has_any(row_text(sync, "call"), "DeviceSynchronize CtxSynchronize"))
-        return "Take the call to synchronize out of the loop";
+    if (family == FAMILY_DEVICE_SYNC) return "Take the call to synchronize out of the loop";
     static const char *const actions[FRAMEWORK_COUNT] = {
         [FRAMEWORK_UNKNOWN] = "Keep the value on the GPU, and read it only once in many steps",
         [FRAMEWORK_TORCH] =

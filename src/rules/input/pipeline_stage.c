@@ -1,27 +1,29 @@
+#include "model/traits.h"
 #include "rules/core/findings.h"
 
 static const struct {
-    const char *kinds, *action, *reason;
-} fixes[] = {
-    {"Map", "Pass num_parallel_calls=tf.data.AUTOTUNE to map(), and end the pipeline with prefetch(tf.data.AUTOTUNE)",
-     "the function is applied to one element at a time"},
-    {"ParallelMap ParallelMapV2 MapAndBatch ParseExample",
-     "Raise num_parallel_calls in map(), or cache() its results if they are the same in each epoch",
-     "the mapped function is too slow for the calls that run at once; Python code in it runs on one core at most"},
-    {"Interleave FlatMap", "Use interleave() with num_parallel_calls=tf.data.AUTOTUNE",
-     "the inner datasets are opened and read one after another"},
-    {"Generator",
-     "Make the batches in several processes, or move the generator's work into map() with num_parallel_calls",
-     "a Python generator makes one element at a time"},
-    {"TFRecord TextLine FixedLengthRecord FixedLengthRecordV2 CSV ArrayRecord",
-     "Read several files at once, with num_parallel_reads or interleave(), or copy them to a local disk",
-     "the loop waits for the files"},
-    {"Shuffle ShuffleAndRepeat", "Use a smaller shuffle buffer, or put repeat() before shuffle() so that it stays full",
-     "the loop waits while the buffer fills"},
-    {"Prefetch Root Model", "Profile more steps, and see `stepscope show pipeline`",
-     "the work that the loop waited for began before the profile did"},
-    {NULL, "Put cache() after that stage, or run sharded copies of the pipeline through interleave()",
-     "the stage handles one element at a time"},
+    const char *action, *reason;
+} fixes[STAGE_FAMILY_COUNT] = {
+    [STAGE_MAP] =
+        {"Pass num_parallel_calls=tf.data.AUTOTUNE to map(), and end the pipeline with prefetch(tf.data.AUTOTUNE)",
+         "the function is applied to one element at a time"},
+    [STAGE_PARALLEL_MAP] =
+        {"Raise num_parallel_calls in map(), or cache() its results if they are the same in each epoch",
+         "the mapped function is too slow for the calls that run at once; Python code in it runs on one core at most"},
+    [STAGE_INTERLEAVE] = {"Use interleave() with num_parallel_calls=tf.data.AUTOTUNE",
+                          "the inner datasets are opened and read one after another"},
+    [STAGE_GENERATOR] =
+        {"Make the batches in several processes, or move the generator's work into map() with num_parallel_calls",
+         "a Python generator makes one element at a time"},
+    [STAGE_FILES] =
+        {"Read several files at once, with num_parallel_reads or interleave(), or copy them to a local disk",
+         "the loop waits for the files"},
+    [STAGE_SHUFFLE] = {"Use a smaller shuffle buffer, or put repeat() before shuffle() so that it stays full",
+                       "the loop waits while the buffer fills"},
+    [STAGE_PREFETCH] = {"Profile more steps, and see `stepscope show pipeline`",
+                        "the work that the loop waited for began before the profile did"},
+    [STAGE_OTHER] = {"Put cache() after that stage, or run sharded copies of the pipeline through interleave()",
+                     "the stage handles one element at a time"},
 };
 
 static bool check(RuleContext *context) {
@@ -32,10 +34,10 @@ static bool check(RuleContext *context) {
     while (row_integer(stage, "rank") == cost.worst->rank && row_integer(stage, "slowest") != 1) stage.index++;
     if (row_integer(stage, "rank") != cost.worst->rank) stage = first;
     Str kind = row_text(stage, "kind");
-    size_t fix = 0;
-    while (fixes[fix].kinds && !str_is_any(kind, fixes[fix].kinds)) fix++;
+    int64_t fix = row_integer(stage, "_family");
     // TensorFlow fuses a plain map() with the batch() after it, into a stage that may still run one call at a time.
-    if (str_is(kind, "MapAndBatch") && row_integer(stage, "parallelism") == 1) fix = 0;
+    if (fix == STAGE_MAP_AND_BATCH) fix = row_integer(stage, "parallelism") == 1 ? STAGE_MAP : STAGE_PARALLEL_MAP;
+    if (fix < 0 || fix >= STAGE_FAMILY_COUNT) fix = STAGE_OTHER;
     double share = row_real(stage, "share"), fraction = isnan(share) ? 1 : share;
     const char *predicate = isnan(share)
                                 ? "waits for data"

@@ -1,0 +1,118 @@
+// What a label's name and arguments mean, in the model's own words. read/classify/ works it out once for each label,
+// so that nothing after the readers knows how a framework, a library or a format spells things.
+#pragma once
+
+#include "base/numbers.h"
+
+// What an operator or a runtime call does. The inputs are listed where analyses read their shapes.
+typedef enum {
+    FAMILY_OTHER,
+    FAMILY_PRODUCT,              // a, b
+    FAMILY_BIASED_PRODUCT,       // bias, a, b
+    FAMILY_LINEAR,               // input, weight; the weight is transposed
+    FAMILY_CONVOLUTION,          // input, weight, bias, stride, padding, dilation
+    FAMILY_GENERAL_CONVOLUTION,  // the same, and whether it is transposed
+    FAMILY_CONVOLUTION_BACKWARD, // the output's gradient, input, weight, ...
+    FAMILY_ATTENTION,            // query, key, value
+    FAMILY_ATTENTION_BACKWARD,   // the output's gradient, query, key, value
+    FAMILY_ALLOCATION,           // only gets memory for its caller
+    FAMILY_COPY,
+    FAMILY_DATA_DEPENDENT_SIZE, // the size of its output has to be read from the device
+    FAMILY_DEVICE_SYNC,         // waits for all the streams of a device
+} OperatorFamily;
+
+// What a stage of an input pipeline does.
+typedef enum {
+    STAGE_OTHER,
+    STAGE_MAP,
+    STAGE_PARALLEL_MAP,
+    STAGE_MAP_AND_BATCH, // fused, and parallel only if the map was
+    STAGE_INTERLEAVE,
+    STAGE_GENERATOR,
+    STAGE_FILES,
+    STAGE_SHUFFLE,
+    STAGE_PREFETCH,
+    STAGE_FAMILY_COUNT
+} StageFamily;
+
+typedef enum {
+    COPY_UNKNOWN,
+    COPY_TO_DEVICE,
+    COPY_TO_HOST,
+    COPY_ON_DEVICE,
+    COPY_ON_HOST,
+    COPY_TO_PEER,
+    COPY_DIRECTION_COUNT
+} CopyDirection;
+
+typedef enum {
+    COLLECTIVE_UNKNOWN,
+    COLLECTIVE_ALL_REDUCE,
+    COLLECTIVE_ALL_GATHER,
+    COLLECTIVE_REDUCE_SCATTER,
+    COLLECTIVE_ALL_TO_ALL,
+    COLLECTIVE_BROADCAST,
+    COLLECTIVE_REDUCE,
+    COLLECTIVE_GATHER,
+    COLLECTIVE_SCATTER,
+    COLLECTIVE_BARRIER,
+    COLLECTIVE_SEND,
+    COLLECTIVE_RECV,
+    COLLECTIVE_SEND_RECV,
+    COLLECTIVE_KIND_COUNT
+} CollectiveKind;
+
+typedef enum {
+    ALGORITHM_UNKNOWN,
+    ALGORITHM_RING,
+    ALGORITHM_TREE,
+    ALGORITHM_COLLNET,
+    ALGORITHM_NVLS,
+    ALGORITHM_COUNT
+} CollectiveAlgorithm;
+
+// The library of distributed training that a span belongs to. The later ones are built on the earlier.
+typedef enum {
+    STRATEGY_UNKNOWN,
+    STRATEGY_DDP,
+    STRATEGY_FSDP,
+    STRATEGY_HOROVOD,
+    STRATEGY_DEEPSPEED,
+    STRATEGY_COUNT
+} ParallelStrategy;
+
+// A kernel's name is evidence of these, not proof. Tensor Cores stand for AMD's matrix cores too.
+enum {
+    TRAIT_TENSOR_CORES = 1 << 0,
+    TRAIT_MAYBE_TENSOR_CORES = 1 << 1, // a matrix kernel whose name does not say
+    TRAIT_FP32_ARITHMETIC = 1 << 2,    // a product or a convolution in 32-bit floats, on the ordinary cores
+    TRAIT_UNALIGNED_VARIANT = 1 << 3,  // a library's fallback for rows that do not start at multiples of 16 bytes
+    TRAIT_MATRIX_KERNEL = 1 << 4,      // a product or a convolution, on any cores
+    TRAIT_COLLECTIVE_KERNEL = 1 << 5,  // its time is mostly that of the network, and of waiting for peers
+    // An operator of a kind that can run on Tensor Cores, or a kernel that says it works for one.
+    TRAIT_TENSOR_CORE_ELIGIBLE = 1 << 6,
+    TRAIT_PINNED = 1 << 7, // these two are of a copy's memory on the host
+    TRAIT_PAGEABLE = 1 << 8,
+    TRAIT_READS_FILES = 1 << 9, // these two are of a stage
+    TRAIT_RUNS_AHEAD = 1 << 10, // some stage between it and the loop keeps elements ready
+};
+
+typedef struct {
+    uint32_t first_arg; // its part of Capture.known_args
+    uint16_t flags;
+    uint8_t arg_count;
+    uint8_t family, stage, direction, collective, algorithm, strategy;
+    // In bytes, or 0: of the elements of the first two inputs, and of those that a collective sends.
+    uint8_t input_element_sizes[2], element_size;
+} Traits;
+
+// 1, 0 or UNKNOWN.
+static inline int64_t uses_tensor_cores(uint32_t flags) {
+    return flags & TRAIT_MAYBE_TENSOR_CORES ? UNKNOWN : (flags & TRAIT_TENSOR_CORES) != 0;
+}
+
+// As views show them. NULL for what is unknown, and for a number that is none.
+const char *direction_name(CopyDirection direction);
+const char *collective_name(CollectiveKind kind);
+const char *algorithm_name(CollectiveAlgorithm algorithm);
+const char *strategy_name(ParallelStrategy strategy);

@@ -1,0 +1,50 @@
+// The names of collectives, and of the libraries that call them.
+#include "read/classify/names.h"
+#include "read/classify/patterns.h"
+
+#include <ctype.h>
+
+// Spellings differ in case and underscores: AllReduce, all_reduce, _allgather_base. These have neither.
+static const NamePattern kinds[] = {
+    {COLLECTIVE_REDUCE_SCATTER, "*reducescatter*"},
+    {COLLECTIVE_ALL_REDUCE, "*allreduce* *crossdevicereduce*"},
+    {COLLECTIVE_ALL_GATHER, "*allgather*"},
+    {COLLECTIVE_ALL_TO_ALL, "*alltoall*"},
+    {COLLECTIVE_BROADCAST, "*broadcast*"},
+    {COLLECTIVE_BARRIER, "*barrier*"},
+    {COLLECTIVE_SEND_RECV, "*sendrecv*"},
+    {COLLECTIVE_SEND, "*send*"},
+    {COLLECTIVE_RECV, "*recv*"},
+    {COLLECTIVE_GATHER, "*gather*"},
+    {COLLECTIVE_SCATTER, "*scatter*"},
+    {COLLECTIVE_ALL_TO_ALL, "*dispatch* *combine*"},
+    {COLLECTIVE_REDUCE, "*reduce*"},
+};
+
+CollectiveKind collective_kind(Str name) {
+    char plain[256];
+    size_t length = 0;
+    for (size_t i = 0; i < name.length && name.data[i] != '(' && length < sizeof plain; i++)
+        if (name.data[i] != '_') plain[length++] = (char)tolower((unsigned char)name.data[i]);
+    return FIRST_MEANING(kinds, ((Str){plain, length}));
+}
+
+CollectiveAlgorithm collective_algorithm(Str kernel) {
+    static const NamePattern algorithms[] = {
+        {ALGORITHM_NVLS, "*_NVLS*"},
+        {ALGORITHM_COLLNET, "*_COLLNET*"},
+        {ALGORITHM_TREE, "*_TREE*"},
+        {ALGORITHM_RING, "*_RING*"},
+    };
+    return FIRST_MEANING(algorithms, kernel);
+}
+
+ParallelStrategy parallel_strategy(Str name) {
+    static const NamePattern strategies[] = {
+        {STRATEGY_DEEPSPEED, "DeepSpeedEngine*"},
+        {STRATEGY_HOROVOD, "Horovod*"},
+        {STRATEGY_FSDP, "FullyShardedDataParallel* FSDP*"},
+        {STRATEGY_DDP, "DistributedDataParallel* DDP*"},
+    };
+    return FIRST_MEANING(strategies, name);
+}

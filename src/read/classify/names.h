@@ -1,0 +1,24 @@
+// What frameworks and libraries mean by their names. Each subject has its tables in a file of this folder.
+#pragma once
+
+#include "model/traits.h"
+
+// kernels.c
+uint16_t kernel_flags(Str name);
+void classify_copy(Str name, Traits *traits);
+
+// operators.c
+void classify_operator(Str name, Traits *traits);
+OperatorFamily runtime_call_family(Str name);
+// For a type of operator in TensorFlow or XLA.
+bool type_is_tensor_core_eligible(Str type);
+// In bytes, from PyTorch's or NCCL's name for the type; 0 when unknown.
+uint8_t element_size(Str type);
+
+// collectives.c
+CollectiveKind collective_kind(Str name);
+CollectiveAlgorithm collective_algorithm(Str kernel);
+ParallelStrategy parallel_strategy(Str name);
+
+// stages.c
+void classify_stage(Str path, Traits *traits);

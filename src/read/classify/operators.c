@@ -1,0 +1,68 @@
+// The names of PyTorch's, TensorFlow's and XLA's operators, and of their types of element.
+#include "read/classify/names.h"
+#include "read/classify/patterns.h"
+
+#define ATEN "aten::"
+
+// These two tables are of what follows ATEN.
+static const NamePattern aten_families[] = {
+    {FAMILY_PRODUCT, "mm bmm mv matmul _scaled_mm _int_mm"},
+    {FAMILY_BIASED_PRODUCT, "addmm addmm_ baddbmm addbmm addmv _addmm_activation"},
+    {FAMILY_LINEAR, "linear"},
+    {FAMILY_CONVOLUTION, "conv1d conv2d conv3d"},
+    {FAMILY_GENERAL_CONVOLUTION, "convolution _convolution"},
+    {FAMILY_CONVOLUTION_BACKWARD, "convolution_backward"},
+    {FAMILY_ATTENTION_BACKWARD, "*scaled_dot_product*attention*_backward"},
+    {FAMILY_ATTENTION, "*scaled_dot_product*attention*"},
+    {FAMILY_ALLOCATION, "empty* new_empty* resize_*"},
+    {FAMILY_COPY, "to _to_copy copy_"},
+};
+
+static const NamePattern aten_flags[] = {
+    {TRAIT_TENSOR_CORE_ELIGIBLE,
+     "mm bmm mv matmul linear addmm addmm_ addbmm baddbmm addmv addr chain_matmul linalg_multi_dot _addmm_activation "
+     "_scaled_mm _int_mm _grouped_mm convolution _convolution convolution_backward conv1d conv2d conv3d conv_tbc "
+     "conv_transpose* cudnn_convolution* miopen_convolution* prelu lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell "
+     "_thnn_fused_lstm_cell _thnn_fused_gru_cell _cudnn_rnn* *scaled_dot_product* *flash_attention* "
+     "*efficient_attention* *cudnn_attention*"},
+};
+
+static const NamePattern other_families[] = {
+    {FAMILY_DATA_DEPENDENT_SIZE, "*nonzero* *masked_select* *unique* *index* *repeat_interleave*",
+     .unless = ATEN "is_nonzero"},
+};
+
+static const NamePattern other_flags[] = {
+    {TRAIT_TENSOR_CORE_ELIGIBLE, "MmBackward* BmmBackward* AddmmBackward* MvBackward* CudnnConvolution*"},
+};
+
+void classify_operator(Str name, Traits *traits) {
+    Str aten = str_starts(name, ATEN) ? str_skip(name, strlen(ATEN)) : STR("");
+    uint32_t family = FIRST_MEANING(aten_families, aten);
+    traits->family = (uint8_t)(family ? family : FIRST_MEANING(other_families, name));
+    traits->flags |= (uint16_t)(ALL_MEANINGS(aten_flags, aten) | ALL_MEANINGS(other_flags, name));
+}
+
+OperatorFamily runtime_call_family(Str name) {
+    static const NamePattern calls[] = {{FAMILY_DEVICE_SYNC, "*DeviceSynchronize* *CtxSynchronize*"}};
+    return FIRST_MEANING(calls, name);
+}
+
+bool type_is_tensor_core_eligible(Str type) {
+    static const NamePattern types[] = {
+        {true, "*Conv2D* *Conv3D* *MatMul* *CudnnRNN* *XlaDot* *DepthwiseConv2dNative* Einsum"},
+        {true, "dot dot_general conv_general_dilated convolution"},
+    };
+    return FIRST_MEANING(types, type);
+}
+
+uint8_t element_size(Str type) {
+    static const NamePattern sizes[] = {
+        {16, "*ComplexDouble* *complex<double>*"},
+        {8, "*ComplexFloat* *complex<float>* *double* *Double* *long* *Long*"},
+        {1, "*Float8* *char* *Char* *Byte* *bool* *Bool*"},
+        {2, "*Half* *BFloat16* *short* *Short*"},
+        {4, "*float* *Float* *int* *Int*"},
+    };
+    return (uint8_t)FIRST_MEANING(sizes, type);
+}
