@@ -16,7 +16,9 @@ KNOWS_SPELLINGS = {"annotate", "record", "read", "compat"}
 # Advice and help never need these words.
 SPELLINGS = r"aten::|c10d::|autograd::|Iterator::|nccl:|gloo:|ProfilerStep|Memcpy|sgemm|cutlass|xmma|_align\d"
 # Advice and help may quote these, but nothing may look for them.
-WORDS = r"\b(HtoD|DtoH|H2D|D2H|cuda[A-Z]\w+|hip[A-Z]\w+|Pageable|Pinned|nccl|rccl|gloo|AllReduce|TFRecord|MatMul|Conv2D)\b"
+WORDS = (
+    r"\b(HtoD|DtoH|H2D|D2H|cuda[A-Z]\w+|hip[A-Z]\w+|Pageable|Pinned|nccl|rccl|gloo|AllReduce|TFRecord|MatMul|Conv2D)\b"
+)
 COMPARISON = r"\b(str_(is|has|starts|ends|find)\w*|row_is|str(n?cmp|str|casestr))\("
 
 

@@ -8,16 +8,17 @@
 // In the order in which they are listed to users.
 // clang-format off
 #define EACH_VIEW(X) \
-    X(runs) X(captures) X(steps) X(steps_by_length) \
+    X(runs) X(captures) X(steps) X(steps_by_length) X(steps_by_number) \
     X(epochs) X(budget) X(blind_spots) X(input) X(input_by_worker) X(input_by_batch) X(pipeline) \
     X(hotspots) X(startup) X(outliers) X(trends) X(optimizers) X(functions) X(functions_by_step) \
-    X(functions_by_caller) X(profiles) X(system) X(system_by_phase) X(utilization) X(utilization_by_phase) \
+    X(functions_by_caller) X(functions_by_stack) X(profiles) \
+    X(system) X(system_by_phase) X(utilization) X(utilization_by_phase) \
     X(gpu_load) \
     X(context) X(ops) X(ops_by_shape) X(ops_by_stack) X(ops_by_type) X(modules) X(kernels) X(kernels_by_op) \
     X(kernels_by_launch) X(kernel_metrics) X(programs) X(graphs) X(device) X(idle) X(idle_by_call) \
     X(streams) X(syncs) X(copies) \
     X(memory) X(memory_by_op) X(memory_by_time) X(collectives) X(stragglers) X(hangs) X(clocks) X(critical_path) \
-    X(tensors) X(tensors_by_name) X(tensors_by_bin) \
+    X(tensors) X(tensors_by_name) X(tensors_by_bin) X(losses) \
     X(compilations) X(spans) X(counters) X(samples) X(stacks)
 // clang-format on
 

@@ -3,7 +3,19 @@
 
 #include "analyze/core/view.h"
 
-// By rank, capture and start. A group is of one mode, and is named by its steps' numbers over the group's size.
+// Steps of one mode on one rank.
+typedef struct {
+    int64_t number; // any of its steps' numbers, over the size of a group
+    int64_t first_step, last_step, steps;
+    Interval time; // on the run's clock
+    bool is_eval, has_warmup, has_profiled;
+    int64_t duration, by_cause[CAUSE_COUNT];
+} StepGroup;
+
+// Has `add` make the row of each selected group.
+bool map_step_groups(Scope *scope, Table *rows, bool (*add)(const Scope *scope, const StepGroup *group, Table *rows));
+
+// What a heatmap of ranks needs of each group, by rank. `steps_by_number` has the rest, joined over the ranks.
 extern const View step_groups_view;
 
 enum {
@@ -11,14 +23,8 @@ enum {
     GROUP_CAPTURE,
     GROUP_IS_EVAL,
     GROUP_NUMBER,
-    GROUP_FIRST_STEP,
-    GROUP_LAST_STEP,
-    GROUP_START,
-    GROUP_END,
     GROUP_STEPS,
-    GROUP_HAS_WARMUP,
-    GROUP_HAS_PROFILED,
     GROUP_DURATION,
-    GROUP_CAUSES, // a time for each
-    GROUP_COLUMN_COUNT = GROUP_CAUSES + CAUSE_COUNT
+    GROUP_STRAGGLER,
+    GROUP_COMMUNICATION
 };

@@ -5,6 +5,11 @@
 
 #define NEEDS_TENSORS "Tensors need `stepscope record --tensors`, or a trial that smdebug wrote."
 
+static inline bool is_loss_or_scalar(const Tensor *tensor) {
+    return tensor->role == TENSOR_LOSS || tensor->role == TENSOR_SCALAR;
+}
+static inline bool is_training_mode(TensorMode mode) { return mode != MODE_EVAL && mode != MODE_PREDICT; }
+
 // Steps are chosen by the numbers that the tensors were saved under.
 bool scope_has_tensor_value(const Scope *scope, const TensorValue *value);
 

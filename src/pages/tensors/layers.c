@@ -78,18 +78,12 @@ static TensorFigures figures_at(const Grid *grid, size_t cell) {
     return grid->cells[cell] ? figures_of_value(grid->scope->capture, grid->cells[cell]) : no_figures();
 }
 
-static double figure_at(const Grid *grid, size_t cell, size_t figure) {
-    TensorFigures figures = figures_at(grid, cell);
-    uint32_t tensor = grid->rows.items[cell / grid->columns.count];
-    return figure_of(&grid->scope->capture->tensors.items[tensor], &figures, figure);
-}
-
 static size_t put_figure_names(const Grid *grid, const char *wanted) {
     size_t chosen = LAYER_FIGURES, cells = grid->rows.count * grid->columns.count;
     json_open(grid->json, "figures", '[');
     for (size_t figure = 0; figure < LAYER_FIGURES; figure++) {
         size_t cell = 0;
-        while (cell < cells && !isfinite(figure_at(grid, cell, figure))) cell++;
+        while (cell < cells && !isfinite(figure_of(grid->scope, grid->cells[cell], figure))) cell++;
         if (cell == cells) continue;
         json_put(grid->json, NULL, word(figure_name(figure)));
         if (chosen == LAYER_FIGURES || str_is(str(wanted), figure_name(figure))) chosen = figure;
@@ -106,7 +100,8 @@ static void put_row(const Grid *grid, size_t row, size_t figure) {
     json_open(json, NULL, '{');
     json_put(json, "name", scope_text(grid->scope, grid->scope->capture->tensors.items[grid->rows.items[row]].name));
     json_open(json, "values", '[');
-    for (size_t i = 0; i < grid->columns.count; i++) json_rounded(json, figure_at(grid, first + i, figure));
+    for (size_t i = 0; i < grid->columns.count; i++)
+        json_rounded(json, figure_of(grid->scope, grid->cells[first + i], figure));
     json_close(json, ']');
     json_open(json, "nonfinite", '[');
     for (size_t i = 0; i < grid->columns.count; i++) {

@@ -12,17 +12,17 @@ static void put_histogram(Json *json, const Capture *capture, NumberRange histog
     json_close(json, ']');
 }
 
-static void put_course(Json *json, const Capture *capture, const Tensor *tensor, const TensorFigures *figures,
-                       size_t count) {
+static void put_saves(Json *json, const Scope *scope, const TensorValue **values, const TensorFigures *figures,
+                      size_t count) {
     json_open(json, "figures", '{');
     for (size_t figure = 0; figure < FIGURE_COUNT; figure++) {
         json_open(json, figure_name(figure), '[');
-        for (size_t i = 0; i < count; i++) put_figure(json, figure_of(tensor, &figures[i], figure));
+        for (size_t i = 0; i < count; i++) put_figure(json, figure_of(scope, values[i], figure));
         json_close(json, ']');
     }
     json_close(json, '}');
     json_open(json, "histograms", '[');
-    for (size_t i = 0; i < count; i++) put_histogram(json, capture, figures[i].histogram);
+    for (size_t i = 0; i < count; i++) put_histogram(json, scope->capture, figures[i].histogram);
     json_close(json, ']');
     json_open(json, "nonfinite", '[');
     for (size_t i = 0; i < count; i++)
@@ -43,18 +43,20 @@ bool put_tensor(Json *json, const Scope *scope, const char *name, bool wants_val
     Columns columns;
     TRY(put_columns(json, scope, is_wanted, wants_validation, most_columns, &columns));
     TensorFigures *figures = arena_new(scope->arena, TensorFigures, columns.count);
-    TRY(figures);
+    const TensorValue **values = arena_new(scope->arena, const TensorValue *, columns.count);
+    TRY(figures && values);
     TensorValue last = {0};
     EACH_VALUE(value, capture) {
         if (value->tensor != index || columns.of_save[value->save] == NO_ROW) continue;
         figures[columns.of_save[value->save]] = figures_of_value(capture, value);
+        values[columns.of_save[value->save]] = value;
         last = *value;
     }
     json_put(json, "name", word(name));
     json_put(json, "group", word(group_name(group_of(tensor))));
     json_put(json, "shape", scope_text(scope, last.shape));
     json_put(json, "dtype", word(dtype_name(last.dtype)));
-    put_course(json, capture, tensor, figures, columns.count);
+    put_saves(json, scope, values, figures, columns.count);
     return true;
 }
 

@@ -1,12 +1,14 @@
 #include "pages/tensors/tensor_grid.h"
 
+#include "analyze/core/all_views.h"
+
 Interval selected_tensor_steps(const Ask *ask, const Member *member) {
     const Selection *selection = &ask->question.selection;
     if (!selects_rank(selection, member->rank)) return (Interval){0};
     return interval_clip(member->facts.tensor_steps, selection->steps);
 }
 
-bool visit_tensors(Ask *ask, Member *member, TensorVisitor visit, void *context, Error *error) {
+static bool visit_tensors(Ask *ask, Member *member, TensorVisitor visit, void *context, Error *error) {
     TRY(member_acquire(ask->run, member, error));
     Arena arena = {0};
     Scope scope;
@@ -32,7 +34,7 @@ const char *group_name(size_t group) {
 }
 
 size_t group_of(const Tensor *tensor) {
-    if (is_curve(tensor) || tensor->role == TENSOR_REDUCTION) return NO_GROUP;
+    if (is_loss_or_scalar(tensor) || tensor->role == TENSOR_REDUCTION) return NO_GROUP;
     size_t group = 0;
     while (group < COUNT_OF(group_roles) && group_roles[group] != tensor->role) group++;
     return group;
@@ -44,19 +46,14 @@ const char *figure_name(size_t figure) {
     return names[figure];
 }
 
-double figure_of(const Tensor *tensor, const TensorFigures *figures, size_t figure) {
-    bool is_parameter = tensor->role == TENSOR_WEIGHT || tensor->role == TENSOR_BIAS;
-    double values[FIGURE_COUNT] = {mean_magnitude(figures),
-                                   largest_magnitude(figures),
-                                   figures->deviation,
-                                   figures->l2,
-                                   zero_share(figures),
-                                   is_parameter ? update_ratio(figures, 0) : NAN,
-                                   figures->min,
-                                   figures->mean,
-                                   figures->max,
-                                   nonfinite_share(figures)};
-    return values[figure];
+double figure_of(const Scope *scope, const TensorValue *value, size_t figure) {
+    const Table tensors = {.columns = tensors_view.columns, .column_count = tensors_view.column_count};
+    Scope own = *scope;
+    Value cell = NO_VALUE;
+    if (value)
+        tensors_view.cell(&own, (size_t)(value - scope->capture->tensor_values.items),
+                          table_column(&tensors, figure_name(figure)), &cell);
+    return cell.type == VALUE_REAL ? cell.real : NAN;
 }
 
 // A chart may span only the last digits: a norm's weights stay near 1, and a loss that is stuck near its start.

@@ -1,5 +1,5 @@
 // What the charts of saved tensors share. Those of layers draw one capture, at as many of its saves as there is room
-// for. Saves are chosen and never merged, so each figure is one that the `tensors` view has too.
+// for. Saves are chosen and never merged, and each figure is a cell of the `tensors` view.
 #pragma once
 
 #include "analyze/tensors/saved_tensors.h"
@@ -9,17 +9,11 @@
     for (const TensorValue *value = (capture)->tensor_values.items; /* NOLINT(bugprone-macro-parentheses) */           \
          (value) < (capture)->tensor_values.items + (capture)->tensor_values.count; (value)++)
 
-static inline bool is_curve(const Tensor *tensor) {
-    return tensor->role == TENSOR_LOSS || tensor->role == TENSOR_SCALAR;
-}
-static inline bool is_training_mode(TensorMode mode) { return mode != MODE_EVAL && mode != MODE_PREDICT; }
-
 // Empty for a member that is not selected, or saved nothing in the selected steps.
 Interval selected_tensor_steps(const Ask *ask, const Member *member);
 
 // The scope's arena lasts for the call.
 typedef bool (*TensorVisitor)(void *context, const Scope *scope);
-bool visit_tensors(Ask *ask, Member *member, TensorVisitor visit, void *context, Error *error);
 // The last capture of the lowest selected rank that has tensors, if there is one.
 bool visit_drawn_capture(Ask *ask, TensorVisitor visit, void *context, Error *error);
 
@@ -32,7 +26,8 @@ enum { GROUP_COUNT = 6, NO_GROUP = GROUP_COUNT };
 // Named as in the `tensors` view. Those that are never negative come first, and can be compared across layers.
 enum { LAYER_FIGURES = 6, FIGURE_COUNT = 10 };
 const char *figure_name(size_t figure);
-double figure_of(const Tensor *tensor, const TensorFigures *figures, size_t figure);
+// NAN for a null, and with no value.
+double figure_of(const Scope *scope, const TensorValue *value, size_t figure);
 
 void put_figure(Json *json, double value);
 
