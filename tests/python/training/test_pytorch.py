@@ -480,7 +480,7 @@ def test_the_steps_that_a_scripts_profiler_leaves_need_no_samples_of_their_own()
         import stepscope
         from stepscope.agent.sampling.sampler import Sampler
         number, step = Sampler._number, 0
-        Sampler._number = lambda self, frame: number(self, frame) if step < 10 else 0
+        Sampler._number = lambda self, frame: number(self, frame) if 2 <= step < 10 else 0
         def decode(batch):
             time.sleep(0.05)
             return X[:4], Y[:4]
