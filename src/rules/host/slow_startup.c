@@ -38,11 +38,12 @@ static bool check(RuleContext *context) {
     return conclude(context, share, finding);
 }
 
-const Rule slow_startup_rule = {.name = "slow_startup",
-                                .help = "the job's own code takes long before the first step",
-                                .view = "startup",
-                                .whole_views = "startup",
-                                .parameters = {{"warn_share", 0.2, 0, 1, "warn from this share of the whole job"},
-                                               {"info_share", 0.1, 0, 1, "mention it from this share"},
-                                               {"least_seconds", 1.5, 0, 1e9, "and only from this many seconds"}},
-                                .check = check};
+const Rule slow_startup_rule = {
+    .name = "slow_startup",
+    .help = "the job's own code takes long before the first step",
+    .view = "startup",
+    .whole_views = "startup",
+    .parameters = {{"warn_share", 0.2, 0, 1, "warn from this share of the whole job"},
+                   {"info_share", 0.1, 0, 1, "mention it from this share"},
+                   {"least_seconds", 1.5, 0, 1e9, "mention a function only from this many seconds"}},
+    .check = check};

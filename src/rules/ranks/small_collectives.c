@@ -58,5 +58,5 @@ const Rule small_collectives_rule = {
     .steady_views = "hotspots",
     .parameters = {SHARE_PARAMETERS(0.15, 0.05),
                    {"small_bytes", 1 << 20, 0, 1e12, "a collective below this size is small"},
-                   {"least_calls", 8, 2, 1e9, "how many of them a step must have"}},
+                   {"least_calls", 8, 2, 1e9, "how many small collectives a step must have"}},
     .check = check};

@@ -68,9 +68,9 @@ const Rule batch_size_rule = {
     .needs_no_ranks = true,
     .parameters = {SCAN_INTERVAL_PARAMETER,
                    PERCENT_PARAMETER("cpu_threshold_p95", 70,
-                                     "for the 95th percentile of the mean of the node's cores"),
-                   PERCENT_PARAMETER("gpu_threshold_p95", 70, "for that of the GPU's utilisation"),
-                   PERCENT_PARAMETER("gpu_memory_threshold_p95", 70, "for that of its memory"),
+                                     "the CPU is underused if the 95th percentile of its load is below this"),
+                   PERCENT_PARAMETER("gpu_threshold_p95", 70, "the same for the GPU's utilisation"),
+                   PERCENT_PARAMETER("gpu_memory_threshold_p95", 70, "the same for the GPU's memory"),
                    PATIENCE_PARAMETER,
                    {"window", 500, 1, 1e9, "readings in a window"}},
     .check = check};

@@ -71,13 +71,14 @@ static bool check_io(RuleContext *context) {
     .view = "gpu_load", .whole_views = "gpu_load", .needs_no_ranks = true,                                             \
     .parameters = {SCAN_INTERVAL_PARAMETER,                                                                            \
                    PERCENT_PARAMETER("threshold", 50, "fire above this percentage of a node's readings"),              \
-                   PERCENT_PARAMETER("gpu_threshold", 10, "a GPU below this is idle"), host_threshold,                 \
+                   PERCENT_PARAMETER("gpu_threshold", 10, "a GPU below this utilisation is idle"), host_threshold,     \
                    PATIENCE_PARAMETER}
 
-const Rule cpu_bottleneck_rule = {.name = "CPUBottleneck",
-                                  .help = "a GPU idles while a core is busy",
-                                  BOTTLENECK_RULE(PERCENT_PARAMETER("cpu_threshold", 90, "a core above this is busy")),
-                                  .check = check_cpu};
+const Rule cpu_bottleneck_rule = {
+    .name = "CPUBottleneck",
+    .help = "a GPU idles while a core is busy",
+    BOTTLENECK_RULE(PERCENT_PARAMETER("cpu_threshold", 90, "a core above this utilisation is busy")),
+    .check = check_cpu};
 const Rule io_bottleneck_rule = {
     .name = "IOBottleneck",
     .help = "a GPU idles while a core waits for I/O",

@@ -9,7 +9,7 @@
 #define SCAN_INTERVAL_PARAMETER                                                                                        \
     { "scan_interval_us", 60e6, 1, 1e15, "how often a window of readings is judged" }
 #define PATIENCE_PARAMETER                                                                                             \
-    { "patience", 1000, 0, 1e15, "it takes more readings of a GPU than this" }
+    { "patience", 1000, 0, 1e15, "judge a GPU only after more than this many readings" }
 #define PERCENT_PARAMETER(name, value, help)                                                                           \
     { name, value, 0, 100, help }
 enum { SCAN_INTERVAL };

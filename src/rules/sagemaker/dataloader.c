@@ -67,5 +67,5 @@ const Rule dataloader_rule = {.name = "Dataloader",
                               .steady_views = "input",
                               .parameters = {SCAN_INTERVAL_PARAMETER,
                                              {"min_threshold", 70, 0, 1e6, "fire below this percentage of the cores"},
-                                             {"max_threshold", 200, 0, 1e6, "and above this one"}},
+                                             {"max_threshold", 200, 0, 1e6, "fire above this percentage of the cores"}},
                               .check = check};

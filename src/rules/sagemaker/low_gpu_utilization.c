@@ -66,8 +66,10 @@ const Rule low_gpu_utilization_rule = {
     .whole_views = "gpu_load",
     .needs_no_ranks = true,
     .parameters = {SCAN_INTERVAL_PARAMETER,
-                   PERCENT_PARAMETER("threshold_p95", 70, "it is low when a window's 95th percentile is below this"),
-                   PERCENT_PARAMETER("threshold_p5", 10, "it swings when only the 5th is below this"),
+                   PERCENT_PARAMETER("threshold_p95", 70,
+                                     "utilisation is low when a window's 95th percentile is below this"),
+                   PERCENT_PARAMETER("threshold_p5", 10,
+                                     "utilisation swings when only its 5th percentile is below this"),
                    {"window", 500, 1, 1e9, "readings in a window"},
                    PATIENCE_PARAMETER},
     .check = check};

@@ -84,5 +84,5 @@ const Rule step_outlier_rule = {
     .parameters = {SCAN_INTERVAL_PARAMETER,
                    {"stddev", 3, 0, 1e6, "an outlier is this many standard deviations above the mean"},
                    {"mode", ANY_MODE, ANY_MODE, GLOBAL, "the steps to look at", "None train eval predict global"},
-                   {"n_outliers", 10, 0, 1e15, "fire above this many"}},
+                   {"n_outliers", 10, 0, 1e15, "fire above this many outliers"}},
     .check = check};

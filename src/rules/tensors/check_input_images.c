@@ -59,7 +59,7 @@ const Rule check_input_images_rule = {
     .help = "the input images are not normalised",
     .view = "tensors",
     .needs_no_ranks = true,
-    .parameters = {{"threshold_mean", 0.2, 0, 1e30, "fire when their mean is further from 0"},
+    .parameters = {{"threshold_mean", 0.2, 0, 1e30, "fire when the images' mean is further than this from 0"},
                    {"threshold_samples", 500, 1, 1e15, "judge only from this many images"},
                    PATTERN_PARAMETER("regex", "the images, by name"),
                    {"channel", 1, 0, 3, "the dimension of the colours, if it is not the last"}},

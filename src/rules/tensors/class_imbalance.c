@@ -98,9 +98,9 @@ const Rule class_imbalance_rule = {
     .view = "tensors",
     .needs_no_ranks = true,
     .parameters = {{"threshold_imbalance", 10, 1, 1e30, "fire above this ratio of the largest class to the smallest"},
-                   {"threshold_misprediction", 0.7, 0, 1, "or above this error rate of a class"},
+                   {"threshold_misprediction", 0.7, 0, 1, "fire above this error rate of a class"},
                    {"samples", 500, 1, 1e9, "judge only from this many labels"},
-                   {"argmax", 0, 0, 1, "accepted; scores are told from classes by their shape"},
+                   {"argmax", 0, 0, 1, "ignored: scores are recognised by their shape"},
                    PATTERN_PARAMETER("labels_regex", "the labels, by name"),
                    PATTERN_PARAMETER("predictions_regex", "the predictions, by name")},
     .check = check};

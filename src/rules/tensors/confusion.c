@@ -78,5 +78,5 @@ const Rule confusion_rule = {
                    {"labels_collection", .help = "the labels, by collection", .kind = PARAMETER_TEXT},
                    {"predictions_collection", .help = "the predictions, by collection", .kind = PARAMETER_TEXT},
                    {"min_diag", 0.9, 0, 1, "fire when a lower share of a class is predicted rightly"},
-                   {"max_off_diag", 0.1, 0, 1, "or a higher share is taken for one other class"}},
+                   {"max_off_diag", 0.1, 0, 1, "fire when a higher share of a class is mistaken for one other"}},
     .check = check};

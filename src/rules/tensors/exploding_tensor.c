@@ -151,9 +151,10 @@ static bool judge(TensorSearch *search) {
 
 static bool check(RuleContext *context) { return inquire(context, judge); }
 
-const Rule exploding_tensor_rule = {.name = "ExplodingTensor",
-                                    .help = "the loss or another tensor turns NaN or infinite",
-                                    .view = "tensors",
-                                    .needs_no_ranks = true,
-                                    .parameters = {CHOICE_PARAMETERS, {"only_nan", 0, 0, 1, "let infinities pass"}},
-                                    .check = check};
+const Rule exploding_tensor_rule = {
+    .name = "ExplodingTensor",
+    .help = "the loss or another tensor turns NaN or infinite",
+    .view = "tensors",
+    .needs_no_ranks = true,
+    .parameters = {CHOICE_PARAMETERS, {"only_nan", 0, 0, 1, "fire only for NaN, not for infinities"}},
+    .check = check};

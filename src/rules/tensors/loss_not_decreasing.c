@@ -192,8 +192,8 @@ const Rule loss_not_decreasing_rule = {
     .needs_no_ranks = true,
     .parameters = {CHOICE_PARAMETERS,
                    {"use_losses_collection", 1, 0, 1, "look at the losses too"},
-                   {"num_steps", 10, 1, 1e15, "the loss has so many steps to fall"},
-                   {"diff_percent", 0.1, 0, 100, "by at least this percentage"},
+                   {"num_steps", 10, 1, 1e15, "the loss must fall within this many steps"},
+                   {"diff_percent", 0.1, 0, 100, "the loss must fall by at least this percentage"},
                    {"increase_threshold_percent", 5, 0, 1e30, "a loss that rises by more has diverged"},
                    {"mode", 0, 0, MODE_GLOBAL, "the steps to look at", "None train eval predict global"}},
     .check = check};

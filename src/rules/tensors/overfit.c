@@ -60,5 +60,6 @@ const Rule overfit_rule = {
     .parameters = {PATTERN_PARAMETER("tensor_regex", "look at the losses whose names match"),
                    {"start_step", 0, 0, 1e15, "compare from this step on"},
                    {"patience", 1, 0, 1e9, "so many validation passes in a row may be over the threshold"},
-                   {"ratio_threshold", 0.1, 0, 1e30, "of the difference to the training loss"}},
+                   {"ratio_threshold", 0.1, 0, 1e30,
+                    "the threshold for the gap between the losses, over the training loss"}},
     .check = check};

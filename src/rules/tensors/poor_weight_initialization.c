@@ -133,7 +133,8 @@ const Rule poor_weight_initialization_rule = {
     .needs_no_ranks = true,
     .parameters = {PATTERN_PARAMETER("activation_inputs_regex", "compare the tensors whose names match"),
                    {"threshold", 10, 1, 1e30, "fire when the variances of two layers in a row differ by this factor"},
-                   {"distribution_range", 0.001, 0, 1e30, "or the middle 90% of a gradient spans less"},
-                   {"patience", 5, 1, 1e9, "or the loss does not fall in so many steps"},
+                   {"distribution_range", 0.001, 0, 1e30,
+                    "fire when the middle 90% of a gradient spans less than this"},
+                   {"patience", 5, 1, 1e9, "fire when the loss does not fall in this many steps"},
                    {"steps", 10, 1, 1e15, "how many steps count as the first"}},
     .check = check};

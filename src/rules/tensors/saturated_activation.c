@@ -47,8 +47,8 @@ const Rule saturated_activation_rule = {
     .needs_no_ranks = true,
     .parameters = {CHOICE_PARAMETERS,
                    {"threshold_tanh_min", -TANH_BOUND, -1e30, 1e30, "a tanh is saturated below this input"},
-                   {"threshold_tanh_max", TANH_BOUND, -1e30, 1e30, "and above this"},
+                   {"threshold_tanh_max", TANH_BOUND, -1e30, 1e30, "a tanh is saturated above this input"},
                    {"threshold_sigmoid_min", SIGMOID_LOW, -1e30, 1e30, "a sigmoid is saturated below this input"},
-                   {"threshold_sigmoid_max", SIGMOID_HIGH, -1e30, 1e30, "and above this"},
+                   {"threshold_sigmoid_max", SIGMOID_HIGH, -1e30, 1e30, "a sigmoid is saturated above this input"},
                    UNIT_PARAMETERS},
     .check = check};

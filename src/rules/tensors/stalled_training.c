@@ -59,7 +59,7 @@ const Rule stalled_training_rule = {
     .view = "tensors",
     .needs_no_ranks = true,
     .parameters = {{"threshold", 1800, 0, 1e15, "fire after so many seconds"},
-                   {"stop_training_on_fire", 0, 0, 1, "stop the job then"},
+                   {"stop_training_on_fire", 0, 0, 1, "stop the job when the rule fires"},
                    {"training_job_name_prefix", .help = "the SageMaker job to stop, in place of the recorded one",
                     .kind = PARAMETER_TEXT}},
     .check = check};

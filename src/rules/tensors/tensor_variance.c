@@ -33,6 +33,6 @@ const Rule tensor_variance_rule = {.name = "TensorVariance",
                                    .view = "tensors",
                                    .needs_no_ranks = true,
                                    .parameters = {CHOICE_PARAMETERS,
-                                                  {"min_threshold", NAN, 0, INFINITY, "fire below this"},
-                                                  {"max_threshold", NAN, 0, INFINITY, "fire above this"}},
+                                                  {"min_threshold", NAN, 0, INFINITY, "fire below this variance"},
+                                                  {"max_threshold", NAN, 0, INFINITY, "fire above this variance"}},
                                    .check = check};

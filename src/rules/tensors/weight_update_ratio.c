@@ -70,6 +70,6 @@ const Rule weight_update_ratio_rule = {
     .needs_no_ranks = true,
     .parameters = {{"num_steps", NAN, 1, 1e4, "look so many steps back; None takes the save before"},
                    {"large_threshold", 10, 0, 1e30, "fire above this ratio"},
-                   {"small_threshold", 1e-8, 0, 1e30, "and below this"},
+                   {"small_threshold", 1e-8, 0, 1e30, "fire below this ratio"},
                    {"epsilon", 1e-9, 0, 1e30, "added to the size of the weight"}},
     .check = check};

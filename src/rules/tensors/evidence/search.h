@@ -12,7 +12,7 @@
 // A rule that lets the user choose its tensors has these as its first two parameters.
 #define CHOICE_PARAMETERS                                                                                              \
     {"collection_names", .help = "look at the tensors of these collections", .kind = PARAMETER_TEXT},                  \
-        PATTERN_PARAMETER("tensor_regex", "and at those whose names match")
+        PATTERN_PARAMETER("tensor_regex", "look at the tensors whose names match")
 #define PATTERN_PARAMETER(name, text)                                                                                  \
     { name, .help = (text), .kind = PARAMETER_PATTERNS }
 enum { COLLECTION_NAMES, TENSOR_REGEX, AFTER_CHOICE };
