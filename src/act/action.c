@@ -3,6 +3,8 @@
 #include "base/json/objects.h"
 #include "base/spelling.h"
 
+#include <jansson.h>
+
 static const ActionKind *const kinds[] = {&stop_action,  &capture_action,   &command_action, &webhook_action,
                                           &email_action, &sns_email_action, &sms_action,     &stop_training_action};
 

@@ -3,8 +3,6 @@
 
 #include "model/results/report.h"
 
-#include <jansson.h>
-
 typedef struct Action Action;
 
 // One finding of one job, in the forms that actions need.
@@ -13,8 +11,8 @@ typedef struct {
     const char *run_path;
     bool is_run_folder;
     const char *rule, *subject, *text; // a line, and a few lines
-    const json_t *document;
-    int64_t deadline; // for the action, on the monotonic clock
+    const char *document;              // a line of JSON
+    int64_t deadline;                  // for the action, on the monotonic clock
 } Occasion;
 
 typedef struct {

@@ -56,9 +56,9 @@ static bool handle(Alerts *alerts, const Report *report, const Finding *finding,
     Arena arena = {0};
     Occasion occasion = {.arena = &arena, .run_path = alerts->job.run_path, .is_run_folder = alerts->job.is_run_folder};
     const char *line = describe_alert(&arena, finding);
-    json_t *document = line ? describe_occasion(&occasion, report, finding) : NULL;
-    if (document && alerts->announce) alerts->announce(alerts->context, finding, line, is_news);
-    for (size_t i = 0; i < alerts->actions->count && document && !ending_was_asked(); i++) {
+    bool is_described = line && describe_occasion(&occasion, report, finding);
+    if (is_described && alerts->announce) alerts->announce(alerts->context, finding, line, is_news);
+    for (size_t i = 0; i < alerts->actions->count && is_described && !ending_was_asked(); i++) {
         const Action *action = &alerts->actions->items[i];
         if (!action_applies(action, finding) || (action->kind->needs_running_job && report->status != STATUS_RUNNING) ||
             !is_ours_to_take(alerts, action, &occasion))
@@ -67,9 +67,8 @@ static bool handle(Alerts *alerts, const Report *report, const Finding *finding,
         occasion.deadline = monotonic_ns() + alerts->action_time_ns;
         tell_outcome(action, finding->rule, action->kind->take(action, &occasion, &error), &error);
     }
-    json_decref(document);
     arena_free(&arena);
-    return document != NULL;
+    return is_described;
 }
 
 static bool note_findings(Alerts *alerts, const Report *report) {

@@ -49,13 +49,11 @@ const ActionKind capture_action = {"capture", .needs_running_job = true, .check 
 
 // It is never tried again, since it may have done half of its work.
 static bool run_command(const Action *action, const Occasion *occasion, Error *error) {
-    char *document = json_dumps(occasion->document, 0);
     Subprocess shell = {.words = (const char *[]){"/bin/sh", "-c", action->target, NULL},
-                        .input = str(document ? text_format(occasion->arena, "%s\n", document) : NULL),
+                        .input = str(occasion->document),
                         .time_limit_ns = occasion->deadline - monotonic_ns(),
                         .has_own_group = true};
-    free(document);
-    return shell.input.length && run_subprocess(&shell, error);
+    return run_subprocess(&shell, error);
 }
 
 const ActionKind command_action = {"command", "./notify.sh", .take = run_command};

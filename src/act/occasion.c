@@ -35,7 +35,7 @@ static const char *for_chat(Arena *arena, const char *text) {
     return result.items;
 }
 
-json_t *describe_occasion(Occasion *occasion, const Report *report, const Finding *finding) {
+bool describe_occasion(Occasion *occasion, const Report *report, const Finding *finding) {
     Arena *arena = occasion->arena;
     char absolute[PATH_MAX];
     const char *place = shown_text(arena, realpath(occasion->run_path, absolute) ? absolute : occasion->run_path);
@@ -45,14 +45,16 @@ json_t *describe_occasion(Occasion *occasion, const Report *report, const Findin
     occasion->subject =
         printable(arena, text_format(arena, "stepscope %s: %s: %s", severity, finding->rule, finding->summary));
     occasion->text = line && run ? text_format(arena, "stepscope %s: %s\nRun: %s", severity, line, run) : NULL;
-    const char *written = finding_as_json(arena, finding);
-    if (!occasion->subject || !occasion->text || !written) return NULL;
-    json_t *document = json_loads(written, JSON_ALLOW_NUL, NULL);
-    json_t *more = json_pack("{s:s, s:s?, s:s}", "run", run, "status", status_name(report->status), "text",
-                             for_chat(arena, occasion->text));
-    bool done = json_object_update(document, more) == 0;
-    json_decref(more);
-    if (!done) json_decref(document);
-    occasion->document = done ? document : NULL;
-    return done ? document : NULL;
+    const char *chat_text = occasion->text ? for_chat(arena, occasion->text) : NULL;
+    TRY(occasion->subject && chat_text);
+    Json json = readable_json(0);
+    json_open(&json, NULL, '{');
+    put_finding_members(&json, finding);
+    json_put(&json, "run", word(run));
+    json_put(&json, "status", word(status_name(report->status)));
+    json_put(&json, "text", word(chat_text));
+    json_close(&json, '}');
+    occasion->document = text_copy(arena, json_finish(&json));
+    arena_free(&json.arena);
+    return occasion->document && !json.failed;
 }

@@ -49,8 +49,8 @@ static bool check_webhook(Arena *arena, Action *action, Error *error) {
 }
 
 static bool post(const Action *action, const Occasion *occasion, Error *error) {
-    return call("webhook.post", json_pack("{s:s, s:O}", "url", action->target, "body", occasion->document), occasion,
-                error);
+    json_t *body = json_loads(occasion->document, JSON_ALLOW_NUL, NULL);
+    return call("webhook.post", json_pack("{s:s, s:o}", "url", action->target, "body", body), occasion, error);
 }
 
 const ActionKind webhook_action = {"webhook", "https://example.org/hook", .check = check_webhook, .take = post};

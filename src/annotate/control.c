@@ -1,5 +1,6 @@
 // The thread that answers requests from the run folder and leaves evidence of a stall. It works while the job is stuck.
 #include "log/control.h"
+#include "base/json/writer.h"
 
 #include "annotate/agent_api.h"
 #include "annotate/control_api.h"
@@ -60,26 +61,41 @@ static bool answer(Arena *arena, const Watch *watch, const char *subfolder, cons
 }
 
 static bool tell_step(Arena *arena, const Watch *watch, const char *request) {
-    Buffer text = {0};
-    return buffer_format(arena, &text, "{\"step\": %" PRId64 ", \"step_ns\": %" PRId64 "}\n", control.state.step,
-                         watch->step_ns) &&
-           answer(arena, watch, ANSWERS_FOLDER, text_format(arena, "%s.json", request), &text);
+    Json json = readable_json(0);
+    json_open(&json, NULL, '{');
+    json_put_integer(&json, "step", control.state.step);
+    json_put_integer(&json, "step_ns", watch->step_ns);
+    json_close(&json, '}');
+    bool done = json_finish(&json).length &&
+                answer(arena, watch, ANSWERS_FOLDER, text_format(arena, "%s.json", request), &json.text);
+    arena_free(&json.arena);
+    return done;
 }
 
+// A line of JSON, and then the stacks.
 static bool dump_stacks(Arena *arena, const Watch *watch, const char *reason, const char *name) {
     int64_t now = monotonic_ns(), step = control.state.step;
     OpenPhase open = position_open_phase();
-    Buffer stacks = {0}, text = {0};
+    Buffer stacks = {0};
     bool is_gil_held = false;
-    return name && take_thread_stacks(arena, &stacks, &is_gil_held) &&
-           buffer_format(arena, &text,
-                         "{\"reason\": \"%s\", \"time_ns\": %" PRId64 ", \"quiet_ns\": %" PRId64 ", \"step\": %" PRId64
-                         ", \"thread\": \"0x%016lx\", \"gil_held\": %s, \"phase\": %d, \"name\": ",
-                         reason, now, now - watch->active_at, step, position_thread(), is_gil_held ? "true" : "false",
-                         open.phase) &&
-           json_encode(arena, &text, str(open.name)) && buffer_add(arena, &text, STR("}\n")) &&
-           buffer_add(arena, &text, buffer_str(&stacks)) &&
-           answer(arena, watch, STACKS_FOLDER, text_format(arena, "%s.txt", name), &text);
+    TRY(name && take_thread_stacks(arena, &stacks, &is_gil_held));
+    char thread[24];
+    snprintf(thread, sizeof thread, "0x%016lx", position_thread());
+    Json json = readable_json(0);
+    json_open(&json, NULL, '{');
+    json_put_text(&json, "reason", str(reason));
+    json_put_integer(&json, "time_ns", now);
+    json_put_integer(&json, "quiet_ns", now - watch->active_at);
+    json_put_integer(&json, "step", step);
+    json_put_text(&json, "thread", str(thread));
+    json_flag(&json, "gil_held", is_gil_held);
+    json_put_integer(&json, "phase", open.phase);
+    json_put_text(&json, "name", str(open.name));
+    json_close(&json, '}');
+    bool done = json_finish(&json).length && buffer_add(&json.arena, &json.text, buffer_str(&stacks)) &&
+                answer(arena, watch, STACKS_FOLDER, text_format(arena, "%s.txt", name), &json.text);
+    arena_free(&json.arena);
+    return done;
 }
 
 static void note_progress(Watch *watch, int64_t now) {

@@ -4,7 +4,7 @@
 #include "annotate/tfevents.h"
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/json/tokens.h"
+#include "base/json/writer.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -20,8 +20,8 @@ struct TensorFiles {
     const char *trial_folder, *board_folder, *worker;
     TensorDisk *disk;
 
-    Parcel *step;          // whose raw tensors are being added
-    Buffer places, shapes; // the two lists of its index, in its arena
+    Parcel *step;        // whose raw tensors are being added
+    Json places, shapes; // the items of the two lists of its index
 
     pthread_mutex_t board_lock;
     Parcel *boards[MODES]; // events that the disk's thread has yet to collect
@@ -41,7 +41,14 @@ static void collect_boards(void *context) {
     }
 }
 
+static void clear_index(TensorFiles *files) {
+    arena_free(&files->places.arena);
+    arena_free(&files->shapes.arena);
+    files->places = files->shapes = readable_json(0);
+}
+
 static void free_files(TensorFiles *files) {
+    clear_index(files);
     parcel_free(files->step);
     arena_free(&files->arena);
     free(files);
@@ -51,7 +58,8 @@ TensorFiles *stepscope_private_open_tensor_files(const char *trial_folder, const
                                                  const char *run_folder, int64_t workers) {
     TensorFiles *files = malloc(sizeof *files);
     if (!files) return NULL;
-    *files = (TensorFiles){.board_lock = PTHREAD_MUTEX_INITIALIZER};
+    *files =
+        (TensorFiles){.places = readable_json(0), .shapes = readable_json(0), .board_lock = PTHREAD_MUTEX_INITIALIZER};
     if ((files->trial_folder = text_copy(&files->arena, str(trial_folder))) &&
         (files->worker = text_copy(&files->arena, str(worker))) &&
         (!board_folder || (files->board_folder = text_copy(&files->arena, str(board_folder)))) &&
@@ -65,47 +73,60 @@ void stepscope_private_close_tensor_files(TensorFiles *files) {
     if (tensor_disk_close(files->disk)) free_files(files);
 }
 
-static bool begin_entry(Arena *arena, Buffer *list, Str name) {
-    return buffer_format(arena, list, "%s{\"tensorname\": ", list->count ? ", " : "") && json_encode(arena, list, name);
+static void index_shape(Json *list, const RawTensor *tensor) {
+    json_open(list, NULL, '{');
+    json_put_text(list, "tensorname", tensor->name);
+    json_put_text(list, "originalname", tensor->name);
+    json_open(list, "shape", '[');
+    for (size_t i = 0; i < tensor->rank; i++) json_put_integer(list, NULL, tensor->shape[i]);
+    json_close(list, ']');
+    json_close(list, '}');
 }
 
-static bool index_shape(Arena *arena, Buffer *list, const RawTensor *tensor) {
-    TRY(begin_entry(arena, list, tensor->name) && buffer_add(arena, list, STR(", \"originalname\": ")) &&
-        json_encode(arena, list, tensor->name) && buffer_add(arena, list, STR(", \"shape\": [")));
-    for (size_t i = 0; i < tensor->rank; i++)
-        TRY(buffer_format(arena, list, "%s%" PRId64, i ? ", " : "", tensor->shape[i]));
-    return buffer_add(arena, list, STR("]}"));
-}
-
-static bool add_record(Parcel *parcel, Buffer *list, const TensorStep *step, const RawTensor *tensor) {
-    Arena *arena = &parcel->arena;
+static void add_record(Parcel *parcel, Json *list, const TensorStep *step, const RawTensor *tensor) {
     size_t start = parcel->events.count;
-    return add_tensor_event(arena, &parcel->events, step, tensor) && begin_entry(arena, list, tensor->name) &&
-           buffer_format(arena, list, ", \"start_idx\": %zu, \"length\": %zu}", start, parcel->events.count - start);
+    if (!add_tensor_event(&parcel->arena, &parcel->events, step, tensor)) return;
+    json_open(list, NULL, '{');
+    json_put_text(list, "tensorname", tensor->name);
+    json_put_integer(list, "start_idx", (int64_t)start);
+    json_put_integer(list, "length", (int64_t)(parcel->events.count - start));
+    json_close(list, '}');
 }
 
 void stepscope_private_add_raw_tensor(TensorFiles *files, const TensorStep *step, const char *name, int dtype,
                                       const int64_t *shape, size_t rank, const void *elements, size_t size) {
     if (!files->step && !(files->step = parcel_new())) return;
     RawTensor tensor = {str(name), dtype, shape, rank, {elements, size}};
-    Buffer *list = elements ? &files->places : &files->shapes;
-    size_t before = list->count;
-    if (!(elements ? add_record(files->step, list, step, &tensor) : index_shape(&files->step->arena, list, &tensor)))
-        list->count = before;
+    if (elements)
+        add_record(files->step, &files->places, step, &tensor);
+    else
+        index_shape(&files->shapes, &tensor);
 }
 
-static bool address_step(const TensorFiles *files, Parcel *parcel, const TensorStep *step) {
+static bool write_index(TensorFiles *files, Parcel *parcel, const TensorStep *step, const char *events) {
+    Json json = readable_json(0);
+    json_open(&json, NULL, '{');
+    json_open(&json, "meta", '{');
+    json_put_text(&json, "mode", str(mode_names[mode_of(step)]));
+    json_put_integer(&json, "mode_step", step->mode_step);
+    json_put_text(&json, "event_file_name", str(events));
+    json_close(&json, '}');
+    json_list(&json, "tensor_payload", &files->places);
+    json_list(&json, "shape_payload", &files->shapes);
+    json_close(&json, '}');
+    bool done = !json.failed && buffer_add(&parcel->arena, &parcel->text, buffer_str(&json.text));
+    arena_free(&json.arena);
+    return done;
+}
+
+static bool address_step(TensorFiles *files, Parcel *parcel, const TensorStep *step) {
     Arena *arena = &parcel->arena;
     const char *stem = text_format(arena, "%012" PRId64 "_%s", step->number, files->worker);
     const char *events = stem ? text_format(arena, "events/%012" PRId64 "/%s.tfevents", step->number, stem) : NULL;
     return events && (parcel->events_path = path_join(arena, files->trial_folder, events)) &&
            (parcel->text_path = text_format(arena, "%s/index/%09" PRId64 "/%s.json", files->trial_folder,
                                             step->number / STEPS_IN_AN_INDEX_FOLDER, stem)) &&
-           buffer_format(arena, &parcel->text,
-                         "{\"meta\": {\"mode\": \"%s\", \"mode_step\": %" PRId64 ", \"event_file_name\": \"%s\"}, "
-                         "\"tensor_payload\": [%.*s], \"shape_payload\": [%.*s]}",
-                         mode_names[mode_of(step)], step->mode_step, events, STR_ARGS(buffer_str(&files->places)),
-                         STR_ARGS(buffer_str(&files->shapes)));
+           write_index(files, parcel, step, events);
 }
 
 void stepscope_private_end_raw_step(TensorFiles *files, const TensorStep *step) {
@@ -114,7 +135,7 @@ void stepscope_private_end_raw_step(TensorFiles *files, const TensorStep *step) 
     else
         parcel_free(files->step);
     files->step = NULL;
-    files->places = files->shapes = (Buffer){0};
+    clear_index(files);
 }
 
 void stepscope_private_add_trial_file(TensorFiles *files, const char *path, const char *text) {

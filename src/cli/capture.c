@@ -1,6 +1,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/json/tokens.h"
+#include "base/json/writer.h"
 #include "base/numbers.h"
 #include "log/control.h"
 #include "render/words.h"
@@ -82,13 +83,23 @@ static bool tell_outcome(LiveJob *job, const Process *process, int64_t count, bo
     return true;
 }
 
+static const char *describe_window(Arena *arena, int64_t first_step, int64_t count) {
+    Json json = readable_json(0);
+    json_open(&json, NULL, '{');
+    json_put_integer(&json, "first_step", first_step);
+    json_put_integer(&json, "count", count);
+    json_close(&json, '}');
+    const char *text = text_copy(arena, json_finish(&json));
+    arena_free(&json.arena);
+    return json.failed ? NULL : text;
+}
+
 static bool capture(Arguments *arguments, Error *error) {
     LiveJob job;
     int64_t count = DEFAULT_COUNT, first_step;
     TRY(option_number(arguments, "count", 1, 100000, &count, error) &&
         find_live_job(arguments, DEFAULT_TIMEOUT_S, true, &job, error) && find_first_step(&job, &first_step, error));
-    const char *request, *bounds = text_format(job.arena, "{\"first_step\": %" PRId64 ", \"count\": %" PRId64 "}\n",
-                                               max_i64(first_step, 0), count);
+    const char *request, *bounds = describe_window(job.arena, max_i64(first_step, 0), count);
     // The request stays, as a rank reads it only between two steps.
     TRY(bounds && send_request(&job, CAPTURE_PREFIX, ".json", str(bounds), &request, error) &&
         await_answers(&job, ANSWERS_FOLDER, request, "", job.deadline));

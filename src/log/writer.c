@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/hash.h"
-#include "base/json/tokens.h"
+#include "base/json/writer.h"
 #include "base/numbers.h"
 #include "base/own_file.h"
 #include "base/threads.h"
@@ -253,24 +253,22 @@ static void *flush_until_stopped(void *context) {
     return NULL;
 }
 
-static bool add_member(Arena *arena, Buffer *json, const char *key, const char *text) {
-    return !text || (buffer_format(arena, json, ", \"%s\": ", key) && json_encode(arena, json, str(text)));
-}
-
 static bool write_manifest(const LogWriter *writer, const Manifest *manifest) {
-    Arena arena = {0};
-    Buffer json = {0};
-    const char *path = text_format(&arena, "%s.json", writer->stem);
-    bool done = path &&
-                buffer_format(&arena, &json, "{\"format_version\": %d, \"pid\": %d", RUN_FORMAT_VERSION, getpid()) &&
-                add_member(&arena, &json, "host", writer->host) && add_member(&arena, &json, "role", manifest->role) &&
-                add_member(&arena, &json, "parent", manifest->parent) &&
-                add_member(&arena, &json, "command", manifest->command) &&
-                (manifest->rank < 0 || buffer_format(&arena, &json, ", \"rank\": %" PRId64, manifest->rank)) &&
-                (manifest->world_size < 0 ||
-                 buffer_format(&arena, &json, ", \"world_size\": %" PRId64, manifest->world_size)) &&
-                buffer_add(&arena, &json, STR("}\n")) && publish_file(path, buffer_str(&json), true);
-    arena_free(&arena);
+    Json json = readable_json(0);
+    json_open(&json, NULL, '{');
+    json_put_integer(&json, "format_version", RUN_FORMAT_VERSION);
+    json_put_integer(&json, "pid", getpid());
+    json_optional_text(&json, "host", writer->host);
+    json_optional_text(&json, "role", manifest->role);
+    json_optional_text(&json, "parent", manifest->parent);
+    json_optional_text(&json, "command", manifest->command);
+    if (manifest->rank >= 0) json_put_integer(&json, "rank", manifest->rank);
+    if (manifest->world_size >= 0) json_put_integer(&json, "world_size", manifest->world_size);
+    json_close(&json, '}');
+    Str text = json_finish(&json);
+    const char *path = text_format(&json.arena, "%s.json", writer->stem);
+    bool done = path && text.length && publish_file(path, text, true);
+    arena_free(&json.arena);
     return done;
 }
 

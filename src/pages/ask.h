@@ -4,8 +4,8 @@
 
 #include "engine/query/query.h"
 #include "engine/report/rulebook.h"
-#include "pages/json.h"
 #include "pages/subject.h"
+#include "render/json.h"
 
 #include <stdio.h>
 

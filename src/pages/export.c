@@ -54,7 +54,7 @@ bool export_timeline(FILE *out, Run *run, const Question *question, Error *error
     bool done = trace_begin(&export.writer, run->origin) && visit_members(&export, false, error);
     if (done) trace_begin_events(&export.writer);
     done = done && visit_members(&export, true, error);
-    if (done) trace_end(&export.writer);
-    arena_free(&export.writer.arena);
+    done = done && trace_end(&export.writer);
+    arena_free(&export.writer.json.arena);
     return done;
 }

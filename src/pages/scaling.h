@@ -1,7 +1,7 @@
 // The Scaling page's answer, which is about a whole study and not one run.
 #pragma once
 
-#include "pages/json.h"
+#include "render/json.h"
 #include "scale/scalability.h"
 
 // Writes one object.

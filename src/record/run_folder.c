@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/json/tokens.h"
+#include "base/json/writer.h"
 #include "base/numbers.h"
 #include "base/version.h"
 #include "log/quota.h"
@@ -46,20 +48,36 @@ static void forbid_moves_by_others(const char *folder) {
     if (stat(folder, &status) == 0 && status.st_mode & (S_IWGRP | S_IWOTH)) chmod(folder, status.st_mode | S_ISVTX);
 }
 
+static const char *make_manifest(Arena *arena, const char *job, const char *lineage, bool keeps_text) {
+    char id[32];
+    snprintf(id, sizeof id, "%" PRIx64 "-%x", wall_ns(), getpid());
+    Json json = readable_json(0);
+    json_open(&json, NULL, '{');
+    json_put_text(&json, "format", STR("stepscope"));
+    json_put_integer(&json, "format_version", RUN_FORMAT_VERSION);
+    json_put_text(&json, "stepscope_version", str(stepscope_version));
+    json_put_text(&json, "job", str(job));
+    json_put_text(&json, "lineage", str(lineage));
+    json_put_text(&json, "id", str(id));
+    json_put_text(&json, "text", str(keeps_text ? KEPT_TEXT : FILTERED_TEXT));
+    json_close(&json, '}');
+    const char *manifest = text_copy(arena, json_finish(&json));
+    arena_free(&json.arena);
+    return json.failed ? NULL : manifest;
+}
+
+static bool manifest_says(const Buffer *manifest, const char *key, const char *value) {
+    return str_is(json_unquoted(json_member(str_trim(buffer_str(manifest)), key)), value);
+}
+
 // Whoever creates the manifest owns the folder. Others of its job each get in once, so a second job that looks the
 // same finds its places taken. After a restart, little but the lineage is as it was.
 static Claim claim(Arena *arena, const char *path, JobIdentity identity, bool keeps_text) {
     if (!make_folders(path)) return errno == ENOTDIR && access(path, F_OK) == 0 ? TAKEN : UNWRITABLE;
     if (holds_other_things(arena, path)) return TAKEN;
-    const char *job = text_format(arena, "\"job\": \"%016" PRIx64 "\"", identity.job);
-    const char *lineage = text_format(arena, "\"lineage\": \"%016" PRIx64 "\"", identity.lineage);
-    if (!job || !lineage) return UNWRITABLE;
-    const char *manifest =
-        text_format(arena,
-                    "{\"format\": \"stepscope\", \"format_version\": %d, \"stepscope_version\": \"%s\", %s, %s, "
-                    "\"id\": \"%" PRIx64 "-%x\", \"text\": \"%s\"}\n",
-                    RUN_FORMAT_VERSION, stepscope_version, job, lineage, wall_ns(), getpid(),
-                    keeps_text ? KEPT_TEXT : FILTERED_TEXT);
+    const char *job = text_format(arena, "%016" PRIx64, identity.job);
+    const char *lineage = text_format(arena, "%016" PRIx64, identity.lineage);
+    const char *manifest = job && lineage ? make_manifest(arena, job, lineage, keeps_text) : NULL;
     if (!manifest) return UNWRITABLE;
     if (create_in(arena, path, RUN_MANIFEST, str(manifest))) {
         forbid_moves_by_others(path);
@@ -70,8 +88,8 @@ static Claim claim(Arena *arena, const char *path, JobIdentity identity, bool ke
         Buffer present = {0};
         if (errno != EEXIST) return UNWRITABLE;
         read_file(arena, path_join(arena, path, RUN_MANIFEST), &present);
-        bool is_same_job = identity.job && str_has(buffer_str(&present), job),
-             is_restart = identity.attempt && identity.lineage && str_has(buffer_str(&present), lineage);
+        bool is_same_job = identity.job && manifest_says(&present, "job", job),
+             is_restart = identity.attempt && identity.lineage && manifest_says(&present, "lineage", lineage);
         if (!is_same_job && !is_restart) return TAKEN;
         // One policy holds for all of a run, and no recorder gets another than it asked for.
         if (text_policy_of(path) != (keeps_text ? TEXT_KEPT : TEXT_FILTERED)) return TAKEN;

@@ -1,9 +1,8 @@
 #include "render/chrome_trace.h"
 
-#include "base/json/tokens.h"
 #include "model/args.h"
 #include "render/flame.h"
-#include "render/words.h"
+#include "render/json.h"
 
 #include <inttypes.h>
 
@@ -23,72 +22,91 @@ typedef struct {
     int64_t next_step;
 } Job;
 
-#define put(writer, ...) buffer_format(&(writer)->arena, &(writer)->text, __VA_ARGS__)
-
-static bool put_text(TraceWriter *writer, Str text) { return json_encode(&writer->arena, &writer->text, text); }
-
-static void flush(TraceWriter *writer) {
-    if (writer->text.count) fwrite(writer->text.items, 1, writer->text.count, writer->out);
-    writer->text.count = 0;
-}
-
 static int64_t first_process(const TracePiece *piece) { return ((int64_t)piece->index + 1) * PROCESSES_PER_PIECE; }
 
-static bool put_number(TraceWriter *writer, const char *key, int64_t value) {
-    return value == UNKNOWN || put(writer, ", \"%s\": %" PRId64, key, value);
-}
-
-static bool put_microseconds(TraceWriter *writer, const char *key, int64_t ns) {
-    return put(writer, ", \"%s\": %s%lld.%03lld", key, ns < 0 ? "-" : "", llabs(ns / 1000), llabs(ns % 1000));
+static void put_microseconds(Json *json, const char *key, int64_t ns) {
+    json_put_number(json, key, "%s%lld.%03lld", ns < 0 ? "-" : "", llabs(ns / 1000), llabs(ns % 1000));
 }
 
 bool trace_begin(TraceWriter *writer, int64_t origin) {
-    return put(writer, "{\"schemaVersion\": 1, \"displayTimeUnit\": \"ms\"") &&
-           put_number(writer, "baseTimeNanoseconds", origin) && put(writer, ",\n\"stepscopeCaptures\": [");
+    Json *json = &writer->json;
+    *json = readable_json(2);
+    json_open(json, NULL, '{');
+    json_put_integer(json, "schemaVersion", 1);
+    json_put_text(json, "displayTimeUnit", STR("ms"));
+    json_optional_integer(json, "baseTimeNanoseconds", origin);
+    json_open(json, "stepscopeCaptures", '[');
+    return !json->failed;
+}
+
+static void put_device(Json *json, const Capture *capture, const Device *device) {
+    json_open(json, NULL, '{');
+    json_put_text(json, "name", capture_text(capture, device->name));
+    json_optional_integer(json, "id", device->id);
+    json_optional_integer(json, "totalGlobalMem", device->memory_bytes);
+    json_optional_integer(json, "computeMajor", device->major);
+    json_optional_integer(json, "computeMinor", device->minor);
+    json_optional_integer(json, "numSms", device->multiprocessors);
+    json_put_integer(json, "warpSize", device->is_amd ? 64 : 32);
+    json_close(json, '}');
 }
 
 bool trace_list_piece(TraceWriter *writer, const TracePiece *piece) {
     const Capture *capture = piece->capture;
-    TRY(put(writer, "%s\n{\"pids\": [%" PRId64 ", %" PRId64 "]", piece->index ? "," : "", first_process(piece),
-            first_process(piece) + PROCESSES_PER_PIECE));
-    if (piece->rank != UNKNOWN)
-        TRY(put(writer, ", \"distributedInfo\": {\"rank\": %" PRId64, piece->rank) &&
-            put_number(writer, "world_size", capture->facts.world_size) && put(writer, "}"));
-    if (capture->facts.host)
-        TRY(put(writer, ", \"host_name\": ") && put_text(writer, capture_text(capture, capture->facts.host)));
-    TRY(put(writer, ", \"deviceProperties\": ["));
-    for (size_t i = 0; i < capture->devices.count; i++) {
-        const Device *device = &capture->devices.items[i];
-        TRY(put(writer, "%s{\"name\": ", i ? ", " : "") && put_text(writer, capture_text(capture, device->name)) &&
-            put_number(writer, "id", device->id) && put_number(writer, "totalGlobalMem", device->memory_bytes) &&
-            put_number(writer, "computeMajor", device->major) && put_number(writer, "computeMinor", device->minor) &&
-            put_number(writer, "numSms", device->multiprocessors) &&
-            put(writer, ", \"warpSize\": %d}", device->is_amd ? 64 : 32));
+    Json *json = &writer->json;
+    json_open(json, NULL, '{');
+    json_open(json, "pids", '[');
+    json_put_integer(json, NULL, first_process(piece));
+    json_put_integer(json, NULL, first_process(piece) + PROCESSES_PER_PIECE);
+    json_close(json, ']');
+    if (piece->rank != UNKNOWN) {
+        json_open(json, "distributedInfo", '{');
+        json_put_integer(json, "rank", piece->rank);
+        json_optional_integer(json, "world_size", capture->facts.world_size);
+        json_close(json, '}');
     }
-    return put(writer, "]}");
+    if (capture->facts.host) json_put_text(json, "host_name", capture_text(capture, capture->facts.host));
+    json_open(json, "deviceProperties", '[');
+    for (size_t i = 0; i < capture->devices.count; i++) put_device(json, capture, &capture->devices.items[i]);
+    json_close(json, ']');
+    json_close(json, '}');
+    return !json->failed;
 }
 
 void trace_begin_events(TraceWriter *writer) {
-    flush(writer);
-    fputs("\n],\n\"traceEvents\": [", writer->out);
+    json_close(&writer->json, ']');
+    json_open(&writer->json, "traceEvents", '[');
 }
 
-static bool open_event(Job *job, char phase, Str name, Place place) {
-    TraceWriter *writer = job->writer;
-    if (writer->text.count > 1 << 16) flush(writer);
-    return put(writer, "%s\n{\"ph\": \"%c\", \"pid\": %" PRId64 ", \"tid\": %" PRId64 ", \"name\": ",
-               writer->events++ ? "," : "", phase, place.process, place.thread) &&
-           put_text(writer, name);
+static Json *open_event(Job *job, char phase, Str name, Place place) {
+    Json *json = &job->writer->json;
+    json_flush(json, job->writer->out);
+    json_open(json, NULL, '{');
+    json_put_text(json, "ph", (Str){&phase, 1});
+    json_put_integer(json, "pid", place.process);
+    json_put_integer(json, "tid", place.thread);
+    json_put_text(json, "name", name);
+    return json;
 }
 
-static bool open_timed_event(Job *job, char phase, Str name, Place place, int64_t time) {
-    return open_event(job, phase, name, place) &&
-           put_microseconds(job->writer, "ts", add_capped(time, job->piece->shift));
+static Json *open_timed_event(Job *job, char phase, Str name, Place place, int64_t time) {
+    Json *json = open_event(job, phase, name, place);
+    put_microseconds(json, "ts", add_capped(time, job->piece->shift));
+    return json;
+}
+
+static bool close_args_and_event(Json *json) {
+    json_close(json, '}');
+    json_close(json, '}');
+    return !json->failed;
 }
 
 static bool put_name(Job *job, Str kind, Place place, const char *name) {
-    return name && open_event(job, 'M', kind, place) && put(job->writer, ", \"args\": {\"name\": ") &&
-           put_text(job->writer, str(name)) && put(job->writer, "}}");
+    TRY(name);
+    Json *json = open_event(job, 'M', kind, place);
+    json_open(json, "args", '{');
+    json_put_text(json, "name", str(name));
+    return close_args_and_event(json);
 }
 
 static const char *process_title(Job *job, const Track *track) {
@@ -127,34 +145,41 @@ static bool place_tracks(Job *job) {
 
 // Adds the span's classes, and its device, stream and correlation where its arguments lack them.
 static bool put_args(Job *job, const Label *label, uint64_t values, const Track *track, int64_t correlation) {
-    TraceWriter *writer = job->writer;
+    Json *json = &job->writer->json;
     job->args.count = 0;
-    TRY(args_write(&job->arena, &job->args, job->capture, label, values) && put(writer, ", \"cat\": ") &&
-        put_text(writer, capture_text(job->capture, label->category)) &&
-        put(writer, ", \"args\": %.*s", (int)job->args.count - 1, job->args.items));
+    TRY(args_write(&job->arena, &job->args, job->capture, label, values));
     Str args = buffer_str(&job->args);
-    const char *comma = args.length > 2 ? "," : "";
+    json_put_text(json, "cat", capture_text(job->capture, label->category));
+    json_open(json, "args", '{');
+    json_merge(json, args);
     if (!str_has(args, "\"stepscope\":")) {
-        TRY(put(writer, "%s\"stepscope\":[\"%s\",\"%s\"", comma, kind_name(label->kind),
-                label->role ? role_name(label->role) : ""));
-        int64_t number = label->role == ROLE_STEP && label->number == UNKNOWN ? job->next_step++ : label->number;
-        TRY(number == UNKNOWN ? put(writer, "]") : put(writer, ",%" PRId64 "]", number));
+        json_open(json, "stepscope", '[');
+        json_put_text(json, NULL, str(kind_name(label->kind)));
+        json_put_text(json, NULL, str(label->role ? role_name(label->role) : ""));
+        json_optional_integer(json, NULL,
+                              label->role == ROLE_STEP && label->number == UNKNOWN ? job->next_step++ : label->number);
+        json_close(json, ']');
     }
-    if (is_on_device(label->kind) && !str_has(args, "\"device\":")) TRY(put_number(writer, "device", track->device));
-    if (is_on_device(label->kind) && !str_has(args, "\"stream\":")) TRY(put_number(writer, "stream", track->stream));
+    if (is_on_device(label->kind) && !str_has(args, "\"device\":"))
+        json_optional_integer(json, "device", track->device);
+    if (is_on_device(label->kind) && !str_has(args, "\"stream\":"))
+        json_optional_integer(json, "stream", track->stream);
     if (label->role == ROLE_DEFERRED && correlation != UNKNOWN)
         correlation = add_capped(correlation, job->piece->shift);
     bool is_link = is_device_work(label->kind) || label->kind == KIND_RUNTIME || label->role == ROLE_PROGRAM ||
                    label->role == ROLE_DEFERRED;
-    if (is_link && !str_has(args, "\"correlation\":")) TRY(put_number(writer, "correlation", correlation));
-    return put(writer, "}}");
+    if (is_link && !str_has(args, "\"correlation\":")) json_optional_integer(json, "correlation", correlation);
+    return close_args_and_event(json);
 }
 
 static bool put_flow(Job *job, char phase, uint32_t row) {
-    return open_timed_event(job, phase, STR("launch"), job->places[span_track(job->capture, row)],
-                            span_start(job->capture, row)) &&
-           put(job->writer, ", \"cat\": \"launch\", \"id\": %" PRIu64 "%s}", job->writer->next_flow,
-               phase == 'f' ? ", \"bp\": \"e\"" : "");
+    Json *json = open_timed_event(job, phase, STR("launch"), job->places[span_track(job->capture, row)],
+                                  span_start(job->capture, row));
+    json_put_text(json, "cat", STR("launch"));
+    json_put_integer(json, "id", (int64_t)job->writer->next_flow);
+    if (phase == 'f') json_put_text(json, "bp", STR("e"));
+    json_close(json, '}');
+    return !json->failed;
 }
 
 static bool put_span(Job *job, uint32_t row) {
@@ -165,9 +190,9 @@ static bool put_span(Job *job, uint32_t row) {
         label.kind = KIND_DEVICE_PHASE;
         label.args = 0;
     }
-    TRY(open_timed_event(job, 'X', span_name(capture, row), job->places[track], span_start(capture, row)) &&
-        put_microseconds(job->writer, "dur", span_duration(capture, row)) &&
-        put_args(job, &label, capture->spans.values.items[row], &capture->tracks.items[track],
+    Json *json = open_timed_event(job, 'X', span_name(capture, row), job->places[track], span_start(capture, row));
+    put_microseconds(json, "dur", span_duration(capture, row));
+    TRY(put_args(job, &label, capture->spans.values.items[row], &capture->tracks.items[track],
                  capture->spans.correlation.items[row]));
     if (launch == NO_ROW || !job->piece->choices[launch] || !is_device_work(label.kind)) return true;
     job->writer->next_flow++;
@@ -175,14 +200,17 @@ static bool put_span(Job *job, uint32_t row) {
 }
 
 static bool put_allocation(Job *job, const Allocation *event) {
-    TraceWriter *writer = job->writer;
-    return open_timed_event(job, 'i', STR("[memory]"), job->places[event->track], event->time) &&
-           put(writer,
-               ", \"cat\": \"cpu_instant_event\", \"s\": \"t\", \"args\": {\"Device Type\": %d, \"Device Id\": %d",
-               event->device >= 0, event->device) &&
-           put_number(writer, "Bytes", event->bytes) && put_number(writer, "Addr", event->address) &&
-           put_number(writer, "Total Allocated", event->allocated) &&
-           put_number(writer, "Total Reserved", event->reserved) && put(writer, "}}");
+    Json *json = open_timed_event(job, 'i', STR("[memory]"), job->places[event->track], event->time);
+    json_put_text(json, "cat", STR("cpu_instant_event"));
+    json_put_text(json, "s", STR("t"));
+    json_open(json, "args", '{');
+    json_put_integer(json, "Device Type", event->device >= 0);
+    json_put_integer(json, "Device Id", event->device);
+    json_optional_integer(json, "Bytes", event->bytes);
+    json_optional_integer(json, "Addr", event->address);
+    json_optional_integer(json, "Total Allocated", event->allocated);
+    json_optional_integer(json, "Total Reserved", event->reserved);
+    return close_args_and_event(json);
 }
 
 static bool put_readings(Job *job) {
@@ -196,10 +224,11 @@ static bool put_readings(Job *job) {
         job->args.count = 0;
         TRY(buffer_format(&job->arena, &job->args, "%s%s%s%s%s%s", capture_text(capture, series->metric).data,
                           series->device ? " " : "", capture_text(capture, series->device).data,
-                          series->unit ? " (" : "", capture_text(capture, series->unit).data,
-                          series->unit ? ")" : "") &&
-            open_timed_event(job, 'C', buffer_str(&job->args), place, reading->time) &&
-            put(job->writer, ", \"args\": {\"value\": %s}}", exact_real(reading->value).text));
+                          series->unit ? " (" : "", capture_text(capture, series->unit).data, series->unit ? ")" : ""));
+        Json *json = open_timed_event(job, 'C', buffer_str(&job->args), place, reading->time);
+        json_open(json, "args", '{');
+        json_put(json, "value", real(reading->value));
+        TRY(close_args_and_event(json));
     }
     return true;
 }
@@ -210,12 +239,14 @@ static bool put_flame(Job *job, const Profile *profile, const U32Vec *rows, Plac
     TRY(lay_out_flame(&job->arena, capture, rows, &boxes));
     for (size_t i = 0; i < boxes.count; i++) {
         const Frame *frame = stack_frame(capture, boxes.items[i].stack);
-        TRY(open_timed_event(job, 'X', capture_text(capture, frame->function), place,
-                             add_capped(profile->time.start, boxes.items[i].offset)) &&
-            put_microseconds(job->writer, "dur", boxes.items[i].length) &&
-            put(job->writer, ", \"cat\": \"python_profile\", \"args\": {\"file\": ") &&
-            put_text(job->writer, capture_text(capture, frame->file)) &&
-            put_number(job->writer, "line", frame->line ? frame->line : UNKNOWN) && put(job->writer, "}}"));
+        Json *json = open_timed_event(job, 'X', capture_text(capture, frame->function), place,
+                                      add_capped(profile->time.start, boxes.items[i].offset));
+        put_microseconds(json, "dur", boxes.items[i].length);
+        json_put_text(json, "cat", STR("python_profile"));
+        json_open(json, "args", '{');
+        json_put_text(json, "file", capture_text(capture, frame->file));
+        if (frame->line) json_optional_integer(json, "line", frame->line);
+        TRY(close_args_and_event(json));
     }
     return true;
 }
@@ -247,11 +278,11 @@ static bool put_piece(Job *job) {
     for (size_t i = 0; i < capture->instants.count; i++) {
         const Instant *instant = &capture->instants.items[i];
         const Label *label = &capture->labels.items[instant->label];
-        if (interval_holds(job->piece->time, instant->time))
-            TRY(open_timed_event(job, 'i', capture_text(capture, label->name), job->places[instant->track],
-                                 instant->time) &&
-                put(job->writer, ", \"s\": \"t\"") &&
-                put_args(job, label, instant->values, &capture->tracks.items[instant->track], UNKNOWN));
+        if (!interval_holds(job->piece->time, instant->time)) continue;
+        Json *json =
+            open_timed_event(job, 'i', capture_text(capture, label->name), job->places[instant->track], instant->time);
+        json_put_text(json, "s", STR("t"));
+        TRY(put_args(job, label, instant->values, &capture->tracks.items[instant->track], UNKNOWN));
     }
     for (size_t i = 0; i < capture->allocations.count; i++)
         if (interval_holds(job->piece->time, capture->allocations.items[i].time))
@@ -266,7 +297,8 @@ bool trace_write_piece(TraceWriter *writer, const TracePiece *piece) {
     return done;
 }
 
-void trace_end(TraceWriter *writer) {
-    flush(writer);
-    fputs("\n]}\n", writer->out);
+bool trace_end(TraceWriter *writer) {
+    json_close(&writer->json, ']');
+    json_close(&writer->json, '}');
+    return json_print(&writer->json, writer->out);
 }

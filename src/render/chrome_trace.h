@@ -3,15 +3,15 @@
 // Each capture gets a block of process ids. The header lists the blocks, which is how a reader parts the ranks again.
 #pragma once
 
+#include "base/json/writer.h"
 #include "model/capture.h"
 
 #include <stdio.h>
 
 typedef struct {
     FILE *out;
-    Arena arena;
-    Buffer text;
-    uint64_t events, next_flow, next_thread;
+    Json json;
+    uint64_t next_flow, next_thread;
 } TraceWriter;
 
 // Context is device work that ran during the chosen steps but belongs to others. It is written as a phase of the
@@ -27,9 +27,10 @@ typedef struct {
     int64_t first_step;     // the number of the first selected step, for markers that carry none
 } TracePiece;
 
-// Call these in this order. Each returns false only when memory runs out; the caller checks the stream.
+// Call these in this order, and then free the arena of `json`. Each returns false only when memory runs out; the caller
+// checks the stream.
 bool trace_begin(TraceWriter *writer, int64_t origin);
 bool trace_list_piece(TraceWriter *writer, const TracePiece *piece);
 void trace_begin_events(TraceWriter *writer);
 bool trace_write_piece(TraceWriter *writer, const TracePiece *piece);
-void trace_end(TraceWriter *writer);
+bool trace_end(TraceWriter *writer);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/results/report.h"
+#include "render/json.h"
 #include "render/words.h"
 
 // One screen: the verdict, the budget as a bar, the job, and further findings. Warnings are the caller's to print.
@@ -15,5 +16,5 @@ const char *gain_qualifier(GainBasis basis);
 // A sentence on the start-up or warm-up that the verdict leaves out. Empty if it is slight; NULL when memory runs out.
 const char *describe_set_aside(Arena *arena, const Report *report);
 
-// As it is in the report. NULL when memory runs out.
-const char *finding_as_json(Arena *arena, const Finding *finding);
+// Writes what the report holds for the finding into the object that is open.
+void put_finding_members(Json *json, const Finding *finding);

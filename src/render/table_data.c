@@ -1,28 +1,7 @@
-#include "base/json/tokens.h"
+#include "render/json.h"
 #include "render/tables.h"
 
 #include <inttypes.h>
-
-bool add_json_value(Arena *arena, Buffer *out, Value value, Unit unit) {
-    switch (value.type) {
-    case VALUE_TEXT: return json_encode(arena, out, value.text);
-    case VALUE_REAL: return buffer_add(arena, out, str(exact_real(value.real).text));
-    case VALUE_NULL: return buffer_add(arena, out, STR("null"));
-    case VALUE_INTEGER: break;
-    }
-    if (unit == UNIT_FLAG) return buffer_add(arena, out, value.integer ? STR("true") : STR("false"));
-    char digits[24];
-    return buffer_add(arena, out, (Str){digits, (size_t)snprintf(digits, sizeof digits, "%" PRId64, value.integer)});
-}
-
-static bool add_json_row(Arena *arena, Buffer *line, const Table *table, size_t row) {
-    TRY(buffer_add(arena, line, row ? STR(",\n{") : STR("\n{")));
-    for (size_t column = 0; column < table->column_count && column_is_shown(&table->columns[column]); column++)
-        TRY(buffer_add(arena, line, column ? STR(", ") : STR("")) &&
-            json_encode(arena, line, str(table->columns[column].name)) && buffer_add(arena, line, STR(": ")) &&
-            add_json_value(arena, line, table_get(table, row, column), table->columns[column].unit));
-    return buffer_add(arena, line, STR("}"));
-}
 
 static bool add_csv_text(Arena *arena, Buffer *line, Str text) {
     Str start = str_trim(text);
@@ -48,36 +27,36 @@ static bool add_csv_text(Arena *arena, Buffer *line, Str text) {
 static bool add_csv_row(Arena *arena, Buffer *line, const Table *table, size_t row) {
     for (size_t column = 0; column < table->column_count && column_is_shown(&table->columns[column]); column++) {
         Value value = row ? table_get(table, row - 1, column) : word(table->columns[column].name);
+        char digits[24];
         if (column) TRY(buffer_add(arena, line, STR(",")));
         if (value.type == VALUE_TEXT)
             TRY(add_csv_text(arena, line, value.text));
-        else if (value.type != VALUE_NULL)
-            TRY(add_json_value(arena, line, value, table->columns[column].unit));
+        else if (value.type == VALUE_REAL)
+            TRY(buffer_add(arena, line, str(exact_real(value.real).text)));
+        else if (value.type == VALUE_INTEGER && table->columns[column].unit == UNIT_FLAG)
+            TRY(buffer_add(arena, line, value.integer ? STR("true") : STR("false")));
+        else if (value.type == VALUE_INTEGER)
+            TRY(buffer_add(arena, line,
+                           (Str){digits, (size_t)snprintf(digits, sizeof digits, "%" PRId64, value.integer)}));
     }
     return buffer_add(arena, line, STR("\n"));
 }
 
-static bool print_rows(FILE *out, const Table *table, size_t count,
-                       bool (*add_row)(Arena *, Buffer *, const Table *, size_t)) {
+bool print_table_csv(FILE *out, const Table *table) {
     Arena arena = {0};
     Buffer line = {0};
     bool done = true;
-    for (size_t row = 0; row < count && done && !ferror(out); row++) {
+    for (size_t row = 0; row <= table->row_count && done && !ferror(out); row++) {
         line.count = 0;
-        done = add_row(&arena, &line, table, row);
+        done = add_csv_row(&arena, &line, table, row);
         if (done) fwrite(line.items, 1, line.count, out);
     }
     arena_free(&arena);
     return done;
 }
 
-bool print_table_csv(FILE *out, const Table *table) {
-    return print_rows(out, table, table->row_count + 1, add_csv_row);
-}
-
 bool print_table_json(FILE *out, const Table *table) {
-    fputs("[", out);
-    TRY(print_rows(out, table, table->row_count, add_json_row));
-    fputs(table->row_count ? "\n]\n" : "]\n", out);
-    return true;
+    Json json = readable_json(1);
+    json_rows(&json, NULL, table, out);
+    return json_print(&json, out);
 }

@@ -11,5 +11,3 @@ bool print_table_csv(FILE *out, const Table *table);
 
 // An array of row objects.
 bool print_table_json(FILE *out, const Table *table);
-
-bool add_json_value(Arena *arena, Buffer *out, Value value, Unit unit);

@@ -1,5 +1,6 @@
 #include "scale/print.h"
 
+#include "render/json.h"
 #include "render/markdown.h"
 #include "render/tables.h"
 #include "scale/sections.h"
@@ -64,27 +65,14 @@ bool print_scalability_markdown(FILE *out, const Scalability *result) {
     return done;
 }
 
-static bool add_texts(Arena *arena, Buffer *json, const char *key, const TextVec *texts) {
-    TRY(buffer_format(arena, json, ",\n\"%s\": [", key));
-    for (size_t i = 0; i < texts->count; i++)
-        TRY(buffer_add(arena, json, str(i ? ",\n" : "\n")) &&
-            add_json_value(arena, json, word(texts->items[i]), UNIT_TEXT));
-    return buffer_add(arena, json, STR("]"));
-}
-
 bool print_scalability_json(FILE *out, const Scalability *result) {
-    Arena arena = {0};
-    Buffer head = {0};
-    bool done = buffer_add(&arena, &head, STR("{\"schema_version\": 1,\n\"experiment\": ")) &&
-                add_json_value(&arena, &head, word(result->study->experiment), UNIT_TEXT) &&
-                add_texts(&arena, &head, "warnings", &result->study->warnings) &&
-                add_texts(&arena, &head, "notes", &result->notes);
-    if (done) fputs(head.items, out);
-    for (size_t i = 0; i < SCALE_TABLES && done; i++) {
-        fprintf(out, ",\n\"%s\": ", scale_table_names[i]);
-        done = print_table_json(out, &result->tables[i]);
-    }
-    fputs("}\n", out);
-    arena_free(&arena);
-    return done;
+    Json json = readable_json(2);
+    json_open(&json, NULL, '{');
+    json_put(&json, "schema_version", integer(1));
+    json_put(&json, "experiment", word(result->study->experiment));
+    json_texts(&json, "warnings", &result->study->warnings);
+    json_texts(&json, "notes", &result->notes);
+    for (size_t i = 0; i < SCALE_TABLES; i++) json_rows(&json, scale_table_names[i], &result->tables[i], out);
+    json_close(&json, '}');
+    return json_print(&json, out);
 }

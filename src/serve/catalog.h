@@ -2,8 +2,8 @@
 // is read again beside the old reading, which lasts until its last user has done with it.
 #pragma once
 
-#include "pages/json.h"
 #include "pages/subject.h"
+#include "render/json.h"
 #include "scale/sources.h"
 
 typedef struct Scan Scan;

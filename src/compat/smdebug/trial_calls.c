@@ -1,6 +1,6 @@
 // A job's saved tensors, for smdebug's trials.
 #include "base/input_limits.h"
-#include "base/json/tokens.h"
+#include "base/json/writer.h"
 #include "compat/smdebug/trial_values.h"
 #include "library/call.h"
 #include "read/plain_file.h"
@@ -143,31 +143,44 @@ static bool are_alike(const FetchedValue *a, const FetchedValue *b) {
 static bool add_content(Arena *arena, Buffer *out, const RawTensor *tensor) {
     if (tensor->dtype != DTYPE_STRING) return buffer_add(arena, out, tensor->bytes);
     Str rest = tensor->bytes, element;
-    TRY(buffer_add(arena, out, STR("[")));
-    for (size_t i = 0; take_tensor_string(&rest, &element); i++)
-        TRY((i == 0 || buffer_add(arena, out, STR(","))) && json_encode(arena, out, element));
-    return buffer_add(arena, out, STR("]"));
+    Json list = {0};
+    json_open(&list, NULL, '[');
+    while (take_tensor_string(&rest, &element)) json_put_text(&list, NULL, element.data ? element : STR(""));
+    json_close(&list, ']');
+    bool done = !list.failed && buffer_add(arena, out, buffer_str(&list.text));
+    arena_free(&list.arena);
+    return done;
 }
 
-static bool describe_stretch(Arena *arena, Buffer *out, const FetchedValue *first, size_t count, size_t size) {
+static void describe_stretch(Json *json, const FetchedValue *first, size_t count, size_t size) {
     const char *dtype = dtype_name(first->tensor.dtype);
-    TRY(buffer_format(arena, out, "%s[%zu, %zu, \"%s\", [", out->count ? "," : "", count, size, dtype ? dtype : ""));
-    for (size_t i = 0; i < first->tensor.dimensions; i++)
-        TRY(buffer_format(arena, out, "%s%lld", i ? "," : "", (long long)first->tensor.sizes[i]));
-    return buffer_add(arena, out, STR("], ")) && json_encode(arena, out, str(first->problem)) &&
-           buffer_add(arena, out, STR("]"));
+    json_open(json, NULL, '[');
+    json_put_integer(json, NULL, (int64_t)count);
+    json_put_integer(json, NULL, (int64_t)size);
+    json_put_text(json, NULL, str(dtype ? dtype : ""));
+    json_open(json, NULL, '[');
+    for (size_t i = 0; i < first->tensor.dimensions; i++) json_put_integer(json, NULL, first->tensor.sizes[i]);
+    json_close(json, ']');
+    json_put_text(json, NULL, str(first->problem ? first->problem : ""));
+    json_close(json, ']');
 }
 
 static bool give_values(Call *call, const FetchedValues *values) {
     Arena *arena = call_arena(call);
-    Buffer stretches = {0};
-    for (size_t first = 0, end = 0; first < values->count; first = end) {
+    Json stretches = {0};
+    bool done = true;
+    json_open(&stretches, NULL, '[');
+    for (size_t first = 0, end = 0; done && first < values->count; first = end) {
         size_t start = call->text.count;
-        do TRY(add_content(arena, &call->text, &values->items[end++].tensor));
-        while (end < values->count && are_alike(&values->items[first], &values->items[end]));
-        TRY(describe_stretch(arena, &stretches, &values->items[first], end - first, call->text.count - start));
+        do done = add_content(arena, &call->text, &values->items[end++].tensor);
+        while (done && end < values->count && are_alike(&values->items[first], &values->items[end]));
+        describe_stretch(&stretches, &values->items[first], end - first, call->text.count - start);
     }
-    return buffer_format(arena, &call->text, "[%s]%020zu", buffer_str(&stretches).data, call->text.count);
+    json_close(&stretches, ']');
+    done = done && !stretches.failed &&
+           buffer_format(arena, &call->text, "%s%020zu", stretches.text.items, call->text.count);
+    arena_free(&stretches.arena);
+    return done;
 }
 
 // Reads the tensor `name` at the first few of `steps`, which commas separate; see ValueQuery for the other options. The

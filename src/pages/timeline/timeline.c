@@ -197,14 +197,6 @@ static bool put_wanted_bands(Drawing *drawing, Str wanted, Error *error) {
     return done;
 }
 
-static void put_list(Json *json, const char *key, Json *items) {
-    json_open(json, key, '[');
-    if (items->text.count) json_nest(json, NULL, buffer_str(&items->text));
-    json_close(json, ']');
-    json->failed |= items->failed;
-    arena_free(&items->arena);
-}
-
 bool answer_timeline(Ask *ask, Error *error) {
     Json *json = &ask->answer;
     Drawing drawing = {
@@ -221,7 +213,7 @@ bool answer_timeline(Ask *ask, Error *error) {
     json_flag(json, "exact", drawing.is_exact);
     json_put(json, "start", integer(drawing.window.start));
     json_put(json, "end", integer(drawing.window.end));
-    put_list(json, "names", &drawing.names);
-    put_list(json, "arrows", &drawing.arrows);
+    json_list(json, "names", &drawing.names);
+    json_list(json, "arrows", &drawing.arrows);
     return done;
 }

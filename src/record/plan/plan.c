@@ -1,6 +1,7 @@
 #include "record/plan/plan.h"
 
 #include "base/json/tokens.h"
+#include "base/json/writer.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -105,34 +106,35 @@ bool plan_set(Plan *plan, Str key, Str value, Error *error) {
     return fail(error, "is not a setting");
 }
 
-static bool write_integer(Arena *arena, Buffer *json, const char *key, int64_t value) {
-    return value == UNKNOWN || buffer_format(arena, json, ", \"%s\": %" PRId64, key, value);
-}
-
 // In thousandths, since "%g" would follow the locale of a program that records itself.
-static bool write_real(Arena *arena, Buffer *json, const char *key, double value) {
-    return value == 0 || buffer_format(arena, json, ", \"%s\": %llde-3", key, llround(value * 1000));
+static void put_real(Json *json, const char *key, double value) {
+    if (value != 0) json_put_number(json, key, "%llde-3", llround(value * 1000));
 }
 
-static bool write_word(Arena *arena, Buffer *json, const char *key, const char *value) {
-    return !value || buffer_format(arena, json, ", \"%s\": \"%s\"", key, value);
+static void put_window(Json *json, const PlannedWindow *window) {
+    json_open(json, NULL, '{');
+    json_put_text(json, "kind", str(kind_names[window->kind]));
+    json_optional_integer(json, "first_step", window->first_step);
+    json_optional_integer(json, "end_step", window->end_step);
+    json_optional_integer(json, "start_ns", window->start_ns);
+    json_optional_integer(json, "end_ns", window->end_ns);
+    json_optional_integer(json, "count", window->count);
+    json_close(json, '}');
 }
 
-bool plan_write(Arena *arena, const Plan *plan, Buffer *json) {
-    TRY(buffer_add(arena, json, STR("{\"windows\": [")));
-    for (size_t i = 0; i < plan->window_count; i++) {
-        const PlannedWindow *window = &plan->windows[i];
-        TRY(buffer_format(arena, json, "%s{\"kind\": \"%s\"", i ? ", " : "", kind_names[window->kind]) &&
-            write_integer(arena, json, "first_step", window->first_step) &&
-            write_integer(arena, json, "end_step", window->end_step) &&
-            write_integer(arena, json, "start_ns", window->start_ns) &&
-            write_integer(arena, json, "end_ns", window->end_ns) &&
-            write_integer(arena, json, "count", window->count) && buffer_add(arena, json, STR("}")));
-    }
-    return buffer_add(arena, json, STR("]")) && write_word(arena, json, "python_profiler", plan->python_profiler) &&
-           write_word(arena, json, "python_timer", plan->python_timer) &&
-           write_real(arena, json, "detailed_when_slow", plan->detailed_when_slow) &&
-           write_real(arena, json, "stall_seconds", plan->stall_seconds) &&
-           (!plan->tensors[0] || buffer_format(arena, json, ", \"tensors\": %s", plan->tensors)) &&
-           buffer_add(arena, json, STR("}\n"));
+bool plan_write(Arena *arena, const Plan *plan, Buffer *text) {
+    Json json = readable_json(0);
+    json_open(&json, NULL, '{');
+    json_open(&json, "windows", '[');
+    for (size_t i = 0; i < plan->window_count; i++) put_window(&json, &plan->windows[i]);
+    json_close(&json, ']');
+    json_optional_text(&json, "python_profiler", plan->python_profiler);
+    json_optional_text(&json, "python_timer", plan->python_timer);
+    put_real(&json, "detailed_when_slow", plan->detailed_when_slow);
+    put_real(&json, "stall_seconds", plan->stall_seconds);
+    if (plan->tensors[0]) json_nest(&json, "tensors", str(plan->tensors));
+    json_close(&json, '}');
+    bool done = buffer_add(arena, text, json_finish(&json)) && !json.failed;
+    arena_free(&json.arena);
+    return done;
 }

@@ -34,4 +34,4 @@ bool plan_set(Plan *plan, Str key, Str value, Error *error);
 bool plan_add_window(Plan *plan, PlannedWindow window, Error *error);
 
 // The JSON that the agent reads.
-bool plan_write(Arena *arena, const Plan *plan, Buffer *json);
+bool plan_write(Arena *arena, const Plan *plan, Buffer *text);
