@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/numbers.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -44,10 +45,15 @@ static bool spawn(const Subprocess *subprocess, Child *child) {
     sigset_t none, all;
     sigemptyset(&none);
     sigfillset(&all);
+    sigdelset(&all, SIGHUP); // so that nohup covers it too
     posix_spawn_file_actions_init(&moves);
     posix_spawn_file_actions_adddup2(&moves, child->input[READ_END], STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&moves, subprocess->output ? child->output[WRITE_END] : STDERR_FILENO,
                                      STDOUT_FILENO);
+    if (subprocess->stderr_use == STDERR_WITH_OUTPUT)
+        posix_spawn_file_actions_adddup2(&moves, STDOUT_FILENO, STDERR_FILENO);
+    if (subprocess->stderr_use == STDERR_DROPPED)
+        posix_spawn_file_actions_addopen(&moves, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
     if (child->attachment >= 0) posix_spawn_file_actions_adddup2(&moves, child->attachment, ATTACHMENT_DESCRIPTOR);
     if (subprocess->has_socket) posix_spawn_file_actions_adddup2(&moves, child->socket[ITS_END], SOCKET_DESCRIPTOR);
     posix_spawnattr_init(&attributes);
@@ -55,8 +61,8 @@ static bool spawn(const Subprocess *subprocess, Child *child) {
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
                                               (subprocess->has_own_group ? POSIX_SPAWN_SETPGROUP : 0));
-    int cause =
-        posix_spawnp(&child->pid, subprocess->words[0], &moves, &attributes, (char *const *)subprocess->words, environ);
+    int cause = posix_spawnp(&child->pid, subprocess->words[0], &moves, &attributes, (char *const *)subprocess->words,
+                             subprocess->environment ? (char *const *)subprocess->environment : environ);
     posix_spawn_file_actions_destroy(&moves);
     posix_spawnattr_destroy(&attributes);
     errno = cause;
@@ -75,20 +81,27 @@ static bool drain(const Subprocess *subprocess, Child *child) {
     char bytes[1 << 16];
     ssize_t count = read(child->output[READ_END], bytes, sizeof bytes);
     if (count == 0) close_once(&child->output[READ_END]);
-    return count <= 0 || buffer_add(subprocess->arena, subprocess->output, (Str){bytes, (size_t)count});
+    bool has_enough = subprocess->enough_output && subprocess->output->count >= subprocess->enough_output;
+    return count <= 0 || has_enough || buffer_add(subprocess->arena, subprocess->output, (Str){bytes, (size_t)count});
 }
 
+// Whatever the program started may keep the pipe open, so the output ends once it has exited and the pipe is empty.
 static bool converse(const Subprocess *subprocess, Child *child, int *status, Error *error) {
-    int64_t deadline = monotonic_ns() + subprocess->time_limit_ns;
+    int64_t deadline = add_capped(monotonic_ns(), subprocess->time_limit_ns);
     while (monotonic_ns() < deadline) {
-        if (ending_was_asked()) return fail(error, "it was interrupted");
+        if (!subprocess->is_stopping && ending_was_asked()) return fail(error, "it was interrupted");
+        if (subprocess->is_stopping && *subprocess->is_stopping)
+            deadline = min_i64(deadline, monotonic_ns() + subprocess->grace_ns);
         struct pollfd pipes[] = {{child->input[WRITE_END], POLLOUT}, {child->output[READ_END], POLLIN}};
-        poll(pipes, COUNT_OF(pipes), TICK_MS);
+        // A program that has closed its output is about to exit.
+        int wait_ms = !child->pid ? 0 : subprocess->output && child->output[READ_END] < 0 ? 1 : TICK_MS;
+        if (poll(pipes, COUNT_OF(pipes), wait_ms) < 0) continue;
         if (pipes[0].revents) feed(child);
-        if (pipes[1].revents) TRY(drain(subprocess, child));
-        if (child->output[READ_END] >= 0 || waitpid(child->pid, status, WNOHANG) == 0) continue;
-        child->pid = 0;
-        return true;
+        if (pipes[1].revents)
+            TRY(drain(subprocess, child));
+        else if (!child->pid)
+            return true;
+        if (child->pid && waitpid(child->pid, status, WNOHANG) != 0) child->pid = 0;
     }
     return fail(error, "it did not finish within %.3g s", (double)subprocess->time_limit_ns / 1e9);
 }
@@ -101,8 +114,11 @@ static void close_descriptors(Child *child) {
 
 bool start_subprocess(const Subprocess *subprocess, Child *child, Error *error) {
     *child = (Child){{-1, -1}, {-1, -1}, {-1, -1}, .attachment = -1, .unsent = subprocess->input};
-    bool has_started = (open_descriptors(subprocess, child) && spawn(subprocess, child)) ||
-                       fail(error, "cannot run %s: %s", subprocess->words[0], strerror(errno));
+    bool has_started = open_descriptors(subprocess, child) && spawn(subprocess, child);
+    if (!has_started) {
+        child->start_errno = errno;
+        error_set(error, "cannot run %s: %s", subprocess->words[0], strerror(errno));
+    }
     close_once(&child->output[WRITE_END]);
     close_once(&child->socket[ITS_END]);
     if (has_started)
