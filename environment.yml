@@ -16,5 +16,6 @@ dependencies:
   - pip
   - pkg-config
   - python >=3.9
+  - xxhash
   - yaml
   - zstd

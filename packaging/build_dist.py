@@ -18,7 +18,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 GLIBC = "2.28"
-BUNDLED = ("isa-l", "jansson", "libevent", "libsqlite", "yaml", "zstd")
+BUNDLED = ("isa-l", "jansson", "libevent", "libsqlite", "xxhash", "yaml", "zstd")
 
 
 def make_environment(prefix: Path) -> None:

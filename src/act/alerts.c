@@ -42,7 +42,7 @@ void alerts_prepare(Alerts *alerts) {
 // Its name tells actions apart by a hash, which keeps their secrets out of the run folder.
 static bool is_ours_to_take(Alerts *alerts, const Action *action, const Occasion *occasion) {
     const char *name = text_format(occasion->arena, "%s.%s-%08" PRIx64, occasion->rule, action->kind->name,
-                                   hash_bytes(action->target, strlen(action->target)) >> 32);
+                                   stored_hash(action->target, strlen(action->target)) >> 32);
     size_t known = interner_count(&alerts->deeds);
     uint32_t id;
     return name && intern(&alerts->arena, &alerts->deeds, str(name), &id) && id == known && claim(&alerts->job, name);

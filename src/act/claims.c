@@ -21,7 +21,7 @@ static const char *own_folder(Arena *arena, const Claimed *job) {
     if (!(has_state || home) || !realpath(job->run_path, absolute)) return NULL;
     return text_format(arena, "%s%s/stepscope/" CLAIMS_FOLDER "/%016" PRIx64, has_state ? state : home,
                        has_state ? "" : "/.local/state",
-                       hash_bytes(absolute, strlen(absolute)) ^ hash_u64((uint64_t)job->origin));
+                       stored_hash(absolute, strlen(absolute)) ^ hash_u64((uint64_t)job->origin));
 }
 
 static const char *shared_path(Arena *arena, const Claimed *job, const char *name) {

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 static uint64_t mix(uint64_t hash, Str text) {
-    return text.length ? hash_u64(hash ^ hash_bytes(text.data, text.length)) : hash;
+    return text.length ? hash_u64(hash ^ stored_hash(text.data, text.length)) : hash;
 }
 
 // Mixes in the values of those of the space-separated variables that are set.

@@ -32,7 +32,7 @@ bool read_policy(Arguments *arguments, bool takes_actions, Policy *policy, Error
     for (size_t i = 0; i < arguments->options.count; i++) {
         const Given *option = &arguments->options.items[i];
         if (str_is_any(str(option->name), "rule rule-file action"))
-            policy->hash = hash_u64(policy->hash) ^ hash_bytes(option->value, strlen(option->value));
+            policy->hash = hash_u64(policy->hash) ^ stored_hash(option->value, strlen(option->value));
         if (!strcmp(option->name, "rule-file") && !read_rule_file(arena, option->value, takes_actions, policy, error))
             return fail_within(error, option->value);
     }

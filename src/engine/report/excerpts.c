@@ -60,7 +60,7 @@ static bool quote_source(Arena *arena, const Run *run, const Location *location,
 static const char *path_of_copy(Arena *arena, const Run *run, const Location *location) {
     if (!location->file || location->line <= 0) return NULL;
     return text_format(arena, "%s/" EXCERPTS_FOLDER "/%016" PRIx64 "-%" PRId64 ".txt", run->found.path,
-                       hash_bytes(location->file, strlen(location->file)), location->line);
+                       stored_hash(location->file, strlen(location->file)), location->line);
 }
 
 void keep_excerpt(const Run *run, const Location *location, const char *source) {
