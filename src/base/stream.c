@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <iconv.h>
 #include <isa-l/igzip_lib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -15,13 +16,12 @@
 enum { INPUT_SIZE = 1 << 17, UNITS_SIZE = 1 << 15 };
 
 typedef enum { PLAIN, GZIP, ZSTD } Compression;
-typedef enum { UTF8, UTF16_LITTLE, UTF16_BIG } Encoding;
 
 struct Stream {
     int fd;
     uint64_t size, position, expanded;
     Compression compression;
-    Encoding encoding;
+    iconv_t from_utf16; // NULL for UTF-8
     const char *damage;
     bool ended;
 
@@ -34,7 +34,8 @@ struct Stream {
     // Content that is ready before it was asked for: the bytes that showed the encoding, or transcoded text.
     char ready[2 * UNITS_SIZE];
     size_t ready_at, ready_end;
-    uint32_t high_surrogate;
+    char units[UNITS_SIZE]; // UTF-16; half of a character waits here for the rest
+    size_t unit_bytes;
 };
 
 static size_t stop(Stream *stream, const char *damage, size_t produced) {
@@ -125,17 +126,18 @@ static size_t read_decompressed(Stream *stream, char *bytes, size_t size) {
     return count;
 }
 
-static void transcode(Stream *stream, const uint8_t *units, size_t size) {
-    stream->ready_at = stream->ready_end = 0;
-    size_t high = stream->encoding == UTF16_LITTLE;
-    for (size_t at = 0; at + 1 < size; at += 2) {
-        uint32_t code = (uint32_t)units[at + high] << 8 | units[at + 1 - high];
-        uint32_t pending = stream->high_surrogate;
-        stream->high_surrogate = (code & 0xFC00) == 0xD800 ? code : 0;
-        if (stream->high_surrogate) continue;
-        if ((code & 0xFC00) == 0xDC00) code = pending ? 0x10000 + ((pending & 0x3FF) << 10) + (code & 0x3FF) : 0xFFFD;
-        stream->ready_end += utf8_encode(code, stream->ready + stream->ready_end);
+static void transcode(Stream *stream) {
+    char *in = stream->units, *out = stream->ready;
+    size_t room = sizeof stream->ready;
+    while (iconv(stream->from_utf16, &in, &stream->unit_bytes, &out, &room) == (size_t)-1 && errno == EILSEQ) {
+        // A lone surrogate spoils one character, not the file.
+        size_t length = utf8_encode(0xFFFD, out);
+        out += length, room -= length;
+        in += 2, stream->unit_bytes -= 2;
     }
+    memmove(stream->units, in, stream->unit_bytes);
+    stream->ready_at = 0;
+    stream->ready_end = (size_t)(out - stream->ready);
 }
 
 size_t stream_read(Stream *stream, char *bytes, size_t size) {
@@ -146,28 +148,37 @@ size_t stream_read(Stream *stream, char *bytes, size_t size) {
         stream->ready_at += count;
         done += count;
         if (done == size) return done;
-        if (stream->encoding == UTF8) return done + read_decompressed(stream, bytes + done, size - done);
-        uint8_t units[UNITS_SIZE];
-        count = read_decompressed(stream, (char *)units, sizeof units);
+        if (!stream->from_utf16) return done + read_decompressed(stream, bytes + done, size - done);
+        count =
+            read_decompressed(stream, stream->units + stream->unit_bytes, sizeof stream->units - stream->unit_bytes);
         if (count == 0) return done;
-        transcode(stream, units, count);
+        stream->unit_bytes += count;
+        transcode(stream);
     }
 }
 
-static void detect_encoding(Stream *stream) {
+static bool detect_encoding(Stream *stream, Error *error) {
+    const char *encoding = NULL;
     uint8_t first[4] = {0};
     size_t count = read_decompressed(stream, (char *)first, sizeof first);
     // Without a byte-order mark, JSON in UTF-16 shows by the zero bytes of its first two characters.
     if ((first[0] == 0xFF && first[1] == 0xFE) || (count == 4 && first[0] && !first[1] && first[2] && !first[3]))
-        stream->encoding = UTF16_LITTLE;
+        encoding = "UTF-16LE";
     if ((first[0] == 0xFE && first[1] == 0xFF) || (!first[0] && first[1] && !first[2] && first[3]))
-        stream->encoding = UTF16_BIG;
-    if (stream->encoding == UTF8) {
+        encoding = "UTF-16BE";
+    if (!encoding) {
         memcpy(stream->ready, first, count);
         stream->ready_end = count;
-    } else {
-        transcode(stream, first, count);
+        return true;
     }
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return fail(error, "it is UTF-16, which this system cannot convert; save it as UTF-8");
+    stream->from_utf16 = converter;
+    memcpy(stream->units, first, count);
+    stream->unit_bytes = count;
+    transcode(stream);
+    return true;
 }
 
 static bool start(Stream *stream, Error *error) {
@@ -184,8 +195,7 @@ static bool start(Stream *stream, Error *error) {
         TRY(stream->zstd = ZSTD_createDCtx());
         ZSTD_DCtx_setParameter(stream->zstd, ZSTD_d_windowLogMax, __builtin_ctzl(MIB(LARGEST_ZSTD_WINDOW_MIB)));
     }
-    detect_encoding(stream);
-    return true;
+    return detect_encoding(stream, error);
 }
 
 bool stream_open(Arena *arena, const char *path, Stream **result, Error *error) {
@@ -203,6 +213,7 @@ bool stream_open(Arena *arena, const char *path, Stream **result, Error *error) 
 }
 
 void stream_close(Stream *stream) {
+    if (stream->from_utf16) iconv_close(stream->from_utf16);
     ZSTD_freeDCtx(stream->zstd);
     close(stream->fd);
 }
@@ -222,7 +233,7 @@ bool stream_read_rest(Arena *arena, Stream *stream, size_t most, Buffer *content
 const char *stream_damage(const Stream *stream) { return stream->damage; }
 
 int stream_plain_descriptor(const Stream *stream) {
-    return stream->compression == PLAIN && stream->encoding == UTF8 ? stream->fd : -1;
+    return stream->compression == PLAIN && !stream->from_utf16 ? stream->fd : -1;
 }
 
 uint64_t stream_file_size(const Stream *stream) { return stream->size; }

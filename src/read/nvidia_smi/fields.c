@@ -112,22 +112,14 @@ double smi_value(const SmiField *field, Str text) {
     return isfinite(value) && is_unit_of(field, str_trim(text)) ? value : NAN;
 }
 
-static int take_between(Str *text, char separator, int least, int most, bool *is_valid) {
-    int64_t value = parse_integer(str_take(text, separator));
-    *is_valid &= value >= least && value <= most;
-    return *is_valid ? (int)value : 0;
-}
-
+// strptime has no fractions, so it stops before the seconds.
 int64_t smi_time(Str text) {
-    bool is_valid = true;
+    char copy[64] = "";
     struct tm date = {0};
-    char mark = str_has(text, "/") ? '/' : '-';
-    date.tm_year = take_between(&text, mark, 1971, 2100, &is_valid) - 1900;
-    date.tm_mon = take_between(&text, mark, 1, 12, &is_valid) - 1;
-    date.tm_mday = take_between(&text, ' ', 1, 31, &is_valid);
-    date.tm_hour = take_between(&text, ':', 0, 23, &is_valid);
-    date.tm_min = take_between(&text, ':', 0, 59, &is_valid);
-    int64_t within_minute = parse_scaled(text, 9);
-    return is_valid && within_minute >= 0 && within_minute < 61 * SECOND ? timegm(&date) * SECOND + within_minute
-                                                                         : UNKNOWN;
+    if (text.length == 0 || text.length >= sizeof copy) return UNKNOWN;
+    memcpy(copy, text.data, text.length);
+    const char *seconds = strptime(copy, str_has(text, "/") ? "%Y/%m/%d %H:%M:" : "%Y-%m-%d %H:%M:", &date);
+    if (!seconds || date.tm_year <= 70 || date.tm_year > 200) return UNKNOWN;
+    int64_t within_minute = parse_scaled(str_between(seconds, copy + text.length), 9);
+    return within_minute >= 0 && within_minute < 61 * SECOND ? timegm(&date) * SECOND + within_minute : UNKNOWN;
 }
