@@ -4,7 +4,6 @@
 #include "base/input_limits.h"
 #include "pages/bundle.h"
 #include "pages/scaling.h"
-#include "serve/early_refusals.h"
 #include "serve/thread_pool.h"
 
 #include <event2/buffer.h>
@@ -52,7 +51,7 @@ static void send_reply(struct evhttp_request *request, int status, const char *t
     evhttp_add_header(headers, "Cache-Control", "no-store");
     if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
         evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.length);
-    evhttp_send_reply(request, status, own_reason_phrase(status), NULL);
+    evhttp_send_reply(request, status, NULL, NULL);
 }
 
 static void reply(struct evhttp_request *request, int status, const char *type, Str body) {
@@ -177,7 +176,7 @@ static bool route(Task *task) {
     else if (size_of_headers(request) > KIB(LARGEST_REQUEST_HEAD_KIB))
         refuse(request, HEADERS_TOO_LARGE, "The headers are over " THE_LIMIT(LARGEST_REQUEST_HEAD_KIB, "KiB") ".\n");
     else if (evbuffer_get_length(evhttp_request_get_input_buffer(request)) > KIB(LARGEST_REQUEST_BODY_KIB))
-        refuse(request, HTTP_ENTITYTOOLARGE, BODY_TOO_LARGE);
+        refuse(request, HTTP_ENTITYTOOLARGE, "The body is over " THE_LIMIT(LARGEST_REQUEST_BODY_KIB, "KiB") ".\n");
     else if (!listener_takes_token(listener, parameter_value(task->parameters, "token")))
         refuse(request, FORBIDDEN, "This needs the token. Open the whole URL that `stepscope serve` printed.\n");
     else if (!listener_knows_host(listener, evhttp_find_header(evhttp_request_get_input_headers(request), "Host")))
@@ -227,7 +226,6 @@ static bool start(Server *server, struct evhttp *http) {
     // A client that is cut off while it sends may miss the reply, so more is read than route() takes.
     evhttp_set_max_headers_size(http, MIB(MOST_REQUEST_READ_MIB));
     evhttp_set_max_body_size(http, MIB(MOST_REQUEST_READ_MIB));
-    explain_early_refusals(http);
     evhttp_set_timeout(http, IDLE_SECONDS);
     evhttp_set_gencb(http, take_request, server);
     for (size_t i = 0; i < POOL_COUNT; i++) TRY(thread_pool_start(&server->pools[i], work_on_task));

@@ -206,28 +206,27 @@ def test_a_request():
         assert "the limit of 256 KiB" in server.get("/api/about", {"Note": "a" * 270_000}).text
         assert "the limit of 1 KiB" in server.send("/", "POST", body="a" * 2000).text
         endless = server.send("/", "POST", headers={"Content-Length": str(1 << 40)})
-        assert (endless.status, endless.text) == (413, "The body is over the limit of 1 KiB.\n")
+        assert endless.status == 413
 
 
 @pytest.mark.parametrize(
-    ("start", "filler", "limit"),
+    ("start", "filler", "status"),
     [
-        ("GET /", "a", "URL is longer than the limit of 64 KiB"),
-        ("GET / HTTP/1.1\r\nNote: ", "a", "headers are over the limit of 256 KiB"),
-        ("GET / HTTP/1.0\r\n", "Note: a\r\n", "headers are over the limit of 256 KiB"),
-        ("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n", "4\r\naaaa\r\n", "body is over the limit of 1 KiB"),
-        (f"POST / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: {1 << 40}\r\n\r\n", "a", "limit of 1 KiB"),
+        ("GET /", "a", 400),
+        ("GET / HTTP/1.1\r\nNote: ", "a", 400),
+        ("GET / HTTP/1.0\r\n", "Note: a\r\n", 400),
+        ("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n", "4\r\naaaa\r\n", 413),
+        (f"POST / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: {1 << 40}\r\n\r\n", "a", 413),
     ],
     ids=["url", "header", "headers", "chunks", "body"],
 )
-def test_a_request_with_no_end(start, filler, limit):
+def test_a_request_with_no_end(start, filler, status):
     with serve(write(TRACE)) as server, socket.create_connection(("127.0.0.1", server.port), 100) as connection:
         connection.sendall(start.encode())
         with pytest.raises(ConnectionError):
             for _ in range(256):
                 connection.sendall(filler.encode() * (MIB // len(filler)))
-        head, body = connection.recv(MIB).decode().split("\r\n\r\n")
-        assert limit in body and head.endswith(f"Content-Length: {len(body)}")
+        assert int(connection.recv(MIB).split()[1]) == status
         assert server.get("/api/about").status == 200
 
 
