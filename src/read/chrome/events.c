@@ -132,12 +132,25 @@ static inline bool add_event(EventParser *parser, uint32_t index, Batch *batch) 
     return vec_push(&parser->arena, &batch->rows, row);
 }
 
+// Events mostly come in the same order as in the step before, and a right guess saves hashing the skeleton.
+static inline bool find_skeleton(EventParser *parser, uint32_t *index) {
+    Str skeleton = buffer_str(&parser->split.skeleton);
+    Template *last =
+        parser->last_template < parser->templates.count ? &parser->templates.items[parser->last_template] : NULL;
+    if (last && str_equal(interned(&parser->skeletons, last->next), skeleton))
+        *index = last->next;
+    else
+        TRY(intern(&parser->arena, &parser->skeletons, skeleton, index));
+    if (last) last->next = *index;
+    parser->last_template = *index;
+    return true;
+}
+
 static inline SplitResult take_event(EventParser *parser, Str text, Batch *batch) {
     SplitResult result = parser->splitter(&parser->split, text);
     if (result != SPLIT_DONE) return result;
     uint32_t index;
-    if (!intern(&parser->arena, &parser->skeletons, buffer_str(&parser->split.skeleton), &index))
-        return SPLIT_NO_MEMORY;
+    if (!find_skeleton(parser, &index)) return SPLIT_NO_MEMORY;
     if (index == parser->templates.count) {
         Template template;
         if (!compile_template(parser, &template) || !vec_push(&parser->arena, &parser->templates, template))

@@ -18,6 +18,7 @@ typedef struct {
     uint32_t first_arg_hole, arg_holes;
     uint64_t last_process, last_thread; // the numbers that gave last_track
     uint32_t last_track;
+    uint32_t next;  // the template that came after this one last time
     uint32_t label; // in the capture, once the assembler has made it
     StringId name, category, args;
     StringId scope; // with the id, pairs async events
@@ -46,8 +47,9 @@ typedef struct {
     JsonSplit split;
     Interner skeletons, strings;
     VEC(Template) templates; // by skeleton
-    Interner tracks;         // process, a NUL, thread
-    U32Vec capture_tracks;   // each track's row in the capture plus one, once the assembler has made it
+    uint32_t last_template;
+    Interner tracks;       // process, a NUL, thread
+    U32Vec capture_tracks; // each track's row in the capture plus one, once the assembler has made it
     Buffer scratch, decoded, repaired;
 } EventParser;
 
