@@ -3,7 +3,7 @@
 #include "act/occasion.h"
 #include "base/clock.h"
 #include "base/hash.h"
-#include "base/subprocess.h"
+#include "base/io/subprocess.h"
 #include "render/words.h"
 
 #include <inttypes.h>

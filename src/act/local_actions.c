@@ -2,8 +2,8 @@
 #include "act/action.h"
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/io/subprocess.h"
 #include "base/mirror_paths.h"
-#include "base/subprocess.h"
 #include "log/stop_request.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 // Actions that call a service.
 #include "act/action.h"
 #include "base/clock.h"
-#include "base/subprocess.h"
+#include "base/io/subprocess.h"
 #include "services/bridge.h"
 
 #define SMTP_VARIABLE "STEPSCOPE_SMTP"

@@ -5,7 +5,7 @@
 #include "annotate/control_api.h"
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/own_file.h"
+#include "base/io/own_file.h"
 #include "base/threads.h"
 
 #include <sched.h>

@@ -4,8 +4,8 @@
 #include "annotate/process_log.h"
 #include "annotate/sampling.h"
 #include "base/clock.h"
+#include "base/io/own_file.h"
 #include "base/numbers.h"
-#include "base/own_file.h"
 #include "base/threads.h"
 
 #include <fcntl.h>

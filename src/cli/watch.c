@@ -1,6 +1,6 @@
 #include "base/clock.h"
+#include "base/io/subprocess.h"
 #include "base/mirror_paths.h"
-#include "base/subprocess.h"
 #include "cli/terminal.h"
 #include "engine/live/snapshot.h"
 #include "options/reading.h"

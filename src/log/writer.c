@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/hash.h"
+#include "base/io/own_file.h"
 #include "base/json/writer.h"
 #include "base/numbers.h"
-#include "base/own_file.h"
 #include "base/threads.h"
 #include "log/quota.h"
 

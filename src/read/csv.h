@@ -2,8 +2,8 @@
 // output, so a quote never spans lines.
 #pragma once
 
+#include "base/io/stream.h"
 #include "base/numbers.h"
-#include "base/stream.h"
 
 // Such as a title, or blank ones.
 enum { MOST_LINES_BEFORE_HEADINGS = 5 };

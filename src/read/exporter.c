@@ -1,6 +1,6 @@
 #include "read/exporter.h"
 
-#include "base/subprocess.h"
+#include "base/io/subprocess.h"
 
 #include <ctype.h>
 #include <errno.h>

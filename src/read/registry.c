@@ -1,6 +1,6 @@
 #include "base/files.h"
 #include "base/hash.h"
-#include "base/stream.h"
+#include "base/io/stream.h"
 #include "read/classify/classify.h"
 #include "read/reader.h"
 #include "read/trial/reader.h"

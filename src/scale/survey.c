@@ -1,7 +1,7 @@
 #include "scale/survey.h"
 
 #include "base/files.h"
-#include "base/stream.h"
+#include "base/io/stream.h"
 #include "log/format.h"
 #include "read/itwinai/csv_files.h"
 #include "read/mlflow/store.h"

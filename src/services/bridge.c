@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/subprocess.h"
+#include "base/io/subprocess.h"
 
 #include <limits.h>
 #include <stdlib.h>

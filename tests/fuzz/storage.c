@@ -2,7 +2,7 @@
 #include "fuzz.h"
 
 #include "base/files.h"
-#include "base/stream.h"
+#include "base/io/stream.h"
 #include "model/cache.h"
 #include "model/tables/packing.h"
 #include "render/tables.h"

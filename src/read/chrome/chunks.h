@@ -6,7 +6,7 @@
 // compressed stream is serial, so inflation overlaps with parsing.
 #pragma once
 
-#include "base/stream.h"
+#include "base/io/stream.h"
 #include "read/chrome/assembler.h"
 #include "read/reader.h"
 

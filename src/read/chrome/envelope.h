@@ -1,7 +1,7 @@
 // The members of a trace's outer object, before and after its event list.
 #pragma once
 
-#include "base/stream.h"
+#include "base/io/stream.h"
 #include "model/builder.h"
 
 typedef struct {

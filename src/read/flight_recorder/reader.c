@@ -2,8 +2,8 @@
 #include "read/reader.h"
 #include "base/files.h"
 #include "base/input_limits.h"
+#include "base/io/stream.h"
 #include "base/json/tokens.h"
-#include "base/stream.h"
 #include "read/flight_recorder/entries.h"
 #include "read/rank_names.h"
 

@@ -1,7 +1,7 @@
 // The CSV files that itwinai wrote up to version 0.3.3. Each is told by its first line.
 #pragma once
 
-#include "base/stream.h"
+#include "base/io/stream.h"
 #include "read/itwinai/profile_table.h"
 
 #define CSV_SUBFOLDERS "epoch-time gpu-energy-data computation-data communication-data"

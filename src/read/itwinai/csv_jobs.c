@@ -1,7 +1,7 @@
 // Joins itwinai's CSV files into jobs. The files of epoch times count nodes and the others GPUs, so the first are
 // matched to the others where they can be.
 #include "base/files.h"
-#include "base/stream.h"
+#include "base/io/stream.h"
 #include "model/interner.h"
 #include "read/itwinai/csv_files.h"
 

@@ -1,7 +1,7 @@
 #include "read/mlflow/store.h"
 
 #include "base/files.h"
-#include "base/stream.h"
+#include "base/io/stream.h"
 #include "read/itwinai/csv_files.h"
 
 #include <ctype.h>

@@ -1,7 +1,7 @@
 #include "read/nsys/image.h"
 
 #include "base/files.h"
-#include "base/stream.h"
+#include "base/io/stream.h"
 #include "model/cache.h"
 #include "read/exporter.h"
 

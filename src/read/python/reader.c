@@ -1,7 +1,7 @@
 // Python profiles: as files of their own, and as segments of a larger capture.
 #include "read/reader.h"
 #include "base/input_limits.h"
-#include "base/stream.h"
+#include "base/io/stream.h"
 #include "read/python/formats.h"
 #include "read/python/segment.h"
 

@@ -1,7 +1,7 @@
 #include "read/sagemaker/system.h"
 
+#include "base/io/stream.h"
 #include "base/json/tokens.h"
-#include "base/stream.h"
 #include "read/sagemaker/metrics.h"
 
 #include <math.h>

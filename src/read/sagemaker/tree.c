@@ -1,8 +1,8 @@
 #include "read/sagemaker/tree.h"
 
 #include "base/files.h"
+#include "base/io/stream.h"
 #include "base/mirror_paths.h"
-#include "base/stream.h"
 #include "read/sagemaker/names.h"
 
 #include <limits.h>

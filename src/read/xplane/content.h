@@ -1,8 +1,8 @@
 // A protobuf file of any size, read a piece at a time by any number of threads.
 #pragma once
 
+#include "base/io/stream.h"
 #include "base/protobuf.h"
-#include "base/stream.h"
 
 typedef struct {
     int fd; // -1 for a compressed file, whose content is all in `memory`

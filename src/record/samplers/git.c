@@ -1,7 +1,7 @@
 // The commit that the job's code is at, and whether tracked files differ from it.
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/subprocess.h"
+#include "base/io/subprocess.h"
 #include "record/sampler.h"
 
 #include <unistd.h>

@@ -1,4 +1,4 @@
-"""Descriptors of ours in the job's process, with the cautions of src/base/own_file.h."""
+"""Descriptors of ours in the job's process, with the cautions of src/base/io/own_file.h."""
 
 from __future__ import annotations
 

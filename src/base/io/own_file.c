@@ -1,4 +1,4 @@
-#include "base/own_file.h"
+#include "base/io/own_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

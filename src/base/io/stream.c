@@ -1,4 +1,4 @@
-#include "base/stream.h"
+#include "base/io/stream.h"
 
 #include "base/files.h"
 #include "base/input_limits.h"

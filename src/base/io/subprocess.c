@@ -1,4 +1,4 @@
-#include "base/subprocess.h"
+#include "base/io/subprocess.h"
 
 #include "base/clock.h"
 #include "base/files.h"
