@@ -117,14 +117,55 @@ def test_fifty_clients_get_the_same_answers(server):
     assert answers == answers[: len(questions)] * 30
 
 
-def test_odd_parameters_get_an_answer_or_an_error(server):
+# What each question needs, and a key of its answer.
+QUESTIONS = {
+    "timeline": ({}, "bands"),
+    "search": ({"text": "mm"}, "count"),
+    "counters": ({}, "series"),
+    "memory": ({}, "series"),
+    "view": ({"name": "ops"}, "rows"),
+    "steps": ({}, "count"),
+    "flame": ({}, "nodes"),
+    "activity": ({}, "ops"),
+}
+HUGE = "9" * 18
+ODD_VALUES = ["0", "-1", "0.0", "0.2:0:9", "9.9:-5:3", "1e9:", ":1e-9", "-9e9:9e9", HUGE, "x'\"", "spans", "ops"]
+# For each parameter that can be wrong: the odd values that it takes, and the words that refuse the others.
+SELECTION = {
+    "ranks": ({"0", HUGE}, "list of ranks"),
+    "steps": ({"0", HUGE}, "range of steps"),
+    "time": ({"1e9:", ":1e-9", "-9e9:9e9"}, "range of seconds"),
+}
+OWN_PARAMETERS = {
+    "timeline": {"bands": ({"0.0", "0.2:0:9"}, "no track")},
+    "view": {"name": ({"spans", "ops"}, "no view"), "sort": (set(), "no column")},
+}
+PARAMETERS = [*SELECTION, "bands", "band", "id", "pixels", "bins", "name", "sort", "filter", "text", "from"]
+
+
+@pytest.mark.parametrize("question", QUESTIONS)
+def test_an_odd_value_is_refused_by_name_if_it_is_wrong_and_else_answered(server, question):
+    needed, key = QUESTIONS[question]
+    checked = {**SELECTION, **OWN_PARAMETERS.get(question, {})}
     generator = random.Random(0)
-    values = ["0", "-1", "0.0", "0.2:0:9", "9.9:-5:3", "1e9:", ":1e-9", "-9e9:9e9", "9" * 18, "x'\"", "spans", "ops"]
-    keys = ["ranks", "steps", "time", "bands", "band", "id", "pixels", "bins", "name", "sort", "filter", "text", "from"]
-    for question in ("timeline", "span", "search", "counters", "memory", "view", "steps", "flame", "activity") * 40:
-        parameters = {key: generator.choice(values) for key in generator.sample(keys, 3)}
-        response = server.get(f"/api/{question}", **parameters)
-        assert response.status == 400 or json.loads(response.text), (question, parameters)
+    singles = [{name: value} for name in PARAMETERS for value in ODD_VALUES]
+    triples = [{name: generator.choice(ODD_VALUES) for name in generator.sample(PARAMETERS, 3)} for _ in range(40)]
+    for odd in singles + triples:
+        response = server.get(f"/api/{question}", **{**needed, **odd})
+        refusals = [words for name, (taken, words) in checked.items() if name in odd and odd[name] not in taken]
+        if refusals:
+            assert response.status == 400 and any(words in response.text for words in refusals), (odd, response.text)
+        else:
+            assert response.status == 200 and key in json.loads(response.text), (odd, response.text)
+
+
+def test_a_span_is_given_only_for_its_own_track_and_id(server):
+    hit = server.ask("search", text="aten::mm")["hit"]
+    place = {"band": hit["band"], "id": hit["id"]}
+    assert pick([server.ask("span", **place)], "step", "launched", "device_ns") == [(0, 1, 300 * US)]
+    for odd in [{"band": "9.9"}, {"band": "x'\""}, {"id": HUGE}]:
+        response = server.get("/api/span", **{**place, **odd})
+        assert (response.status, response.text.startswith("there is no")) == (400, True), odd
 
 
 def test_every_view_is_the_commands(server):
