@@ -4,9 +4,10 @@ import json
 import random
 from pathlib import Path
 
+import preloaded
 import pytest
 from markdown_it import MarkdownIt
-from support import US, Trace, corpus, pick, record, run
+from support import US, Trace, corpus, pick, run
 
 
 def diff(*arguments, **options):
@@ -128,9 +129,10 @@ TRAINING = """
 
 
 @pytest.mark.torch
+@pytest.mark.quiet
 def test_recordings_are_compared_per_sample_with_the_checkpoints_that_recur():
-    record(TRAINING, 8, 30, 30, folder="once")
-    record(TRAINING, 128, 41, 10, folder="often")
+    preloaded.record(TRAINING, 8, 30, 30, folder="once")
+    preloaded.record(TRAINING, 128, 41, 10, folder="often")
     result = diff("once", "often")
     assert (result["per"], result["verdict"], result["after"]["samples_per_step"]) == ("sample", "faster", 128)
     [saving] = [row for row in result["budget"] if row["cause"] == "checkpoint"]

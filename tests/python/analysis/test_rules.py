@@ -2,6 +2,7 @@
 
 import random
 
+import preloaded
 import pytest
 from support import SITE, Trace, corpus, line_of, pick, record, report, run, show, warnings_of
 
@@ -86,15 +87,21 @@ def test_fixes_together_are_limited_by_the_next_bottleneck():
 @pytest.mark.parametrize("seed", range(20))
 def test_no_prediction_passes_what_the_budget_allows(seed):
     chance = random.Random(seed)
-    scales = [chance.choice([0, 1000, 5000, 20_000]) for _ in range(3)]
+    # Computing never takes the longest, so there is always something to predict.
+    stalls = chance.sample([20_000, chance.choice([0, 1000, 5000, 20_000])], 2)
+    scales = [chance.choice([0, 1000, 5000, 10_000]), *stalls]
     lengths, idle, fetch = ([1 + round(scale * chance.expovariate(1)) for _ in range(60)] for scale in scales)
     result = report(steps_trace(lengths, idle.__getitem__, fetch.__getitem__))
+    # Each of these causes is a fault once it takes a third of the loop.
+    large = {cause for cause in ("input", "host") if result["budget"].get(cause, 0) > 1 / 3}
+    assert large and large <= set(pick(warnings_of(result), "cause"))
     causes = set()
     for finding in result["findings"]:
         cause = finding["evidence"].get("slow_cause", finding["cause"])
         causes.add(cause)
         low, high = finding["speedup_range"]
         assert 1 <= low <= finding["speedup"] <= high <= 1.001 / max(1 - result["budget"][cause], 0.01)
+    assert (result["combined_speedup"] is not None) == (len(warnings_of(result)) > 1)
     if result["combined_speedup"]:
         left = 1 - sum(result["budget"][cause] for cause in causes)
         assert max(pick(warnings_of(result), "speedup")) <= result["combined_speedup"] <= 1.001 / max(left, 0.01)
@@ -110,6 +117,7 @@ def test_the_prediction_on_a_real_pair_of_gpu_runs():
     assert finding["speedup"] == pytest.approx(measured, rel=0.25)
 
 
+@pytest.mark.quiet
 def test_start_up_is_told_from_importing():
     library = "lib/site-packages/heavy.py"
     record(
@@ -140,6 +148,7 @@ def test_start_up_is_told_from_importing():
     assert finding["speedup"] == pytest.approx(job / (job - 0.8e9), rel=0.15)
 
 
+@pytest.mark.quiet
 def test_garbage_collection():
     record(
         """
@@ -157,6 +166,7 @@ def test_garbage_collection():
     assert (finding["cause"], finding["severity"], place_of(finding)) == ("gc", "warning", ("tidy", line_of("here")))
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize("most, grows", [(1000, True), (25, False)])
 def test_a_leak_is_told_from_a_cache_that_fills(most, grows):
     record(
@@ -195,8 +205,9 @@ def train(batch):
 
 
 @pytest.mark.torch
+@pytest.mark.quiet
 def test_chores_are_found_whole_and_named_by_their_function():
-    record(
+    preloaded.record(
         TORCH_LOOP
         + """
 class Slow:
@@ -228,8 +239,9 @@ for _ in range(40):
 
 
 @pytest.mark.torch
+@pytest.mark.quiet
 def test_the_loops_own_function_is_no_chore():
-    record(
+    preloaded.record(
         """
         import time, torch
         weights = torch.ones(2, requires_grad=True)
@@ -251,8 +263,9 @@ def test_the_loops_own_function_is_no_chore():
 
 
 @pytest.mark.torch
+@pytest.mark.quiet
 def test_workers_that_are_started_for_each_epoch():
-    record(
+    preloaded.record(
         TORCH_LOOP
         + """
 loader = DataLoader([x] * 4, batch_size=None, num_workers=2, worker_init_fn=lambda _: time.sleep(0.1))
@@ -267,8 +280,9 @@ for _ in range(8):
 
 
 @pytest.mark.torch
+@pytest.mark.quiet
 def test_an_optimizer_of_ones_own_and_far_too_many_workers():
-    record(
+    preloaded.record(
         TORCH_LOOP
         + """
 class Own(torch.optim.SGD):
@@ -287,6 +301,7 @@ for batch in DataLoader([x] * 80, batch_size=None, num_workers=6):
 
 
 @pytest.mark.slow
+@pytest.mark.quiet
 def test_a_function_that_is_jitted_anew_in_each_step():
     record(
         """

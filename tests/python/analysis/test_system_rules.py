@@ -3,6 +3,7 @@
 import sys
 import textwrap
 
+import preloaded
 import pytest
 from stand_ins import CGROUP_V2, under, with_nvml, write_files
 from support import Trace, line_of, pick, record, report, run, script, show, warnings_of
@@ -83,6 +84,7 @@ def test_low_and_uneven_utilization_with_no_steps():
     assert finding_of("low_utilization", gpu_log(steady(30), seconds=3)) is None
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize("throttled", [8, 0])
 def test_a_cgroup_that_throttles(throttled):
     counts = f'f"usage_usec 1000000\\nnr_periods {{100 + 10 * step}}\\nnr_throttled {{10 + {throttled} * step}}"'
@@ -115,6 +117,7 @@ def test_memory_that_is_nearly_full(files, wanted):
     assert [finding["evidence"]["used_share"] for finding in findings] == pytest.approx(wanted)
 
 
+@pytest.mark.quiet
 def test_tasks_that_stall_for_memory():
     line = 'f"some avg10=0 total=0\\nfull avg10=0 total={10**9 + int((time.monotonic() - start) * 5e5)}\\n"'
     env = write_files({"proc/pressure/memory": f"some avg10=0 total=0\nfull avg10=0 total={10**9}\n"})
@@ -165,6 +168,7 @@ def test_a_kill_for_memory_is_critical():
 
 
 @pytest.mark.torch
+@pytest.mark.quiet
 def test_a_recording_shows_the_line_that_syncs_and_a_devices_growing_memory():
     loop = """
         def report_loss():
@@ -178,7 +182,7 @@ def test_a_recording_shows_the_line_that_syncs_and_a_devices_growing_memory():
     library = """
         exec(compile("def synchronize(): time.sleep(max(free_at - time.monotonic(), 0))", torch.cuda.__file__, "exec"))
     """
-    record(job(FAKE_GPU) + textwrap.dedent(library) + textwrap.dedent(loop))
+    preloaded.record(job(FAKE_GPU) + textwrap.dedent(library) + textwrap.dedent(loop))
     finding = finding_of("host_sync", "run")
     assert finding["severity"] == "warning"
     assert (finding["location"]["function"], finding["location"]["line"]) == ("report_loss", line_of("# the sync"))
@@ -194,6 +198,7 @@ def test_a_recording_shows_the_line_that_syncs_and_a_devices_growing_memory():
 
 
 @pytest.mark.torch
+@pytest.mark.quiet
 def test_the_drivers_utilization_shows_launching_that_device_events_hide():
     loop = """
         for step in range(40):
@@ -207,10 +212,9 @@ def test_the_drivers_utilization_shows_launching_that_device_events_hide():
 
 
 @pytest.mark.torch
+@pytest.mark.quiet
 def test_real_ranks_one_of_which_has_larger_batches():
     text = job("""
-        import torch.distributed as dist
-        dist.init_process_group("gloo")
         model.register_forward_hook(lambda _, inputs, output: time.sleep(len(output) / 2000))
         model = nn.parallel.DistributedDataParallel(model)
         size = 192 if dist.get_rank() else 32
@@ -218,8 +222,7 @@ def test_real_ranks_one_of_which_has_larger_batches():
             learn(x, y)
         dist.destroy_process_group()
     """)
-    launcher = "-m torch.distributed.run --nproc-per-node=2 --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0"
-    run("record", "-o", "run", "--", sys.executable, *launcher.split(), "--local-addr=127.0.0.1", script(text))
+    preloaded.record(preloaded.JOIN_GROUP + text, ranks=2)
     finding = warnings_of(report("run"))[0]
     assert (finding["cause"], finding["rank"], finding["evidence"]["why"]) == ("straggler", 1, "samples")
     assert "6 times as many samples" in finding["fix"]

@@ -109,6 +109,7 @@ def test_a_command_runs_in_the_users_own_environment():
     assert Path("seen").read_text() == f"{SITE},\n"
 
 
+@pytest.mark.quiet
 def test_a_command_that_fails_or_hangs_is_a_warning_and_the_next_still_runs():
     rules = script("action_timeout_s: 2", "rules.yaml")
     warnings = act("command:exit 7", "command:sleep 170 | cat", SAVE, options=["--rule-file", rules])

@@ -81,6 +81,7 @@ def test_what_names_no_rank_leaves_one_process(variables):
     assert manifests() == [(0, None)]
 
 
+@pytest.mark.quiet
 def test_recorders_that_start_at_once_share_a_folder_and_one_samples_the_host():
     ranks = [
         {**slurm(rank), "SLURM_STEP_NUM_TASKS": 6, **with_nvml(CUDA_VISIBLE_DEVICES=rank % 2)} for rank in range(6)
@@ -130,6 +131,7 @@ def test_live_rules_see_every_rank():
     assert "action taken for hang: stop" in result.stderr
 
 
+@pytest.mark.quiet
 def test_gpus_that_each_rank_knows_as_its_first_are_told_apart():
     job = "touch $SLURM_PROCID.here; until [ $(ls *.here | wc -l) = 2 ]; do sleep 0.1; done; sleep 0.5"
     together([{**slurm(rank), **with_nvml(FAKE_NVML_FIRST=rank)} for rank in range(2)], "sh", "-c", job)
@@ -188,6 +190,7 @@ def test_another_program_of_a_requeued_job_is_another_run():
 
 
 @pytest.mark.torch
+@pytest.mark.quiet
 def test_torchruns_restarts_are_captures_and_its_failure_names_the_rank():
     job = FAILS_ONCE.replace('raise OSError("the node', 'assert os.environ["RANK"] == "0", ("the node')
     job = job.replace("    if not int", "    import time; time.sleep(1)\n    if not int")

@@ -68,6 +68,7 @@ def test_python_is_profiled_by_step_and_before_and_after_the_loop():
     ]
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize(("timer", "seen", "unseen"), [("cpu", "work", "rest"), ("off_cpu", "rest", None)])
 def test_timers(timer, seen, unseen):
     record(WHOLE_JOB, "--python", "2:5", "--python-timer", timer)
@@ -81,6 +82,7 @@ def test_timers(timer, seen, unseen):
         assert all(row["total_ns"] <= length[row["step"]] - 9e6 for row in by_step("work"))
 
 
+@pytest.mark.quiet
 def test_pyinstrument():
     record(WHOLE_JOB, "--python", "2:5", "--python-profiler", "pyinstrument")
     assert set(pick(show("profiles", "run"), "profiler")) == {"pyinstrument"}
@@ -145,6 +147,7 @@ def test_a_window_that_would_fill_the_folder_is_dropped():
     assert pick(by_step("work"), "step") == [1] and len(show("steps", "run")) == 6
 
 
+@pytest.mark.quiet
 def test_a_window_by_time():
     record(LOOP + "end = time.time() + 2\nwhile time.time() < end: loop(1)", "--python", "1s:1.5s")
     steps = show("steps", "run")
@@ -236,6 +239,7 @@ def test_no_damage_to_a_dict_literal_is_more_than_a_warning():
         assert (len(plan["windows"]), len(warnings)) in [(1, 0), (0, 1)]
 
 
+@pytest.mark.quiet
 def test_the_file_is_reloaded_and_the_last_good_one_stays():
     script(UNTIL_TOLD)
     config = Path("c.json")
@@ -270,6 +274,7 @@ with stepscope.step(), stepscope.span('upload'): hold_the_gil()
 """
 
 
+@pytest.mark.quiet
 def test_stalls_leave_stacks_even_with_the_gil_held():
     script(LOOP + STALLS)
     with running("--stall-seconds", "0.5") as job:
@@ -306,6 +311,7 @@ def test_stalls_leave_stacks_even_with_the_gil_held():
         assert any(row["step"] == 9 for row in show("stacks", "run"))
 
 
+@pytest.mark.quiet
 def test_a_job_that_pauses_and_finishes_has_no_hang():
     text = """
 import faulthandler, glob, signal

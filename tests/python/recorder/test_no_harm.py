@@ -139,6 +139,7 @@ def test_a_signal_to_the_group_before_the_job_exists_is_not_lost():
             kill(job)
 
 
+@pytest.mark.quiet
 def test_when_the_folders_disk_stops_answering_the_job_and_its_recorder_still_end():
     source = ROOT / "tests/c/dead_disk.c"
     subprocess.run(["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", source, "-ldl", "-o", "dead.so"], check=True)

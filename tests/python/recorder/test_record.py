@@ -138,6 +138,7 @@ SIGNALLED = """
 """
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
 def test_a_signal_reaches_the_job_exactly_once(start, send, number):
@@ -154,6 +155,7 @@ def test_a_signal_that_ends_the_job_gives_128_and_its_number(start):
     assert job.wait(30) == 128 + signal.SIGTERM
 
 
+@pytest.mark.quiet
 def test_the_job_keeps_its_terminal_and_gets_one_ctrl_c():
     name = script(
         "import os\nprint([os.isatty(n) for n in range(3)], input())\n"
@@ -188,6 +190,7 @@ def test_marked_steps_spans_and_the_phases_of_the_job():
     assert job["training_ns"] < job["initialization_ns"] + job["training_ns"] + job["finalization_ns"] < elapsed
 
 
+@pytest.mark.quiet
 def test_after_sigkill_of_job_and_recorder_at_most_the_last_second_is_lost(start):
     job = start(
         "import stepscope, time\nwhile True:\n    with stepscope.step(): time.sleep(0.01)\n    print(time.monotonic())"
@@ -208,6 +211,7 @@ def test_an_unwritable_folder_warns_once_and_the_job_runs():
     assert len(result.stderr.splitlines()) == len(warning_lines(result)) == 1
 
 
+@pytest.mark.quiet
 def test_running_out_of_space_warns_once_and_the_job_runs():
     # A limit on file size makes writes fail as a full disk does, with no need for root. The agent's library
     # must fit under it, with its debugging information.
@@ -246,6 +250,7 @@ def test_one_recorder_for_each_rank_joins_one_folder():
     assert pick(show("steps", "run"), "rank") == [0, 0, 1, 1]
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize("command", [[sys.executable, "-I", "-c", "import time; time.sleep(0.3)"], ["sleep", "0.3"]])
 def test_where_the_agent_cannot_work_the_report_says_why_steps_are_missing(command):
     assert "python -I" in run("record", "-o", "run", "--interval-ms", 50, "--", *command).stderr
@@ -253,6 +258,7 @@ def test_where_the_agent_cannot_work_the_report_says_why_steps_are_missing(comma
     assert (report("run")["budget"], report("run")["job"]["training_ns"]) == ({}, None)
 
 
+@pytest.mark.quiet
 def test_a_damaged_log_keeps_its_other_blocks():
     record(STEPS, 100)
     (log,) = Path("run/processes").glob("*.log")
@@ -275,6 +281,7 @@ def test_a_run_can_be_moved_and_a_newer_format_is_refused():
     assert "format version 2; upgrade" in run("report", "run", status=2).stderr
 
 
+@pytest.mark.quiet
 def test_the_numpy_example_is_input_bound_in_its_parser():
     example = ROOT / "examples" / "train_numpy.py"
     assert (
@@ -295,6 +302,7 @@ def test_a_package_from_pip_install_target_is_not_the_users_code(folder, distrib
     assert "work" not in functions
 
 
+@pytest.mark.quiet
 def test_a_healthy_numpy_job_gets_no_warning():
     record("""
         import numpy as np, stepscope
@@ -308,6 +316,7 @@ def test_a_healthy_numpy_job_gets_no_warning():
 
 
 @pytest.mark.slow
+@pytest.mark.quiet
 @pytest.mark.parametrize("burst_ms", [0.5, 2])
 def test_short_bursts_of_python_between_operators_get_their_true_share(burst_ms):
     job = """
@@ -331,6 +340,7 @@ def test_short_bursts_of_python_between_operators_get_their_true_share(burst_ms)
     assert totals["burst"] / totals["<module>"] == pytest.approx(truth, abs=0.07)
 
 
+@pytest.mark.quiet
 def test_costly_samples_get_rare_but_not_at_the_start_of_training():
     run_python("""
         import stepscope, time
@@ -354,6 +364,7 @@ def test_costly_samples_get_rare_but_not_at_the_start_of_training():
     assert statistics.median(after[:36]) < 20
 
 
+@pytest.mark.quiet
 def test_waits_are_sampled_and_never_interrupted():
     job = """
         import ctypes, stepscope
@@ -370,6 +381,7 @@ def test_waits_are_sampled_and_never_interrupted():
     assert (finding["location"]["function"], "mostly waits" in finding["fix"]) == ("upload", True)
 
 
+@pytest.mark.quiet
 def test_a_job_that_takes_every_signal_or_trains_on_a_thread_is_still_sampled():
     job = """
         import signal, stepscope, threading, time
@@ -391,6 +403,7 @@ def test_a_job_that_takes_every_signal_or_trains_on_a_thread_is_still_sampled():
     assert report("run")["findings"][0]["location"]["function"] == "spin"
 
 
+@pytest.mark.quiet
 def test_a_signal_during_a_collection_still_ends_the_job():
     job = """
         import functools, gc, signal, stepscope, sys

@@ -75,6 +75,7 @@ def send(recorder, job, targets, number=signal.SIGTERM):
     return output + recorder.stdout.read()
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize(
     ("kind", "targets", "count"),
     [
@@ -101,12 +102,14 @@ def test_a_signal_arrives_once_however_it_is_addressed(kind, targets, count):
         assert (send(recorder, job, targets), recorder.wait(30)) == ("term\n" * count, 0)
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize("targets", ["recorder wait recorder", "job wait job"])
 def test_a_second_signal_ends_a_job_that_has_restored_the_default(targets):
     with started(JOBS["handler that restores the default"]) as (recorder, job):
         assert (send(recorder, job, targets), recorder.wait(30)) == ("term\n", 128 + signal.SIGTERM)
 
 
+@pytest.mark.quiet
 def test_a_handler_can_send_its_signal_on_to_the_default():
     text = """
 def last(number, _):
@@ -119,6 +122,7 @@ signal.signal(signal.SIGTERM, last); wait()
         assert (send(recorder, job, "recorder wait"), recorder.wait(30)) == ("term\n", 128 + signal.SIGTERM)
 
 
+@pytest.mark.quiet
 def test_a_keyboard_interrupt_comes_once_too():
     with started("try: wait()\nexcept KeyboardInterrupt: note(); time.sleep(60)") as (recorder, job):
         assert (send(recorder, job, "recorder wait job", signal.SIGINT), recorder.wait(30)) == ("term\n", 0)

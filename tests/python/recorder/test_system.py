@@ -27,6 +27,7 @@ def context(topic):
     return {row["name"]: row["value"] for row in show("context", "run") if row["topic"] == topic}
 
 
+@pytest.mark.quiet
 def test_the_jobs_process_tree_and_each_core_are_sampled():
     job = """
         import subprocess, sys
@@ -53,6 +54,7 @@ def counters(busy, idle, sectors, received):
     }
 
 
+@pytest.mark.quiet
 def test_counters_become_rates_and_a_missing_source_is_absent():
     env = write_files({**counters(100, 100, 1000, 9000), "sys/block/sda/size": "", "sys/block/loop0/size": ""})
     found = metrics(sys.executable, script(changing(counters(175, 125, 3000, 1000))), env=env)
@@ -63,6 +65,7 @@ def test_counters_become_rates_and_a_missing_source_is_absent():
     assert total_of("disk_read", "sda") == pytest.approx(2000 * 512)
 
 
+@pytest.mark.quiet
 def test_threads_that_wait_for_a_core_show_as_starved():
     job = """
         import hashlib, os, threading, time
@@ -76,6 +79,7 @@ def test_threads_that_wait_for_a_core_show_as_starved():
     assert found["shm_size", None]["max"] == os.statvfs("/dev/shm").f_blocks * os.statvfs("/dev/shm").f_frsize
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize(
     ("files", "later"),
     [
@@ -94,6 +98,7 @@ def test_a_cgroups_limits_are_found_above_the_job_and_its_use_is_read_there(file
     assert ("oom_kills", None) not in found  # those before the job are not its own
 
 
+@pytest.mark.quiet
 def test_pressure_fabrics_and_energy():
     def files(stalled, words, efa_bytes, microjoules):
         line = "avg10=0.00 avg60=0.00 avg300=0.00 total="
@@ -124,6 +129,7 @@ def test_pressure_fabrics_and_energy():
     assert total_of("cpu_power", "package0") == pytest.approx(30, rel=0.001)
 
 
+@pytest.mark.quiet
 def test_all_that_nvml_tells():
     found = metrics("sleep", 0.9, env=with_nvml())
     energy = found["gpu_energy", "gpu0"]

@@ -33,6 +33,7 @@ def steps_printed():
     return [int(count) for count in re.findall(r"^[^:]+: (\d+) steps", printed(), re.MULTILINE)]
 
 
+@pytest.mark.quiet
 def test_it_waits_for_the_job_follows_it_in_plain_lines_and_ends_with_its_report():
     with watching("run") as watcher:
         wait_until(lambda: "waiting for a run" in printed())
@@ -57,6 +58,7 @@ def bytes_read_by(process):
     return int(re.search(r"rchar: (\d+)", Path(f"/proc/{process.pid}/io").read_text())[1])
 
 
+@pytest.mark.quiet
 def test_a_refresh_reads_only_what_is_new_and_judges_recent_steps(monkeypatch):
     monkeypatch.setenv("QUICK_STEPS", "45000")
     rule = (

@@ -2,10 +2,11 @@
 
 import sys
 
+import preloaded
 import pytest
 from pytest import approx
 from studies import has_note, scale
-from support import ROOT, pick, run, script, show
+from support import ROOT, pick, run, show
 
 pytestmark = pytest.mark.torch
 
@@ -38,6 +39,7 @@ def mean_epoch(folder):
     return sum(max(row["duration_ns"] for row in rows if row["epoch"] == epoch) for epoch in range(3)) / 3e9
 
 
+@pytest.mark.quiet
 def test_strong_and_weak_studies():
     example = [ROOT / "examples/train_ddp.py", "--epochs", 3, "--samples", 2048]
     run(
@@ -51,8 +53,8 @@ def test_strong_and_weak_studies():
         *example,
         env={"CUDA_VISIBLE_DEVICES": ""},
     )
-    run("record", "-o", "runs/one", "--", sys.executable, script(PLAIN), 2048)
-    run("record", "-o", "half", "--", sys.executable, script(PLAIN), 1024)
+    preloaded.record(PLAIN, 2048, folder="runs/one")
+    preloaded.record(PLAIN, 1024, folder="half")
 
     study = scale("runs")
     one, two = study["points"]

@@ -1,9 +1,11 @@
 """Two real gloo ranks on loopback, recorded with no detailed window."""
 
 import sys
+import textwrap
 
+import preloaded
 import pytest
-from support import line_of, pick, record, report, run, script, show, sql, warnings_of
+from support import line_of, pick, report, run, script, show, sql, warnings_of
 
 pytestmark = pytest.mark.torch
 
@@ -65,6 +67,7 @@ JOB = """
 """
 
 
+@pytest.mark.quiet
 def test_a_slow_rank_shows_as_a_straggler_however_the_ranks_meet():
     result = run("record", "-o", "run", "--", *TORCHRUN, script(JOB))
     assert " is off after" not in result.stderr
@@ -88,8 +91,7 @@ def test_a_slow_rank_shows_as_a_straggler_however_the_ranks_meet():
 
 
 HIDDEN = """
-    import sys, time, torch, torch.distributed as dist
-    dist.init_process_group("gloo")
+    import time, torch
     class Sharded(torch.nn.Linear):
         def forward(self, x):
             dist.group.WORLD.allreduce([torch.ones(1000)]).wait()  # from below the hooks, as compiled code calls it
@@ -109,8 +111,9 @@ HIDDEN = """
 """
 
 
+@pytest.mark.quiet
 def test_one_timed_collective_does_not_mean_that_all_waiting_was_timed():
-    run("record", "-o", "run", "--", *TORCHRUN, script(HIDDEN))
+    preloaded.record(preloaded.JOIN_GROUP + textwrap.dedent(HIDDEN), ranks=2)
     result = report("run")
     assert result["blind_spots"][0]["what"].startswith("Collectives inside the forward and backward passes were not")
     finding = warnings_of(result)[0]
@@ -119,7 +122,7 @@ def test_one_timed_collective_does_not_mean_that_all_waiting_was_timed():
 
 
 def test_a_collective_on_a_device_that_is_only_queued_leaves_a_blind_spot():
-    record(
+    preloaded.record(
         """
         import torch, torch.distributed as dist
         dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)

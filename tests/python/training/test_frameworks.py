@@ -4,6 +4,7 @@ import statistics
 import textwrap
 from pathlib import Path
 
+import preloaded
 import pytest
 from stepscope.compat.smdebug.profiler import LocalAlgorithmMetricsReader
 from studies import scale
@@ -14,11 +15,11 @@ pytestmark = pytest.mark.torch
 OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}
 
 
-def train(text, **env):
+def train(text, start=preloaded.run_python, **env):
     """Returns the job's output. No hook may fail but those that the job breaks itself."""
     path = f"{SITE}:{Path(__file__).parents[1]}"
     header = "import time, stepscope\nfrom faults import train_with_each_fault\n"
-    result = run_python(header + textwrap.dedent(text), env={**OFFLINE, "PYTHONPATH": path, **env})
+    result = start(header + textwrap.dedent(text), env={**OFFLINE, "PYTHONPATH": path, **env})
     assert [line for line in result.stderr.splitlines() if " is off after" in line and "injected" not in line] == []
     return result.stdout
 
@@ -86,6 +87,7 @@ LIGHTNING = """
 """
 
 
+@pytest.mark.quiet
 def test_lightning():
     assert printed("faults", train(LIGHTNING)) >= 8
     epoch = [("train", 40), ("train", 40), ("train", 20), ("eval", 40), ("eval", 40), ("eval", 20)]
@@ -200,9 +202,11 @@ KERAS = """
 """
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize("backend", ["torch", "jax", "tensorflow"])
 def test_keras(backend):
-    output = train(KERAS, KERAS_BACKEND=backend, KERAS_HOME=str(Path("keras").resolve()))
+    start = preloaded.run_python if backend == "torch" else run_python
+    output = train(KERAS, start, KERAS_BACKEND=backend, KERAS_HOME=str(Path("keras").resolve()))
     assert printed("faults", output) >= 8
     epoch = [("train", 30)] * 3 + [("train", 10), ("eval", 30), ("eval", 20)]
     assert rows("first", "mode", "samples", "epoch") == [(*row, number) for number in (0, 1) for row in epoch]
@@ -268,8 +272,12 @@ TAPES = """
 """
 
 
+@pytest.mark.quiet
 def test_gradient_tapes():
-    assert printed("faults", train(TAPES, KERAS_BACKEND="tensorflow", KERAS_HOME=str(Path("keras").resolve()))) >= 10
+    assert (
+        printed("faults", train(TAPES, run_python, KERAS_BACKEND="tensorflow", KERAS_HOME=str(Path("keras").resolve())))
+        >= 10
+    )
     epoch = [("train", 30)] * 3 + [("train", 10), ("eval", 60), ("eval", 40)]
     for folder, cause in [("eager", "optimizer"), ("graph", "compile")]:
         assert rows(folder, "mode", "samples", "epoch") == [(*row, number) for number in (0, 1) for row in epoch]
@@ -303,6 +311,7 @@ JAX = """
 """
 
 
+@pytest.mark.quiet
 def test_jax_steps_follow_their_work_and_not_their_dispatch():
     loop = """
     step, validate = jax.jit(learn, donate_argnums=(0, 1)), jax.jit(loss_of)
@@ -322,6 +331,7 @@ def test_jax_steps_follow_their_work_and_not_their_dispatch():
     assert (result["budget"]["compute"] > 0.75, warnings_of(result)) == (True, [])
 
 
+@pytest.mark.quiet
 def test_jax_loops():
     loops = """
     def fit(step, data):
@@ -345,7 +355,7 @@ def test_jax_loops():
         return [fit(way, batches(2, 16, 8)) for way in (learn, jax.jit(lambda *arguments: learn(*arguments)))]
     train_with_each_fault(again, "jax/hooks")
     """
-    assert printed("faults", train(JAX + loops)) >= 6
+    assert printed("faults", train(JAX + loops, run_python)) >= 6
     assert rows("stream", "boundary", "samples") == [("optimizer", 16)] * 30
     assert_waits_for("stream", "download", 29 * 0.03)
     assert rows("eager", "mode", "boundary") == [("train", "optimizer")] * 4

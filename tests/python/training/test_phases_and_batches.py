@@ -1,9 +1,8 @@
 """Utilisation by phase, loader workers and time per batch."""
 
-import sys
-
+import preloaded
 import pytest
-from support import US, Trace, pick, run, script, show, sql
+from support import US, Trace, pick, show, sql
 
 JOB = """
     import time, torch
@@ -32,8 +31,9 @@ JOB = """
 
 
 @pytest.mark.torch
+@pytest.mark.quiet
 def test_a_recorded_job():
-    run("record", "-o", "run", "--interval-ms", "50", "--", sys.executable, script(JOB))
+    preloaded.record(JOB, interval_ms=50)
     whole_host = "metric = 'cpu_utilization' and device is null"
     phases = sql(f"select phase, samples from system_by_phase where {whole_host}", "run")
     assert [phase for phase, _ in phases] == ["initialization", "train", "eval", "finalization"]

@@ -4,8 +4,9 @@ import subprocess
 import sys
 import textwrap
 
+import preloaded
 import pytest
-from support import ROOT, line_of, pick, record, report, run, run_python, script, show, sql, warnings_of
+from support import ROOT, line_of, pick, record, report, run, script, show, sql, warnings_of
 
 pytestmark = pytest.mark.torch
 
@@ -36,6 +37,7 @@ def rows(*columns):
     return pick(show("steps", "run"), *columns)
 
 
+@pytest.mark.quiet
 def test_the_example_gets_the_verdict_with_its_line_and_fix():
     example = ROOT / "examples" / "train_torch.py"
     result = run("record", "-o", "run", "--", sys.executable, example)
@@ -70,7 +72,7 @@ def test_accumulation_validation_checkpoints_and_collections():
         saved = torch.load("model.pt", weights_only=False)
         print(torch.rand(1).item(), sum(p.sum().item() for p in saved.parameters()))
     """)
-    assert record(text).stdout == run_python(text).stdout
+    assert preloaded.record(text).stdout == preloaded.run_python(text).stdout
     epoch = [("train", 32)] * 3 + [("train", 4)] + [("eval", 100)] * 2 + [("eval", 56)]
     assert rows("mode", "samples", "epoch") == [(*row, number) for number in range(2) for row in epoch]
     steps = show("steps", "run")
@@ -94,10 +96,11 @@ def test_a_gans_two_updates_are_one_step_and_a_teacher_is_not_validation():
             model(generator(torch.randn(32, 8))).sum().backward()
             other.step()
     """)
-    record(text)
+    preloaded.record(text)
     assert rows("mode", "boundary", "samples") == [("train", "optimizer", 32)] * 8
 
 
+@pytest.mark.quiet
 def test_closures_subclasses_skipped_updates_and_a_step_that_raises():
     text = job("""
         class Mine(torch.optim.SGD):
@@ -117,7 +120,7 @@ def test_closures_subclasses_skipped_updates_and_a_step_that_raises():
             scaler.update()
             optimizer.zero_grad()
     """)
-    record(text)
+    preloaded.record(text)
     assert len(rows("step")) == 1 + 2 + 3
     lbfgs = job("""
         optimizer = torch.optim.LBFGS(model.parameters(), max_iter=4, history_size=1)
@@ -129,7 +132,7 @@ def test_closures_subclasses_skipped_updates_and_a_step_that_raises():
         for _ in range(3):
             optimizer.step(closure)
     """)
-    record(lbfgs, folder="lbfgs")
+    preloaded.record(lbfgs, folder="lbfgs")
     result = report("lbfgs")
     assert (result["job"]["steps"], result["budget"]["compute"] > result["budget"]["optimizer"]) == (3, True)
 
@@ -141,6 +144,7 @@ SLOW = """
 """
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize(
     "loop",
     [
@@ -183,7 +187,7 @@ SLOW = """
     ids=["generator", "function", "fetched ahead", "semicolons"],
 )
 def test_input_with_no_loader_is_found(loop):
-    record(job(SLOW) + textwrap.dedent(loop))
+    preloaded.record(job(SLOW) + textwrap.dedent(loop))
     result = report("run")
     (finding,) = warnings_of(result)
     assert (finding["cause"], finding["location"]["function"]) == ("input", "slow")
@@ -191,6 +195,7 @@ def test_input_with_no_loader_is_found(loop):
     assert rows("samples") == [256] * 80
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize("place", ["after the update", "before backward"])
 def test_slow_code_in_the_loop_is_host_time_with_its_line(place):
     text = job(f"""
@@ -207,7 +212,7 @@ def test_slow_code_in_the_loop_is_host_time_with_its_line(place):
             optimizer.step()
             {"meter.tally(output)" if place == "after the update" else "pass"}
     """)
-    record(text)
+    preloaded.record(text)
     result = report("run")
     (finding,) = warnings_of(result)
     assert (finding["cause"], finding["location"]["function"], finding["location"]["line"]) == (
@@ -218,6 +223,7 @@ def test_slow_code_in_the_loop_is_host_time_with_its_line(place):
     assert finding["speedup"] == pytest.approx(1 / (1 - result["budget"]["host"]), rel=0.15)
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize(
     ("loop", "boundary"),
     [
@@ -240,10 +246,11 @@ def test_slow_code_in_the_loop_is_host_time_with_its_line(place):
     ids=["modules", "no modules and no optimizer"],
 )
 def test_a_healthy_job_gets_no_warning(loop, boundary):
-    assert "No bottleneck found" in record(job(loop)).stderr
+    assert "No bottleneck found" in preloaded.record(job(loop)).stderr
     assert (warnings_of(report("run")), set(rows("boundary"))) == ([], {boundary})
 
 
+@pytest.mark.quiet
 def test_self_labelling_a_gradient_penalty_and_a_last_plot_are_not_faults():
     text = job("""
         torch.set_flush_denormal(True)  # the penalty passes through them, and some processors then crawl
@@ -261,10 +268,11 @@ def test_self_labelling_a_gradient_penalty_and_a_last_plot_are_not_faults():
         time.sleep(2)
         torch.save(model.state_dict(), "model.pt")
     """)
-    record(text)
+    preloaded.record(text)
     assert (rows("mode"), warnings_of(report("run"))) == (["train"] * 100, [])
 
 
+@pytest.mark.quiet
 def test_advice_for_an_iterable_dataset_says_to_shard_it():
     text = job("""
         class Stream(torch.utils.data.IterableDataset):
@@ -275,7 +283,7 @@ def test_advice_for_an_iterable_dataset_says_to_shard_it():
         for x, y in DataLoader(Stream(), None):
             learn(x, y)
     """)
-    assert "shard the dataset by get_worker_info()" in record(text).stderr
+    assert "shard the dataset by get_worker_info()" in preloaded.record(text).stderr
 
 
 def test_validation_with_no_loader():
@@ -287,10 +295,11 @@ def test_validation_with_no_loader():
                     for part in X.split(128):
                         model(part)
     """)
-    record(text)
+    preloaded.record(text)
     assert rows("mode") == (["train"] * 20 + ["eval"] * 2) * 2
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_slow_dataset_is_located_inside_the_workers(method):
     text = job(f"""
@@ -306,7 +315,7 @@ def test_a_slow_dataset_is_located_inside_the_workers(method):
             for x, y in DataLoader(Remote(), None, num_workers=2, multiprocessing_context="{method}"):
                 learn(x, y)
     """)
-    assert "warning" not in record(text).stderr
+    assert "warning" not in (record if method == "fork" else preloaded.record)(text).stderr
     result = report("run")
     finding = result["findings"][0]
     assert (result["job"]["ranks"], finding["location"]["function"], finding["location"]["line"]) == (
@@ -331,8 +340,8 @@ def test_a_fault_in_a_hook_is_one_warning_and_changes_nothing():
         for x, y in DataLoader([0] * 5, None, collate_fn=lambda _: (X.as_subclass(Odd), Y)):
             print(learn(extra(x.as_subclass(torch.Tensor)), y).item())
     """)
-    result = record(text)
-    assert result.stdout == run_python(text).stdout
+    result = preloaded.record(text)
+    assert result.stdout == preloaded.run_python(text).stdout
     assert len([line for line in result.stderr.splitlines() if "warning" in line]) == 1
     assert len(rows("step")) == 5
 
@@ -345,7 +354,7 @@ def test_hooked_functions_keep_their_signatures_and_can_be_pickled():
             print(inspect.getfullargspec(function), inspect.signature(function))
             assert pickle.loads(pickle.dumps(function)) is function
     """
-    assert record(text).stdout == run_python(text).stdout
+    assert record(text).stdout == preloaded.run_python(text).stdout
 
 
 def test_an_older_pytorch_is_hooked_as_far_as_it_goes():
@@ -360,7 +369,7 @@ def test_an_older_pytorch_is_hooked_as_far_as_it_goes():
                 model(torch.ones(2)).sum().backward()
                 optimizer.step()
     """
-    (warning,) = [line for line in run_python(text).stderr.splitlines() if "warning" in line]
+    (warning,) = [line for line in preloaded.run_python(text).stderr.splitlines() if "warning" in line]
     assert ("is too old to report optimizer updates" in warning, len(rows("step"))) == (True, 4)
 
 
@@ -374,6 +383,7 @@ def test_a_crash_reads_as_it_would_have():
     assert (report("run")["job"]["status"], len(rows("step"))) == ("failed", 1)
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize("compiled", ["model", "learn"])
 def test_torch_compile_makes_the_same_graphs(compiled):
     text = job(f"""
@@ -396,7 +406,9 @@ def test_torch_compile_makes_the_same_graphs(compiled):
         print(graphs, loss.item())
         print(torch._dynamo.utils.counters["frames"]["total"])
     """)
-    alone, recorded = run_python(text), record(text, "with a span")
+    # Under the command, the compiler is imported after the hooks are set.
+    start = record if compiled == "learn" else preloaded.record
+    alone, recorded = preloaded.run_python(text), start(text, "with a span")
     (graphs, frames), (own_graphs, own_frames) = recorded.stdout.splitlines(), alone.stdout.splitlines()
     assert (graphs, int(frames) <= int(own_frames)) == (own_graphs, True)
     assert recorded.stderr.split("\n\n")[0].count("arning") == alone.stderr.count("arning")
@@ -404,6 +416,7 @@ def test_torch_compile_makes_the_same_graphs(compiled):
     assert (result["job"]["steps"], "compile" in result["budget"], warnings_of(result)) == (150, True, [])
 
 
+@pytest.mark.quiet
 def test_record_as_a_block_leaves_nothing_behind_and_can_be_entered_again():
     text = job("""
         import gc, os, signal, stepscope
@@ -434,7 +447,7 @@ def test_record_as_a_block_leaves_nothing_behind_and_can_be_entered_again():
                 assert was == now, (was, now)
             learn(X, Y)
     """)
-    assert run_python(text).stderr.count("Recorded in") == 2
+    assert preloaded.run_python(text).stderr.count("Recorded in") == 2
     assert [pick(show("input", name), "batches", "worker_batches") for name in ("first", "second")] == [
         [(30, 30)],
         [(5, 5)],
@@ -442,6 +455,7 @@ def test_record_as_a_block_leaves_nothing_behind_and_can_be_entered_again():
     assert report("second")["job"]["status"] == "finished"
 
 
+@pytest.mark.quiet
 def test_two_ranks_under_torchrun():
     text = job("""
         import torch.distributed as dist
@@ -475,6 +489,7 @@ def test_two_ranks_under_torchrun():
         assert (finding["rank"], finding["location"]["function"], finding["speedup"] > 1.5) == (1, "fetch", True)
 
 
+@pytest.mark.quiet
 def test_the_steps_that_a_scripts_profiler_leaves_need_no_samples_of_their_own():
     text = job("""
         import stepscope
@@ -492,7 +507,7 @@ def test_the_steps_that_a_scripts_profiler_leaves_need_no_samples_of_their_own()
                     profile.step()
                     step += 1
     """)
-    run_python(text)
+    preloaded.run_python(text)
     finding = next(finding for finding in warnings_of(report("run")) if finding["rule"] == "input_bound")
     assert finding["location"]["function"] == "decode"
     # Saving the trace is no part of a usual step.
@@ -500,6 +515,7 @@ def test_the_steps_that_a_scripts_profiler_leaves_need_no_samples_of_their_own()
     assert finding["evidence"]["cpu_share"] is None and "is CPU-bound" not in finding["fix"]
 
 
+@pytest.mark.quiet
 def test_a_trace_of_the_same_job_gets_the_same_verdict_and_pytorchs_own_flops():
     text = job(SLOW) + textwrap.dedent("""
         from torch.utils.flop_counter import FlopCounterMode
@@ -524,7 +540,7 @@ def test_a_trace_of_the_same_job_gets_the_same_verdict_and_pytorchs_own_flops():
                 learn(x, y)
                 profile.step()
     """)
-    forward_flops = int(record(text).stdout)
+    forward_flops = int(preloaded.record(text).stdout)
     for path in ("run", "trace.json.gz"):
         finding = next(finding for finding in warnings_of(report(path)) if finding["rule"] == "input_bound")
         assert (finding["location"]["function"], finding["fix"][:16]) == ("decode", "Set num_workers=")
@@ -576,6 +592,7 @@ FAKE_GPU = """
 """
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize(("reads_loss", "input_share"), [(True, 0.4), (False, 0)])
 def test_device_events_charge_a_wait_to_the_device_and_hide_what_it_overlaps(reads_loss, input_share):
     loop = f"""
@@ -585,7 +602,7 @@ def test_device_events_charge_a_wait_to_the_device_and_hide_what_it_overlaps(rea
         capturing = True
         model(X)
     """
-    assert "warning" not in record(job(FAKE_GPU) + textwrap.dedent(loop)).stderr
+    assert "warning" not in preloaded.record(job(FAKE_GPU) + textwrap.dedent(loop)).stderr
     result = report("run", "--steps", "3:38")
     assert result["budget_basis"] == "device_events"
     assert result["budget"].get("input", 0) == pytest.approx(input_share, abs=0.05)
@@ -608,7 +625,7 @@ def test_other_checkpoint_writers_and_a_module_compiled_in_place():
         checkpoints.save(model.state_dict(), checkpoint_id="sharded", no_dist=True)
         print(graphs)
     """)
-    assert record(text).stdout == run_python(text).stdout
+    assert preloaded.record(text).stdout == preloaded.run_python(text).stdout
     assert sql("select name from spans where role = 'checkpoint' and parent is null", "run") == [
         ("save_file",),
         ("save",),

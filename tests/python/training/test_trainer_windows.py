@@ -1,6 +1,7 @@
 """Windows under the trainers, which number their own steps and accumulate gradients."""
 
-from support import pick, run_python, show, sql
+import preloaded
+from support import pick, show, sql
 
 JOB = """
 import lightning, stepscope, torch, transformers
@@ -43,7 +44,7 @@ for train in (with_lightning, with_transformers):
 
 
 def test_windows_take_the_trainers_steps_and_change_no_weight():
-    run_python(JOB, env={"HF_HUB_OFFLINE": "1"})
+    preloaded.run_python(JOB, env={"HF_HUB_OFFLINE": "1"})
     for folder in ("with_lightning", "with_transformers"):
         assert sql("select framework from captures where rank = 0", folder) == [(folder.removeprefix("with_"),)]
         profiled = sql("select step from steps where mode = 'train' and profiled", folder)

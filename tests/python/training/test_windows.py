@@ -5,9 +5,10 @@ import re
 import sys
 from pathlib import Path
 
+import preloaded
 import pytest
 from live import kill, running, wait_until
-from support import line_of, pick, report, run, run_python, script, show, sql
+from support import line_of, pick, report, run, script, show, sql
 
 pytestmark = pytest.mark.torch
 
@@ -121,7 +122,7 @@ def scenarios(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         folder = tmp_path_factory.mktemp("scenarios")
         patch.chdir(folder)
-        return folder, json.loads(run_python(SETUP + SCENARIOS, env={"OMP_NUM_THREADS": "1"}).stdout)
+        return folder, json.loads(preloaded.run_python(SETUP + SCENARIOS, env={"OMP_NUM_THREADS": "1"}).stdout)
 
 
 @pytest.fixture
@@ -183,7 +184,9 @@ def test_slow_steps_take_a_window_by_themselves(results):
 
 
 def test_a_fault_in_any_window_leaves_training_as_it_was(results):
-    for name in [name for name in results if name.startswith("fault-")]:
+    faults = [name for name in results if name.startswith("fault-")]
+    assert len(faults) == 9
+    for name in faults:
         weights, errors = results[name]
         assert weights == results["plain"][0] and errors.count("the job goes on") == 1, name
         assert len(show("steps", name)) == 16 and set(profiled(name)) <= {3, 4}, name
@@ -207,6 +210,7 @@ def test_the_scripts_own_profiler_keeps_its_trace(results):
     )
 
 
+@pytest.mark.quiet
 def test_profiled_steps_are_left_out_of_predictions():
     text = """
 class Slow(Items):
@@ -215,7 +219,7 @@ class Slow(Items):
         return torch.rand(16)
 train(Slow, after=lambda step: time.sleep(1) if step in (5, 6) else None)
 """
-    result = run("record", "-o", "run", "--detailed", "6:8", "--", sys.executable, script(SETUP + text))
+    result = preloaded.record(SETUP + text, detailed="6:8")
     assert "warning" not in result.stderr and not re.search("kineto|STAGE|USDT", result.stderr, re.IGNORECASE)
     found = report("run")
     assert found["budget"]["host"] > 0.4 and profiled("run") == [6, 7]
@@ -239,6 +243,7 @@ mp.start_processes(main, nprocs=2, start_method='fork')
 """
 
 
+@pytest.mark.quiet
 def test_capture_and_stacks_reach_both_ranks():
     script(RANKS)
     with running("--stall-seconds", "1.5") as job:

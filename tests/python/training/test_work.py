@@ -2,8 +2,9 @@
 
 import sys
 
+import preloaded
 import pytest
-from support import line_of, pick, record, report, run, script, show, sql
+from support import line_of, pick, report, run, script, show, sql
 from test_frameworks import printed, rows, train
 
 pytestmark = pytest.mark.torch
@@ -217,6 +218,7 @@ def test_a_fault_in_any_of_pytorchs_hooks_leaves_the_same_weights():
     assert printed("faults", train(MODEL + job, STEPSCOPE_FLOPS="on")) >= 20
 
 
+@pytest.mark.quiet
 def test_persistent_workers_are_recorded_in_every_epoch():
     text = """
         import time, torch
@@ -237,7 +239,7 @@ def test_persistent_workers_are_recorded_in_every_epoch():
                         model(x).sum().backward()
                         optimizer.step()
     """
-    record(text)
+    preloaded.record(text)
     (loader,) = show("input", "run")
     assert (loader["batches"], loader["worker_batches"]) == (80, 80)
     assert loader["worker_blocked_ns"] > 4 * loader["worker_cpu_ns"]
