@@ -16,11 +16,11 @@ from support import ROOT, pick, report, run, show, sql
 STORED = json.loads((RELEASED_RUNS / "stored.json").read_text())
 
 
-def test_the_public_surface_has_lost_nothing_and_all_of_it_is_pinned():
+def test_no_pinned_name_is_lost_and_all_that_the_manual_shows_is_pinned():
     lister = [sys.executable, ROOT / "tests/python/public_surface.py", "--print"]
-    present = set(subprocess.check_output(lister, text=True).splitlines())
-    assert sorted(pinned_surface() - present) == [], "programs may rely on these"
-    assert sorted(present - pinned_surface()) == [], "make these private, or run tests/python/public_surface.py"
+    names = json.loads(subprocess.check_output(lister))
+    assert sorted(pinned_surface() - set(names)) == [], "programs may rely on these"
+    assert sorted(set(filter(names.get, names)) - pinned_surface()) == [], "run tests/python/public_surface.py"
 
 
 @pytest.mark.parametrize("name", STORED)
