@@ -6,6 +6,13 @@ VENV := $(DEV_HOME)/venv
 PYTEST := $(VENV)/bin/python -m pytest
 C_FILES = $(shell find src include tests examples bench -name '*.[ch]')
 
+# The builds for checks share one compiler cache, whichever clone they are in.
+CACHED_BUILDS := dev test test-sanitized test-threads fuzz
+$(CACHED_BUILDS): export CMAKE_C_COMPILER_LAUNCHER = ccache
+export CCACHE_DIR ?= $(DEV_HOME)/ccache
+export CCACHE_BASEDIR = $(CURDIR)
+export CCACHE_NOHASHDIR = 1
+
 .PHONY: build setup demo dev frameworks test test-fast test-sanitized test-threads fuzz test-neon lint format docs dist test-dist bench exam clean
 
 build:
@@ -34,16 +41,24 @@ test-fast: dev
 	$(PYTEST) -q -m "not torch and not slow"
 
 test_files = $(foreach name,$(1),$(wildcard tests/python/*/test_$(name).py))
-# These judge the timings of real jobs, which another test's load would change.
-QUIET_TESTS = $(call test_files,actions clusters collectives control diff frameworks no_harm phases_and_batches pytorch record rules scale_recorded signals system system_rules trainer_windows watch windows work)
+# Gives a command only the time that other processes leave. Under `nice` it would still delay a test's waking threads.
+SPARE := chrt --idle 0
+# These tests mostly work on files, so they can stand being held up by the quiet ones.
+PATIENT_TESTS := $(addprefix tests/python/,tensors readers compat scaling)
 
-# Tests what `pip install .` installs.
+# Tests what `pip install .` installs. It is compiled as `dev` is, so ccache has every object already.
+test: export STEPSCOPE_TEST_SITE = $(CURDIR)/build/installed
 test: frameworks
-	ctest --test-dir build/dev --output-on-failure
+	ctest --test-dir build/dev --output-on-failure --parallel 2
 	rm -rf build/installed
-	$(VENV)/bin/python -m pip install -q --no-build-isolation --no-deps --target build/installed -Cbuild-dir=build/wheel .
-	export STEPSCOPE_TEST_SITE=$(CURDIR)/build/installed; $(PYTEST) -q $(QUIET_TESTS); quiet=$$?; \
-		$(PYTEST) -q -n 2 --dist loadfile $(addprefix --ignore=,$(QUIET_TESTS)) && exit $$quiet
+	CC="$(CC)" $(VENV)/bin/python -m pip install -q --no-build-isolation --no-deps --target build/installed \
+		-Cbuild-dir=build/wheel -Ccmake.define.CMAKE_C_FLAGS=-g -Ccmake.define.STEPSCOPE_WERROR=ON .
+	status=0; \
+	$(SPARE) $(PYTEST) -q -m "not quiet" -n 2 --dist loadfile $(PATIENT_TESTS) >build/patient.log 2>&1 & \
+	$(PYTEST) -q -m quiet || status=1; \
+	$(SPARE) $(PYTEST) -q -m "not quiet" -n 3 --dist worksteal $(addprefix --ignore=,$(PATIENT_TESTS)) || status=1; \
+	wait $$! || status=1; \
+	cat build/patient.log; exit $$status
 
 READING_TESTS = $(call test_files,budget corpus diff rule_files output reading runs sagemaker sagemaker_corpus python_profiles serve sql trials views xplane xplane_corpus nsys nsys_stats gpu_logs smi_layouts unread_files flight_recorder lookalikes scale scale_corpus resaved_files s3 context control)
 QUARANTINE = ASAN_OPTIONS=quarantine_size_mb=32
@@ -53,7 +68,7 @@ test-sanitized: dev
 	@scripts/install-packages sanitizers
 	@cmake --preset asan >/dev/null && cmake --build --preset asan
 	$(QUARANTINE) ctest --test-dir build/asan --output-on-failure --exclude-regex uncertainty
-	$(QUARANTINE) STEPSCOPE_TEST_EXECUTABLE=build/asan/stepscope $(PYTEST) -q -m "not torch and not slow" $(READING_TESTS)
+	$(QUARANTINE) STEPSCOPE_TEST_EXECUTABLE=build/asan/stepscope $(PYTEST) -q -m "not (torch or slow or quiet)" $(READING_TESTS)
 	rm -rf build/fuzzed && tests/fuzz/run.py build/asan/tests/fuzz/fuzzer build/fuzzed --runs 200 --jobs 1
 
 test-threads: dev
@@ -85,13 +100,13 @@ lint: dev web/node_modules
 	clang-format --dry-run --Werror $(C_FILES)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
-	$(VENV)/bin/mypy
+	$(VENV)/bin/mypy --cache-dir "$(DEV_HOME)/mypy"
 	shellcheck .ci/run scripts/demo scripts/install-* examples/*.sh
 	cd web && npx --no-install biome ci --error-on-warnings && npx --no-install tsc
 	scripts/check_layers.py
 	scripts/check_columns.py
 	$(VENV)/bin/python scripts/check_agent_layers.py
-	run-clang-tidy -quiet -p build/dev '^(?!.*/build/dev/)' >build/tidy.log 2>&1 || { cat build/tidy.log; exit 1; }
+	scripts/tidy.py build/dev "$(DEV_HOME)/tidy"
 
 format: dev web/node_modules
 	cd web && npx --no-install biome check --write
