@@ -22,11 +22,12 @@ static const Digest digests[] = {
      "select operator, sum(calls), sum(total_ns), "
      "iif(count(tensor_core), total(total_ns * tensor_core) / sum(total_ns), null), "
      "sum(total_ns * (tensor_core_eligible and not tensor_core)) from kernels_by_op group by 1 order by 3 desc",
-     {{"operator", UNIT_TEXT, .help = "the innermost one around the launch"},
-      {"kernels", UNIT_COUNT, .help = "how many it launched"},
-      {"device_ns", UNIT_DURATION, .help = "their summed length"},
-      {"tensor_core_share", UNIT_SHARE, .help = "the part of it in kernels known to run on Tensor Cores"},
-      {"eligible_unused_ns", UNIT_DURATION, .help = "in kernels that could have run on them, and did not"}}},
+     {{"operator", UNIT_TEXT, .help = "the innermost operator around the launch"},
+      {"kernels", UNIT_COUNT, .help = "how many kernels it launched"},
+      {"device_ns", UNIT_DURATION, .help = "their total GPU time"},
+      {"tensor_core_share", UNIT_SHARE, .help = "the share of that time in kernels known to run on Tensor Cores"},
+      {"eligible_unused_ns", UNIT_DURATION,
+       .help = "the time in kernels that could have run on Tensor Cores, and did not"}}},
     {"_collectives_by_kind",
      "collectives",
      "select kind, count(*), sum(bytes), sum(duration_ns), sum(wait_ns), median(bus_bandwidth) from collectives "
@@ -34,8 +35,8 @@ static const Digest digests[] = {
      {{"kind", UNIT_TEXT},
       {"calls", UNIT_COUNT, .help = "summed over ranks, as the sizes and times are"},
       {"bytes", UNIT_BYTES},
-      {"duration_ns", UNIT_DURATION, .help = "with the wait"},
-      {"wait_ns", UNIT_DURATION, .help = "for the last rank to arrive"},
+      {"duration_ns", UNIT_DURATION, .help = "including wait_ns"},
+      {"wait_ns", UNIT_DURATION, .help = "the time spent waiting for the last rank to enter them"},
       {"bus_bandwidth", UNIT_BYTES_PER_S, .help = "the median"}}},
 };
 

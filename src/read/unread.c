@@ -29,7 +29,8 @@
     "or plugins/profile/*/*.xplane.pb from the same log folder, or " RECORD ". " NO_PROFILE_ADVICE
 #define ARCHIVE(kind, command) "it is " kind " archive; unpack it with `" command " FILE`, and read what it holds"
 #define PACKED(program)                                                                                                \
-    "it is compressed with " program ", and stepscope undoes only gzip and zstd; run `" program " -d FILE` first"
+    "it is compressed with " program ", and stepscope decompresses only gzip and zstd; run `" program " -d FILE` "     \
+                                                                                                      "first"
 
 #define MAGIC(bytes) .magic = {bytes, sizeof(bytes) - 1}
 #define PICKLE MAGIC("\x80")
@@ -48,7 +49,7 @@ static const UnreadKind kinds[] = {
     {ROCPROF, SQLITE, .marks = {"rocpd_"}},
 
     {"it is a spreadsheet; save it as CSV", ZIP, .marks = {"xl/workbook"}},
-    {"it is a PyTorch checkpoint, and no profile; " RECORD, MAGIC("PK\3\4"), .marks = {"/data.pkl"},
+    {"it is a PyTorch checkpoint, not a profile; " RECORD, MAGIC("PK\3\4"), .marks = {"/data.pkl"},
      .flags = UNREAD_WRAPS | UNREAD_IS_NO_PROFILE},
     {ARCHIVE("a zip", "unzip"), ZIP},
     {ARCHIVE("a 7z", "7z x"), MAGIC("7z\xBC\xAF\x27\x1C"), .flags = UNREAD_WRAPS},

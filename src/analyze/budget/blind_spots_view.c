@@ -8,9 +8,9 @@ enum { LEAST_EXCHANGED_BYTES = 256 };
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_KEY, "the training process"},
     {"kind", UNIT_TEXT, FOLD_KEY, "what was not seen; [Blind spots](concepts.md#blind-spots) lists the kinds"},
-    {"cause", UNIT_TEXT, FOLD_KEY, "under which the budget has that time; null if it is not in the budget"},
-    {"time_ns", UNIT_DURATION, FOLD_SUM, "how much time it may hide"},
-    {"events", UNIT_COUNT, FOLD_SUM, "for `kernels`, the launches that have none"},
+    {"cause", UNIT_TEXT, FOLD_KEY, "the budget's cause that holds this time; null if it is not in the budget"},
+    {"time_ns", UNIT_DURATION, FOLD_SUM, "how much time is affected"},
+    {"events", UNIT_COUNT, FOLD_SUM, "for the kind `kernels`, how many launches have no kernel in the trace"},
     {"example", UNIT_TEXT, FOLD_FIRST, "the name of a span that shows it"},
     {"_launches", UNIT_COUNT, FOLD_SUM, ""},
 };
@@ -82,8 +82,8 @@ static bool map(Scope *scope, Table *rows) {
 }
 
 const View blind_spots_view = {.name = "blind_spots",
-                               .help = "the time that the source does not show, or shows too little of, and why",
+                               .help = "the time that the recording or trace cannot explain, and why",
                                VIEW_COLUMNS(columns),
                                .order = "rank -time_ns kind",
                                .map = map,
-                               .empty = "Nothing shows that the source lacks data."};
+                               .empty = "No sign of missing data was found."};

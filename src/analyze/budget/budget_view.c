@@ -6,8 +6,9 @@ enum { RANK, CAUSE, TIME, SHARE };
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_KEY, "the training process"},
     {"cause", UNIT_TEXT, FOLD_KEY, "what the time went to"},
-    {"time_ns", UNIT_DURATION, FOLD_SUM, "a rank's rows sum to its loop"},
-    {"share", UNIT_SHARE, FOLD_FIRST, "of the rank's loop"},
+    {"time_ns", UNIT_DURATION, FOLD_SUM,
+     "the time spent on it; a rank's rows add up to the length of its training loop"},
+    {"share", UNIT_SHARE, FOLD_FIRST, "of the rank's training loop"},
 };
 
 static bool map(Scope *scope, Table *rows) {

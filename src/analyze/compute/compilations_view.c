@@ -5,14 +5,14 @@
 
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_FIRST, "the training process"},
-    {"step", UNIT_ID, FOLD_FIRST, "in which it began; null outside training steps"},
+    {"step", UNIT_ID, FOLD_FIRST, "the step in which it began; null outside training steps"},
     {"start_ns", UNIT_TIME, FOLD_FIRST, "when it began"},
-    {"duration_ns", UNIT_DURATION, FOLD_FIRST, "tracing and compiling"},
-    {"function", UNIT_TEXT, FOLD_FIRST, "that was compiled"},
-    {"file", UNIT_TEXT, FOLD_FIRST, "its source"},
+    {"duration_ns", UNIT_DURATION, FOLD_FIRST, "the time to trace and compile the function"},
+    {"function", UNIT_TEXT, FOLD_FIRST, "the function that was compiled"},
+    {"file", UNIT_TEXT, FOLD_FIRST, "its source file"},
     {"line", UNIT_ID, FOLD_FIRST, "where it starts"},
-    {"recompile", UNIT_FLAG, FOLD_FIRST, "it had been compiled before"},
-    {"reason", UNIT_TEXT, FOLD_FIRST, "why again: the guard that failed, or the arguments that changed"},
+    {"recompile", UNIT_FLAG, FOLD_FIRST, "whether the function had been compiled before"},
+    {"reason", UNIT_TEXT, FOLD_FIRST, "why it was recompiled: the guard that failed, or the arguments that changed"},
 };
 
 static bool text_argument(Scope *scope, uint32_t row, Arg arg, Value *value) {
@@ -44,7 +44,7 @@ static bool map(Scope *scope, Table *rows) {
 
 const View compilations_view = {
     .name = "compilations",
-    .help = "each time a function was compiled, and why again",
+    .help = "each compilation of a function, and the reason for each recompilation",
     VIEW_COLUMNS(columns),
     .order = "rank start_ns",
     .map = map,

@@ -4,11 +4,11 @@
 static const Column columns[] = {
     {"module", UNIT_TEXT, FOLD_KEY, "the path from the outermost module; a module's times include those inside it"},
     {"depth", UNIT_COUNT, FOLD_FIRST, "0 for an outermost module"},
-    {"calls", UNIT_COUNT, FOLD_SUM, "of its forward"},
-    {"forward_ns", UNIT_DURATION, FOLD_SUM, "on the host"},
-    {"backward_ns", UNIT_DURATION, FOLD_SUM, "on the host, in the autograd nodes that its forward made"},
-    {"forward_device_ns", UNIT_DURATION, FOLD_SUM, "summed length of the device work launched in its forward"},
-    {"backward_device_ns", UNIT_DURATION, FOLD_SUM, "and in those nodes"},
+    {"calls", UNIT_COUNT, FOLD_SUM, "how often its forward ran"},
+    {"forward_ns", UNIT_DURATION, FOLD_SUM, "CPU time in its forward"},
+    {"backward_ns", UNIT_DURATION, FOLD_SUM, "CPU time in the backward pass of the operators that its forward ran"},
+    {"forward_device_ns", UNIT_DURATION, FOLD_SUM, "GPU time of the kernels and copies that its forward launched"},
+    {"backward_device_ns", UNIT_DURATION, FOLD_SUM, "GPU time of those that its backward pass launched"},
 };
 
 typedef struct {

@@ -8,16 +8,18 @@
     { "name", UNIT_TEXT, FOLD_KEY, "of an operator, or of a range that the program named" }
 #define MEASURE_COLUMNS                                                                                                \
     {"calls", UNIT_COUNT, FOLD_SUM, "how often it ran"},                                                               \
-        {"total_ns", UNIT_DURATION, FOLD_SUM, "on the host, with what it calls"},                                      \
-        {"self_ns", UNIT_DURATION, FOLD_SUM, "without the operators and runtime calls directly in it"},                \
+        {"total_ns", UNIT_DURATION, FOLD_SUM, "CPU time, including what it calls"},                                    \
+        {"self_ns", UNIT_DURATION, FOLD_SUM, "CPU time, without the operators and CUDA calls that it makes"},          \
         {"device_ns", UNIT_DURATION, FOLD_SUM,                                                                         \
-         "summed length of the device work launched in it; null with no device"},                                      \
-        {"self_device_ns", UNIT_DURATION, FOLD_SUM, "the part that it launched itself"},                               \
-        {"flops", UNIT_FLOPS, FOLD_SUM, "of matrix products, convolutions and attention with recorded shapes"},        \
-        {"flops_per_s", UNIT_FLOPS_PER_S, FOLD_FIRST, "over device_ns, or over total_ns with no device"},              \
-        {"peak_share", UNIT_SHARE, FOLD_FIRST, "of the device's dense peak for the element type"},                     \
+         "GPU time of the kernels and copies launched inside it; null with no GPU"},                                   \
+        {"self_device_ns", UNIT_DURATION, FOLD_SUM, "GPU time of those that it launched directly"},                    \
+        {"flops", UNIT_FLOPS, FOLD_SUM,                                                                                \
+         "FLOPs of matrix products, convolutions and attention; needs recorded shapes"},                               \
+        {"flops_per_s", UNIT_FLOPS_PER_S, FOLD_FIRST, "flops divided by device_ns, or by total_ns with no GPU"},       \
+        {"peak_share", UNIT_SHARE, FOLD_FIRST, "flops_per_s as a share of the GPU's dense peak for the data type"},    \
         {"unaligned", UNIT_TEXT, FOLD_MAX, "sizes that are not multiples of 8, in one of its calls"},                  \
-        {"type", UNIT_TEXT, FOLD_MAX, "in TensorFlow and XLA, where the name is that of a node in the graph"},         \
+        {"type", UNIT_TEXT, FOLD_MAX,                                                                                  \
+         "the operator's type in TensorFlow and XLA, such as MatMul; `name` is then a node of the graph"},             \
         {"eager", UNIT_FLAG, FOLD_MAX, "whether TensorFlow ran it outside any tf.function"},                           \
         {"_timed_flops", UNIT_FLOPS, FOLD_SUM, ""}, {"_flops_ns", UNIT_DURATION, FOLD_SUM, ""},                        \
         {"_ideal_ns", UNIT_REAL, FOLD_SUM, ""}, {                                                                      \
@@ -47,7 +49,7 @@ static const Column by_name[] = {NAME_COLUMN, MEASURE_COLUMNS};
 static const Column by_type[] = {{"name", UNIT_TEXT, FOLD_KEY, "the type, or the name of an operator that has none"},
                                  MEASURE_COLUMNS};
 static const Column by_shape[] = {
-    NAME_COLUMN, {"shapes", UNIT_TEXT, FOLD_KEY, "of its inputs, as JSON"}, MEASURE_COLUMNS};
+    NAME_COLUMN, {"shapes", UNIT_TEXT, FOLD_KEY, "the shapes of its inputs, as JSON"}, MEASURE_COLUMNS};
 static const Column by_stack[] = {
     NAME_COLUMN, {"stack", UNIT_TEXT, FOLD_KEY, "the Python stack, innermost first, joined by ';'"}, MEASURE_COLUMNS};
 
@@ -276,22 +278,22 @@ static bool finish(Table *rows) {
              "stepscope.span()."
 
 const View ops_view = {.name = "ops",
-                       .help = "operators: time on the host and the device, and FLOP/s",
+                       .help = "each operator's CPU time, GPU time and FLOP/s",
                        VIEW_COLUMNS(by_name),
                        .order = "-self_device_ns -self_ns name",
                        OPS_VIEW};
 const View ops_by_type_view = {.name = "ops_by_type",
-                               .help = "the same for each type of operator in TensorFlow and XLA",
+                               .help = "operator time for each type of operator in TensorFlow and XLA",
                                VIEW_COLUMNS(by_type),
                                .order = "-self_device_ns -self_ns name",
                                OPS_VIEW};
 const View ops_by_shape_view = {.name = "ops_by_shape",
-                                .help = "the same for each set of input shapes",
+                                .help = "operator time for each set of input shapes",
                                 VIEW_COLUMNS(by_shape),
                                 .order = "-self_device_ns -self_ns name shapes",
                                 OPS_VIEW};
 const View ops_by_stack_view = {.name = "ops_by_stack",
-                                .help = "the same for each call stack",
+                                .help = "operator time for each Python call stack",
                                 VIEW_COLUMNS(by_stack),
                                 .order = "-self_device_ns -self_ns name stack",
                                 OPS_VIEW};

@@ -4,10 +4,10 @@
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_KEY, "the training process"},
     {"name", UNIT_TEXT, FOLD_KEY, "its class"},
-    {"updates", UNIT_COUNT, FOLD_SUM, "calls of its step"},
-    {"total_ns", UNIT_DURATION, FOLD_SUM, "in them, on the host, with any closure"},
-    {"tensors", UNIT_COUNT, FOLD_MAX, "that it updates; null in a trace"},
-    {"elements", UNIT_COUNT, FOLD_MAX, "in those tensors"},
+    {"updates", UNIT_COUNT, FOLD_SUM, "how often its step() was called"},
+    {"total_ns", UNIT_DURATION, FOLD_SUM, "CPU time in those calls, including any closure"},
+    {"tensors", UNIT_COUNT, FOLD_MAX, "how many parameter tensors it updates; null in a trace"},
+    {"elements", UNIT_COUNT, FOLD_MAX, "how many elements those tensors have"},
     {"fused", UNIT_FLAG, FOLD_MAX, "whether it was made with fused=True"},
     {"own", UNIT_FLAG, FOLD_MAX, "whether its class is in the user's own code"},
 };

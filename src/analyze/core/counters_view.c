@@ -6,7 +6,7 @@ static const Column columns[] = {
     {"metric", UNIT_TEXT, FOLD_FIRST, "what was measured"},
     {"unit", UNIT_TEXT, FOLD_FIRST, "of the value"},
     {"time_ns", UNIT_TIME, FOLD_FIRST, "when it was read"},
-    {"value", UNIT_REAL, FOLD_FIRST, "a level, or a rate since the reading before"},
+    {"value", UNIT_REAL, FOLD_FIRST, "the reading; a rate covers the time since the previous reading"},
 };
 
 static bool next(const Scope *scope, size_t *row) {

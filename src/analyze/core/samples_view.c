@@ -5,8 +5,8 @@ enum { TRACK = 1, STACK = 8 };
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_FIRST, "the training process"},
     {"track", UNIT_TEXT, FOLD_FIRST, "process/thread"},
-    {"time_ns", UNIT_TIME, FOLD_FIRST, "when it was due"},
-    {"weight_ns", UNIT_DURATION, FOLD_FIRST, "the time that it stands for"},
+    {"time_ns", UNIT_TIME, FOLD_FIRST, "when the sample was scheduled"},
+    {"weight_ns", UNIT_DURATION, FOLD_FIRST, "how much time this sample represents"},
     {"state", UNIT_TEXT, FOLD_FIRST, "python, framework, numeric, driver, native or waiting"},
     {"function", UNIT_TEXT, FOLD_FIRST, "the innermost Python function"},
     {"file", UNIT_TEXT, FOLD_FIRST, "its source file"},

@@ -4,13 +4,15 @@ enum { BYTES = 5, TIME, BANDWIDTH };
 
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_KEY, "the training process"},
-    {"direction", UNIT_TEXT, FOLD_KEY, "HtoD, DtoH, DtoD, HtoH, PtoP or memset"},
-    {"pinned", UNIT_FLAG, FOLD_KEY, "whether the host's memory was pinned; null when there is none or it is not said"},
-    {"up_to_bytes", UNIT_BYTES, FOLD_KEY, "the size class: each is 16 times the one below, from 4 KiB"},
-    {"calls", UNIT_COUNT, FOLD_SUM, "how many"},
-    {"bytes", UNIT_BYTES, FOLD_SUM, "moved in all"},
-    {"total_ns", UNIT_DURATION, FOLD_SUM, "their summed length"},
-    {"bandwidth", UNIT_BYTES_PER_S, FOLD_FIRST, "bytes over that time"},
+    {"direction", UNIT_TEXT, FOLD_KEY,
+     "HtoD (CPU to GPU), DtoH (GPU to CPU), DtoD (within a GPU), HtoH, PtoP (between GPUs) or memset"},
+    {"pinned", UNIT_FLAG, FOLD_KEY,
+     "whether the CPU's memory was pinned; null if the copy uses none, or the trace does not say"},
+    {"up_to_bytes", UNIT_BYTES, FOLD_KEY, "the size class: up to 4 KiB, 64 KiB, 1 MiB and so on"},
+    {"calls", UNIT_COUNT, FOLD_SUM, "how many copies there were"},
+    {"bytes", UNIT_BYTES, FOLD_SUM, "their total size"},
+    {"total_ns", UNIT_DURATION, FOLD_SUM, "their total duration"},
+    {"bandwidth", UNIT_BYTES_PER_S, FOLD_FIRST, "bytes divided by total_ns"},
 };
 
 static const char *direction_of(const Capture *capture, uint32_t row) {

@@ -5,16 +5,16 @@ enum { SPAN = 2, BUSY, IDLE, UTILIZATION };
 
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_KEY, "the training process"},
-    {"device", UNIT_ID, FOLD_KEY, "its number in that process"},
-    {"span_ns", UNIT_DURATION, FOLD_SUM, "from the start of its first work to the end of its last"},
-    {"busy_ns", UNIT_DURATION, FOLD_SUM, "the union of its kernels, copies and memsets"},
-    {"idle_ns", UNIT_DURATION, FOLD_SUM, "the rest of the span"},
-    {"utilization", UNIT_SHARE, FOLD_FIRST, "busy time over the span"},
-    {"compute_ns", UNIT_DURATION, FOLD_SUM, "the union of its kernels other than collectives"},
-    {"communication_ns", UNIT_DURATION, FOLD_SUM, "the union of its collective kernels"},
-    {"overlap_ns", UNIT_DURATION, FOLD_SUM, "the time in which both ran"},
-    {"copy_ns", UNIT_DURATION, FOLD_SUM, "the union of its copies and memsets"},
-    {"name", UNIT_TEXT, FOLD_FIRST, "the model"},
+    {"device", UNIT_ID, FOLD_KEY, "the GPU's number in that process"},
+    {"span_ns", UNIT_DURATION, FOLD_SUM, "from the start of its first kernel or copy to the end of its last"},
+    {"busy_ns", UNIT_DURATION, FOLD_SUM, "the time in which any kernel, copy or memset ran"},
+    {"idle_ns", UNIT_DURATION, FOLD_SUM, "span_ns minus busy_ns"},
+    {"utilization", UNIT_SHARE, FOLD_FIRST, "busy_ns divided by span_ns"},
+    {"compute_ns", UNIT_DURATION, FOLD_SUM, "the time in which any kernel other than a collective ran"},
+    {"communication_ns", UNIT_DURATION, FOLD_SUM, "the time in which a collective's kernel ran, such as an all-reduce"},
+    {"overlap_ns", UNIT_DURATION, FOLD_SUM, "the time in which communication and compute overlapped"},
+    {"copy_ns", UNIT_DURATION, FOLD_SUM, "the time in which any copy or memset ran"},
+    {"name", UNIT_TEXT, FOLD_FIRST, "the GPU's model"},
 };
 
 static bool map(Scope *scope, Table *rows) {
@@ -42,7 +42,7 @@ static bool finish(Table *rows) {
 }
 
 const View device_view = {.name = "device",
-                          .help = "each device: busy, idle, compute, communication and their overlap",
+                          .help = "each GPU's busy and idle time, and the overlap of compute and communication",
                           VIEW_COLUMNS(columns),
                           .order = "rank device",
                           .map = map,

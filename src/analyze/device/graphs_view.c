@@ -4,9 +4,9 @@ static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_KEY, "the training process"},
     {"name", UNIT_TEXT, FOLD_KEY, "the runtime call"},
     {"nodes", UNIT_COUNT, FOLD_KEY, "kernels, copies and memsets in one launch"},
-    {"launches", UNIT_COUNT, FOLD_SUM, "of graphs of that size"},
-    {"host_ns", UNIT_DURATION, FOLD_SUM, "in the calls"},
-    {"device_ns", UNIT_DURATION, FOLD_SUM, "summed length of the nodes"},
+    {"launches", UNIT_COUNT, FOLD_SUM, "how often a graph of that size was launched"},
+    {"host_ns", UNIT_DURATION, FOLD_SUM, "CPU time in the launch calls"},
+    {"device_ns", UNIT_DURATION, FOLD_SUM, "GPU time of the graph's nodes"},
 };
 
 static bool map(Scope *scope, Table *rows) {

@@ -3,10 +3,10 @@
 
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_KEY, "the training process"},
-    {"name", UNIT_TEXT, FOLD_KEY, "the outermost operator, range or Python function that gives the device no work"},
+    {"name", UNIT_TEXT, FOLD_KEY, "the outermost operator, named range or Python function that launches no GPU work"},
     {"kind", UNIT_TEXT, FOLD_KEY, "operator, annotation or python"},
     {"calls", UNIT_COUNT, FOLD_SUM, "how often"},
-    {"time_ns", UNIT_DURATION, FOLD_SUM, "the budget's `host` time in it"},
+    {"time_ns", UNIT_DURATION, FOLD_SUM, "the part of the budget's `host` time that was spent in it"},
 };
 
 // Empty for a span whose name would tell nothing, as a wrapper's does not.
@@ -49,7 +49,7 @@ static bool map(Scope *scope, Table *rows) {
 }
 
 const View idle_by_call_view = {.name = "idle_by_call",
-                                .help = "the calls on the CPU during which the device had nothing to do",
+                                .help = "the calls on the CPU during which the GPU was idle",
                                 VIEW_COLUMNS(columns),
                                 .order = "-time_ns rank name",
                                 .map = map,

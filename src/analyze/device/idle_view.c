@@ -6,10 +6,11 @@ enum { RANK, TIME = 3, SHARE };
 
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_KEY, "the training process"},
-    {"device", UNIT_ID, FOLD_KEY, "its number in that process"},
-    {"cause", UNIT_TEXT, FOLD_KEY, "the budget's cause for that time: what the host, or another device, was doing"},
-    {"time_ns", UNIT_DURATION, FOLD_SUM, "a device's rows sum to its idle_ns"},
-    {"share", UNIT_SHARE, FOLD_FIRST, "of the idle time of the rank's devices"},
+    {"device", UNIT_ID, FOLD_KEY, "the GPU's number in that process"},
+    {"cause", UNIT_TEXT, FOLD_KEY, "what the CPU, or another GPU, was doing meanwhile, as a cause of the budget"},
+    {"time_ns", UNIT_DURATION, FOLD_SUM,
+     "the idle time with this cause; a GPU's rows add up to its idle_ns in `device`"},
+    {"share", UNIT_SHARE, FOLD_FIRST, "of the idle time of the rank's GPUs"},
 };
 
 static bool map(Scope *scope, Table *rows) {
@@ -36,7 +37,7 @@ static bool finish(Table *rows) {
 }
 
 const View idle_view = {.name = "idle",
-                        .help = "why each device was idle",
+                        .help = "why each GPU was idle",
                         VIEW_COLUMNS(columns),
                         .order = "rank device -time_ns cause",
                         .map = map,

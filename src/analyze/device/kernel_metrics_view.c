@@ -5,11 +5,11 @@ enum { LAUNCHES = 5, MEAN, SUM = 9 };
 
 static const Column columns[] = {
     {"name", UNIT_TEXT, FOLD_KEY, "the kernel, as Nsight Compute names it"},
-    {"section", UNIT_TEXT, FOLD_KEY, "of the details page; null on the raw page"},
+    {"section", UNIT_TEXT, FOLD_KEY, "the section of Nsight Compute's details page; null for `--page raw`"},
     {"metric", UNIT_TEXT, FOLD_KEY, "its label or its name"},
     {"unit", UNIT_TEXT, FOLD_KEY, "without prefixes, and with times in ns"},
     {"text", UNIT_TEXT, FOLD_KEY, "a value that is not a number"},
-    {"launches", UNIT_COUNT, FOLD_SUM, "for which it was measured"},
+    {"launches", UNIT_COUNT, FOLD_SUM, "how many launches it was measured for"},
     {"mean", UNIT_REAL, FOLD_FIRST, "over those launches"},
     {"min", UNIT_REAL, FOLD_MIN, "the lowest"},
     {"max", UNIT_REAL, FOLD_MAX, "the highest"},

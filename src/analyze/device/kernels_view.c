@@ -8,29 +8,31 @@
 
 #define KERNEL_COLUMNS(operator_fold, operator_help)                                                                   \
     {"name", UNIT_TEXT, FOLD_KEY, "the kernel's full name"}, {"calls", UNIT_COUNT, FOLD_SUM, "how often it ran"},      \
-        {"total_ns", UNIT_DURATION, FOLD_SUM, "its summed length"},                                                    \
-        {"share", UNIT_SHARE, FOLD_FIRST, "of all kernels' summed length"},                                            \
-        {"mean_ns", UNIT_DURATION, FOLD_FIRST, "of one call"},                                                         \
+        {"total_ns", UNIT_DURATION, FOLD_SUM, "its total GPU time"},                                                   \
+        {"share", UNIT_SHARE, FOLD_FIRST, "of the total time of all kernels"},                                         \
+        {"mean_ns", UNIT_DURATION, FOLD_FIRST, "the mean time of one call"},                                           \
         {"tensor_core", UNIT_FLAG, FOLD_MAX,                                                                           \
          "runs on Tensor Cores or AMD's matrix cores; null if its name does not say"},                                 \
         {"tensor_core_eligible", UNIT_FLAG, FOLD_MAX,                                                                  \
-         "does, or its operator could on this device; null with no operator"},                                         \
+         "it runs on Tensor Cores, or its operator could on this GPU; null if the operator is unknown"},               \
         {"operator", UNIT_TEXT, operator_fold, operator_help},                                                         \
         {"min_ns", UNIT_DURATION, FOLD_MIN, "its shortest call"},                                                      \
         {"max_ns", UNIT_DURATION, FOLD_MAX, "its longest call"},                                                       \
-        {"stddev_ns", UNIT_DURATION, FOLD_FIRST, "the sample standard deviation"},                                     \
-        {"occupancy", UNIT_SHARE, FOLD_FIRST, "as estimated from the launch shape, weighted by time"},                 \
-        {"sm_efficiency", UNIT_SHARE, FOLD_FIRST, "blocks for each multiprocessor, at most 1, weighted by time"},      \
-        {"unaligned", UNIT_TEXT, FOLD_MAX, "sizes of an operator that launched it that are not multiples of 8"},       \
+        {"stddev_ns", UNIT_DURATION, FOLD_FIRST, "the sample standard deviation of its calls' times"},                 \
+        {"occupancy", UNIT_SHARE, FOLD_FIRST, "the occupancy that its launch configuration allows, weighted by time"}, \
+        {"sm_efficiency", UNIT_SHARE, FOLD_FIRST, "its blocks divided by the GPU's SMs, at most 1, weighted by time"}, \
+        {"unaligned", UNIT_TEXT, FOLD_MAX,                                                                             \
+         "the sizes of its operator's inputs that are not multiples of 8, such as n=1001"},                            \
         {"graph_calls", UNIT_COUNT, FOLD_SUM, "calls from a CUDA or HIP graph"},                                       \
         {"overlapping_calls", UNIT_COUNT, FOLD_SUM, "calls that began before earlier work on their stream had ended"}, \
         {"measured_ns", UNIT_DURATION, FOLD_FIRST,                                                                     \
-         "its mean length under Nsight Compute, whose CSV gives the next five"},                                       \
-        {"compute_throughput", UNIT_SHARE, FOLD_FIRST, "of the multiprocessors' peak, weighted by time"},              \
-        {"memory_throughput", UNIT_SHARE, FOLD_FIRST, "of the peak of the busiest part of the memory system"},         \
-        {"dram_throughput", UNIT_SHARE, FOLD_FIRST, "of the device memory's peak"},                                    \
-        {"achieved_occupancy", UNIT_SHARE, FOLD_FIRST, "active warps over the most possible, as measured"},            \
-        {"tensor_active", UNIT_SHARE, FOLD_FIRST, "of the active cycles, those in which Tensor Cores worked"},         \
+         "its mean time under Nsight Compute; this and the next five need an `ncu --csv` file"},                       \
+        {"compute_throughput", UNIT_SHARE, FOLD_FIRST, "as a share of the SMs' peak, weighted by time"},               \
+        {"memory_throughput", UNIT_SHARE, FOLD_FIRST,                                                                  \
+         "as a share of the peak of the busiest part of the memory system"},                                           \
+        {"dram_throughput", UNIT_SHARE, FOLD_FIRST, "as a share of the peak bandwidth of GPU memory"},                 \
+        {"achieved_occupancy", UNIT_SHARE, FOLD_FIRST, "the measured active warps, as a share of the maximum"},        \
+        {"tensor_active", UNIT_SHARE, FOLD_FIRST, "the share of active cycles in which Tensor Cores worked"},          \
         {"_source", UNIT_ID, FOLD_KEY, ""}, {"_squares", UNIT_REAL, FOLD_SUM, ""},                                     \
         {"_occupancy", UNIT_REAL, FOLD_SUM, ""}, {"_occupancy_ns", UNIT_REAL, FOLD_SUM, ""},                           \
         {"_filled", UNIT_REAL, FOLD_SUM, ""}, {"_filled_ns", UNIT_REAL, FOLD_SUM, ""},                                 \
@@ -72,8 +74,8 @@ enum {
     [FIRST_TRAIT] = integer(((flags)&TRAIT_FP32_ARITHMETIC) != 0), integer(((flags)&TRAIT_UNALIGNED_VARIANT) != 0),    \
     integer(((flags)&TRAIT_MATRIX_KERNEL) != 0), integer(((flags)&TRAIT_COLLECTIVE_KERNEL) != 0)
 
-static const Column by_name[] = {KERNEL_COLUMNS(FOLD_FIRST, "the one that launched most of its time")};
-static const Column by_operator[] = {KERNEL_COLUMNS(FOLD_KEY, "the innermost one around the launch")};
+static const Column by_name[] = {KERNEL_COLUMNS(FOLD_FIRST, "the operator that launched most of its time")};
+static const Column by_operator[] = {KERNEL_COLUMNS(FOLD_KEY, "the innermost operator around the launch")};
 
 // The calls with one kernel label and one operator label, on one stream.
 typedef struct {
@@ -287,7 +289,11 @@ static bool finish(Table *rows) {
     .order = "-total_ns name operator", .flags = VIEW_SEES_HOSTS, .map = map, .finish = finish,                        \
     .empty = NEEDS_DEVICE_TRACE
 
-const View kernels_view = {
-    .name = "kernels", .help = "device kernels: time, occupancy and Tensor Cores", VIEW_COLUMNS(by_name), KERNELS_VIEW};
-const View kernels_by_op_view = {
-    .name = "kernels_by_op", .help = "the same for each launching operator", VIEW_COLUMNS(by_operator), KERNELS_VIEW};
+const View kernels_view = {.name = "kernels",
+                           .help = "each GPU kernel's time, occupancy and use of Tensor Cores",
+                           VIEW_COLUMNS(by_name),
+                           KERNELS_VIEW};
+const View kernels_by_op_view = {.name = "kernels_by_op",
+                                 .help = "kernel time for each operator that launched the kernel",
+                                 VIEW_COLUMNS(by_operator),
+                                 KERNELS_VIEW};

@@ -4,13 +4,13 @@
 
 static const Column columns[] = {
     {"name", UNIT_TEXT, FOLD_KEY, "the kernel's full name"},
-    {"operator", UNIT_TEXT, FOLD_KEY, "that it worked for"},
+    {"operator", UNIT_TEXT, FOLD_KEY, "the operator that launched it"},
     {"grid", UNIT_TEXT, FOLD_KEY, "blocks in each dimension, as JSON"},
     {"block", UNIT_TEXT, FOLD_KEY, "threads in each dimension, as JSON"},
-    {"registers", UNIT_COUNT, FOLD_KEY, "for each thread"},
-    {"shared_bytes", UNIT_BYTES, FOLD_KEY, "for each block"},
-    {"calls", UNIT_COUNT, FOLD_SUM, "how often it ran so"},
-    {"total_ns", UNIT_DURATION, FOLD_SUM, "its summed length"},
+    {"registers", UNIT_COUNT, FOLD_KEY, "registers for each thread"},
+    {"shared_bytes", UNIT_BYTES, FOLD_KEY, "shared memory for each block"},
+    {"calls", UNIT_COUNT, FOLD_SUM, "how often it ran with this configuration"},
+    {"total_ns", UNIT_DURATION, FOLD_SUM, "its total GPU time"},
     {"min_ns", UNIT_DURATION, FOLD_MIN, "its shortest call"},
     {"max_ns", UNIT_DURATION, FOLD_MAX, "its longest call"},
 };
@@ -54,7 +54,7 @@ static bool map(Scope *scope, Table *rows) {
 }
 
 const View kernels_by_launch_view = {.name = "kernels_by_launch",
-                                     .help = "the same for each grid, block, register count and shared memory",
+                                     .help = "kernel time for each grid, block, register count and shared memory size",
                                      VIEW_COLUMNS(columns),
                                      .order = "-total_ns name operator",
                                      .map = map,

@@ -6,19 +6,20 @@
 
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_FIRST, "the training process"},
-    {"capture", UNIT_ID, FOLD_FIRST, "the rank's profiled window"},
-    {"device", UNIT_ID, FOLD_FIRST, "its number in that process"},
+    {"capture", UNIT_ID, FOLD_FIRST, "which of the rank's profiled windows, from 0"},
+    {"device", UNIT_ID, FOLD_FIRST, "the GPU's number in that process"},
     {"stream", UNIT_ID, FOLD_FIRST, "the driver's number for it"},
     {"events", UNIT_COUNT, FOLD_FIRST, "kernels, copies and memsets"},
-    {"busy_ns", UNIT_DURATION, FOLD_FIRST, "their union"},
-    {"host_wait_ns", UNIT_DURATION, FOLD_FIRST, "gaps in which the next work had not been launched"},
-    {"kernel_wait_ns", UNIT_DURATION, FOLD_FIRST, "other gaps, under 30 µs"},
-    {"other_wait_ns", UNIT_DURATION, FOLD_FIRST, "the remaining gaps, mostly waits for other streams"},
+    {"busy_ns", UNIT_DURATION, FOLD_FIRST, "the time in which any of them ran"},
+    {"host_wait_ns", UNIT_DURATION, FOLD_FIRST, "idle time in which the CPU had not yet launched the next work"},
+    {"kernel_wait_ns", UNIT_DURATION, FOLD_FIRST,
+     "idle time between work that was already launched, in gaps under 30 µs"},
+    {"other_wait_ns", UNIT_DURATION, FOLD_FIRST, "all other idle time, mostly waits for other streams"},
     {"launch_delay_p50_ns", UNIT_DURATION, FOLD_FIRST,
      "the median time from the end of a launch to the start of its work"},
     {"launch_delay_max_ns", UNIT_DURATION, FOLD_FIRST, "the longest such time"},
-    {"queue_mean", UNIT_REAL, FOLD_FIRST, "work launched and not yet started, averaged over time"},
-    {"queue_max", UNIT_COUNT, FOLD_FIRST, "the most at one moment"},
+    {"queue_mean", UNIT_REAL, FOLD_FIRST, "how many kernels and copies were launched and not yet started, on average"},
+    {"queue_max", UNIT_COUNT, FOLD_FIRST, "the longest that this queue got"},
     {"overlapping", UNIT_COUNT, FOLD_FIRST, "events that began before earlier ones had ended"},
     {"unlaunched", UNIT_COUNT, FOLD_FIRST, "events whose launch is not in the trace"},
 };
@@ -89,7 +90,7 @@ static bool map(Scope *scope, Table *rows) {
 }
 
 const View streams_view = {.name = "streams",
-                           .help = "each device stream: gaps, launch delay and queue length",
+                           .help = "each GPU stream's idle gaps, launch delay and queue length",
                            VIEW_COLUMNS(columns),
                            .order = "rank capture device stream",
                            .map = map,

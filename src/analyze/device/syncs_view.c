@@ -5,15 +5,16 @@
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_KEY, "the training process"},
     {"call", UNIT_TEXT, FOLD_KEY,
-     "a synchronize, or a copy to the host that blocked until it was done; null from stack samples"},
-    {"operator", UNIT_TEXT, FOLD_KEY, "the outermost one around it"},
+     "a synchronize call, or a blocking copy to the CPU; null if only stack samples showed the wait"},
+    {"operator", UNIT_TEXT, FOLD_KEY, "the outermost operator around the call"},
     {"calls", UNIT_COUNT, FOLD_SUM, "how often"},
-    {"total_ns", UNIT_DURATION, FOLD_SUM, "the time that the host was blocked"},
-    {"max_ns", UNIT_DURATION, FOLD_MAX, "the longest"},
+    {"total_ns", UNIT_DURATION, FOLD_SUM, "the time for which the CPU was blocked"},
+    {"max_ns", UNIT_DURATION, FOLD_MAX, "the longest wait"},
     {"function", UNIT_TEXT, FOLD_KEY, "the user's code that caused it; needs with_stack=True"},
     {"file", UNIT_TEXT, FOLD_KEY, "its source file"},
     {"line", UNIT_ID, FOLD_KEY, "its line, or where it starts"},
-    {"idle_ns", UNIT_DURATION, FOLD_SUM, "the device's idling afterwards that a host which ran on would have hidden"},
+    {"idle_ns", UNIT_DURATION, FOLD_SUM,
+     "GPU idle time after the wait, which the CPU would have avoided by queuing work ahead"},
     {"_lead_ns", UNIT_DURATION, FOLD_SUM, ""},
     {"_family", UNIT_ID, FOLD_FIRST, ""}, // the operator's OperatorFamily, or with no operator the call's
 };
@@ -40,7 +41,7 @@ static bool map(Scope *scope, Table *rows) {
 }
 
 const View syncs_view = {.name = "syncs",
-                         .help = "where the host waited for the device, and the code that made it",
+                         .help = "where the CPU waited for the GPU, and the code that caused it",
                          VIEW_COLUMNS(columns),
                          .order = "-total_ns rank call operator file line",
                          .map = map,

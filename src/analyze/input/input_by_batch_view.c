@@ -6,13 +6,13 @@ static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_FIRST, "the training process"},
     {"capture", UNIT_ID, FOLD_FIRST, "counts a rank's profiled windows or restarts from 0"},
     {"batch", UNIT_ID, FOLD_FIRST, "counts the capture's batches from 0"},
-    {"step", UNIT_ID, FOLD_FIRST, "in which it was asked for; null outside the loop"},
+    {"step", UNIT_ID, FOLD_FIRST, "the step that requested it; null outside the training loop"},
     {"mode", UNIT_TEXT, FOLD_FIRST, "of that step: train or eval"},
-    {"start_ns", UNIT_TIME, FOLD_FIRST, "when it was asked for"},
-    {"wait_ns", UNIT_DURATION, FOLD_FIRST, "until it came"},
-    {"period_ns", UNIT_DURATION, FOLD_FIRST, "until the next request; null for the last of a pass over the data"},
-    {"outlier", UNIT_FLAG, FOLD_FIRST, "the period is at least twice the median of its mode"},
-    {"samples", UNIT_COUNT, FOLD_FIRST, "in the batch"},
+    {"start_ns", UNIT_TIME, FOLD_FIRST, "when the loop requested it"},
+    {"wait_ns", UNIT_DURATION, FOLD_FIRST, "how long the loop waited for it"},
+    {"period_ns", UNIT_DURATION, FOLD_FIRST, "the time until the next request; null for an epoch's last batch"},
+    {"outlier", UNIT_FLAG, FOLD_FIRST, "period_ns is at least twice the median for its mode"},
+    {"samples", UNIT_COUNT, FOLD_FIRST, "the batch size"},
 };
 
 typedef enum { OUTSIDE, TRAINING, EVALUATING, MODE_COUNT } Mode;

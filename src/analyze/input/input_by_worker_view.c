@@ -3,18 +3,20 @@
 
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_FIRST, "the training process"},
-    {"worker", UNIT_TEXT, FOLD_FIRST, "process/thread; workers that do not persist are new in each epoch"},
+    {"worker", UNIT_TEXT, FOLD_FIRST, "process/thread; without persistent_workers, each epoch has new workers"},
     {"start_ns", UNIT_TIME, FOLD_FIRST, "when it began its first batch"},
-    {"startup_ns", UNIT_DURATION, FOLD_FIRST, "from the request for the iterator until then"},
-    {"span_ns", UNIT_DURATION, FOLD_FIRST, "from then to the end of its last"},
-    {"batches", UNIT_COUNT, FOLD_FIRST, "that it made; null where the source shows only how long it lived"},
-    {"mean_ns", UNIT_DURATION, FOLD_FIRST, "of one batch"},
-    {"p50_ns", UNIT_DURATION, FOLD_FIRST, "their median"},
+    {"startup_ns", UNIT_DURATION, FOLD_FIRST, "from the creation of the DataLoader's iterator until start_ns"},
+    {"span_ns", UNIT_DURATION, FOLD_FIRST, "from start_ns to the end of its last batch"},
+    {"batches", UNIT_COUNT, FOLD_FIRST, "how many it made; null if the source shows only the worker's lifetime"},
+    {"mean_ns", UNIT_DURATION, FOLD_FIRST, "the mean time to make a batch"},
+    {"p50_ns", UNIT_DURATION, FOLD_FIRST, "the median time to make a batch"},
     {"max_ns", UNIT_DURATION, FOLD_FIRST, "the longest"},
-    {"busy_ns", UNIT_DURATION, FOLD_FIRST, "making batches"},
-    {"idle_ns", UNIT_DURATION, FOLD_FIRST, "between them: handing one over, or ahead of the loop"},
-    {"cpu_ns", UNIT_DURATION, FOLD_FIRST, "the busy time on the CPU, from stack samples"},
-    {"blocked_ns", UNIT_DURATION, FOLD_FIRST, "the busy time blocked; the rest waited for a core"},
+    {"busy_ns", UNIT_DURATION, FOLD_FIRST, "the time spent making batches"},
+    {"idle_ns", UNIT_DURATION, FOLD_FIRST,
+     "the time between batches, in which it sent one to the loop or had nothing to do"},
+    {"cpu_ns", UNIT_DURATION, FOLD_FIRST, "the part of busy_ns in which it ran on a core, from stack samples"},
+    {"blocked_ns", UNIT_DURATION, FOLD_FIRST,
+     "the part of busy_ns in which it was blocked, as on I/O; the rest of busy_ns waited for a free core"},
 };
 
 typedef struct {
@@ -107,7 +109,7 @@ static bool map(Scope *scope, Table *rows) {
 }
 
 const View input_by_worker_view = {.name = "input_by_worker",
-                                   .help = "each worker of a data loader: start-up, batches, busy and idle",
+                                   .help = "each DataLoader worker's start-up, batches, and busy and idle time",
                                    VIEW_COLUMNS(columns),
                                    .order = "rank start_ns worker",
                                    .map = map,

@@ -3,8 +3,8 @@
 static const Column columns[] = {
     {"host", UNIT_TEXT, FOLD_KEY, "the machine's name"},
     {"topic", UNIT_TEXT, FOLD_KEY, "job, git, version, hardware, limit, environment, or a GPU"},
-    {"name", UNIT_TEXT, FOLD_KEY, "what is told"},
-    {"value", UNIT_TEXT, FOLD_KEY, "with secrets left out; where a host's processes differ, each value has a row"},
+    {"name", UNIT_TEXT, FOLD_KEY, "the name of the setting, package or variable"},
+    {"value", UNIT_TEXT, FOLD_KEY, "its value, without secrets; if a host's processes differ, each value has a row"},
 };
 
 static bool map(Scope *scope, Table *rows) {

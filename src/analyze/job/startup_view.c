@@ -4,13 +4,13 @@
 
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_KEY, "the training process"},
-    {"activity", UNIT_TEXT, FOLD_KEY, "import, framework (a call into one) or own (all else)"},
-    {"function", UNIT_TEXT, FOLD_KEY, "of the user's own code"},
+    {"activity", UNIT_TEXT, FOLD_KEY, "import, framework (a call into the framework) or own (anything else)"},
+    {"function", UNIT_TEXT, FOLD_KEY, "the function in the user's code"},
     {"file", UNIT_TEXT, FOLD_KEY, "its source file"},
     {"line", UNIT_ID, FOLD_KEY, "the line that was running"},
-    {"self_ns", UNIT_DURATION, FOLD_SUM, "on this line, and in the libraries that it calls"},
-    {"total_ns", UNIT_DURATION, FOLD_SUM, "with the user's functions that it calls"},
-    {"waiting_ns", UNIT_DURATION, FOLD_SUM, "the part of self_ns off the CPU"},
+    {"self_ns", UNIT_DURATION, FOLD_SUM, "the time on this line, including the libraries that it calls"},
+    {"total_ns", UNIT_DURATION, FOLD_SUM, "self_ns plus the time in the user's functions that it calls"},
+    {"waiting_ns", UNIT_DURATION, FOLD_SUM, "the part of self_ns spent waiting, and not running on a core"},
 };
 
 typedef enum { OWN, FRAMEWORK, IMPORT, ACTIVITY_COUNT } Activity;
@@ -53,7 +53,7 @@ static bool map(Scope *scope, Table *rows) {
 }
 
 const View startup_view = {.name = "startup",
-                           .help = "the lines of the user's code that hold the time before the first step",
+                           .help = "the lines of the user's code that take the time before the first step",
                            VIEW_COLUMNS(columns),
                            .order = "-self_ns -total_ns rank file line",
                            .map = map,

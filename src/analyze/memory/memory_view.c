@@ -12,38 +12,38 @@
 
 static const Column peaks[] = {
     RANK_AND_DEVICE(FOLD_FIRST),
-    {"capture", UNIT_ID, FOLD_FIRST, "the rank's profiled window"},
+    {"capture", UNIT_ID, FOLD_FIRST, "which of the rank's profiled windows, from 0"},
     {"peak_allocated_bytes", UNIT_BYTES, FOLD_FIRST,
-     "on the CPU and in old traces, only of what was allocated while profiling"},
-    {"peak_reserved_bytes", UNIT_BYTES, FOLD_FIRST, "with the allocator's cache"},
-    {"capacity_bytes", UNIT_BYTES, FOLD_FIRST, "the device's memory"},
+     "the peak in use; on the CPU and in old traces, only what was allocated while profiling counts"},
+    {"peak_reserved_bytes", UNIT_BYTES, FOLD_FIRST, "the peak including the allocator's cache"},
+    {"capacity_bytes", UNIT_BYTES, FOLD_FIRST, "the GPU's total memory"},
     {"peak_at_ns", UNIT_TIME, FOLD_FIRST, "when the allocated peak was first reached"},
     {"peak_operator", UNIT_TEXT, FOLD_FIRST, "the operator that reached it"},
     {"allocations", UNIT_COUNT, FOLD_FIRST, "how many there were"},
-    {"pool_bytes", UNIT_BYTES, FOLD_FIRST, "the most that the allocator may take, where it says"},
+    {"pool_bytes", UNIT_BYTES, FOLD_FIRST, "the allocator's limit, if the source gives it"},
     {"lifetime_peak_bytes", UNIT_BYTES, FOLD_FIRST,
-     "its peak since the process began; null where its own figure is below the capture's"},
-    {"fragmentation", UNIT_SHARE, FOLD_FIRST,
-     "free memory that is not in its largest free block, at the capture's peak"},
+     "the allocator's peak since the process began; null if it reports less than peak_allocated_bytes"},
+    {"fragmentation", UNIT_SHARE, FOLD_FIRST, "the share of free memory outside the largest free block, at the peak"},
 };
 
 static const Column by_operator[] = {
     RANK_AND_DEVICE(FOLD_KEY),
-    {"capture", UNIT_ID, FOLD_KEY, "the rank's profiled window"},
-    {"operator", UNIT_TEXT, FOLD_KEY, "that allocated; null for outside any operator, or before the trace"},
-    {"live_at_peak_bytes", UNIT_BYTES, FOLD_SUM,
-     "a capture's rows for a device sum to its peak; null when addresses were not recorded"},
+    {"capture", UNIT_ID, FOLD_KEY, "which of the rank's profiled windows, from 0"},
+    {"operator", UNIT_TEXT, FOLD_KEY,
+     "the operator that allocated it; null outside any operator, or before the trace began"},
+    {"live_at_peak_bytes", UNIT_BYTES, FOLD_SUM, "how much of the peak it held; null if addresses were not recorded"},
     {"allocations", UNIT_COUNT, FOLD_SUM, "how many it made"},
     {"allocated_bytes", UNIT_BYTES, FOLD_SUM, "their summed size"},
 };
 
 static const Column by_time[] = {
     RANK_AND_DEVICE(FOLD_FIRST),
-    {"time_ns", UNIT_TIME, FOLD_FIRST, "of an allocation or a free, or in a recording of an update"},
+    {"time_ns", UNIT_TIME, FOLD_FIRST,
+     "when memory was allocated or freed; in a recording, the time of an optimizer step"},
     {"bytes", UNIT_BYTES, FOLD_FIRST, "its size; negative for a free"},
-    {"allocated_bytes", UNIT_BYTES, FOLD_FIRST, "the level after it"},
-    {"reserved_bytes", UNIT_BYTES, FOLD_FIRST, "with the allocator's cache"},
-    {"operator", UNIT_TEXT, FOLD_FIRST, "that it happened in"},
+    {"allocated_bytes", UNIT_BYTES, FOLD_FIRST, "the memory in use afterwards"},
+    {"reserved_bytes", UNIT_BYTES, FOLD_FIRST, "the memory in use plus the allocator's cache"},
+    {"operator", UNIT_TEXT, FOLD_FIRST, "the operator in which it happened"},
 };
 
 // One device's events, in order of time.

@@ -6,9 +6,9 @@ static const Column columns[] = {
     {"file", UNIT_TEXT, FOLD_KEY, "null for a built-in"},
     {"line", UNIT_ID, FOLD_KEY, "where it starts"},
     {"self_ns", UNIT_DURATION, FOLD_SUM,
-     "working or waiting in the function itself, native calls included when sampled"},
-    {"total_ns", UNIT_DURATION, FOLD_SUM, "with the functions that it calls; recursion counts once"},
-    {"calls", UNIT_COUNT, FOLD_SUM, "null when sampled"},
+     "the time in the function itself, running or waiting; with stack samples this includes native calls"},
+    {"total_ns", UNIT_DURATION, FOLD_SUM, "the time including the functions that it calls; recursion counts once"},
+    {"calls", UNIT_COUNT, FOLD_SUM, "how often it was called; null with stack samples"},
     {"user_code", UNIT_FLAG, FOLD_MAX, "not part of Python or of an installed package"},
 };
 

@@ -6,13 +6,15 @@
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_KEY, "the training process"},
     {"cause", UNIT_TEXT, FOLD_KEY, "as in the budget"},
-    {"in_worker", UNIT_FLAG, FOLD_KEY, "time of the loader's workers, which is not loop time"},
-    {"function", UNIT_TEXT, FOLD_KEY, "of the user's own code"},
+    {"in_worker", UNIT_FLAG, FOLD_KEY,
+     "the time was spent in a DataLoader worker, so it is not part of the loop's time"},
+    {"function", UNIT_TEXT, FOLD_KEY, "the function in the user's code"},
     {"file", UNIT_TEXT, FOLD_KEY, "its source file"},
-    {"line", UNIT_ID, FOLD_KEY, "the line that was running; from Python calls in a trace, where the function starts"},
-    {"self_ns", UNIT_DURATION, FOLD_SUM, "on this line, and in the libraries that it calls"},
-    {"total_ns", UNIT_DURATION, FOLD_SUM, "with the user's functions that it calls"},
-    {"waiting_ns", UNIT_DURATION, FOLD_SUM, "the part of self_ns off the CPU; null when it was not sampled"},
+    {"line", UNIT_ID, FOLD_KEY, "the line that was running; in a trace with Python calls, the function's first line"},
+    {"self_ns", UNIT_DURATION, FOLD_SUM, "the time on this line, including the libraries that it calls"},
+    {"total_ns", UNIT_DURATION, FOLD_SUM, "self_ns plus the time in the user's functions that it calls"},
+    {"waiting_ns", UNIT_DURATION, FOLD_SUM,
+     "the part of self_ns spent waiting, and not running on a core; null without stack samples"},
 };
 
 enum { WORKERS = CAUSE_COUNT, GROUP_COUNT };
@@ -162,7 +164,7 @@ static bool map(Scope *scope, Table *rows) {
 
 const View hotspots_view = {
     .name = "hotspots",
-    .help = "the lines of the user's code that hold each cause's time",
+    .help = "the lines of the user's code that take the time, for each cause",
     VIEW_COLUMNS(columns),
     .order = "-self_ns -total_ns rank cause file line",
     .map = map,

@@ -36,7 +36,7 @@ static bool map_profiles(Scope *scope, Table *rows) {
 }
 
 const View profiles_view = {.name = "profiles",
-                            .help = "each stretch that a Python profiler covered",
+                            .help = "each interval that a Python profiler covered",
                             VIEW_COLUMNS(profile_columns),
                             .order = "rank start_ns",
                             .map = map_profiles,
@@ -50,7 +50,7 @@ const View profiles_view = {.name = "profiles",
 #define FIGURE_COLUMNS \
     {"self_ns", UNIT_DURATION, FOLD_SUM, "in the function itself"}, \
     {"total_ns", UNIT_DURATION, FOLD_SUM, "with the functions that it calls"}, \
-    {"calls", UNIT_COUNT, FOLD_SUM, "null when sampled"}, \
+    {"calls", UNIT_COUNT, FOLD_SUM, "how often it was called; null with stack samples"}, \
     {"primitive_calls", UNIT_COUNT, FOLD_SUM, "the calls that are not recursive"}
 // clang-format on
 #define FIGURE_VALUES(call)                                                                                            \

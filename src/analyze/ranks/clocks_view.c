@@ -3,11 +3,11 @@
 
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_FIRST, "the training process"},
-    {"capture", UNIT_ID, FOLD_FIRST, "the rank's profiled window"},
+    {"capture", UNIT_ID, FOLD_FIRST, "which of the rank's profiled windows, from 0"},
     {"host", UNIT_TEXT, FOLD_FIRST, "the machine's name"},
     {"offset_ns", UNIT_DURATION, FOLD_FIRST,
-     "how far its clock is ahead of the lowest rank's; already taken off all times"},
-    {"collectives", UNIT_COUNT, FOLD_FIRST, "the matched ones that it rests on"},
+     "how far its clock is ahead of the lowest rank's; all times shown are corrected for it"},
+    {"collectives", UNIT_COUNT, FOLD_FIRST, "how many collectives the offset was estimated from"},
 };
 
 static bool map(Scope *scope, Table *rows) {

@@ -25,7 +25,7 @@ enum {
 
 static const Column columns[] = {
     {"group", UNIT_TEXT, FOLD_FIRST, "the process group's name"},
-    {"sequence", UNIT_ID, FOLD_FIRST, "the collective's number in it"},
+    {"sequence", UNIT_ID, FOLD_FIRST, "the collective's sequence number in the group"},
     {"rank", UNIT_ID, FOLD_FIRST, "a member of the group"},
     {"state", UNIT_TEXT, FOLD_FIRST,
      "missing, no_dump, mismatched, waiting, completed, or unknown for a damaged or earlier dump"},

@@ -10,12 +10,12 @@
 enum { CAPTURE, STEP, RANK, WAIT, SHARE, RANKS, STEP_TIME };
 
 static const Column columns[] = {
-    {"capture", UNIT_ID, FOLD_KEY, "the profiled window"},
+    {"capture", UNIT_ID, FOLD_KEY, "which profiled window, from 0"},
     {"step", UNIT_ID, FOLD_KEY, "its number"},
     {"rank", UNIT_ID, FOLD_KEY, "the straggler; null when no one rank held the others up"},
     {"wait_ns", UNIT_DURATION, FOLD_SUM,
-     "the mean, over the other ranks, of unhidden waits for the rank most waited for"},
-    {"share", UNIT_SHARE, FOLD_FIRST, "of the mean step"},
+     "the mean time for which the other ranks did nothing but wait for the most awaited rank"},
+    {"share", UNIT_SHARE, FOLD_FIRST, "wait_ns as a share of the mean step time"},
     {"_ranks", UNIT_COUNT, FOLD_SUM, ""},
     {"_step_ns", UNIT_DURATION, FOLD_SUM, ""},
 };

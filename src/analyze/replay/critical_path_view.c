@@ -10,11 +10,12 @@ enum { FROM_END = -1 };
 
 static const Column columns[] = {
     {"step", UNIT_ID, FOLD_FIRST, "the first selected step; null when the trace has none and the path covers it all"},
-    {"rank", UNIT_ID, FOLD_FIRST, "that this piece ran on"},
+    {"rank", UNIT_ID, FOLD_FIRST, "the rank that this piece of the path ran on"},
     {"track", UNIT_TEXT, FOLD_FIRST, "process/thread, or device/stream"},
     {"kind", UNIT_TEXT, FOLD_FIRST,
      "a span's kind; or communication, input, host (between operators), launch, queue or sync"},
-    {"name", UNIT_TEXT, FOLD_FIRST, "of the span; for launch and queue, of the work that was about to start"},
+    {"name", UNIT_TEXT, FOLD_FIRST,
+     "the span's name; for launch and queue, that of the GPU work that was about to start"},
     {"start_ns", UNIT_TIME, FOLD_FIRST, "where the piece before it ends"},
     {"duration_ns", UNIT_DURATION, FOLD_FIRST, "the part that is on the path"},
     {"_leg", UNIT_ID, FOLD_FIRST, ""},
@@ -217,11 +218,11 @@ static bool finish(Table *rows) {
     return table_sort(rows, "start_ns");
 }
 
-const View critical_path_view = {.name = "critical_path",
-                                 .help =
-                                     "the chain of work that set one step's length, across threads, streams and ranks",
-                                 VIEW_COLUMNS(columns),
-                                 .order = "_capture step",
-                                 .flags = VIEW_JOINS_RANKS,
-                                 .map = map,
-                                 .finish = finish};
+const View critical_path_view = {
+    .name = "critical_path",
+    .help = "the chain of dependent work that decided one step's time, across threads, streams and ranks",
+    VIEW_COLUMNS(columns),
+    .order = "_capture step",
+    .flags = VIEW_JOINS_RANKS,
+    .map = map,
+    .finish = finish};

@@ -5,11 +5,11 @@
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_KEY, "the training process"},
     {"mode", UNIT_TEXT, FOLD_KEY, "train or eval"},
-    {"length_ns", UNIT_DURATION, FOLD_KEY, "their duration, cut to four significant digits"},
+    {"length_ns", UNIT_DURATION, FOLD_KEY, "a step time, rounded down to four significant digits"},
     {"steps", UNIT_COUNT, FOLD_SUM, "how many took that long"},
     {"total_ns", UNIT_DURATION, FOLD_SUM, "their summed duration"},
-    {"samples", UNIT_COUNT, FOLD_SUM, "in all of them"},
-    {"tokens", UNIT_COUNT, FOLD_SUM, "in all of them, padding included"},
+    {"samples", UNIT_COUNT, FOLD_SUM, "the samples in those steps"},
+    {"tokens", UNIT_COUNT, FOLD_SUM, "the tokens in those steps, padding included"},
 };
 
 static int64_t cut_to_four_digits(int64_t length) {
@@ -59,7 +59,7 @@ static bool map(Scope *scope, Table *rows) {
 }
 
 const View steps_by_length_view = {.name = "steps_by_length",
-                                   .help = "how many steps took each time",
+                                   .help = "the distribution of step times",
                                    VIEW_COLUMNS(columns),
                                    .order = "rank mode length_ns",
                                    .map = map,

@@ -7,7 +7,7 @@
     { cause "_ns", UNIT_DURATION, FOLD_SUM, "the step's mean `" cause "` time; null if no rank has any" }
 
 static const Column columns[] = {
-    {"capture", UNIT_ID, FOLD_KEY, "the profiled window or restart"},
+    {"capture", UNIT_ID, FOLD_KEY, "which profiled window or restart, from 0"},
     {"step", UNIT_ID, FOLD_MIN, "as in `steps`"},
     {"mode", UNIT_TEXT, FOLD_KEY, "train or eval"},
     {"ranks", UNIT_COUNT, FOLD_SUM, "how many ranks have this step"},

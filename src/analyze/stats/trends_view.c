@@ -6,17 +6,18 @@ enum { PARTS = 4, LEAST_STEPS = 24, LEAST_READINGS = 4, MOST_POINTS = 4000 };
 
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_FIRST, "the training process"},
-    {"capture", UNIT_ID, FOLD_FIRST, "the rank's profiled window or restart"},
+    {"capture", UNIT_ID, FOLD_FIRST, "which of the rank's profiled windows or restarts, from 0"},
     {"metric", UNIT_TEXT, FOLD_FIRST,
-     "step for a step's length, a cause for its part of that, or a measure of the process's memory or CPU use"},
-    {"device", UNIT_TEXT, FOLD_FIRST, "that a reading is of"},
+     "`step` for the step time, a cause for its part of the step time, or a metric of the process's memory or CPU use"},
+    {"device", UNIT_TEXT, FOLD_FIRST, "the GPU or rank that the metric belongs to"},
     {"unit", UNIT_TEXT, FOLD_FIRST, "ns, bytes or cores"},
-    {"first", UNIT_REAL, FOLD_FIRST, "its median in the first quarter of the loop, warm-up aside"},
-    {"last", UNIT_REAL, FOLD_FIRST, "and in the last"},
-    {"per_step", UNIT_REAL, FOLD_FIRST, "how fast it rises between those"},
-    {"per_s", UNIT_REAL, FOLD_FIRST, "the same for each second"},
+    {"first", UNIT_REAL, FOLD_FIRST, "its median in the first quarter of the loop, without warm-up"},
+    {"last", UNIT_REAL, FOLD_FIRST, "its median in the last quarter"},
+    {"per_step", UNIT_REAL, FOLD_FIRST, "its rise per step, from first to last"},
+    {"per_s", UNIT_REAL, FOLD_FIRST, "its rise per second"},
     {"steadiness", UNIT_REAL, FOLD_FIRST,
-     "its slowest rise from a quarter to the next over the mean: 1 for a straight line; null if it does not rise"},
+     "1 for an even rise, near 0 for one jump: the smallest rise between quarters divided by the mean; null with no "
+     "rise"},
 };
 
 // Points in order of time.

@@ -3,11 +3,12 @@
 
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_KEY, "the training process"},
-    {"capture", UNIT_ID, FOLD_KEY, "the rank's restart"},
-    {"epoch", UNIT_ID, FOLD_KEY, "the framework's own number, or else passes over the training data from 0"},
-    {"start_ns", UNIT_TIME, FOLD_MIN, "of its first step"},
-    {"duration_ns", UNIT_DURATION, FOLD_SUM, "with the validation that follows it"},
-    {"eval_ns", UNIT_DURATION, FOLD_SUM, "that validation"},
+    {"capture", UNIT_ID, FOLD_KEY, "which of the rank's restarts, from 0"},
+    {"epoch", UNIT_ID, FOLD_KEY,
+     "the framework's epoch number, or else a count of passes over the training data from 0"},
+    {"start_ns", UNIT_TIME, FOLD_MIN, "when its first step began"},
+    {"duration_ns", UNIT_DURATION, FOLD_SUM, "its duration, including the validation after it"},
+    {"eval_ns", UNIT_DURATION, FOLD_SUM, "the time of that validation"},
     {"steps", UNIT_COUNT, FOLD_SUM, "training steps"},
     {"samples", UNIT_COUNT, FOLD_SUM, "training samples"},
     {"tokens", UNIT_COUNT, FOLD_SUM, "training tokens, padding included"},

@@ -3,9 +3,9 @@
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_KEY, "the training process"},
     {"name", UNIT_TEXT, FOLD_KEY,
-     "of a tf.function, a jitted function or an XLA module; null for compiling outside any"},
-    {"calls", UNIT_COUNT, FOLD_SUM, "how often it was called, other than from another"},
-    {"total_ns", UNIT_DURATION, FOLD_SUM, "in those calls, which may return before their work is done"},
+     "the tf.function, jitted function or XLA module; null for compilation outside any of them"},
+    {"calls", UNIT_COUNT, FOLD_SUM, "how often it was called, not counting calls from another compiled function"},
+    {"total_ns", UNIT_DURATION, FOLD_SUM, "CPU time in those calls, which may return before the GPU is done"},
     {"compiling_calls", UNIT_COUNT, FOLD_SUM, "calls that traced or compiled first"},
     {"compile_ns", UNIT_DURATION, FOLD_SUM, "tracing and compiling; for a tf.function, the whole of such a call"},
 };

@@ -11,14 +11,16 @@
 static const Column columns[] = {
     {"host", UNIT_TEXT, FOLD_FIRST, "the machine's name"},
     {"device", UNIT_TEXT, FOLD_FIRST, "the GPU"},
-    {"time_ns", UNIT_TIME, FOLD_FIRST, "when it was read; from the log's start where that cannot be placed"},
+    {"time_ns", UNIT_TIME, FOLD_FIRST,
+     "when it was read; from the start of the log if its clock cannot be matched to the job's"},
     {"phase", UNIT_TEXT, FOLD_FIRST, PHASE_HELP},
-    {"utilization", UNIT_REAL, FOLD_FIRST, "the GPU's, in percent, as are the rest"},
-    {"memory", UNIT_REAL, FOLD_FIRST, "of its memory, what is in use; where only that is known, the time it was busy"},
+    {"utilization", UNIT_REAL, FOLD_FIRST, "the GPU's utilisation; this and the columns after it are in percent"},
+    {"memory", UNIT_REAL, FOLD_FIRST,
+     "GPU memory in use; if the log lacks that, the time in which the memory was busy"},
     {"idlest_gpu", UNIT_REAL, FOLD_FIRST, "the lowest utilisation of the host's GPUs"},
     {"cpu", UNIT_REAL, FOLD_FIRST, "the mean utilisation of the host's cores"},
-    {"busiest_core", UNIT_REAL, FOLD_FIRST, "the highest"},
-    {"iowait", UNIT_REAL, FOLD_FIRST, "the most that a core waited for I/O, or else the host"},
+    {"busiest_core", UNIT_REAL, FOLD_FIRST, "the utilisation of the host's busiest core"},
+    {"iowait", UNIT_REAL, FOLD_FIRST, "the highest I/O wait of any core, or else that of the whole host"},
 };
 
 typedef enum { OTHER, GPU, MEMORY_USED, MEMORY_TOTAL, MEMORY_BUSY, CORE, IOWAIT } Meaning;

@@ -56,7 +56,7 @@ const View system_view = {.name = "system",
                           .flags = VIEW_SEES_HOSTS,
                           SYSTEM_VIEW};
 const View system_by_phase_view = {.name = "system_by_phase",
-                                   .help = "the same for each phase of the job",
+                                   .help = "CPU, memory, disk, network and GPU readings for each phase of the job",
                                    VIEW_COLUMNS(by_phase),
                                    .flags = VIEW_SEES_HOSTS | VIEW_NEEDS_PHASES,
                                    SYSTEM_VIEW};

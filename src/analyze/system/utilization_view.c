@@ -10,8 +10,8 @@ enum { BINS = 10, BIN_WIDTH = 100 / BINS };
         "metric", UNIT_TEXT, FOLD_KEY, "what was measured, in percent"                                                 \
     }
 #define BIN_COLUMNS                                                                                                    \
-    {"low", UNIT_COUNT, FOLD_KEY, "the bin holds values from this one"},                                               \
-        {"high", UNIT_COUNT, FOLD_FIRST, "up to but not including this one; the last bin includes 100"},               \
+    {"low", UNIT_COUNT, FOLD_KEY, "the bin's lower bound, which is included"},                                         \
+        {"high", UNIT_COUNT, FOLD_FIRST, "its upper bound, which is excluded, except for 100"},                        \
         {"samples", UNIT_COUNT, FOLD_SUM, "readings in the bin"},                                                      \
         {"share", UNIT_SHARE, FOLD_FIRST, "of the readings in all ten bins"}, {                                        \
         "_is_core", UNIT_FLAG, FOLD_FIRST, ""                                                                          \
@@ -68,7 +68,7 @@ const View utilization_view = {.name = "utilization",
                                .flags = VIEW_SEES_HOSTS,
                                UTILIZATION_VIEW};
 const View utilization_by_phase_view = {.name = "utilization_by_phase",
-                                        .help = "the same for each phase of the job",
+                                        .help = "histograms of utilisation for each phase of the job",
                                         VIEW_COLUMNS(by_phase),
                                         .flags = VIEW_SEES_HOSTS | VIEW_NEEDS_PHASES,
                                         UTILIZATION_VIEW};

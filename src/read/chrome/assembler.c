@@ -215,7 +215,7 @@ bool assembler_finish(Assembler *assembler) {
            warn_of(builder, counts->too_long, "longer than " THE_LIMIT(LONGEST_EVENT_MIB, "MiB") "; skipped") &&
            warn_of(builder, counts->untimed,
                    "with a negative, missing or impossible duration or time (dur, ts); skipped") &&
-           note_of(builder, counts->unknown_phase, "of a phase (ph) that stepscope does not use; skipped") &&
+           note_of(builder, counts->unknown_phase, "of a type (ph) that stepscope does not use; skipped") &&
            note_of(builder, unpaired.begins,
                    assembler->is_foreign ? "begun (B) and never ended; skipped"
                                          : "begun (B) and never ended; left open until the end of the trace") &&

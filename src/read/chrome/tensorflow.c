@@ -128,8 +128,8 @@ static bool import_alone(const char *path, const Capture *trace, Builder *builde
     Str name = path_name(str(path));
     const char *suffix = str_find(name, ".trace.json");
     return (!suffix || builder_valid_string(builder, str_between(name.data, suffix), &builder->capture->facts.host)) &&
-           builder_note(builder, "is the profiler's JSON copy, which leaves details out; the .xplane.pb beside it, if "
-                                 "there is one, tells more") &&
+           builder_note(builder, "is the profiler's JSON copy, which leaves details out; open the .xplane.pb beside "
+                                 "it, if there is one") &&
            import_tensorflow_trace(builder, trace, 0, true) && find_device_prefetch(builder);
 }
 

@@ -93,16 +93,17 @@ static bool read_entries(const Part *part, const Dump *dump, Builder *builder, E
                           .groups = part->rank == UNKNOWN ? STR("") : dump->groups,
                           .is_partial = broken || !dump->is_whole};
     if (whole == 0 && reader.is_partial)
-        return fail(error, "it is a flight recorder dump with no whole entry%s",
+        return fail(error, "it is a flight recorder dump with no complete entry%s",
                     broken ? "; PyTorch 2.4 or later writes what is needed" : "");
     TRY(builder_track(builder, STR("c10d"), STR("collectives"), &reader.track));
     for (JsonCursor cursor = json_enter(dump->entries); json_next_item(&cursor, &entry);)
         if (is_whole_entry(entry)) TRY(add_entry(&reader, entry));
     if (whole) builder->capture->facts.epoch = 0;
     if (whole == 0) return builder_note(builder, "lists no collectives: the rank called none, or the recorder was off");
-    return !reader.is_partial ||
-           builder_warn(builder, "is %s; %zu entries kept, and the rank is not blamed for any that it lacks",
-                        dump->is_whole ? "damaged" : "cut short", whole);
+    return !reader.is_partial || builder_warn(builder,
+                                              "is %s; %zu entries kept. A collective that is missing from this dump is "
+                                              "not taken as the cause of a hang",
+                                              dump->is_whole ? "damaged" : "cut short", whole);
 }
 
 static bool read_rank(const Part *part, const ReadOptions *options, Builder *builder, Error *error) {
@@ -116,7 +117,8 @@ static bool read_rank(const Part *part, const ReadOptions *options, Builder *bui
                     "its name gives rank %" PRId64 ", but its job had %" PRId64 " ranks; name it as in trace_0.json",
                     part->rank, world_size);
     if (part->rank == UNKNOWN)
-        TRY(builder_note(builder, "has no rank in its name, as trace_3.json has; it is shown alone, as rank 0"));
+        TRY(builder_note(builder, "has no rank in its name, so it is shown alone, as rank 0. Name each dump by its "
+                                  "rank, as in trace_3.json"));
     else
         builder->capture->facts.world_size = world_size;
     return read_entries(part, &dump, builder, error) || (dump.damage && fail_within(error, dump.damage));

@@ -145,7 +145,7 @@ static bool parse_profile(Arena *arena, Str text, CsvParts *parts, Error *error)
     CsvPart part = {.kind = CSV_PROFILE, .nodes = UNKNOWN};
     TRY(parse_profile_table(arena, text, &part.profile, error));
     size_t damaged = part.profile.first_damaged_line;
-    if (!part.profile.strategy) return !damaged || fail(error, "it has no whole row, from line %zu on", damaged);
+    if (!part.profile.strategy) return !damaged || fail(error, "it has no complete row, from line %zu on", damaged);
     part.strategy = part.profile.strategy;
     part.workers = part.profile.workers;
     return vec_push(arena, parts, part);

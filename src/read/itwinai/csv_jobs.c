@@ -51,10 +51,11 @@ static bool read_csv(Joiner *joiner, const char *path) {
         int64_t each = part->workers % part->nodes ? UNKNOWN : part->workers / part->nodes;
         joiner->gpus_per_node = !joiner->gpus_per_node || joiner->gpus_per_node == each ? each : UNKNOWN;
     }
-    return !damaged.count || study_warn(joiner->study,
-                                        "%s: %zu of its rows cannot be read, for a figure that is missing or no "
-                                        "number, first at line %zu; skipped",
-                                        path, damaged.count, damaged.first_line);
+    return !damaged.count ||
+           study_warn(
+               joiner->study,
+               "%s: %zu of its rows cannot be read, as a value is missing or not a number, first at line %zu; skipped",
+               path, damaged.count, damaged.first_line);
 }
 
 // With no GPU samples, the sizes of the profiles tell, if they are those of the epoch files times one number.
@@ -90,7 +91,8 @@ static bool count_workers(Joiner *joiner, const CsvParts *parts, CsvPart *epochs
     epochs->workers = epochs->nodes;
     if (joiner->has_warned_of_nodes) return true;
     joiner->has_warned_of_nodes = true;
-    return study_warn(joiner->study, "%s: it counts nodes, and no file shows the GPUs of each, so a worker is a node",
+    return study_warn(joiner->study,
+                      "%s: it counts nodes, and no file says how many GPUs each has, so each node counts as one worker",
                       epochs->path);
 }
 

@@ -58,7 +58,8 @@ static bool find_training(Arena *arena, const Data *epochs, Intervals *window) {
 static bool add_epochs(Family *family, StudyJob *job, Data *epochs, Intervals *window) {
     Study *study = family->study;
     size_t invalid = clean_data(epochs, LONGEST_EPOCH_S);
-    if (invalid) TRY(study_warn(study, "%s: %zu of its epoch times are no time; skipped", job->name, invalid));
+    if (invalid)
+        TRY(study_warn(study, "%s: %zu of its epoch times are not valid durations; skipped", job->name, invalid));
     for (size_t i = 0; i < epochs->count; i++) {
         // A job that starts again warms up again.
         bool is_first = i == 0 || epochs->items[i].step < epochs->items[i - 1].step;

@@ -45,7 +45,7 @@ static bool read_head(const char *path, char head[32]) {
 
 static bool open_store(Arena *arena, DatabaseStore *store, Error *error) {
     char head[32];
-    if (!read_head(store->path, head)) return fail(error, "it is no SQLite database");
+    if (!read_head(store->path, head)) return fail(error, "it is not an SQLite database");
     const char *log = text_format(arena, "%s-wal", store->path);
     Buffer uri = {0};
     TRY(log && buffer_add(arena, &uri, STR("file:")));

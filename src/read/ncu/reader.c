@@ -144,7 +144,7 @@ static bool read_sheet(Sheet *sheet, Error *error) {
                     damage ? ": " : "", damage ? damage : "");
     builder->capture->facts.is_system = true;
     builder->capture->facts.clock = CLOCK_NONE;
-    if (damage) TRY(builder_warn(builder, "ends badly (%s); the rows before that are kept", damage));
+    if (damage) TRY(builder_warn(builder, "cannot be read to its end (%s); the rows before that are kept", damage));
     return !sheet->broken_rows || builder_warn(builder, "has %zu incomplete row(s), first at line %zu; skipped",
                                                sheet->broken_rows, sheet->first_broken_line);
 }

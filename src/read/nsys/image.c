@@ -87,7 +87,7 @@ static bool open_through_cache(Arena *arena, const char *path, Stream *stream, B
     }
     char *draft;
     int fd = open_draft(arena, entry, &draft);
-    if (fd < 0) return fail(error, "there is nowhere to unpack it: %s", strerror(errno));
+    if (fd < 0) return fail(error, "cannot create a file to unpack it into: %s", strerror(errno));
     bool done = is_nsys_report(buffer_str(head))
                     ? export_with_nsys(arena, path, draft, error) && map_path(draft, image, error)
                     : unpack(stream, head, fd, image, error);

@@ -76,7 +76,7 @@ static bool list_parts(Arena *arena, Database *database, const char *path, Sourc
     int64_t epoch;
     TRY(take_census(database, &census) && find_epoch(database, &epoch));
     if (census.processes.count == 0 && (database->missing_bytes || database->damaged_tables.count))
-        return fail(error, "it is an Nsight Systems export that %s, and no event is whole",
+        return fail(error, "it is an Nsight Systems export that %s, and no event in it is complete",
                     database->missing_bytes ? "was cut short" : "is damaged");
     if (census.processes.count == 0)
         return fail(error, "it is an Nsight Systems export with no CUDA or NVTX events; record with --trace=cuda,nvtx");
@@ -117,11 +117,11 @@ static bool warn_of_damage(const Import *import) {
         TRY(buffer_format(import->arena, &tables, "%s%s", i ? ", " : "; rows are lost from ",
                           database->damaged_tables.items[i]));
     if (database->missing_bytes)
-        TRY(builder_warn(builder, "lacks its last %" PRIu64 " bytes%.*s; what is whole is kept",
+        TRY(builder_warn(builder, "lacks its last %" PRIu64 " bytes%.*s; the readable events are kept",
                          database->missing_bytes, STR_ARGS(buffer_str(&tables))));
     else if (tables.count || database->image.damage[0])
-        TRY(builder_warn(builder, "is damaged%s%s%.*s; what is whole is kept", database->image.damage[0] ? ": " : "",
-                         database->image.damage, STR_ARGS(buffer_str(&tables))));
+        TRY(builder_warn(builder, "is damaged%s%s%.*s; the readable events are kept",
+                         database->image.damage[0] ? ": " : "", database->image.damage, STR_ARGS(buffer_str(&tables))));
     if (import->unnamed_rows) TRY(builder_warn(builder, "lacks the names of some events"));
     return !import->bad_rows ||
            builder_warn(builder, "has %zu events of process %" PRId64 " with impossible times; skipped",

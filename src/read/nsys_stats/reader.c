@@ -52,7 +52,7 @@ static bool read_table(StatsTable *table, Builder *builder, Error *error) {
         return fail(error, "it is a report of `nsys stats`, but lists no kernel%s%s", damage ? ": " : "",
                     damage ? damage : "");
     }
-    if (damage) TRY(builder_warn(builder, "ends badly (%s); the rows before that are kept", damage));
+    if (damage) TRY(builder_warn(builder, "cannot be read to its end (%s); the rows before that are kept", damage));
     if (table->later_tables)
         TRY(builder_warn(builder, "has %zu more table(s) of the same report; skipped", table->later_tables));
     return !broken.count ||

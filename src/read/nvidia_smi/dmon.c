@@ -92,7 +92,7 @@ static bool take_row(Dmon *dmon) {
     const CsvReader *csv = &log->csv;
     if (csv_is_blank(csv) || is_units(csv)) return true;
     if (!dmon->columns.count) return !has_only_figures(csv) || log_skip_line(log, "comes before the first header");
-    if (csv->fields.count != dmon->columns.count) return log_skip_line(log, "has another number of fields");
+    if (csv->fields.count != dmon->columns.count) return log_skip_line(log, "has the wrong number of fields");
     if (parse_integer(csv_field(csv, dmon->instance)) != UNKNOWN) return true; // one of a GPU's MIG instances
     LogRow row = {.time = dmon->time == ABSENT ? UNKNOWN : time_of_row(dmon),
                   .gpu = parse_integer(csv_field(csv, dmon->gpu))};

@@ -65,7 +65,7 @@ static bool take_row(Query *query) {
                   .opens_round = query->follows_header};
     bool is_cut = may_be_cut(query);
     if (is_cut && !vec_last(&query->columns)) return log_skip_line(log, "is cut short");
-    if (csv->fields.count != query->columns.count) return log_skip_line(log, "has another number of fields");
+    if (csv->fields.count != query->columns.count) return log_skip_line(log, "has the wrong number of fields");
     if (query->time_column != ABSENT && row.time == UNKNOWN)
         return log_skip_line(log, "has a timestamp that is not like 2026/01/05 10:00:00.123");
     if (query->index_column != ABSENT && (row.gpu < 0 || row.gpu > INT16_MAX))
@@ -111,7 +111,8 @@ static bool number_by_place(Log *log, size_t headers) {
     for (size_t i = 0; i < count; i++) misfits += log->rows.items[i].opens_round != (i % gpus == 0);
     if (gpus > MOST_GPUS || misfits > count / gpus / 10 || (!log->has_times && headers == 1 && count > 1))
         return builder_note(
-            log->builder, "does not say which GPU a row is of, so all are taken together; add `index` to --query-gpu");
+            log->builder,
+            "does not say which GPU each row belongs to, so all are shown as one; add `index` to --query-gpu");
     for (size_t i = 0; i < count; i++) log->rows.items[i].gpu = (int64_t)(i % gpus);
     return true;
 }

@@ -34,10 +34,11 @@ static bool read_rows(const Layout *layout, Log *log, Error *error) {
     if (log->builder->capture->readings.count == 0)
         return fail(error, "it is a log of nvidia-smi, but holds no readings%s%s", cause ? ": " : "",
                     cause ? cause : "");
-    if (damage) TRY(builder_warn(log->builder, "ends badly (%s); the rows before that are kept", damage));
+    if (damage)
+        TRY(builder_warn(log->builder, "cannot be read to its end (%s); the rows before that are kept", damage));
     if (log->odd_values)
         TRY(builder_warn(log->builder,
-                         "has %zu value(s) that are no number in nvidia-smi's unit, first at line %zu; skipped",
+                         "has %zu value(s) that are not a number in nvidia-smi's unit, first at line %zu; skipped",
                          log->odd_values, log->first_odd_line));
     return !log->broken_rows || builder_warn(log->builder, "has %zu line(s) that do not fit its header (%s); skipped",
                                              log->broken_rows, log->first_fault);

@@ -58,7 +58,7 @@ static Str take_capacity(Str *cell) {
 static bool take_figures(Log *log, LogRow row, Str line) {
     Str cells[CELLS];
     if (!split_cells(line, cells) || !str_has(cells[LEFT], " /"))
-        return log_skip_line(log, "is not a whole line of a GPU's figures");
+        return log_skip_line(log, "is not a complete line of a GPU's readings");
     Str limit = take_capacity(&cells[LEFT]), total = take_capacity(&cells[MIDDLE]);
     return log_add_row(log, row) && add_figure(log, "fan.speed", cells[LEFT], "%") &&
            add_figure(log, "temperature.gpu", cells[LEFT], "C") && add_figure(log, "power.draw", cells[LEFT], "W") &&

@@ -21,6 +21,6 @@ typedef struct {
     const char *name;  // what the source calls it
 } Segment;
 
-// The file is cProfile's pstats or pyinstrument's JSON, told by content. Of a damaged file, what is whole is kept, with
-// a warning. After a failure the capture is still sound, and the error does not name the path.
+// The file is cProfile's pstats or pyinstrument's JSON, told by content. Of a damaged file, the readable events are
+// kept, with a warning. After a failure the capture is still sound, and the error does not name the path.
 bool add_python_profile(Builder *builder, const char *path, const Segment *segment, Error *error);

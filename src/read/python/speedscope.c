@@ -141,10 +141,9 @@ static bool read_document(Tally *tally, ProfileFile *file, Error *error) {
     JsonCursor cursor = json_enter(is_whole ? json_member(text, "profiles") : open_list(text, "\"profiles\""));
     while (json_next_item(&cursor, &profile)) TRY(read_profile(&document, profile, error));
     if (!is_whole)
-        file->damage = "is cut short; the whole threads whose frames are named are kept";
+        file->damage = "is cut short; only complete threads with named frames are kept";
     else if (document.skipped)
-        TRY(file->damage =
-                text_format(&tally->arena, "has %zu samples or events that make no sense; skipped", document.skipped));
+        TRY(file->damage = text_format(&tally->arena, "has %zu invalid samples or events; skipped", document.skipped));
     return (!document.counts_samples || builder_note(tally->builder, ASSUMED_RATE_WARNING)) &&
            tally_functions_of_stacks(tally);
 }

@@ -315,7 +315,7 @@ static bool finish_own(Replay *replay, const LogReader *reader, const char *path
     if (reader->has_clocks)
         facts->epoch = reader->header.wall_ns - reader->header.monotonic_ns;
     else
-        TRY(builder_note(builder, "has a damaged header, so its times are not dated"));
+        TRY(builder_note(builder, "has a damaged header, so its times cannot be matched to the wall clock"));
     if (reader->has_clocks) builder_saw_time(builder, reader->header.monotonic_ns);
     if (replay->has_exit) return true;
     Status status = status_of_open_log(path, replay->manifest, add_capped(replay->last_time, facts->epoch),
@@ -341,11 +341,11 @@ static bool replay_all(Replay *replay, LogReader *reader, const char *path) {
                          "; steps there are merged and their time is not explained",
                          whose, reader->damaged_blocks, reader->first_damage));
     if (reader->torn_at && builder->capture->facts.status != STATUS_RUNNING)
-        TRY(builder_warn(builder, "%sends in a torn block at byte %" PRIu64 "; all before it is kept", whose,
+        TRY(builder_warn(builder, "%sends in a partly written block at byte %" PRIu64 "; all before it is kept", whose,
                          reader->torn_at));
     return !replay->lost ||
-           builder_warn(builder, "%slacks %" PRId64 " records that came faster than the disk took them", whose,
-                        replay->lost);
+           builder_warn(builder, "%slacks %" PRId64 " records that came faster than they could be written to disk",
+                        whose, replay->lost);
 }
 
 bool replay_log(Builder *builder, const char *path, LogTails *tails, const RunManifest *manifest, bool is_worker,

@@ -30,7 +30,7 @@ static bool read_window_epoch(Arena *arena, const char *path, const char *own_wi
 
 static bool place_trace(Builder *builder, const Capture *trace, int64_t epoch, Intervals *traced, Error *error) {
     const Facts *own = &builder->capture->facts, *facts = &trace->facts;
-    if (facts->epoch == UNKNOWN || epoch == UNKNOWN) return fail(error, "its times are not dated");
+    if (facts->epoch == UNKNOWN || epoch == UNKNOWN) return fail(error, "it has no wall-clock time to align it by");
     int64_t shift = add_capped(facts->epoch, -epoch);
     Interval time = {add_capped(facts->start, shift), add_capped(facts->end, shift)};
     if (time.start < own->start - SLACK || time.start > own->end || interval_length(time) > LONGEST_TIME)

@@ -159,7 +159,7 @@ static bool read_files(Job *job, Error *error) {
                              text_format(&job->builder->scratch, "cannot be read (%s); skipped", cause.message)));
     }
     if (job->warnings > MOST_WARNINGS)
-        TRY(builder_note(job->builder, "has %zu more faults in its files", job->warnings - MOST_WARNINGS));
+        TRY(builder_note(job->builder, "has %zu more problems in its files", job->warnings - MOST_WARNINGS));
     const Capture *capture = job->builder->capture;
     if (span_count(capture) || capture->readings.count || capture->profile_calls.count) return true;
     const char *what = job->part->is_system ? "system records" : "timed events";

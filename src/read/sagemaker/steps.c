@@ -83,14 +83,12 @@ bool judge_detail(Builder *builder, bool warns) {
     if (survey.steps) capture->facts.framework = survey.is_pytorch ? FRAMEWORK_TORCH : FRAMEWORK_TENSORFLOW;
     if (!warns) return true;
     if (survey.steps && survey.is_pytorch)
-        TRY(builder_note(
-            builder,
-            "has PyTorch step markers that cover only the forward pass, with no wait for a GPU; steps are taken from "
-            "start to start, and the rest (backward, the update and any other code) was not measured and counts as "
-            "unknown"));
+        TRY(builder_note(builder, "has PyTorch step markers that cover only the forward pass, and do not wait for the "
+                                  "GPU. Each step is timed from its start to the next one's. The rest (backward, the "
+                                  "optimizer and any other code) was not measured and counts as unknown"));
     if (survey.collectives)
         TRY(builder_note(
             builder,
-            "does not show the computing that may run beside its collectives, so communication is an upper bound"));
+            "does not show the compute that may overlap its collectives, so exposed communication is an upper bound"));
     return !survey.steps || warn_of_unseen_loading(builder, &survey);
 }

@@ -140,13 +140,14 @@ bool read_system_file(SystemReader *reader, const char *path, const char **damag
     if (done) {
         done = read_lines(reader, stream, &is_torn);
         if (stream_damage(stream))
-            *damage = text_format(scratch, "ends badly (%s); the lines before are kept", stream_damage(stream));
+            *damage = text_format(scratch, "cannot be read to its end (%s); the lines before are kept",
+                                  stream_damage(stream));
         stream_close(stream);
     }
     arena_free(&arena);
     size_t skipped = reader->bad_lines + reader->foreign_lines;
     if (!*damage && skipped > is_torn)
-        *damage = text_format(scratch, "has %zu line%s with no whole system record%s; skipped", skipped,
+        *damage = text_format(scratch, "has %zu line%s with no complete system record%s; skipped", skipped,
                               skipped == 1 ? "" : "s", reader->foreign_lines ? " of its first node" : "");
     if (!*damage && is_torn) *damage = "ends in mid-line; the lines before are kept";
     return done;

@@ -74,7 +74,7 @@ static const char *parse_tensor(Str message, RawTensor *tensor) {
     for (WireField field; wire_next(&rest, &field);) {
         if (field.number == PROTO_DTYPE && field.type == WIRE_VARINT) dtype = field.value;
         if (field.type != WIRE_BYTES) continue;
-        if (field.number == PROTO_SHAPE && !parse_sizes(field.bytes, tensor)) return "has a shape that cannot be";
+        if (field.number == PROTO_SHAPE && !parse_sizes(field.bytes, tensor)) return "has an invalid shape";
         if (field.number == PROTO_CONTENT) tensor->bytes = field.bytes;
         strings += field.number == PROTO_STRING;
     }

@@ -73,7 +73,7 @@ bool fetch_raw_tensor(Arena *arena, const Capture *capture, const TensorValue *v
     const char *path = capture_text(capture, capture->tensor_saves.items[value->save].file).data, *problem;
     IndexEntry entry = {capture_text(capture, capture->tensors.items[value->tensor].name), value->raw_offset,
                         value->raw_length};
-    if (!entry.length) return fail(error, "%s was not saved whole at that step", entry.name.data);
+    if (!entry.length) return fail(error, "the full tensor %s was not saved at that step", entry.name.data);
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0) return fail(error, "%s: %s", path, strerror(errno));
     bool done = read_record(arena, fd, &entry, record, tensor, &problem);
@@ -251,7 +251,7 @@ static bool read_collections(Import *import) {
     if (!read_plain_file(import->arena, path, LARGEST_MANIFEST_MIB, &import->text, &cause))
         return errno != ENOMEM && warn_unreadable(import, path, cause.message);
     return parse_collections(import->arena, buffer_str(&import->text), &import->memberships, &is_valid) &&
-           (is_valid || warn(import, path, "is damaged, so tensors are known by their names alone", STR("")));
+           (is_valid || warn(import, path, "is damaged, so the tensors' roles are guessed from their names", STR("")));
 }
 
 static bool import_worker(Import *import) {
@@ -264,7 +264,7 @@ static bool import_worker(Import *import) {
     TRY(read_collections(import));
     for (size_t i = 0; i < import->worker->steps.count; i++) TRY(add_step(import, &import->worker->steps.items[i]));
     if (import->warnings > MOST_WARNINGS)
-        TRY(builder_warn(import->builder, "has %zu more faults in its tensors", import->warnings - MOST_WARNINGS));
+        TRY(builder_warn(import->builder, "has %zu more problems in its tensors", import->warnings - MOST_WARNINGS));
     return separate_model_name(import->builder, first_tensor);
 }
 

@@ -25,7 +25,7 @@ static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error
     // The first plane's length has bytes above 127, which such a conversion replaces.
     if (host_in_name(str(probe->path)).data &&
         str_has((Str){probe->head.data, min_size(probe->head.length, 8)}, "\xEF\xBF\xBD"))
-        return fail(error, "it was converted as if it were text, which cannot be undone; copy it again as binary");
+        return fail(error, "it was damaged by being copied as text; copy it again in binary mode");
     if (!starts_with_plane(probe->head)) {
         if (!host_in_name(str(probe->path)).data) return true;
         if (probe->head.length == 0) return fail(error, "it is empty: " NO_PROFILE_ADVICE);

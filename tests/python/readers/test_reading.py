@@ -193,7 +193,7 @@ def test_a_wrong_gzip_checksum_is_reported():
         ({"ph": "X", "ts": 1e300, "dur": 1}, "negative, missing or impossible duration", 0),
         ({"ph": "B", "ts": 5}, "never ended", 1),
         ({"ph": "E", "ts": 5}, "never begun", 0),
-        ({"ph": "O", "ts": 5}, "phase (ph)", 0),
+        ({"ph": "O", "ts": 5}, "type (ph)", 0),
     ],
 )
 def test_an_event_with_no_length_is_named_in_a_warning(event, cause, spans):

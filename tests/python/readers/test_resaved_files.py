@@ -106,9 +106,9 @@ def test_a_typed_header_and_dates_with_dashes():
     ("table", "old", "new", "status", "message"),
     [
         ("nvidia-smi", "2024/04/01", "01/04/2024", 2, "line 2 has a timestamp that is not like 2026/01/05"),
-        ("nvidia-smi", ", 80.25 W", "", 0, "line 3 has another number of fields"),
-        ("nvidia-smi", "80.25 W", "0.08 kW", 0, "no number in nvidia-smi's unit, first at line 3"),
-        ("nvidia-smi", "80.25 W", "#REF!", 0, "no number in nvidia-smi's unit, first at line 3"),
+        ("nvidia-smi", ", 80.25 W", "", 0, "line 3 has the wrong number of fields"),
+        ("nvidia-smi", "80.25 W", "0.08 kW", 0, "not a number in nvidia-smi's unit, first at line 3"),
+        ("nvidia-smi", "80.25 W", "#REF!", 0, "not a number in nvidia-smi's unit, first at line 3"),
         ("ncu", ",%,85.25", "", 0, "first at line 3"),
         ("itwinai", "11.5", "soon", 0, "line 3"),
         ("itwinai's GPUs", "80.5", "#REF!", 0, "line 3"),

@@ -194,7 +194,7 @@ def test_a_process_with_only_python_profiles_does_not_dilute_the_steps_budget():
 def test_loose_files():
     torn = case("loose/1591160699.algo-1.json.corrupt")
     assert len(show("counters", torn)) == answers("loose")[torn.name]["events"]
-    assert "1 line with no whole system record" in report(torn)["warnings"][0]
+    assert "1 line with no complete system record" in report(torn)["warnings"][0]
     # smdebug raises KeyError on an end with no name.
     horovod = case("loose/horovod_timeline_small.json")
     phases = Counter(line.split('"ph": "')[1][0] for line in horovod.read_text().splitlines() if '"ph"' in line)

@@ -57,7 +57,7 @@ def test_dmon_that_was_cut_or_has_other_lines():
     assert means("cut")["gpu0", "gpu_pcie_receive", "bytes/s"] == 30e6
     assert "its last value is skipped" in report("cut")["warnings"][0]
     path = write_log([*dmon(), "Terminated"])
-    assert means(path) == DMON_MEANS and "line 8 has another number of fields" in report(path)["warnings"][0]
+    assert means(path) == DMON_MEANS and "line 8 has the wrong number of fields" in report(path)["warnings"][0]
     assert "line 1 comes before the first header" in report(write_log(dmon()[2:]))["warnings"][0]
     assert "no header" in run("report", write_log(dmon("DT")[2:4]), status=2).stderr
 
@@ -157,7 +157,7 @@ def test_tables_with_no_dates_or_no_end():
     assert pick(show("gpu_load", path), "time_ns", "utilization") == [(None, 0), (None, 50), (None, 100)]
     Path("cut").write_text(text[: text.index("100%") + 2])
     assert pick(show("gpu_load", "cut"), "utilization") == [0, 50]
-    assert "is not a whole line" in report("cut")["warnings"][0]
+    assert "is not a complete line" in report("cut")["warnings"][0]
     path = write_log([re.sub(".*GeForce.*\n", "", text, count=1)])
     assert "line 9 has figures of a GPU that is not named" in report(path)["warnings"][0]
 

@@ -269,7 +269,7 @@ def test_a_damaged_log_keeps_its_other_blocks():
     result = report("run")
     assert 30 < result["job"]["steps"] < 90
     assert f"first at byte {blocks[2]}" in result["warnings"][0]
-    assert f"torn block at byte {blocks[-1]}" in result["warnings"][1]
+    assert f"partly written block at byte {blocks[-1]}" in result["warnings"][1]
 
 
 def test_a_run_can_be_moved_and_a_newer_format_is_refused():

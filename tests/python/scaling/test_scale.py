@@ -267,7 +267,7 @@ def test_a_second_set_of_workers_under_one_run_is_a_second_attempt():
 def test_nodes_become_workers_only_where_a_file_shows_how():
     epoch_files({1: [4], 2: [2]}, size="nodes")
     study = scale("metrics")
-    assert pick(study["points"], "workers") == [1, 2] and "a worker is a node" in study["warnings"][0]
+    assert pick(study["points"], "workers") == [1, 2] and "each node counts as one worker" in study["warnings"][0]
     rows = "".join(f"{i},50,100,{gpu},0,4,ddp,2\n" for i in range(3) for gpu in range(4))
     write("metrics/gpu-energy-data/ddp_4.csv", GPU_HEADER + rows)
     assert pick(scale("metrics")["points"], "workers", "energy_wh") == [(4, approx(1600 / 3600)), (8, None)]

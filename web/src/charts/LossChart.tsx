@@ -82,7 +82,7 @@ export function LossChart({ curves, steps: [first, last], at, onSteps, hasRanks,
   }
 
   const hasModes = curves.some(({ mode }) => mode === "eval" || mode === "predict");
-  const x = { range, isWhole: true, tick: String, title: hasModes ? "Step, counting all modes" : "Step" };
+  const x = { range, isWhole: true, tick: String, title: hasModes ? "Step (training and validation)" : "Step" };
   const y = titled(scale.axis, curves[0].is_loss ? "Loss" : "Value");
   const clamped = (step: number) => Math.min(Math.max(Math.round(step), first), last);
   return (

@@ -23,7 +23,7 @@ const LOADER_FIGURES = {
   cpu_ns: "Loading on the CPU",
   blocked_ns: "Blocked",
   restart_ns: "Starting epochs",
-  worker_ns: "Workers worked",
+  worker_ns: "Time in workers",
 };
 
 function LoaderFigures({ columns, rows: [row] }: Table) {
@@ -48,7 +48,7 @@ export function InputWaits(props: PageProps) {
           ) : (
             <Empty
               title="No step was seen waiting for input"
-              advice="`stepscope record` times every batch. A trace shows only those of a DataLoader or of tf.data, and only while nothing hides them."
+              advice="`stepscope record` times every batch. A trace shows only the batches of a DataLoader or of tf.data. A wait does not count while the GPU is still busy."
             />
           )}
         </Card>

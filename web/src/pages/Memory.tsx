@@ -27,7 +27,7 @@ export function MemoryCharts({ children, ...props }: PageProps & { children?: Co
         <>
           {series.length + sampled.length > 0 && <RanksLeftOut count={memory.answer?.ranks_left_out} scope={scope} />}
           {series.length > 0 && (
-            <Card title="Allocator" note="the highest level in each moment">
+            <Card title="Allocator" note="the peak within each interval">
               <div class="chart-grid fitted">
                 {groupBy(series, seriesLabel).map(([title, levels]) => (
                   <div key={title}>

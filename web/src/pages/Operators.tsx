@@ -21,18 +21,23 @@ const COMPANIONS: Record<string, Record<string, string>> = {
   modules: { optimizers: "Optimizers" },
   kernels: { kernel_metrics: "Hardware counters" },
   device: {
-    idle: "Why it was idle",
+    idle: "Why the GPU was idle",
     streams: "Streams",
-    syncs: "Synchronisations",
+    syncs: "CPU waits for the GPU",
     copies: "Copies",
-    graphs: "Graphs",
+    graphs: "CUDA graphs",
   },
   programs: { compilations: "Compilations" },
 };
 
 const USES = [
   { use: "used", label: "on Tensor Cores", colour: "phase-1" },
-  { use: "eligible", label: "eligible, unused", colour: "phase-2", note: "the operator could use them, and did not" },
+  {
+    use: "eligible",
+    label: "eligible, unused",
+    colour: "phase-2",
+    note: "the operator could use Tensor Cores, and did not",
+  },
   { use: "unknown", label: "not known", colour: "border", note: "matrix kernels whose names do not say" },
   { use: "other", label: "other kernels", colour: "phase-0" },
 ];

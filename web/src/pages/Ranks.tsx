@@ -15,7 +15,7 @@ import { groupBy } from "./System";
 type Measure = keyof Steps["by_rank"];
 
 const MEASURES: [Measure, title: string, note: string][] = [
-  ["working", "Own work", "the step without its collectives and waits, so a straggler stands out"],
+  ["working", "Own work", "step time without communication and waiting, so a straggler stands out"],
   ["waiting", "Waiting", "for a slower rank"],
   ["duration", "Whole step", ""],
 ];
@@ -120,7 +120,7 @@ export function RanksBySteps(props: PageProps) {
         answer.count > 0 && answer.ranks.length > 1 ? (
           <Card
             title="Ranks by step"
-            note={[note, answer.ranks.length > MOST_ROWS && "a row shows the highest of its ranks"]
+            note={[note, answer.ranks.length > MOST_ROWS && "each row covers several ranks, and shows the highest"]
               .filter(Boolean)
               .join("; ")}
             tools={tabs}

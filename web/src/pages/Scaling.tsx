@@ -58,7 +58,7 @@ function Charts(study: Scaling) {
   const efficiencies = lines(["efficiency"], ["efficiency"], ["steady_efficiency"]);
   const steady = strategies.filter((row) => row.steady).map((row) => row.strategy);
   const note = [
-    "bars span all epochs",
+    "bars show the range over all epochs",
     forecasts.length && "hollow points are forecasts, with their intervals",
     steady.length && `speed-up and efficiency leave out warm-up for ${steady.join(", ")}`,
   ]
@@ -139,7 +139,7 @@ function Study(study: Scaling) {
         </Card>
       ))}
       {study.notes.length > 0 && (
-        <Card title="Notes" note="what is missing, and what the figures rest on">
+        <Card title="Notes" note="what is missing, and what was assumed">
           {study.notes.map((note) => (
             <p key={note} class="remark">
               <Prose text={note} />

@@ -23,7 +23,10 @@ export function SqlPage({ scope, about, place, move }: PageProps) {
   if (scope.source.isFixed)
     return (
       <Card>
-        <Empty title="Queries need the run itself" advice="Open it with `stepscope serve`, or use `stepscope sql`." />
+        <Empty
+          title="SQL does not work in a saved report"
+          advice="Open it with `stepscope serve`, or use `stepscope sql`."
+        />
       </Card>
     );
   const runButton = (

@@ -38,7 +38,7 @@ export function StepTimes({ children, ...props }: PageProps & { children?(steps:
           <>
             <Card
               title="Step time by cause"
-              note={`${answer.ranks.length > 1 ? "the mean rank; " : ""}${DRAG_HINT}`}
+              note={`${answer.ranks.length > 1 ? "mean over ranks; " : ""}${DRAG_HINT}`}
               tools={modes}
             >
               <StepChart steps={answer} height={270} {...rangeProps(props)} />

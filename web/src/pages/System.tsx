@@ -180,7 +180,11 @@ export function SystemPage(props: PageProps) {
             <Topics {...charting} />
             <MoreViews
               scope={scope}
-              titles={{ system: "Summary", system_by_phase: "By phase of the job", context: "Setting" }}
+              titles={{
+                system: "Summary",
+                system_by_phase: "By phase of the job",
+                context: "Versions and environment",
+              }}
             />
           </>
         )}

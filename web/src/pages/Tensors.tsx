@@ -109,7 +109,7 @@ function Curves({ losses, ...props }: PageProps & { losses: Losses }) {
   const steps = extent([...points.map(([first]) => first), ...points.map(([, last]) => last)]);
   const note = joined([
     losses.ranks > 1 && `the mean of ${losses.ranks} ranks`,
-    points.some((point) => point.length > 4) && "a shade spans the values that a point is the mean of",
+    points.some((point) => point.length > 4) && "a point is a mean, and the band shows its lowest and highest value",
     losses.left_out > 0 && `${plural(losses.left_out, "more curve")} left out`,
     !props.scope.source.isFixed && "drag to zoom",
   ]);
@@ -223,7 +223,7 @@ function LayersCard({ layers, chosen, ...props }: PageProps & { layers: Layers; 
           onPick={(tensor) => props.move({ tensor, role: layers.group ?? undefined, at: undefined })}
         />
       ) : (
-        <Empty title="No tensor's name has that text" />
+        <Empty title="No tensor's name contains that text" />
       )}
     </Card>
   );
@@ -353,7 +353,7 @@ export function TensorsPage(props: PageProps) {
           <Findings {...props} />
           <LossesCard {...{ whole, ...props }} />
           <LayersAndTensor {...props} />
-          <ViewCard scope={props.scope} view="tensors_by_name" title="All that was saved" pageSize={10} />
+          <ViewCard scope={props.scope} view="tensors_by_name" title="All saved tensors" pageSize={10} />
         </>
       )}
     </IfSaved>

@@ -37,7 +37,7 @@ export function TimelineCard(props: PageProps) {
         ) : (
           <Card>
             <Empty
-              title="Nothing here has a place in time"
+              title="This run has no timed events"
               advice="A timeline needs `stepscope record` or a trace. A Python profile has only totals; see the Python page."
             />
           </Card>

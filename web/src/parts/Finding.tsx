@@ -29,8 +29,8 @@ const FIGURES: Record<string, string> = {
 };
 
 export const GAIN_NOTES: Record<GainBasis, string> = {
-  replayed: "faster, by a replay",
-  estimated: "faster, as is typical",
+  replayed: "faster, in a simulation of the fix",
+  estimated: "faster, estimated from typical gains",
   bound: "faster at most",
 };
 

@@ -16,9 +16,9 @@ export function rangeProps({ place, move }: PageProps) {
 }
 
 const PARTS = [
-  { name: "steps", title: "Steps", none: "No step ran then" },
-  { name: "ops", title: "Operators", none: "No operator was traced then", sort: "-self_ns" },
-  { name: "functions", title: "Functions", none: "No function was seen then", sort: "-self_ns" },
+  { name: "steps", title: "Steps", none: "No step ran in this range" },
+  { name: "ops", title: "Operators", none: "No operator was traced in this range", sort: "-self_ns" },
+  { name: "functions", title: "Functions", none: "No function was seen in this range", sort: "-self_ns" },
 ] as const;
 
 /** What ran in the range that was dragged over. A chart that is alone has no other pages to lead to. */
@@ -35,11 +35,11 @@ export function RangePanel({ scope, place, move, isAlone }: PageProps & { isAlon
         </h2>
         <span class="note">
           {duration(end - start)}
-          {scope.source.isFixed && ", widened to the slices that this file holds"}
+          {scope.source.isFixed && ", rounded out to the time ranges saved in this file"}
         </span>
         {!scope.source.isFixed && !isAlone && (
           <button type="button" onClick={() => move({ time: place.range, range: undefined, zoom: undefined })}>
-            Narrow every page to it
+            Limit all pages to this range
           </button>
         )}
         {!isAlone && (

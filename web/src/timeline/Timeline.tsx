@@ -161,7 +161,7 @@ export function Timeline({ scope, bands, zoom, onZoom, ...ranging }: Props) {
           does not search them.{" "}
           {detail && (
             <button type="button" class="link" onClick={() => onZoom([detail.start, detail.end])}>
-              Go to the {duration(detail.end - detail.start)} that it holds in full
+              Go to the {duration(detail.end - detail.start)} that it holds in full detail
             </button>
           )}
         </p>
