@@ -146,29 +146,29 @@ bool cache_entry_write(int fd, uint64_t name, const Capture *capture) {
 typedef struct {
     const char *path;
     int64_t used_at, size;
-} Entry;
+} CacheFile;
 
 static int compare_newest_first(const void *a, const void *b) {
-    return COMPARE(((const Entry *)b)->used_at, ((const Entry *)a)->used_at);
+    return COMPARE(((const CacheFile *)b)->used_at, ((const CacheFile *)a)->used_at);
 }
 
 static bool evict(Arena *arena, const char *folder, int64_t room) {
     TextVec names = {0};
-    VEC(Entry) entries = {0};
+    VEC(CacheFile) entries = {0};
     TRY(list_folder(arena, folder, &names));
     for (size_t i = 0; i < names.count; i++) {
         struct stat status;
         const char *path = path_join(arena, folder, names.items[i]);
-        Entry mirror = {path};
+        CacheFile mirror = {path};
         if (path && str_ends(str(path), MIRROR_SUFFIX) && measure_mirror(arena, path, &mirror.size, &mirror.used_at))
             TRY(vec_push(arena, &entries, mirror));
         if (!path || !strstr(names.items[i], ".capture") || lstat(path, &status)) continue;
         TRY(vec_push(arena, &entries,
-                     (Entry){path, status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec, status.st_size}));
+                     (CacheFile){path, status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec, status.st_size}));
     }
     vec_sort(&entries, compare_newest_first);
     for (size_t i = 0; i < entries.count; i++) {
-        const Entry *entry = &entries.items[i];
+        const CacheFile *entry = &entries.items[i];
         room -= entry->size;
         if (room >= 0) continue;
         if (str_ends(str(entry->path), MIRROR_SUFFIX))

@@ -5,12 +5,12 @@
 typedef struct InternSlot {
     uint32_t hash;
     uint32_t id_plus_one; // 0 in a free slot
-} Slot;
+} InternerSlot;
 
-static Slot *find_slot(const Interner *interner, Str key, uint32_t hash) {
+static InternerSlot *find_slot(const Interner *interner, Str key, uint32_t hash) {
     size_t mask = interner->slot_count - 1;
     for (size_t at = hash & mask;; at = (at + 1) & mask) {
-        Slot *slot = &interner->slots[at];
+        InternerSlot *slot = &interner->slots[at];
         if (!slot->id_plus_one) return slot;
         if (slot->hash != hash) continue;
         Str known = interned(interner, slot->id_plus_one - 1);
@@ -20,7 +20,7 @@ static Slot *find_slot(const Interner *interner, Str key, uint32_t hash) {
 
 static bool grow(Arena *arena, Interner *interner) {
     size_t count = interner->slot_count ? 2 * interner->slot_count : 64;
-    Slot *slots = count <= UINT32_MAX ? arena_new(arena, Slot, count) : NULL;
+    InternerSlot *slots = count <= UINT32_MAX ? arena_new(arena, InternerSlot, count) : NULL;
     TRY(slots);
     for (size_t i = 0; i < interner->slot_count; i++) {
         if (!interner->slots[i].id_plus_one) continue;
@@ -37,11 +37,11 @@ static bool grow(Arena *arena, Interner *interner) {
 bool intern(Arena *arena, Interner *interner, Str key, uint32_t *id) {
     if (2 * interner->ends.count >= interner->slot_count) TRY(grow(arena, interner));
     uint32_t hash = (uint32_t)hash_bytes(key.data, key.length);
-    Slot *slot = find_slot(interner, key, hash);
+    InternerSlot *slot = find_slot(interner, key, hash);
     if (!slot->id_plus_one) {
         TRY(vec_reserve(arena, &interner->ends, interner->ends.count + 1) && buffer_add(arena, &interner->bytes, key));
         interner->ends.items[interner->ends.count++] = interner->bytes.count++;
-        *slot = (Slot){.hash = hash, .id_plus_one = (uint32_t)interner->ends.count};
+        *slot = (InternerSlot){.hash = hash, .id_plus_one = (uint32_t)interner->ends.count};
     }
     *id = slot->id_plus_one - 1;
     return true;
@@ -54,5 +54,5 @@ uint32_t intern_find(const Interner *interner, Str key) {
 
 void interner_clear(Interner *interner) {
     interner->bytes.count = interner->ends.count = 0;
-    if (interner->slots) memset(interner->slots, 0, interner->slot_count * sizeof(Slot));
+    if (interner->slots) memset(interner->slots, 0, interner->slot_count * sizeof(InternerSlot));
 }

@@ -9,9 +9,9 @@ typedef struct {
     uint64_t first_value;
     bool is_recorded[ROLE_COUNT];
     uint32_t *strings, *stacks, *labels, *tracks;
-} Merge;
+} TraceMerge;
 
-static bool map_strings(Merge *merge) {
+static bool map_strings(TraceMerge *merge) {
     size_t count = interner_count(&merge->trace->strings);
     TRY(merge->strings = arena_new(&merge->arena, uint32_t, count));
     for (StringId id = 0; id < count; id++)
@@ -21,7 +21,7 @@ static bool map_strings(Merge *merge) {
 
 static uint32_t mapped(const uint32_t *rows, uint32_t row) { return row == NO_ROW ? NO_ROW : rows[row]; }
 
-static bool map_stacks(Merge *merge) {
+static bool map_stacks(TraceMerge *merge) {
     const Capture *trace = merge->trace;
     TRY(merge->stacks = arena_new(&merge->arena, uint32_t, trace->stacks.count));
     for (uint32_t i = 0, row; i < trace->stacks.count; i++) {
@@ -34,7 +34,7 @@ static bool map_stacks(Merge *merge) {
     return true;
 }
 
-static bool keeps_role(const Merge *merge, const Label *label) {
+static bool keeps_role(const TraceMerge *merge, const Label *label) {
     if (is_on_device(label->kind)) return true;
     switch (label->role) {
     case ROLE_COLLECTIVE: return !merge->is_recorded[ROLE_COLLECTIVE];
@@ -52,7 +52,7 @@ static bool keeps_role(const Merge *merge, const Label *label) {
     }
 }
 
-static bool map_labels(Merge *merge) {
+static bool map_labels(TraceMerge *merge) {
     const Capture *recording = merge->builder->capture, *trace = merge->trace;
     for (size_t i = 0; i < recording->labels.count; i++)
         merge->is_recorded[recording->labels.items[i].role] |= recording->labels.items[i].kind == KIND_PHASE;
@@ -80,7 +80,7 @@ static uint32_t same_thread(const Capture *recording, size_t recorded_tracks, St
     return NO_ROW;
 }
 
-static bool map_tracks(Merge *merge) {
+static bool map_tracks(TraceMerge *merge) {
     Capture *recording = merge->builder->capture;
     const Capture *trace = merge->trace;
     size_t recorded = recording->tracks.count;
@@ -100,7 +100,7 @@ static bool map_tracks(Merge *merge) {
 }
 
 // Work on a device can be tied to the call of its program, which only a runtime call can be once it has no role.
-static bool label_of_span(Merge *merge, uint32_t row, uint32_t *result) {
+static bool label_of_span(TraceMerge *merge, uint32_t row, uint32_t *result) {
     const Capture *trace = merge->trace;
     *result = merge->labels[trace->spans.label.items[row]];
     if (span_role(trace, row) != ROLE_PROGRAM || span_kind(trace, row) != KIND_ANNOTATION ||
@@ -111,7 +111,7 @@ static bool label_of_span(Merge *merge, uint32_t row, uint32_t *result) {
     return builder_label(merge->builder, label, result);
 }
 
-static bool add_spans_and_instants(Merge *merge, bool *has_device_work) {
+static bool add_spans_and_instants(TraceMerge *merge, bool *has_device_work) {
     const Capture *trace = merge->trace;
     Capture *recording = merge->builder->capture;
     TRY(builder_reserve_spans(merge->builder, span_count(trace)));
@@ -136,7 +136,7 @@ static bool add_spans_and_instants(Merge *merge, bool *has_device_work) {
     return true;
 }
 
-static bool add_memory_and_devices(Merge *merge) {
+static bool add_memory_and_devices(TraceMerge *merge) {
     const Capture *trace = merge->trace;
     Capture *recording = merge->builder->capture;
     for (size_t i = 0; i < trace->allocations.count; i++) {
@@ -156,7 +156,7 @@ static bool add_memory_and_devices(Merge *merge) {
     return true;
 }
 
-static bool add_readings(Merge *merge) {
+static bool add_readings(TraceMerge *merge) {
     const Capture *trace = merge->trace;
     Capture *recording = merge->builder->capture;
     for (size_t i = 0; i < trace->readings.count; i++) {
@@ -184,7 +184,7 @@ static void drop_device_phases(Builder *builder, Interval traced) {
     }
 }
 
-static bool merge_all(Merge *merge) {
+static bool merge_all(TraceMerge *merge) {
     Builder *builder = merge->builder;
     const Capture *trace = merge->trace;
     Interval extent = {trace->facts.start + merge->shift, trace->facts.end + merge->shift};
@@ -202,7 +202,7 @@ static bool merge_all(Merge *merge) {
 }
 
 bool merge_trace(Builder *recording, const Capture *trace, int64_t shift) {
-    Merge merge = {.builder = recording, .trace = trace, .shift = shift};
+    TraceMerge merge = {.builder = recording, .trace = trace, .shift = shift};
     bool done = merge_all(&merge);
     arena_free(&merge.arena);
     return done;

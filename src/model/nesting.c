@@ -10,7 +10,7 @@ typedef struct {
     uint32_t *scratch;
     uint32_t *by_size; // tracks, the largest first so that threads finish together
     Interval *bounds;  // of each track
-} Job;
+} NestingWork;
 
 static inline bool is_outer(const Capture *capture, uint32_t a, uint32_t b) {
     if (span_start(capture, a) != span_start(capture, b)) return span_start(capture, a) < span_start(capture, b);
@@ -48,7 +48,7 @@ static void describe_device_track(const Capture *capture, Track *track, uint32_t
     if (track->stream == UNKNOWN) track->stream = parse_integer(capture_text(capture, track->thread));
 }
 
-static void nest_track(const Job *job, uint32_t index) {
+static void nest_track(const NestingWork *job, uint32_t index) {
     const Capture *capture = job->capture;
     Track *track = &capture->tracks.items[index];
     Interval bounds = {INT64_MAX, -INT64_MAX};
@@ -109,7 +109,7 @@ static bool link_launches(Arena *arena, const Capture *capture) {
 }
 
 static bool run_task(void *context, size_t index) {
-    const Job *job = context;
+    const NestingWork *job = context;
     if (index > 0) {
         nest_track(job, job->by_size[index - 1]);
         return true;
@@ -137,10 +137,10 @@ static void group_by_track(Capture *capture) {
 
 static bool nest_and_link_with(Arena *arena, Capture *capture, size_t threads) {
     size_t count = span_count(capture), tracks = capture->tracks.count;
-    Job job = {.capture = capture,
-               .scratch = arena_new(arena, uint32_t, count + tracks),
-               .by_size = arena_new(arena, uint32_t, tracks),
-               .bounds = arena_new(arena, Interval, tracks)};
+    NestingWork job = {.capture = capture,
+                       .scratch = arena_new(arena, uint32_t, count + tracks),
+                       .by_size = arena_new(arena, uint32_t, tracks),
+                       .bounds = arena_new(arena, Interval, tracks)};
     TRY(job.scratch && job.by_size && job.bounds && vec_resize(&capture->arena, &capture->order, count) &&
         vec_resize(&capture->arena, &capture->spans.parent, count) &&
         vec_resize(&capture->arena, &capture->spans.launch, count));

@@ -9,14 +9,14 @@ typedef struct {
     Row row;
     uint32_t caller;
     int64_t depth, self, total, start, next_free;
-} FlameBox;
+} FlameNode;
 
 typedef struct {
     Arena *arena;
     const Table *stacks;
     Interner phases;
     I64Vec phase_times;
-    VEC(FlameBox) boxes; // callers first
+    VEC(FlameNode) boxes; // callers first
 } Flame;
 
 static bool count_in(Flame *flame, Str phase, int64_t time) {
@@ -52,9 +52,9 @@ static bool make_boxes(Flame *flame, const char *phase) {
             index = (uint32_t)flame->boxes.count;
             uint32_t caller = depth ? int_map_get(&box_of_id, row_integer(row, "caller_id")) : NO_ROW;
             TRY(int_map_put(flame->arena, &box_of_id, id, index) &&
-                vec_push(flame->arena, &flame->boxes, (FlameBox){row, caller, depth}));
+                vec_push(flame->arena, &flame->boxes, (FlameNode){row, caller, depth}));
         }
-        FlameBox *box = &flame->boxes.items[index];
+        FlameNode *box = &flame->boxes.items[index];
         box->self = add_capped(box->self, row_integer(row, "self_ns"));
         box->total = add_capped(box->total, row_integer(row, "total_ns"));
     }
@@ -62,12 +62,12 @@ static bool make_boxes(Flame *flame, const char *phase) {
 }
 
 static int compare_boxes(const void *left, const void *right) {
-    const FlameBox *a = *(FlameBox *const *)left, *b = *(FlameBox *const *)right;
+    const FlameNode *a = *(FlameNode *const *)left, *b = *(FlameNode *const *)right;
     if (a->depth != b->depth) return COMPARE(a->depth, b->depth);
     return a->total != b->total ? COMPARE(b->total, a->total) : COMPARE(a, b);
 }
 
-static void put_box(Json *json, const FlameBox *box) {
+static void put_box(Json *json, const FlameNode *box) {
     Value values[] = {integer(box->depth),
                       integer(box->start),
                       integer(box->total),
@@ -83,15 +83,15 @@ static void put_box(Json *json, const FlameBox *box) {
 
 // Under each caller the longest comes first.
 static bool put_boxes(Json *json, Flame *flame, int64_t total) {
-    VEC(FlameBox *) shown = {0};
-    FlameBox *boxes = flame->boxes.items;
+    VEC(FlameNode *) shown = {0};
+    FlameNode *boxes = flame->boxes.items;
     for (size_t i = 0; i < flame->boxes.count; i++)
         if ((double)boxes[i].total > LEAST_SHARE * (double)total) TRY(vec_push(flame->arena, &shown, &boxes[i]));
     vec_sort(&shown, compare_boxes);
     int64_t next_root = 0;
     json_open(json, "nodes", '[');
     for (size_t i = 0; i < shown.count; i++) {
-        FlameBox *box = shown.items[i];
+        FlameNode *box = shown.items[i];
         int64_t *next_free = box->caller == NO_ROW ? &next_root : &boxes[box->caller].next_free;
         box->start = box->next_free = *next_free;
         *next_free = add_capped(*next_free, box->total);

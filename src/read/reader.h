@@ -28,7 +28,7 @@ typedef struct {
 // A file that says nothing of its job, and so is grouped with no other.
 Part lone_part(const char *path);
 // The one part of a file that JOINS_ANY_RUN.
-Part aside_part(const char *path);
+Part auxiliary_part(const char *path);
 
 // What one path holds.
 typedef struct {

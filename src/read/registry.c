@@ -37,7 +37,7 @@ Part lone_part(const char *path) {
                   .first_time = UNKNOWN};
 }
 
-Part aside_part(const char *path) {
+Part auxiliary_part(const char *path) {
     Part part = lone_part(path);
     part.is_system = true;
     return part;

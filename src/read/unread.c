@@ -30,7 +30,7 @@
 #define ARCHIVE(kind, command) "it is " kind " archive; unpack it with `" command " FILE`, and read what it holds"
 #define PACKED(program)                                                                                                \
     "it is compressed with " program ", and stepscope decompresses only gzip and zstd; run `" program " -d FILE` "     \
-                                                                                                      "first"
+    "first"
 
 #define MAGIC(bytes) .magic = {bytes, sizeof(bytes) - 1}
 #define PICKLE MAGIC("\x80")

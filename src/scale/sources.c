@@ -82,11 +82,11 @@ static bool has_runs(const Listing *listing) {
 }
 
 static bool add_listing(Arena *arena, Listing *all, const Listing *more) {
-    for (const Listed *listed = more->items; listed < more->items + more->count; listed++) {
+    for (const ListedExperiment *listed = more->items; listed < more->items + more->count; listed++) {
         size_t i = 0;
         while (i < all->count && strcmp(all->items[i].name, listed->name) != 0) i++;
         if (i == all->count)
-            TRY(vec_push(arena, all, (Listed){text_copy(arena, str(listed->name))}) && all->items[i].name);
+            TRY(vec_push(arena, all, (ListedExperiment){text_copy(arena, str(listed->name))}) && all->items[i].name);
         all->items[i].has_runs |= listed->has_runs;
     }
     return true;
@@ -108,7 +108,7 @@ static bool choose_among_stores(Experiment *experiment, const TextVec *places, E
     Listing all = {0};
     for (size_t i = 0; i < places->count; i++)
         TRY(is_server(places->items[i]) || list_store(&experiment->arena, places->items[i], &all, &(bool){0}));
-    return !has_runs(&all) || choose_experiment(experiment, &all, NULL, &(const Listed *){0}, error) ||
+    return !has_runs(&all) || choose_experiment(experiment, &all, NULL, &(const ListedExperiment *){0}, error) ||
            fail_within(error, "the set of MLflow stores");
 }
 
@@ -133,7 +133,7 @@ static bool read_stores(Study *study, Experiment *experiment, const TextVec *pla
 
 static bool add_stores(Study *study, const TextVec *places, const StudyRequest *request, Error *error) {
     Experiment experiment = {0};
-    Workers workers = {0};
+    WorkerRuns workers = {0};
     bool done = read_stores(study, &experiment, places, request, error);
     done = done && list_workers(&experiment, &request->run_names, &workers) &&
            copy_warnings(study, &experiment.warnings) && add_tracked_jobs(study, &workers) &&

@@ -33,7 +33,7 @@ void fuzz_mlflow_reply(Attempt *attempt) {
     json_t *reply = json_loadb(attempt->input.data, attempt->input.length, 0, NULL);
     if (!reply) return;
     Experiment experiment = {0};
-    Workers workers = {0};
+    WorkerRuns workers = {0};
     Study study = {0};
     if (read_server_reply(&experiment, reply, NULL, &(Error){0})) {
         REQUIRE(list_workers(&experiment, &(TextVec){0}, &workers) && add_tracked_jobs(&study, &workers));

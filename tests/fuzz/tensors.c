@@ -59,7 +59,7 @@ void fuzz_tensor_record(Attempt *attempt) {
     Buffer record = {0};
     REQUIRE(add_checksum(&attempt->arena, &record, (Str){(char *)&length, sizeof length}) &&
             add_checksum(&attempt->arena, &record, attempt->input));
-    RawTensor raw;
+    TensorRecord raw;
     if (parse_tensor_record(buffer_str(&record), &raw)) return;
     for (Str rest = raw.bytes, element; take_tensor_string(&rest, &element);) continue;
     Capture capture;

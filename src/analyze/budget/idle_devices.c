@@ -6,9 +6,9 @@ enum { LEAST_PART = 50 };
 typedef struct {
     int64_t id;
     Intervals computing;
-} Computer;
+} BusyDevice;
 
-typedef VEC(Computer) Computers;
+typedef VEC(BusyDevice) BusyDevices;
 
 static bool has_several_devices(const Capture *capture) {
     const Track *first = NULL;
@@ -20,12 +20,12 @@ static bool has_several_devices(const Capture *capture) {
     return false;
 }
 
-static bool list_computers(Arena *arena, const Capture *capture, Computers *devices) {
+static bool list_computers(Arena *arena, const Capture *capture, BusyDevices *devices) {
     for (const Track *track = capture->tracks.items; track < capture->tracks.items + capture->tracks.count; track++) {
         if (track->kind != TRACK_DEVICE) continue;
         size_t index = 0;
         while (index < devices->count && devices->items[index].id != track->device) index++;
-        if (index == devices->count) TRY(vec_push(arena, devices, (Computer){.id = track->device}));
+        if (index == devices->count) TRY(vec_push(arena, devices, (BusyDevice){.id = track->device}));
         for (size_t i = 0; i < track->count; i++) {
             uint32_t row = track_rows(capture, track)[i];
             if (span_kind(capture, row) == KIND_KERNEL && span_role(capture, row) != ROLE_COLLECTIVE)
@@ -38,7 +38,7 @@ static bool list_computers(Arena *arena, const Capture *capture, Computers *devi
 
 bool find_waiting_devices(Arena *arena, const Capture *capture, Intervals *waiting) {
     if (!has_several_devices(capture)) return true;
-    Computers devices = {0};
+    BusyDevices devices = {0};
     TRY(list_computers(arena, capture, &devices));
     int64_t most = 0, in_use = 0;
     for (size_t i = 0; i < devices.count; i++) most = max_i64(most, intervals_length(&devices.items[i].computing));

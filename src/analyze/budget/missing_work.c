@@ -14,7 +14,7 @@ typedef struct {
     uint32_t stepping_track;
     uint32_t *work; // for an outermost runtime call, the first of the work that it launched plus one
     int64_t longest_kernel, first_work, longest_wait;
-} Search;
+} MissingWorkSearch;
 
 // A profiler may record both a runtime's call and the driver's call within it.
 static uint32_t outermost_call(const Capture *capture, uint32_t row) {
@@ -23,7 +23,7 @@ static uint32_t outermost_call(const Capture *capture, uint32_t row) {
     return row;
 }
 
-static bool index_work(Search *search, Intervals *queued) {
+static bool index_work(MissingWorkSearch *search, Intervals *queued) {
     const Capture *capture = search->capture;
     TRY(search->work = arena_new(search->arena, uint32_t, span_count(capture)));
     for (uint32_t row = 0; row < span_count(capture); row++) {
@@ -41,13 +41,13 @@ static bool index_work(Search *search, Intervals *queued) {
 }
 
 // A copy to the host blocks until the device has caught up, as a sync does.
-static bool drains_queue(const Search *search, uint32_t call) {
+static bool drains_queue(const MissingWorkSearch *search, uint32_t call) {
     const Capture *capture = search->capture;
     if (span_role(capture, call) != ROLE_COPY_CALL) return span_role(capture, call) == ROLE_SYNC;
     return search->work[call] && span_end(capture, search->work[call] - 1) <= span_end(capture, call);
 }
 
-static bool list_calls(const Search *search, U32Vec *calls) {
+static bool list_calls(const MissingWorkSearch *search, U32Vec *calls) {
     static const Role roles[] = {ROLE_LAUNCH, ROLE_GRAPH_LAUNCH, ROLE_GRAPH_CAPTURE, ROLE_SYNC, ROLE_COPY_CALL};
     for (size_t i = 0; i < COUNT_OF(roles); i++) {
         const U32Vec *rows = &search->analysis->by_role[roles[i]];
@@ -60,7 +60,7 @@ static bool list_calls(const Search *search, U32Vec *calls) {
 
 // A lost kernel ran after its launch, and before the next kernel that is seen or the end of the next sync. It is taken
 // to be no longer than the longest that is seen.
-static bool find_lost_launches(Search *search, const U32Vec *calls) {
+static bool find_lost_launches(MissingWorkSearch *search, const U32Vec *calls) {
     const Capture *capture = search->capture;
     Unseen *unseen = search->unseen;
     Interval lost = {0, 0};
@@ -96,7 +96,7 @@ static bool find_lost_launches(Search *search, const U32Vec *calls) {
     return intervals_add(search->arena, &unseen->time[UNSEEN_KERNELS], lost);
 }
 
-static bool find_blocked_calls(Search *search, const U32Vec *calls, Intervals *queued) {
+static bool find_blocked_calls(MissingWorkSearch *search, const U32Vec *calls, Intervals *queued) {
     const Capture *capture = search->capture;
     bool *has_run = arena_new(search->arena, bool, interner_count(&capture->strings));
     TRY(has_run);
@@ -126,7 +126,7 @@ static bool find_blocked_calls(Search *search, const U32Vec *calls, Intervals *q
     return intervals_normalize(search->arena, &search->unseen->loading);
 }
 
-static bool keep_long_gaps(Search *search, Intervals *queued) {
+static bool keep_long_gaps(MissingWorkSearch *search, Intervals *queued) {
     Intervals gaps = {0};
     TRY(intervals_normalize(search->arena, queued) && intervals_intersect(search->arena, queued, search->idle, &gaps));
     for (size_t i = 0; i < gaps.count; i++) {
@@ -141,7 +141,8 @@ static bool keep_long_gaps(Search *search, Intervals *queued) {
 
 bool find_missing_work(Arena *arena, Analysis *analysis, uint32_t stepping_track, const Intervals *idle,
                        Unseen *unseen) {
-    Search search = {arena, analysis, analysis->capture, idle, unseen, stepping_track, .first_work = INT64_MAX};
+    MissingWorkSearch search = {arena,  analysis,       analysis->capture,      idle,
+                                unseen, stepping_track, .first_work = INT64_MAX};
     Intervals queued = {0};
     U32Vec calls = {0};
     TRY(index_work(&search, &queued) && list_calls(&search, &calls) && find_lost_launches(&search, &calls) &&

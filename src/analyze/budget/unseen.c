@@ -17,15 +17,15 @@ typedef struct {
     unsigned kinds;
     Interval host, device, calls; // the last is of the runtime's
     size_t host_spans;
-} Extents;
+} CaptureCoverage;
 
 static void widen(Interval *extent, Interval time) {
     *extent = (Interval){min_i64(extent->start, time.start), max_i64(extent->end, time.end)};
 }
 
-static Extents measure_extents(const Capture *capture) {
+static CaptureCoverage measure_extents(const Capture *capture) {
     const Interval none = {INT64_MAX, -INT64_MAX};
-    Extents extents = {.host = none, .device = none, .calls = none};
+    CaptureCoverage extents = {.host = none, .device = none, .calls = none};
     for (uint32_t row = 0; row < span_count(capture); row++) {
         Kind kind = span_kind(capture, row);
         extents.kinds |= KIND_BIT(kind);
@@ -55,7 +55,7 @@ static bool find_foreign_span(Arena *arena, const Capture *capture, uint32_t *lo
 
 // A full buffer or a cut file ends the device's part of a trace early. Operators that always launched then go on
 // without launches.
-static bool find_silent_operators(Arena *arena, Analysis *analysis, const Extents *extents, Intervals *silent) {
+static bool find_silent_operators(Arena *arena, Analysis *analysis, const CaptureCoverage *extents, Intervals *silent) {
     const Capture *capture = analysis->capture;
     Interval traced = extents->calls;
     widen(&traced, extents->device);
@@ -84,7 +84,8 @@ static bool find_silent_operators(Arena *arena, Analysis *analysis, const Extent
 }
 
 // Events with no time belong to the steps that have too few. If those are not enough, they may belong anywhere.
-static bool find_emptied_steps(Arena *arena, const Analysis *analysis, const Extents *extents, Intervals *emptied) {
+static bool find_emptied_steps(Arena *arena, const Analysis *analysis, const CaptureCoverage *extents,
+                               Intervals *emptied) {
     const Capture *capture = analysis->capture;
     const Loop *loop = analysis->loop;
     int64_t *counts = arena_new(arena, int64_t, loop->steps.count), most = 0, lacking = 0;
@@ -106,7 +107,7 @@ static bool find_emptied_steps(Arena *arena, const Analysis *analysis, const Ext
 
 bool find_untraced_time(Arena *arena, Analysis *analysis, Unseen *unseen) {
     const Capture *capture = analysis->capture;
-    Extents extents = measure_extents(capture);
+    CaptureCoverage extents = measure_extents(capture);
     Intervals *time = unseen->time;
     if (capture->facts.untimed_events) TRY(find_emptied_steps(arena, analysis, &extents, &time[UNSEEN_EVENTS]));
     if (extents.kinds & DEVICE_WORK) {

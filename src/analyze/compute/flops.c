@@ -10,9 +10,9 @@
 typedef struct {
     Str shapes, scalars;
     Arithmetic result;
-} Call;
+} OperatorCall;
 
-static void check_alignment(Call *call, const char *name, double size) {
+static void check_alignment(OperatorCall *call, const char *name, double size) {
     char *text = call->result.unaligned;
     size_t used = strlen(text);
     call->result.knows_alignment = true;
@@ -24,7 +24,7 @@ static double from_end(const Shape *shape, size_t place) {
     return place < shape->rank ? shape->sizes[shape->rank - 1 - place] : 1;
 }
 
-static void count_product(Call *call, size_t first, bool is_linear) {
+static void count_product(OperatorCall *call, size_t first, bool is_linear) {
     Shape a = input_shape(call->shapes, first), b = input_shape(call->shapes, first + 1);
     if (!a.rank || !b.rank) return;
     double m = from_end(&a, 1), k = from_end(&a, 0), n = b.rank == 1 ? 1 : from_end(&b, is_linear), batches = 1;
@@ -36,17 +36,17 @@ static void count_product(Call *call, size_t first, bool is_linear) {
     check_alignment(call, "k", k);
 }
 
-static Str scalar(const Call *call, size_t index) { return json_unquoted(json_item(call->scalars, index)); }
+static Str scalar(const OperatorCall *call, size_t index) { return json_unquoted(json_item(call->scalars, index)); }
 
 static double setting(const Shape *list, size_t axis) { return list->sizes[axis < list->rank ? axis : 0]; }
 
-static void check_channels(Call *call, const Shape *weight) {
+static void check_channels(OperatorCall *call, const Shape *weight) {
     check_alignment(call, "out_channels", weight->sizes[0]);
     check_alignment(call, "in_channels", weight->sizes[1]);
 }
 
 // The output's size is not recorded, so it takes the stride, padding and dilation.
-static void count_convolution(Call *call, bool may_be_transposed) {
+static void count_convolution(OperatorCall *call, bool may_be_transposed) {
     Shape input = input_shape(call->shapes, 0), weight = input_shape(call->shapes, 1);
     if (weight.rank < 3 || input.rank + 1 < weight.rank) return;
     check_channels(call, &weight);
@@ -66,7 +66,7 @@ static void count_convolution(Call *call, bool may_be_transposed) {
 }
 
 // Each of the two gradients that is asked for costs as much as the forward pass.
-static void count_convolution_backward(Call *call) {
+static void count_convolution_backward(OperatorCall *call) {
     Shape output = input_shape(call->shapes, str_is(scalar(call, 7), "True")), weight = input_shape(call->shapes, 2);
     if (weight.rank < 3 || output.rank != weight.rank) return;
     check_channels(call, &weight);
@@ -77,7 +77,7 @@ static void count_convolution_backward(Call *call) {
 }
 
 // In every variant, is_causal is the first flag after the dropout rate.
-static bool is_causal(const Call *call) {
+static bool is_causal(const OperatorCall *call) {
     bool after_dropout = false;
     Str item;
     for (JsonCursor cursor = json_enter(call->scalars); json_next_item(&cursor, &item);) {
@@ -87,7 +87,7 @@ static bool is_causal(const Call *call) {
     return false;
 }
 
-static void count_attention(Call *call, bool is_backward) {
+static void count_attention(OperatorCall *call, bool is_backward) {
     Shape query = input_shape(call->shapes, is_backward), key = input_shape(call->shapes, is_backward + 1u);
     Shape value = input_shape(call->shapes, is_backward + 2u);
     if (query.rank < 2 || key.rank < 2 || value.rank < 2) return;
@@ -100,7 +100,7 @@ static void count_attention(Call *call, bool is_backward) {
 }
 
 Arithmetic count_arithmetic(const Capture *capture, uint32_t row) {
-    Call call = {.result.flops = NAN};
+    OperatorCall call = {.result.flops = NAN};
     const Traits *traits = span_traits(capture, row);
     call.shapes = span_arg(capture, row, ARG_SHAPES);
     call.scalars = span_arg(capture, row, ARG_SCALARS);

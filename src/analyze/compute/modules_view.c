@@ -24,9 +24,9 @@ typedef struct {
     IntMap makers;       // autograd sequence number -> the module whose operator made that node
     ArgPlace *autograd_ids;
     bool has_device, has_backward;
-} Tree;
+} ModuleTree;
 
-static bool enter_module(Tree *tree, uint32_t row) {
+static bool enter_module(ModuleTree *tree, uint32_t row) {
     Scope *scope = tree->scope;
     uint32_t outer = tree->module_of[row], *index = &tree->module_of[row];
     Str name = span_name(scope->capture, row);
@@ -47,7 +47,7 @@ static bool enter_module(Tree *tree, uint32_t row) {
     return true;
 }
 
-static int64_t autograd_id(const Tree *tree, uint32_t row) {
+static int64_t autograd_id(const ModuleTree *tree, uint32_t row) {
     const Capture *capture = tree->scope->capture;
     return parse_integer(arg_value(capture, row, tree->autograd_ids[capture->spans.label.items[row]]));
 }
@@ -57,7 +57,7 @@ static bool in_backward(const Capture *capture, uint32_t row) {
     return row != NO_ROW;
 }
 
-static bool walk_forward(Tree *tree, const uint32_t *callers) {
+static bool walk_forward(ModuleTree *tree, const uint32_t *callers) {
     const Capture *capture = tree->scope->capture;
     for (size_t i = 0; i < capture->order.count; i++) {
         uint32_t row = capture->order.items[i];
@@ -70,7 +70,7 @@ static bool walk_forward(Tree *tree, const uint32_t *callers) {
     return true;
 }
 
-static void add_to_modules(Tree *tree, const int64_t *device, uint32_t row) {
+static void add_to_modules(ModuleTree *tree, const int64_t *device, uint32_t row) {
     const Capture *capture = tree->scope->capture;
     Module *modules = tree->modules.items;
     if (!modules) return;
@@ -97,9 +97,9 @@ static bool map(Scope *scope, Table *rows) {
     if (by_role[ROLE_MODULE].count == 0) return true;
     const uint32_t *callers = python_callers(scope->analysis);
     const int64_t *device = device_times(scope->analysis);
-    Tree tree = {.scope = scope,
-                 .module_of = arena_new(scope->arena, uint32_t, span_count(capture)),
-                 .autograd_ids = arena_new(scope->arena, ArgPlace, capture->labels.count)};
+    ModuleTree tree = {.scope = scope,
+                       .module_of = arena_new(scope->arena, uint32_t, span_count(capture)),
+                       .autograd_ids = arena_new(scope->arena, ArgPlace, capture->labels.count)};
     TRY(callers && device && tree.module_of && tree.autograd_ids);
     for (size_t i = 0; i < capture->labels.count; i++)
         tree.autograd_ids[i] = arg_place(capture, &capture->labels.items[i], ARG_AUTOGRAD_ID);

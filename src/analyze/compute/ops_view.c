@@ -59,23 +59,23 @@ typedef struct {
     int64_t calls, total, self, device, self_device;
     int64_t launching_calls, device_id;
     bool on_tensor_cores;
-} Group;
+} OperatorTotals;
 
 // The device work with one label, where that names its operator.
 typedef struct {
     Str name;
     int64_t calls, runs, total; // a run is work that follows another operator's on its stream
-} Stated;
+} NamedOperatorWork;
 
 typedef struct {
     Scope *scope;
-    Stated *stated;        // by label
-    const uint32_t *paths; // by stack: numbers each chain of Python calls
+    NamedOperatorWork *stated; // by label
+    const uint32_t *paths;     // by stack: numbers each chain of Python calls
     Interner keys;
-    VEC(Group) groups;
+    VEC(OperatorTotals) groups;
     uint32_t *group_of; // by span; NO_ROW for one that is not counted
     bool has_device;
-} Tally;
+} OperatorProfile;
 
 static bool is_listed(const Label *label) {
     return label->kind == KIND_OPERATOR ||
@@ -101,21 +101,21 @@ static bool number_paths(Scope *scope, const uint32_t **result) {
     return true;
 }
 
-static bool tally_host(Tally *tally) {
-    const Capture *capture = tally->scope->capture;
-    Arena *arena = tally->scope->arena;
+static bool sum_host(OperatorProfile *profile) {
+    const Capture *capture = profile->scope->capture;
+    Arena *arena = profile->scope->arena;
     for (uint32_t row = 0; row < span_count(capture); row++) {
-        uint32_t *index = &tally->group_of[row];
-        *index = is_listed(span_label(capture, row)) && scope_has_span(tally->scope, row)
+        uint32_t *index = &profile->group_of[row];
+        *index = is_listed(span_label(capture, row)) && scope_has_span(profile->scope, row)
                      ? capture->spans.label.items[row]
                      : NO_ROW;
         if (*index == NO_ROW) continue;
-        if (tally->paths) {
-            uint32_t key[] = {*index, tally->paths[row]};
-            TRY(intern(arena, &tally->keys, KEY_OF(key), index));
+        if (profile->paths) {
+            uint32_t key[] = {*index, profile->paths[row]};
+            TRY(intern(arena, &profile->keys, KEY_OF(key), index));
         }
-        TRY(vec_cover(arena, &tally->groups, *index));
-        Group *group = &tally->groups.items[*index];
+        TRY(vec_cover(arena, &profile->groups, *index));
+        OperatorTotals *group = &profile->groups.items[*index];
         group->example = row;
         group->calls++;
         group->total = add_capped(group->total, span_duration(capture, row));
@@ -124,25 +124,25 @@ static bool tally_host(Tally *tally) {
         if (span_kind(capture, row) == KIND_OTHER) continue;
         uint32_t parent = span_parent(capture, row);
         while (parent != NO_ROW && span_kind(capture, parent) == KIND_OTHER) parent = span_parent(capture, parent);
-        if (parent == NO_ROW || tally->group_of[parent] == NO_ROW) continue;
-        Group *group = &tally->groups.items[tally->group_of[parent]];
+        if (parent == NO_ROW || profile->group_of[parent] == NO_ROW) continue;
+        OperatorTotals *group = &profile->groups.items[profile->group_of[parent]];
         group->self = add_capped(group->self, -span_duration(capture, row));
     }
     return true;
 }
 
-static void tally_stated(Tally *tally) {
-    const Capture *capture = tally->scope->capture;
+static void sum_stated(OperatorProfile *profile) {
+    const Capture *capture = profile->scope->capture;
     for (size_t i = 0; i < capture->labels.count; i++)
         if (is_device_work(capture->labels.items[i].kind))
-            tally->stated[i].name = stated_operator(capture, &capture->labels.items[i]);
+            profile->stated[i].name = stated_operator(capture, &capture->labels.items[i]);
     for (size_t i = 0; i < capture->tracks.count; i++) {
         const Track *track = &capture->tracks.items[i];
         Str previous = {0};
         for (size_t j = 0; j < track->count && track->kind == TRACK_DEVICE; j++) {
             uint32_t row = track_rows(capture, track)[j];
-            Stated *stated = &tally->stated[capture->spans.label.items[row]];
-            if (!stated->name.length || !scope_has_span(tally->scope, row)) continue;
+            NamedOperatorWork *stated = &profile->stated[capture->spans.label.items[row]];
+            if (!stated->name.length || !scope_has_span(profile->scope, row)) continue;
             stated->calls++;
             stated->runs += !str_equal(stated->name, previous);
             stated->total = add_capped(stated->total, span_duration(capture, row));
@@ -151,19 +151,19 @@ static void tally_stated(Tally *tally) {
     }
 }
 
-static bool tally_device(Tally *tally) {
-    const Capture *capture = tally->scope->capture;
-    bool *has_launched = arena_new(tally->scope->arena, bool, span_count(capture));
+static bool sum_device(OperatorProfile *profile) {
+    const Capture *capture = profile->scope->capture;
+    bool *has_launched = arena_new(profile->scope->arena, bool, span_count(capture));
     TRY(has_launched);
     for (uint32_t row = 0; row < span_count(capture); row++) {
         if (!is_device_work(span_kind(capture, row))) continue;
-        tally->has_device = true;
-        Str stated = tally->stated[capture->spans.label.items[row]].name;
+        profile->has_device = true;
+        Str stated = profile->stated[capture->spans.label.items[row]].name;
         bool is_innermost = stated.length == 0;
         for (uint32_t outer = span_launch(capture, row); outer != NO_ROW; outer = span_parent(capture, outer)) {
-            if (tally->group_of[outer] == NO_ROW || (stated.length && str_equal(span_name(capture, outer), stated)))
+            if (profile->group_of[outer] == NO_ROW || (stated.length && str_equal(span_name(capture, outer), stated)))
                 continue;
-            Group *group = &tally->groups.items[tally->group_of[outer]];
+            OperatorTotals *group = &profile->groups.items[profile->group_of[outer]];
             group->device = add_capped(group->device, span_duration(capture, row));
             if (is_innermost) group->self_device = add_capped(group->self_device, span_duration(capture, row));
             group->launching_calls += !has_launched[outer];
@@ -186,15 +186,15 @@ static bool stack_text(Scope *scope, uint32_t row, Value *value) {
     return true;
 }
 
-static bool add_group(const Tally *tally, const Group *group, Table *rows) {
-    Scope *scope = tally->scope;
+static bool add_group(const OperatorProfile *profile, const OperatorTotals *group, Table *rows) {
+    Scope *scope = profile->scope;
     const Capture *capture = scope->capture;
     Arithmetic arithmetic = count_arithmetic(capture, group->example);
     // Calls whose work fell outside the trace would make the rate look higher than it was.
-    double timed_flops = arithmetic.flops * (double)(tally->has_device ? group->launching_calls : group->calls);
-    int64_t time = tally->has_device ? group->device : group->total;
+    double timed_flops = arithmetic.flops * (double)(profile->has_device ? group->launching_calls : group->calls);
+    int64_t time = profile->has_device ? group->device : group->total;
     double peak = scope->question->peak_tflops * 1e12;
-    if (isnan(peak) && tally->has_device)
+    if (isnan(peak) && profile->has_device)
         peak = peak_flops(capture, capture_device(capture, group->device_id), arithmetic.element_size,
                           group->on_tensor_cores);
     Str type = operator_type(capture, span_label(capture, group->example));
@@ -205,8 +205,8 @@ static bool add_group(const Tally *tally, const Group *group, Table *rows) {
     Value measures[MEASURE_COUNT] = {integer(group->calls),
                                      integer(group->total),
                                      integer(max_i64(add_capped(group->total, group->self), 0)),
-                                     tally->has_device ? integer(group->device) : NO_VALUE,
-                                     tally->has_device ? integer(group->self_device) : NO_VALUE,
+                                     profile->has_device ? integer(group->device) : NO_VALUE,
+                                     profile->has_device ? integer(group->self_device) : NO_VALUE,
                                      real(arithmetic.flops * (double)group->calls),
                                      [UNALIGNED] = text_or_null(str(arithmetic.unaligned)),
                                      text_or_null(type),
@@ -220,15 +220,15 @@ static bool add_group(const Tally *tally, const Group *group, Table *rows) {
 }
 
 // The host may have a span for such an operator too, which then counts its calls.
-static bool add_stated(const Tally *tally, Table *rows) {
-    const Capture *capture = tally->scope->capture;
+static bool add_stated(const OperatorProfile *profile, Table *rows) {
+    const Capture *capture = profile->scope->capture;
     Interner on_host = {0};
     uint32_t id;
-    for (size_t i = 0; i < tally->groups.count && tally->has_device; i++)
-        if (tally->groups.items[i].calls)
-            TRY(intern(tally->scope->arena, &on_host, span_name(capture, tally->groups.items[i].example), &id));
+    for (size_t i = 0; i < profile->groups.count && profile->has_device; i++)
+        if (profile->groups.items[i].calls)
+            TRY(intern(profile->scope->arena, &on_host, span_name(capture, profile->groups.items[i].example), &id));
     for (size_t i = 0; i < capture->labels.count; i++) {
-        const Stated *stated = &tally->stated[i];
+        const NamedOperatorWork *stated = &profile->stated[i];
         if (!stated->calls) continue;
         const Label *label = &capture->labels.items[i];
         Str type = operator_type(capture, label);
@@ -249,15 +249,16 @@ static bool add_stated(const Tally *tally, Table *rows) {
 }
 
 static bool map(Scope *scope, Table *rows) {
-    Tally tally = {.scope = scope,
-                   .stated = arena_new(scope->arena, Stated, scope->capture->labels.count),
-                   .group_of = arena_new(scope->arena, uint32_t, span_count(scope->capture))};
-    TRY(tally.stated && tally.group_of);
-    tally_stated(&tally);
-    TRY((rows->columns != by_stack || number_paths(scope, &tally.paths)) && tally_host(&tally) && tally_device(&tally));
-    for (size_t i = 0; i < tally.groups.count; i++)
-        if (tally.groups.items[i].calls) TRY(add_group(&tally, &tally.groups.items[i], rows));
-    return add_stated(&tally, rows);
+    OperatorProfile profile = {.scope = scope,
+                               .stated = arena_new(scope->arena, NamedOperatorWork, scope->capture->labels.count),
+                               .group_of = arena_new(scope->arena, uint32_t, span_count(scope->capture))};
+    TRY(profile.stated && profile.group_of);
+    sum_stated(&profile);
+    TRY((rows->columns != by_stack || number_paths(scope, &profile.paths)) && sum_host(&profile) &&
+        sum_device(&profile));
+    for (size_t i = 0; i < profile.groups.count; i++)
+        if (profile.groups.items[i].calls) TRY(add_group(&profile, &profile.groups.items[i], rows));
+    return add_stated(&profile, rows);
 }
 
 static bool finish(Table *rows) {

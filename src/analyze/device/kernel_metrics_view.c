@@ -19,27 +19,27 @@ static const Column columns[] = {
 
 typedef struct {
     const Measurement *example;
-    Tally tally;
-} Metric;
+    MetricSummary summary;
+} MeasuredMetric;
 
 static bool map(Scope *scope, Table *rows) {
     const Capture *capture = scope->capture;
     Interner keys = {0};
-    VEC(Metric) metrics = {0};
+    VEC(MeasuredMetric) metrics = {0};
     for (size_t i = 0; i < capture->measurements.count; i++) {
         const Measurement *one = &capture->measurements.items[i];
         StringId key[] = {one->kernel, one->section, one->metric, one->unit, one->text}, id;
         TRY(intern(scope->arena, &keys, KEY_OF(key), &id) && vec_cover(scope->arena, &metrics, id));
         metrics.items[id].example = one;
-        tally_measurement(&metrics.items[id].tally, one, 1);
+        add_measurement(&metrics.items[id].summary, one, 1);
     }
     for (size_t i = 0; i < metrics.count; i++) {
         const Measurement *one = metrics.items[i].example;
-        const Tally *tally = &metrics.items[i].tally;
+        const MetricSummary *summary = &metrics.items[i].summary;
         TRY(table_add(rows, scope_text(scope, one->kernel), scope_text(scope, one->section),
                       scope_text(scope, one->metric), scope_text(scope, one->unit), scope_text(scope, one->text),
-                      integer(tally->launches), NO_VALUE, real(tally->least), real(tally->most), real(tally->sum),
-                      integer(one->meaning)));
+                      integer(summary->launches), NO_VALUE, real(summary->least), real(summary->most),
+                      real(summary->sum), integer(one->meaning)));
     }
     return true;
 }

@@ -5,13 +5,13 @@
 #include <ctype.h>
 
 // From the most exact way to name a kernel to the least.
-typedef enum { AS_WRITTEN, WITH_TEMPLATE, BARE, FORM_COUNT } Form;
+typedef enum { AS_WRITTEN, WITH_TEMPLATE, BARE, FORM_COUNT } NameForm;
 
 typedef struct {
     Str forms[FORM_COUNT];
     Str scope;     // the function's innermost namespace or class, with its "::"
     bool is_vague; // it has no template arguments, or they were cut off
-} Name;
+} KernelName;
 
 static bool is_word_character(char c) { return isalnum((unsigned char)c) || c == '_'; }
 
@@ -38,8 +38,8 @@ static Str plain_argument(Str word) {
 
 // Keeps the function's own name and the words of its template arguments. Parentheses hold only parameters, casts and
 // "anonymous namespace", except in "(instance 2)", which other demanglers write as "#2".
-static bool parse_name(Arena *arena, Str text, Name *name) {
-    *name = (Name){.forms[AS_WRITTEN] = text, .is_vague = str_ends(text, "...")};
+static bool parse_name(Arena *arena, Str text, KernelName *name) {
+    *name = (KernelName){.forms[AS_WRITTEN] = text, .is_vague = str_ends(text, "...")};
     Buffer words = {0};
     Str scope = {0};
     for (size_t depth = 0; text.length;) {
@@ -74,29 +74,29 @@ static bool parse_name(Arena *arena, Str text, Name *name) {
 typedef struct {
     uint32_t first[2];
     bool has_several[2];
-} Group;
+} NameGroup;
 
 enum { TRACED, MEASURED };
 
 typedef struct {
     Arena *arena;
-    Name *names[2];
+    KernelName *names[2];
     size_t count;
     Interner keys;
-    VEC(Group) groups;
-} Matcher;
+    VEC(NameGroup) groups;
+} KernelMatcher;
 
-static bool group_names(Matcher *matcher, Form form) {
+static bool group_names(KernelMatcher *matcher, NameForm form) {
     interner_clear(&matcher->keys);
     matcher->groups.count = 0;
     for (int side = TRACED; side <= MEASURED; side++) {
-        const Name *names = matcher->names[side];
+        const KernelName *names = matcher->names[side];
         for (uint32_t i = 0, id; i < matcher->count; i++) {
             if (names[i].forms[form].length == 0) continue;
             TRY(intern(matcher->arena, &matcher->keys, names[i].forms[form], &id) &&
                 (id < matcher->groups.count ||
-                 vec_push(matcher->arena, &matcher->groups, (Group){.first = {NO_ROW, NO_ROW}})));
-            Group *group = &matcher->groups.items[id];
+                 vec_push(matcher->arena, &matcher->groups, (NameGroup){.first = {NO_ROW, NO_ROW}})));
+            NameGroup *group = &matcher->groups.items[id];
             if (group->first[side] == NO_ROW) group->first[side] = i;
             group->has_several[side] |=
                 !str_equal(names[group->first[side]].forms[AS_WRITTEN], names[i].forms[AS_WRITTEN]);
@@ -105,33 +105,34 @@ static bool group_names(Matcher *matcher, Form form) {
     return true;
 }
 
-static bool shows_scope(const Name *name, Str scope) {
+static bool shows_scope(const KernelName *name, Str scope) {
     return memmem(name->forms[AS_WRITTEN].data, name->forms[AS_WRITTEN].length, scope.data, scope.length) != NULL;
 }
 
-static bool may_be_same(const Name *a, const Name *b, Form form) {
+static bool may_be_same(const KernelName *a, const KernelName *b, NameForm form) {
     if (form == BARE && !a->is_vague && !b->is_vague) return false;
     return !a->scope.length || !b->scope.length || shows_scope(a, b->scope) || shows_scope(b, a->scope);
 }
 
 bool match_kernel_names(Arena *arena, const Str *traced, const Str *measured, size_t count, uint32_t *matches) {
-    Matcher matcher = {
-        .arena = arena, .names = {arena_new(arena, Name, count), arena_new(arena, Name, count)}, .count = count};
+    KernelMatcher matcher = {.arena = arena,
+                             .names = {arena_new(arena, KernelName, count), arena_new(arena, KernelName, count)},
+                             .count = count};
     TRY(matcher.names[TRACED] && matcher.names[MEASURED]);
     for (size_t i = 0; i < count; i++) {
         TRY(parse_name(arena, traced[i], &matcher.names[TRACED][i]) &&
             parse_name(arena, measured[i], &matcher.names[MEASURED][i]));
         matches[i] = NO_ROW;
     }
-    for (Form form = AS_WRITTEN; form < FORM_COUNT; form++) {
+    for (NameForm form = AS_WRITTEN; form < FORM_COUNT; form++) {
         TRY(group_names(&matcher, form));
         for (size_t i = 0; i < count; i++) {
-            const Name *name = &matcher.names[TRACED][i];
+            const KernelName *name = &matcher.names[TRACED][i];
             uint32_t id = matches[i] == NO_ROW && name->forms[form].length
                               ? intern_find(&matcher.keys, name->forms[form])
                               : NO_ROW;
             if (id >= matcher.groups.count) continue;
-            const Group *group = &matcher.groups.items[id];
+            const NameGroup *group = &matcher.groups.items[id];
             if (group->first[MEASURED] != NO_ROW && !group->has_several[TRACED] && !group->has_several[MEASURED] &&
                 may_be_same(name, &matcher.names[MEASURED][group->first[MEASURED]], form))
                 matches[i] = group->first[MEASURED];

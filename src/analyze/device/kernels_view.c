@@ -83,11 +83,11 @@ typedef struct {
     ArgPlace occupancy, blocks;
     int64_t calls, total, shortest, longest, graph_calls, overlapping;
     double squares, occupied, occupied_time, filled, filled_time;
-} Group;
+} KernelCalls;
 
-typedef VEC(Group) Groups;
+typedef VEC(KernelCalls) KernelCallsVec;
 
-static void add_call(const Capture *capture, Group *group, uint32_t row, bool overlaps) {
+static void add_call(const Capture *capture, KernelCalls *group, uint32_t row, bool overlaps) {
     int64_t duration = span_duration(capture, row);
     double length = (double)duration, occupancy = parse_real(arg_value(capture, row, group->occupancy));
     double blocks = parse_real(arg_value(capture, row, group->blocks));
@@ -110,7 +110,7 @@ static void add_call(const Capture *capture, Group *group, uint32_t row, bool ov
     }
 }
 
-static bool tally_track(Scope *scope, const Track *track, Groups *groups) {
+static bool sum_track(Scope *scope, const Track *track, KernelCallsVec *groups) {
     const Capture *capture = scope->capture;
     IntMap known = {0};
     int64_t busy_until = -INT64_MAX;
@@ -129,11 +129,11 @@ static bool tally_track(Scope *scope, const Track *track, Groups *groups) {
             index = (uint32_t)groups->count;
             TRY(int_map_put(scope->arena, &known, key, index) &&
                 vec_push(scope->arena, groups,
-                         (Group){.example = row,
-                                 .op = op,
-                                 .shortest = INT64_MAX,
-                                 .occupancy = arg_place(capture, label, ARG_OCCUPANCY),
-                                 .blocks = arg_place(capture, label, ARG_BLOCKS_PER_SM)}));
+                         (KernelCalls){.example = row,
+                                       .op = op,
+                                       .shortest = INT64_MAX,
+                                       .occupancy = arg_place(capture, label, ARG_OCCUPANCY),
+                                       .blocks = arg_place(capture, label, ARG_BLOCKS_PER_SM)}));
         }
         add_call(capture, &groups->items[index], row, overlaps);
     }
@@ -149,7 +149,7 @@ static bool is_eligible(const Capture *capture, uint32_t row) {
     return (span_traits(capture, row)->flags & TRAIT_TENSOR_CORE_ELIGIBLE) != 0;
 }
 
-static bool add_group(const Capture *capture, const Group *group, Table *rows) {
+static bool add_group(const Capture *capture, const KernelCalls *group, Table *rows) {
     Str name = span_name(capture, group->example);
     uint32_t flags = span_traits(capture, group->example)->flags;
     int64_t device = capture->tracks.items[span_track(capture, group->example)].device;
@@ -183,13 +183,13 @@ static bool add_measured(const Scope *scope, const MeasuredKernel *kernel, Table
     Value values[COUNT_OF(by_name)] = {text(name), [SOURCE] = integer(scope->analysis->number),
                                        TRAIT_VALUES(kernel->flags)};
     for (KernelMetric meaning = KERNEL_DURATION; meaning < KERNEL_METRIC_COUNT; meaning++) {
-        double mean = weighted_mean(&kernel->tallies[meaning]);
+        double mean = weighted_mean(&kernel->metrics[meaning]);
         values[FIRST_MEASURE + meaning - KERNEL_DURATION] =
             meaning == KERNEL_DURATION ? nanoseconds(mean) : real(mean / 100);
     }
-    const Tally *lengths = &kernel->tallies[KERNEL_DURATION];
+    const MetricSummary *lengths = &kernel->metrics[KERNEL_DURATION];
     if (!scope->question->has_ranks) {
-        double tensor_activity = weighted_mean(&kernel->tallies[KERNEL_TENSOR_ACTIVITY]);
+        double tensor_activity = weighted_mean(&kernel->metrics[KERNEL_TENSOR_ACTIVITY]);
         values[CALLS] = integer(kernel->launches);
         values[TENSOR_CORE] = integer(isnan(tensor_activity) ? uses_tensor_cores(kernel->flags) : tensor_activity > 0);
     }
@@ -223,9 +223,9 @@ static bool map(Scope *scope, Table *rows) {
     MeasuredKernels measured;
     TRY(find_measured_kernels(scope->arena, capture, &measured));
     for (size_t i = 0; i < measured.count; i++) TRY(add_measured(scope, &measured.items[i], rows));
-    Groups groups = {0};
+    KernelCallsVec groups = {0};
     for (size_t i = 0; i < capture->tracks.count; i++)
-        if (capture->tracks.items[i].kind == TRACK_DEVICE) TRY(tally_track(scope, &capture->tracks.items[i], &groups));
+        if (capture->tracks.items[i].kind == TRACK_DEVICE) TRY(sum_track(scope, &capture->tracks.items[i], &groups));
     // Merged by operator first and put in order of time, so that a merge by name keeps the main operator.
     Table fine;
     table_init(&fine, by_operator, COUNT_OF(by_operator));

@@ -2,19 +2,21 @@
 
 #include <math.h>
 
-void tally_measurement(Tally *tally, const Measurement *measurement, double weight) {
-    if (tally->launches && tally->last_launch == measurement->launch) return;
+void add_measurement(MetricSummary *summary, const Measurement *measurement, double weight) {
+    if (summary->launches && summary->last_launch == measurement->launch) return;
     double value = measurement->value;
-    tally->least = tally->launches ? fmin(tally->least, value) : value;
-    tally->most = tally->launches ? fmax(tally->most, value) : value;
-    tally->launches++;
-    tally->last_launch = measurement->launch;
-    tally->sum += value;
-    tally->weighted_sum += value * weight;
-    tally->weights += weight;
+    summary->least = summary->launches ? fmin(summary->least, value) : value;
+    summary->most = summary->launches ? fmax(summary->most, value) : value;
+    summary->launches++;
+    summary->last_launch = measurement->launch;
+    summary->sum += value;
+    summary->weighted_sum += value * weight;
+    summary->weights += weight;
 }
 
-double weighted_mean(const Tally *tally) { return tally->weights > 0 ? tally->weighted_sum / tally->weights : NAN; }
+double weighted_mean(const MetricSummary *summary) {
+    return summary->weights > 0 ? summary->weighted_sum / summary->weights : NAN;
+}
 
 static void add_launch(MeasuredKernel *kernel, const Measurement *first, const Measurement *end) {
     double length = NAN;
@@ -24,8 +26,8 @@ static void add_launch(MeasuredKernel *kernel, const Measurement *first, const M
     kernel->squares += length * length;
     for (const Measurement *one = first; one < end; one++)
         if (one->meaning != KERNEL_OTHER)
-            tally_measurement(&kernel->tallies[one->meaning], one,
-                              one->meaning != KERNEL_DURATION && length > 0 ? length : 1);
+            add_measurement(&kernel->metrics[one->meaning], one,
+                            one->meaning != KERNEL_DURATION && length > 0 ? length : 1);
 }
 
 bool find_measured_kernels(Arena *arena, const Capture *capture, MeasuredKernels *kernels) {

@@ -8,20 +8,20 @@ typedef struct {
     uint32_t last_launch;
     double sum, least, most;
     double weighted_sum, weights;
-} Tally;
+} MetricSummary;
 
 // A launch counts once, though a metric can be in several sections.
-void tally_measurement(Tally *tally, const Measurement *measurement, double weight);
+void add_measurement(MetricSummary *summary, const Measurement *measurement, double weight);
 
 // NAN when there were no values.
-double weighted_mean(const Tally *tally);
+double weighted_mean(const MetricSummary *summary);
 
 typedef struct {
     StringId name;
     uint32_t flags; // as in Traits
     int64_t launches;
-    Tally tallies[KERNEL_METRIC_COUNT]; // shares are weighted by the launch's length
-    double squares;                     // of the lengths
+    MetricSummary metrics[KERNEL_METRIC_COUNT]; // shares are weighted by the launch's length
+    double squares;                             // of the lengths
 } MeasuredKernel;
 
 typedef VEC(MeasuredKernel) MeasuredKernels;

@@ -15,39 +15,39 @@ static const Column columns[] = {
     {"samples", UNIT_COUNT, FOLD_FIRST, "the batch size"},
 };
 
-typedef enum { OUTSIDE, TRAINING, EVALUATING, MODE_COUNT } Mode;
+typedef enum { OUTSIDE, TRAINING, EVALUATING, MODE_COUNT } BatchMode;
 
 typedef struct {
     uint32_t row;
     const Step *step;
-    Mode mode;
+    BatchMode mode;
     int64_t period;
-} Batch;
+} FetchedBatch;
 
-typedef VEC(Batch) Batches;
+typedef VEC(FetchedBatch) FetchedBatches;
 
-static bool list_batches(Scope *scope, const Loop *loop, Batches *batches) {
+static bool list_batches(Scope *scope, const Loop *loop, FetchedBatches *batches) {
     U32Vec requests = {0};
     TRY(list_requests(scope->analysis, loop, &requests));
     for (size_t i = 0; i < requests.count; i++) {
         uint32_t row = requests.items[i];
         const Step *step = step_at(loop, span_start(scope->capture, row));
         TRY(vec_push(scope->arena, batches,
-                     (Batch){row, step,
-                             !step           ? OUTSIDE
-                             : step->is_eval ? EVALUATING
-                                             : TRAINING,
-                             UNKNOWN}));
+                     (FetchedBatch){row, step,
+                                    !step           ? OUTSIDE
+                                    : step->is_eval ? EVALUATING
+                                                    : TRAINING,
+                                    UNKNOWN}));
     }
     return true;
 }
 
 // A marked step follows the request for its batch, so the first request is before the loop and yet leads into it.
-static void find_periods(const Scope *scope, Batches *batches) {
+static void find_periods(const Scope *scope, FetchedBatches *batches) {
     const Capture *capture = scope->capture;
     const U32Vec *iterators = &scope->analysis->by_role[ROLE_INPUT_START];
     for (size_t i = 1, made = 0; i < batches->count; i++) {
-        Batch *batch = &batches->items[i - 1];
+        FetchedBatch *batch = &batches->items[i - 1];
         Interval period = {span_start(capture, batch->row), span_start(capture, batch[1].row)};
         while (made < iterators->count && span_start(capture, iterators->items[made]) < span_end(capture, batch->row))
             made++;
@@ -57,12 +57,13 @@ static void find_periods(const Scope *scope, Batches *batches) {
     }
 }
 
-static bool find_medians(Scope *scope, const Batches *batches, int64_t medians[MODE_COUNT]) {
+static bool find_medians(Scope *scope, const FetchedBatches *batches, int64_t medians[MODE_COUNT]) {
     I64Vec periods[MODE_COUNT] = {0};
     for (size_t i = 0; i < batches->count; i++)
         if (batches->items[i].period != UNKNOWN)
             TRY(vec_push(scope->arena, &periods[batches->items[i].mode], batches->items[i].period));
-    for (Mode mode = 0; mode < MODE_COUNT; mode++) medians[mode] = median_i64(periods[mode].items, periods[mode].count);
+    for (BatchMode mode = 0; mode < MODE_COUNT; mode++)
+        medians[mode] = median_i64(periods[mode].items, periods[mode].count);
     return true;
 }
 
@@ -70,13 +71,13 @@ static bool map(Scope *scope, Table *rows) {
     static const char *const mode_names[MODE_COUNT] = {NULL, "train", "eval"};
     const Capture *capture = scope->capture;
     const Loop *loop = find_loop(scope->analysis);
-    Batches batches = {0};
+    FetchedBatches batches = {0};
     int64_t medians[MODE_COUNT];
     TRY(loop && list_batches(scope, loop, &batches));
     find_periods(scope, &batches);
     TRY(find_medians(scope, &batches, medians));
     for (size_t i = 0; i < batches.count; i++) {
-        const Batch *batch = &batches.items[i];
+        const FetchedBatch *batch = &batches.items[i];
         if (!scope_has_span(scope, batch->row)) continue;
         TRY(table_add(rows, scope_rank(scope), integer(scope->analysis->number), count_of(i),
                       batch->step ? integer(batch->step->number) : NO_VALUE, word(mode_names[batch->mode]),

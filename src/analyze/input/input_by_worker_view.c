@@ -26,14 +26,14 @@ typedef struct {
     bool has_begun; // by a batch that may not be selected
     int64_t startup;
     SampleTally samples;
-} Worker;
+} LoaderWorker;
 
-static bool gather_batches(Scope *scope, const U32Vec *by_role, Worker *workers) {
+static bool gather_batches(Scope *scope, const U32Vec *by_role, LoaderWorker *workers) {
     const Capture *capture = scope->capture;
     const U32Vec *batches = &by_role[ROLE_WORKER_BATCH], *iterators = &by_role[ROLE_INPUT_START];
     for (size_t i = 0, made = 0; i < batches->count; i++) {
         Interval time = span_interval(capture, batches->items[i]);
-        Worker *worker = &workers[span_track(capture, batches->items[i])];
+        LoaderWorker *worker = &workers[span_track(capture, batches->items[i])];
         while (made < iterators->count && span_start(capture, iterators->items[made]) <= time.start) made++;
         bool is_first = !worker->has_begun;
         worker->has_begun = true;
@@ -50,7 +50,7 @@ static bool gather_batches(Scope *scope, const U32Vec *by_role, Worker *workers)
     return true;
 }
 
-static bool add_worker(Scope *scope, uint32_t track, Worker *worker, Table *rows) {
+static bool add_worker(Scope *scope, uint32_t track, LoaderWorker *worker, Table *rows) {
     int64_t busy = intervals_length(&worker->busy), total = 0, longest = 0;
     for (size_t i = 0; i < worker->lengths.count; i++) {
         total = add_capped(total, worker->lengths.items[i]);
@@ -96,7 +96,7 @@ static bool add_lives(Scope *scope, const U32Vec *by_role, Table *rows) {
 static bool map(Scope *scope, Table *rows) {
     const Capture *capture = scope->capture;
     const U32Vec *by_role = spans_by_role(scope->analysis);
-    Worker *workers = arena_new(scope->arena, Worker, capture->tracks.count);
+    LoaderWorker *workers = arena_new(scope->arena, LoaderWorker, capture->tracks.count);
     TRY(by_role && workers && gather_batches(scope, by_role, workers));
     for (size_t i = 0; i < capture->samples.count; i++) {
         const Sample *sample = &capture->samples.items[i];

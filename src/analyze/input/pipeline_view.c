@@ -41,10 +41,10 @@ typedef struct {
     bool transfers;
     Interner paths;
     VEC(Stage) stages;
-} Tree;
+} StageTree;
 
 // Each element of a FlatMap or an Interleave has its own copy of the stages below: "FlatMap[3]::Generator".
-static bool find_stage(Tree *tree, Str name, uint32_t *index) {
+static bool find_stage(StageTree *tree, Str name, uint32_t *index) {
     Buffer *path = &tree->scope->text;
     for (path->count = 0; name.length; str_take(&name, ']'))
         TRY(buffer_add(tree->scope->arena, path, str_take(&name, '[')));
@@ -52,7 +52,7 @@ static bool find_stage(Tree *tree, Str name, uint32_t *index) {
            vec_cover(tree->scope->arena, &tree->stages, *index);
 }
 
-static bool gather_calls(Tree *tree, const U32Vec *calls) {
+static bool gather_calls(StageTree *tree, const U32Vec *calls) {
     Scope *scope = tree->scope;
     const Capture *capture = scope->capture;
     struct Known {
@@ -92,7 +92,7 @@ static int compare_paths(const void *left, const void *right) {
 }
 
 // The nearest stage on the way to the consumer. In order of path, it comes before.
-static Stage *consumer_of(const Tree *tree, Stage *stage) {
+static Stage *consumer_of(const StageTree *tree, Stage *stage) {
     for (Stage *other = stage; other-- > tree->stages.items;)
         if (str_starts(stage->path, other->path.data) && str_starts(str_skip(stage->path, other->path.length), "::"))
             return other;
@@ -107,7 +107,7 @@ static int64_t depth_of(Str path) {
 
 // An instant of waiting goes to the deepest stage that is at work, by way of stages that all are. With no
 // `waits`, the loop itself makes each call of a root.
-static bool pass_blame(Tree *tree, const Intervals *waits) {
+static bool pass_blame(StageTree *tree, const Intervals *waits) {
     for (Stage *stage = tree->stages.items; stage <= &vec_last(&tree->stages); stage++) {
         Stage *consumer = consumer_of(tree, stage);
         Intervals rest = {0};
@@ -120,13 +120,13 @@ static bool pass_blame(Tree *tree, const Intervals *waits) {
     return true;
 }
 
-static const char *activity_of(const Tree *tree, const Traits *traits) {
+static const char *activity_of(const StageTree *tree, const Traits *traits) {
     if (tree->transfers) return "transfer";
     if (!(traits->flags & TRAIT_READS_FILES)) return "preprocessing";
     return traits->flags & TRAIT_RUNS_AHEAD ? "read_ahead" : "read_on_demand";
 }
 
-static bool add_tree(Tree *tree, const Intervals *waits, Table *rows) {
+static bool add_tree(StageTree *tree, const Intervals *waits, Table *rows) {
     Scope *scope = tree->scope;
     TRY(gather_calls(tree, &scope->analysis->by_role[ROLE_STAGE]));
     if (tree->stages.count == 0) return true;
@@ -149,7 +149,7 @@ static bool add_tree(Tree *tree, const Intervals *waits, Table *rows) {
 }
 
 static bool map(Scope *scope, Table *rows) {
-    Tree moving = {.scope = scope, .transfers = true}, making = {.scope = scope};
+    StageTree moving = {.scope = scope, .transfers = true}, making = {.scope = scope};
     const U32Vec *by_role = spans_by_role(scope->analysis);
     TRY(by_role && add_tree(&moving, NULL, rows));
     if (moving.stages.count == 0) return add_tree(&making, NULL, rows);

@@ -21,7 +21,7 @@ bool find_phases(Arena *arena, Analysis *analysis, const char *host, RankPhases 
     return true;
 }
 
-static bool add_rank(Arena *arena, const RankPhases *rank, Phases *phases) {
+static bool add_rank(Arena *arena, const RankPhases *rank, JobPhaseTimes *phases) {
     if (!interval_length(rank->loop)) return true;
     phases->shows_start |= rank->shows_start;
     phases->shows_end |= rank->shows_end;
@@ -29,8 +29,8 @@ static bool add_rank(Arena *arena, const RankPhases *rank, Phases *phases) {
            intervals_union(arena, &phases->evaluation, &rank->evaluation, &phases->evaluation);
 }
 
-bool scope_phases(Scope *scope, Phases *phases) {
-    *phases = (Phases){0};
+bool scope_phases(Scope *scope, JobPhaseTimes *phases) {
+    *phases = (JobPhaseTimes){0};
     if (scope->analysis->is_adrift) return true;
     if (!scope->capture->facts.is_system) {
         RankPhases own;
@@ -45,7 +45,7 @@ bool scope_phases(Scope *scope, Phases *phases) {
     return intervals_normalize(scope->arena, &phases->loops);
 }
 
-JobPhase phase_at(const Scope *scope, const Phases *phases, int64_t time) {
+JobPhase phase_at(const Scope *scope, const JobPhaseTimes *phases, int64_t time) {
     if (phases->loops.count == 0) return JOB_PHASE_UNKNOWN;
     time = add_capped(time, scope->analysis->shift);
     if (intervals_hold(&phases->evaluation, time)) return JOB_EVAL;
@@ -61,7 +61,7 @@ const char *phase_name(JobPhase phase) {
 
 RealVec *sort_out_readings(Scope *scope, bool by_phase) {
     const Capture *capture = scope->capture;
-    Phases phases = {0};
+    JobPhaseTimes phases = {0};
     RealVec *values = arena_new(scope->arena, RealVec, capture->series.count * JOB_PHASE_COUNT);
     if (!values || (by_phase && capture->readings.count && !scope_phases(scope, &phases))) return NULL;
     for (size_t i = 0; i < capture->readings.count; i++) {

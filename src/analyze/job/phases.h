@@ -22,13 +22,13 @@ bool find_phases(Arena *arena, Analysis *analysis, const char *host, RankPhases 
 typedef struct {
     Intervals loops, evaluation;
     bool shows_start, shows_end;
-} Phases;
+} JobPhaseTimes;
 
 // A rank goes by its own loop, and a host by those of its ranks, or of all ranks if it has none.
-bool scope_phases(Scope *scope, Phases *phases);
+bool scope_phases(Scope *scope, JobPhaseTimes *phases);
 
 // `time` is on the capture's clock.
-JobPhase phase_at(const Scope *scope, const Phases *phases, int64_t time);
+JobPhase phase_at(const Scope *scope, const JobPhaseTimes *phases, int64_t time);
 
 // NULL for JOB_PHASE_UNKNOWN.
 const char *phase_name(JobPhase phase);

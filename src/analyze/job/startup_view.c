@@ -33,7 +33,7 @@ static bool map(Scope *scope, Table *rows) {
     const Capture *capture = scope->capture;
     const Loop *loop = find_loop(scope->analysis);
     size_t frames = capture->frames.count;
-    Weights *weights = arena_new(scope->arena, Weights, ACTIVITY_COUNT * frames);
+    LineTimes *weights = arena_new(scope->arena, LineTimes, ACTIVITY_COUNT * frames);
     TRY(loop && weights);
     if (!shows(&capture->facts, SHOWS_WHOLE_JOB) || loop->steps.count == 0) return true;
     for (size_t i = 0; i < capture->samples.count && capture->samples.items[i].time < loop->time.start; i++) {

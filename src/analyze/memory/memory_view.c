@@ -54,7 +54,7 @@ typedef struct {
     char name[16];
     VEC(Allocation) events; // with `allocated` always known
     size_t first, peak;     // the first selected event, and the highest
-} Ledger;
+} MemoryHistory;
 
 static const uint32_t *find_latest_spans(Scope *scope) {
     const Capture *capture = scope->capture;
@@ -67,21 +67,21 @@ static const uint32_t *find_latest_spans(Scope *scope) {
     return latest;
 }
 
-static uint32_t span_around(const Ledger *ledger, const Allocation *event) {
-    const Capture *capture = ledger->scope->capture;
+static uint32_t span_around(const MemoryHistory *history, const Allocation *event) {
+    const Capture *capture = history->scope->capture;
     const Track *track = &capture->tracks.items[event->track];
     const uint32_t *rows = track_rows(capture, track);
     size_t after = FIRST_WHERE(at, 0, track->count, span_start(capture, rows[at]) > event->time);
-    uint32_t row = after ? ledger->latest[track->first + after - 1] : NO_ROW;
+    uint32_t row = after ? history->latest[track->first + after - 1] : NO_ROW;
     while (row != NO_ROW && span_end(capture, row) < event->time) row = span_parent(capture, row);
     return row;
 }
 
 // Nearly all memory comes from operators that only allocate, so their caller is the one to name.
-static Value owner_of(const Ledger *ledger, const Allocation *event) {
-    const Capture *capture = ledger->scope->capture;
-    if (event->owner) return scope_text(ledger->scope, event->owner);
-    uint32_t row = event->bytes ? innermost_operator(capture, span_around(ledger, event)) : NO_ROW;
+static Value owner_of(const MemoryHistory *history, const Allocation *event) {
+    const Capture *capture = history->scope->capture;
+    if (event->owner) return scope_text(history->scope, event->owner);
+    uint32_t row = event->bytes ? innermost_operator(capture, span_around(history, event)) : NO_ROW;
     while (row != NO_ROW && span_traits(capture, row)->family == FAMILY_ALLOCATION) {
         uint32_t caller = innermost_operator(capture, span_parent(capture, row));
         if (caller == NO_ROW) break;
@@ -90,107 +90,109 @@ static Value owner_of(const Ledger *ledger, const Allocation *event) {
     return span_name_or_null(capture, row);
 }
 
-static bool enter(Ledger *ledger, Allocation event, bool is_selected) {
-    TRY(vec_push(ledger->scope->arena, &ledger->events, event));
+static bool enter(MemoryHistory *history, Allocation event, bool is_selected) {
+    TRY(vec_push(history->scope->arena, &history->events, event));
     if (!is_selected)
-        ledger->first = ledger->peak = ledger->events.count;
-    else if (event.allocated > ledger->events.items[ledger->peak].allocated)
-        ledger->peak = ledger->events.count - 1;
+        history->first = history->peak = history->events.count;
+    else if (event.allocated > history->events.items[history->peak].allocated)
+        history->peak = history->events.count - 1;
     return true;
 }
 
 // A TPU's frees give no size. One whose block is older than the capture shows in the level alone.
-static bool settle_size(Ledger *ledger, IntMap *sizes, Allocation *event) {
-    if (event->bytes > 0 && ledger->scope->capture->pools.count)
-        return int_map_put(ledger->scope->arena, sizes, event->address, (uint32_t)ledger->events.count);
+static bool settle_size(MemoryHistory *history, IntMap *sizes, Allocation *event) {
+    if (event->bytes > 0 && history->scope->capture->pools.count)
+        return int_map_put(history->scope->arena, sizes, event->address, (uint32_t)history->events.count);
     if (event->bytes != UNKNOWN) return true;
     uint32_t made = int_map_get(sizes, event->address);
-    event->bytes = made < ledger->events.count ? -ledger->events.items[made].bytes : 0;
+    event->bytes = made < history->events.count ? -history->events.items[made].bytes : 0;
     return true;
 }
 
-static bool open_ledger(Ledger *ledger) {
-    Scope *scope = ledger->scope;
-    int32_t device = ledger->device;
+static bool open_ledger(MemoryHistory *history) {
+    Scope *scope = history->scope;
+    int32_t device = history->device;
     const Capture *capture = scope->capture;
     Interval window = scope_window(scope);
 
     if (device >= 0)
-        snprintf(ledger->name, sizeof ledger->name, "%s%d", is_tpu(capture, device) ? "tpu" : "gpu", device);
-    if (device == PINNED_MEMORY) strcpy(ledger->name, "pinned");
+        snprintf(history->name, sizeof history->name, "%s%d", is_tpu(capture, device) ? "tpu" : "gpu", device);
+    if (device == PINNED_MEMORY) strcpy(history->name, "pinned");
     IntMap sizes = {0}; // by address, the event that allocated it
     int64_t level = 0;
     for (size_t i = 0; i < capture->allocations.count && capture->allocations.items[i].time < window.end; i++) {
         Allocation event = capture->allocations.items[i];
         if (event.device != device) continue;
-        TRY(settle_size(ledger, &sizes, &event));
+        TRY(settle_size(history, &sizes, &event));
         level = event.allocated = event.allocated >= 0 ? event.allocated : add_capped(level, event.bytes);
         bool is_selected = event.time >= window.start;
         // When the first thing to happen is a free, the level before it may be the peak.
-        if (is_selected && ledger->first == ledger->events.count && event.bytes < 0) {
+        if (is_selected && history->first == history->events.count && event.bytes < 0) {
             Allocation before = event;
             before.allocated = add_capped(level, -event.bytes);
             before.address = event.address == UNKNOWN ? UNKNOWN : 0;
             before.bytes = 0;
             before.owner = 0;
-            TRY(enter(ledger, before, true));
+            TRY(enter(history, before, true));
         }
-        TRY(enter(ledger, event, is_selected));
+        TRY(enter(history, event, is_selected));
     }
     return true;
 }
 
 // The CPU's allocator has no cache, and reports 0 for it.
-static Value reserved(const Ledger *ledger, int64_t bytes) { return ledger->device < 0 ? NO_VALUE : integer(bytes); }
+static Value reserved(const MemoryHistory *history, int64_t bytes) {
+    return history->device < 0 ? NO_VALUE : integer(bytes);
+}
 
-static bool add_peak(const Ledger *ledger, Table *rows) {
-    Scope *scope = ledger->scope;
-    const Allocation *peak = &ledger->events.items[ledger->peak];
-    const Device *device = capture_device(scope->capture, ledger->device);
+static bool add_peak(const MemoryHistory *history, Table *rows) {
+    Scope *scope = history->scope;
+    const Allocation *peak = &history->events.items[history->peak];
+    const Device *device = capture_device(scope->capture, history->device);
     Pool pool = {.capacity = UNKNOWN, .lifetime_peak = UNKNOWN, .fragmentation = NAN};
     for (size_t i = 0; i < scope->capture->pools.count; i++)
-        if (scope->capture->pools.items[i].device == ledger->device) pool = scope->capture->pools.items[i];
+        if (scope->capture->pools.items[i].device == history->device) pool = scope->capture->pools.items[i];
     int64_t most_reserved = UNKNOWN, allocations = 0;
-    for (size_t i = ledger->first; i < ledger->events.count; i++) {
-        most_reserved = max_i64(most_reserved, ledger->events.items[i].reserved);
-        allocations += ledger->events.items[i].bytes > 0;
+    for (size_t i = history->first; i < history->events.count; i++) {
+        most_reserved = max_i64(most_reserved, history->events.items[i].reserved);
+        allocations += history->events.items[i].bytes > 0;
     }
     return table_add(
-        rows, scope_rank(scope), word(ledger->name), integer(scope->analysis->number), integer(peak->allocated),
-        reserved(ledger, most_reserved), device ? integer(device->memory_bytes) : NO_VALUE,
-        scope_time(scope, peak->time), owner_of(ledger, peak), integer(allocations), integer(pool.capacity),
+        rows, scope_rank(scope), word(history->name), integer(scope->analysis->number), integer(peak->allocated),
+        reserved(history, most_reserved), device ? integer(device->memory_bytes) : NO_VALUE,
+        scope_time(scope, peak->time), owner_of(history, peak), integer(allocations), integer(pool.capacity),
         pool.lifetime_peak < peak->allocated ? NO_VALUE : integer(pool.lifetime_peak), real(pool.fragmentation));
 }
 
-static bool add_owners(const Ledger *ledger, Table *rows) {
-    Scope *scope = ledger->scope;
-    const Allocation *events = ledger->events.items;
+static bool add_owners(const MemoryHistory *history, Table *rows) {
+    Scope *scope = history->scope;
+    const Allocation *events = history->events.items;
     IntMap live = {0};
-    for (uint32_t i = 0; i <= ledger->peak; i++)
+    for (uint32_t i = 0; i <= history->peak; i++)
         TRY(int_map_put(scope->arena, &live, events[i].address, events[i].bytes > 0 ? i : NO_ROW));
-    bool has_addresses = events[ledger->peak].address != UNKNOWN;
-    int64_t unexplained = events[ledger->peak].allocated;
-    for (uint32_t i = 0; i < ledger->events.count; i++) {
-        bool is_live = has_addresses && int_map_get(&live, events[i].address) == i, is_selected = i >= ledger->first;
+    bool has_addresses = events[history->peak].address != UNKNOWN;
+    int64_t unexplained = events[history->peak].allocated;
+    for (uint32_t i = 0; i < history->events.count; i++) {
+        bool is_live = has_addresses && int_map_get(&live, events[i].address) == i, is_selected = i >= history->first;
         if (events[i].bytes <= 0 || !(is_live || is_selected)) continue;
         if (is_live) unexplained = add_capped(unexplained, -events[i].bytes);
-        TRY(table_add(rows, scope_rank(scope), word(ledger->name), integer(scope->analysis->number),
-                      owner_of(ledger, &events[i]), has_addresses ? integer(is_live ? events[i].bytes : 0) : NO_VALUE,
+        TRY(table_add(rows, scope_rank(scope), word(history->name), integer(scope->analysis->number),
+                      owner_of(history, &events[i]), has_addresses ? integer(is_live ? events[i].bytes : 0) : NO_VALUE,
                       integer(is_selected), integer(is_selected ? events[i].bytes : 0)));
     }
     return !has_addresses || unexplained <= 0 ||
-           table_add(rows, scope_rank(scope), word(ledger->name), integer(scope->analysis->number), NO_VALUE,
+           table_add(rows, scope_rank(scope), word(history->name), integer(scope->analysis->number), NO_VALUE,
                      integer(unexplained), integer(0), integer(0));
 }
 
-static bool add_levels(const Ledger *ledger, Table *rows) {
-    Scope *scope = ledger->scope;
-    for (size_t i = ledger->first; i < ledger->events.count; i++) {
-        const Allocation *event = &ledger->events.items[i];
+static bool add_levels(const MemoryHistory *history, Table *rows) {
+    Scope *scope = history->scope;
+    for (size_t i = history->first; i < history->events.count; i++) {
+        const Allocation *event = &history->events.items[i];
         if (event->bytes == 0) continue;
-        TRY(table_add(rows, scope_rank(scope), word(ledger->name), scope_time(scope, event->time),
-                      integer(event->bytes), integer(event->allocated), reserved(ledger, event->reserved),
-                      owner_of(ledger, event)));
+        TRY(table_add(rows, scope_rank(scope), word(history->name), scope_time(scope, event->time),
+                      integer(event->bytes), integer(event->allocated), reserved(history, event->reserved),
+                      owner_of(history, event)));
     }
     return true;
 }
@@ -235,11 +237,11 @@ static bool map(Scope *scope, Table *rows) {
     for (size_t i = 0; i < scope->capture->allocations.count; i++) {
         int32_t device = scope->capture->allocations.items[i].device;
         if (int_map_get(&seen, device) != NO_ROW) continue;
-        Ledger ledger = {.scope = scope, .latest = latest, .device = device, .name = "cpu"};
-        TRY(int_map_put(scope->arena, &seen, device, 0) && open_ledger(&ledger));
-        if (ledger.first == ledger.events.count) continue;
-        TRY((rows->columns == peaks ? add_peak : rows->columns == by_time ? add_levels : add_owners)(&ledger, rows));
-        arena_release(scope->arena, ledger.events.items);
+        MemoryHistory history = {.scope = scope, .latest = latest, .device = device, .name = "cpu"};
+        TRY(int_map_put(scope->arena, &seen, device, 0) && open_ledger(&history));
+        if (history.first == history.events.count) continue;
+        TRY((rows->columns == peaks ? add_peak : rows->columns == by_time ? add_levels : add_owners)(&history, rows));
+        arena_release(scope->arena, history.events.items);
     }
     return true;
 }

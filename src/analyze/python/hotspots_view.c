@@ -19,7 +19,8 @@ static const Column columns[] = {
 
 enum { WORKERS = CAUSE_COUNT, GROUP_COUNT };
 
-static bool add_rows(Scope *scope, Table *rows, size_t group, const Weights *by_frame, double scale, bool is_sampled) {
+static bool add_rows(Scope *scope, Table *rows, size_t group, const LineTimes *by_frame, double scale,
+                     bool is_sampled) {
     for (size_t i = 0; i < scope->capture->frames.count; i++) {
         const Frame *frame = &scope->capture->frames.items[i];
         if (by_frame[i].total <= 0 && by_frame[i].self <= 0) continue;
@@ -39,7 +40,7 @@ static size_t group_of_sample(const Scope *scope, size_t index) {
     return cause == CAUSE_COUNT ? GROUP_COUNT : cause;
 }
 
-static double weigh_samples(const Scope *scope, Interval time, size_t group, Weights *by_frame) {
+static double weigh_samples(const Scope *scope, Interval time, size_t group, LineTimes *by_frame) {
     const Capture *capture = scope->capture;
     double sampled = 0;
     for (size_t i = 0; i < capture->samples.count; i++) {
@@ -52,7 +53,7 @@ static double weigh_samples(const Scope *scope, Interval time, size_t group, Wei
 }
 
 // Hooks give a cause's time; samples only split it.
-static bool from_samples(Scope *scope, Table *rows, Interval loop, size_t group, Weights *by_frame) {
+static bool from_samples(Scope *scope, Table *rows, Interval loop, size_t group, LineTimes *by_frame) {
     const Loop *whole = scope->analysis->loop;
     double sampled = weigh_samples(scope, loop, group, by_frame);
     // Profilers slow the sampling down, and the few steps that they leave may have no sample of their own.
@@ -83,7 +84,7 @@ static bool list_located_spans(Scope *scope, U32Vec *located) {
 }
 
 static bool from_spans(Scope *scope, Table *rows, Interval loop, Cause cause, const U32Vec *located,
-                       Weights *by_frame) {
+                       LineTimes *by_frame) {
     const Capture *capture = scope->capture;
     const Intervals *set = &scope->analysis->attribution->by_cause[cause];
     for (size_t i = 0; i < located->count && set->count; i++) {
@@ -115,7 +116,7 @@ static bool from_spans(Scope *scope, Table *rows, Interval loop, Cause cause, co
 
 // A profile of a few steps splits the time that the budget gives a cause, as samples do. A cause that the budget
 // lacks keeps the profile's own time.
-static bool from_profiles(Scope *scope, Table *rows, Interval loop, Weights *by_frame) {
+static bool from_profiles(Scope *scope, Table *rows, Interval loop, LineTimes *by_frame) {
     const Capture *capture = scope->capture;
     const bool *selected = selected_profiles(scope);
     uint32_t leading = leading_profile(capture);
@@ -147,7 +148,7 @@ static bool map(Scope *scope, Table *rows) {
     TRY(attribute_time(scope->analysis) && scope_loop(scope, &loop));
     if (capture->frames.count == 0) return true;
     U32Vec located = {0};
-    Weights *by_frame = arena_new(scope->arena, Weights, capture->frames.count);
+    LineTimes *by_frame = arena_new(scope->arena, LineTimes, capture->frames.count);
     TRY(by_frame);
     if (capture->profiles.count && !capture->samples.count) return from_profiles(scope, rows, loop, by_frame);
     if (scope->analysis->loop->track == NO_ROW) return true;

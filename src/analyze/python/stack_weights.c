@@ -1,13 +1,13 @@
 #include "analyze/python/stack_weights.h"
 
-void weigh_stack(const Capture *capture, uint32_t innermost, double weight, bool is_waiting, Weights *by_frame) {
+void weigh_stack(const Capture *capture, uint32_t innermost, double weight, bool is_waiting, LineTimes *by_frame) {
     bool is_first = true;
     for (uint32_t stack = innermost; stack != NO_ROW; stack = stack_caller(capture, stack)) {
         const Frame *frame = stack_frame(capture, stack);
         if (!(frame->flags & FRAME_USER)) continue;
         uint32_t inner = innermost;
         while (!same_function(stack_frame(capture, inner), frame)) inner = stack_caller(capture, inner);
-        Weights *weights = &by_frame[frame - capture->frames.items];
+        LineTimes *weights = &by_frame[frame - capture->frames.items];
         if (inner == stack) weights->total += weight;
         if (is_first) weights->self += weight;
         if (is_first && is_waiting) weights->waiting += weight;

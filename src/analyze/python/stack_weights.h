@@ -5,11 +5,11 @@
 
 typedef struct {
     double self, total, waiting;
-} Weights;
+} LineTimes;
 
 static inline bool same_function(const Frame *a, const Frame *b) {
     return a->function == b->function && a->file == b->file && a->first_line == b->first_line;
 }
 
 // `by_frame` has an item for each frame. A function that is on the stack twice counts once, at its innermost line.
-void weigh_stack(const Capture *capture, uint32_t innermost, double weight, bool is_waiting, Weights *by_frame);
+void weigh_stack(const Capture *capture, uint32_t innermost, double weight, bool is_waiting, LineTimes *by_frame);

@@ -13,39 +13,39 @@ typedef struct {
     ArgPlace elements_in, elements_out, group_size, sequence;
     int64_t element_size, shape_bytes, stated_bytes;
     bool is_overlapped;
-} Description;
+} CollectiveLabel;
 
-static const Description *describe(const Capture *capture, Description *descriptions, uint32_t row) {
-    Description *description = &descriptions[capture->spans.label.items[row]];
+static const CollectiveLabel *describe(const Capture *capture, CollectiveLabel *descriptions, uint32_t row) {
+    CollectiveLabel *description = &descriptions[capture->spans.label.items[row]];
     if (description->ready) return description;
     const Label *label = span_label(capture, row);
     const Traits *traits = label_traits(capture, label);
     Shape shape = input_shape(span_arg(capture, row, ARG_SHAPES), 0);
     double bytes = shape.rank ? shape_elements(&shape) * traits->input_element_sizes[0] : 0;
-    *description = (Description){.ready = true,
-                                 .kind = collective_name(traits->collective),
-                                 .group = json_unquoted(span_arg(capture, row, ARG_GROUP)),
-                                 .purpose = json_unquoted(span_arg(capture, row, ARG_GROUP_PURPOSE)),
-                                 .members = json_unquoted(span_arg(capture, row, ARG_GROUP_RANKS)),
-                                 .logged_state = json_unquoted(span_arg(capture, row, ARG_LOGGED_STATE)),
-                                 .sequence = arg_place(capture, label, ARG_LOGGED_NUMBER),
-                                 .elements_in = arg_place(capture, label, ARG_ELEMENTS_IN),
-                                 .elements_out = arg_place(capture, label, ARG_ELEMENTS_OUT),
-                                 .group_size = arg_place(capture, label, ARG_GROUP_SIZE),
-                                 .element_size = traits->element_size,
-                                 .stated_bytes = span_kind(capture, row) == KIND_PHASE ||
-                                                         span_kind(capture, row) == KIND_DEVICE_PHASE
-                                                     ? span_arg_integer(capture, row, ARG_BYTES)
-                                                     : UNKNOWN,
-                                 .is_overlapped = span_arg_integer(capture, row, ARG_OVERLAPPED) == 1,
-                                 .shape_bytes = bytes > 0 && bytes < 1e18 ? (int64_t)bytes : UNKNOWN};
+    *description = (CollectiveLabel){.ready = true,
+                                     .kind = collective_name(traits->collective),
+                                     .group = json_unquoted(span_arg(capture, row, ARG_GROUP)),
+                                     .purpose = json_unquoted(span_arg(capture, row, ARG_GROUP_PURPOSE)),
+                                     .members = json_unquoted(span_arg(capture, row, ARG_GROUP_RANKS)),
+                                     .logged_state = json_unquoted(span_arg(capture, row, ARG_LOGGED_STATE)),
+                                     .sequence = arg_place(capture, label, ARG_LOGGED_NUMBER),
+                                     .elements_in = arg_place(capture, label, ARG_ELEMENTS_IN),
+                                     .elements_out = arg_place(capture, label, ARG_ELEMENTS_OUT),
+                                     .group_size = arg_place(capture, label, ARG_GROUP_SIZE),
+                                     .element_size = traits->element_size,
+                                     .stated_bytes = span_kind(capture, row) == KIND_PHASE ||
+                                                             span_kind(capture, row) == KIND_DEVICE_PHASE
+                                                         ? span_arg_integer(capture, row, ARG_BYTES)
+                                                         : UNKNOWN,
+                                     .is_overlapped = span_arg_integer(capture, row, ARG_OVERLAPPED) == 1,
+                                     .shape_bytes = bytes > 0 && bytes < 1e18 ? (int64_t)bytes : UNKNOWN};
     return description;
 }
 
 // Bytes are those of the whole buffer, as nccl-tests counts them: the output of a gather, the input of a scatter.
-static void learn_from(const Capture *capture, Description *descriptions, uint32_t row, Collective *collective,
+static void learn_from(const Capture *capture, CollectiveLabel *descriptions, uint32_t row, Collective *collective,
                        int64_t *input_bytes) {
-    const Description *description = describe(capture, descriptions, row);
+    const CollectiveLabel *description = describe(capture, descriptions, row);
     // A kernel's own name is the least exact: all-to-all shows as SendRecv.
     if (description->kind && (!collective->kind || !strcmp(collective->kind, "send_recv")))
         collective->kind = description->kind;
@@ -63,9 +63,10 @@ static void learn_from(const Capture *capture, Description *descriptions, uint32
     if (*input_bytes == UNKNOWN && span_kind(capture, row) == KIND_ANNOTATION) *input_bytes = description->shape_bytes;
 }
 
-static Collective read_collective(const Capture *capture, const Loop *loop, Description *descriptions, uint32_t row) {
+static Collective read_collective(const Capture *capture, const Loop *loop, CollectiveLabel *descriptions,
+                                  uint32_t row) {
     Collective collective = {.row = row, .bytes = UNKNOWN, .group_size = UNKNOWN, .issued = issue_time(capture, row)};
-    const Description *description = describe(capture, descriptions, row);
+    const CollectiveLabel *description = describe(capture, descriptions, row);
     collective.logged_state = description->logged_state;
     collective.sequence = parse_integer(arg_value(capture, row, description->sequence));
     int64_t input_bytes = UNKNOWN;
@@ -93,7 +94,7 @@ static bool list_collectives(Analysis *analysis, Collectives *collectives) {
     TRY(loop);
     const U32Vec *rows = &analysis->by_role[ROLE_COLLECTIVE];
     if (rows->count == 0) return true;
-    Description *descriptions = arena_new(&analysis->arena, Description, capture->labels.count);
+    CollectiveLabel *descriptions = arena_new(&analysis->arena, CollectiveLabel, capture->labels.count);
     Collective *scratch = arena_new(&analysis->arena, Collective, rows->count);
     TRY(descriptions && scratch && vec_resize(&analysis->arena, collectives, rows->count));
     for (size_t i = 0; i < rows->count; i++) {

@@ -31,15 +31,15 @@ typedef struct {
     int64_t id;      // the same on all its ranks
     int64_t wait_ns; // for the last rank to arrive
     int64_t last_rank;
-} Meeting;
+} CollectiveMatch;
 
 struct Peers {
-    VEC(Meeting) meetings; // in the order of Collectives
+    VEC(CollectiveMatch) matches; // in the order of Collectives
     size_t matched;
     int64_t clock_offset; // how far the capture's clock is ahead of the lowest rank's; may be UNKNOWN
 };
 
-Meeting meeting_of(const Peers *peers, size_t collective);
+CollectiveMatch match_of(const Peers *peers, size_t collective);
 
 // All that matching needs of one collective.
 typedef struct {
@@ -66,8 +66,8 @@ typedef struct {
     VEC(struct MatchedCollective) collectives; // by key
     I64Vec offsets, host_offsets;              // of the captures settled so far, and by host
     size_t added;
-} Matcher;
+} CollectiveMatcher;
 
 // First every capture is added, lowest rank first. Then each is resolved, in the same order.
-bool matcher_add(Matcher *matcher, const RankArrivals *rank_arrivals);
-bool matcher_resolve(Matcher *matcher, const RankArrivals *rank_arrivals, Arena *arena, Peers *peers);
+bool matcher_add(CollectiveMatcher *matcher, const RankArrivals *rank_arrivals);
+bool matcher_resolve(CollectiveMatcher *matcher, const RankArrivals *rank_arrivals, Arena *arena, Peers *peers);

@@ -10,9 +10,9 @@
 // Where hosts are not named, a smaller offset is taken for the scatter of ends on one host.
 #define LEAST_OFFSET (200 * MICROSECOND)
 
-Meeting meeting_of(const Peers *peers, size_t collective) {
-    return peers && collective < peers->meetings.count ? peers->meetings.items[collective]
-                                                       : (Meeting){UNKNOWN, UNKNOWN, UNKNOWN};
+CollectiveMatch match_of(const Peers *peers, size_t collective) {
+    return peers && collective < peers->matches.count ? peers->matches.items[collective]
+                                                      : (CollectiveMatch){UNKNOWN, UNKNOWN, UNKNOWN};
 }
 
 // A log numbers its collectives, but does not time their ends well enough for waits or clock offsets.
@@ -59,37 +59,37 @@ typedef struct MatchedCollective {
     size_t first_capture;
 } MatchedCollective;
 
-// Gives each arrival's meeting its id. Ranks that saw a different number of collectives in a series get different
-// keys: no match is better than a wrong one.
-static bool identify(Matcher *matcher, const RankArrivals *rank_arrivals, Arena *arena, Peers *peers) {
+// Gives each arrival the id of its collective. Ranks that saw a different number of collectives in a series get
+// different keys: no match is better than a wrong one.
+static bool identify(CollectiveMatcher *matcher, const RankArrivals *rank_arrivals, Arena *arena, Peers *peers) {
     const Arrivals *arrivals = &rank_arrivals->arrivals;
     IntMap totals = {0}, seen = {0};
     *peers = (Peers){.clock_offset = UNKNOWN};
-    TRY(vec_resize(arena, &peers->meetings, arrivals->count));
+    TRY(vec_resize(arena, &peers->matches, arrivals->count));
     for (size_t i = 0; i < arrivals->count; i++)
         TRY(int_map_put(arena, &totals, arrivals->items[i].series,
                         int_map_get(&totals, arrivals->items[i].series) + 1));
     for (size_t i = 0; i < arrivals->count; i++) {
         int64_t series = arrivals->items[i].series;
-        peers->meetings.items[i] = (Meeting){UNKNOWN, UNKNOWN, UNKNOWN};
+        peers->matches.items[i] = (CollectiveMatch){UNKNOWN, UNKNOWN, UNKNOWN};
         if (series == UNKNOWN) continue;
         uint32_t ordinal = int_map_get(&seen, series) + 1, id;
         uint64_t key[] = {(uint64_t)series, (uint64_t)rank_arrivals->number, int_map_get(&totals, series), ordinal};
         TRY(int_map_put(arena, &seen, series, ordinal) && intern(&matcher->arena, &matcher->keys, KEY_OF(key), &id) &&
             vec_cover(&matcher->arena, &matcher->collectives, id));
-        peers->meetings.items[i].id = id;
+        peers->matches.items[i].id = id;
     }
     return true;
 }
 
-bool matcher_add(Matcher *matcher, const RankArrivals *rank_arrivals) {
+bool matcher_add(CollectiveMatcher *matcher, const RankArrivals *rank_arrivals) {
     Arena arena = {0};
     Peers peers;
     bool done = identify(matcher, rank_arrivals, &arena, &peers);
-    for (size_t i = 0; done && i < peers.meetings.count; i++) {
-        if (peers.meetings.items[i].id == UNKNOWN) continue;
+    for (size_t i = 0; done && i < peers.matches.count; i++) {
+        if (peers.matches.items[i].id == UNKNOWN) continue;
         const Arrival *arrival = &rank_arrivals->arrivals.items[i];
-        MatchedCollective *matched = &matcher->collectives.items[peers.meetings.items[i].id];
+        MatchedCollective *matched = &matcher->collectives.items[peers.matches.items[i].id];
         if (matched->ranks++ == 0)
             *matched = (MatchedCollective){.ranks = 1,
                                            .shortest = INT64_MAX,
@@ -106,20 +106,20 @@ bool matcher_add(Matcher *matcher, const RankArrivals *rank_arrivals) {
 }
 
 // `leads` are how far each matched end lies ahead of the lowest rank's.
-static bool find_waits(const Matcher *matcher, const RankArrivals *rank_arrivals, Arena *arena, Peers *peers,
+static bool find_waits(const CollectiveMatcher *matcher, const RankArrivals *rank_arrivals, Arena *arena, Peers *peers,
                        I64Vec *leads) {
-    for (size_t i = 0; i < peers->meetings.count; i++) {
+    for (size_t i = 0; i < peers->matches.count; i++) {
         const Arrival *arrival = &rank_arrivals->arrivals.items[i];
-        Meeting *meeting = &peers->meetings.items[i];
-        const MatchedCollective *matched = meeting->id == UNKNOWN ? NULL : &matcher->collectives.items[meeting->id];
+        CollectiveMatch *match = &peers->matches.items[i];
+        const MatchedCollective *matched = match->id == UNKNOWN ? NULL : &matcher->collectives.items[match->id];
         if (!matched || matched->ranks < 2) {
-            meeting->id = UNKNOWN;
+            match->id = UNKNOWN;
             continue;
         }
         if (matched->shortest == UNKNOWN) continue;
         peers->matched++;
-        meeting->wait_ns = arrival->duration - matched->shortest;
-        meeting->last_rank = matched->last_rank;
+        match->wait_ns = arrival->duration - matched->shortest;
+        match->last_rank = matched->last_rank;
         if (matched->first_capture == matcher->offsets.count) continue;
         int64_t reference = matcher->offsets.items[matched->first_capture];
         int64_t lead = add_capped(add_capped(rank_arrivals->epoch, arrival->end), -matched->first_end);
@@ -129,7 +129,7 @@ static bool find_waits(const Matcher *matcher, const RankArrivals *rank_arrivals
 }
 
 // The ranks of one host have one clock, so all take the first offset that is known for it.
-static bool share_host_clock(Matcher *matcher, const char *host, int64_t *offset) {
+static bool share_host_clock(CollectiveMatcher *matcher, const char *host, int64_t *offset) {
     uint32_t id;
     TRY(intern(&matcher->arena, &matcher->hosts, str(host), &id));
     if (id == matcher->host_offsets.count) TRY(vec_push(&matcher->arena, &matcher->host_offsets, UNKNOWN));
@@ -138,7 +138,7 @@ static bool share_host_clock(Matcher *matcher, const char *host, int64_t *offset
     return true;
 }
 
-bool matcher_resolve(Matcher *matcher, const RankArrivals *rank_arrivals, Arena *arena, Peers *peers) {
+bool matcher_resolve(CollectiveMatcher *matcher, const RankArrivals *rank_arrivals, Arena *arena, Peers *peers) {
     I64Vec leads = {0};
     TRY(identify(matcher, rank_arrivals, arena, peers) && find_waits(matcher, rank_arrivals, arena, peers, &leads));
     peers->clock_offset = leads.count ? median_i64(leads.items, leads.count) : peers->matched ? 0 : UNKNOWN;

@@ -40,13 +40,13 @@ static bool map(Scope *scope, Table *rows) {
     for (size_t i = 0; i < collectives->count; i++) {
         const Collective *collective = &collectives->items[i];
         const Step *step = step_at(loop, collective->issued);
-        Meeting meeting = meeting_of(peers, i);
-        if (meeting.wait_ns <= 0 || collective->step == UNKNOWN || !step || !interval_holds(selected, step->time.start))
+        CollectiveMatch match = match_of(peers, i);
+        if (match.wait_ns <= 0 || collective->step == UNKNOWN || !step || !interval_holds(selected, step->time.start))
             continue;
         int64_t start = span_start(scope->capture, collective->row);
-        Interval wait = {max_i64(start, counted_until), start + meeting.wait_ns};
+        Interval wait = {max_i64(start, counted_until), start + match.wait_ns};
         counted_until = max_i64(counted_until, wait.end);
-        TRY(table_add(rows, capture, integer(collective->step), integer(meeting.last_rank),
+        TRY(table_add(rows, capture, integer(collective->step), integer(match.last_rank),
                       integer(intervals_length_within(&attribution->by_cause[CAUSE_STRAGGLER], wait))));
     }
     return true;

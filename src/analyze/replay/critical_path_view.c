@@ -28,15 +28,15 @@ typedef struct {
     Scope *scope;
     Table *rows;
     Dependencies dependencies;
-    IntMap meetings; // collective's row -> its place in Collectives
+    IntMap matches; // collective's row -> its place in Collectives
     int64_t step, leg;
     int64_t floor, time; // the walk has explained everything from `time` on, and stops at `floor`
     uint32_t work;       // the device work or collective that it has come to; else NO_ROW, and it is on `track`
     uint32_t track;
-} Walk;
+} PathWalk;
 
 // Explains the time back to `start`.
-static bool step_back(Walk *walk, int64_t start, uint32_t track, const char *kind, uint32_t named) {
+static bool step_back(PathWalk *walk, int64_t start, uint32_t track, const char *kind, uint32_t named) {
     start = max_i64(start, walk->floor);
     if (start >= walk->time) return true;
     Scope *scope = walk->scope;
@@ -60,7 +60,7 @@ static int64_t earliest_start(const Capture *capture, uint32_t work) {
     return call.end > span_start(capture, work) ? call.start : call.end;
 }
 
-static bool leave_work(Walk *walk) {
+static bool leave_work(PathWalk *walk) {
     const Capture *capture = walk->scope->capture;
     uint32_t work = walk->work, track = span_track(capture, work), launch = span_launch(capture, work);
     TRY(step_back(walk, span_start(capture, work), track, kind_of_piece(capture, work), work));
@@ -76,7 +76,7 @@ static bool leave_work(Walk *walk) {
     return step_back(walk, span_end(capture, launch), track, "launch", work);
 }
 
-static bool walk_host(Walk *walk) {
+static bool walk_host(PathWalk *walk) {
     const Capture *capture = walk->scope->capture;
     uint32_t unit = unit_before(&walk->dependencies, walk->track, walk->time), call, work;
     if (unit == NO_ROW || span_end(capture, unit) < walk->time) {
@@ -96,18 +96,18 @@ static bool walk_host(Walk *walk) {
            step_back(walk, span_end(capture, work), walk->track, "sync", call);
 }
 
-static Meeting meeting_at(const Walk *walk, uint32_t row) {
-    return meeting_of(walk->scope->analysis->peers, int_map_get(&walk->meetings, row));
+static CollectiveMatch meeting_at(const PathWalk *walk, uint32_t row) {
+    return match_of(walk->scope->analysis->peers, int_map_get(&walk->matches, row));
 }
 
-static bool walk_leg(Walk *walk) {
+static bool walk_leg(PathWalk *walk) {
     // Each turn moves to an earlier span, so only a damaged trace could use these up.
     for (size_t turns = 4 * span_count(walk->scope->capture) + 4; turns && walk->time > walk->floor; turns--) {
-        int64_t meeting = walk->work == NO_ROW ? UNKNOWN : meeting_at(walk, walk->work).id;
-        if (meeting != UNKNOWN && meeting != walk->leg)
+        int64_t match = walk->work == NO_ROW ? UNKNOWN : meeting_at(walk, walk->work).id;
+        if (match != UNKNOWN && match != walk->leg)
             return table_add(walk->rows, integer(walk->step),
                              scope_rank(walk->scope), [START] = scope_time(walk->scope, walk->time), integer(0),
-                             integer(walk->leg), integer(meeting), integer(walk->scope->analysis->number));
+                             integer(walk->leg), integer(match), integer(walk->scope->analysis->number));
         TRY(walk->work == NO_ROW ? walk_host(walk) : leave_work(walk));
     }
     return true;
@@ -152,7 +152,7 @@ static bool map(Scope *scope, Table *rows) {
     const Capture *capture = scope->capture;
     const Collectives *collectives = find_collectives(scope->analysis);
     TRY(collectives);
-    Walk walk = {.scope = scope, .rows = rows, .leg = FROM_END, .track = scope->analysis->loop->track};
+    PathWalk walk = {.scope = scope, .rows = rows, .leg = FROM_END, .track = scope->analysis->loop->track};
     Interval step;
     if (walk.track == NO_ROW || !choose_step(scope, &step, &walk.step)) return true;
     Interval window = find_window(capture, step, &walk.work);
@@ -161,13 +161,13 @@ static bool map(Scope *scope, Table *rows) {
     TRY(find_dependencies(scope->arena, scope->analysis, (Interval){step.start, window.end}, &walk.dependencies));
     for (uint32_t i = 0; i < collectives->count; i++)
         if (interval_holds(step, collectives->items[i].issued))
-            TRY(int_map_put(scope->arena, &walk.meetings, collectives->items[i].row, i));
+            TRY(int_map_put(scope->arena, &walk.matches, collectives->items[i].row, i));
     TRY(walk_leg(&walk));
     for (size_t i = 0; i < collectives->count; i++) {
         uint32_t row = collectives->items[i].row;
-        Meeting meeting = meeting_at(&walk, row);
-        if (meeting.id == UNKNOWN || meeting.last_rank != scope->analysis->rank) continue;
-        walk.leg = meeting.id;
+        CollectiveMatch match = meeting_at(&walk, row);
+        if (match.id == UNKNOWN || match.last_rank != scope->analysis->rank) continue;
+        walk.leg = match.id;
         walk.work = row;
         walk.time = span_end(capture, row);
         TRY(walk_leg(&walk));

@@ -26,7 +26,7 @@ typedef struct {
     Scope *scope;
     size_t next_sample;
     double *by_frame; // all zeros between steps
-} Search;
+} OutlierSearch;
 
 static Cause slow_cause(const Attribution *attribution, const Step *step, const Step *usual) {
     Cause slowest = CAUSE_COMPUTE;
@@ -40,7 +40,7 @@ static Cause slow_cause(const Attribution *attribution, const Step *step, const 
     return slowest;
 }
 
-static bool add_outlier(Search *search, const Step *step, const Step *usual, Table *rows) {
+static bool add_outlier(OutlierSearch *search, const Step *step, const Step *usual, Table *rows) {
     Scope *scope = search->scope;
     const Capture *capture = scope->capture;
     const Sample *samples = capture->samples.items;
@@ -71,7 +71,7 @@ static bool add_outlier(Search *search, const Step *step, const Step *usual, Tab
                      capture->samples.count ? integer(llround(starved)) : NO_VALUE, FRAME_VALUES(scope, busiest));
 }
 
-static bool search_block(Search *search, const Step *const *steps, size_t count, Table *rows) {
+static bool search_block(OutlierSearch *search, const Step *const *steps, size_t count, Table *rows) {
     int64_t values[2 * BLOCK];
     for (size_t i = 0; i < count; i++) values[i] = step_pace(steps[i]);
     int64_t median = median_i64(values, count);
@@ -89,7 +89,7 @@ static bool search_block(Search *search, const Step *const *steps, size_t count,
 }
 
 static bool map(Scope *scope, Table *rows) {
-    Search search = {.scope = scope, .by_frame = arena_new(scope->arena, double, scope->capture->frames.count)};
+    OutlierSearch search = {.scope = scope, .by_frame = arena_new(scope->arena, double, scope->capture->frames.count)};
     StepList steps;
     TRY(search.by_frame && attribute_time(scope->analysis) && scope_usual_steps(scope, &steps));
     for (size_t first = 0, count; steps.count >= LEAST_STEPS && first < steps.count; first += count) {

@@ -16,9 +16,9 @@ typedef struct {
     size_t rank, capture, number, mode, duration, work, warmup, profiled, samples, causes[CAUSE_COUNT];
     Interner keys;
     VEC(JobStep) steps;
-} Joiner;
+} StepJoiner;
 
-static bool find_columns(Joiner *joiner) {
+static bool find_columns(StepJoiner *joiner) {
     const Table *rows = joiner->rows;
     joiner->rank = table_column(rows, "rank");
     joiner->capture = table_column(rows, "capture");
@@ -38,11 +38,11 @@ static bool find_columns(Joiner *joiner) {
 }
 
 // 0 for null.
-static double amount(const Joiner *joiner, size_t row, size_t column) {
+static double amount(const StepJoiner *joiner, size_t row, size_t column) {
     return column < joiner->rows->column_count ? (double)max_i64(table_integer(joiner->rows, row, column), 0) : 0;
 }
 
-static void add_training(const Joiner *joiner, size_t row, JobStep *step) {
+static void add_training(const StepJoiner *joiner, size_t row, JobStep *step) {
     double time = amount(joiner, row, joiner->work), samples = amount(joiner, row, joiner->samples);
     if (time == 0) time = amount(joiner, row, joiner->duration);
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
@@ -56,13 +56,13 @@ static void add_training(const Joiner *joiner, size_t row, JobStep *step) {
     step->is_profiled |= amount(joiner, row, joiner->profiled) > 0;
 }
 
-static void add_validation(const Joiner *joiner, size_t row, JobStep *step) {
+static void add_validation(const StepJoiner *joiner, size_t row, JobStep *step) {
     double saving = amount(joiner, row, joiner->causes[CAUSE_CHECKPOINT]);
     step->causes[CAUSE_CHECKPOINT] += saving;
     step->causes[CAUSE_EVAL] += amount(joiner, row, joiner->duration) - saving;
 }
 
-static bool join_ranks(Joiner *joiner, Pace *pace) {
+static bool join_ranks(StepJoiner *joiner, Pace *pace) {
     const Table *rows = joiner->rows;
     uint32_t latest = NO_ROW;
     IntMap repeats = {0}; // a source may count its steps again in each epoch
@@ -92,7 +92,7 @@ static bool join_ranks(Joiner *joiner, Pace *pace) {
     return true;
 }
 
-static void keep_steady(Joiner *joiner, Pace *pace) {
+static void keep_steady(StepJoiner *joiner, Pace *pace) {
     JobStep *steps = joiner->steps.items;
     size_t plain = 0, kept = 0;
     for (size_t i = 0; i < joiner->steps.count; i++) plain += !steps[i].is_warmup && !steps[i].is_profiled;
@@ -106,7 +106,7 @@ static void keep_steady(Joiner *joiner, Pace *pace) {
 }
 
 // The time of one kind of pause for each step. One that comes once is left out, since nothing says how often it would.
-static Estimate spread_pause(const Joiner *joiner, Cause cause, double *lengths) {
+static Estimate spread_pause(const StepJoiner *joiner, Cause cause, double *lengths) {
     size_t count = 0, covered = 0;
     double total = 0;
     for (size_t i = 0; i < joiner->steps.count; i++) {
@@ -125,7 +125,7 @@ static Estimate spread_pause(const Joiner *joiner, Cause cause, double *lengths)
 static double samples_in(const JobStep *step) { return step->samples / step->counting_ranks; }
 
 // A rank's, on average. NAN unless most steps say.
-static double mean_samples(const Joiner *joiner) {
+static double mean_samples(const StepJoiner *joiner) {
     double total = 0;
     size_t known = 0;
     for (const JobStep *step = joiner->steps.items; step < joiner->steps.items + joiner->steps.count; step++) {
@@ -136,7 +136,7 @@ static double mean_samples(const Joiner *joiner) {
     return 2 * known > joiner->steps.count ? total / (double)known : NAN;
 }
 
-static bool estimate(Joiner *joiner, Pace *pace) {
+static bool estimate(StepJoiner *joiner, Pace *pace) {
     const JobStep *steps = joiner->steps.items;
     size_t count = joiner->steps.count;
     double *series = arena_new(&joiner->arena, double, count), samples = mean_samples(joiner);
@@ -167,7 +167,7 @@ static bool estimate(Joiner *joiner, Pace *pace) {
 
 bool measure_pace(const Table *steps, Pace *pace) {
     *pace = (Pace){.numbers = {INT64_MAX, -INT64_MAX}, .samples = NAN, .by_step.value = NAN, .by_sample.value = NAN};
-    Joiner joiner = {.rows = steps};
+    StepJoiner joiner = {.rows = steps};
     bool done = find_columns(&joiner) && join_ranks(&joiner, pace);
     if (done) keep_steady(&joiner, pace);
     done = done && (pace->steps == 0 || estimate(&joiner, pace));

@@ -21,7 +21,7 @@ static int64_t cut_to_four_digits(int64_t length) {
 typedef struct {
     bool is_eval;
     int64_t length, steps, total, samples, tokens;
-} Tally;
+} LengthBin;
 
 static void add_known(int64_t *sum, int64_t value) {
     if (value != UNKNOWN) *sum = *sum == UNKNOWN ? value : add_capped(*sum, value);
@@ -31,29 +31,29 @@ static bool map(Scope *scope, Table *rows) {
     Interval selected;
     TRY(scope_loop(scope, &selected));
     const Steps *steps = &scope->analysis->loop->steps;
-    VEC(Tally) tallies = {0};
+    VEC(LengthBin) bins = {0};
     IntMap places[2] = {0}; // by mode, then by length
     for (size_t i = 0; i < steps->count; i++) {
         const Step *step = &steps->items[i];
         if (!interval_holds(selected, step->time.start)) continue;
         int64_t length = cut_to_four_digits(interval_length(step->time));
         uint32_t place = int_map_get(&places[step->is_eval], length);
-        if (place >= tallies.count) {
-            place = (uint32_t)tallies.count;
+        if (place >= bins.count) {
+            place = (uint32_t)bins.count;
             TRY(int_map_put(scope->arena, &places[step->is_eval], length, place) &&
-                vec_push(scope->arena, &tallies,
-                         (Tally){step->is_eval, length, .samples = UNKNOWN, .tokens = UNKNOWN}));
+                vec_push(scope->arena, &bins,
+                         (LengthBin){step->is_eval, length, .samples = UNKNOWN, .tokens = UNKNOWN}));
         }
-        Tally *tally = &tallies.items[place];
-        tally->steps++;
-        add_known(&tally->total, interval_length(step->time));
-        add_known(&tally->samples, step->samples);
-        add_known(&tally->tokens, step->tokens ? step->tokens : UNKNOWN);
+        LengthBin *bin = &bins.items[place];
+        bin->steps++;
+        add_known(&bin->total, interval_length(step->time));
+        add_known(&bin->samples, step->samples);
+        add_known(&bin->tokens, step->tokens ? step->tokens : UNKNOWN);
     }
-    for (size_t i = 0; i < tallies.count; i++) {
-        const Tally *tally = &tallies.items[i];
-        TRY(table_add(rows, scope_rank(scope), word(tally->is_eval ? "eval" : "train"), integer(tally->length),
-                      integer(tally->steps), integer(tally->total), integer(tally->samples), integer(tally->tokens)));
+    for (size_t i = 0; i < bins.count; i++) {
+        const LengthBin *bin = &bins.items[i];
+        TRY(table_add(rows, scope_rank(scope), word(bin->is_eval ? "eval" : "train"), integer(bin->length),
+                      integer(bin->steps), integer(bin->total), integer(bin->samples), integer(bin->tokens)));
     }
     return true;
 }

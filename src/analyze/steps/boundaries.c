@@ -118,32 +118,32 @@ static int64_t start_of_first_step(const Capture *capture, const Loop *loop) {
 
 typedef struct {
     size_t seen_in, joined_in; // steps, counted from 1
-    int64_t joined_at;         // the end of the closer before its first
-} Closer;
+    int64_t joined_at;         // the end of the last such call before its first
+} StepEnder;
 
-// A step ends at the last `closer` before one of the same name comes again. One that joins late, and is then the first
-// to come again, has taken over from the others, as the next model's optimizer does in a sweep.
-static bool from_closers(Analysis *analysis, const Loop *loop, Role role, Steps *steps) {
+// A step ends at the last call with `role` before one of the same name comes again. One that joins late, and is then
+// the first to come again, has taken over from the others, as the next model's optimizer does in a sweep.
+static bool from_last_calls(Analysis *analysis, const Loop *loop, Role role, Steps *steps) {
     const Capture *capture = analysis->capture;
-    Closer *closers = arena_new(&analysis->arena, Closer, interner_count(&capture->strings));
-    TRY(closers);
+    StepEnder *enders = arena_new(&analysis->arena, StepEnder, interner_count(&capture->strings));
+    TRY(enders);
     for (size_t i = 0; i < loop->phases.count; i++) {
         uint32_t row = loop->phases.items[i];
         if (span_role(capture, row) != role) continue;
-        Closer *closer = &closers[span_label(capture, row)->name];
-        if (steps->count > 1 && !closer->seen_in) {
-            *closer = (Closer){.joined_in = steps->count, .joined_at = vec_last(steps).time.end};
-        } else if (steps->count > 1 && closer->joined_in == steps->count) {
-            Interval first_of_its_own = {closer->joined_at, vec_last(steps).time.end};
-            vec_last(steps).time.end = closer->joined_at;
+        StepEnder *ender = &enders[span_label(capture, row)->name];
+        if (steps->count > 1 && !ender->seen_in) {
+            *ender = (StepEnder){.joined_in = steps->count, .joined_at = vec_last(steps).time.end};
+        } else if (steps->count > 1 && ender->joined_in == steps->count) {
+            Interval first_of_its_own = {ender->joined_at, vec_last(steps).time.end};
+            vec_last(steps).time.end = ender->joined_at;
             TRY(add_step(analysis, steps, first_of_its_own, UNKNOWN, UNKNOWN));
-            closer->seen_in = steps->count;
+            ender->seen_in = steps->count;
         }
-        if (closer->seen_in == steps->count) {
+        if (ender->seen_in == steps->count) {
             int64_t start = steps->count ? vec_last(steps).time.end : start_of_first_step(capture, loop);
             TRY(add_step(analysis, steps, (Interval){start, start}, UNKNOWN, UNKNOWN));
         }
-        closer->seen_in = steps->count;
+        ender->seen_in = steps->count;
         vec_last(steps).time.end = span_end(capture, row);
     }
     return true;
@@ -167,12 +167,12 @@ bool find_boundaries(Analysis *analysis, Loop *loop, Steps *steps) {
     }
     if (steps->count == 0) {
         boundary = "optimizer";
-        TRY(from_closers(analysis, loop, ROLE_UPDATE, steps));
+        TRY(from_last_calls(analysis, loop, ROLE_UPDATE, steps));
     }
     if (steps->count == 0) boundary = "span";
     // In a trace, a backward span is one autograd node and not a whole pass.
     if (steps->count == 0 && shows(&analysis->capture->facts, SHOWS_WHOLE_JOB))
-        TRY(from_closers(analysis, loop, ROLE_BACKWARD, steps));
+        TRY(from_last_calls(analysis, loop, ROLE_BACKWARD, steps));
     U32Vec calls = {0};
     if (steps->count == 0)
         TRY(find_main_program(analysis, loop, &calls) && from_markers(analysis, &calls, loop->track, steps));

@@ -8,11 +8,13 @@ typedef struct {
     bool is_compiled; // each step was recorded as one backward span, with no forward span to part it from the last
     size_t learning_phases;         // backward passes, or updates where there are none
     uint32_t *learning_phases_with; // by label: how many backward passes or updates such a forward pass came before
-} Phases;
+} PhaseSequence;
 
-static Role role_at(const Phases *phases, size_t index) { return span_role(phases->capture, phases->rows[index]); }
+static Role role_at(const PhaseSequence *phases, size_t index) {
+    return span_role(phases->capture, phases->rows[index]);
+}
 
-static bool count_learning_phases(Arena *arena, Phases *phases) {
+static bool count_learning_phases(Arena *arena, PhaseSequence *phases) {
     const Capture *capture = phases->capture;
     uint32_t *last_seen = arena_new(arena, uint32_t, capture->labels.count);
     TRY(last_seen && (phases->learning_phases_with = arena_new(arena, uint32_t, capture->labels.count)));
@@ -29,7 +31,7 @@ static bool count_learning_phases(Arena *arena, Phases *phases) {
 }
 
 // A batch is the run of phases from one request for data to the next. Nothing is learnt from a validation batch.
-static void mark_evaluation(const Phases *phases, bool *is_eval) {
+static void mark_evaluation(const PhaseSequence *phases, bool *is_eval) {
     bool teaches = false;
     for (size_t i = phases->count; i-- > 0;) {
         Role role = role_at(phases, i);
@@ -80,7 +82,7 @@ bool find_evaluation(Analysis *analysis, Loop *loop, I64Vec *batch_ends) {
     Arena *arena = &analysis->arena;
     const Capture *capture = analysis->capture;
     if (analysis->by_role[ROLE_EVAL_STEP].count) return from_markers(analysis, loop, batch_ends);
-    Phases phases = {.capture = capture, .rows = loop->phases.items, .count = loop->phases.count};
+    PhaseSequence phases = {.capture = capture, .rows = loop->phases.items, .count = loop->phases.count};
     phases.is_compiled = shows(&capture->facts, SHOWS_WHOLE_JOB) && analysis->by_role[ROLE_FORWARD].count == 0;
     TRY(count_learning_phases(arena, &phases));
     if (phases.learning_phases == 0) return true;

@@ -35,19 +35,19 @@ typedef struct {
     const I64Vec *batch_ends;
     size_t next_batch;
     int64_t eval_count;
-} Tiler;
+} StepListBuilder;
 
 // Fills `time` with one row for each validation batch that ends in it.
-static bool add_eval_rows(Tiler *tiler, Interval time) {
-    const I64Vec *ends = tiler->batch_ends;
-    while (tiler->next_batch < ends->count && ends->items[tiler->next_batch] <= time.start) tiler->next_batch++;
+static bool add_eval_rows(StepListBuilder *builder, Interval time) {
+    const I64Vec *ends = builder->batch_ends;
+    while (builder->next_batch < ends->count && ends->items[builder->next_batch] <= time.start) builder->next_batch++;
     while (time.start < time.end) {
-        size_t following = ++tiler->next_batch;
+        size_t following = ++builder->next_batch;
         int64_t end =
             following < ends->count && ends->items[following] <= time.end ? ends->items[following - 1] : time.end;
-        TRY(vec_push(tiler->arena, &tiler->loop->steps,
+        TRY(vec_push(builder->arena, &builder->loop->steps,
                      (Step){.time = {time.start, end},
-                            .number = tiler->eval_count++,
+                            .number = builder->eval_count++,
                             .is_eval = true,
                             .marker_ns = UNKNOWN,
                             .samples = UNKNOWN,
@@ -59,8 +59,8 @@ static bool add_eval_rows(Tiler *tiler, Interval time) {
 
 // Validation before a step's first backward pass or update or after its last gets rows of its own. A pass between two
 // micro-batches stays in the step's row.
-static bool add_rows(Tiler *tiler, Step step, Interval learning_phases) {
-    const Intervals *passes = &tiler->loop->evaluation;
+static bool add_rows(StepListBuilder *builder, Step step, Interval learning_phases) {
+    const Intervals *passes = &builder->loop->evaluation;
     Interval whole = step.time;
     for (size_t i = intervals_first_after(passes, whole.start); i < passes->count && passes->items[i].end <= whole.end;
          i++) {
@@ -69,14 +69,14 @@ static bool add_rows(Tiler *tiler, Step step, Interval learning_phases) {
         else if (passes->items[i].start >= learning_phases.end)
             step.time.end = min_i64(step.time.end, passes->items[i].start);
     }
-    return add_eval_rows(tiler, (Interval){whole.start, step.time.start}) &&
-           vec_push(tiler->arena, &tiler->loop->steps, step) &&
-           add_eval_rows(tiler, (Interval){step.time.end, whole.end});
+    return add_eval_rows(builder, (Interval){whole.start, step.time.start}) &&
+           vec_push(builder->arena, &builder->loop->steps, step) &&
+           add_eval_rows(builder, (Interval){step.time.end, whole.end});
 }
 
-static bool tile(Analysis *analysis, Loop *loop, const Steps *training, const I64Vec *batch_ends) {
+static bool list_steps(Analysis *analysis, Loop *loop, const Steps *training, const I64Vec *batch_ends) {
     const Capture *capture = analysis->capture;
-    Tiler tiler = {.arena = &analysis->arena, .loop = loop, .batch_ends = batch_ends};
+    StepListBuilder builder = {.arena = &analysis->arena, .loop = loop, .batch_ends = batch_ends};
     for (size_t i = 0, phase = 0; i < training->count; i++) {
         Step step = training->items[i];
         // A callback comes as its step ends, even if no hook saw what the step did.
@@ -89,10 +89,10 @@ static bool tile(Analysis *analysis, Loop *loop, const Steps *training, const I6
             learning_phases = (Interval){first ? span.start : learning_phases.start, span.end};
             first = false;
         }
-        TRY(add_rows(&tiler, step, learning_phases));
+        TRY(add_rows(&builder, step, learning_phases));
     }
     if (loop->evaluation.count)
-        TRY(add_eval_rows(&tiler, (Interval){vec_last(&loop->steps).time.end, vec_last(&loop->evaluation).end}));
+        TRY(add_eval_rows(&builder, (Interval){vec_last(&loop->steps).time.end, vec_last(&loop->evaluation).end}));
     Interval *last = &vec_last(&loop->steps).time;
     const U32Vec *saves = &analysis->by_role[ROLE_CHECKPOINT];
     for (size_t i = 0; i < saves->count && shows(&capture->facts, SHOWS_WHOLE_JOB); i++)
@@ -215,7 +215,7 @@ static bool find_steps(Analysis *analysis, Loop *loop) {
         find_boundaries(analysis, loop, &training));
     if (training.count == 0) return true;
     TRY((shows(&analysis->capture->facts, SHOWS_WHOLE_JOB) || follow_work(analysis, &training)) &&
-        tile(analysis, loop, &training, &batch_ends));
+        list_steps(analysis, loop, &training, &batch_ends));
     arena_release(&analysis->arena, training.items);
     number_marked_batches(analysis, loop);
     count_tokens(analysis->capture, loop);

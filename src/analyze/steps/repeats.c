@@ -10,10 +10,10 @@ typedef struct {
     size_t length;
     int64_t counter; // the first number after the last word
     size_t numbers;
-} Name;
+} RangeName;
 
-static Name parse_name(Str text) {
-    Name name = {.counter = UNKNOWN};
+static RangeName parse_name(Str text) {
+    RangeName name = {.counter = UNKNOWN};
     bool follows_word = true;
     for (size_t i = 0, end; i < text.length; i = end) {
         for (end = i; end < text.length && is_digit(text.data[end]);) end++;
@@ -29,7 +29,7 @@ static Name parse_name(Str text) {
     return name;
 }
 
-static bool is_called_step(const Name *name) {
+static bool is_called_step(const RangeName *name) {
     static const char *const prefixes[] = {"epoch", "training", "train", "global"};
     Str stem = {name->stem, name->length};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
@@ -44,7 +44,7 @@ typedef struct {
     Interval extent;
     bool is_nested; // somewhere, inside another span
     bool is_called_step, has_counter, always_rises, rises_by_one;
-} Family;
+} RangeFamily;
 
 // The families of one name.
 typedef struct {
@@ -57,31 +57,31 @@ typedef struct {
     const Capture *capture;
     const Track *track;
     Interner keys;
-    VEC(Family) families;
+    VEC(RangeFamily) families;
     IntMap by_name; // a name's string -> its place in `members`
     VEC(Membership) members;
-} Search;
+} RepeatSearch;
 
 static bool may_be_step(const Label *label) {
     return (label->kind == KIND_ANNOTATION || label->kind == KIND_PHASE) &&
            (label->role == ROLE_NONE || label->role == ROLE_INPUT || is_forward(label->role));
 }
 
-static bool find_family(Search *search, Str key, Family fresh, uint32_t *id) {
+static bool find_family(RepeatSearch *search, Str key, RangeFamily fresh, uint32_t *id) {
     return intern(&search->arena, &search->keys, key, id) &&
            (*id < search->families.count || vec_push(&search->arena, &search->families, fresh));
 }
 
 // The layers of a model are numbered too.
-static bool find_member(Search *search, StringId text, Membership *member) {
+static bool find_member(RepeatSearch *search, StringId text, Membership *member) {
     uint32_t known = int_map_get(&search->by_name, text);
     if (known < search->members.count) {
         *member = search->members.items[known];
         return true;
     }
-    Name name = parse_name(capture_text(search->capture, text));
+    RangeName name = parse_name(capture_text(search->capture, text));
     Str stem = {name.stem, name.length};
-    Family fresh = {.is_called_step = is_called_step(&name)};
+    RangeFamily fresh = {.is_called_step = is_called_step(&name)};
     uint64_t own_key = text; // no stem holds its zero bytes
     *member = (Membership){.counted = NO_ROW, .counter = name.counter};
     TRY(find_family(search, KEY_OF(own_key), fresh, &member->own));
@@ -93,7 +93,7 @@ static bool find_member(Search *search, StringId text, Membership *member) {
            vec_push(&search->arena, &search->members, *member);
 }
 
-static void count_range(Family *family, Interval time, size_t place, int64_t counter) {
+static void count_range(RangeFamily *family, Interval time, size_t place, int64_t counter) {
     if (family->count && time.start < family->extent.end) return;
     if (family->count && family->has_counter) {
         family->always_rises &= counter > family->counter;
@@ -110,7 +110,7 @@ static void count_range(Family *family, Interval time, size_t place, int64_t cou
 }
 
 // In a trace, a range must also account for most of the thread: its time or, after a long start-up, its events.
-static bool will_do(const Search *search, const Family *family) {
+static bool will_do(const RepeatSearch *search, const RangeFamily *family) {
     const Capture *capture = search->capture;
     const uint32_t *rows = track_rows(capture, search->track);
     if (family->count < (family->is_called_step ? 2 : 3) ||
@@ -128,20 +128,20 @@ static bool is_better(bool is_step, int64_t total, bool other_is_step, int64_t o
     return is_step != other_is_step ? is_step : total > other_total;
 }
 
-static bool may_be_part_of_step(const Family *family) {
+static bool may_be_part_of_step(const RangeFamily *family) {
     return family->count >= 3 && !family->is_nested && !family->has_counter;
 }
 
 // Outermost ranges that take turns, as "data", "forward" and "backward" do, make a step together. The first opens it.
-static const Family *find_opening_part(const Search *search) {
-    const Family *all = search->families.items, *longest = NULL, *opening = NULL;
+static const RangeFamily *find_opening_part(const RepeatSearch *search) {
+    const RangeFamily *all = search->families.items, *longest = NULL, *opening = NULL;
     for (size_t i = 0; i < search->families.count; i++)
         if (may_be_part_of_step(&all[i]) && (!longest || all[i].total > longest->total)) longest = &all[i];
     if (!longest) return NULL;
-    Family round = {.count = longest->count, .last = longest->last, .extent = longest->extent};
+    RangeFamily round = {.count = longest->count, .last = longest->last, .extent = longest->extent};
     int64_t period = interval_length(longest->extent) / (int64_t)(longest->count - 1);
     for (size_t i = 0; i < search->families.count; i++) {
-        const Family *part = &all[i];
+        const RangeFamily *part = &all[i];
         if (!may_be_part_of_step(part) || part->count != longest->count ||
             part->extent.end < longest->extent.end - period || part->extent.start > longest->extent.end - period)
             continue;
@@ -154,9 +154,9 @@ static const Family *find_opening_part(const Search *search) {
     return opening && will_do(search, &round) ? opening : NULL;
 }
 
-static bool collect(Search *search, Arena *arena, uint32_t chosen, Repeats *repeats) {
+static bool collect(RepeatSearch *search, Arena *arena, uint32_t chosen, Repeats *repeats) {
     const Capture *capture = search->capture;
-    const Family *family = &search->families.items[chosen];
+    const RangeFamily *family = &search->families.items[chosen];
     *repeats = (Repeats){.total = family->total, .is_called_step = family->is_called_step};
     for (size_t i = family->first; i <= family->last; i++) {
         uint32_t row = track_rows(capture, search->track)[i];
@@ -171,7 +171,7 @@ static bool collect(Search *search, Arena *arena, uint32_t chosen, Repeats *repe
     return true;
 }
 
-static bool search_track(Search *search, Arena *arena, Repeats *repeats) {
+static bool search_track(RepeatSearch *search, Arena *arena, Repeats *repeats) {
     const Capture *capture = search->capture;
     for (size_t i = 0; i < search->track->count; i++) {
         uint32_t row = track_rows(capture, search->track)[i];
@@ -183,9 +183,9 @@ static bool search_track(Search *search, Arena *arena, Repeats *repeats) {
         if (member.counted != NO_ROW)
             count_range(&search->families.items[member.counted], span_interval(capture, row), i, member.counter);
     }
-    const Family *best = NULL;
+    const RangeFamily *best = NULL;
     for (size_t i = 0; i < search->families.count; i++) {
-        const Family *family = &search->families.items[i];
+        const RangeFamily *family = &search->families.items[i];
         if (will_do(search, family) &&
             (!best || is_better(family->is_called_step, family->total, best->is_called_step, best->total)))
             best = family;
@@ -196,7 +196,7 @@ static bool search_track(Search *search, Arena *arena, Repeats *repeats) {
 
 bool find_repeats(Analysis *analysis, uint32_t track, Repeats *repeats) {
     *repeats = (Repeats){0};
-    Search search = {.capture = analysis->capture, .track = &analysis->capture->tracks.items[track]};
+    RepeatSearch search = {.capture = analysis->capture, .track = &analysis->capture->tracks.items[track]};
     bool done = search_track(&search, &analysis->arena, repeats);
     arena_free(&search.arena);
     return done;

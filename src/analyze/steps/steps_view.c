@@ -54,16 +54,16 @@ typedef struct {
     const Step *steps;
     size_t count;
     int64_t *batches, *launched;
-} Listed;
+} ListedSteps;
 
 // The count when the step that holds `time` is not listed.
-static size_t listed_at(const Listed *listed, const Loop *loop, int64_t time) {
+static size_t listed_at(const ListedSteps *listed, const Loop *loop, int64_t time) {
     if (time < listed->steps[0].time.start || time >= listed->steps[listed->count - 1].time.end) return listed->count;
     const Step *step = step_at(loop, time);
     return step ? (size_t)(step - listed->steps) : listed->count;
 }
 
-static bool count_batches_and_launches(Scope *scope, const Loop *loop, Listed *listed) {
+static bool count_batches_and_launches(Scope *scope, const Loop *loop, ListedSteps *listed) {
     const Capture *capture = scope->capture;
     U32Vec requests = {0};
     TRY((listed->batches = arena_new(scope->arena, int64_t, listed->count + 1)) &&
@@ -80,7 +80,8 @@ static bool count_batches_and_launches(Scope *scope, const Loop *loop, Listed *l
     return true;
 }
 
-static bool add_step(const Scope *scope, const Listed *listed, size_t index, size_t cursors[CAUSE_COUNT], Table *rows) {
+static bool add_step(const Scope *scope, const ListedSteps *listed, size_t index, size_t cursors[CAUSE_COUNT],
+                     Table *rows) {
     const Attribution *attribution = scope->analysis->attribution;
     const Step *step = &listed->steps[index];
     int64_t launched = listed->launched[index];
@@ -120,7 +121,7 @@ static bool map(Scope *scope, Table *rows) {
 
     if (end < loop->steps.count && loop->steps.items[end].time.start < selected.end) end++;
     size_t most = scope->question->most_rows, room = most ? most - min_size(most, rows->row_count) : SIZE_MAX;
-    Listed listed = {.count = min_size(end - first, room)};
+    ListedSteps listed = {.count = min_size(end - first, room)};
     rows->rows_left_out += end - first - listed.count;
     if (listed.count == 0) return true;
     listed.steps = &loop->steps.items[first];

@@ -23,33 +23,33 @@ static const Column columns[] = {
     {"iowait", UNIT_REAL, FOLD_FIRST, "the highest I/O wait of any core, or else that of the whole host"},
 };
 
-typedef enum { OTHER, GPU, MEMORY_USED, MEMORY_TOTAL, MEMORY_BUSY, CORE, IOWAIT } Meaning;
+typedef enum { OTHER, GPU, MEMORY_USED, MEMORY_TOTAL, MEMORY_BUSY, CORE, IOWAIT } LoadMetric;
 
 typedef struct {
-    Meaning meaning;
+    LoadMetric meaning;
     const Reading *latest;
     uint32_t of_same_gpu[MEMORY_BUSY + 1]; // by meaning; NO_ROW for none
-} Source;
+} LoadSeries;
 
-static Meaning meaning_of(const Capture *capture, const Series *series) {
+static LoadMetric meaning_of(const Capture *capture, const Series *series) {
     static const char *const metrics[] = {
         [GPU] = "gpu_utilization",         [MEMORY_USED] = "gpu_memory_used", [MEMORY_TOTAL] = "gpu_memory_total",
         [MEMORY_BUSY] = "gpu_memory_busy", [CORE] = "cpu_utilization",        [IOWAIT] = "cpu_iowait"};
-    for (Meaning meaning = GPU; meaning <= IOWAIT; meaning++)
+    for (LoadMetric meaning = GPU; meaning <= IOWAIT; meaning++)
         if (str_is(capture_text(capture, series->metric), metrics[meaning]))
             return meaning != CORE || is_core(capture, series) ? meaning : OTHER;
     return OTHER;
 }
 
 // Returns whether there is a GPU.
-static bool describe_sources(const Capture *capture, Source *sources) {
+static bool describe_sources(const Capture *capture, LoadSeries *sources) {
     const Series *series = capture->series.items;
     bool has_gpu = false;
     for (size_t i = 0; i < capture->series.count; i++) sources[i].meaning = meaning_of(capture, &series[i]);
     for (size_t i = 0; i < capture->series.count; i++) {
         if (sources[i].meaning != GPU) continue;
         has_gpu = true;
-        for (Meaning meaning = OTHER; meaning <= MEMORY_BUSY; meaning++) sources[i].of_same_gpu[meaning] = NO_ROW;
+        for (LoadMetric meaning = OTHER; meaning <= MEMORY_BUSY; meaning++) sources[i].of_same_gpu[meaning] = NO_ROW;
         for (uint32_t j = 0; j < capture->series.count; j++)
             if (series[j].device == series[i].device && sources[j].meaning <= MEMORY_BUSY)
                 sources[i].of_same_gpu[sources[j].meaning] = j;
@@ -57,19 +57,20 @@ static bool describe_sources(const Capture *capture, Source *sources) {
     return has_gpu;
 }
 
-static double value_at(const Source *sources, uint32_t series, int64_t time) {
+static double value_at(const LoadSeries *sources, uint32_t series, int64_t time) {
     const Reading *latest = series == NO_ROW ? NULL : sources[series].latest;
     return latest && time - latest->time <= LONGEST_AGE ? latest->value : NAN;
 }
 
-static double memory_at(const Source *sources, const Source *gpu, int64_t time) {
+static double memory_at(const LoadSeries *sources, const LoadSeries *gpu, int64_t time) {
     uint32_t total = gpu->of_same_gpu[MEMORY_TOTAL];
     if (total == NO_ROW) return value_at(sources, gpu->of_same_gpu[MEMORY_BUSY], time);
     const Reading *size = sources[total].latest;
     return size ? 100 * value_at(sources, gpu->of_same_gpu[MEMORY_USED], time) / size->value : NAN;
 }
 
-static bool add_tick(Scope *scope, const Phases *phases, const Source *sources, const Reading *first, Table *rows) {
+static bool add_tick(Scope *scope, const JobPhaseTimes *phases, const LoadSeries *sources, const Reading *first,
+                     Table *rows) {
     const Capture *capture = scope->capture;
     int64_t time = first->time;
     Value shown_time = capture->facts.clock == CLOCK_NONE ? NO_VALUE
@@ -86,7 +87,7 @@ static bool add_tick(Scope *scope, const Phases *phases, const Source *sources, 
         cores++;
     }
     for (uint32_t i = 0; i < capture->series.count; i++) {
-        const Source *gpu = &sources[i];
+        const LoadSeries *gpu = &sources[i];
         if (gpu->meaning != GPU || !gpu->latest || gpu->latest < first) continue;
         double memory = memory_at(sources, gpu, time);
         TRY(table_add(rows, scope_text(scope, capture->facts.host), scope_text(scope, capture->series.items[i].device),
@@ -99,8 +100,8 @@ static bool add_tick(Scope *scope, const Phases *phases, const Source *sources, 
 static bool map(Scope *scope, Table *rows) {
     const Capture *capture = scope->capture;
     const Reading *readings = capture->readings.items;
-    Source *sources = arena_new(scope->arena, Source, capture->series.count);
-    Phases phases;
+    LoadSeries *sources = arena_new(scope->arena, LoadSeries, capture->series.count);
+    JobPhaseTimes phases;
     TRY(sources);
     if (!describe_sources(capture, sources)) return true;
     TRY(scope_phases(scope, &phases));

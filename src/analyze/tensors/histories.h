@@ -10,14 +10,14 @@ typedef struct {
     uint32_t order;    // rises with the order in which values were computed
     const char *shape; // "[64,3]"; empty when not known
     TensorFigures figures;
-} Point;
+} TensorPoint;
 
 typedef struct {
     const char *name, *layer, *collections;
     TensorRole role;
     LayerKind layer_kind;
     Trained trained;
-    VEC(Point) points; // at least one
+    VEC(TensorPoint) points; // at least one
 } History;
 
 typedef struct {
@@ -36,16 +36,18 @@ typedef struct RunTensors {
     for (const History *history = (rank)->histories.items; /* NOLINT(bugprone-macro-parentheses) */                    \
          (history) < (rank)->histories.items + (rank)->histories.count; (history)++)
 #define EACH_POINT(point, history)                                                                                     \
-    for (const Point *point = (history)->points.items; /* NOLINT(bugprone-macro-parentheses) */                        \
+    for (const TensorPoint *point = (history)->points.items; /* NOLINT(bugprone-macro-parentheses) */                  \
          (point) <= &vec_last(&(history)->points); (point)++)
 
 // Adds the rank unless nothing of it is selected. A rank that was restarted is added once for each attempt.
 bool add_histories(Arena *arena, const Scope *scope, RunTensors *run);
 
 // Where a source does not tell the modes apart, every step may be one of training.
-static inline bool is_training(const Point *point) { return point->mode == MODE_TRAIN || point->mode == MODE_GLOBAL; }
+static inline bool is_training(const TensorPoint *point) {
+    return point->mode == MODE_TRAIN || point->mode == MODE_GLOBAL;
+}
 
 // 0 for a scalar, and when the shape is not known.
-size_t dimension_count(const Point *point);
+size_t dimension_count(const TensorPoint *point);
 // UNKNOWN for a dimension that it does not have.
-int64_t dimension_size(const Point *point, size_t dimension);
+int64_t dimension_size(const TensorPoint *point, size_t dimension);

@@ -20,7 +20,7 @@ static const Column columns[] = {
 typedef struct {
     size_t steps;
     const TensorValue *first, *last, *first_nonfinite;
-} Tally;
+} SavedRange;
 
 static Value step_of(const Capture *capture, const TensorValue *value) {
     return value ? integer(capture->tensor_saves.items[value->save].step) : NO_VALUE;
@@ -28,26 +28,26 @@ static Value step_of(const Capture *capture, const TensorValue *value) {
 
 static bool map(Scope *scope, Table *rows) {
     const Capture *capture = scope->capture;
-    Tally *tallies = arena_new(scope->arena, Tally, capture->tensors.count);
-    TRY(tallies);
+    SavedRange *ranges = arena_new(scope->arena, SavedRange, capture->tensors.count);
+    TRY(ranges);
     for (size_t i = 0; i < capture->tensor_values.count; i++) {
         const TensorValue *value = &capture->tensor_values.items[i];
         if (!scope_has_tensor_value(scope, value)) continue;
-        Tally *tally = &tallies[value->tensor];
+        SavedRange *saved = &ranges[value->tensor];
         TensorFigures figures = figures_of_value(capture, value);
-        if (!tally->steps++) tally->first = value;
-        if (!tally->first_nonfinite && has_nonfinite(&figures)) tally->first_nonfinite = value;
-        tally->last = value;
+        if (!saved->steps++) saved->first = value;
+        if (!saved->first_nonfinite && has_nonfinite(&figures)) saved->first_nonfinite = value;
+        saved->last = value;
     }
     for (size_t i = 0; i < capture->tensors.count; i++) {
         const Tensor *tensor = &capture->tensors.items[i];
-        const Tally *tally = &tallies[i];
-        if (!tally->steps) continue;
-        TensorFigures last = figures_of_value(capture, tally->last);
+        const SavedRange *saved = &ranges[i];
+        if (!saved->steps) continue;
+        TensorFigures last = figures_of_value(capture, saved->last);
         TRY(table_add(rows, scope_rank(scope), scope_text(scope, tensor->name), word(tensor_role_name(tensor->role)),
-                      scope_text(scope, tally->last->shape), word(dtype_name(tally->last->dtype)),
-                      count_of(tally->steps), step_of(capture, tally->first), step_of(capture, tally->last),
-                      real(last.mean), real(last.l2), step_of(capture, tally->first_nonfinite),
+                      scope_text(scope, saved->last->shape), word(dtype_name(saved->last->dtype)),
+                      count_of(saved->steps), step_of(capture, saved->first), step_of(capture, saved->last),
+                      real(last.mean), real(last.l2), step_of(capture, saved->first_nonfinite),
                       scope_text(scope, tensor->layer), scope_text(scope, tensor->collections)));
     }
     return true;

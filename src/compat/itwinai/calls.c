@@ -16,7 +16,7 @@ static bool read_runs(Call *call, Experiment *experiment, Error *error) {
 
 LIBRARY_CALL(itwinai_figures) {
     Experiment experiment = {0};
-    Workers workers = {0};
+    WorkerRuns workers = {0};
     call->blame = BLAME_INPUT;
     bool done = read_runs(call, &experiment, error) && list_workers(&experiment, &call->arguments.operands, &workers) &&
                 work_out_as_itwinai(&workers, &call->table);

@@ -125,12 +125,12 @@ static void add_speedups(Table *table) {
     }
 }
 
-bool work_out_as_itwinai(const Workers *workers, Table *table) {
+bool work_out_as_itwinai(const WorkerRuns *workers, Table *table) {
     Pooling pooling = {0};
     bool done = true;
     table_init(table, columns, COUNT_OF(columns));
     for (size_t i = 0; i < workers->count && done; i++) {
-        const Worker *worker = &workers->items[i];
+        const WorkerRun *worker = &workers->items[i];
         Arena scratch = {0};
         RunData data = {0};
         // itwinai looks only at children.

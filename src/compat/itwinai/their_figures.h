@@ -6,4 +6,4 @@
 #include "read/itwinai/run_tree.h"
 
 // A row for each strategy and size, in that order. The caller frees the table, even after a failure.
-bool work_out_as_itwinai(const Workers *workers, Table *table);
+bool work_out_as_itwinai(const WorkerRuns *workers, Table *table);

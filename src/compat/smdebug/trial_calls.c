@@ -135,12 +135,12 @@ LIBRARY_CALL(trial_entries) {
 }
 
 static bool are_alike(const FetchedValue *a, const FetchedValue *b) {
-    const RawTensor *x = &a->tensor, *y = &b->tensor;
+    const TensorRecord *x = &a->tensor, *y = &b->tensor;
     return !a->problem && !b->problem && x->dtype == y->dtype && x->dtype != DTYPE_STRING &&
            x->dimensions == y->dimensions && !memcmp(x->sizes, y->sizes, x->dimensions * sizeof *x->sizes);
 }
 
-static bool add_content(Arena *arena, Buffer *out, const RawTensor *tensor) {
+static bool add_content(Arena *arena, Buffer *out, const TensorRecord *tensor) {
     if (tensor->dtype != DTYPE_STRING) return buffer_add(arena, out, tensor->bytes);
     Str rest = tensor->bytes, element;
     Json list = {0};

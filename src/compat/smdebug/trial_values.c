@@ -33,15 +33,15 @@ static double reduction_of(const TensorFigures *figures, Str name) {
                                       : figures->l1 / (double)figures->elements;
 }
 
-static bool give_number(Arena *arena, double number, bool is_single, RawTensor *tensor) {
+static bool give_number(Arena *arena, double number, bool is_single, TensorRecord *tensor) {
     float single = (float)number;
     Str bytes = is_single ? KEY_OF(single) : KEY_OF(number);
-    *tensor = (RawTensor){.dtype = is_single ? DTYPE_FLOAT32 : DTYPE_FLOAT64, .elements = 1, .bytes = bytes};
+    *tensor = (TensorRecord){.dtype = is_single ? DTYPE_FLOAT32 : DTYPE_FLOAT64, .elements = 1, .bytes = bytes};
     return (tensor->bytes.data = text_copy(arena, bytes)) != NULL;
 }
 
 static bool give_logged(Arena *arena, const Capture *capture, const TensorValue *value, const char *reduction,
-                        RawTensor *tensor) {
+                        TensorRecord *tensor) {
     if (value->figures == NO_ROW) return true;
     const TensorFigures *figures = &capture->tensor_figures.items[value->figures];
     if (reduction)
@@ -66,7 +66,7 @@ typedef struct {
 } Fetch;
 
 static bool plan_step(Arena *arena, const Trial *trial, const ValueQuery *query, int64_t step, Place *record,
-                      RawTensor *tensor) {
+                      TensorRecord *tensor) {
     const char *worker = query->worker;
     for (size_t i = first_page_at(trial, step); i < trial->pages.count; i++) {
         const Page *page = &trial->pages.items[i];

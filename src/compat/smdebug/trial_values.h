@@ -20,7 +20,7 @@ typedef struct {
 } ValueQuery;
 
 typedef struct {
-    RawTensor tensor;    // with no dtype when there is no such value
+    TensorRecord tensor; // with no dtype when there is no such value
     const char *problem; // when that is for damage
 } FetchedValue;
 

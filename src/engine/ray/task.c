@@ -135,11 +135,11 @@ static bool pack_place(const Run *run, const Member *member, Packer *task, Error
     int64_t place[] = {member->rank, member->number, member->shift, member->is_adrift, member->peers != NULL};
     pack_value(task, place);
     if (!member->peers) return true;
-    const char *meetings = spill_get(run->spill_file, member->meetings, &task->arena, error);
-    TRY(meetings);
+    const char *matches = spill_get(run->spill_file, member->matches, &task->arena, error);
+    TRY(matches);
     pack_integer(task, (int64_t)member->peers->matched);
     pack_integer(task, member->peers->clock_offset);
-    pack_str(task, (Str){meetings, member->meetings.size});
+    pack_str(task, (Str){matches, member->matches.size});
     return true;
 }
 
@@ -153,8 +153,8 @@ static bool unpack_place(RayTask *task, Member *member) {
     TRY(member->peers = arena_new(&task->arena, Peers, 1));
     member->peers->matched = (size_t)unpack_integer(&task->in);
     member->peers->clock_offset = unpack_integer(&task->in);
-    Str meetings = unpack_str(&task->in);
-    member->meetings = (SpillRange){.bytes = meetings.data, .size = meetings.length};
+    Str matches = unpack_str(&task->in);
+    member->matches = (SpillRange){.bytes = matches.data, .size = matches.length};
     return true;
 }
 

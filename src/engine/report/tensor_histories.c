@@ -24,7 +24,7 @@ bool gather_histories(Arena *arena, Run *run, const Question *question, RunTenso
         TRY(member_acquire(run, member, error));
         Scope scope;
         bool done = scope_init(&scope, NULL, &member->analysis, question) && add_histories(arena, &scope, tensors);
-        bytes += member->capture->tensor_values.count * sizeof(Point) +
+        bytes += member->capture->tensor_values.count * sizeof(TensorPoint) +
                  member->capture->tensor_numbers.count * sizeof(float);
         member_release(member);
         TRY(done);

@@ -70,8 +70,8 @@ static bool attach_peers(const Run *run, Member *member, Error *error) {
     Peers *peers = arena_new(&analysis->arena, Peers, 1);
     TRY(peers);
     *peers = *member->peers;
-    TRY(peers->meetings.items = spill_get(run->spill_file, member->meetings, &analysis->arena, error));
-    peers->meetings.count = member->meetings.size / sizeof(Meeting);
+    TRY(peers->matches.items = spill_get(run->spill_file, member->matches, &analysis->arena, error));
+    peers->matches.count = member->matches.size / sizeof(CollectiveMatch);
     analysis->peers = peers;
     return true;
 }

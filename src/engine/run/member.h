@@ -16,7 +16,7 @@ typedef struct {
     Peers *peers; // without its meetings, which are in the spill file
     bool is_adrift;
     size_t bytes; // of the capture
-    SpillRange spilled_capture, meetings;
+    SpillRange spilled_capture, matches;
 
     Capture *capture; // NULL unless it is loaded, since it is most of a member's size
     Analysis analysis;

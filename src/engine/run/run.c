@@ -95,16 +95,18 @@ static bool fetch_arrivals(Arena *arena, const Run *run, const Member *member, c
     return rank_arrivals->arrivals.items != NULL;
 }
 
-static bool settle(Arena *arena, Run *run, Matcher *matcher, const RankArrivals *rank_arrivals, Member *member) {
+static bool settle(Arena *arena, Run *run, CollectiveMatcher *matcher, const RankArrivals *rank_arrivals,
+                   Member *member) {
     Peers peers;
     TRY(matcher_resolve(matcher, rank_arrivals, arena, &peers) && (member->peers = arena_new(&run->arena, Peers, 1)));
     *member->peers = (Peers){.matched = peers.matched, .clock_offset = peers.clock_offset};
-    return spill_put(run->spill_file, peers.meetings.items, peers.meetings.count * sizeof(Meeting), &member->meetings);
+    return spill_put(run->spill_file, peers.matches.items, peers.matches.count * sizeof(CollectiveMatch),
+                     &member->matches);
 }
 
 static bool match_ranks(Run *run, const SurveyedMember *all_surveyed, Error *error) {
     if (run->rank_count < 2) return true;
-    Matcher matcher = {0};
+    CollectiveMatcher matcher = {0};
     bool done = true;
     for (int is_settling = 0; is_settling < 2; is_settling++) {
         for (size_t i = 0; i < run->capture_count && done; i++) {

@@ -16,12 +16,12 @@ typedef struct {
     Row first;
     int64_t first_nonfinite, nonfinite_rank;
     LossPoint *points; // NULL for a curve that there was no room for
-} LossCurve;
+} LossSeries;
 
 typedef struct {
     Arena *arena;
     Interner keys;
-    VEC(LossCurve) curves;
+    VEC(LossSeries) curves;
     size_t kept[2]; // of scalars and of losses, so that neither crowds the other out
     int64_t ranks;
 } LossChart;
@@ -34,12 +34,12 @@ static bool find_curve(LossChart *chart, Row row, uint32_t *index) {
                      row_integer(row, "capture")};
     TRY(intern(chart->arena, &chart->keys, KEY_OF(key), index));
     if (*index < chart->curves.count) return true;
-    LossCurve curve = {row, UNKNOWN, UNKNOWN};
+    LossSeries curve = {row, UNKNOWN, UNKNOWN};
     if (chart->kept[is_loss(row)]++ < MOST_CURVES) TRY(curve.points = arena_new(chart->arena, LossPoint, BINS));
     return vec_push(chart->arena, &chart->curves, curve);
 }
 
-static void add_to_curve(LossChart *chart, LossCurve *curve, Row row) {
+static void add_to_curve(LossChart *chart, LossSeries *curve, Row row) {
     LossPoint *point = &curve->points[min_i64(max_i64(row_integer(row, "_group"), 0), BINS - 1)];
     int64_t step = row_integer(row, "step"), first_nonfinite = row_integer(row, "_first_nonfinite_step");
     if (!point->finite && !point->nonfinite) *point = (LossPoint){step, step, .low = NAN, .high = NAN};
@@ -57,7 +57,7 @@ static void add_to_curve(LossChart *chart, LossCurve *curve, Row row) {
     }
 }
 
-static void put_curve(Json *json, const LossCurve *curve) {
+static void put_curve(Json *json, const LossSeries *curve) {
     json_open(json, NULL, '{');
     json_put(json, "name", row_value(curve->first, "name"));
     json_flag(json, "is_loss", is_loss(curve->first));

@@ -13,37 +13,37 @@ typedef struct {
     TextVec rows[GROUP_COUNT];    // the tensors that each heatmap has
     TextVec figures[GROUP_COUNT]; // that it can show
     bool has_both_modes[GROUP_COUNT];
-} Picker;
+} TensorChooser;
 
 // Ends the answer, and returns a copy that lasts.
-static bool finish(Picker *picker, Json *json, bool is_made, Str *answer) {
+static bool finish(TensorChooser *chooser, Json *json, bool is_made, Str *answer) {
     json_close(json, '}');
-    *answer = str(is_made && !json->failed ? text_copy(picker->scope->arena, buffer_str(&json->text)) : NULL);
+    *answer = str(is_made && !json->failed ? text_copy(chooser->scope->arena, buffer_str(&json->text)) : NULL);
     arena_free(&json->arena);
-    picker->written += answer->length;
+    chooser->written += answer->length;
     return answer->length > 0;
 }
 
-static bool keep_layers(Picker *picker, const char *group, const char *figure, const char *mode, Str *answer) {
+static bool keep_layers(TensorChooser *chooser, const char *group, const char *figure, const char *mode, Str *answer) {
     Json json = {0};
     json_open(&json, NULL, '{');
-    bool is_made = put_layers(&json, picker->scope, (LayersQuestion){group, figure, NULL, mode != NULL, ROWS, CELLS});
+    bool is_made = put_layers(&json, chooser->scope, (LayersQuestion){group, figure, NULL, mode != NULL, ROWS, CELLS});
     const AskParameter key[] = {{"part", group}, {"figure", figure}, {"mode", mode}, {0}};
-    return finish(picker, &json, is_made, answer) &&
-           picker->report->keep(picker->report->context, "layers", key, *answer);
+    return finish(chooser, &json, is_made, answer) &&
+           chooser->report->keep(chooser->report->context, "layers", key, *answer);
 }
 
-static bool keep_tensor(Picker *picker, const char *name) {
-    size_t before = interner_count(&picker->names);
-    TRY(intern(picker->scope->arena, &picker->names, str(name), &(uint32_t){0}));
-    if (interner_count(&picker->names) == before) return true;
+static bool keep_tensor(TensorChooser *chooser, const char *name) {
+    size_t before = interner_count(&chooser->names);
+    TRY(intern(chooser->scope->arena, &chooser->names, str(name), &(uint32_t){0}));
+    if (interner_count(&chooser->names) == before) return true;
     for (const char *mode = NULL;; mode = "eval") {
         Json json = {0};
         Str answer;
         json_open(&json, NULL, '{');
         const AskParameter key[] = {{"name", name}, {"mode", mode}, {0}};
-        TRY(finish(picker, &json, put_tensor(&json, picker->scope, name, mode != NULL, COLUMNS), &answer) &&
-            picker->report->keep(picker->report->context, "tensor", key, answer));
+        TRY(finish(chooser, &json, put_tensor(&json, chooser->scope, name, mode != NULL, COLUMNS), &answer) &&
+            chooser->report->keep(chooser->report->context, "tensor", key, answer));
         if (mode || !str_is(json_member(answer, "has_both_modes"), "true")) return true;
     }
 }
@@ -64,59 +64,59 @@ static bool list_texts(Arena *arena, Str list, const char *key, TextVec *texts) 
     return true;
 }
 
-static bool keep_accused(Picker *picker) {
+static bool keep_accused(TensorChooser *chooser) {
     TextVec names = {0};
     Str finding;
-    for (JsonCursor cursor = json_enter(picker->report->findings); json_next_item(&cursor, &finding);) {
+    for (JsonCursor cursor = json_enter(chooser->report->findings); json_next_item(&cursor, &finding);) {
         Str evidence = json_member(finding, "evidence");
-        TRY(add_text(picker->scope->arena, json_member(evidence, "tensor"), &names) &&
-            add_text(picker->scope->arena, json_member(evidence, "first_tensor"), &names));
+        TRY(add_text(chooser->scope->arena, json_member(evidence, "tensor"), &names) &&
+            add_text(chooser->scope->arena, json_member(evidence, "first_tensor"), &names));
     }
-    for (size_t i = 0; i < names.count; i++) TRY(keep_tensor(picker, names.items[i]));
+    for (size_t i = 0; i < names.count; i++) TRY(keep_tensor(chooser, names.items[i]));
     return true;
 }
 
-static bool keep_first_sights(Picker *picker) {
-    Arena *arena = picker->scope->arena;
+static bool keep_first_sights(TensorChooser *chooser) {
+    Arena *arena = chooser->scope->arena;
     Str answer;
     TextVec groups = {0};
-    TRY(keep_layers(picker, NULL, NULL, NULL, &answer) &&
+    TRY(keep_layers(chooser, NULL, NULL, NULL, &answer) &&
         list_texts(arena, json_member(answer, "groups"), NULL, &groups));
     for (size_t group = 0, i = 0; group < GROUP_COUNT && i < groups.count; group++) {
         if (strcmp(group_name(group), groups.items[i]) != 0) continue;
-        TRY(keep_layers(picker, groups.items[i++], NULL, NULL, &answer) &&
-            list_texts(arena, json_member(answer, "rows"), "name", &picker->rows[group]) &&
-            list_texts(arena, json_member(answer, "figures"), NULL, &picker->figures[group]) &&
-            (!picker->rows[group].count || keep_tensor(picker, picker->rows[group].items[0])));
-        picker->has_both_modes[group] = str_is(json_member(answer, "has_both_modes"), "true");
+        TRY(keep_layers(chooser, groups.items[i++], NULL, NULL, &answer) &&
+            list_texts(arena, json_member(answer, "rows"), "name", &chooser->rows[group]) &&
+            list_texts(arena, json_member(answer, "figures"), NULL, &chooser->figures[group]) &&
+            (!chooser->rows[group].count || keep_tensor(chooser, chooser->rows[group].items[0])));
+        chooser->has_both_modes[group] = str_is(json_member(answer, "has_both_modes"), "true");
     }
     return true;
 }
 
 // The first figure of each is filed under no name.
-static bool keep_other_heatmaps(Picker *picker, const char *mode, size_t room) {
+static bool keep_other_heatmaps(TensorChooser *chooser, const char *mode, size_t room) {
     for (size_t i = !mode; i < LAYER_FIGURES; i++)
-        for (size_t group = 0; group < GROUP_COUNT && picker->written < room; group++)
-            if (i < picker->figures[group].count && (!mode || picker->has_both_modes[group]))
-                TRY(keep_layers(picker, group_name(group), i ? picker->figures[group].items[i] : NULL, mode,
+        for (size_t group = 0; group < GROUP_COUNT && chooser->written < room; group++)
+            if (i < chooser->figures[group].count && (!mode || chooser->has_both_modes[group]))
+                TRY(keep_layers(chooser, group_name(group), i ? chooser->figures[group].items[i] : NULL, mode,
                                 &(Str){0}));
     return true;
 }
 
 // Ever closer together, so that those that fit are spread over the model.
-static bool keep_other_tensors(Picker *picker) {
+static bool keep_other_tensors(TensorChooser *chooser) {
     for (size_t stride = 64; stride; stride /= 2)
-        for (const TextVec *rows = picker->rows; rows < picker->rows + GROUP_COUNT; rows++)
-            for (size_t i = 0; i < rows->count && picker->written < picker->report->room; i += stride)
-                TRY(keep_tensor(picker, rows->items[i]));
+        for (const TextVec *rows = chooser->rows; rows < chooser->rows + GROUP_COUNT; rows++)
+            for (size_t i = 0; i < rows->count && chooser->written < chooser->report->room; i += stride)
+                TRY(keep_tensor(chooser, rows->items[i]));
     return true;
 }
 
 static bool pick(void *context, const Scope *scope) {
-    Picker picker = {context, scope};
-    size_t for_heatmaps = picker.report->room / 3 * 2;
-    return keep_accused(&picker) && keep_first_sights(&picker) && keep_other_heatmaps(&picker, NULL, for_heatmaps) &&
-           keep_other_heatmaps(&picker, "eval", for_heatmaps) && keep_other_tensors(&picker);
+    TensorChooser chooser = {context, scope};
+    size_t for_heatmaps = chooser.report->room / 3 * 2;
+    return keep_accused(&chooser) && keep_first_sights(&chooser) && keep_other_heatmaps(&chooser, NULL, for_heatmaps) &&
+           keep_other_heatmaps(&chooser, "eval", for_heatmaps) && keep_other_tensors(&chooser);
 }
 
 bool answer_reported_tensors(Ask *ask, Error *error) { return visit_drawn_capture(ask, pick, ask->context, error); }

@@ -66,18 +66,18 @@ void put_figure(Json *json, double value) {
 typedef struct {
     size_t count;
     uint32_t first_nonfinite; // a save, or NO_ROW
-} Sort;
+} SavesOfMode;
 
-// `sorts` are training and validation.
-static void mark_saves(const Scope *scope, const bool *is_wanted, bool *is_marked, Sort *sorts) {
+// `by_mode` has training and validation.
+static void mark_saves(const Scope *scope, const bool *is_wanted, bool *is_marked, SavesOfMode *by_mode) {
     const Capture *capture = scope->capture;
     EACH_VALUE(value, capture) {
         if (!is_wanted[value->tensor] || value->figures == NO_ROW || !scope_has_tensor_value(scope, value)) continue;
-        Sort *sort = &sorts[!is_training_mode(capture->tensor_saves.items[value->save].mode)];
-        sort->count += !is_marked[value->save];
+        SavesOfMode *saves = &by_mode[!is_training_mode(capture->tensor_saves.items[value->save].mode)];
+        saves->count += !is_marked[value->save];
         is_marked[value->save] = true;
-        if (sort->first_nonfinite == NO_ROW && has_nonfinite(&capture->tensor_figures.items[value->figures]))
-            sort->first_nonfinite = value->save;
+        if (saves->first_nonfinite == NO_ROW && has_nonfinite(&capture->tensor_figures.items[value->figures]))
+            saves->first_nonfinite = value->save;
     }
 }
 
@@ -87,27 +87,27 @@ bool put_columns(Json *json, const Scope *scope, const bool *is_wanted, bool wan
     bool *is_marked = arena_new(scope->arena, bool, capture->tensor_saves.count);
     *columns = (Columns){.of_save = arena_new(scope->arena, uint32_t, capture->tensor_saves.count)};
     TRY(is_marked && columns->of_save);
-    Sort sorts[] = {{0, NO_ROW}, {0, NO_ROW}};
-    mark_saves(scope, is_wanted, is_marked, sorts);
-    columns->is_of_validation = sorts[1].count && (wants_validation || !sorts[0].count);
-    const Sort *sort = &sorts[columns->is_of_validation];
-    size_t stride = sort->count / most + 1, seen = 0;
+    SavesOfMode by_mode[] = {{0, NO_ROW}, {0, NO_ROW}};
+    mark_saves(scope, is_wanted, is_marked, by_mode);
+    columns->is_of_validation = by_mode[1].count && (wants_validation || !by_mode[0].count);
+    const SavesOfMode *saves = &by_mode[columns->is_of_validation];
+    size_t stride = saves->count / most + 1, seen = 0;
     json_open(json, "steps", '[');
     for (uint32_t i = 0; i < capture->tensor_saves.count; i++) {
         const TensorSave *save = &capture->tensor_saves.items[i];
         columns->of_save[i] = NO_ROW;
         if (!is_marked[i] || is_training_mode(save->mode) == columns->is_of_validation) continue;
-        if (seen++ % stride && seen < sort->count && i != sort->first_nonfinite) continue;
+        if (seen++ % stride && seen < saves->count && i != saves->first_nonfinite) continue;
         columns->of_save[i] = (uint32_t)columns->count++;
         json_put(json, NULL, integer(save->step));
     }
     json_close(json, ']');
-    json_put(json, "saves", count_of(sort->count));
+    json_put(json, "saves", count_of(saves->count));
     json_put(json, "first_nonfinite",
-             sort->first_nonfinite == NO_ROW ? NO_VALUE
-                                             : integer(capture->tensor_saves.items[sort->first_nonfinite].step));
+             saves->first_nonfinite == NO_ROW ? NO_VALUE
+                                              : integer(capture->tensor_saves.items[saves->first_nonfinite].step));
     json_put(json, "mode", word(columns->is_of_validation ? "eval" : "train"));
-    json_flag(json, "has_both_modes", sorts[0].count && sorts[1].count);
+    json_flag(json, "has_both_modes", by_mode[0].count && by_mode[1].count);
     json_put(json, "rank", scope_rank(scope));
     json_put(json, "capture", integer(scope->analysis->number));
     return true;

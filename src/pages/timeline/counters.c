@@ -32,35 +32,38 @@ typedef struct {
     int64_t last_gap;
     size_t histogram[BUCKETS];
     bool is_seen;
-} Tally;
+} BinnedSeries;
 
-static void spread(const Bins *bins, Tally *tally, Interval time, double value) {
+static void spread(const Bins *bins, BinnedSeries *binned, Interval time, double value) {
     time = interval_clip(time, bins->window);
     if (!interval_length(time)) return;
     double start = (double)(time.start - bins->window.start), end = (double)(time.end - bins->window.start);
     for (size_t i = bin_at(bins, time.start), last = bin_at(bins, time.end - 1); i <= last; i++) {
         double weight = fmax(fmin(end, (double)(i + 1) * bins->width) - fmax(start, (double)i * bins->width), 0);
-        tally->sums[i] += weight * value;
-        tally->weights[i] += weight;
+        binned->sums[i] += weight * value;
+        binned->weights[i] += weight;
     }
-    tally->is_seen = true;
+    binned->is_seen = true;
 }
 
 // A host's reading speaks for the time since the one before, unless sampling had stopped. A trace's holds until the
 // next.
-static void tally_reading(const Bins *bins, const Member *member, const Reading *reading, Tally *tally) {
-    int64_t time = add_capped(reading->time, member->shift), gap = tally->last ? reading->time - tally->last->time : 0;
-    if (tally->last && !member->facts.is_system) spread(bins, tally, (Interval){time - gap, time}, tally->last->value);
-    bool follows_pause = tally->last_gap && gap / LONGEST_GAP_FACTOR > tally->last_gap;
-    int64_t covered = !member->facts.is_system ? 0 : follows_pause ? tally->last_gap : gap;
-    spread(bins, tally, (Interval){time - max_i64(covered, 1), time}, reading->value);
+static void tally_reading(const Bins *bins, const Member *member, const Reading *reading, BinnedSeries *binned) {
+    int64_t time = add_capped(reading->time, member->shift),
+            gap = binned->last ? reading->time - binned->last->time : 0;
+    if (binned->last && !member->facts.is_system)
+        spread(bins, binned, (Interval){time - gap, time}, binned->last->value);
+    bool follows_pause = binned->last_gap && gap / LONGEST_GAP_FACTOR > binned->last_gap;
+    int64_t covered = !member->facts.is_system ? 0 : follows_pause ? binned->last_gap : gap;
+    spread(bins, binned, (Interval){time - max_i64(covered, 1), time}, reading->value);
     if (interval_holds(bins->window, time))
-        tally->histogram[(size_t)fmin(fmax(reading->value * BUCKETS / 100, 0), BUCKETS - 1)]++;
-    tally->last = reading;
-    tally->last_gap = gap;
+        binned->histogram[(size_t)fmin(fmax(reading->value * BUCKETS / 100, 0), BUCKETS - 1)]++;
+    binned->last = reading;
+    binned->last_gap = gap;
 }
 
-static void put_series(const Bins *bins, const Scope *scope, const Series *series, const char *id, const Tally *tally) {
+static void put_series(const Bins *bins, const Scope *scope, const Series *series, const char *id,
+                       const BinnedSeries *binned) {
     Json *json = &bins->ask->answer;
     json_open(json, NULL, '{');
     json_put(json, "id", word(id));
@@ -71,11 +74,11 @@ static void put_series(const Bins *bins, const Scope *scope, const Series *serie
     json_put(json, "unit", scope_text(scope, series->unit));
     json_open(json, "values", '[');
     for (size_t i = 0; i < bins->count; i++)
-        json_rounded(json, tally->weights[i] > 0 ? tally->sums[i] / tally->weights[i] : NAN);
+        json_rounded(json, binned->weights[i] > 0 ? binned->sums[i] / binned->weights[i] : NAN);
     json_close(json, ']');
     if (str_is(capture_text(scope->capture, series->unit), "percent")) {
         json_open(json, "histogram", '[');
-        for (size_t i = 0; i < BUCKETS; i++) json_put(json, NULL, count_of(tally->histogram[i]));
+        for (size_t i = 0; i < BUCKETS; i++) json_put(json, NULL, count_of(binned->histogram[i]));
         json_close(json, ']');
     }
     json_close(json, '}');
@@ -85,22 +88,22 @@ static bool put_readings(void *context, Member *member, Scope *scope) {
     const Bins *bins = context;
     const Capture *capture = scope->capture;
     const char *wanted = ask_text(bins->ask, "series");
-    Tally *tallies = arena_new(scope->arena, Tally, capture->series.count);
+    BinnedSeries *all_binned = arena_new(scope->arena, BinnedSeries, capture->series.count);
     const char **ids = arena_new(scope->arena, const char *, capture->series.count);
-    TRY(tallies && ids);
+    TRY(all_binned && ids);
     for (size_t i = 0; i < capture->series.count; i++) {
         TRY(ids[i] = text_format(scope->arena, "%td.c%zu", member - bins->ask->run->members.items, i));
         if (wanted && !str_is_any(str(ids[i]), wanted)) continue;
-        TRY(tallies[i].sums = arena_new(scope->arena, double, 2 * bins->count));
-        tallies[i].weights = tallies[i].sums + bins->count;
+        TRY(all_binned[i].sums = arena_new(scope->arena, double, 2 * bins->count));
+        all_binned[i].weights = all_binned[i].sums + bins->count;
     }
     for (size_t i = 0; i < capture->readings.count; i++) {
         const Reading *reading = &capture->readings.items[i];
-        if (tallies[reading->series].sums && isfinite(reading->value))
-            tally_reading(bins, member, reading, &tallies[reading->series]);
+        if (all_binned[reading->series].sums && isfinite(reading->value))
+            tally_reading(bins, member, reading, &all_binned[reading->series]);
     }
     for (size_t i = 0; i < capture->series.count; i++)
-        if (tallies[i].is_seen) put_series(bins, scope, &capture->series.items[i], ids[i], &tallies[i]);
+        if (all_binned[i].is_seen) put_series(bins, scope, &capture->series.items[i], ids[i], &all_binned[i]);
     return true;
 }
 

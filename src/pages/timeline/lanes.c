@@ -69,24 +69,24 @@ static bool lay_out_track(const Capture *capture, uint32_t index, Sheet *sheet) 
 typedef struct {
     int64_t group, within;
     uint32_t track;
-} Place;
+} TrackOrder;
 
 static int compare_places(const void *left, const void *right) {
-    const Place *a = left, *b = right;
+    const TrackOrder *a = left, *b = right;
     if (a->group != b->group) return COMPARE(a->group, b->group);
     return a->within != b->within ? COMPARE(a->within, b->within) : COMPARE(a->track, b->track);
 }
 
 // The stepping thread, then the devices, other threads and loader workers; the fullest of each first.
 static bool lay_out_tracks(const Capture *capture, uint32_t stepping, Sheet *sheet) {
-    Place *places = arena_new(&sheet->arena, Place, capture->tracks.count);
+    TrackOrder *places = arena_new(&sheet->arena, TrackOrder, capture->tracks.count);
     TRY(places);
     for (uint32_t i = 0; i < capture->tracks.count; i++) {
         const Track *track = &capture->tracks.items[i];
         int64_t group = i == stepping                 ? INT64_MIN
                         : track->kind == TRACK_DEVICE ? min_i64(max_i64(track->device, -1), INT32_MAX)
                                                       : INT64_MAX - (track->kind == TRACK_HOST);
-        places[i] = (Place){group, -(int64_t)track->count, i};
+        places[i] = (TrackOrder){group, -(int64_t)track->count, i};
     }
     qsort(places, capture->tracks.count, sizeof *places, compare_places);
     for (size_t i = 0; i < capture->tracks.count; i++) TRY(lay_out_track(capture, places[i].track, sheet));

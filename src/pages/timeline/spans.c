@@ -65,16 +65,16 @@ typedef struct {
     int64_t count;
     uint64_t nearest;
     Json hit;
-} Search;
+} SpanSearch;
 
 // How far the search has to go to `time`. What lies behind it comes round after all that lies ahead.
-static uint64_t distance_to(const Search *search, int64_t time) {
+static uint64_t distance_to(const SpanSearch *search, int64_t time) {
     uint64_t ahead = (uint64_t)time - (uint64_t)search->from;
     return (search->direction > 0 ? ahead : 0 - ahead) - 1;
 }
 
 static bool search_capture(void *context, Member *member, Scope *scope) {
-    Search *search = context;
+    SpanSearch *search = context;
     const Capture *capture = scope->capture;
     bool *matches = arena_new(scope->arena, bool, capture->labels.count);
     Board board;
@@ -99,10 +99,10 @@ static bool search_capture(void *context, Member *member, Scope *scope) {
 }
 
 bool answer_search(Ask *ask, Error *error) {
-    Search search = {.ask = ask,
-                     .text = ask_text(ask, "text"),
-                     .direction = ask_number(ask, "direction", 1, -1, 1),
-                     .from = ask_number(ask, "from", -1, -LATEST_TIME, LATEST_TIME)};
+    SpanSearch search = {.ask = ask,
+                         .text = ask_text(ask, "text"),
+                         .direction = ask_number(ask, "direction", 1, -1, 1),
+                         .from = ask_number(ask, "from", -1, -LATEST_TIME, LATEST_TIME)};
     bool done = !search.text || (ask_first_ranks(ask, &(size_t){0}) && ask_visit(ask, search_capture, &search, error));
     json_put(&ask->answer, "count", integer(search.count));
     if (search.count) json_nest(&ask->answer, "hit", buffer_str(&search.hit.text));

@@ -18,7 +18,7 @@ typedef struct MemoryPlaces {
     uint32_t holes[MEMORY_FIELDS];
 } MemoryPlaces;
 
-static bool make_label(Assembler *assembler, const EventParser *parser, Template *template) {
+static bool make_label(Assembler *assembler, const EventParser *parser, EventTemplate *template) {
     const Interner *strings = &parser->strings;
     KinetoEvent event = {.name = interned(strings, template->name),
                          .category = interned(strings, template->category),
@@ -57,7 +57,7 @@ static bool find_memory_places(Assembler *assembler, uint32_t label, const Memor
     return true;
 }
 
-static bool add_allocation(Assembler *assembler, const Template *template, SpanRow event) {
+static bool add_allocation(Assembler *assembler, const EventTemplate *template, SpanRow event) {
     Capture *capture = assembler->builder->capture;
     const MemoryPlaces *places;
     TRY(find_memory_places(assembler, event.label, &places));
@@ -128,7 +128,7 @@ static bool add_metadata(Assembler *assembler, Str name, SpanRow event) {
 
 static bool add_other(Assembler *assembler, const EventParser *parser, const EventRow *row, SpanRow event) {
     Builder *builder = assembler->builder;
-    const Template *template = &parser->templates.items[row->template];
+    const EventTemplate *template = &parser->templates.items[row->template];
     Str name = interned(&parser->strings, template->name), track = interned(&parser->tracks, row->track);
     switch (template->phase) {
     case 'M': return add_metadata(assembler, name, event);
@@ -141,7 +141,7 @@ static bool add_other(Assembler *assembler, const EventParser *parser, const Eve
             (Instant){.time = event.start, .values = event.values, .label = event.label, .track = event.track});
     default: break;
     }
-    Half half = {.span = event, .key = event.track, .begins = strchr("BbS", template->phase) != NULL};
+    BeginOrEnd half = {.span = event, .key = event.track, .begins = strchr("BbS", template->phase) != NULL};
     if (!strchr("BE", template->phase)) {
         Str scope = interned(&parser->strings, template->scope);
         uint64_t identity[] = {(uint64_t)event.correlation, builder->capture->labels.items[event.label].category,
@@ -153,7 +153,7 @@ static bool add_other(Assembler *assembler, const EventParser *parser, const Eve
     return vec_push(&builder->scratch, &assembler->halves, half);
 }
 
-bool assemble_batch(Assembler *assembler, EventParser *parser, const Batch *batch) {
+bool assemble_batch(Assembler *assembler, EventParser *parser, const EventBatch *batch) {
     Builder *builder = assembler->builder;
     EventCounts *counts = &assembler->counts;
     counts->events += batch->counts.events;
@@ -169,7 +169,7 @@ bool assemble_batch(Assembler *assembler, EventParser *parser, const Batch *batc
         vec_cover(&parser->arena, &parser->capture_tracks, interner_count(&parser->tracks)));
     for (size_t i = 0; i < batch->rows.count; i++) {
         const EventRow *row = &batch->rows.items[i];
-        Template *template = &parser->templates.items[row->template];
+        EventTemplate *template = &parser->templates.items[row->template];
         if (!parser->capture_tracks.items[row->track]) TRY(make_track(assembler, parser, row->track));
         uint32_t track = parser->capture_tracks.items[row->track] - 1;
         if (assembler->tracks_left_out.items[track]) continue;

@@ -10,7 +10,7 @@ typedef struct {
     bool is_foreign;    // as read_foreign_trace describes
     int64_t base_time;  // from a record among the events; 0 when there is none
     EventCounts counts;
-    Halves halves;
+    BeginsAndEnds halves;
     IntMap process_names;
     Buffer scratch;
     VEC(uint8_t) tracks_left_out;
@@ -18,7 +18,7 @@ typedef struct {
     IntMap memory_places_by_label;
 } Assembler;
 
-bool assemble_batch(Assembler *assembler, EventParser *parser, const Batch *batch);
+bool assemble_batch(Assembler *assembler, EventParser *parser, const EventBatch *batch);
 
 // Pairs begins with ends, names the tracks, and warns of what was repaired or left out.
 bool assembler_finish(Assembler *assembler);

@@ -17,7 +17,7 @@ typedef struct {
     const char *guess; // where `batch` starts; NULL when no event was found
     Str unused;        // what the parse from `guess` left
     EventsEnd end;
-    Batch batch;
+    EventBatch batch;
     const char *damage;
 } Chunk;
 
@@ -76,7 +76,7 @@ static bool parse_from_guess(EventParser *parser, Chunk *chunk) {
 }
 
 // Parses the remainder with `more` after it, and keeps what is then left.
-static bool continue_rest(Pipeline *pipeline, EventParser *parser, Batch *batch, Str more, bool is_last) {
+static bool continue_rest(Pipeline *pipeline, EventParser *parser, EventBatch *batch, Str more, bool is_last) {
     Arena *arena = &pipeline->assembler->builder->scratch;
     Buffer *rest = &pipeline->result->rest;
     bool closed = pipeline->result->end == EVENTS_CLOSED;
@@ -94,7 +94,7 @@ static bool continue_rest(Pipeline *pipeline, EventParser *parser, Batch *batch,
     return assemble_batch(pipeline->assembler, parser, batch);
 }
 
-static bool assemble_chunk(Pipeline *pipeline, EventParser *parser, Batch *seam, const Chunk *chunk) {
+static bool assemble_chunk(Pipeline *pipeline, EventParser *parser, EventBatch *seam, const Chunk *chunk) {
     EventListEnd *result = pipeline->result;
     if (!result->damage) result->damage = chunk->damage;
     if (result->damage) return true;
@@ -123,7 +123,7 @@ static bool await_turn(Pipeline *pipeline, size_t number) {
 
 static bool work_through_chunks(Pipeline *pipeline, EventParser *parser) {
     Chunk chunks[CHUNKS_PER_THREAD] = {0};
-    Batch seam = {0};
+    EventBatch seam = {0};
     size_t oldest = 0, waiting = 0;
     for (bool more = true; more || waiting;) {
         bool is_ready = waiting && pipeline->turn == chunks[oldest].number;
@@ -180,7 +180,7 @@ bool read_event_list(Stream *stream, Str first, uint64_t offset, const ReadOptio
     size_t threads = min_size(options->threads, 1 + likely_size / CHUNK_SIZE / 2);
     EventParser parser;
     event_parser_init(&parser, assembler->is_foreign);
-    Batch batch = {0};
+    EventBatch batch = {0};
     bool done = continue_rest(&pipeline, &parser, &batch, first, false) &&
                 parallel_for(threads, threads, run_thread, &pipeline) &&
                 continue_rest(&pipeline, &parser, &batch, STR(""), true);

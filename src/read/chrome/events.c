@@ -23,7 +23,7 @@ void event_parser_forget(EventParser *parser) {
     parser->templates.count = 0;
 }
 
-void batch_clear(Batch *batch) {
+void batch_clear(EventBatch *batch) {
     batch->rows.count = batch->values.count = 0;
     batch->counts = (EventCounts){0};
 }
@@ -61,7 +61,7 @@ static inline int64_t field_nanoseconds(const EventParser *parser, Field field) 
     return parse_scaled(number, 3);
 }
 
-static inline int64_t field_correlation(const EventParser *parser, const Template *template) {
+static inline int64_t field_correlation(const EventParser *parser, const EventTemplate *template) {
     Str text = field_text(parser, template->correlation);
     uint64_t id;
     if (template->correlation.hole != NO_ROW && read_whole(text.data, text.length, &id))
@@ -79,7 +79,7 @@ static inline uint64_t field_fingerprint(const EventParser *parser, Field field)
                               : hash_bytes(number.data, number.length);
 }
 
-static inline bool find_track(EventParser *parser, Template *template) {
+static inline bool find_track(EventParser *parser, EventTemplate *template) {
     uint64_t process = field_fingerprint(parser, template->process),
              thread = field_fingerprint(parser, template->thread);
     if (template->last_track != NO_ROW && process == template->last_process && thread == template->last_thread)
@@ -94,7 +94,7 @@ static inline bool find_track(EventParser *parser, Template *template) {
            intern(&parser->arena, &parser->tracks, buffer_str(key), &template->last_track);
 }
 
-static inline bool keep_values(EventParser *parser, const Template *template, Buffer *values) {
+static inline bool keep_values(EventParser *parser, const EventTemplate *template, Buffer *values) {
     TRY(vec_reserve(&parser->arena, values, values->count + parser->split.length + 32));
     char *out = values->items + values->count;
     for (uint32_t i = 0; i < template->arg_holes; i++) {
@@ -110,8 +110,8 @@ static inline bool keep_values(EventParser *parser, const Template *template, Bu
     return true;
 }
 
-static inline bool add_event(EventParser *parser, uint32_t index, Batch *batch) {
-    Template *template = &parser->templates.items[index];
+static inline bool add_event(EventParser *parser, uint32_t index, EventBatch *batch) {
+    EventTemplate *template = &parser->templates.items[index];
     batch->counts.events++;
     if (!template->has_row) {
         // Flows only repeat what correlation ids say.
@@ -135,7 +135,7 @@ static inline bool add_event(EventParser *parser, uint32_t index, Batch *batch) 
 // Events mostly come in the same order as in the step before, and a right guess saves hashing the skeleton.
 static inline bool find_skeleton(EventParser *parser, uint32_t *index) {
     Str skeleton = buffer_str(&parser->split.skeleton);
-    Template *last =
+    EventTemplate *last =
         parser->last_template < parser->templates.count ? &parser->templates.items[parser->last_template] : NULL;
     if (last && str_equal(interned(&parser->skeletons, last->next), skeleton))
         *index = last->next;
@@ -146,13 +146,13 @@ static inline bool find_skeleton(EventParser *parser, uint32_t *index) {
     return true;
 }
 
-static inline SplitResult take_event(EventParser *parser, Str text, Batch *batch) {
+static inline SplitResult take_event(EventParser *parser, Str text, EventBatch *batch) {
     SplitResult result = parser->splitter(&parser->split, text);
     if (result != SPLIT_DONE) return result;
     uint32_t index;
     if (!find_skeleton(parser, &index)) return SPLIT_NO_MEMORY;
     if (index == parser->templates.count) {
-        Template template;
+        EventTemplate template;
         if (!compile_template(parser, &template) || !vec_push(&parser->arena, &parser->templates, template))
             return SPLIT_NO_MEMORY;
     }
@@ -160,7 +160,7 @@ static inline SplitResult take_event(EventParser *parser, Str text, Batch *batch
     return add_event(parser, index, batch) ? SPLIT_DONE : SPLIT_NO_MEMORY;
 }
 
-static SplitResult take_repaired(EventParser *parser, Str text, Batch *batch, size_t *length, bool *is_too_deep) {
+static SplitResult take_repaired(EventParser *parser, Str text, EventBatch *batch, size_t *length, bool *is_too_deep) {
     Buffer *event = &parser->repaired;
     switch (repair_event(&parser->arena, text, event, length)) {
     case REPAIR_UNFINISHED: return SPLIT_UNFINISHED;
@@ -193,8 +193,8 @@ static size_t pass_over(Overrun *overrun, Str text) {
 }
 
 // Deals with text that is not a whole, valid event. `length` is how much was used: 0 when more text is needed.
-static bool take_fault(EventParser *parser, Str text, SplitResult result, bool is_last, Batch *batch, Overrun *overrun,
-                       size_t *length) {
+static bool take_fault(EventParser *parser, Str text, SplitResult result, bool is_last, EventBatch *batch,
+                       Overrun *overrun, size_t *length) {
     bool is_too_long = text.length > MIB(LONGEST_EVENT_MIB), is_too_deep = false, no_waiting = is_last || is_too_long;
     *length = 0;
     if (result == SPLIT_UNFINISHED && !no_waiting) return true;
@@ -242,7 +242,7 @@ static void unquote_ids(char *text, size_t length) {
     }
 }
 
-bool parse_events(EventParser *parser, Str *text, bool is_last, Batch *batch, Overrun *overrun, EventsEnd *end) {
+bool parse_events(EventParser *parser, Str *text, bool is_last, EventBatch *batch, Overrun *overrun, EventsEnd *end) {
     if (parser->unquotes_ids) unquote_ids((char *)text->data, text->length);
     const char *at = text->data, *limit = text->data + text->length;
     if (overrun->depth) at += pass_over(overrun, *text);

@@ -22,7 +22,7 @@ typedef struct {
     uint32_t label; // in the capture, once the assembler has made it
     StringId name, category, args;
     StringId scope; // with the id, pairs async events
-} Template;
+} EventTemplate;
 
 typedef struct {
     int64_t time, duration, correlation;
@@ -38,7 +38,7 @@ typedef struct {
     VEC(EventRow) rows;
     Buffer values;
     EventCounts counts;
-} Batch;
+} EventBatch;
 
 typedef struct {
     Arena arena;
@@ -46,7 +46,7 @@ typedef struct {
     JsonSplitter splitter;
     JsonSplit split;
     Interner skeletons, strings;
-    VEC(Template) templates; // by skeleton
+    VEC(EventTemplate) templates; // by skeleton
     uint32_t last_template;
     Interner tracks;       // process, a NUL, thread
     U32Vec capture_tracks; // each track's row in the capture plus one, once the assembler has made it
@@ -72,9 +72,9 @@ void event_parser_free(EventParser *parser);
 // A parser full of templates should forget them, once none of its batches is waiting to be assembled.
 bool event_parser_is_full(const EventParser *parser);
 void event_parser_forget(EventParser *parser);
-void batch_clear(Batch *batch);
+void batch_clear(EventBatch *batch);
 
 // Parses from between two events, and leaves in `text` what it did not use. The text is padded as for a
 // JsonSplitter. The outcome does not depend on how a file is cut into texts; `is_last` says that no more follows.
 // `overrun` goes from one text to the next, and stays zero after a text that is shorter than the longest event.
-bool parse_events(EventParser *parser, Str *text, bool is_last, Batch *batch, Overrun *overrun, EventsEnd *end);
+bool parse_events(EventParser *parser, Str *text, bool is_last, EventBatch *batch, Overrun *overrun, EventsEnd *end);

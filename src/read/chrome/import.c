@@ -10,7 +10,7 @@ typedef struct {
     uint32_t label, track;
     ArgPlace number, thread;
     Str last_thread; // the argument that gave `track`
-} Target;
+} ImportTarget;
 
 typedef struct {
     Arena arena;
@@ -18,11 +18,11 @@ typedef struct {
     const Capture *trace;
     const Dialect *dialect;
     IntMap target_of_pair;
-    VEC(Target) targets;
+    VEC(ImportTarget) targets;
     Buffer name;
-} Import;
+} ForeignImport;
 
-static bool find_track(Import *import, Target *target, Str suffix) {
+static bool find_track(ForeignImport *import, ImportTarget *target, Str suffix) {
     const Placement *placement = &target->placement;
     Buffer *name = &import->name;
     name->count = 0;
@@ -46,14 +46,14 @@ static bool add_call_frame(Builder *builder, const Placement *placement, uint32_
            builder_stack(builder, NO_ROW, row, stack);
 }
 
-static bool add_label(Import *import, Label label, uint32_t tag, uint32_t *row) {
+static bool add_label(ForeignImport *import, Label label, uint32_t tag, uint32_t *row) {
     U32Vec *tags = import->dialect->tags;
     TRY(builder_label(import->builder, label, row) && (!tags || vec_cover(&import->builder->scratch, tags, *row)));
     if (tags) tags->items[*row] = tag;
     return true;
 }
 
-static bool make_target(Import *import, uint32_t label_row, uint32_t track_row, Target *target) {
+static bool make_target(ForeignImport *import, uint32_t label_row, uint32_t track_row, ImportTarget *target) {
     const Capture *trace = import->trace;
     const Label *source = &trace->labels.items[label_row];
     const Track *track = &trace->tracks.items[track_row];
@@ -63,7 +63,7 @@ static bool make_target(Import *import, uint32_t label_row, uint32_t track_row, 
                               track->process_name ? capture_text(trace, track->process_name) : STR("Unknown"),
                           .thread = capture_text(trace, track->thread),
                           .thread_name = capture_text(trace, track->thread_name)};
-    *target = (Target){.track = NO_ROW, .placement = {.number = UNKNOWN, .device = UNKNOWN, .stream = UNKNOWN}};
+    *target = (ImportTarget){.track = NO_ROW, .placement = {.number = UNKNOWN, .device = UNKNOWN, .stream = UNKNOWN}};
     const Placement *placement = &target->placement;
     TRY(import->dialect->classify(import->dialect->context, &import->arena, &event, &target->placement));
     if (placement->number_arg) target->number = arg_with_key(trace, source, placement->number_arg);
@@ -80,11 +80,11 @@ static bool make_target(Import *import, uint32_t label_row, uint32_t track_row, 
            (target->thread.text.length || find_track(import, target, STR("")));
 }
 
-static bool find_target(Import *import, uint32_t label, uint32_t track, Target **target) {
+static bool find_target(ForeignImport *import, uint32_t label, uint32_t track, ImportTarget **target) {
     int64_t pair = (int64_t)((uint64_t)label << 32 | track);
     uint32_t index = int_map_get(&import->target_of_pair, pair);
     if (index >= import->targets.count) {
-        Target made;
+        ImportTarget made;
         index = (uint32_t)import->targets.count;
         TRY(make_target(import, label, track, &made) && vec_push(&import->arena, &import->targets, made) &&
             int_map_put(&import->arena, &import->target_of_pair, pair, index));
@@ -93,9 +93,9 @@ static bool find_target(Import *import, uint32_t label, uint32_t track, Target *
     return true;
 }
 
-static bool import_span(Import *import, uint32_t row, SpanRow span) {
+static bool import_span(ForeignImport *import, uint32_t row, SpanRow span) {
     const Capture *trace = import->trace;
-    Target *target;
+    ImportTarget *target;
     TRY(find_target(import, trace->spans.label.items[row], span_track(trace, row), &target));
     if (target->thread.text.length) {
         Str thread = json_unquoted(arg_value(trace, row, target->thread));
@@ -114,7 +114,7 @@ static bool import_span(Import *import, uint32_t row, SpanRow span) {
 
 static bool is_possible(int64_t time) { return time >= -LONGEST_TIME && time <= LATEST_TIME; }
 
-static bool import_events(Import *import) {
+static bool import_events(ForeignImport *import) {
     Builder *builder = import->builder;
     Capture *capture = builder->capture;
     const Capture *trace = import->trace;
@@ -132,7 +132,7 @@ static bool import_events(Import *import) {
     for (size_t i = 0; i < trace->instants.count; i++) {
         const Instant *instant = &trace->instants.items[i];
         int64_t time = add_capped(instant->time, import->dialect->shift);
-        Target *target;
+        ImportTarget *target;
         TRY(find_target(import, instant->label, instant->track, &target));
         if (is_possible(time) && target->track != NO_ROW)
             TRY(vec_push(&capture->arena, &capture->instants,
@@ -145,7 +145,7 @@ static bool import_events(Import *import) {
 }
 
 bool import_trace(Builder *builder, const Capture *trace, const Dialect *dialect) {
-    Import import = {.builder = builder, .trace = trace, .dialect = dialect};
+    ForeignImport import = {.builder = builder, .trace = trace, .dialect = dialect};
     bool done = import_events(&import);
     arena_free(&import.arena);
     return done;

@@ -7,19 +7,19 @@ enum { MOST_RANKS = 4096 };
 typedef struct {
     StringId process;
     int64_t id, rank;
-} Process;
+} TraceProcess;
 
-typedef VEC(Process) Processes;
+typedef VEC(TraceProcess) TraceProcesses;
 
 typedef struct {
     Arena *arena;
     const Capture *capture;
-    Processes hosts, devices; // by id
-    uint32_t *places;         // by a process's string: its place among the hosts or the devices, plus one
-    uint32_t *owners;         // for each device, its host's place
-    bool is_in_blocks;        // the hosts' events come one rank after another, with their devices' among them
+    TraceProcesses hosts, devices; // by id
+    uint32_t *places;              // by a process's string: its place among the hosts or the devices, plus one
+    uint32_t *owners;              // for each device, its host's place
+    bool is_in_blocks;             // the hosts' events come one rank after another, with their devices' among them
     size_t wanted;
-} Merge;
+} MergedTrace;
 
 static const Track *track_of(const Capture *capture, uint32_t row) {
     return &capture->tracks.items[span_track(capture, row)];
@@ -31,11 +31,11 @@ static bool trains(const Label *label, bool has_operators) {
 }
 
 static int compare_processes(const void *left, const void *right) {
-    const Process *a = left, *b = right;
+    const TraceProcess *a = left, *b = right;
     return a->id != b->id ? COMPARE(a->id, b->id) : COMPARE(a->process, b->process);
 }
 
-static bool list_processes(Merge *merge) {
+static bool list_processes(MergedTrace *merge) {
     const Capture *capture = merge->capture;
     bool has_operators = false;
     for (size_t i = 0; i < capture->labels.count; i++) has_operators |= capture->labels.items[i].kind == KIND_OPERATOR;
@@ -49,7 +49,7 @@ static bool list_processes(Merge *merge) {
         Str id = capture_text(capture, track->process);
         int64_t named = rank_in_name(capture_text(capture, track->process_name));
         TRY(vec_push(merge->arena, trains(label, has_operators) ? &merge->hosts : &merge->devices,
-                     (Process){track->process, parse_integer(id), named == UNKNOWN ? rank_in_name(id) : named}));
+                     (TraceProcess){track->process, parse_integer(id), named == UNKNOWN ? rank_in_name(id) : named}));
     }
     vec_sort(&merge->hosts, compare_processes);
     vec_sort(&merge->devices, compare_processes);
@@ -60,12 +60,12 @@ static bool list_processes(Merge *merge) {
 }
 
 // A host's place, a device's place after those, or the count of both for any other process.
-static size_t place_of(const Merge *merge, uint32_t track) {
+static size_t place_of(const MergedTrace *merge, uint32_t track) {
     uint32_t place = merge->places[merge->capture->tracks.items[track].process];
     return place ? place - 1 : merge->hosts.count + merge->devices.count;
 }
 
-static bool comes_in_blocks(const Merge *merge) {
+static bool comes_in_blocks(const MergedTrace *merge) {
     size_t blocks = 0, with_devices = 0, last = SIZE_MAX;
     bool has_device = false;
     for (uint32_t row = 0; row < span_count(merge->capture); row++) {
@@ -81,7 +81,7 @@ static bool comes_in_blocks(const Merge *merge) {
 
 // Each rank counts its launches from the same start, so only a launch whose id no other rank has tells a device's
 // owner. Failing that, and a rank in its name, the devices are taken to be in the order of their ranks.
-static bool find_owners(Merge *merge) {
+static bool find_owners(MergedTrace *merge) {
     const Capture *capture = merge->capture;
     size_t hosts = merge->hosts.count, devices = merge->devices.count;
     IntMap launchers = {0};
@@ -107,7 +107,7 @@ static bool find_owners(Merge *merge) {
 }
 
 // What belongs to no rank, such as the profiler's own window, is left out.
-static bool is_of_wanted(const Merge *merge, uint32_t track) {
+static bool is_of_wanted(const MergedTrace *merge, uint32_t track) {
     size_t place = place_of(merge, track), hosts = merge->hosts.count;
     return place < hosts ? place == merge->wanted
                          : place < hosts + merge->devices.count && merge->owners[place - hosts] == merge->wanted;
@@ -115,7 +115,7 @@ static bool is_of_wanted(const Merge *merge, uint32_t track) {
 
 static bool is_marked(const void *marks, uint32_t row) { return ((const bool *)marks)[row]; }
 
-static bool keep_wanted(Builder *builder, const Merge *merge) {
+static bool keep_wanted(Builder *builder, const MergedTrace *merge) {
     Capture *capture = builder->capture;
     bool *marks = arena_new(merge->arena, bool, span_count(capture));
     TRY(marks);
@@ -141,8 +141,8 @@ static bool keep_wanted(Builder *builder, const Merge *merge) {
 }
 
 // By their names if each has one of its own, and else by their order.
-static int64_t rank_of_wanted(const Merge *merge) {
-    const Process *hosts = merge->hosts.items;
+static int64_t rank_of_wanted(const MergedTrace *merge) {
+    const TraceProcess *hosts = merge->hosts.items;
     for (size_t i = 0; i < merge->hosts.count; i++)
         for (size_t j = 0; j <= i; j++)
             if (hosts[i].rank == UNKNOWN || (j < i && hosts[j].rank == hosts[i].rank)) return (int64_t)merge->wanted;
@@ -151,7 +151,7 @@ static int64_t rank_of_wanted(const Merge *merge) {
 
 bool split_merged_ranks(Builder *builder, int64_t wanted) {
     Facts *facts = &builder->capture->facts;
-    Merge merge = {.arena = &builder->scratch, .capture = builder->capture, .wanted = (size_t)wanted};
+    MergedTrace merge = {.arena = &builder->scratch, .capture = builder->capture, .wanted = (size_t)wanted};
     TRY(list_processes(&merge));
     if (merge.hosts.count < 2 || merge.hosts.count > MOST_RANKS) return true;
     if (wanted == UNKNOWN || merge.wanted >= merge.hosts.count) {

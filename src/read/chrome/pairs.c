@@ -6,7 +6,7 @@
 
 #define PRECEDES(context, a, b)                                                                                        \
     ((void)(context), (a).key != (b).key ? (a).key < (b).key : (a).span.start < (b).span.start)
-DEFINE_SORT(sort_halves, Half, PRECEDES)
+DEFINE_SORT(sort_halves, BeginOrEnd, PRECEDES)
 
 static bool merge_args_with(Arena *arena, Builder *builder, SpanRow *span, const SpanRow *end) {
     const Capture *capture = builder->capture;
@@ -35,23 +35,23 @@ static bool close_span(Builder *builder, SpanRow span, const SpanRow *end) {
     return done;
 }
 
-static int64_t end_of_trace(const Capture *capture, const Halves *halves) {
+static int64_t end_of_trace(const Capture *capture, const BeginsAndEnds *halves) {
     int64_t end = -INT64_MAX;
     for (uint32_t row = 0; row < span_count(capture); row++) end = max_i64(end, span_end(capture, row));
     for (size_t i = 0; i < halves->count; i++) end = max_i64(end, halves->items[i].span.start);
     return end;
 }
 
-bool pair_halves(Builder *builder, Halves *halves, bool keeps_open, Unpaired *unpaired) {
+bool pair_halves(Builder *builder, BeginsAndEnds *halves, bool keeps_open, Unpaired *unpaired) {
     *unpaired = (Unpaired){0};
     if (halves->count == 0) return true;
-    Half *open = arena_new(&builder->scratch, Half, halves->count);
+    BeginOrEnd *open = arena_new(&builder->scratch, BeginOrEnd, halves->count);
     TRY(open);
     sort_halves(halves->items, open, halves->count, NULL);
     int64_t end = end_of_trace(builder->capture, halves);
     size_t depth = 0;
     for (size_t i = 0; i < halves->count; i++) {
-        const Half *half = &halves->items[i];
+        const BeginOrEnd *half = &halves->items[i];
         if (half->begins)
             open[depth++] = *half;
         else if (depth)

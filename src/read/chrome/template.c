@@ -76,8 +76,8 @@ static Str link_of(Str event, Str args, char phase) {
     return correlation.length || json_member(args, "device").length ? correlation : json_member(args, "External id");
 }
 
-bool compile_template(EventParser *parser, Template *template) {
-    *template = (Template){.label = NO_ROW, .last_track = NO_ROW};
+bool compile_template(EventParser *parser, EventTemplate *template) {
+    *template = (EventTemplate){.label = NO_ROW, .last_track = NO_ROW};
     parser->scratch.count = 0;
     Minifier minifier = {.arena = &parser->arena, .out = &parser->scratch};
     if (!minify(&minifier, buffer_str(&parser->split.skeleton), 0)) return minifier.invalid;

@@ -40,16 +40,16 @@ static LineKind kind_of_line(const ForeignEvent *event) {
 }
 
 // Puts the event back into the form that it has in an XPlane, so that both are understood alike.
-static Meaning meaning_of(const ForeignEvent *event, LineKind line) {
+static EventMeaning meaning_of(const ForeignEvent *event, LineKind line) {
     enum { MOST_STATS = 32 };
     StatName names[MOST_STATS + 1];
-    Stat stats[MOST_STATS + 1];
+    EventStat stats[MOST_STATS + 1];
     uint32_t count = 0;
     Str key, value, long_name = json_unquoted(json_member(event->args, "long_name"));
     for (JsonCursor cursor = json_enter(event->args); count < MOST_STATS && json_next_member(&cursor, &key, &value);
          count++) {
         names[count] = (StatName){.name = str_is(key, "annotation") ? STR("level 0") : key};
-        stats[count] = (Stat){.name = count, .type = STAT_TEXT, .text = json_unquoted(value)};
+        stats[count] = (EventStat){.name = count, .type = STAT_TEXT, .text = json_unquoted(value)};
     }
     // Old files have lost what marks a kernel and a copy.
     names[count] = (StatName){.name = str_starts_any(event->name, "Memcpy MEMCPY") ||
@@ -57,7 +57,7 @@ static Meaning meaning_of(const ForeignEvent *event, LineKind line) {
                                           ? STR("memcpy_details")
                                       : str_starts(event->name, "Memset") ? STR("memset_details")
                                                                           : STR("kernel_details")};
-    stats[count] = (Stat){.name = count, .type = STAT_TEXT, .text = STR("")};
+    stats[count] = (EventStat){.name = count, .type = STAT_TEXT, .text = STR("")};
     Plane plane = {.stat_names = {names, count + 1}};
     EventName name = {.name = long_name.length && line <= LINE_XLA_THREAD ? long_name : event->name};
     return meaning_of_event(
@@ -76,11 +76,11 @@ static bool classify(void *context, Arena *arena, const ForeignEvent *event, Pla
     (void)arena;
     const bool *finds_steps = context;
     LineKind line = kind_of_line(event);
-    Meaning meaning = meaning_of(event, line);
+    EventMeaning meaning = meaning_of(event, line);
     *placement = (Placement){.kind = meaning.kind,
                              .role = meaning.role,
                              .number = meaning.number,
-                             .tag = meaning.cue,
+                             .tag = meaning.hint,
                              .process = event->process_name,
                              .thread = event->thread,
                              .is_worker = line == LINE_INPUT_THREAD,
@@ -98,13 +98,13 @@ static bool classify(void *context, Arena *arena, const ForeignEvent *event, Pla
 }
 
 bool import_tensorflow_trace(Builder *builder, const Capture *trace, int64_t shift, bool finds_steps) {
-    U32Vec cues = {0};
-    TRY(import_trace(builder, trace, &(Dialect){classify, &finds_steps, shift, &cues}));
-    if (!finds_steps || cues.count == 0) return true;
+    U32Vec hints = {0};
+    TRY(import_trace(builder, trace, &(Dialect){classify, &finds_steps, shift, &hints}));
+    if (!finds_steps || hints.count == 0) return true;
     EventSummary summary = {0};
-    TRY(vec_cover(&builder->scratch, &cues, builder->capture->labels.count - 1) &&
-        vec_resize(&builder->scratch, &summary.cues, cues.count));
-    for (size_t i = 0; i < cues.count; i++) summary.cues.items[i] = (uint8_t)cues.items[i];
+    TRY(vec_cover(&builder->scratch, &hints, builder->capture->labels.count - 1) &&
+        vec_resize(&builder->scratch, &summary.hints, hints.count));
+    for (size_t i = 0; i < hints.count; i++) summary.hints.items[i] = (uint8_t)hints.items[i];
     return link_events(builder, &summary);
 }
 

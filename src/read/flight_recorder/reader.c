@@ -110,7 +110,7 @@ static bool read_rank(const Part *part, const ReadOptions *options, Builder *bui
     Dump dump;
     TRY(read_dump(&builder->scratch, part->path, &dump, error));
     progress_add(options->progress, part->size);
-    if (dump.damage) TRY(builder_warn(builder, "ends badly (%s)", dump.damage));
+    if (dump.damage) TRY(builder_warn(builder, "cannot be read to its end (%s)", dump.damage));
     int64_t world_size = world_size_of(dump.groups);
     if (world_size != UNKNOWN && part->rank >= world_size)
         return fail(error,

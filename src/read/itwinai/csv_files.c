@@ -26,17 +26,17 @@ typedef struct {
     uint32_t part;
     int64_t node;
     GpuLog log;
-} Gpu;
+} CsvGpu;
 
 typedef struct {
     Arena scratch;
     CsvReader csv;
     size_t layout, columns[COLUMN_COUNT];
     Interner strategies, part_keys, gpu_keys;
-    VEC(Gpu) gpus;
-} Parser;
+    VEC(CsvGpu) gpus;
+} CsvFileParser;
 
-static CsvKind match_headings(Parser *parser) {
+static CsvKind match_headings(CsvFileParser *parser) {
     for (parser->layout = 0; parser->layout < COUNT_OF(layouts); parser->layout++) {
         const char *const *headings = layouts[parser->layout].headings;
         bool has_all = true;
@@ -47,7 +47,7 @@ static CsvKind match_headings(Parser *parser) {
     return CSV_OTHER;
 }
 
-static CsvKind read_headings(Parser *parser) {
+static CsvKind read_headings(CsvFileParser *parser) {
     while (parser->csv.line <= MOST_LINES_BEFORE_HEADINGS && csv_next(&parser->csv)) {
         CsvKind kind = match_headings(parser);
         if (kind != CSV_OTHER) return kind;
@@ -57,7 +57,7 @@ static CsvKind read_headings(Parser *parser) {
 }
 
 bool find_csv_kind(Str head, CsvKind *kind) {
-    Parser parser = {.csv = {.arena = &parser.scratch, .unread = head}};
+    CsvFileParser parser = {.csv = {.arena = &parser.scratch, .unread = head}};
     *kind = read_headings(&parser);
     arena_free(&parser.scratch);
     return !parser.csv.is_out_of_memory;
@@ -71,15 +71,19 @@ bool read_study_file(Arena *arena, Stream *stream, Buffer *text, Error *error) {
     return !stream_damage(stream) || fail(error, "%s", stream_damage(stream));
 }
 
-static Str field(const Parser *parser, size_t column) { return csv_field(&parser->csv, parser->columns[column]); }
+static Str field(const CsvFileParser *parser, size_t column) {
+    return csv_field(&parser->csv, parser->columns[column]);
+}
 
-static double real_field(const Parser *parser, size_t column) {
+static double real_field(const CsvFileParser *parser, size_t column) {
     return csv_real(&parser->csv, parser->columns[column]);
 }
 
-static int64_t whole_field(const Parser *parser, size_t column) { return whole_count(real_field(parser, column)); }
+static int64_t whole_field(const CsvFileParser *parser, size_t column) {
+    return whole_count(real_field(parser, column));
+}
 
-static bool find_part(Arena *arena, Parser *parser, CsvParts *parts, uint32_t *index) {
+static bool find_part(Arena *arena, CsvFileParser *parser, CsvParts *parts, uint32_t *index) {
     size_t known = interner_count(&parser->part_keys);
     uint32_t strategy;
     TRY(intern(&parser->scratch, &parser->strategies, field(parser, STRATEGY), &strategy));
@@ -91,7 +95,7 @@ static bool find_part(Arena *arena, Parser *parser, CsvParts *parts, uint32_t *i
     return (part.strategy = text_copy(arena, field(parser, STRATEGY))) && vec_push(arena, parts, part);
 }
 
-static bool is_whole_row(const Parser *parser, size_t field_count) {
+static bool is_whole_row(const CsvFileParser *parser, size_t field_count) {
     int64_t size = whole_field(parser, SIZE);
     double value = real_field(parser, VALUE);
     // itwinai writes -1 where Slurm did not tell it the nodes.
@@ -104,13 +108,13 @@ static bool is_whole_row(const Parser *parser, size_t field_count) {
            whole_field(parser, LOCAL_RANK) >= 0 && real_field(parser, UTILIZATION) >= 0;
 }
 
-static bool take_gpu_row(Parser *parser, uint32_t part) {
+static bool take_gpu_row(CsvFileParser *parser, uint32_t part) {
     int64_t number = whole_field(parser, NUMBER), node = whole_field(parser, NODE);
     int64_t key[] = {part, node, whole_field(parser, LOCAL_RANK)};
     uint32_t id;
     TRY(intern(&parser->scratch, &parser->gpu_keys, KEY_OF(key), &id) &&
         vec_cover(&parser->scratch, &parser->gpus, id));
-    Gpu *gpu = &parser->gpus.items[id];
+    CsvGpu *gpu = &parser->gpus.items[id];
     gpu->part = part;
     gpu->node = node;
     int64_t time = llround((double)number * real_field(parser, INTERVAL) / MICROSECOND_S);
@@ -118,7 +122,7 @@ static bool take_gpu_row(Parser *parser, uint32_t part) {
            vec_push(&parser->scratch, &gpu->log.percent, (Datum){time, number, real_field(parser, UTILIZATION)});
 }
 
-static bool parse_rows(Arena *arena, Parser *parser, CsvParts *parts, DamagedRows *damaged_rows) {
+static bool parse_rows(Arena *arena, CsvFileParser *parser, CsvParts *parts, DamagedRows *damaged_rows) {
     size_t first = parts->count, field_count = parser->csv.fields.count;
     while (csv_next(&parser->csv)) {
         if (csv_is_blank(&parser->csv)) continue;
@@ -133,7 +137,7 @@ static bool parse_rows(Arena *arena, Parser *parser, CsvParts *parts, DamagedRow
         TRY(part->kind == CSV_GPUS ? take_gpu_row(parser, index) : vec_push(arena, &part->epochs, epoch));
     }
     for (size_t i = 0; i < parser->gpus.count; i++) {
-        Gpu *gpu = &parser->gpus.items[i];
+        CsvGpu *gpu = &parser->gpus.items[i];
         CsvPart *part = &parts->items[first + gpu->part];
         part->gpus.workers += add_gpu_log(&part->gpus, &gpu->log, NULL, MICROSECOND_S);
         part->nodes = max_i64(part->nodes, gpu->node + 1);
@@ -152,7 +156,7 @@ static bool parse_profile(Arena *arena, Str text, CsvParts *parts, Error *error)
 }
 
 bool parse_study_csv(Arena *arena, Str text, CsvParts *parts, DamagedRows *damaged_rows, Error *error) {
-    Parser parser = {.csv = {.arena = &parser.scratch, .unread = text}};
+    CsvFileParser parser = {.csv = {.arena = &parser.scratch, .unread = text}};
     CsvKind kind = read_headings(&parser);
     *damaged_rows = (DamagedRows){0};
     bool done = kind == CSV_OTHER

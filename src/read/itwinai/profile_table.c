@@ -10,9 +10,9 @@
 enum { NAME, TIME, STRATEGY, WORKERS, RANK, COLUMN_COUNT };
 static const char *const headings[] = {"name", "self_cuda_time_total", "strategy", "num_gpus", "global_rank"};
 
-typedef enum { OTHER, STEP, OPERATOR, KERNEL, COPY, COLLECTIVE_KERNEL, COLLECTIVE_RANGE, SORT_COUNT } Sort;
+typedef enum { OTHER, STEP, OPERATOR, KERNEL, COPY, COLLECTIVE_KERNEL, COLLECTIVE_RANGE, SORT_COUNT } ProfileRowKind;
 
-static Sort sort_of(Str name) {
+static ProfileRowKind sort_of(Str name) {
     if (str_starts(name, "ProfilerStep")) return STEP;
     if (str_starts(name, "aten::")) return OPERATOR;
     if (str_starts_any(name, "Memcpy Memset")) return COPY;
@@ -46,15 +46,17 @@ typedef struct {
     size_t columns[COLUMN_COUNT];
     Interner names;
     RealVec longest; // by name, which can have a row for the host and one for the device
-} Parser;
+} ProfileTableParser;
 
-static Str field(const Parser *parser, size_t column) { return csv_field(&parser->csv, parser->columns[column]); }
+static Str field(const ProfileTableParser *parser, size_t column) {
+    return csv_field(&parser->csv, parser->columns[column]);
+}
 
-static double real_field(const Parser *parser, size_t column) {
+static double real_field(const ProfileTableParser *parser, size_t column) {
     return csv_real(&parser->csv, parser->columns[column]);
 }
 
-static bool take_row(Arena *arena, Parser *parser, ProfileTable *table) {
+static bool take_row(Arena *arena, ProfileTableParser *parser, ProfileTable *table) {
     Str name = field(parser, NAME), strategy = field(parser, STRATEGY);
     double time = real_field(parser, TIME);
     int64_t workers = whole_count(real_field(parser, WORKERS)), rank = whole_count(real_field(parser, RANK));
@@ -75,7 +77,7 @@ static bool take_row(Arena *arena, Parser *parser, ProfileTable *table) {
     return true;
 }
 
-static bool read_headings(Parser *parser, Error *error) {
+static bool read_headings(ProfileTableParser *parser, Error *error) {
     CsvReader *csv = &parser->csv;
     while (csv->line <= MOST_LINES_BEFORE_HEADINGS && csv_next(csv) && csv_find(csv, headings[NAME]) == SIZE_MAX)
         csv->separator = 0;
@@ -86,7 +88,7 @@ static bool read_headings(Parser *parser, Error *error) {
     return true;
 }
 
-static bool parse_with(Arena *arena, Parser *parser, ProfileTable *table, Error *error) {
+static bool parse_with(Arena *arena, ProfileTableParser *parser, ProfileTable *table, Error *error) {
     TRY(read_headings(parser, error));
     while (csv_next(&parser->csv)) TRY(csv_is_blank(&parser->csv) || take_row(arena, parser, table));
     double sums[SORT_COUNT] = {0};
@@ -99,7 +101,7 @@ static bool parse_with(Arena *arena, Parser *parser, ProfileTable *table, Error 
 
 bool parse_profile_table(Arena *arena, Str text, ProfileTable *table, Error *error) {
     *table = (ProfileTable){0};
-    Parser parser = {.csv = {.arena = &parser.scratch, .unread = text}};
+    ProfileTableParser parser = {.csv = {.arena = &parser.scratch, .unread = text}};
     bool done = parse_with(arena, &parser, table, error);
     arena_free(&parser.scratch);
     return done;

@@ -6,10 +6,10 @@ typedef struct {
     Experiment *experiment;
     U32Vec *children; // by run
     bool *is_listed;
-    Workers *workers;
-} Tree;
+    WorkerRuns *workers;
+} RunTree;
 
-static bool link_children(Tree *tree) {
+static bool link_children(RunTree *tree) {
     Experiment *experiment = tree->experiment;
     TRY((tree->children = arena_new(&experiment->arena, U32Vec, experiment->runs.count)) &&
         (tree->is_listed = arena_new(&experiment->arena, bool, experiment->runs.count)));
@@ -21,15 +21,15 @@ static bool link_children(Tree *tree) {
     return true;
 }
 
-static bool add_worker(Tree *tree, uint32_t row, uint32_t job, uint32_t trial) {
+static bool add_worker(RunTree *tree, uint32_t row, uint32_t job, uint32_t trial) {
     const MlflowRun *runs = tree->experiment->runs.items;
     if (tree->is_listed[row]) return true;
     tree->is_listed[row] = true;
     return vec_push(&tree->experiment->arena, tree->workers,
-                    (Worker){&runs[row], &runs[job], trial == NO_ROW ? NULL : &runs[trial]});
+                    (WorkerRun){&runs[row], &runs[job], trial == NO_ROW ? NULL : &runs[trial]});
 }
 
-static bool add_job(Tree *tree, uint32_t job) {
+static bool add_job(RunTree *tree, uint32_t job) {
     const U32Vec *children = &tree->children[job];
     if (children->count == 0) return add_worker(tree, job, job, NO_ROW);
     for (size_t i = 0; i < children->count; i++)
@@ -50,8 +50,8 @@ static bool warn_of_name(Experiment *experiment, const char *name) {
     return warning && vec_push(&experiment->arena, &experiment->warnings, warning);
 }
 
-bool list_workers(Experiment *experiment, const TextVec *names, Workers *workers) {
-    Tree tree = {.experiment = experiment, .workers = workers};
+bool list_workers(Experiment *experiment, const TextVec *names, WorkerRuns *workers) {
+    RunTree tree = {.experiment = experiment, .workers = workers};
     TRY(link_children(&tree));
     for (uint32_t row = 0; row < experiment->runs.count && !names->count; row++)
         if (!experiment->runs.items[row].parent) TRY(add_job(&tree, row));

@@ -8,15 +8,15 @@ typedef struct {
     const MlflowRun *run;
     const MlflowRun *job;   // the run itself, when it has no children
     const MlflowRun *trial; // may be NULL
-} Worker;
+} WorkerRun;
 
-typedef VEC(Worker) Workers;
+typedef VEC(WorkerRun) WorkerRuns;
 
 // The workers under the runs with these names, or for none under all runs at the top. Those of a job or a trial are
 // adjacent. A name that no run has gets a warning.
-bool list_workers(Experiment *experiment, const TextVec *names, Workers *workers);
+bool list_workers(Experiment *experiment, const TextVec *names, WorkerRuns *workers);
 
 // False unless the run says which point of the study it belongs to.
 bool point_of(const RunData *data, const char **strategy, int64_t *workers);
 
-bool add_tracked_jobs(Study *study, const Workers *workers);
+bool add_tracked_jobs(Study *study, const WorkerRuns *workers);

@@ -144,7 +144,7 @@ static bool load(Arena *arena, const MlflowRun *run, RunData *data) {
 }
 
 static bool take_experiment(Arena *arena, sqlite3_stmt *row, void *listing) {
-    Listed listed = {.has_runs = sqlite3_column_int(row, 2)};
+    ListedExperiment listed = {.has_runs = sqlite3_column_int(row, 2)};
     TRY(copy_at(arena, row, 0, &listed.name) && copy_at(arena, row, 1, &listed.key));
     return !listed.name || !listed.key || vec_push(arena, (Listing *)listing, listed);
 }
@@ -162,7 +162,7 @@ bool read_database_store(Experiment *experiment, const char *path, const char *w
     Arena *arena = &experiment->arena;
     DatabaseStore *store = arena_new(arena, DatabaseStore, 1);
     Listing listing = {0};
-    const Listed *chosen;
+    const ListedExperiment *chosen;
     TRY(store && (store->path = text_copy(arena, str(path))) && vec_push(arena, &experiment->databases, store));
     TRY(open_store(arena, store, error) &&
         each_row(arena, store, EXPERIMENTS, NULL, take_experiment, &listing, error) &&

@@ -18,9 +18,9 @@ typedef struct {
     int depth;
     bool awaits_value;
     const char **place;
-} Walk;
+} YamlCursor;
 
-static bool take_event(Arena *arena, const yaml_event_t *event, Walk *walk, Meta *meta) {
+static bool take_event(Arena *arena, const yaml_event_t *event, YamlCursor *walk, Meta *meta) {
     yaml_event_type_t type = event->type;
     if (type == YAML_MAPPING_END_EVENT || type == YAML_SEQUENCE_END_EVENT) return walk->depth--, true;
     bool is_top = walk->depth == 1, is_value = walk->awaits_value;
@@ -35,7 +35,7 @@ static bool take_event(Arena *arena, const yaml_event_t *event, Walk *walk, Meta
 }
 
 static bool walk_events(Arena *arena, yaml_parser_t *parser, Meta *meta, Error *error) {
-    for (Walk walk = {0}; walk.depth <= DEEPEST_YAML;) {
+    for (YamlCursor walk = {0}; walk.depth <= DEEPEST_YAML;) {
         yaml_event_t event;
         if (!yaml_parser_parse(parser, &event))
             return parser->problem && fail(error, "line %zu: %s", parser->problem_mark.line + 1, parser->problem);

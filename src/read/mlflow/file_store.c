@@ -139,7 +139,7 @@ static bool list_experiment(Experiment *experiment, const char *folder, Listing 
     if (!read_meta(&experiment->arena, folder, &(Buffer){0}, &meta, &cause))
         return warn_skipped(experiment, folder, &cause);
     if (!is_experiment(&meta) || !is_active(&meta)) return true;
-    Listed listed = {meta.name, folder};
+    ListedExperiment listed = {meta.name, folder};
     return find_any_run(folder, &listed.has_runs) && vec_push(&experiment->arena, listing, listed);
 }
 
@@ -151,7 +151,7 @@ bool read_file_store(Experiment *experiment, const char *path, const char *wante
     if (!listing.count && !list_folder(arena, path, &folders)) return fail(error, "%s", strerror(errno));
     for (size_t i = 0; i < folders.count; i++)
         TRY(list_experiment(experiment, path_join(arena, path, folders.items[i]), &listing));
-    const Listed *chosen;
+    const ListedExperiment *chosen;
     TRY(choose_experiment(experiment, &listing, wanted, &chosen, error));
     if (!list_folder(arena, chosen->key, &runs)) return fail(error, "%s: %s", chosen->key, strerror(errno));
     Buffer text = {0};

@@ -34,9 +34,9 @@ bool read_server_reply(Experiment *experiment, json_t *reply, const char *wanted
     json_t *runs, *experiments = json_object_get(reply, "experiments");
     json_object_foreach(experiments, name, runs) {
         bool has_runs = json_is_true(runs) || json_array_size(runs);
-        TRY(vec_push(&experiment->arena, &listing, (Listed){name, name, has_runs}));
+        TRY(vec_push(&experiment->arena, &listing, (ListedExperiment){name, name, has_runs}));
     }
-    const Listed *chosen;
+    const ListedExperiment *chosen;
     TRY(choose_experiment(experiment, &listing, wanted, &chosen, error));
     runs = json_object_get(experiments, chosen->key);
     for (size_t i = 0; i < json_array_size(runs); i++) {

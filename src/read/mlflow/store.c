@@ -18,17 +18,17 @@ void experiment_free(Experiment *experiment) {
 }
 
 static int compare_names(const void *a, const void *b) {
-    return strcmp(((const Listed *)a)->name, ((const Listed *)b)->name);
+    return strcmp(((const ListedExperiment *)a)->name, ((const ListedExperiment *)b)->name);
 }
 
-static const Listed *find_listed(const Listing *listing, const char *name) {
+static const ListedExperiment *find_listed(const Listing *listing, const char *name) {
     for (size_t i = 0; i < listing->count; i++)
         if (!strcmp(listing->items[i].name, name)) return &listing->items[i];
     return NULL;
 }
 
-static const Listed *find_obvious(const Listing *listing) {
-    const Listed *used = NULL, *usual = find_listed(listing, "unnamed-experiment");
+static const ListedExperiment *find_obvious(const Listing *listing) {
+    const ListedExperiment *used = NULL, *usual = find_listed(listing, "unnamed-experiment");
     for (size_t i = 0; i < listing->count; i++) {
         if (!listing->items[i].has_runs) continue;
         if (used) return usual && usual->has_runs ? usual : NULL;
@@ -37,7 +37,7 @@ static const Listed *find_obvious(const Listing *listing) {
     return used;
 }
 
-bool choose_experiment(Experiment *experiment, Listing *listing, const char *wanted, const Listed **chosen,
+bool choose_experiment(Experiment *experiment, Listing *listing, const char *wanted, const ListedExperiment **chosen,
                        Error *error) {
     vec_sort(listing, compare_names);
     *chosen = wanted ? find_listed(listing, wanted) : find_obvious(listing);

@@ -40,9 +40,9 @@ typedef struct DatabaseStore DatabaseStore;
 typedef struct {
     const char *name, *key;
     bool has_runs;
-} Listed;
+} ListedExperiment;
 
-typedef VEC(Listed) Listing;
+typedef VEC(ListedExperiment) Listing;
 
 // May gather the runs of several stores; a run that is in two counts once. A zeroed one is empty.
 typedef struct {
@@ -80,7 +80,7 @@ bool parse_metric_lines(Arena *arena, Str text, Data *data, size_t *damaged_line
 // The rest is for the stores.
 
 // With no name wanted: the only experiment that has runs, or else itwinai's default one. A failure lists them all.
-bool choose_experiment(Experiment *experiment, Listing *listing, const char *wanted, const Listed **chosen,
+bool choose_experiment(Experiment *experiment, Listing *listing, const char *wanted, const ListedExperiment **chosen,
                        Error *error);
 bool add_mlflow_run(Experiment *experiment, MlflowRun run);
 // Of a word or a number.

@@ -30,114 +30,114 @@ typedef struct {
     size_t id_column;
     size_t broken_rows, first_broken_line;
     Buffer text;
-} Sheet;
+} NcuTable;
 
 static bool is_header(const CsvReader *csv) {
     return csv_find(csv, "ID") != ABSENT && csv_find(csv, "Kernel Name") != ABSENT;
 }
 
-static bool set_unit(Sheet *sheet, Str unit, Measurement *measurement) {
-    TRY(write_base_unit(&sheet->builder->scratch, &sheet->text, unit, &measurement->value));
+static bool set_unit(NcuTable *table, Str unit, Measurement *measurement) {
+    TRY(write_base_unit(&table->builder->scratch, &table->text, unit, &measurement->value));
     measurement->meaning =
-        meaning_of_metric(capture_text(sheet->builder->capture, measurement->metric), buffer_str(&sheet->text));
-    return builder_string(sheet->builder, buffer_str(&sheet->text), &measurement->unit);
+        meaning_of_metric(capture_text(table->builder->capture, measurement->metric), buffer_str(&table->text));
+    return builder_string(table->builder, buffer_str(&table->text), &measurement->unit);
 }
 
-static bool take_header(Sheet *sheet) {
-    const CsvReader *csv = &sheet->csv;
-    sheet->width = csv->fields.count;
-    sheet->id_column = csv_find(csv, "ID");
-    sheet->kernel = csv_find(csv, "Kernel Name");
-    sheet->section = csv_find(csv, "Section Name");
-    sheet->item = csv_find(csv, "Body Item Label");
-    sheet->metric = csv_find(csv, "Metric Name");
-    sheet->unit = csv_find(csv, "Metric Unit");
-    sheet->value = csv_find(csv, "Metric Value");
-    sheet->id = UNKNOWN;
-    sheet->raw.count = 0;
-    for (size_t i = 0; i < sheet->width && sheet->value == ABSENT; i++) {
+static bool take_header(NcuTable *table) {
+    const CsvReader *csv = &table->csv;
+    table->width = csv->fields.count;
+    table->id_column = csv_find(csv, "ID");
+    table->kernel = csv_find(csv, "Kernel Name");
+    table->section = csv_find(csv, "Section Name");
+    table->item = csv_find(csv, "Body Item Label");
+    table->metric = csv_find(csv, "Metric Name");
+    table->unit = csv_find(csv, "Metric Unit");
+    table->value = csv_find(csv, "Metric Value");
+    table->id = UNKNOWN;
+    table->raw.count = 0;
+    for (size_t i = 0; i < table->width && table->value == ABSENT; i++) {
         RawColumn raw = {.column = i, .blank.value = 1};
         if (str_has(csv_field(csv, i), "__"))
-            TRY(builder_string(sheet->builder, csv_field(csv, i), &raw.blank.metric) &&
-                vec_push(&sheet->builder->scratch, &sheet->raw, raw));
+            TRY(builder_string(table->builder, csv_field(csv, i), &raw.blank.metric) &&
+                vec_push(&table->builder->scratch, &table->raw, raw));
     }
     return true;
 }
 
-static bool add_measurement(Sheet *sheet, Measurement measurement, Str value) {
+static bool add_measurement(NcuTable *table, Measurement measurement, Str value) {
     if (value.length == 0 || str_is_nocase(value, "n/a") || str_is_nocase(value, "nan")) return true;
-    Capture *capture = sheet->builder->capture;
-    sheet->comma_votes += shows_decimal_mark(value, ',') - shows_decimal_mark(value, '.');
-    measurement.kernel = sheet->kernel_name;
-    measurement.launch = sheet->launch;
-    return intern(&sheet->builder->scratch, &sheet->values, value, &measurement.text) &&
+    Capture *capture = table->builder->capture;
+    table->comma_votes += shows_decimal_mark(value, ',') - shows_decimal_mark(value, '.');
+    measurement.kernel = table->kernel_name;
+    measurement.launch = table->launch;
+    return intern(&table->builder->scratch, &table->values, value, &measurement.text) &&
            vec_push(&capture->arena, &capture->measurements, measurement);
 }
 
 // A row with no metric holds a rule's advice. In a section's body, one label can stand for several metrics.
-static bool take_detail(Sheet *sheet) {
-    const CsvReader *csv = &sheet->csv;
-    if (csv_field(csv, sheet->metric).length == 0) return true;
-    Str item = csv_field(csv, sheet->item);
+static bool take_detail(NcuTable *table) {
+    const CsvReader *csv = &table->csv;
+    if (csv_field(csv, table->metric).length == 0) return true;
+    Str item = csv_field(csv, table->item);
     Measurement measurement = {0};
-    sheet->text.count = 0;
-    TRY(buffer_format(&sheet->builder->scratch, &sheet->text, "%.*s%s%.*s", STR_ARGS(csv_field(csv, sheet->section)),
+    table->text.count = 0;
+    TRY(buffer_format(&table->builder->scratch, &table->text, "%.*s%s%.*s", STR_ARGS(csv_field(csv, table->section)),
                       item.length ? ": " : "", STR_ARGS(item)) &&
-        builder_string(sheet->builder, buffer_str(&sheet->text), &measurement.section) &&
-        builder_string(sheet->builder, csv_field(csv, sheet->metric), &measurement.metric) &&
-        set_unit(sheet, csv_field(csv, sheet->unit), &measurement));
-    return add_measurement(sheet, measurement, csv_field(csv, sheet->value));
+        builder_string(table->builder, buffer_str(&table->text), &measurement.section) &&
+        builder_string(table->builder, csv_field(csv, table->metric), &measurement.metric) &&
+        set_unit(table, csv_field(csv, table->unit), &measurement));
+    return add_measurement(table, measurement, csv_field(csv, table->value));
 }
 
-static bool take_launch(Sheet *sheet, int64_t id) {
-    const CsvReader *csv = &sheet->csv;
+static bool take_launch(NcuTable *table, int64_t id) {
+    const CsvReader *csv = &table->csv;
     StringId kernel;
-    TRY(builder_string(sheet->builder, csv_field(csv, sheet->kernel), &kernel));
-    sheet->launch += id != sheet->id || kernel != sheet->kernel_name;
-    sheet->id = id;
-    sheet->kernel_name = kernel;
-    for (size_t i = 0; i < sheet->raw.count; i++)
-        TRY(add_measurement(sheet, sheet->raw.items[i].blank, csv_field(csv, sheet->raw.items[i].column)));
-    return sheet->value == ABSENT || take_detail(sheet);
+    TRY(builder_string(table->builder, csv_field(csv, table->kernel), &kernel));
+    table->launch += id != table->id || kernel != table->kernel_name;
+    table->id = id;
+    table->kernel_name = kernel;
+    for (size_t i = 0; i < table->raw.count; i++)
+        TRY(add_measurement(table, table->raw.items[i].blank, csv_field(csv, table->raw.items[i].column)));
+    return table->value == ABSENT || take_detail(table);
 }
 
 // Any other line is the profiler's progress or the program's own output.
-static bool take_line(Sheet *sheet) {
-    const CsvReader *csv = &sheet->csv;
-    if (is_header(csv)) return take_header(sheet);
-    if (sheet->width == 0) sheet->csv.separator = 0;
-    if (sheet->width == 0 || csv->fields.count < 2) return true;
+static bool take_line(NcuTable *table) {
+    const CsvReader *csv = &table->csv;
+    if (is_header(csv)) return take_header(table);
+    if (table->width == 0) table->csv.separator = 0;
+    if (table->width == 0 || csv->fields.count < 2) return true;
     // pandas saves the ids as reals when the row of units has none.
-    Str written = csv_field(csv, sheet->id_column);
+    Str written = csv_field(csv, table->id_column);
     int64_t id = parse_integer((Str){written.data, written.length - (str_ends(written, ".0") ? 2 : 0)});
-    bool is_whole = csv->fields.count >= (sheet->value == ABSENT ? sheet->width : sheet->value + 1);
-    if (id != UNKNOWN && !is_whole && sheet->broken_rows++ == 0) sheet->first_broken_line = csv->line;
-    if (id != UNKNOWN) return !is_whole || take_launch(sheet, id);
-    for (size_t i = 0; i < sheet->raw.count && is_whole && written.length == 0; i++)
-        TRY(set_unit(sheet, csv_field(csv, sheet->raw.items[i].column), &sheet->raw.items[i].blank));
+    bool is_whole = csv->fields.count >= (table->value == ABSENT ? table->width : table->value + 1);
+    if (id != UNKNOWN && !is_whole && table->broken_rows++ == 0) table->first_broken_line = csv->line;
+    if (id != UNKNOWN) return !is_whole || take_launch(table, id);
+    for (size_t i = 0; i < table->raw.count && is_whole && written.length == 0; i++)
+        TRY(set_unit(table, csv_field(csv, table->raw.items[i].column), &table->raw.items[i].blank));
     return true;
 }
 
 // Only the whole file can show what a comma means: one value, such as "0,1", may be a list.
-static bool convert_values(Sheet *sheet) {
-    Capture *capture = sheet->builder->capture;
+static bool convert_values(NcuTable *table) {
+    Capture *capture = table->builder->capture;
     for (size_t i = 0; i < capture->measurements.count; i++) {
         Measurement *measurement = &capture->measurements.items[i];
-        Str written = interned(&sheet->values, measurement->text);
-        measurement->value *= parse_grouped(written, sheet->comma_votes > 0 ? ',' : '.');
+        Str written = interned(&table->values, measurement->text);
+        measurement->value *= parse_grouped(written, table->comma_votes > 0 ? ',' : '.');
         measurement->text = 0;
         if (isfinite(measurement->value) && measurement->value >= 0) continue;
         measurement->meaning = KERNEL_OTHER;
-        if (!isfinite(measurement->value)) TRY(builder_string(sheet->builder, written, &measurement->text));
+        if (!isfinite(measurement->value)) TRY(builder_string(table->builder, written, &measurement->text));
     }
     return true;
 }
 
-static bool read_sheet(Sheet *sheet, Error *error) {
-    Builder *builder = sheet->builder;
-    while (csv_next(&sheet->csv)) TRY(take_line(sheet));
-    TRY(!sheet->csv.is_out_of_memory && convert_values(sheet));
-    const char *damage = csv_damage(&sheet->csv);
+static bool read_sheet(NcuTable *table, Error *error) {
+    Builder *builder = table->builder;
+    while (csv_next(&table->csv)) TRY(take_line(table));
+    TRY(!table->csv.is_out_of_memory && convert_values(table));
+    const char *damage = csv_damage(&table->csv);
     if (builder->capture->measurements.count == 0)
         return fail(error,
                     "it is Nsight Compute's output, but holds no table of metrics%s%s; write one with `ncu --csv`",
@@ -145,18 +145,18 @@ static bool read_sheet(Sheet *sheet, Error *error) {
     builder->capture->facts.is_system = true;
     builder->capture->facts.clock = CLOCK_NONE;
     if (damage) TRY(builder_warn(builder, "cannot be read to its end (%s); the rows before that are kept", damage));
-    return !sheet->broken_rows || builder_warn(builder, "has %zu incomplete row(s), first at line %zu; skipped",
-                                               sheet->broken_rows, sheet->first_broken_line);
+    return !table->broken_rows || builder_warn(builder, "has %zu incomplete row(s), first at line %zu; skipped",
+                                               table->broken_rows, table->first_broken_line);
 }
 
 static bool read_metrics(const Part *part, const ReadOptions *options, Builder *builder, Error *error) {
-    Sheet sheet = {.builder = builder, .csv.arena = &builder->scratch};
+    NcuTable table = {.builder = builder, .csv.arena = &builder->scratch};
     Buffer exported = {0};
     TRY(part->variant == OWN_REPORT ? export_with_ncu(&builder->scratch, part->path, &exported, error)
-                                    : stream_open(&builder->scratch, part->path, &sheet.csv.stream, error));
-    sheet.csv.unread = buffer_str(&exported);
-    bool done = read_sheet(&sheet, error);
-    if (sheet.csv.stream) stream_close(sheet.csv.stream);
+                                    : stream_open(&builder->scratch, part->path, &table.csv.stream, error));
+    table.csv.unread = buffer_str(&exported);
+    bool done = read_sheet(&table, error);
+    if (table.csv.stream) stream_close(table.csv.stream);
     progress_add(options->progress, part->size);
     return done;
 }
@@ -184,7 +184,7 @@ static bool find_header(Arena *scratch, const Probe *probe, bool *is_found, Erro
 
 static bool sniff_report(Arena *arena, const Probe *probe, Source *source, Error *error) {
     if (probe->is_compressed) return fail(error, "it is a compressed Nsight Compute report; decompress it first");
-    Part part = aside_part(probe->path);
+    Part part = auxiliary_part(probe->path);
     part.variant = OWN_REPORT;
     return require_ncu(arena, probe->path, error) && vec_push(arena, &source->parts, part);
 }
@@ -197,7 +197,7 @@ static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error
     Arena scratch = {0};
     bool is_found = false, done = find_header(&scratch, probe, &is_found, error);
     arena_free(&scratch);
-    return done && (!is_found || vec_push(arena, &source->parts, aside_part(probe->path)));
+    return done && (!is_found || vec_push(arena, &source->parts, auxiliary_part(probe->path)));
 }
 
 const Reader ncu_reader = {

@@ -23,21 +23,21 @@ struct EventTable {
     const char *name, *columns, *category;
     int detail_count;
     bool has_bytes; // in the column after the details
-    bool (*describe)(Import *import, const EventAttributes *attributes);
+    bool (*describe)(NsysImport *import, const EventAttributes *attributes);
 };
 
-static bool add_number(Import *import, const char *key, int64_t value) {
+static bool add_number(NsysImport *import, const char *key, int64_t value) {
     return value == UNKNOWN || buffer_format(import->arena, &import->args, ",\"%s\":%" PRId64, key, value);
 }
 
-static bool add_dimensions(Import *import, const char *key, const int64_t *sizes) {
+static bool add_dimensions(NsysImport *import, const char *key, const int64_t *sizes) {
     return sizes[0] < 0 || sizes[1] < 0 || sizes[2] < 0 ||
            buffer_format(import->arena, &import->args, ",\"%s\":[%" PRId64 ",%" PRId64 ",%" PRId64 "]", key, sizes[0],
                          sizes[1], sizes[2]);
 }
 
 // In millionths, so that no locale can change the decimal point.
-static bool add_blocks_per_multiprocessor(Import *import, int64_t device_id, const int64_t *grid) {
+static bool add_blocks_per_multiprocessor(NsysImport *import, int64_t device_id, const int64_t *grid) {
     const Device *device = capture_device(import->builder->capture, device_id);
     if (!device || device->multiprocessors <= 0 || grid[0] <= 0 || grid[1] <= 0 || grid[2] <= 0) return true;
     double millionths = (double)grid[0] * (double)grid[1] * (double)grid[2] / (double)device->multiprocessors * 1e6;
@@ -46,7 +46,7 @@ static bool add_blocks_per_multiprocessor(Import *import, int64_t device_id, con
                          (int64_t)millionths / 1000000, (int64_t)millionths % 1000000);
 }
 
-static bool describe_kernel(Import *import, const EventAttributes *attributes) {
+static bool describe_kernel(NsysImport *import, const EventAttributes *attributes) {
     enum { FULL_NAME, SHORT_NAME, GRID, BLOCK = GRID + 3, REGISTERS = BLOCK + 3, STATIC_SHARED, DYNAMIC_SHARED };
     const int64_t *details = attributes->details;
     Str name = import_string(import, details[FULL_NAME]);
@@ -67,7 +67,7 @@ static const char *memory_name(int64_t kind) {
     return NAME_OF(names, kind, "Unknown");
 }
 
-static bool describe_copy(Import *import, const EventAttributes *attributes) {
+static bool describe_copy(NsysImport *import, const EventAttributes *attributes) {
     // Arrays are device memory. The last three are migrations of unified memory.
     static const char *const directions[] = {"Unknown", "HtoD", "DtoH", "HtoD", "DtoH", "DtoD", "DtoD",
                                              "DtoD",    "DtoD", "HtoH", "PtoP", "HtoD", "DtoH", "DtoD"};
@@ -76,21 +76,21 @@ static bool describe_copy(Import *import, const EventAttributes *attributes) {
                          memory_name(attributes->details[2]));
 }
 
-static bool describe_memset(Import *import, const EventAttributes *attributes) {
+static bool describe_memset(NsysImport *import, const EventAttributes *attributes) {
     return buffer_format(import->arena, &import->name, "Memset (%s)", memory_name(attributes->details[0]));
 }
 
-static bool describe_graph(Import *import, const EventAttributes *attributes) {
+static bool describe_graph(NsysImport *import, const EventAttributes *attributes) {
     return buffer_format(import->arena, &import->name, "CUDA graph %" PRId64, max_i64(attributes->details[0], 0));
 }
 
-static bool describe_wait(Import *import, const EventAttributes *attributes) {
+static bool describe_wait(NsysImport *import, const EventAttributes *attributes) {
     static const char *const names[] = {"Sync", "Event Sync", "Stream Wait Event", "Stream Sync", "Context Sync"};
     return buffer_add(import->arena, &import->name, str(NAME_OF(names, attributes->details[0], "Sync")));
 }
 
 // Without the versions that follow it, as in cudaStreamGetCaptureInfo_v2_v11030.
-static bool describe_call(Import *import, const EventAttributes *attributes) {
+static bool describe_call(NsysImport *import, const EventAttributes *attributes) {
     Str name = import_string(import, attributes->details[0]);
     for (const char *at;
          (at = str_find_last(name, "_v")) && parse_integer(str_between(at + 2, name.data + name.length)) >= 0;)
@@ -117,11 +117,12 @@ static const EventTable host_tables[] = {
 };
 
 typedef struct {
-    Import *import;
+    NsysImport *import;
     const EventTable *table;
-} Source;
+} EventTableReader;
 
-static bool add_event(Import *import, Row *row, EventAttributes *attributes, int first_detail, uint32_t track) {
+static bool add_event(NsysImport *import, DatabaseRow *row, EventAttributes *attributes, int first_detail,
+                      uint32_t track) {
     const EventTable *table = attributes->table;
     for (int i = 0; i < table->detail_count; i++) attributes->details[i] = row_integer(row, first_detail + i);
     Str key = {(const char *)attributes,
@@ -145,7 +146,7 @@ static bool add_event(Import *import, Row *row, EventAttributes *attributes, int
 static int64_t small_id(int64_t id, int64_t otherwise) { return id >= 0 && id <= INT32_MAX ? id : otherwise; }
 
 // A wait can give device 0 whichever the process uses, so its stream decides.
-static int64_t device_of_wait(const Import *import, int64_t stream, int64_t stated) {
+static int64_t device_of_wait(const NsysImport *import, int64_t stream, int64_t stated) {
     const Capture *capture = import->builder->capture;
     uint32_t track = stream < 0 ? NO_ROW : int_map_get(&import->stream_devices, stream);
     if (track != NO_ROW) return capture->tracks.items[track].device;
@@ -154,9 +155,9 @@ static int64_t device_of_wait(const Import *import, int64_t stream, int64_t stat
     return capture->tracks.count ? capture->tracks.items[0].device : stated;
 }
 
-static bool take_on_device(void *context, Row *row) {
-    const Source *source = context;
-    Import *import = source->import;
+static bool take_on_device(void *context, DatabaseRow *row) {
+    const EventTableReader *source = context;
+    NsysImport *import = source->import;
     if (!import_has_times(import, row)) return true;
     EventAttributes attributes = {source->table, small_id(row_integer(row, DEVICE), 0),
                                   small_id(row_integer(row, STREAM), -1)};
@@ -166,8 +167,8 @@ static bool take_on_device(void *context, Row *row) {
            add_event(import, row, &attributes, DETAILS, track);
 }
 
-static bool take_on_host(void *context, Row *row) {
-    const Source *source = context;
+static bool take_on_host(void *context, DatabaseRow *row) {
+    const EventTableReader *source = context;
     EventAttributes attributes = {source->table, UNKNOWN, UNKNOWN};
     uint32_t track;
     return !import_has_times(source->import, row) ||
@@ -175,12 +176,12 @@ static bool take_on_host(void *context, Row *row) {
             add_event(source->import, row, &attributes, COMMON_COLUMNS, track));
 }
 
-static bool scan(Import *import, const EventTable *table, bool (*take)(void *, Row *)) {
-    return database_scan(import->database, (Scan){table->name, table->columns, import->process, take},
-                         &(Source){import, table});
+static bool scan(NsysImport *import, const EventTable *table, bool (*take)(void *, DatabaseRow *)) {
+    return database_scan(import->database, (TableScan){table->name, table->columns, import->process, take},
+                         &(EventTableReader){import, table});
 }
 
-static bool take_device(void *context, Row *row) {
+static bool take_device(void *context, DatabaseRow *row) {
     Builder *builder = context;
     Device device = {.id = row_integer(row, 0),
                      .memory_bytes = row_integer(row, 2),
@@ -198,9 +199,10 @@ static void mark_own_overhead(Capture *capture) {
             label->role = ROLE_PROFILER;
 }
 
-bool import_cuda(Import *import) {
+bool import_cuda(NsysImport *import) {
     Capture *capture = import->builder->capture;
-    Scan devices = {"TARGET_INFO_GPU", "id name totalMemory computeMajor computeMinor smCount", UNKNOWN, take_device};
+    TableScan devices = {"TARGET_INFO_GPU", "id name totalMemory computeMajor computeMinor smCount", UNKNOWN,
+                         take_device};
     TRY(database_scan(import->database, devices, import->builder));
     for (size_t i = 0; i < COUNT_OF(work_tables); i++) TRY(scan(import, &work_tables[i], take_on_device));
     size_t before_graphs = span_count(capture);

@@ -51,7 +51,7 @@ void database_close(Database *database) {
 static bool list_columns(Database *database, const char *table, Buffer *names) {
     const char *query = text_format(&database->arena, "PRAGMA table_info(\"%s\")", table);
     TRY(query);
-    Row *row = NULL;
+    DatabaseRow *row = NULL;
     bool done = true;
     int code = sqlite3_prepare_v2(database->handle, query, -1, &row, NULL);
     while (done && (code == SQLITE_OK || code == SQLITE_ROW) && (code = sqlite3_step(row)) == SQLITE_ROW)
@@ -66,7 +66,7 @@ bool database_has_table(Database *database, const char *table) {
 }
 
 // The row id comes last. NOT INDEXED keeps the rows in its order.
-static bool write_query(Database *database, Scan scan, Str present, Buffer *query) {
+static bool write_query(Database *database, TableScan scan, Str present, Buffer *query) {
     Arena *arena = &database->arena;
     TRY(buffer_add(arena, query, STR("SELECT ")));
     const char *first = NULL;
@@ -87,11 +87,12 @@ static bool write_query(Database *database, Scan scan, Str present, Buffer *quer
 typedef struct {
     int64_t last_id;
     bool is_damaged;
-} Pass;
+} ScanProgress;
 
 // Ids must keep rising or falling, which a damaged tree that holds a page twice would break.
-static bool run_pass(Database *database, const char *query, Scan scan, void *context, const Pass *forward, Pass *pass) {
-    Row *row = NULL;
+static bool run_pass(Database *database, const char *query, TableScan scan, void *context, const ScanProgress *forward,
+                     ScanProgress *pass) {
+    DatabaseRow *row = NULL;
     bool done = true;
     int code = sqlite3_prepare_v2(database->handle, query, -1, &row, NULL);
     while (done && (code == SQLITE_OK || code == SQLITE_ROW) && (code = sqlite3_step(row)) == SQLITE_ROW) {
@@ -105,11 +106,11 @@ static bool run_pass(Database *database, const char *query, Scan scan, void *con
     return done && code != SQLITE_NOMEM;
 }
 
-bool database_scan(Database *database, Scan scan, void *context) {
+bool database_scan(Database *database, TableScan scan, void *context) {
     Buffer present = {0}, query = {0};
     TRY(list_columns(database, scan.table, &present));
     if (present.count == 0) return true;
-    Pass forward = {.last_id = INT64_MIN}, backward = {.last_id = INT64_MAX};
+    ScanProgress forward = {.last_id = INT64_MIN}, backward = {.last_id = INT64_MAX};
     TRY(write_query(database, scan, buffer_str(&present), &query) &&
         run_pass(database, query.items, scan, context, NULL, &forward));
     // What lies beyond the damage can still be reached from the end.

@@ -15,7 +15,7 @@ enum { MARK = 34, PUSHED_RANGE = 59, STARTED_RANGE = 60, IMPORTED_PUSHED_RANGE =
 typedef struct {
     Str name, sizes;
     int64_t sequence, id;
-} Emitted;
+} NvtxOperator;
 
 static Str from(Str text, const char *start) { return str_between(start, text.data + text.length); }
 
@@ -29,8 +29,8 @@ static Str take_field(Str text, const char *key, Str *name) {
 
 static int64_t leading_number(Str text) { return parse_integer(str_take(&text, ',')); }
 
-static Emitted parse_emitted(Str text) {
-    Emitted emitted = {.name = text, .sequence = UNKNOWN, .id = UNKNOWN};
+static NvtxOperator parse_emitted(Str text) {
+    NvtxOperator emitted = {.name = text, .sequence = UNKNOWN, .id = UNKNOWN};
     if (!str_has(text, " = ")) return emitted;
     emitted.sequence = max_i64(leading_number(take_field(text, ", seq = ", &emitted.name)),
                                leading_number(take_field(text, ", stashed seq = ", &emitted.name)));
@@ -42,14 +42,14 @@ static Emitted parse_emitted(Str text) {
 }
 
 // emit_nvtx writes record_function's ranges as it does operators, but those have no sequence number or namespace.
-static bool is_operator(const Emitted *emitted) {
+static bool is_operator(const NvtxOperator *emitted) {
     if (emitted->sequence != UNKNOWN || str_starts_any(emitted->name, "aten:: autograd:: torch::autograd::"))
         return true;
     return emitted->id != UNKNOWN && str_has(emitted->name, "::") && !isupper((unsigned char)emitted->name.data[0]);
 }
 
 // Writes the integers of a Python tuple or of nested lists as JSON, whatever else the text holds.
-static bool add_sizes(Import *import, Str list, size_t depth) {
+static bool add_sizes(NsysImport *import, Str list, size_t depth) {
     TRY(buffer_add(import->arena, &import->args, STR("[")));
     Str item;
     const char *separator = "";
@@ -62,7 +62,7 @@ static bool add_sizes(Import *import, Str list, size_t depth) {
     return buffer_add(import->arena, &import->args, STR("]"));
 }
 
-static bool label_emitted(Import *import, const Emitted *emitted, Str key, uint32_t *label) {
+static bool label_emitted(NsysImport *import, const NvtxOperator *emitted, Str key, uint32_t *label) {
     TRY(buffer_add(import->arena, &import->name, emitted->name));
     if (emitted->sequence != UNKNOWN)
         TRY(buffer_format(import->arena, &import->args, ",\"" ARG_KEY_AUTOGRAD_ID "\":%c", JSON_HOLE));
@@ -80,7 +80,7 @@ static Str literal_string(Str literal, const char *key) {
 }
 
 // {'mod': 'torch', 'op': 'relu', 'args': [{'name': '', 'type': 'tensor', 'shape': (32, 16), 'dtype': 'float32'}]}
-static bool label_dlprof_call(Import *import, Str text, uint32_t *label) {
+static bool label_dlprof_call(NsysImport *import, Str text, uint32_t *label) {
     static const char shape_key[] = "'shape': (";
     Arena *arena = import->arena;
     TRY(buffer_format(arena, &import->name, "%.*s.%.*s", STR_ARGS(literal_string(text, "'mod': '")),
@@ -102,7 +102,7 @@ static bool label_dlprof_call(Import *import, Str text, uint32_t *label) {
 
 // {'traceMarker': ['train.py:42', 'model.py:26'], 'funcStack': '/<module>/Net::forward/relu(2)'} surrounds a call and
 // says where it was made, outermost frame first. Its two lists do not line up, so the frames' functions are unknown.
-static bool label_dlprof_place(Import *import, Str text, uint32_t *label) {
+static bool label_dlprof_place(NsysImport *import, Str text, uint32_t *label) {
     Buffer *frames = &import->key;
     frames->count = 0;
     Str rest = text, list = str_take(&rest, ']');
@@ -120,7 +120,7 @@ static bool label_dlprof_place(Import *import, Str text, uint32_t *label) {
            json_encode(import->arena, &import->args, buffer_str(frames)) && import_label(import, text, "dlprof", label);
 }
 
-static bool label_dlprof(Import *import, Str text, uint32_t *label) {
+static bool label_dlprof(NsysImport *import, Str text, uint32_t *label) {
     if ((*label = import_known_label(import, text)) != NO_ROW) return true;
     import_start_label(import);
     if (str_starts(text, DLPROF_SETTINGS))
@@ -130,7 +130,7 @@ static bool label_dlprof(Import *import, Str text, uint32_t *label) {
                                       : label_dlprof_place(import, text, label);
 }
 
-static bool label_range(Import *import, const Emitted *emitted, uint32_t *label) {
+static bool label_range(NsysImport *import, const NvtxOperator *emitted, uint32_t *label) {
     char traits[] = {'\n', (char)is_operator(emitted), (char)(emitted->sequence != UNKNOWN)};
     Buffer *key = &import->key;
     key->count = 0;
@@ -141,16 +141,16 @@ static bool label_range(Import *import, const Emitted *emitted, uint32_t *label)
     return label_emitted(import, emitted, buffer_str(key), label);
 }
 
-static bool add_instant(Import *import, Row *row, Str text, uint32_t track) {
+static bool add_instant(NsysImport *import, DatabaseRow *row, Str text, uint32_t track) {
     Capture *capture = import->builder->capture;
     Instant instant = {.time = row_integer(row, COLUMN_START), .track = track};
     return instant.time <= -LONGEST_TIME || instant.time >= LATEST_TIME ||
-           (label_range(import, &(Emitted){.name = text, .sequence = UNKNOWN, .id = UNKNOWN}, &instant.label) &&
+           (label_range(import, &(NvtxOperator){.name = text, .sequence = UNKNOWN, .id = UNKNOWN}, &instant.label) &&
             vec_push(&capture->arena, &capture->instants, instant));
 }
 
-static bool take_event(void *context, Row *row) {
-    Import *import = context;
+static bool take_event(void *context, DatabaseRow *row) {
+    NsysImport *import = context;
     int64_t type = row_integer(row, TYPE);
     bool is_range = type == PUSHED_RANGE || type == STARTED_RANGE || type == IMPORTED_PUSHED_RANGE ||
                     type == IMPORTED_STARTED_RANGE || type == UNKNOWN;
@@ -165,12 +165,12 @@ static bool take_event(void *context, Row *row) {
     if (!import_has_times(import, row)) return true;
     if (str_starts_any(text, "{'mod': {'traceMarker': " DLPROF_SETTINGS))
         return label_dlprof(import, text, &span.label) && import_span(import, row, span, UNKNOWN);
-    Emitted emitted = parse_emitted(text);
+    NvtxOperator emitted = parse_emitted(text);
     span.correlation = emitted.id;
     return label_range(import, &emitted, &span.label) && import_span(import, row, span, emitted.sequence);
 }
 
-bool import_nvtx(Import *import) {
-    Scan scan = {"NVTX_EVENTS", "globalTid start end rangeId eventType text textId", import->process, take_event};
+bool import_nvtx(NsysImport *import) {
+    TableScan scan = {"NVTX_EVENTS", "globalTid start end rangeId eventType text textId", import->process, take_event};
     return database_scan(import->database, scan, import);
 }

@@ -17,43 +17,43 @@ typedef struct {
     IntMap seen;
     I64Vec processes;
     Interval time;
-} Census;
+} ProcessList;
 
-static bool count_event(void *context, Row *row) {
-    Census *census = context;
+static bool count_event(void *context, DatabaseRow *row) {
+    ProcessList *found = context;
     int64_t process = max_i64(row_integer(row, 0), 0) >> ID_BITS, start = row_integer(row, 1),
             end = row_integer(row, 2);
     if (start == UNKNOWN || end < start) return true;
-    census->time = (Interval){min_i64(census->time.start, start), max_i64(census->time.end, end)};
-    return int_map_get(&census->seen, process) != NO_ROW || (int_map_put(census->arena, &census->seen, process, 0) &&
-                                                             vec_push(census->arena, &census->processes, process));
+    found->time = (Interval){min_i64(found->time.start, start), max_i64(found->time.end, end)};
+    return int_map_get(&found->seen, process) != NO_ROW ||
+           (int_map_put(found->arena, &found->seen, process, 0) && vec_push(found->arena, &found->processes, process));
 }
 
 // With no work on a GPU at all, the processes that have ranges or calls stand in.
-static bool take_census(Database *database, Census *census) {
+static bool take_census(Database *database, ProcessList *found) {
     static const char *const work[] = {"CUPTI_ACTIVITY_KIND_KERNEL", "CUPTI_ACTIVITY_KIND_GRAPH_TRACE",
                                        "CUPTI_ACTIVITY_KIND_MEMCPY", "CUPTI_ACTIVITY_KIND_MEMSET"};
     static const char *const others[] = {"NVTX_EVENTS", "CUPTI_ACTIVITY_KIND_RUNTIME"};
     for (size_t i = 0; i < COUNT_OF(work); i++)
-        TRY(database_scan(database, (Scan){work[i], "globalPid start end", UNKNOWN, count_event}, census));
-    for (size_t i = 0; i < COUNT_OF(others) && census->processes.count == 0; i++)
-        TRY(database_scan(database, (Scan){others[i], "globalTid start end", UNKNOWN, count_event}, census));
-    vec_sort(&census->processes, compare_i64);
+        TRY(database_scan(database, (TableScan){work[i], "globalPid start end", UNKNOWN, count_event}, found));
+    for (size_t i = 0; i < COUNT_OF(others) && found->processes.count == 0; i++)
+        TRY(database_scan(database, (TableScan){others[i], "globalTid start end", UNKNOWN, count_event}, found));
+    vec_sort(&found->processes, compare_i64);
     return true;
 }
 
 typedef struct {
     int64_t start;
     bool is_normalized;
-} Session;
+} NsysSession;
 
-static bool take_start(void *context, Row *row) {
-    ((Session *)context)->start = row_integer(row, 0);
+static bool take_start(void *context, DatabaseRow *row) {
+    ((NsysSession *)context)->start = row_integer(row, 0);
     return true;
 }
 
-static bool take_setting(void *context, Row *row) {
-    Session *session = context;
+static bool take_setting(void *context, DatabaseRow *row) {
+    NsysSession *session = context;
     Str name = row_text(row, 0), value = row_text(row, 1);
     if (str_is(name, "EXPORT_PARAM_TIME_NORMALIZE")) session->is_normalized = str_is(value, "true");
     return true;
@@ -62,34 +62,34 @@ static bool take_setting(void *context, Row *row) {
 // What to add to the export's times for nanoseconds since 1970, or UNKNOWN. A shift is the user's own correction of
 // the clock, so it stays in.
 static bool find_epoch(Database *database, int64_t *epoch) {
-    Session session = {.start = UNKNOWN};
-    TRY(database_scan(database, (Scan){"TARGET_INFO_SESSION_START_TIME", "utcEpochNs", UNKNOWN, take_start},
+    NsysSession session = {.start = UNKNOWN};
+    TRY(database_scan(database, (TableScan){"TARGET_INFO_SESSION_START_TIME", "utcEpochNs", UNKNOWN, take_start},
                       &session) &&
-        database_scan(database, (Scan){"META_DATA_EXPORT", "name value", UNKNOWN, take_setting}, &session) &&
-        database_scan(database, (Scan){"EXPORT_META_DATA", "name value", UNKNOWN, take_setting}, &session));
+        database_scan(database, (TableScan){"META_DATA_EXPORT", "name value", UNKNOWN, take_setting}, &session) &&
+        database_scan(database, (TableScan){"EXPORT_META_DATA", "name value", UNKNOWN, take_setting}, &session));
     *epoch = session.is_normalized ? 0 : session.start > 0 ? session.start : UNKNOWN;
     return true;
 }
 
 static bool list_parts(Arena *arena, Database *database, const char *path, Source *source, Error *error) {
-    Census census = {.arena = &database->arena, .time = {INT64_MAX, -INT64_MAX}};
+    ProcessList found = {.arena = &database->arena, .time = {INT64_MAX, -INT64_MAX}};
     int64_t epoch;
-    TRY(take_census(database, &census) && find_epoch(database, &epoch));
-    if (census.processes.count == 0 && (database->missing_bytes || database->damaged_tables.count))
+    TRY(take_census(database, &found) && find_epoch(database, &epoch));
+    if (found.processes.count == 0 && (database->missing_bytes || database->damaged_tables.count))
         return fail(error, "it is an Nsight Systems export that %s, and no event in it is complete",
                     database->missing_bytes ? "was cut short" : "is damaged");
-    if (census.processes.count == 0)
+    if (found.processes.count == 0)
         return fail(error, "it is an Nsight Systems export with no CUDA or NVTX events; record with --trace=cuda,nvtx");
-    if (census.processes.count > MOST_PROCESSES) return fail(error, "it names %zu processes", census.processes.count);
-    for (size_t i = 0; i < census.processes.count; i++)
+    if (found.processes.count > MOST_PROCESSES) return fail(error, "it names %zu processes", found.processes.count);
+    for (size_t i = 0; i < found.processes.count; i++)
         TRY(vec_push(arena, &source->parts,
                      (Part){.path = path,
                             .variant = (int64_t)i,
-                            .process = census.processes.items[i],
-                            .rank = census.processes.count == 1 ? rank_in_name(path_name(str(path))) : UNKNOWN,
+                            .process = found.processes.items[i],
+                            .rank = found.processes.count == 1 ? rank_in_name(path_name(str(path))) : UNKNOWN,
                             .world_size = UNKNOWN,
-                            .first_time = epoch == UNKNOWN ? UNKNOWN : add_capped(epoch, census.time.start),
-                            .last_time = epoch == UNKNOWN ? UNKNOWN : add_capped(epoch, census.time.end)}));
+                            .first_time = epoch == UNKNOWN ? UNKNOWN : add_capped(epoch, found.time.start),
+                            .last_time = epoch == UNKNOWN ? UNKNOWN : add_capped(epoch, found.time.end)}));
     return true;
 }
 
@@ -109,7 +109,7 @@ static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error
     return done;
 }
 
-static bool warn_of_damage(const Import *import) {
+static bool warn_of_damage(const NsysImport *import) {
     const Database *database = import->database;
     Builder *builder = import->builder;
     Buffer tables = {0};
@@ -142,7 +142,8 @@ static Framework framework_of_kernels(const Capture *capture) {
 
 static bool read_process(const Part *part, const ReadOptions *options, Builder *builder, Error *error) {
     Database database;
-    Import import = {.builder = builder, .arena = &builder->scratch, .database = &database, .process = part->process};
+    NsysImport import = {
+        .builder = builder, .arena = &builder->scratch, .database = &database, .process = part->process};
     bool done = database_open(&database, part->path, error) && find_epoch(&database, &builder->capture->facts.epoch) &&
                 import_strings(&import) && import_cuda(&import) && import_nvtx(&import) && warn_of_damage(&import) &&
                 drop_zeroed_spans(builder);

@@ -50,7 +50,7 @@ static void find_columns(const CsvReader *csv, StatsColumns *columns) {
         "Start",          "Duration", "GrdX",    "GrdY",       "GrdZ",      "BlkX",        "BlkY",        "BlkZ",
         "Reg/Trd",        "StcSMem",  "DymSMem", "Bytes",      "SrcMemKd",  "DstMemKd",    "Device",      "Strm"};
     columns->width = csv->fields.count;
-    for (Stat stat = 0; stat < STAT_COUNT; stat++) {
+    for (StatsColumn stat = 0; stat < STAT_COUNT; stat++) {
         Str unit;
         columns->places[stat] = find_heading(csv, names[stat]);
         name_of(stat_text(csv, columns, stat), &unit);
@@ -80,7 +80,7 @@ StatsReport read_headings(const CsvReader *csv, StatsColumns *columns) {
     return KERNEL_SUMMARY;
 }
 
-int64_t stat_quantity(const CsvReader *csv, const StatsColumns *columns, Stat stat) {
+int64_t stat_quantity(const CsvReader *csv, const StatsColumns *columns, StatsColumn stat) {
     double unit = columns->units[stat], value = csv_real(csv, columns->places[stat]) * unit;
     Str text = stat_text(csv, columns, stat);
     // nsys gives nanoseconds one decimal at most, so "4.503" is a spreadsheet's grouping of digits.
@@ -92,7 +92,7 @@ int64_t stat_quantity(const CsvReader *csv, const StatsColumns *columns, Stat st
 }
 
 static bool has_same_columns(const StatsColumns *a, const StatsColumns *b) {
-    for (Stat stat = 0; stat < STAT_COUNT; stat++) TRY(a->places[stat] == b->places[stat]);
+    for (StatsColumn stat = 0; stat < STAT_COUNT; stat++) TRY(a->places[stat] == b->places[stat]);
     return a->width == b->width;
 }
 

@@ -29,7 +29,7 @@ typedef enum {
     STAT_DEVICE,
     STAT_STREAM,
     STAT_COUNT
-} Stat;
+} StatsColumn;
 
 // In rising order of what they show.
 typedef enum { NO_REPORT, OTHER_REPORT, KERNEL_SUMMARY, GPU_TRACE } StatsReport;
@@ -43,12 +43,12 @@ typedef struct {
 // Which report the current line is the header of.
 StatsReport read_headings(const CsvReader *csv, StatsColumns *columns);
 
-static inline Str stat_text(const CsvReader *csv, const StatsColumns *columns, Stat stat) {
+static inline Str stat_text(const CsvReader *csv, const StatsColumns *columns, StatsColumn stat) {
     return csv_field(csv, columns->places[stat]);
 }
 
 // In nanoseconds, bytes or ones. UNKNOWN for what is no such quantity.
-int64_t stat_quantity(const CsvReader *csv, const StatsColumns *columns, Stat stat);
+int64_t stat_quantity(const CsvReader *csv, const StatsColumns *columns, StatsColumn stat);
 
 // The rows of a file's first table of one report. What nsys prints around its tables is passed over.
 typedef struct {

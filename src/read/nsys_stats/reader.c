@@ -36,7 +36,7 @@ static bool sniff_as(StatsReport wanted, Arena *arena, const Probe *probe, Sourc
     if (!done || best != wanted) return done;
     // It often lies beside the report that it was made from, which shows more.
     source->is_last_resort = true;
-    return vec_push(arena, &source->parts, wanted == GPU_TRACE ? lone_part(probe->path) : aside_part(probe->path));
+    return vec_push(arena, &source->parts, wanted == GPU_TRACE ? lone_part(probe->path) : auxiliary_part(probe->path));
 }
 
 static bool read_table(StatsTable *table, Builder *builder, Error *error) {

@@ -14,13 +14,13 @@ typedef struct {
     Buffer name, args;
 } Tracer;
 
-static Str text_of(const Tracer *tracer, Stat stat) { return stat_text(tracer->csv, tracer->columns, stat); }
-static int64_t quantity_of(const Tracer *tracer, Stat stat) {
+static Str text_of(const Tracer *tracer, StatsColumn stat) { return stat_text(tracer->csv, tracer->columns, stat); }
+static int64_t quantity_of(const Tracer *tracer, StatsColumn stat) {
     return stat_quantity(tracer->csv, tracer->columns, stat);
 }
 
 // Sizes come in MB with three decimals, so a small one is lost in the rounding.
-static int64_t size_of(const Tracer *tracer, Stat stat) {
+static int64_t size_of(const Tracer *tracer, StatsColumn stat) {
     int64_t size = quantity_of(tracer, stat);
     return tracer->columns->units[stat] == 1 || (double)size >= tracer->columns->units[stat] / 20 ? size : UNKNOWN;
 }
@@ -29,7 +29,7 @@ static bool add_number(Tracer *tracer, const char *key, int64_t value) {
     return value == UNKNOWN || buffer_format(&tracer->builder->scratch, &tracer->args, ",\"%s\":%" PRId64, key, value);
 }
 
-static bool add_dimensions(Tracer *tracer, const char *key, Stat first) {
+static bool add_dimensions(Tracer *tracer, const char *key, StatsColumn first) {
     int64_t x = quantity_of(tracer, first), y = quantity_of(tracer, first + 1), z = quantity_of(tracer, first + 2);
     return x < 0 || y < 0 || z < 0 ||
            buffer_format(&tracer->builder->scratch, &tracer->args, ",\"%s\":[%" PRId64 ",%" PRId64 ",%" PRId64 "]", key,

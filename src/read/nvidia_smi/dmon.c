@@ -8,7 +8,7 @@
 #define DAY (86400 * SECOND)
 
 typedef struct {
-    Log *log;
+    SmiLog *log;
     VEC(const SmiField *) columns; // of the last header
     size_t date, time, gpu, instance;
     size_t longest_last_field;
@@ -88,7 +88,7 @@ static bool has_only_figures(const CsvReader *csv) {
 }
 
 static bool take_row(Dmon *dmon) {
-    Log *log = dmon->log;
+    SmiLog *log = dmon->log;
     const CsvReader *csv = &log->csv;
     if (csv_is_blank(csv) || is_units(csv)) return true;
     if (!dmon->columns.count) return !has_only_figures(csv) || log_skip_line(log, "comes before the first header");
@@ -108,7 +108,7 @@ static bool take_row(Dmon *dmon) {
     return true;
 }
 
-static bool read_dmon(Log *log) {
+static bool read_dmon(SmiLog *log) {
     Dmon dmon = {.log = log};
     while (next_line(&log->csv)) TRY(is_header(&log->csv) ? take_header(&dmon) : take_row(&dmon));
     return true;
@@ -123,7 +123,7 @@ static bool looks_like_row(const CsvReader *csv) {
 
 // A document or a script can quote a header, so rows have to follow it, and be most of the text. With no "#",
 // it may be a script's own table.
-static Sign recognize(CsvReader *csv) {
+static LayoutMatch recognize(CsvReader *csv) {
     size_t width = 0, gpu = 0, rows = 0, others = 0;
     bool is_headerless = false, is_marked = false;
     while (next_line(csv)) {
@@ -136,10 +136,11 @@ static Sign recognize(CsvReader *csv) {
             ++*(csv->fields.count == width && parse_integer(csv_field(csv, gpu)) >= 0 ? &rows : &others);
         }
     }
-    if (rows || (width && !others)) return is_marked && rows >= others ? SIGN_LOG : SIGN_IN_PASSING;
-    return is_headerless ? SIGN_NO_HEADER : SIGN_NONE;
+    if (rows || (width && !others)) return is_marked && rows >= others ? MATCH_LOG : MATCH_IN_PASSING;
+    return is_headerless ? MATCH_NO_HEADER : MATCH_NONE;
 }
 
-const Layout dmon_layout = {recognize, read_dmon,
-                            "it looks like a log of `nvidia-smi dmon` with no header, so its columns are unknown; keep "
-                            "the lines that start with #, or record without `noheader`"};
+const SmiLayout dmon_layout = {
+    recognize, read_dmon,
+    "it looks like a log of `nvidia-smi dmon` with no header, so its columns are unknown; keep "
+    "the lines that start with #, or record without `noheader`"};

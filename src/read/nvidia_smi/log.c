@@ -2,18 +2,18 @@
 
 #include <math.h>
 
-bool log_add_row(Log *log, LogRow row) {
+bool log_add_row(SmiLog *log, LogRow row) {
     row.first_cell = log->cells.count;
     return vec_push(log->arena, &log->rows, row);
 }
 
-static bool has_metric(const Log *log, const char *metric) {
+static bool has_metric(const SmiLog *log, const char *metric) {
     for (size_t i = vec_last(&log->rows).first_cell; i < log->cells.count; i++)
         if (!strcmp(log->cells.items[i].field->metric, metric)) return true;
     return false;
 }
 
-bool log_add_value(Log *log, const SmiField *field, Str text) {
+bool log_add_value(SmiLog *log, const SmiField *field, Str text) {
     for (; field && !smi_lacks_value(text); field = smi_next_field(field)) {
         double value = smi_value(field, text);
         if (isnan(value)) {
@@ -25,6 +25,6 @@ bool log_add_value(Log *log, const SmiField *field, Str text) {
     return true;
 }
 
-bool log_skip_line(Log *log, const char *fault) {
+bool log_skip_line(SmiLog *log, const char *fault) {
     return log->broken_rows++ || (log->first_fault = text_format(log->arena, "line %zu %s", log->csv.line, fault));
 }

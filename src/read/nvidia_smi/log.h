@@ -25,26 +25,26 @@ typedef struct {
     bool has_times, lacks_date;
     size_t broken_rows, odd_values, first_odd_line;
     const char *first_fault; // of the broken rows
-} Log;
+} SmiLog;
 
-bool log_add_row(Log *log, LogRow row);
+bool log_add_row(SmiLog *log, LogRow row);
 // Adds to the last row. Of several columns that give one metric, as the kinds of power draw do, the first counts.
-bool log_add_value(Log *log, const SmiField *field, Str text);
+bool log_add_value(SmiLog *log, const SmiField *field, Str text);
 // `fault` reads on from "line 3".
-bool log_skip_line(Log *log, const char *fault);
+bool log_skip_line(SmiLog *log, const char *fault);
 
 // What the head of a file shows of one layout.
 typedef enum {
-    SIGN_NONE,
-    SIGN_NO_HEADER,
-    SIGN_IN_PASSING, // as when a job's script runs nvidia-smi once
-    SIGN_LOG,
-} Sign;
+    MATCH_NONE,
+    MATCH_NO_HEADER,
+    MATCH_IN_PASSING, // as when a job's script runs nvidia-smi once
+    MATCH_LOG,
+} LayoutMatch;
 
 typedef struct {
-    Sign (*recognize)(CsvReader *head);
-    bool (*read)(Log *log);
+    LayoutMatch (*recognize)(CsvReader *head);
+    bool (*read)(SmiLog *log);
     const char *no_header; // the refusal
-} Layout;
+} SmiLayout;
 
-extern const Layout query_layout, dmon_layout, table_layout;
+extern const SmiLayout query_layout, dmon_layout, table_layout;

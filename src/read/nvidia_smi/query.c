@@ -11,7 +11,7 @@
 enum { MOST_GPUS = 64 };
 
 typedef struct {
-    Log *log;
+    SmiLog *log;
     VEC(const SmiField *) columns; // of the last header
     size_t time_column, index_column, identity_column;
     size_t headers, longest_last_field;
@@ -56,7 +56,7 @@ static bool may_be_cut(Query *query) {
 }
 
 static bool take_row(Query *query) {
-    Log *log = query->log;
+    SmiLog *log = query->log;
     const CsvReader *csv = &log->csv;
     if (query->headers == 0) log->csv.separator = 0;
     if (query->headers == 0 || csv_is_blank(csv)) return true;
@@ -84,7 +84,7 @@ static bool take_row(Query *query) {
 }
 
 // The pause between rounds is the one that most of the log's time is spent in.
-static bool mark_rounds_by_time(Log *log) {
+static bool mark_rounds_by_time(SmiLog *log) {
     I64Vec pauses = {0};
     int64_t total = 0, so_far = 0, usual = 0;
     for (size_t i = 1; i < log->rows.count; i++) {
@@ -103,7 +103,7 @@ static bool mark_rounds_by_time(Log *log) {
 }
 
 // With no column to say, a row's place in its round tells its GPU, provided that the rounds are alike.
-static bool number_by_place(Log *log, size_t headers) {
+static bool number_by_place(SmiLog *log, size_t headers) {
     if (log->has_times) TRY(mark_rounds_by_time(log));
     size_t count = log->rows.count, gpus = 1;
     while (gpus < count && !log->rows.items[gpus].opens_round) gpus++;
@@ -117,7 +117,7 @@ static bool number_by_place(Log *log, size_t headers) {
     return true;
 }
 
-static bool read_query(Log *log) {
+static bool read_query(SmiLog *log) {
     Query query = {.log = log};
     while (csv_next(&log->csv)) TRY(is_header(&log->csv) ? take_header(&query) : take_row(&query));
     return !log->rows.count || log->rows.items[0].gpu != UNKNOWN || number_by_place(log, query.headers);
@@ -149,16 +149,16 @@ static bool is_borne_out(CsvReader *csv) {
 }
 
 // A job's script may have printed a few lines first.
-static Sign recognize(CsvReader *csv) {
+static LayoutMatch recognize(CsvReader *csv) {
     bool is_headerless = false;
     for (size_t line = 0; line <= MOST_LINES_BEFORE_HEADINGS && csv_next(csv); line++) {
         is_headerless |= line == 0 && looks_like_row(csv);
-        if (is_header(csv) && is_borne_out(csv)) return SIGN_LOG;
+        if (is_header(csv) && is_borne_out(csv)) return MATCH_LOG;
         csv->separator = 0;
     }
-    return is_headerless ? SIGN_NO_HEADER : SIGN_NONE;
+    return is_headerless ? MATCH_NO_HEADER : MATCH_NONE;
 }
 
-const Layout query_layout = {recognize, read_query,
-                             "it looks like a log of nvidia-smi with no header, so its columns are unknown; put the "
-                             "--query-gpu list on its first line, or record without `noheader`"};
+const SmiLayout query_layout = {recognize, read_query,
+                                "it looks like a log of nvidia-smi with no header, so its columns are unknown; put the "
+                                "--query-gpu list on its first line, or record without `noheader`"};

@@ -4,9 +4,9 @@
 
 #include <stdio.h>
 
-static const Layout *const layouts[] = {&query_layout, &dmon_layout, &table_layout};
+static const SmiLayout *const layouts[] = {&query_layout, &dmon_layout, &table_layout};
 
-static bool add_readings(Log *log) {
+static bool add_readings(SmiLog *log) {
     Capture *capture = log->builder->capture;
     for (size_t i = 0; i < log->rows.count; i++) {
         const LogRow *row = &log->rows.items[i];
@@ -28,7 +28,7 @@ static bool add_readings(Log *log) {
     return true;
 }
 
-static bool read_rows(const Layout *layout, Log *log, Error *error) {
+static bool read_rows(const SmiLayout *layout, SmiLog *log, Error *error) {
     TRY(layout->read(log) && !log->csv.is_out_of_memory && add_readings(log));
     const char *damage = csv_damage(&log->csv), *cause = damage ? damage : log->first_fault;
     if (log->builder->capture->readings.count == 0)
@@ -45,7 +45,7 @@ static bool read_rows(const Layout *layout, Log *log, Error *error) {
 }
 
 static bool read_log(const Part *part, const ReadOptions *options, Builder *builder, Error *error) {
-    Log log = {.builder = builder, .arena = &builder->scratch, .csv.arena = &builder->scratch};
+    SmiLog log = {.builder = builder, .arena = &builder->scratch, .csv.arena = &builder->scratch};
     TRY(stream_open(&builder->scratch, part->path, &log.csv.stream, error));
     bool done = read_rows(layouts[part->variant], &log, error);
     stream_close(log.csv.stream);
@@ -58,21 +58,21 @@ static bool read_log(const Part *part, const ReadOptions *options, Builder *buil
 }
 
 static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error) {
-    Sign clearest = SIGN_NONE;
-    Part part = aside_part(probe->path);
-    for (size_t i = 0; i < COUNT_OF(layouts) && clearest != SIGN_LOG; i++) {
+    LayoutMatch clearest = MATCH_NONE;
+    Part part = auxiliary_part(probe->path);
+    for (size_t i = 0; i < COUNT_OF(layouts) && clearest != MATCH_LOG; i++) {
         Arena scratch = {0};
         CsvReader csv = {.arena = &scratch, .unread = probe->head};
-        Sign sign = layouts[i]->recognize(&csv);
+        LayoutMatch sign = layouts[i]->recognize(&csv);
         arena_free(&scratch);
         TRY(!csv.is_out_of_memory);
         if (sign <= clearest) continue;
         clearest = sign;
         part.variant = (int64_t)i;
     }
-    if (clearest == SIGN_NO_HEADER) return fail(error, "%s", layouts[part.variant]->no_header);
-    source->is_last_resort = clearest == SIGN_IN_PASSING;
-    return clearest == SIGN_NONE || vec_push(arena, &source->parts, part);
+    if (clearest == MATCH_NO_HEADER) return fail(error, "%s", layouts[part.variant]->no_header);
+    source->is_last_resort = clearest == MATCH_IN_PASSING;
+    return clearest == MATCH_NONE || vec_push(arena, &source->parts, part);
 }
 
 // Not cached: such a log is often still growing, and its host's name depends on what it is read with.

@@ -38,7 +38,7 @@ static int64_t time_of(Str line) {
 }
 
 // Adds the number that stands before the unit, if any does. N/A and ERR! have no unit.
-static bool add_figure(Log *log, const char *column, Str text, const char *unit) {
+static bool add_figure(SmiLog *log, const char *column, Str text, const char *unit) {
     const char *end = str_find(text, unit), *start = end;
     if (!end) return true;
     while (start > text.data && start[-1] == ' ') start--;
@@ -55,7 +55,7 @@ static Str take_capacity(Str *cell) {
     return capacity;
 }
 
-static bool take_figures(Log *log, LogRow row, Str line) {
+static bool take_figures(SmiLog *log, LogRow row, Str line) {
     Str cells[CELLS];
     if (!split_cells(line, cells) || !str_has(cells[LEFT], " /"))
         return log_skip_line(log, "is not a complete line of a GPU's readings");
@@ -66,7 +66,7 @@ static bool take_figures(Log *log, LogRow row, Str line) {
            add_figure(log, "memory.total", total, "MiB") && add_figure(log, "utilization.gpu", cells[RIGHT], "%");
 }
 
-static bool read_tables(Log *log) {
+static bool read_tables(SmiLog *log) {
     LogRow row = {.time = UNKNOWN, .gpu = UNKNOWN};
     int64_t next_time = UNKNOWN;
     while (csv_next(&log->csv)) {
@@ -90,7 +90,7 @@ static bool read_tables(Log *log) {
 }
 
 // A job's output often has a table or two, or one from each host. A loop has little else, or many dates.
-static Sign recognize(CsvReader *csv) {
+static LayoutMatch recognize(CsvReader *csv) {
     enum { MANY_DATES = 3 };
     size_t tables = 0, dates = 0, others = 0;
     int64_t last_time = UNKNOWN;
@@ -102,9 +102,9 @@ static Sign recognize(CsvReader *csv) {
         dates += time > last_time;
         last_time = max_i64(last_time, time);
     }
-    if (tables < 2) return tables ? SIGN_IN_PASSING : SIGN_NONE;
-    return others <= tables * MOST_LINES_BEFORE_HEADINGS || min_size(tables, dates) >= MANY_DATES ? SIGN_LOG
-                                                                                                  : SIGN_IN_PASSING;
+    if (tables < 2) return tables ? MATCH_IN_PASSING : MATCH_NONE;
+    return others <= tables * MOST_LINES_BEFORE_HEADINGS || min_size(tables, dates) >= MANY_DATES ? MATCH_LOG
+                                                                                                  : MATCH_IN_PASSING;
 }
 
-const Layout table_layout = {recognize, read_tables};
+const SmiLayout table_layout = {recognize, read_tables};

@@ -1,6 +1,6 @@
 // cProfile says how much of a function's own time came through each caller, and nothing of the callers' callers.
 // Further out, that time is shared among callers in proportion to the time of their calls, as gprof does.
-#include "read/python/tally.h"
+#include "read/python/profile_builder.h"
 
 // Less than one part in FINEST_SPLIT of the profile follows the likeliest caller alone, and less than one in
 // FINEST_TRACE goes straight to the user's code. Together they bound the work on any graph.
@@ -12,30 +12,30 @@ typedef struct {
     bool is_on_path;
     uint32_t way_out; // the caller on the widest way to the user's code, or NO_ROW
     int64_t width;    // the least time of a call on that way
-} Node;
+} CallGraphNode;
 
 typedef struct {
-    Tally *tally;
+    ProfileBuilder *profiles;
     uint32_t profile;
     IntMap node_of_frame;
-    VEC(Node) nodes;
+    VEC(CallGraphNode) nodes;
     int64_t total;
     uint32_t path[DEEPEST]; // frames, innermost first
 } Graph;
 
-static Node *node_of(const Graph *graph, uint32_t frame) {
+static CallGraphNode *node_of(const Graph *graph, uint32_t frame) {
     return &graph->nodes.items[int_map_get(&graph->node_of_frame, frame)];
 }
 
 static bool add_node(Graph *graph, uint32_t frame) {
-    Arena *arena = &graph->tally->arena;
-    bool is_users = graph->tally->builder->capture->frames.items[frame].flags & FRAME_USER;
+    Arena *arena = &graph->profiles->arena;
+    bool is_users = graph->profiles->builder->capture->frames.items[frame].flags & FRAME_USER;
     return int_map_get(&graph->node_of_frame, frame) != NO_ROW ||
            (int_map_put(arena, &graph->node_of_frame, frame, (uint32_t)graph->nodes.count) &&
-            vec_push(arena, &graph->nodes, (Node){.way_out = NO_ROW, .width = is_users ? INT64_MAX : 0}));
+            vec_push(arena, &graph->nodes, (CallGraphNode){.way_out = NO_ROW, .width = is_users ? INT64_MAX : 0}));
 }
 
-static void add_caller(Node *node, const ProfileCall *call) {
+static void add_caller(CallGraphNode *node, const ProfileCall *call) {
     if (node->caller_count == MOST_CALLERS && node->callers[MOST_CALLERS - 1]->total >= call->total) return;
     size_t at = node->caller_count < MOST_CALLERS ? node->caller_count++ : MOST_CALLERS - 1;
     for (; at > 0 && node->callers[at - 1]->total < call->total; at--) node->callers[at] = node->callers[at - 1];
@@ -47,7 +47,7 @@ static void find_ways_out(Graph *graph) {
     for (size_t round = 0; round < DEEPEST && has_changed; round++) {
         has_changed = false;
         for (size_t i = 0; i < graph->nodes.count; i++) {
-            Node *node = &graph->nodes.items[i];
+            CallGraphNode *node = &graph->nodes.items[i];
             for (size_t j = 0; j < node->caller_count && node->callers[j]->total > node->width; j++) {
                 int64_t width = min_i64(node->callers[j]->total, node_of(graph, node->callers[j]->caller)->width);
                 if (width <= node->width) continue;
@@ -64,16 +64,16 @@ static void find_ways_out(Graph *graph) {
 static bool weigh_path(Graph *graph, size_t depth, int64_t time) {
     bool has_user = false;
     for (size_t i = 0; i < depth; i++)
-        has_user |= graph->tally->builder->capture->frames.items[graph->path[i]].flags & FRAME_USER;
+        has_user |= graph->profiles->builder->capture->frames.items[graph->path[i]].flags & FRAME_USER;
     for (; !has_user && depth < DEEPEST && node_of(graph, graph->path[depth - 1])->way_out != NO_ROW; depth++)
         graph->path[depth] = node_of(graph, graph->path[depth - 1])->way_out;
     uint32_t stack = NO_ROW;
-    while (depth--) TRY(builder_stack(graph->tally->builder, stack, graph->path[depth], &stack));
-    return tally_stack(graph->tally, graph->profile, stack, time);
+    while (depth--) TRY(builder_stack(graph->profiles->builder, stack, graph->path[depth], &stack));
+    return profiles_add_stack(graph->profiles, graph->profile, stack, time);
 }
 
 static bool climb(Graph *graph, uint32_t frame, size_t depth, int64_t time) {
-    Node *node = node_of(graph, frame);
+    CallGraphNode *node = node_of(graph, frame);
     graph->path[depth++] = frame;
     node->is_on_path = true;
     const ProfileCall *open[MOST_CALLERS];
@@ -98,7 +98,7 @@ static bool climb(Graph *graph, uint32_t frame, size_t depth, int64_t time) {
 
 // `calls` is a function's row and then those of its callers.
 static bool trace_function(Graph *graph, const ProfileCall *calls, size_t count) {
-    Node *node = node_of(graph, calls->frame);
+    CallGraphNode *node = node_of(graph, calls->frame);
     int64_t left = calls->self;
     graph->path[0] = calls->frame;
     node->is_on_path = true;
@@ -112,10 +112,10 @@ static bool trace_function(Graph *graph, const ProfileCall *calls, size_t count)
     return left == 0 || climb(graph, calls->frame, 0, left);
 }
 
-bool tally_stacks_of_functions(Tally *tally, uint32_t profile, size_t first) {
-    const ProfileCall *calls = tally->builder->capture->profile_calls.items;
-    size_t count = tally->builder->capture->profile_calls.count;
-    Graph graph = {.tally = tally, .profile = profile};
+bool profiles_estimate_stacks(ProfileBuilder *profiles, uint32_t profile, size_t first) {
+    const ProfileCall *calls = profiles->builder->capture->profile_calls.items;
+    size_t count = profiles->builder->capture->profile_calls.count;
+    Graph graph = {.profiles = profiles, .profile = profile};
     for (size_t i = first; i < count; i++) {
         TRY(add_node(&graph, calls[i].frame) && (calls[i].caller == NO_ROW || add_node(&graph, calls[i].caller)));
         if (calls[i].caller == NO_ROW)

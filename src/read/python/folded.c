@@ -33,15 +33,15 @@ static bool recognizes(Str head) {
 }
 
 // "function (file:line)" or "function (file)". The file's name may hold brackets too.
-static bool add_frame(Tally *tally, Str text, uint32_t *stack) {
+static bool add_frame(ProfileBuilder *profiles, Str text, uint32_t *stack) {
     const char *open = str_ends(text, ")") ? str_find(text, " (") : NULL;
     Str file = open ? str_between(open + 2, text.data + text.length - 1) : STR("");
     const char *colon = str_find_last(file, ":");
     int64_t line = colon ? parse_integer(str_between(colon + 1, file.data + file.length)) : UNKNOWN;
     if (line != UNKNOWN) file = str_between(file.data, colon);
     uint32_t frame;
-    return tally_frame(tally, open ? str_between(text.data, open) : text, file, line, false, &frame) &&
-           builder_stack(tally->builder, *stack, frame, stack);
+    return profiles_frame(profiles, open ? str_between(text.data, open) : text, file, line, false, &frame) &&
+           builder_stack(profiles->builder, *stack, frame, stack);
 }
 
 // With --subprocesses or --threads, a stack starts with its processes and its thread. A command may hold semicolons.
@@ -58,10 +58,10 @@ static Str take_thread(Str *frames) {
     return thread;
 }
 
-static bool read_stacks(Tally *tally, ProfileFile *file, Error *error) {
+static bool read_stacks(ProfileBuilder *profiles, ProfileFile *file, Error *error) {
     (void)error;
     Interner threads = {0};
-    uint32_t first = (uint32_t)tally->builder->capture->profiles.count;
+    uint32_t first = (uint32_t)profiles->builder->capture->profiles.count;
     size_t skipped = 0;
     for (Str rest = file->text; rest.length;) {
         Str line = str_take(&rest, '\n'), frames = {0};
@@ -70,15 +70,15 @@ static bool read_stacks(Tally *tally, ProfileFile *file, Error *error) {
         if (count == UNKNOWN || frames.length == 0) continue;
         Str thread = take_thread(&frames);
         uint32_t known = (uint32_t)interner_count(&threads), number, profile, stack = NO_ROW;
-        TRY(intern(&tally->arena, &threads, thread, &number) &&
-            (number < known || tally_profile(tally, "folded", NULL, thread, &profile)));
-        while (frames.length) TRY(add_frame(tally, str_take(&frames, ';'), &stack));
-        TRY(tally_stack(tally, first + number, stack, bounded_ns((double)count * ASSUMED_SAMPLE_NS)));
+        TRY(intern(&profiles->arena, &threads, thread, &number) &&
+            (number < known || profiles_begin(profiles, "folded", NULL, thread, &profile)));
+        while (frames.length) TRY(add_frame(profiles, str_take(&frames, ';'), &stack));
+        TRY(profiles_add_stack(profiles, first + number, stack, bounded_ns((double)count * ASSUMED_SAMPLE_NS)));
     }
     if (skipped)
-        TRY(file->damage =
-                text_format(&tally->arena, "has %zu line%s with no count; skipped", skipped, skipped == 1 ? "" : "s"));
-    return builder_note(tally->builder, ASSUMED_RATE_WARNING) && tally_functions_of_stacks(tally);
+        TRY(file->damage = text_format(&profiles->arena, "has %zu line%s with no count; skipped", skipped,
+                                       skipped == 1 ? "" : "s"));
+    return builder_note(profiles->builder, ASSUMED_RATE_WARNING) && profiles_sum_functions(profiles);
 }
 
 const ProfileFormat folded_format = {recognizes, read_stacks};

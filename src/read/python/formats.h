@@ -1,7 +1,7 @@
 // The formats of Python profiles. Each reads a whole file's text, and adds a profile for each thread in it.
 #pragma once
 
-#include "read/python/tally.h"
+#include "read/python/profile_builder.h"
 
 // A file that counts samples and does not say how often they were taken. This is py-spy's default rate.
 #define ASSUMED_SAMPLE_NS 10000000
@@ -16,7 +16,7 @@ typedef struct {
 
 typedef struct {
     bool (*recognizes)(Str head);
-    bool (*read)(Tally *tally, ProfileFile *file, Error *error);
+    bool (*read)(ProfileBuilder *profiles, ProfileFile *file, Error *error);
 } ProfileFormat;
 
 extern const ProfileFormat pstats_format, pyinstrument_format, speedscope_format, folded_format;

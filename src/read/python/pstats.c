@@ -23,21 +23,22 @@ static int64_t nanoseconds(const MarshalValue *seconds) {
     return bounded_ns(1e9 * (seconds->type == MARSHAL_REAL ? seconds->real : (double)seconds->integer));
 }
 
-static bool add_frame(Tally *tally, const MarshalValue *key, uint32_t *frame) {
+static bool add_frame(ProfileBuilder *profiles, const MarshalValue *key, uint32_t *frame) {
     Str file = key->items[0].text;
-    return tally_frame(tally, key->items[2].text, str_is(file, "~") ? STR("") : file, key->items[1].integer, true,
-                       frame);
+    return profiles_frame(profiles, key->items[2].text, str_is(file, "~") ? STR("") : file, key->items[1].integer, true,
+                          frame);
 }
 
-static bool add_function(Tally *tally, uint32_t profile, const MarshalValue *key, const MarshalValue *figures) {
-    Capture *capture = tally->builder->capture;
+static bool add_function(ProfileBuilder *profiles, uint32_t profile, const MarshalValue *key,
+                         const MarshalValue *figures) {
+    Capture *capture = profiles->builder->capture;
     ProfileCall own = {.profile = profile,
                        .caller = NO_ROW,
                        .primitive_calls = figures[0].integer,
                        .calls = figures[1].integer,
                        .self = nanoseconds(&figures[2]),
                        .total = nanoseconds(&figures[3])};
-    TRY(add_frame(tally, key, &own.frame) && vec_push(&capture->arena, &capture->profile_calls, own));
+    TRY(add_frame(profiles, key, &own.frame) && vec_push(&capture->arena, &capture->profile_calls, own));
     const MarshalValue *callers = &figures[4];
     for (size_t i = 0; i < callers->count; i += 2) {
         const MarshalValue *entry = &callers->items[i + 1];
@@ -50,34 +51,34 @@ static bool add_function(Tally *tally, uint32_t profile, const MarshalValue *key
                             .primitive_calls = entry->items[1].integer,
                             .self = nanoseconds(&entry->items[2]),
                             .total = nanoseconds(&entry->items[3])};
-        TRY(add_frame(tally, &callers->items[i], &call.caller) &&
+        TRY(add_frame(profiles, &callers->items[i], &call.caller) &&
             vec_push(&capture->arena, &capture->profile_calls, call));
     }
     return true;
 }
 
-static bool read_pstats(Tally *tally, ProfileFile *file, Error *error) {
-    Unmarshaller reader = {.arena = &tally->arena, .rest = file->text};
-    size_t first = tally->builder->capture->profile_calls.count, kept = 0;
+static bool read_pstats(ProfileBuilder *profiles, ProfileFile *file, Error *error) {
+    Unmarshaller reader = {.arena = &profiles->arena, .rest = file->text};
+    size_t first = profiles->builder->capture->profile_calls.count, kept = 0;
     uint32_t profile;
     // The file does not say which timer was used.
-    TRY(marshal_enter_dict(&reader) && tally_profile(tally, "cprofile", NULL, STR(""), &profile));
+    TRY(marshal_enter_dict(&reader) && profiles_begin(profiles, "cprofile", NULL, STR(""), &profile));
     for (MarshalValue key, entry;; kept++) {
         size_t offset = file->text.length - reader.rest.length;
         bool is_sound = marshal_next(&reader, &key);
         if (is_sound && key.type == MARSHAL_END) break;
         if (is_sound && is_function(&key) && marshal_next(&reader, &entry) && has_figures(&entry, 5) &&
             entry.items[4].type == MARSHAL_DICT) {
-            TRY(add_function(tally, profile, &key, entry.items));
+            TRY(add_function(profiles, profile, &key, entry.items));
             continue;
         }
         TRY(!reader.lacks_memory);
         if (kept == 0) return fail(error, "it is cut short or damaged before its first function ends");
-        TRY(file->damage =
-                text_format(&tally->arena, "is cut short or damaged after byte %zu; %zu functions kept", offset, kept));
+        TRY(file->damage = text_format(&profiles->arena, "is cut short or damaged after byte %zu; %zu functions kept",
+                                       offset, kept));
         break;
     }
-    return tally_stacks_of_functions(tally, profile, first);
+    return profiles_estimate_stacks(profiles, profile, first);
 }
 
 const ProfileFormat pstats_format = {recognizes, read_pstats};

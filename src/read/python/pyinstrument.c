@@ -8,9 +8,9 @@ typedef struct {
     uint32_t parent, stack;
     int64_t time, in_children;
     bool is_closed;
-} Node;
+} FrameObject;
 
-typedef VEC(Node) Nodes;
+typedef VEC(FrameObject) FrameObjects;
 
 static bool recognizes(Str head) {
     static const char key[] = "\"root_frame\":";
@@ -18,7 +18,7 @@ static bool recognizes(Str head) {
     return found && str_starts_any(str_trim(str_between(found + strlen(key), head.data + head.length)), "{ null");
 }
 
-static void set_member(Node *node, Str key, Str value, ProfileFile *file) {
+static void set_member(FrameObject *node, Str key, Str value, ProfileFile *file) {
     if (str_is(key, "function")) node->function = value;
     if (str_is(key, "file_path")) node->file = value;
     if (str_is(key, "line_no")) node->line = value;
@@ -27,7 +27,7 @@ static void set_member(Node *node, Str key, Str value, ProfileFile *file) {
 }
 
 // Stops at the end of the document, or where it breaks off.
-static bool list_nodes(Arena *arena, ProfileFile *file, Nodes *nodes) {
+static bool list_nodes(Arena *arena, ProfileFile *file, FrameObjects *nodes) {
     uint32_t open = NO_ROW;
     Str key = {0};
     for (size_t at = 0, depth = 0, length; at < file->text.length; at += length) {
@@ -36,7 +36,7 @@ static bool list_nodes(Arena *arena, ProfileFile *file, Nodes *nodes) {
         if (is_space(next) || next == ':' || next == ']') continue;
         if (next == '{') {
             depth++;
-            TRY(vec_push(arena, nodes, (Node){.parent = open, .stack = NO_ROW}));
+            TRY(vec_push(arena, nodes, (FrameObject){.parent = open, .stack = NO_ROW}));
             open = (uint32_t)nodes->count - 1;
         } else if (open == NO_ROW) {
             break;
@@ -59,29 +59,31 @@ static bool list_nodes(Arena *arena, ProfileFile *file, Nodes *nodes) {
     return true;
 }
 
-static bool read_tree(Tally *tally, ProfileFile *file, Error *error) {
-    Nodes nodes = {0};
+static bool read_tree(ProfileBuilder *profiles, ProfileFile *file, Error *error) {
+    FrameObjects nodes = {0};
     uint32_t profile, frame;
-    TRY(list_nodes(&tally->arena, file, &nodes) && tally_profile(tally, "pyinstrument", "wall", STR(""), &profile));
+    TRY(list_nodes(&profiles->arena, file, &nodes) &&
+        profiles_begin(profiles, "pyinstrument", "wall", STR(""), &profile));
     size_t kept = 0;
     for (size_t i = 1; i < nodes.count; i++) {
-        Node *node = &nodes.items[i], *parent = &nodes.items[node->parent];
+        FrameObject *node = &nodes.items[i], *parent = &nodes.items[node->parent];
         parent->in_children = add_capped(parent->in_children, node->time);
         node->stack = parent->stack;
         kept += node->is_closed;
         if (!node->function.length || str_is_any(node->function, "\"[self]\" \"[root]\"")) continue;
-        TRY(tally_json_frame(tally, node->function, node->file, node->line, true, &frame) &&
-            builder_stack(tally->builder, parent->stack, frame, &node->stack));
+        TRY(profiles_json_frame(profiles, node->function, node->file, node->line, true, &frame) &&
+            builder_stack(profiles->builder, parent->stack, frame, &node->stack));
     }
     // A frame that was cut off has lost callees, whose time is not its own.
     for (size_t i = 1; i < nodes.count; i++)
         if (nodes.items[i].is_closed)
-            TRY(tally_stack(tally, profile, nodes.items[i].stack, nodes.items[i].time - nodes.items[i].in_children));
+            TRY(profiles_add_stack(profiles, profile, nodes.items[i].stack,
+                                   nodes.items[i].time - nodes.items[i].in_children));
     if (nodes.count == 0 || !nodes.items[0].is_closed) {
         if (kept == 0) return fail(error, "it is cut short or damaged before its first frame ends");
-        TRY(file->damage = text_format(&tally->arena, "is cut short or damaged; %zu frames kept", kept));
+        TRY(file->damage = text_format(&profiles->arena, "is cut short or damaged; %zu frames kept", kept));
     }
-    return tally_functions_of_stacks(tally);
+    return profiles_sum_functions(profiles);
 }
 
 const ProfileFormat pyinstrument_format = {recognizes, read_tree};

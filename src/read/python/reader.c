@@ -22,24 +22,24 @@ static bool read_content(Arena *arena, Stream *stream, Str *text, Error *error) 
            fail(error, "it is a Python profile over " THE_LIMIT(LARGEST_PYTHON_PROFILE_MIB, "MiB"));
 }
 
-static bool read_with(Tally *tally, const char *path, ProfileFile *file, Error *error) {
+static bool read_with(ProfileBuilder *profiles, const char *path, ProfileFile *file, Error *error) {
     Stream *stream;
-    TRY(stream_open(&tally->arena, path, &stream, error));
-    bool done = read_content(&tally->arena, stream, &file->text, error);
+    TRY(stream_open(&profiles->arena, path, &stream, error));
+    bool done = read_content(&profiles->arena, stream, &file->text, error);
     const char *damage = stream_damage(stream);
     stream_close(stream);
     TRY(done);
     const ProfileFormat *format = format_of(file->text);
     if (!format) return fail(error, "%s", file->text.length ? "it is not a Python profile" : "it is empty");
-    if (!format->read(tally, file, error)) {
-        if (tally->is_too_deep) return fail(error, "it has a stack deeper than " THE_LIMIT(DEEPEST_STACK, "frames"));
+    if (!format->read(profiles, file, error)) {
+        if (profiles->is_too_deep) return fail(error, "it has a stack deeper than " THE_LIMIT(DEEPEST_STACK, "frames"));
         return damage && fail_within(error, damage);
     }
     if (damage)
-        TRY(file->damage = text_format(&tally->arena, "ends badly (%s)%s%s", damage, file->damage ? " and " : "",
-                                       file->damage ? file->damage : ""));
-    Capture *capture = tally->builder->capture;
-    for (size_t i = tally->first_weight; i < capture->profile_stacks.count; i++) {
+        TRY(file->damage = text_format(&profiles->arena, "cannot be read to its end (%s)%s%s", damage,
+                                       file->damage ? " and " : "", file->damage ? file->damage : ""));
+    Capture *capture = profiles->builder->capture;
+    for (size_t i = profiles->first_weight; i < capture->profile_stacks.count; i++) {
         Profile *profile = &capture->profiles.items[capture->profile_stacks.items[i].profile];
         profile->measured = min_i64(profile->measured + capture->profile_stacks.items[i].time, LONGEST_TIME);
     }
@@ -50,15 +50,15 @@ static bool read_with(Tally *tally, const char *path, ProfileFile *file, Error *
 static bool add_profiles(Builder *builder, const char *path, ProfileFile *file, Error *error) {
     Capture *capture = builder->capture;
     size_t profiles = capture->profiles.count, calls = capture->profile_calls.count;
-    Tally tally = {.builder = builder, .first_weight = capture->profile_stacks.count};
+    ProfileBuilder profile_builder = {.builder = builder, .first_weight = capture->profile_stacks.count};
     *file = (ProfileFile){.date = UNKNOWN};
-    bool done = read_with(&tally, path, file, error) &&
+    bool done = read_with(&profile_builder, path, file, error) &&
                 (!file->damage || (file->damage = text_copy(&builder->scratch, str(file->damage))));
-    arena_free(&tally.arena);
+    arena_free(&profile_builder.arena);
     if (done) return true;
     capture->profiles.count = profiles;
     capture->profile_calls.count = calls;
-    capture->profile_stacks.count = tally.first_weight;
+    capture->profile_stacks.count = profile_builder.first_weight;
     return false;
 }
 

@@ -6,7 +6,7 @@
 #include <math.h>
 
 typedef struct {
-    Tally *tally;
+    ProfileBuilder *profiles;
     const char *profiler;
     U32Vec frames; // NO_ROW for one that stands for its caller's own time
     uint32_t profile;
@@ -30,9 +30,9 @@ static bool read_frames(Document *document, Str list) {
         uint32_t frame = NO_ROW;
         Str name = json_member(item, "name");
         if (!str_is(name, "\"[self]\""))
-            TRY(tally_json_frame(document->tally, name, json_member(item, "file"), json_member(item, "line"),
-                                 are_definitions, &frame));
-        TRY(vec_push(&document->tally->arena, &document->frames, frame));
+            TRY(profiles_json_frame(document->profiles, name, json_member(item, "file"), json_member(item, "line"),
+                                    are_definitions, &frame));
+        TRY(vec_push(&document->profiles->arena, &document->frames, frame));
     }
     return true;
 }
@@ -43,10 +43,10 @@ static bool is_frame(const Document *document, int64_t index) {
 
 // `depth` frames are on the stack already.
 static bool push_frame(Document *document, int64_t index, size_t depth, uint32_t *stack) {
-    document->tally->is_too_deep = depth >= DEEPEST_STACK;
-    TRY(!document->tally->is_too_deep);
+    document->profiles->is_too_deep = depth >= DEEPEST_STACK;
+    TRY(!document->profiles->is_too_deep);
     uint32_t frame = document->frames.items[index];
-    return frame == NO_ROW || builder_stack(document->tally->builder, *stack, frame, stack);
+    return frame == NO_ROW || builder_stack(document->profiles->builder, *stack, frame, stack);
 }
 
 static bool read_samples(Document *document, Str profile) {
@@ -62,8 +62,8 @@ static bool read_samples(Document *document, Str profile) {
         }
         document->skipped += !is_sound;
         if (is_sound)
-            TRY(tally_stack(document->tally, document->profile, stack,
-                            bounded_ns(parse_real(weight) * document->unit_ns)));
+            TRY(profiles_add_stack(document->profiles, document->profile, stack,
+                                   bounded_ns(parse_real(weight) * document->unit_ns)));
     }
     return true;
 }
@@ -71,10 +71,10 @@ static bool read_samples(Document *document, Str profile) {
 typedef struct {
     int64_t index;
     uint32_t stack;
-} Open;
+} OpenFrame;
 
 static bool read_events(Document *document, Str profile) {
-    VEC(Open) open = {0};
+    VEC(OpenFrame) open = {0};
     double origin = NAN;
     int64_t now = 0;
     Str event;
@@ -88,11 +88,12 @@ static bool read_events(Document *document, Str profile) {
         }
         if (isnan(origin)) origin = at;
         int64_t time = max_i64(now, bounded_ns((at - origin) * document->unit_ns));
-        Open top = {index, open.count ? vec_last(&open).stack : NO_ROW};
-        TRY(tally_stack(document->tally, document->profile, top.stack, time - now));
+        OpenFrame top = {index, open.count ? vec_last(&open).stack : NO_ROW};
+        TRY(profiles_add_stack(document->profiles, document->profile, top.stack, time - now));
         now = time;
         if (opens)
-            TRY(push_frame(document, index, open.count, &top.stack) && vec_push(&document->tally->arena, &open, top));
+            TRY(push_frame(document, index, open.count, &top.stack) &&
+                vec_push(&document->profiles->arena, &open, top));
         else
             open.count--;
     }
@@ -115,8 +116,8 @@ static bool read_profile(Document *document, Str profile, Error *error) {
     document->unit_ns = units[index].ns;
     document->counts_samples |= str_is(unit, "none");
     Buffer thread = {0};
-    TRY(json_decode(&document->tally->arena, &thread, json_member(profile, "name")) &&
-        tally_profile(document->tally, document->profiler, NULL, buffer_str(&thread), &document->profile));
+    TRY(json_decode(&document->profiles->arena, &thread, json_member(profile, "name")) &&
+        profiles_begin(document->profiles, document->profiler, NULL, buffer_str(&thread), &document->profile));
     return str_is(json_member(profile, "type"), "\"evented\"") ? read_events(document, profile)
                                                                : read_samples(document, profile);
 }
@@ -128,10 +129,10 @@ static Str open_list(Str text, const char *quoted_key) {
     return bracket ? str_between(bracket, end) : STR("");
 }
 
-static bool read_document(Tally *tally, ProfileFile *file, Error *error) {
+static bool read_document(ProfileBuilder *profiles, ProfileFile *file, Error *error) {
     Str text = str_trim(file->text), exporter = json_unquoted(json_member(text, "exporter")), profile;
     bool is_whole = json_value_length(text) > 0;
-    Document document = {.tally = tally,
+    Document document = {.profiles = profiles,
                          .profiler = str_starts(exporter, "py-spy")         ? "py-spy"
                                      : str_starts(exporter, "pyinstrument") ? "pyinstrument"
                                                                             : "speedscope"};
@@ -143,9 +144,10 @@ static bool read_document(Tally *tally, ProfileFile *file, Error *error) {
     if (!is_whole)
         file->damage = "is cut short; only complete threads with named frames are kept";
     else if (document.skipped)
-        TRY(file->damage = text_format(&tally->arena, "has %zu invalid samples or events; skipped", document.skipped));
-    return (!document.counts_samples || builder_note(tally->builder, ASSUMED_RATE_WARNING)) &&
-           tally_functions_of_stacks(tally);
+        TRY(file->damage =
+                text_format(&profiles->arena, "has %zu invalid samples or events; skipped", document.skipped));
+    return (!document.counts_samples || builder_note(profiles->builder, ASSUMED_RATE_WARNING)) &&
+           profiles_sum_functions(profiles);
 }
 
 const ProfileFormat speedscope_format = {recognizes, read_document};

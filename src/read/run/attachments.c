@@ -19,7 +19,7 @@ typedef struct {
     Source *source;
     VEC(Part) traces;
     Interner twins; // files that some trace stands for
-} Search;
+} AttachmentSearch;
 
 static Str name_of_log(const Part *part) {
     Str name = path_name(str(part->path));
@@ -27,7 +27,7 @@ static Str name_of_log(const Part *part) {
 }
 
 // `rest` starts with the name of a process's log, and then `separator`.
-static Part *part_named(const Search *search, Str rest, char separator) {
+static Part *part_named(const AttachmentSearch *search, Str rest, char separator) {
     for (size_t i = 0; i < search->source->parts.count; i++) {
         Part *part = &search->source->parts.items[i];
         Str name = name_of_log(part);
@@ -38,16 +38,16 @@ static Part *part_named(const Search *search, Str rest, char separator) {
     return NULL;
 }
 
-static bool attach(const Search *search, Part *part, const char *path) {
+static bool attach(const AttachmentSearch *search, Part *part, const char *path) {
     return !part || vec_push(search->arena, &part->companions, path);
 }
 
-static Str within_run(const Search *search, const char *path) {
+static Str within_run(const AttachmentSearch *search, const char *path) {
     Str rest = str_skip(str(path), strlen(search->run_folder));
     return str_skip(rest, str_starts(rest, "/"));
 }
 
-static bool note_if_trace(Search *search, const char *path) {
+static bool note_if_trace(AttachmentSearch *search, const char *path) {
     Source source;
     Error ignored = {0};
     // One of ours that is damaged still earns a warning when it is read.
@@ -62,7 +62,7 @@ static bool note_if_trace(Search *search, const char *path) {
     return vec_push(search->arena, &search->traces, source.parts.items[0]);
 }
 
-static bool walk(Search *search, const char *path, int depth) {
+static bool walk(AttachmentSearch *search, const char *path, int depth) {
     Str rest = within_run(search, path), name = path_name(rest);
     struct stat status;
     if (str_starts(name, ".") && depth) return true;
@@ -94,7 +94,7 @@ static bool walk(Search *search, const char *path, int depth) {
 }
 
 // For a trace that the script itself saved. One that fits no rank goes to the first, which will say that it does not.
-static Part *likeliest_part(const Search *search, const Part *trace) {
+static Part *likeliest_part(const AttachmentSearch *search, const Part *trace) {
     Part *best = NULL;
     int best_score = -1;
     for (size_t i = 0; i < search->source->parts.count; i++) {
@@ -109,7 +109,7 @@ static Part *likeliest_part(const Search *search, const Part *trace) {
 }
 
 bool find_attachments(Arena *arena, const char *run_folder, Source *source) {
-    Search search = {.arena = arena, .run_folder = run_folder, .source = source};
+    AttachmentSearch search = {.arena = arena, .run_folder = run_folder, .source = source};
     TRY(walk(&search, run_folder, 0));
     size_t twin_count = interner_count(&search.twins);
     for (size_t i = 0; i < search.traces.count; i++) {

@@ -15,11 +15,11 @@ typedef struct {
     const char *name;
     RunManifest manifest;
     bool is_read;
-} Log;
+} ProcessLogFile;
 
-typedef VEC(Log) Logs;
+typedef VEC(ProcessLogFile) ProcessLogFiles;
 
-static bool list_logs(Arena *arena, const char *run, const char *subfolder, Logs *logs) {
+static bool list_logs(Arena *arena, const char *run, const char *subfolder, ProcessLogFiles *logs) {
     const char *folder = path_join(arena, run, subfolder);
     TextVec names = {0};
     TRY(folder);
@@ -27,12 +27,12 @@ static bool list_logs(Arena *arena, const char *run, const char *subfolder, Logs
     for (size_t i = 0; i < names.count; i++) {
         Str name = str(names.items[i]);
         if (!str_ends(name, ".log")) continue;
-        Log log = {.name = text_copy(arena, (Str){name.data, name.length - strlen(".log")}),
-                   .part = {.path = path_join(arena, folder, name.data),
-                            .variant = UNKNOWN,
-                            .process = UNKNOWN,
-                            .first_time = UNKNOWN,
-                            .is_system = !strcmp(subfolder, HOSTS_FOLDER)}};
+        ProcessLogFile log = {.name = text_copy(arena, (Str){name.data, name.length - strlen(".log")}),
+                              .part = {.path = path_join(arena, folder, name.data),
+                                       .variant = UNKNOWN,
+                                       .process = UNKNOWN,
+                                       .first_time = UNKNOWN,
+                                       .is_system = !strcmp(subfolder, HOSTS_FOLDER)}};
         struct stat status;
         TRY(log.name && log.part.path && read_log_manifest(arena, log.part.path, &log.manifest));
         log.part.size = stat(log.part.path, &status) ? 0 : (uint64_t)status.st_size;
@@ -44,10 +44,10 @@ static bool list_logs(Arena *arena, const char *run, const char *subfolder, Logs
     return true;
 }
 
-static bool has_role(const Log *log, const char *role) { return str_is(str(log->manifest.role), role); }
+static bool has_role(const ProcessLogFile *log, const char *role) { return str_is(str(log->manifest.role), role); }
 
 // A process that joined a group of ranks but never stepped counts if it stalled, as the others may be waiting for it.
-static bool is_stuck_rank(Arena *arena, const char *run, const Log *log, const Logs *logs) {
+static bool is_stuck_rank(Arena *arena, const char *run, const ProcessLogFile *log, const ProcessLogFiles *logs) {
     TRY(has_role(log, "process") && log->manifest.rank != UNKNOWN);
     for (size_t i = 0; i < logs->count; i++)
         TRY(!has_role(&logs->items[i], "rank") || logs->items[i].manifest.rank != log->manifest.rank);
@@ -57,11 +57,11 @@ static bool is_stuck_rank(Arena *arena, const char *run, const Log *log, const L
 
 // Launchers and helpers load the agent too, but never step. When there is no rank, the process that logged most is
 // taken for the job.
-static void choose_ranks(Arena *arena, const char *run, Logs *logs) {
-    Log *busiest = NULL;
+static void choose_ranks(Arena *arena, const char *run, ProcessLogFiles *logs) {
+    ProcessLogFile *busiest = NULL;
     bool has_ranks = false;
     for (size_t i = 0; i < logs->count; i++) {
-        Log *log = &logs->items[i];
+        ProcessLogFile *log = &logs->items[i];
         log->is_read = has_role(log, "rank") || is_stuck_rank(arena, run, log, logs);
         has_ranks |= log->is_read;
         log->is_read |= !log->manifest.is_present;
@@ -70,10 +70,10 @@ static void choose_ranks(Arena *arena, const char *run, Logs *logs) {
     if (busiest && !has_ranks) busiest->is_read = true;
 }
 
-static bool add_ranks(Arena *arena, const char *run, Logs *logs, Source *source) {
+static bool add_ranks(Arena *arena, const char *run, ProcessLogFiles *logs, Source *source) {
     choose_ranks(arena, run, logs);
     for (size_t i = 0; i < logs->count; i++) {
-        Log *log = &logs->items[i];
+        ProcessLogFile *log = &logs->items[i];
         if (!log->is_read) continue;
         for (size_t j = 0; j < logs->count; j++)
             if (str_is(str(logs->items[j].manifest.parent), log->name))
@@ -90,7 +90,7 @@ static bool sniff(Arena *arena, const Probe *probe, Source *source, Error *error
     if (version == UNKNOWN) return true;
     if (version > RUN_FORMAT_VERSION)
         return fail(error, "it has format version %d; upgrade stepscope to read it", (int)min_i64(version, INT32_MAX));
-    Logs processes = {0}, hosts = {0};
+    ProcessLogFiles processes = {0}, hosts = {0};
     TRY(list_logs(arena, probe->path, PROCESSES_FOLDER, &processes) &&
         list_logs(arena, probe->path, HOSTS_FOLDER, &hosts) && add_ranks(arena, probe->path, &processes, source) &&
         find_attachments(arena, probe->path, source));

@@ -24,21 +24,21 @@ typedef struct {
     bool has_steps, has_timelines, is_dated;
     int64_t stepping_base; // the base time of the last file with steps
     size_t warnings;
-} Job;
+} SagemakerImport;
 
-static bool is_loose(const Job *job) { return job->part->companions.count == 0; }
+static bool is_loose(const SagemakerImport *import) { return import->part->companions.count == 0; }
 
-static bool warn_about(Job *job, const TreeFile *file, const char *text) {
+static bool warn_about(SagemakerImport *import, const TreeFile *file, const char *text) {
     TRY(text);
-    if (is_loose(job)) return builder_note(job->builder, "%s", text);
-    if (++job->warnings > MOST_WARNINGS) return true;
+    if (is_loose(import)) return builder_note(import->builder, "%s", text);
+    if (++import->warnings > MOST_WARNINGS) return true;
     const char *name = file->kind == FILE_PYTHON_PROFILE ? file->segment.name : path_name(str(file->path)).data;
-    return builder_note(job->builder, "has %s, which %s", name, text);
+    return builder_note(import->builder, "has %s, which %s", name, text);
 }
 
-static bool warn_of_loss(Job *job, const TreeFile *file, const char *text) {
-    job->builder->capture->facts.is_damaged = true;
-    return warn_about(job, file, text);
+static bool warn_of_loss(SagemakerImport *import, const TreeFile *file, const char *text) {
+    import->builder->capture->facts.is_damaged = true;
+    return warn_about(import, file, text);
 }
 
 static int64_t end_of_spans(const Capture *capture) {
@@ -48,72 +48,73 @@ static int64_t end_of_spans(const Capture *capture) {
 }
 
 // With no anchor, a trace starts where its folder's step does; failing that, after all else.
-static bool place_trace(Job *job, const TreeFile *file, int64_t *shift) {
-    const Capture *capture = job->builder->capture;
-    job->is_dated |= file->time != UNKNOWN;
+static bool place_trace(SagemakerImport *import, const TreeFile *file, int64_t *shift) {
+    const Capture *capture = import->builder->capture;
+    import->is_dated |= file->time != UNKNOWN;
     *shift = file->time;
     if (*shift != UNKNOWN) return true;
     if (file->segment.step != UNKNOWN) *shift = start_of_step(capture, file->segment.step);
     if (*shift != UNKNOWN)
-        return warn_about(job, file, "has no .metadata file to date it; it is placed at the start of its step");
+        return warn_about(import, file, "has no .metadata file to date it; it is placed at the start of its step");
     *shift = end_of_spans(capture);
-    return warn_about(job, file,
+    return warn_about(import, file,
                       *shift ? "has no .metadata file to date it; it is placed after the other events"
                              : "has no .metadata file to date it");
 }
 
 // A writer keeps its base time through all its files, so steps under another base are from another process.
-static bool note_steps(Job *job, const TreeFile *file, size_t first_row, int64_t base) {
-    const Capture *capture = job->builder->capture;
+static bool note_steps(SagemakerImport *import, const TreeFile *file, size_t first_row, int64_t base) {
+    const Capture *capture = import->builder->capture;
     size_t row = first_row;
     while (row < span_count(capture) && span_role(capture, (uint32_t)row) != ROLE_STEP) row++;
     if (row == span_count(capture)) return true;
-    bool is_restart = job->has_steps && base != job->stepping_base;
-    job->has_steps = true;
-    job->stepping_base = base;
+    bool is_restart = import->has_steps && base != import->stepping_base;
+    import->has_steps = true;
+    import->stepping_base = base;
     return !is_restart ||
-           warn_about(job, file, "is from after a restart; the pause counts as part of the step before it");
+           warn_about(import, file, "is from after a restart; the pause counts as part of the step before it");
 }
 
-static bool import_file(Job *job, const TreeFile *file, const ForeignTrace *trace) {
+static bool import_file(SagemakerImport *import, const TreeFile *file, const ForeignTrace *trace) {
     const Capture *events = &trace->capture;
     for (size_t i = 0; i < events->warnings.count; i++)
-        TRY(warn_about(job, file, capture_text(events, events->warnings.items[i]).data));
-    job->builder->capture->facts.is_damaged |= events->facts.is_damaged;
+        TRY(warn_about(import, file, capture_text(events, events->warnings.items[i]).data));
+    import->builder->capture->facts.is_damaged |= events->facts.is_damaged;
     if (span_count(events) == 0) return true;
     int64_t shift = trace->base_time;
     if (file->kind == FILE_TENSORFLOW_TRACE)
-        return place_trace(job, file, &shift) && import_tensorflow_trace(job->builder, events, shift, !job->has_steps);
+        return place_trace(import, file, &shift) &&
+               import_tensorflow_trace(import->builder, events, shift, !import->has_steps);
     if (span_start(events, 0) > EARLIEST_DATE) shift = 0;
     // A timeline's name gives the end of its last event.
     if (shift == UNKNOWN && file->time != UNKNOWN) {
         shift = file->time - end_of_spans(events);
-        TRY(warn_about(job, file, "has no base time; it is dated by its name"));
+        TRY(warn_about(import, file, "has no base time; it is dated by its name"));
     }
-    if (shift == UNKNOWN && job->is_dated) return warn_of_loss(job, file, "has no base time; skipped");
-    job->is_dated |= shift != UNKNOWN;
-    job->has_timelines = true;
-    size_t first_row = span_count(job->builder->capture);
-    return import_timeline(job->builder, events, file->kind, file->node, shift == UNKNOWN ? 0 : shift) &&
-           note_steps(job, file, first_row, trace->base_time);
+    if (shift == UNKNOWN && import->is_dated) return warn_of_loss(import, file, "has no base time; skipped");
+    import->is_dated |= shift != UNKNOWN;
+    import->has_timelines = true;
+    size_t first_row = span_count(import->builder->capture);
+    return import_timeline(import->builder, events, file->kind, file->node, shift == UNKNOWN ? 0 : shift) &&
+           note_steps(import, file, first_row, trace->base_time);
 }
 
-static bool read_file_of_kind(Job *job, const TreeFile *file, Error *error) {
+static bool read_file_of_kind(SagemakerImport *import, const TreeFile *file, Error *error) {
     if (file->kind == FILE_SYSTEM) {
         const char *damage;
-        job->is_dated = true;
-        return read_system_file(&job->system, file->path, &damage, error) &&
-               (!damage || warn_of_loss(job, file, damage));
+        import->is_dated = true;
+        return read_system_file(&import->system, file->path, &damage, error) &&
+               (!damage || warn_of_loss(import, file, damage));
     }
     if (file->kind == FILE_PYTHON_PROFILE) {
-        const Capture *capture = job->builder->capture;
-        if (span_count(capture) && !job->is_dated)
-            return warn_of_loss(job, file, "cannot be placed beside events with no date; skipped");
-        job->is_dated = true;
-        return add_python_profile(job->builder, file->path, &file->segment, error);
+        const Capture *capture = import->builder->capture;
+        if (span_count(capture) && !import->is_dated)
+            return warn_of_loss(import, file, "cannot be placed beside events with no date; skipped");
+        import->is_dated = true;
+        return add_python_profile(import->builder, file->path, &file->segment, error);
     }
     ForeignTrace trace;
-    bool done = read_foreign_trace(file->path, job->options, &trace, error) && import_file(job, file, &trace);
+    bool done = read_foreign_trace(file->path, import->options, &trace, error) && import_file(import, file, &trace);
     capture_free(&trace.capture);
     return done;
 }
@@ -125,14 +126,14 @@ static int compare_files(const void *left, const void *right) {
     return a->time != b->time ? COMPARE((uint64_t)a->time, (uint64_t)b->time) : strcmp(a->path, b->path);
 }
 
-static bool list_files(Job *job) {
-    Arena *arena = &job->builder->scratch;
-    const Part *part = job->part;
+static bool list_files(SagemakerImport *import) {
+    Arena *arena = &import->builder->scratch;
+    const Part *part = import->part;
     TreeFile file;
     for (size_t i = 0; i < part->companions.count; i++)
-        TRY(describe_file(arena, part->companions.items[i], &file) && vec_push(arena, &job->files, file));
-    vec_sort(&job->files, compare_files);
-    if (!is_loose(job)) return true;
+        TRY(describe_file(arena, part->companions.items[i], &file) && vec_push(arena, &import->files, file));
+    vec_sort(&import->files, compare_files);
+    if (!is_loose(import)) return true;
     // A loose file was known by its content, which its name may only refine.
     TRY(describe_file(arena, part->path, &file));
     bool is_named_timeline = file.kind >= FILE_PYTHON_TIMELINE && file.kind <= FILE_DATA_PARALLEL_TIMELINE;
@@ -144,70 +145,71 @@ static bool list_files(Job *job) {
                           .kind = part->is_system ? FILE_SYSTEM
                                   : is_horovod    ? FILE_HOROVOD_TIMELINE
                                                   : FILE_PYTHON_TIMELINE};
-    return vec_push(arena, &job->files, file);
+    return vec_push(arena, &import->files, file);
 }
 
-static bool read_files(Job *job, Error *error) {
-    for (const TreeFile *file = job->files.items; file <= &vec_last(&job->files); file++) {
+static bool read_files(SagemakerImport *import, Error *error) {
+    for (const TreeFile *file = import->files.items; file <= &vec_last(&import->files); file++) {
         Error cause = {0};
-        if (read_file_of_kind(job, file, &cause)) continue;
+        if (read_file_of_kind(import, file, &cause)) continue;
         if (!cause.message[0]) return false;
-        if (is_loose(job)) return fail(error, "%s", cause.message);
+        if (is_loose(import)) return fail(error, "%s", cause.message);
         // A writer that has just opened its file has written nothing yet.
         if (!file->is_open)
-            TRY(warn_of_loss(job, file,
-                             text_format(&job->builder->scratch, "cannot be read (%s); skipped", cause.message)));
+            TRY(warn_of_loss(import, file,
+                             text_format(&import->builder->scratch, "cannot be read (%s); skipped", cause.message)));
     }
-    if (job->warnings > MOST_WARNINGS)
-        TRY(builder_note(job->builder, "has %zu more problems in its files", job->warnings - MOST_WARNINGS));
-    const Capture *capture = job->builder->capture;
+    if (import->warnings > MOST_WARNINGS)
+        TRY(builder_note(import->builder, "has %zu more problems in its files", import->warnings - MOST_WARNINGS));
+    const Capture *capture = import->builder->capture;
     if (span_count(capture) || capture->readings.count || capture->profile_calls.count) return true;
-    const char *what = job->part->is_system ? "system records" : "timed events";
+    const char *what = import->part->is_system ? "system records" : "timed events";
     if (capture->warnings.count == 0) return fail(error, "it holds no %s", what);
     return fail(error, "it holds no %s: it %s", what, capture_text(capture, capture->warnings.items[0]).data);
 }
 
-static bool describe_host(Job *job) {
-    if (job->flags & TREE_HAS_STEPS) job->builder->capture->facts.shows |= SHOWS_WHOLE_JOB;
-    if (is_loose(job) || (job->flags & TREE_HAS_RANKS) || !(job->flags & TREE_IS_FIRST)) return true;
+static bool describe_host(SagemakerImport *import) {
+    if (import->flags & TREE_HAS_STEPS) import->builder->capture->facts.shows |= SHOWS_WHOLE_JOB;
+    if (is_loose(import) || (import->flags & TREE_HAS_RANKS) || !(import->flags & TREE_IS_FIRST)) return true;
     return builder_note(
-        job->builder, "has system metrics only, which `stepscope show system` sums up; SageMaker records no steps from "
-                      "TensorFlow 2.11 and PyTorch 2.0 on");
+        import->builder,
+        "has system metrics only, which `stepscope show system` sums up; SageMaker records no steps from "
+        "TensorFlow 2.11 and PyTorch 2.0 on");
 }
 
-static bool describe_rank(Job *job) {
-    Builder *builder = job->builder;
+static bool describe_rank(SagemakerImport *import) {
+    Builder *builder = import->builder;
     Facts *facts = &builder->capture->facts;
     // The system samples show when the job began, if they are here from before its first step.
-    int64_t first_minute = is_loose(job) ? UNKNOWN : job->part->first_time;
-    if (job->has_steps && first_minute != UNKNOWN && first_minute <= start_of_step(builder->capture, 0))
+    int64_t first_minute = is_loose(import) ? UNKNOWN : import->part->first_time;
+    if (import->has_steps && first_minute != UNKNOWN && first_minute <= start_of_step(builder->capture, 0))
         facts->shows |= SHOWS_WHOLE_JOB;
-    TRY(builder_valid_string(builder, node_host(job->files.items[0].node), &facts->host) &&
+    TRY(builder_valid_string(builder, node_host(import->files.items[0].node), &facts->host) &&
         tie_requests_to_loaders(builder) && find_device_prefetch(builder));
     if (span_count(builder->capture) == 0) facts->shows &= SHOWS_TIME | SHOWS_WHOLE_JOB;
-    return !job->has_timelines || judge_detail(builder, job->flags & TREE_IS_FIRST);
+    return !import->has_timelines || judge_detail(builder, import->flags & TREE_IS_FIRST);
 }
 
 static bool read_part_files(const Part *part, const ReadOptions *options, Builder *builder, Error *error) {
     // Progress is counted once, for all kinds of file alike.
     ReadOptions quiet = {.threads = options->threads};
-    Job job = {.part = part,
-               .options = &quiet,
-               .builder = builder,
-               .system.builder = builder,
-               .flags = part->variant == UNKNOWN ? TREE_IS_FIRST : part->variant};
+    SagemakerImport import = {.part = part,
+                              .options = &quiet,
+                              .builder = builder,
+                              .system.builder = builder,
+                              .flags = part->variant == UNKNOWN ? TREE_IS_FIRST : part->variant};
     Capture *capture = builder->capture;
     // A record is over 100 bytes long, so this is room for all that is not compressed.
     if (part->is_system) TRY(vec_reserve(&capture->arena, &capture->readings, part->size / 100));
-    TRY(list_files(&job) && read_files(&job, error));
+    TRY(list_files(&import) && read_files(&import, error));
     progress_add(options->progress, part->size);
     capture->facts.rank = part->rank;
     capture->facts.is_system = part->is_system;
-    capture->facts.epoch = job.is_dated ? 0 : UNKNOWN;
-    capture->facts.status = job.flags & TREE_FINISHED  ? STATUS_FINISHED
-                            : job.flags & TREE_RUNNING ? STATUS_RUNNING
-                                                       : STATUS_UNKNOWN;
-    return part->is_system ? describe_host(&job) : describe_rank(&job);
+    capture->facts.epoch = import.is_dated ? 0 : UNKNOWN;
+    capture->facts.status = import.flags & TREE_FINISHED  ? STATUS_FINISHED
+                            : import.flags & TREE_RUNNING ? STATUS_RUNNING
+                                                          : STATUS_UNKNOWN;
+    return part->is_system ? describe_host(&import) : describe_rank(&import);
 }
 
 // The loose files of one node are windows of one rank.

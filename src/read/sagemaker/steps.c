@@ -28,10 +28,10 @@ typedef struct {
     size_t steps, collectives;
     bool is_pytorch;
     Interval loading; // from the first request for a batch to the last
-} Survey;
+} StepCoverage;
 
-static Survey survey_spans(const Capture *capture) {
-    Survey survey = {.loading = {INT64_MAX, -INT64_MAX}};
+static StepCoverage survey_spans(const Capture *capture) {
+    StepCoverage survey = {.loading = {INT64_MAX, -INT64_MAX}};
     for (uint32_t row = 0; row < span_count(capture); row++) {
         const Label *label = span_label(capture, row);
         survey.steps += label->role == ROLE_STEP;
@@ -47,7 +47,7 @@ static Survey survey_spans(const Capture *capture) {
 }
 
 // By default SageMaker profiles the loader in a single step.
-static bool warn_of_unseen_loading(Builder *builder, const Survey *survey) {
+static bool warn_of_unseen_loading(Builder *builder, const StepCoverage *survey) {
     const Capture *capture = builder->capture;
     if (survey->loading.start > survey->loading.end)
         return builder_note(builder, "has no data loader events, so any wait for data counts as unknown");
@@ -77,7 +77,7 @@ static bool warn_of_unseen_loading(Builder *builder, const Survey *survey) {
 
 bool judge_detail(Builder *builder, bool warns) {
     Capture *capture = builder->capture;
-    Survey survey = survey_spans(capture);
+    StepCoverage survey = survey_spans(capture);
     capture->facts.shows = (capture->facts.shows | SHOWS_TIMELINE) & ~(uint32_t)SHOWS_ALL_WORK;
     if (survey.steps && !survey.is_pytorch) capture->facts.shows |= SHOWS_STEP_ENDS;
     if (survey.steps) capture->facts.framework = survey.is_pytorch ? FRAMEWORK_TORCH : FRAMEWORK_TENSORFLOW;

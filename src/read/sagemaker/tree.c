@@ -12,22 +12,22 @@
 // SageMaker uploads a file a minute. With no end marker and no news for this long, the job's state is not known.
 enum { QUIET_SECONDS = 600, DEEPEST = 10, PEEK_SIZE = 1 << 14 };
 
-typedef struct Node {
+typedef struct SagemakerNode {
     Str name;
     bool is_system, has_steps, is_worker;
     int64_t pid;
-    struct Node *owner; // the rank that its files belong to
+    struct SagemakerNode *owner; // the rank that its files belong to
     Part part;
-} Node;
+} SagemakerNode;
 
 typedef struct {
     Arena *arena;
     Interner names[2]; // of processes, and of hosts
     U32Vec rows[2];
-    VEC(Node) nodes;
+    VEC(SagemakerNode) nodes;
     bool has_ended, is_growing;
     int64_t first_minute;
-} Tree;
+} OutputTree;
 
 // The head is empty for a file that cannot be read.
 static bool peek(const char *path, char bytes[PEEK_SIZE], Str *head) {
@@ -56,7 +56,7 @@ static bool check_system_records(const char *path, bool *holds_them) {
 }
 
 // A node's first timeline says whether it steps or only loads data, and under which process id.
-static bool peek_at_timeline(const char *path, Node *node) {
+static bool peek_at_timeline(const char *path, SagemakerNode *node) {
     char bytes[PEEK_SIZE];
     Str head;
     TRY(peek(path, bytes, &head));
@@ -68,7 +68,7 @@ static bool peek_at_timeline(const char *path, Node *node) {
     return true;
 }
 
-static bool add_file(Tree *tree, const char *path, const struct stat *status) {
+static bool add_file(OutputTree *tree, const char *path, const struct stat *status) {
     TreeFile file;
     TRY(describe_file(tree->arena, path, &file));
     tree->has_ended |= file.kind == FILE_END_MARKER;
@@ -84,8 +84,8 @@ static bool add_file(Tree *tree, const char *path, const struct stat *status) {
     if (id == tree->rows[is_system].count)
         TRY(vec_push(tree->arena, &tree->rows[is_system], (uint32_t)tree->nodes.count) &&
             vec_push(tree->arena, &tree->nodes,
-                     (Node){.name = file.node, .is_system = is_system, .pid = node_number(file.node)}));
-    Node *node = &tree->nodes.items[tree->rows[is_system].items[id]];
+                     (SagemakerNode){.name = file.node, .is_system = is_system, .pid = node_number(file.node)}));
+    SagemakerNode *node = &tree->nodes.items[tree->rows[is_system].items[id]];
     if (file.kind == FILE_PYTHON_TIMELINE && !node->has_steps && !node->is_worker && status->st_size > 0)
         TRY(peek_at_timeline(path, node));
     if (is_system && (tree->first_minute == UNKNOWN || file.time < tree->first_minute)) tree->first_minute = file.time;
@@ -93,7 +93,7 @@ static bool add_file(Tree *tree, const char *path, const struct stat *status) {
     return vec_push(tree->arena, &node->part.companions, path);
 }
 
-static bool scan(Tree *tree, const char *folder, int depth) {
+static bool scan(OutputTree *tree, const char *folder, int depth) {
     TextVec names = {0};
     TRY(list_folder_if_any(tree->arena, folder, &names));
     for (size_t i = 0; i < names.count; i++) {
@@ -138,7 +138,7 @@ static bool holds_copied_profiles(Arena *arena, const char *folder, int levels) 
     return false;
 }
 
-static bool find_files(Tree *tree, const char *folder) {
+static bool find_files(OutputTree *tree, const char *folder) {
     const char *system = path_join(tree->arena, folder, "system"),
                *framework = path_join(tree->arena, folder, "framework");
     TRY(system && framework);
@@ -153,7 +153,7 @@ static bool find_files(Tree *tree, const char *folder) {
 }
 
 static int compare_nodes(const void *left, const void *right) {
-    const Node *a = left, *b = right;
+    const SagemakerNode *a = left, *b = right;
     Str x = node_host(a->name), y = node_host(b->name);
     if (a->is_system != b->is_system) return a->is_system - b->is_system;
     // algo-2 comes before algo-10.
@@ -164,11 +164,11 @@ static int compare_nodes(const void *left, const void *right) {
 
 // One process can go by its rank in one file's name and by its process id in another's, and a loader's worker has
 // files of its own. A worker is started after its rank, so it has the higher id.
-static Node *owner_of(Tree *tree, Node *node) {
+static SagemakerNode *owner_of(OutputTree *tree, SagemakerNode *node) {
     if (node->is_system || node->has_steps) return node;
-    Node *nearest = NULL;
+    SagemakerNode *nearest = NULL;
     size_t on_host = 0;
-    for (Node *other = tree->nodes.items; other <= &vec_last(&tree->nodes); other++) {
+    for (SagemakerNode *other = tree->nodes.items; other <= &vec_last(&tree->nodes); other++) {
         if (!other->has_steps || !str_equal(node_host(other->name), node_host(node->name))) continue;
         if (other->pid == node->pid) return other;
         on_host++;
@@ -177,16 +177,16 @@ static Node *owner_of(Tree *tree, Node *node) {
     }
     if (on_host == 1 || (nearest && (node->is_worker || node->pid == UNKNOWN))) return nearest;
     // A trace with no anchor has only the machine's name for its host.
-    for (Node *other = tree->nodes.items; other <= &vec_last(&tree->nodes) && node->pid == UNKNOWN; other++)
+    for (SagemakerNode *other = tree->nodes.items; other <= &vec_last(&tree->nodes) && node->pid == UNKNOWN; other++)
         if (other->has_steps) return other;
     return node;
 }
 
 // Names hold ranks where the job knew them, and else process ids, of which none is 0.
-static bool are_named_by_rank(Tree *tree, bool *by_rank) {
+static bool are_named_by_rank(OutputTree *tree, bool *by_rank) {
     IntMap seen = {0};
     *by_rank = false;
-    for (const Node *node = tree->nodes.items; node <= &vec_last(&tree->nodes); node++) {
+    for (const SagemakerNode *node = tree->nodes.items; node <= &vec_last(&tree->nodes); node++) {
         int64_t number = node_number(node->name);
         if (node->is_system || node->owner != node) continue;
         if (number < 0 || number > INT32_MAX || int_map_get(&seen, number) != NO_ROW) return true;
@@ -196,19 +196,19 @@ static bool are_named_by_rank(Tree *tree, bool *by_rank) {
     return true;
 }
 
-static bool make_parts(Tree *tree, const char *folder, Source *source) {
+static bool make_parts(OutputTree *tree, const char *folder, Source *source) {
     vec_sort(&tree->nodes, compare_nodes);
     int64_t flags = tree->has_ended ? TREE_FINISHED : tree->is_growing ? TREE_RUNNING : 0;
-    for (Node *node = tree->nodes.items; node <= &vec_last(&tree->nodes); node++) {
+    for (SagemakerNode *node = tree->nodes.items; node <= &vec_last(&tree->nodes); node++) {
         flags |= (node->has_steps ? TREE_HAS_STEPS : 0) | (node->is_system ? 0 : TREE_HAS_RANKS);
-        Node *owner = node->owner = owner_of(tree, node);
+        SagemakerNode *owner = node->owner = owner_of(tree, node);
         for (size_t i = 0; i < node->part.companions.count && owner != node; i++)
             TRY(vec_push(tree->arena, &owner->part.companions, node->part.companions.items[i]));
         if (owner != node) owner->part.size += node->part.size;
     }
     bool by_rank;
     TRY(are_named_by_rank(tree, &by_rank));
-    for (const Node *node = tree->nodes.items; node <= &vec_last(&tree->nodes); node++) {
+    for (const SagemakerNode *node = tree->nodes.items; node <= &vec_last(&tree->nodes); node++) {
         if (node->owner != node) continue;
         Part part = node->part;
         part.path = folder;
@@ -225,7 +225,7 @@ static bool make_parts(Tree *tree, const char *folder, Source *source) {
 
 bool find_tree_parts(Arena *arena, const char *folder, Source *source) {
     char real[PATH_MAX];
-    Tree tree = {.arena = arena, .first_minute = UNKNOWN};
+    OutputTree tree = {.arena = arena, .first_minute = UNKNOWN};
     if (!realpath(folder, real)) return true;
     return find_files(&tree, real) && (tree.nodes.count == 0 || make_parts(&tree, folder, source));
 }

@@ -8,14 +8,14 @@
 // A float holds every whole number up to this.
 #define LARGEST_ID 0x1p24
 
-Axis tensor_axis(const RawTensor *raw, size_t dimension) {
+Axis tensor_axis(const TensorRecord *raw, size_t dimension) {
     Axis axis = {(size_t)raw->sizes[dimension], 1};
     for (size_t i = dimension + 1; i < raw->dimensions; i++) axis.stride *= (size_t)raw->sizes[i];
     return axis;
 }
 
 // Each of these returns how many ids it found.
-static size_t take_whole_numbers(const RawTensor *raw, float *ids) {
+static size_t take_whole_numbers(const TensorRecord *raw, float *ids) {
     size_t count = min_size(raw->elements, MOST_IDS);
     for (size_t i = 0; i < count; i++) {
         double value = element_at(raw, i);
@@ -25,7 +25,7 @@ static size_t take_whole_numbers(const RawTensor *raw, float *ids) {
     return count;
 }
 
-static size_t take_highest(const RawTensor *raw, Axis axis, bool must_be_one_hot, float *ids) {
+static size_t take_highest(const TensorRecord *raw, Axis axis, bool must_be_one_hot, float *ids) {
     size_t count = min_size(raw->elements / axis.size, MOST_IDS);
     for (size_t i = 0; i < count; i++) {
         size_t first = i / axis.stride * axis.stride * axis.size + i % axis.stride;
@@ -41,13 +41,13 @@ static size_t take_highest(const RawTensor *raw, Axis axis, bool must_be_one_hot
     return count;
 }
 
-static size_t take_sides(const RawTensor *raw, double boundary, float *ids) {
+static size_t take_sides(const TensorRecord *raw, double boundary, float *ids) {
     size_t count = min_size(raw->elements, MOST_IDS);
     for (size_t i = 0; i < count; i++) ids[i] = element_at(raw, i) > boundary ? 1.0F : 0.0F;
     return count;
 }
 
-static size_t take_ids(const Tensor *tensor, const RawTensor *raw, float *ids) {
+static size_t take_ids(const Tensor *tensor, const TensorRecord *raw, float *ids) {
     bool is_of_loss = str_has_any(raw->name, "Loss_input_ loss_input_");
     bool is_binary = is_of_loss && str_has_any(raw->name, "BCE binary");
     if (is_of_loss && !is_binary && !str_has_any(raw->name, "CrossEntropy cross_entropy crossentropy NLL nll"))
@@ -65,7 +65,7 @@ static size_t take_ids(const Tensor *tensor, const RawTensor *raw, float *ids) {
     return tensor->role == TENSOR_PREDICTIONS || may_be_scores ? take_highest(raw, axis, false, ids) : 0;
 }
 
-bool find_classes(Builder *builder, const Tensor *tensor, const RawTensor *raw, NumberRange *ids) {
+bool find_classes(Builder *builder, const Tensor *tensor, const TensorRecord *raw, NumberRange *ids) {
     float found[MOST_IDS];
     size_t count = raw->dimensions ? take_ids(tensor, raw, found) : 0;
     return count == 0 || builder_tensor_numbers(builder, found, count, ids);

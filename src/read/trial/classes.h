@@ -10,7 +10,7 @@ typedef struct {
 } Axis;
 
 // The tensor must have elements.
-Axis tensor_axis(const RawTensor *raw, size_t dimension);
+Axis tensor_axis(const TensorRecord *raw, size_t dimension);
 
 // Leaves `ids` as it is for a tensor that stands for none, such as the target of a regression.
-bool find_classes(Builder *builder, const Tensor *tensor, const RawTensor *raw, NumberRange *ids);
+bool find_classes(Builder *builder, const Tensor *tensor, const TensorRecord *raw, NumberRange *ids);

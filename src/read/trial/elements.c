@@ -32,7 +32,7 @@ static double from_half(uint16_t bits) {
     }                                                                                                                  \
     return
 
-static void convert(const RawTensor *tensor, size_t first, size_t count, double *values) {
+static void convert(const TensorRecord *tensor, size_t first, size_t count, double *values) {
     switch (tensor->dtype) {
     case DTYPE_FLOAT16: CONVERT(uint16_t, from_half(item));
     case DTYPE_BFLOAT16: CONVERT(uint16_t, float_of_bits((uint32_t)item << 16));
@@ -52,14 +52,14 @@ static void convert(const RawTensor *tensor, size_t first, size_t count, double 
     }
 }
 
-bool next_block(const RawTensor *tensor, Block *block) {
+bool next_block(const TensorRecord *tensor, ElementBlock *block) {
     block->first += block->count;
     block->count = min_size(tensor->elements - block->first, BLOCK_ELEMENTS);
     convert(tensor, block->first, block->count, block->values);
     return block->count > 0;
 }
 
-double element_at(const RawTensor *tensor, size_t index) {
+double element_at(const TensorRecord *tensor, size_t index) {
     double value;
     convert(tensor, index, 1, &value);
     return value;

@@ -8,10 +8,10 @@ enum { BLOCK_ELEMENTS = 1024 };
 typedef struct {
     size_t first, count;
     double values[BLOCK_ELEMENTS];
-} Block;
+} ElementBlock;
 
 // Moves on from a block whose `first` and `count` start at 0. A complex number counts as its magnitude. Not for
 // strings.
-bool next_block(const RawTensor *tensor, Block *block);
+bool next_block(const TensorRecord *tensor, ElementBlock *block);
 
-double element_at(const RawTensor *tensor, size_t index);
+double element_at(const TensorRecord *tensor, size_t index);

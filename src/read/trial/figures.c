@@ -9,10 +9,10 @@
 #define EACH_BLOCK(block, tensor)                                                                                      \
     for ((block).first = (block).count = 0; next_block(tensor, &(block));) // NOLINT(bugprone-macro-parentheses)
 
-static size_t measure_extent(const RawTensor *raw, TensorFigures *figures) {
+static size_t measure_extent(const TensorRecord *raw, TensorFigures *figures) {
     double low = INFINITY, high = -INFINITY, sum = 0, l1 = 0, squares = 0;
     int64_t zeros = 0, nans = 0, infinities = 0;
-    Block block;
+    ElementBlock block;
     EACH_BLOCK(block, raw) {
         for (size_t i = 0; i < block.count; i++) {
             double value = block.values[i];
@@ -42,10 +42,10 @@ static size_t measure_extent(const RawTensor *raw, TensorFigures *figures) {
 }
 
 // A second pass, as the deviation from one would drown in a large mean.
-static bool measure_spread(Builder *builder, const RawTensor *raw, size_t finite, TensorFigures *figures) {
+static bool measure_spread(Builder *builder, const TensorRecord *raw, size_t finite, TensorFigures *figures) {
     size_t bins = figures->max > figures->min ? HISTOGRAM_BINS : 1, counts[HISTOGRAM_BINS] = {0};
     double squares = 0, low = figures->min, mean = figures->mean, scale = HISTOGRAM_BINS / (figures->max - low);
-    Block block;
+    ElementBlock block;
     EACH_BLOCK(block, raw) {
         for (size_t i = 0; i < block.count; i++) {
             double value = block.values[i], place = (value - low) * scale;
@@ -60,10 +60,10 @@ static bool measure_spread(Builder *builder, const RawTensor *raw, size_t finite
     return raw->elements == 1 || builder_tensor_numbers(builder, histogram, bins, &figures->histogram);
 }
 
-static void measure_change(const RawTensor *raw, const RawTensor *before, TensorFigures *figures) {
+static void measure_change(const TensorRecord *raw, const TensorRecord *before, TensorFigures *figures) {
     if (!before || before->dtype != raw->dtype || before->elements != raw->elements) return;
     double squares = 0, most = 0;
-    Block now, then = {0};
+    ElementBlock now, then = {0};
     EACH_BLOCK(now, raw) {
         next_block(before, &then);
         for (size_t i = 0; i < now.count; i++) {
@@ -91,7 +91,7 @@ static bool find_active_range(const Tensor *tensor, const TensorFigures *figures
            (tensor->layer_kind == LAYER_RELU || (tensor->layer_kind == LAYER_OTHER && figures->min == 0));
 }
 
-static bool measure_activity(Builder *builder, const Tensor *tensor, const RawTensor *raw, TensorFigures *figures) {
+static bool measure_activity(Builder *builder, const Tensor *tensor, const TensorRecord *raw, TensorFigures *figures) {
     double low, high;
     if (raw->dimensions < 2 || !find_active_range(tensor, figures, &low, &high)) return true;
     // Keras, whose names have slashes, puts the channels of images last; PyTorch and MXNet put them first.
@@ -99,7 +99,7 @@ static bool measure_activity(Builder *builder, const Tensor *tensor, const RawTe
     Axis axis = tensor_axis(raw, channels_first ? 1 : raw->dimensions - 1);
     size_t stride = (axis.size + MOST_UNITS - 1) / MOST_UNITS, units = (axis.size + stride - 1) / stride;
     size_t counts[MOST_UNITS] = {0}, unit = 0, within = 0;
-    Block block;
+    ElementBlock block;
     EACH_BLOCK(block, raw) {
         for (size_t i = 0; i < block.count; i++) {
             bool is_active = !(block.values[i] < low || block.values[i] > high);
@@ -118,7 +118,7 @@ static bool measure_activity(Builder *builder, const Tensor *tensor, const RawTe
     return builder_tensor_numbers(builder, shares, units, &figures->activity);
 }
 
-bool measure_tensor(Builder *builder, const Tensor *tensor, const RawTensor *raw, const RawTensor *before,
+bool measure_tensor(Builder *builder, const Tensor *tensor, const TensorRecord *raw, const TensorRecord *before,
                     TensorFigures *figures) {
     *figures = no_figures();
     figures->elements = (int64_t)raw->elements;

@@ -62,7 +62,7 @@ bool scan_event_file(Arena *arena, Str content, StepIndex *index) {
     reset(index);
     for (size_t at = 0; at < content.length;) {
         uint64_t length;
-        RawTensor tensor;
+        TensorRecord tensor;
         if (!has_record_header(str_skip(content, at), &length) || length > content.length - at) {
             index->is_damaged = true;
             at++;

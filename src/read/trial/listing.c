@@ -25,7 +25,7 @@ typedef struct {
     IntMap writers; // how many workers have written each step
     int64_t last_indexed;
     bool has_record;
-} Lister;
+} TrialLister;
 
 bool index_path(const TrialWorker *worker, int64_t step, char *path, size_t size) {
     return (size_t)snprintf(path, size, "%s/index/%09" PRId64 "/%012" PRId64 "_%s.json", worker->trial->folder,
@@ -45,7 +45,7 @@ static bool split_name(Str name, const char *suffix, int64_t *step, Str *worker)
     return is_digit(name.data[0]) && *step >= 0;
 }
 
-static TrialWorker *worker_named(Lister *lister, Str name) {
+static TrialWorker *worker_named(TrialLister *lister, Str name) {
     TrialListing *listing = lister->listing;
     uint32_t id;
     if (!intern(&lister->scratch, &lister->names, name, &id)) return NULL;
@@ -54,12 +54,12 @@ static TrialWorker *worker_named(Lister *lister, Str name) {
     return worker.name && vec_push(lister->arena, &listing->workers, worker) ? &vec_last(&listing->workers) : NULL;
 }
 
-static size_t writers_of(const Lister *lister, int64_t step) {
+static size_t writers_of(const TrialLister *lister, int64_t step) {
     uint32_t count = int_map_get(&lister->writers, step);
     return count == NO_ROW ? 0 : count;
 }
 
-static bool add_step(Lister *lister, Str name, ListedStep step) {
+static bool add_step(TrialLister *lister, Str name, ListedStep step) {
     TrialWorker *worker = worker_named(lister, name);
     TRY(worker);
     if (step.has_index) worker->last_indexed = max_i64(worker->last_indexed, step.step);
@@ -68,13 +68,13 @@ static bool add_step(Lister *lister, Str name, ListedStep step) {
 }
 
 // A folder that is not there has no names. NULL when memory runs out.
-static const char *list_within(Lister *lister, const char *parent, const char *name, TextVec *names) {
+static const char *list_within(TrialLister *lister, const char *parent, const char *name, TextVec *names) {
     const char *folder = path_join(&lister->scratch, parent, name);
     *names = (TextVec){0};
     return list_folder_if_any(&lister->scratch, folder, names) ? folder : NULL;
 }
 
-static bool list_collections(Lister *lister) {
+static bool list_collections(TrialLister *lister) {
     TrialListing *listing = lister->listing;
     TextVec names;
     const char *folder = list_within(lister, listing->folder, COLLECTIONS_FOLDER, &names);
@@ -95,7 +95,7 @@ static bool list_collections(Lister *lister) {
     return true;
 }
 
-static bool list_index(Lister *lister) {
+static bool list_index(TrialLister *lister) {
     TextVec groups, names;
     const char *folder = list_within(lister, lister->listing->folder, "index", &groups);
     TRY(folder);
@@ -126,7 +126,7 @@ static bool starts_with_record(const char *folder, const char *name) {
 }
 
 // The index is written last, so each worker's newest event files that lack one may not be whole.
-static bool list_unindexed(Lister *lister) {
+static bool list_unindexed(TrialLister *lister) {
     const TrialListing *listing = lister->listing;
     TextVec steps, names;
     const char *events = list_within(lister, listing->folder, "events", &steps);
@@ -160,7 +160,7 @@ static int compare_workers(const void *a, const void *b) {
     return strverscmp(((const TrialWorker *)a)->name, ((const TrialWorker *)b)->name);
 }
 
-static bool drop_repeats(Lister *lister, TrialWorker *worker) {
+static bool drop_repeats(TrialLister *lister, TrialWorker *worker) {
     vec_sort(&worker->steps, compare_steps);
     size_t kept = 0;
     for (size_t i = 0; i < worker->steps.count; i++) {
@@ -181,7 +181,7 @@ static int64_t rank_in_name(const char *name) {
 }
 
 // TensorFlow's workers may be named after devices, and are then numbered in order.
-static bool settle_workers(Lister *lister) {
+static bool settle_workers(TrialLister *lister) {
     TrialListing *listing = lister->listing;
     vec_sort(&listing->workers, compare_workers);
     TrialWorker *first = listing->workers.items, *end = first + listing->workers.count;
@@ -204,12 +204,12 @@ static bool settle_workers(Lister *lister) {
     return true;
 }
 
-static bool has_entry(const Lister *lister, const char *name) {
+static bool has_entry(const TrialLister *lister, const char *name) {
     char path[PATH_MAX];
     return snprintf(path, sizeof path, "%s/%s", lister->listing->folder, name) < PATH_MAX && access(path, F_OK) == 0;
 }
 
-static bool list_with(Lister *lister, const TrialListing **found) {
+static bool list_with(TrialLister *lister, const TrialListing **found) {
     TrialListing *listing = lister->listing;
     if (!has_entry(lister, "events") && !has_entry(lister, COLLECTIONS_FOLDER)) return true;
     // The marker comes first: if it is there, so is all the rest.
@@ -224,7 +224,7 @@ static bool list_with(Lister *lister, const TrialListing **found) {
 
 bool list_trial(Arena *arena, const char *folder, const TrialListing **listing) {
     *listing = NULL;
-    Lister lister = {.arena = arena, .listing = arena_new(arena, TrialListing, 1), .last_indexed = -1};
+    TrialLister lister = {.arena = arena, .listing = arena_new(arena, TrialListing, 1), .last_indexed = -1};
     bool done =
         lister.listing && (lister.listing->folder = text_copy(arena, str(folder))) && list_with(&lister, listing);
     arena_free(&lister.scratch);

@@ -55,7 +55,7 @@ static Str first_bytes(Str message, uint32_t number) {
 
 bool take_tensor_string(Str *rest, Str *element) { return next_bytes(rest, PROTO_STRING, element); }
 
-static bool parse_sizes(Str shape, RawTensor *tensor) {
+static bool parse_sizes(Str shape, TensorRecord *tensor) {
     for (Str dimension; next_bytes(&shape, SHAPE_DIMENSION, &dimension);) {
         uint64_t size = 0;
         for (WireField field; wire_next(&dimension, &field);)
@@ -67,7 +67,7 @@ static bool parse_sizes(Str shape, RawTensor *tensor) {
     return shape.length == 0;
 }
 
-static const char *parse_tensor(Str message, RawTensor *tensor) {
+static const char *parse_tensor(Str message, TensorRecord *tensor) {
     size_t strings = 0, size;
     uint64_t dtype = DTYPE_UNKNOWN;
     Str rest = message;
@@ -92,7 +92,7 @@ static const char *parse_tensor(Str message, RawTensor *tensor) {
     return fits ? NULL : "has a size that does not fit its shape";
 }
 
-static void parse_metadata(Str metadata, RawTensor *tensor) {
+static void parse_metadata(Str metadata, TensorRecord *tensor) {
     for (Str entry; next_bytes(&metadata, METADATA_ENTRY, &entry);) {
         Str name = first_bytes(entry, ENTRY_NAME);
         int64_t number = parse_integer(first_bytes(entry, ENTRY_TEXT));
@@ -105,7 +105,7 @@ static int64_t nanoseconds_of(double seconds) {
     return seconds > 0 && seconds < (double)LATEST_TIME / 1e9 ? (int64_t)(seconds * 1e6) * 1000 : UNKNOWN;
 }
 
-static const char *parse_event(Str event, RawTensor *tensor) {
+static const char *parse_event(Str event, TensorRecord *tensor) {
     Str summary = {0};
     for (WireField field; wire_next(&event, &field);) {
         if (field.number == EVENT_TIME && field.type == WIRE_64_BITS)
@@ -121,8 +121,8 @@ static const char *parse_event(Str event, RawTensor *tensor) {
     return parse_tensor(message, tensor);
 }
 
-const char *parse_tensor_record(Str record, RawTensor *tensor) {
-    *tensor = (RawTensor){.time = UNKNOWN, .mode_step = UNKNOWN, .mode = MODE_GLOBAL, .elements = 1};
+const char *parse_tensor_record(Str record, TensorRecord *tensor) {
+    *tensor = (TensorRecord){.time = UNKNOWN, .mode_step = UNKNOWN, .mode = MODE_GLOBAL, .elements = 1};
     uint64_t length;
     if (record.length < HEADER_SIZE) return "is cut short";
     if (!has_record_header(record, &length) || length < record.length) return "has a damaged header";

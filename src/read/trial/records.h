@@ -11,13 +11,13 @@ typedef struct {
     size_t dimensions, elements;
     int64_t sizes[MOST_TENSOR_DIMENSIONS];
     Str bytes; // little-endian, in C order and not aligned; for strings, what take_tensor_string takes
-} RawTensor;
+} TensorRecord;
 
 // Whether `bytes` start with the header of a record. If so, `length` is that of the whole record, which may be longer.
 bool has_record_header(Str bytes, uint64_t *length);
 
 // Parses exactly one record, and points into it. Returns NULL, or what is wrong: "has a wrong checksum".
-const char *parse_tensor_record(Str record, RawTensor *tensor);
+const char *parse_tensor_record(Str record, TensorRecord *tensor);
 
 // Takes the next element off the bytes of a tensor of strings.
 bool take_tensor_string(Str *rest, Str *element);

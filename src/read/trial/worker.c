@@ -24,8 +24,8 @@ typedef struct {
     uint32_t latest_value; // plus one
     uint32_t base;         // of a reduction: the tensor that it is about
     Buffer record;         // as it was last saved
-    RawTensor *before;
-} Trail;
+    TensorRecord *before;
+} TensorState;
 
 typedef struct {
     Builder *builder;
@@ -34,7 +34,7 @@ typedef struct {
     TrialDepth depth;
     Memberships memberships;
     IntMap logged; // the values that the capture had already, by save and tensor
-    VEC(Trail) trails;
+    VEC(TensorState) states;
     StepIndex index;
     Buffer text, record;
     size_t warnings;
@@ -42,9 +42,9 @@ typedef struct {
     char path[PATH_MAX];
     int fd;
     uint32_t save;
-} Import;
+} TrialImport;
 
-static bool warn(Import *import, const char *path, const char *problem, Str tensor) {
+static bool warn(TrialImport *import, const char *path, const char *problem, Str tensor) {
     if (++import->warnings > MOST_WARNINGS) return true;
     const char *name = path_name(str(path)).data;
     if (!tensor.length) return builder_warn(import->builder, "has %s, which %s", name, problem);
@@ -53,7 +53,7 @@ static bool warn(Import *import, const char *path, const char *problem, Str tens
 }
 
 // Sets `problem` for a record that cannot be used.
-static bool read_record(Arena *arena, int fd, const IndexEntry *entry, Buffer *record, RawTensor *tensor,
+static bool read_record(Arena *arena, int fd, const IndexEntry *entry, Buffer *record, TensorRecord *tensor,
                         const char **problem) {
     struct stat status;
     *problem = "is cut short";
@@ -68,8 +68,8 @@ static bool read_record(Arena *arena, int fd, const IndexEntry *entry, Buffer *r
     return true;
 }
 
-bool fetch_raw_tensor(Arena *arena, const Capture *capture, const TensorValue *value, Buffer *record, RawTensor *tensor,
-                      Error *error) {
+bool fetch_raw_tensor(Arena *arena, const Capture *capture, const TensorValue *value, Buffer *record,
+                      TensorRecord *tensor, Error *error) {
     const char *path = capture_text(capture, capture->tensor_saves.items[value->save].file).data, *problem;
     IndexEntry entry = {capture_text(capture, capture->tensors.items[value->tensor].name), value->raw_offset,
                         value->raw_length};
@@ -81,10 +81,10 @@ bool fetch_raw_tensor(Arena *arena, const Capture *capture, const TensorValue *v
     return done && (!problem || fail(error, "%s: the record of %s %s", path, entry.name.data, problem));
 }
 
-static bool find_tensor(Import *import, Str name, uint32_t *row, bool *is_new) {
+static bool find_tensor(TrialImport *import, Str name, uint32_t *row, bool *is_new) {
     Builder *builder = import->builder;
     size_t known = builder->capture->tensors.count;
-    TRY(builder_tensor(builder, name, row) && vec_cover(import->arena, &import->trails, *row));
+    TRY(builder_tensor(builder, name, row) && vec_cover(import->arena, &import->states, *row));
     *is_new = *row == known;
     return !*is_new || classify_tensor(builder, &import->memberships, name, &builder->capture->tensors.items[*row]);
 }
@@ -92,9 +92,9 @@ static bool find_tensor(Import *import, Str name, uint32_t *row, bool *is_new) {
 static int64_t value_key(uint32_t save, uint32_t tensor) { return (int64_t)((uint64_t)save << 32 | tensor); }
 
 // The tensor's value at this step, which is added if need be. NULL when memory runs out.
-static TensorValue *value_of(Import *import, uint32_t tensor) {
+static TensorValue *value_of(TrialImport *import, uint32_t tensor) {
     Capture *capture = import->builder->capture;
-    uint32_t *latest = &import->trails.items[tensor].latest_value;
+    uint32_t *latest = &import->states.items[tensor].latest_value;
     if (*latest && capture->tensor_values.items[*latest - 1].save == import->save)
         return &capture->tensor_values.items[*latest - 1];
     uint32_t logged = int_map_get(&import->logged, value_key(import->save, tensor));
@@ -105,7 +105,7 @@ static TensorValue *value_of(Import *import, uint32_t tensor) {
     return &vec_last(&capture->tensor_values);
 }
 
-static TensorFigures *figures_of(Import *import, TensorValue *value) {
+static TensorFigures *figures_of(TrialImport *import, TensorValue *value) {
     Capture *capture = import->builder->capture;
     if (value->figures == NO_ROW) {
         if (!vec_push(&capture->arena, &capture->tensor_figures, no_figures())) return NULL;
@@ -114,7 +114,7 @@ static TensorFigures *figures_of(Import *import, TensorValue *value) {
     return &capture->tensor_figures.items[value->figures];
 }
 
-static bool add_shape(Import *import, TensorValue *value, Str list) {
+static bool add_shape(TrialImport *import, TensorValue *value, Str list) {
     int64_t sizes[MOST_TENSOR_DIMENSIONS], elements = 1;
     size_t count = 0;
     Str item;
@@ -131,12 +131,12 @@ static bool add_shape(Import *import, TensorValue *value, Str list) {
 }
 
 // `raw` is NULL when only the index is read.
-static bool add_to_base(Import *import, uint32_t tensor, bool is_new, Str name, const RawTensor *raw) {
+static bool add_to_base(TrialImport *import, uint32_t tensor, bool is_new, Str name, const TensorRecord *raw) {
     Str reduction, base_name;
     if (!split_reduction_name(name, &reduction, &base_name)) return true;
-    uint32_t base = import->trails.items[tensor].base;
+    uint32_t base = import->states.items[tensor].base;
     if (is_new || !base) TRY(find_tensor(import, base_name, &base, &is_new));
-    import->trails.items[tensor].base = base;
+    import->states.items[tensor].base = base;
     TensorValue *value = value_of(import, base);
     TRY(value);
     if (!raw || raw->elements != 1 || raw->dtype == DTYPE_STRING) return true;
@@ -146,16 +146,16 @@ static bool add_to_base(Import *import, uint32_t tensor, bool is_new, Str name, 
 }
 
 // Keeps the record for the next step's comparison, and takes the one before as room for the next.
-static bool keep_record(Import *import, Trail *trail, const RawTensor *raw) {
-    TRY(trail->before || (trail->before = arena_new(import->arena, RawTensor, 1)));
-    *trail->before = *raw;
-    Buffer spare = trail->record;
-    trail->record = import->record;
+static bool keep_record(TrialImport *import, TensorState *state, const TensorRecord *raw) {
+    TRY(state->before || (state->before = arena_new(import->arena, TensorRecord, 1)));
+    *state->before = *raw;
+    Buffer spare = state->record;
+    state->record = import->record;
     import->record = spare;
     return true;
 }
 
-static bool add_figures(Import *import, TensorValue *value, const RawTensor *raw) {
+static bool add_figures(TrialImport *import, TensorValue *value, const TensorRecord *raw) {
     Capture *capture = import->builder->capture;
     TensorSave *save = &capture->tensor_saves.items[import->save];
     if (save->time == UNKNOWN && raw->time != UNKNOWN && capture->facts.epoch != UNKNOWN)
@@ -165,17 +165,17 @@ static bool add_figures(Import *import, TensorValue *value, const RawTensor *raw
     // A log has the dtype from before the tensor was widened for smdebug.
     if (!value->dtype) value->dtype = raw->dtype;
     TRY(builder_tensor_shape(import->builder, raw->sizes, raw->dimensions, &value->shape));
-    Trail *trail = &import->trails.items[value->tensor];
+    TensorState *state = &import->states.items[value->tensor];
     TensorFigures *figures = figures_of(import, value);
     TRY(figures);
     // A log has measured it already.
     if (figures->nans != UNKNOWN && int_map_get(&import->logged, value_key(value->save, value->tensor)) != NO_ROW)
         return true;
-    return measure_tensor(import->builder, tensor, raw, trail->before, figures) && keep_record(import, trail, raw);
+    return measure_tensor(import->builder, tensor, raw, state->before, figures) && keep_record(import, state, raw);
 }
 
-static bool add_entry(Import *import, const IndexEntry *entry) {
-    RawTensor raw;
+static bool add_entry(TrialImport *import, const IndexEntry *entry) {
+    TensorRecord raw;
     const char *problem;
     bool is_read = entry->length && import->depth == TRIAL_FIGURES, is_new;
     if (is_read && import->fd < 0) return true;
@@ -193,12 +193,12 @@ static bool add_entry(Import *import, const IndexEntry *entry) {
     return !is_read || add_figures(import, value, &raw);
 }
 
-static bool warn_unreadable(Import *import, const char *path, const char *cause) {
+static bool warn_unreadable(TrialImport *import, const char *path, const char *cause) {
     const char *problem = text_format(import->arena, "cannot be read (%s); skipped", cause);
     return problem && warn(import, path, problem, STR(""));
 }
 
-static bool find_entries(Import *import, const ListedStep *step) {
+static bool find_entries(TrialImport *import, const ListedStep *step) {
     char path[PATH_MAX];
     Error cause = {0};
     import->index.entries.count = 0;
@@ -216,7 +216,7 @@ static bool find_entries(Import *import, const ListedStep *step) {
            (!import->index.is_damaged || warn(import, import->path, "has damaged records; they are skipped", STR("")));
 }
 
-static bool add_entries(Import *import) {
+static bool add_entries(TrialImport *import) {
     const StepIndex *index = &import->index;
     bool has_records = false;
     for (size_t i = 0; i < index->entries.count; i++) has_records |= index->entries.items[i].length > 0;
@@ -228,7 +228,7 @@ static bool add_entries(Import *import) {
     return done;
 }
 
-static bool add_step(Import *import, const ListedStep *step) {
+static bool add_step(TrialImport *import, const ListedStep *step) {
     if (!events_path(import->worker, step->step, import->path, sizeof import->path)) return true;
     TRY(find_entries(import, step));
     const StepIndex *index = &import->index;
@@ -243,7 +243,7 @@ static bool add_step(Import *import, const ListedStep *step) {
     return builder_string(import->builder, str(import->path), &save->file) && add_entries(import);
 }
 
-static bool read_collections(Import *import) {
+static bool read_collections(TrialImport *import) {
     const char *path = import->worker->collections_path;
     bool is_valid;
     if (!path) return true;
@@ -254,7 +254,7 @@ static bool read_collections(Import *import) {
            (is_valid || warn(import, path, "is damaged, so the tensors' roles are guessed from their names", STR("")));
 }
 
-static bool import_worker(Import *import) {
+static bool import_worker(TrialImport *import) {
     const Capture *capture = import->builder->capture;
     size_t first_tensor = capture->tensors.count;
     for (uint32_t row = 0; row < capture->tensor_values.count && import->depth == TRIAL_FIGURES; row++) {
@@ -270,7 +270,7 @@ static bool import_worker(Import *import) {
 
 bool add_trial_worker(Builder *builder, const TrialWorker *worker, TrialDepth depth) {
     Arena arena = {0};
-    bool done = import_worker(&(Import){.builder = builder, .arena = &arena, .worker = worker, .depth = depth});
+    bool done = import_worker(&(TrialImport){.builder = builder, .arena = &arena, .worker = worker, .depth = depth});
     arena_free(&arena);
     return done;
 }

@@ -14,5 +14,5 @@ typedef enum {
 bool add_trial_worker(Builder *builder, const TrialWorker *worker, TrialDepth depth);
 
 // Reads the record of a value that was saved raw. `tensor` points into `record`, which may be reused from call to call.
-bool fetch_raw_tensor(Arena *arena, const Capture *capture, const TensorValue *value, Buffer *record, RawTensor *tensor,
-                      Error *error);
+bool fetch_raw_tensor(Arena *arena, const Capture *capture, const TensorValue *value, Buffer *record,
+                      TensorRecord *tensor, Error *error);

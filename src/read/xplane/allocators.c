@@ -16,11 +16,11 @@ static int32_t device_of(const EventShape *shape) {
     return str_has(allocator, "host") ? PINNED_MEMORY : HOST_MEMORY;
 }
 
-bool describe_memory_shape(Builder *builder, const EventShape *shape, Cue cue, MemoryShape *memory) {
+bool describe_memory_shape(Builder *builder, const EventShape *shape, LinkHint hint, MemoryShape *memory) {
     static const char *const names[MEMORY_FIGURES] = {
         "allocation_bytes",  "addr",         "bytes_allocated", "bytes_reserved", "bytes_available",
         "peak_bytes_in_use", "fragmentation"};
-    *memory = (MemoryShape){.device = device_of(shape), .frees = cue == CUE_FREE};
+    *memory = (MemoryShape){.device = device_of(shape), .frees = hint == HINT_FREE};
     for (size_t i = 0; i < shape->own_count; i++)
         for (size_t figure = 0; figure < MEMORY_FIGURES; figure++)
             if (find_stat(shape->plane, &shape->stats[i], 1, names[figure]).type)
@@ -29,13 +29,13 @@ bool describe_memory_shape(Builder *builder, const EventShape *shape, Cue cue, M
     return str_is(owner, "(null)") || builder_valid_string(builder, owner, &memory->owner);
 }
 
-MemoryEvent decode_memory_event(const MemoryShape *memory, const Stat *stats, int64_t time, uint32_t track) {
+MemoryEvent decode_memory_event(const MemoryShape *memory, const EventStat *stats, int64_t time, uint32_t track) {
     int64_t figures[MEMORY_FIGURES];
     for (size_t i = 0; i < MEMORY_FIGURES; i++) {
         figures[i] = memory->places[i] ? stat_integer(stats[memory->places[i] - 1]) : UNKNOWN;
         if (figures[i] < 0) figures[i] = UNKNOWN;
     }
-    Stat fragmentation = memory->places[FRAGMENTATION] ? stats[memory->places[FRAGMENTATION] - 1] : (Stat){0};
+    EventStat fragmentation = memory->places[FRAGMENTATION] ? stats[memory->places[FRAGMENTATION] - 1] : (EventStat){0};
     // What XLA calls reserved is a running program's scratch space, so it is in use.
     int64_t in_use =
         figures[ALLOCATED] == UNKNOWN ? UNKNOWN : add_capped(figures[ALLOCATED], max_i64(figures[RESERVED], 0));

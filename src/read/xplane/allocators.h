@@ -18,6 +18,6 @@ typedef struct {
     Pool pool;
 } MemoryEvent;
 
-bool describe_memory_shape(Builder *builder, const EventShape *shape, Cue cue, MemoryShape *memory);
-MemoryEvent decode_memory_event(const MemoryShape *memory, const Stat *stats, int64_t time, uint32_t track);
+bool describe_memory_shape(Builder *builder, const EventShape *shape, LinkHint hint, MemoryShape *memory);
+MemoryEvent decode_memory_event(const MemoryShape *memory, const EventStat *stats, int64_t time, uint32_t track);
 bool add_memory_event(Capture *capture, MemoryEvent event);

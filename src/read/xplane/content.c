@@ -10,7 +10,7 @@ bool content_open(Arena *arena, Stream *stream, Content *content) {
     return true;
 }
 
-bool content_read(Arena *arena, const Content *content, Extent extent, Buffer *buffer, Str *bytes) {
+bool content_read(Arena *arena, const Content *content, ByteRange extent, Buffer *buffer, Str *bytes) {
     size_t length = extent.end - extent.start;
     if (content->fd < 0) {
         *bytes = (Str){content->memory.items + extent.start, length};
@@ -23,14 +23,14 @@ bool content_read(Arena *arena, const Content *content, Extent extent, Buffer *b
 }
 
 static bool refill(Scanner *scanner) {
-    Extent next = scanner->rest;
+    ByteRange next = scanner->rest;
     if (next.end - next.start > scanner->stride) next.end = next.start + scanner->stride;
     scanner->lacks_memory = !content_read(scanner->arena, scanner->content, next, &scanner->buffer, &scanner->window);
     return !scanner->lacks_memory;
 }
 
-bool scanner_next(Scanner *scanner, WireField *field, Extent *payload) {
-    Extent *rest = &scanner->rest;
+bool scanner_next(Scanner *scanner, WireField *field, ByteRange *payload) {
+    ByteRange *rest = &scanner->rest;
     TRY(rest->start < rest->end && (scanner->window.length >= LONGEST_WIRE_HEAD || refill(scanner)));
     size_t before = scanner->window.length;
     if (!wire_head(&scanner->window, field)) {
@@ -43,7 +43,7 @@ bool scanner_next(Scanner *scanner, WireField *field, Extent *payload) {
         length = rest->end - rest->start;
         scanner->is_broken = true;
     }
-    *payload = (Extent){rest->start, rest->start + length};
+    *payload = (ByteRange){rest->start, rest->start + length};
     rest->start += length;
     return wire_take(&scanner->window, length < scanner->window.length ? length : scanner->window.length);
 }

@@ -12,18 +12,18 @@ typedef struct {
 
 typedef struct {
     uint64_t start, end;
-} Extent;
+} ByteRange;
 
 bool content_open(Arena *arena, Stream *stream, Content *content);
 
 // The result is in `buffer` or in the content, and is short if the file has shrunk.
-bool content_read(Arena *arena, const Content *content, Extent extent, Buffer *buffer, Str *bytes);
+bool content_read(Arena *arena, const Content *content, ByteRange extent, Buffer *buffer, Str *bytes);
 
 // Walks the fields of one message without loading their payloads.
 typedef struct {
     Arena *arena;
     const Content *content;
-    Extent rest;
+    ByteRange rest;
     size_t stride; // how much to read at a time
     Buffer buffer;
     Str window; // the first bytes of `rest`
@@ -31,4 +31,4 @@ typedef struct {
 } Scanner;
 
 // False at the end, and at a broken field. A payload that runs past the end is cut there, and sets `is_broken` too.
-bool scanner_next(Scanner *scanner, WireField *field, Extent *payload);
+bool scanner_next(Scanner *scanner, WireField *field, ByteRange *payload);

@@ -11,53 +11,53 @@ enum { MOST_STATS = 64 };
 typedef struct {
     Arena arena;
     const Line *line;
-    Block block;
+    EventBlock block;
     uint32_t track, first_row;
     VEC(MemoryEvent) memory;
-} Task;
+} BlockTask;
 
 typedef struct {
     const Content *content;
     const Outline *outline;
     Progress *progress;
-    VEC(Task) tasks;
+    VEC(BlockTask) tasks;
     atomic_size_t next_task;
     pthread_mutex_t lock; // for the two below
     Builder *builder;
     EventSummary *summary;
-} Job;
+} EventReading;
 
 // What the events of one shape share.
 typedef struct {
     uint32_t label; // NO_ROW when the plane has no such name
-    Cue cue;
+    LinkHint hint;
     uint64_t holes;      // a bit for each stat whose number is kept
     uint8_t correlation; // that stat's place, plus one
     MemoryShape memory;
-} Template;
+} ShapeTemplate;
 
 typedef struct {
     Arena arena;
-    Job *job;
+    EventReading *job;
     Interner keys;
-    VEC(Template) templates;
+    VEC(ShapeTemplate) templates;
     Buffer bytes, key, values;
     EventSummary counts;
-} Worker;
+} EventThread;
 
 typedef struct {
     int64_t name, offset_ps, duration_ps;
     bool is_aggregate;
     size_t stat_count;
-    Stat stats[2 * MOST_STATS];
-} Event;
+    EventStat stats[2 * MOST_STATS];
+} PlaneEvent;
 
-static inline bool decode_event(const Plane *plane, Str message, Event *event) {
+static inline bool decode_event(const Plane *plane, Str message, PlaneEvent *event) {
     event->name = event->offset_ps = event->duration_ps = 0;
     event->is_aggregate = false;
     event->stat_count = 0;
     for (WireField field; wire_next(&message, &field);) {
-        Stat *stat = &event->stats[event->stat_count];
+        EventStat *stat = &event->stats[event->stat_count];
         switch (field.number) {
         case 1: event->name = (int64_t)field.value; break;
         case 2: event->offset_ps = (int64_t)field.value; break;
@@ -73,43 +73,45 @@ static inline bool decode_event(const Plane *plane, Str message, Event *event) {
     return message.length == 0;
 }
 
-static bool make_template(Job *job, const Line *line, Event *event, Template *template) {
+static bool make_template(EventReading *job, const Line *line, PlaneEvent *event, ShapeTemplate *template) {
     const Plane *plane = &job->outline->planes.items[line->plane];
     uint32_t name = int_map_get(&plane->event_rows, event->name);
-    *template = (Template){.label = NO_ROW};
+    *template = (ShapeTemplate){.label = NO_ROW};
     if (name == NO_ROW) return true;
     EventShape shape = {plane,        line->kind,        &plane->event_names.items[name],
                         event->stats, event->stat_count, event->stat_count};
     WireField field;
     for (Str rest = shape.name->message; shape.count < COUNT_OF(event->stats) && wire_next(&rest, &field);)
         shape.count += field.number == 5 && decode_stat(plane, field.bytes, &event->stats[shape.count]);
-    Meaning meaning = meaning_of_event(&shape);
-    template->cue = meaning.cue;
-    for (size_t i = 0; i < event->stat_count && !is_memory_cue(meaning.cue); i++) {
+    EventMeaning meaning = meaning_of_event(&shape);
+    template->hint = meaning.hint;
+    for (size_t i = 0; i < event->stat_count && !is_memory_cue(meaning.hint); i++) {
         StatUse use = plane->stat_names.items[event->stats[i].name].use;
         if (event->stats[i].type == STAT_TEXT || use == STAT_DEFINES) continue;
         template->holes |= UINT64_C(1) << i;
-        if (use == (meaning.cue == CUE_XLA_OP ? STAT_RUN : STAT_CORRELATION)) template->correlation = (uint8_t)(i + 1);
+        if (use == (meaning.hint == HINT_XLA_OP ? STAT_RUN : STAT_CORRELATION))
+            template->correlation = (uint8_t)(i + 1);
     }
     pthread_mutex_lock(&job->lock);
     bool done =
         label_event(job->builder, &shape, &meaning, &template->label) &&
-        vec_cover(&job->builder->scratch, &job->summary->cues, template->label) &&
-        (!is_memory_cue(meaning.cue) || describe_memory_shape(job->builder, &shape, meaning.cue, &template->memory));
-    if (done) job->summary->cues.items[template->label] = (uint8_t)meaning.cue;
+        vec_cover(&job->builder->scratch, &job->summary->hints, template->label) &&
+        (!is_memory_cue(meaning.hint) || describe_memory_shape(job->builder, &shape, meaning.hint, &template->memory));
+    if (done) job->summary->hints.items[template->label] = (uint8_t)meaning.hint;
     pthread_mutex_unlock(&job->lock);
     return done;
 }
 
 static inline char *put(char *at, uint64_t value) { return (char *)memcpy(at, &value, sizeof value) + sizeof value; }
 
-static inline bool find_template(Worker *worker, const Line *line, Event *event, const Template **template) {
+static inline bool find_template(EventThread *worker, const Line *line, PlaneEvent *event,
+                                 const ShapeTemplate **template) {
     const Plane *plane = &worker->job->outline->planes.items[line->plane];
     size_t size = 16 + 16 * event->stat_count;
     for (size_t i = 0; i < event->stat_count; i++) size += event->stats[i].text.length;
     TRY(vec_reserve(&worker->arena, &worker->key, size));
     char *at = put(put(worker->key.items, (uint64_t)line->plane << 8 | line->kind), (uint64_t)event->name);
-    for (const Stat *stat = event->stats; stat < event->stats + event->stat_count; stat++) {
+    for (const EventStat *stat = event->stats; stat < event->stats + event->stat_count; stat++) {
         at = put(at, (uint64_t)stat->name << 1 | (stat->type == STAT_TEXT));
         if (stat->type != STAT_TEXT && plane->stat_names.items[stat->name].use != STAT_DEFINES) continue;
         at = put(at, stat->type == STAT_TEXT ? stat->text.length : stat->bits);
@@ -125,7 +127,7 @@ static inline bool find_template(Worker *worker, const Line *line, Event *event,
 }
 
 // Both ends are rounded, rather than the length, so that what nested still does.
-static inline bool find_time(const Line *line, const Event *event, Interval *time) {
+static inline bool find_time(const Line *line, const PlaneEvent *event, Interval *time) {
     int64_t end_ps;
     TRY(!event->is_aggregate && event->duration_ps >= 0 && line->base_ns > -LONGEST_TIME &&
         line->base_ns < LATEST_TIME - LONGEST_TIME &&
@@ -134,11 +136,11 @@ static inline bool find_time(const Line *line, const Event *event, Interval *tim
     return true;
 }
 
-static inline bool add_event(Worker *worker, Task *task, uint32_t row, Str message) {
+static inline bool add_event(EventThread *worker, BlockTask *task, uint32_t row, Str message) {
     Spans *spans = &worker->job->builder->capture->spans;
-    Event event;
+    PlaneEvent event;
     Interval time;
-    const Template *template;
+    const ShapeTemplate *template;
     spans->label.items[row] = NO_ROW;
     if (!decode_event(&worker->job->outline->planes.items[task->line->plane], message, &event))
         return ++worker->counts.broken;
@@ -156,13 +158,13 @@ static inline bool add_event(Worker *worker, Task *task, uint32_t row, Str messa
         TRY(write_number(&worker->arena, &worker->values, event.stats[__builtin_ctzll(holes)]));
         worker->values.count++;
     }
-    return !is_memory_cue(template->cue) ||
+    return !is_memory_cue(template->hint) ||
            vec_push(&task->arena, &task->memory,
                     decode_memory_event(&template->memory, event.stats, time.start, task->track));
 }
 
-static bool run_task(Worker *worker, Task *task) {
-    Job *job = worker->job;
+static bool run_task(EventThread *worker, BlockTask *task) {
+    EventReading *job = worker->job;
     Capture *capture = job->builder->capture;
     uint32_t row = task->first_row, end = row + task->block.count;
     Str rest;
@@ -182,8 +184,8 @@ static bool run_task(Worker *worker, Task *task) {
 
 static bool work(void *context, size_t index) {
     (void)index;
-    Job *job = context;
-    Worker worker = {.job = job};
+    EventReading *job = context;
+    EventThread worker = {.job = job};
     bool done = true;
     for (size_t task; done && (task = job->next_task++) < job->tasks.count;)
         done = run_task(&worker, &job->tasks.items[task]);
@@ -209,7 +211,7 @@ static bool add_track(Builder *builder, const Plane *plane, const Line *line, ui
     return true;
 }
 
-static bool plan_tasks(Job *job, size_t *rows) {
+static bool plan_tasks(EventReading *job, size_t *rows) {
     Builder *builder = job->builder;
     *rows = 0;
     for (size_t i = 0; i < job->outline->lines.count; i++) {
@@ -219,7 +221,8 @@ static bool plan_tasks(Job *job, size_t *rows) {
         for (size_t j = 0; j < line->blocks.count; *rows += line->blocks.items[j++].count)
             TRY(vec_push(
                 &builder->scratch, &job->tasks,
-                (Task){.line = line, .block = line->blocks.items[j], .track = track, .first_row = (uint32_t)*rows}));
+                (BlockTask){
+                    .line = line, .block = line->blocks.items[j], .track = track, .first_row = (uint32_t)*rows}));
     }
     return builder_reserve_spans(builder, *rows);
 }
@@ -236,17 +239,17 @@ static void keep_whole_rows(Builder *builder, size_t rows) {
 bool read_events(const Content *content, const Outline *outline, const ReadOptions *options, Builder *builder,
                  EventSummary *summary) {
     *summary = (EventSummary){0};
-    Job job = {.content = content,
-               .outline = outline,
-               .progress = options->progress,
-               .lock = PTHREAD_MUTEX_INITIALIZER,
-               .builder = builder,
-               .summary = summary};
+    EventReading job = {.content = content,
+                        .outline = outline,
+                        .progress = options->progress,
+                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .builder = builder,
+                        .summary = summary};
     size_t rows;
     TRY(plan_tasks(&job, &rows));
     size_t threads = min_size(options->threads, job.tasks.count);
     bool done = parallel_for(threads, threads, work, &job);
-    for (Task *task = job.tasks.items; job.tasks.count && task <= &vec_last(&job.tasks); task++) {
+    for (BlockTask *task = job.tasks.items; job.tasks.count && task <= &vec_last(&job.tasks); task++) {
         for (size_t i = 0; i < task->memory.count && done; i++)
             done = add_memory_event(builder->capture, task->memory.items[i]);
         arena_free(&task->arena);

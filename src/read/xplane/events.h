@@ -5,7 +5,7 @@
 #include "read/xplane/meanings.h"
 
 typedef struct {
-    VEC(uint8_t) cues;                 // by label
+    VEC(uint8_t) hints;                // by label
     uint64_t unnamed, untimed, broken; // events that were left out
 } EventSummary;
 

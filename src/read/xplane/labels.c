@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-bool write_number(Arena *arena, Buffer *out, Stat stat) {
+bool write_number(Arena *arena, Buffer *out, EventStat stat) {
     if (stat.type == STAT_REAL)
         return isfinite(wire_double(stat.bits)) ? buffer_format(arena, out, "%.9g", wire_double(stat.bits))
                                                 : buffer_add(arena, out, STR("null"));
@@ -73,7 +73,7 @@ static bool add_launch_shape(Args *args, const EventShape *shape) {
            add_real(args, ARG_KEY_BLOCKS_PER_SM, multiprocessors > 0 ? blocks / (double)multiprocessors : NAN);
 }
 
-static bool add_known_args(Args *args, const EventShape *shape, const Meaning *meaning) {
+static bool add_known_args(Args *args, const EventShape *shape, const EventMeaning *meaning) {
     if (is_on_device(meaning->kind) && shape->plane->device != UNKNOWN)
         TRY(add_real(args, ARG_KEY_DEVICE, (double)shape->plane->device));
     if (meaning->kind == KIND_KERNEL) TRY(add_launch_shape(args, shape));
@@ -82,7 +82,7 @@ static bool add_known_args(Args *args, const EventShape *shape, const Meaning *m
         TRY(add_real(args, ARG_KEY_BYTES,
                      fmax(parse_real(detail(details, "size")), parse_real(detail(details, "num_bytes")))));
     if (meaning->role == ROLE_STAGE) TRY(add_text(args, ARG_KEY_STAGE_SOURCE, shape_stat(shape, "name").text));
-    if (meaning->cue == CUE_TPU_OP && meaning->role == ROLE_COLLECTIVE) {
+    if (meaning->hint == HINT_TPU_OP && meaning->role == ROLE_COLLECTIVE) {
         Str kind = meaning->op_type;
         char plain[32] = {0};
         for (size_t i = 0; i < kind.length && i < sizeof plain - 1; i++)
@@ -91,15 +91,15 @@ static bool add_known_args(Args *args, const EventShape *shape, const Meaning *m
     }
     if (shape_stat(shape, "eager_op").type && meaning->kind == KIND_OPERATOR) TRY(add_real(args, ARG_KEY_EAGER, 1));
     return add_text(args, ARG_KEY_OPERATOR, meaning->op) && add_text(args, ARG_KEY_OPERATOR_TYPE, meaning->op_type) &&
-           (meaning->cue != CUE_TPU_OP || add_text(args, "hlo", shape->name->name));
+           (meaning->hint != HINT_TPU_OP || add_text(args, "hlo", shape->name->name));
 }
 
-static bool add_stats(Args *args, const EventShape *shape, const Meaning *meaning) {
+static bool add_stats(Args *args, const EventShape *shape, const EventMeaning *meaning) {
     for (size_t i = 0; i < shape->count; i++) {
-        Stat stat = shape->stats[i];
+        EventStat stat = shape->stats[i];
         const StatName *name = &shape->plane->stat_names.items[stat.name];
         bool is_hole = i < shape->own_count && stat.type != STAT_TEXT && name->use != STAT_DEFINES;
-        if (name->use == STAT_INTERNAL || (is_hole && is_memory_cue(meaning->cue))) continue;
+        if (name->use == STAT_INTERNAL || (is_hole && is_memory_cue(meaning->hint))) continue;
         TRY(add_key(args, name->name));
         TRY(is_hole                  ? vec_push(args->arena, &args->text, JSON_HOLE)
             : stat.type == STAT_TEXT ? json_encode(args->arena, &args->text, stat.text)
@@ -120,7 +120,7 @@ static bool add_frame(Builder *builder, Str text, uint32_t *stack) {
            builder_frame(builder, frame, &row) && builder_stack(builder, NO_ROW, row, stack);
 }
 
-bool label_event(Builder *builder, const EventShape *shape, const Meaning *meaning, uint32_t *row) {
+bool label_event(Builder *builder, const EventShape *shape, const EventMeaning *meaning, uint32_t *row) {
     Label label = {.kind = meaning->kind, .role = meaning->role, .number = meaning->number, .stack = NO_ROW};
     Args args = {.arena = &builder->scratch};
     bool done = (meaning->kind != KIND_PYTHON || add_frame(builder, meaning->name, &label.stack)) &&

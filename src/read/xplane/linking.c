@@ -23,26 +23,29 @@ typedef VEC(Occurrence) Occurrences;
 typedef struct {
     Arena *arena;
     Capture *capture;
-    const uint8_t *cues;
+    const uint8_t *hints;
     Interner programs;
     uint32_t *program_of; // by label, plus one
     Occurrences calls, runs;
     IntMap runs_by_id;
 } Linker;
 
-static Cue cue_of(const Linker *linker, uint32_t row) { return linker->cues[linker->capture->spans.label.items[row]]; }
+static LinkHint hint_of(const Linker *linker, uint32_t row) {
+    return linker->hints[linker->capture->spans.label.items[row]];
+}
 
 // Only the best kind of marker that the profile has keeps its role.
 static void choose_markers(const Linker *linker) {
     Label *labels = linker->capture->labels.items;
-    Cue best = CUE_MODULE;
+    LinkHint best = HINT_MODULE;
     bool has_calls = false;
     for (size_t i = 0; i < linker->capture->labels.count; i++) {
-        if (linker->cues[i] >= CUE_STEP && linker->cues[i] < best) best = linker->cues[i];
-        has_calls |= labels[i].role == ROLE_PROGRAM && linker->cues[i] != CUE_MODULE;
+        if (linker->hints[i] >= HINT_STEP && linker->hints[i] < best) best = linker->hints[i];
+        has_calls |= labels[i].role == ROLE_PROGRAM && linker->hints[i] != HINT_MODULE;
     }
     for (size_t i = 0; i < linker->capture->labels.count; i++)
-        if (linker->cues[i] <= CUE_MODULE && (linker->cues[i] > best || (linker->cues[i] == CUE_MODULE && has_calls)))
+        if (linker->hints[i] <= HINT_MODULE &&
+            (linker->hints[i] > best || (linker->hints[i] == HINT_MODULE && has_calls)))
             labels[i].role = ROLE_NONE;
 }
 
@@ -52,10 +55,10 @@ static bool find_program(Linker *linker, uint32_t row, uint32_t *program) {
     if (*known) return *program = *known, true;
     Str name = span_name(linker->capture, row);
     const Capture *capture = linker->capture;
-    if (cue_of(linker, row) == CUE_XLA_OP)
+    if (hint_of(linker, row) == HINT_XLA_OP)
         name = json_unquoted(arg_value(capture, row, arg_with_key(capture, span_label(capture, row), "hlo_module")));
-    if (cue_of(linker, row) == CUE_MODULE) name = str_take(&name, '(');
-    if (cue_of(linker, row) == CUE_JAX_CALL) str_take(&name, '(');
+    if (hint_of(linker, row) == HINT_MODULE) name = str_take(&name, '(');
+    if (hint_of(linker, row) == HINT_JAX_CALL) str_take(&name, '(');
     while (str_starts_any(name, "jit_ jit(")) name = str_skip(name, 4);
     char letters[128];
     size_t length = 0;
@@ -66,22 +69,22 @@ static bool find_program(Linker *linker, uint32_t row, uint32_t *program) {
     return true;
 }
 
-static bool add_occurrence(Linker *linker, uint32_t row, Cue cue) {
+static bool add_occurrence(Linker *linker, uint32_t row, LinkHint hint) {
     const Capture *capture = linker->capture;
-    Occurrence seen = {.track = cue == CUE_XLA_OP ? NO_ROW : span_track(capture, row),
+    Occurrence seen = {.track = hint == HINT_XLA_OP ? NO_ROW : span_track(capture, row),
                        .row = row,
                        .start = span_start(capture, row),
                        .end = span_end(capture, row),
                        .run_id = capture->spans.correlation.items[row],
                        .call = NO_ROW};
     TRY(find_program(linker, row, &seen.program));
-    if (cue == CUE_JAX_CALL) {
+    if (hint == HINT_JAX_CALL) {
         // Each call is written twice, and those in a function that is being traced run nothing.
         const Occurrence *last = linker->calls.count ? &vec_last(&linker->calls) : NULL;
         return (last && last->track == seen.track && seen.start >= last->start && seen.end <= last->end) ||
                vec_push(linker->arena, &linker->calls, seen);
     }
-    if (cue == CUE_XLA_OP) {
+    if (hint == HINT_XLA_OP) {
         if (seen.run_id == UNKNOWN || seen.run_id == 0) return true;
         uint32_t known = int_map_get(&linker->runs_by_id, seen.run_id);
         if (known < linker->runs.count) {
@@ -98,12 +101,12 @@ static bool survey(Linker *linker) {
     Capture *capture = linker->capture;
     uint32_t region = NO_ROW;
     for (uint32_t row = 0; row < span_count(capture); row++) {
-        Cue cue = cue_of(linker, row);
-        if (cue == CUE_JAX_CALL || cue == CUE_XLA_OP || cue == CUE_MODULE) TRY(add_occurrence(linker, row, cue));
-        if (cue == CUE_REGION_END && region != NO_ROW && span_track(capture, region) == span_track(capture, row))
+        LinkHint hint = hint_of(linker, row);
+        if (hint == HINT_JAX_CALL || hint == HINT_XLA_OP || hint == HINT_MODULE) TRY(add_occurrence(linker, row, hint));
+        if (hint == HINT_REGION_END && region != NO_ROW && span_track(capture, region) == span_track(capture, row))
             capture->spans.duration.items[region] =
                 min_i64(max_i64(span_start(capture, row) - span_start(capture, region), 0), LONGEST_TIME);
-        if (cue == CUE_REGION_START || cue == CUE_REGION_END) region = cue == CUE_REGION_START ? row : NO_ROW;
+        if (hint == HINT_REGION_START || hint == HINT_REGION_END) region = hint == HINT_REGION_START ? row : NO_ROW;
     }
     return true;
 }
@@ -147,7 +150,7 @@ static bool date_cpu_work(Linker *linker) {
             TRY(int_map_put(linker->arena, &linker->runs_by_id, linker->runs.items[i].run_id,
                             linker->runs.items[i].call));
     for (uint32_t row = 0; row < span_count(capture); row++) {
-        if (cue_of(linker, row) != CUE_XLA_OP) continue;
+        if (hint_of(linker, row) != HINT_XLA_OP) continue;
         uint32_t call = int_map_get(&linker->runs_by_id, capture->spans.correlation.items[row]);
         capture->spans.correlation.items[row] = call == NO_ROW ? UNKNOWN : span_start(capture, call);
     }
@@ -167,7 +170,7 @@ static void link_tpu_work(Linker *linker) {
         if (runs[i].track != NO_ROW) runs[i].track = capture->tracks.items[runs[i].track].process;
     vec_sort(&linker->runs, compare_times);
     for (uint32_t row = 0; row < span_count(capture); row++) {
-        if (cue_of(linker, row) != CUE_TPU_OP) continue;
+        if (hint_of(linker, row) != HINT_TPU_OP) continue;
         Occurrence op = {.track = capture->tracks.items[span_track(capture, row)].process,
                          .start = span_start(capture, row)};
         size_t after = FIRST_WHERE(at, 0, linker->runs.count, compare_times(&runs[at], &op) > 0);
@@ -181,13 +184,14 @@ static void link_tpu_work(Linker *linker) {
 bool link_events(Builder *builder, const EventSummary *summary) {
     Linker linker = {.arena = &builder->scratch,
                      .capture = builder->capture,
-                     .cues = summary->cues.items,
-                     .program_of = arena_new(&builder->scratch, uint32_t, summary->cues.count)};
+                     .hints = summary->hints.items,
+                     .program_of = arena_new(&builder->scratch, uint32_t, summary->hints.count)};
     TRY(linker.program_of);
     choose_markers(&linker);
     bool has_xla = false;
-    for (size_t i = 0; i < summary->cues.count; i++)
-        has_xla |= linker.cues[i] == CUE_XLA_OP || linker.cues[i] == CUE_MODULE || linker.cues[i] == CUE_REGION_END;
+    for (size_t i = 0; i < summary->hints.count; i++)
+        has_xla |=
+            linker.hints[i] == HINT_XLA_OP || linker.hints[i] == HINT_MODULE || linker.hints[i] == HINT_REGION_END;
     if (!has_xla) return true;
     TRY(survey(&linker));
     match_runs(&linker);

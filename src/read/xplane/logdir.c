@@ -26,10 +26,10 @@ static int64_t date_in_name(const char *name) {
 typedef struct {
     Interner hosts;
     int64_t first_date, last_date;
-} Save;
+} ProfileSave;
 
 // A host that saves again starts another run.
-static bool add_folder(Arena *arena, Save *save, const char *folder, int64_t date, bool *is_same_run) {
+static bool add_folder(Arena *arena, ProfileSave *save, const char *folder, int64_t date, bool *is_same_run) {
     TextVec names = {0};
     TRY(list_folder_if_any(arena, folder, &names));
     *is_same_run = date == UNKNOWN || date - save->last_date <= SAME_SAVE;
@@ -45,7 +45,7 @@ static bool add_folder(Arena *arena, Save *save, const char *folder, int64_t dat
     return true;
 }
 
-static bool find_dated_save(Arena *arena, Str folder, int64_t own_date, Save *save) {
+static bool find_dated_save(Arena *arena, Str folder, int64_t own_date, ProfileSave *save) {
     const char *parent = text_copy(arena, path_folder(folder));
     TextVec names = {0};
     I64Vec dates = {0};
@@ -67,7 +67,7 @@ static bool find_dated_save(Arena *arena, Str folder, int64_t own_date, Save *sa
         if (is_same_run)
             i++;
         else
-            *save = (Save){0};
+            *save = (ProfileSave){0};
     }
     return true;
 }
@@ -76,7 +76,7 @@ static bool find_dated_save(Arena *arena, Str folder, int64_t own_date, Save *sa
 static bool rank_among_hosts(Arena *arena, Part *part, const char *folder) {
     const char *own = text_copy(arena, host_in_name(str(part->path)));
     int64_t date = date_in_name(path_name(str(folder)).data);
-    Save save = {0};
+    ProfileSave save = {0};
     TRY(own);
     if (date != UNKNOWN)
         TRY(find_dated_save(arena, str(folder), date, &save));

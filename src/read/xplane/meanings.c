@@ -58,23 +58,23 @@ static bool names_validation(Str name) {
     return str_starts_any(name, "test eval val Test Eval Val") && !str_starts_any(name, "value Value");
 }
 
-static bool classify_marker(const EventShape *shape, Meaning *meaning) {
-    Stat number = shape_stat(shape, "step_num"), stored = shape_stat(shape, "step_name");
+static bool classify_marker(const EventShape *shape, EventMeaning *meaning) {
+    EventStat number = shape_stat(shape, "step_num"), stored = shape_stat(shape, "step_name");
     Str purpose = shape_stat(shape, "graph_type").type ? shape_stat(shape, "graph_type").text : meaning->name;
     bool is_marked = number.type || str_starts(meaning->name, "Profiled batch");
     TRY(is_marked || stored.type);
     meaning->kind = KIND_ANNOTATION;
     meaning->role = names_validation(purpose) ? ROLE_EVAL_STEP : ROLE_STEP;
     meaning->number = number.type ? stat_integer(number) : last_number(is_marked ? meaning->name : stored.text);
-    if (meaning->role == ROLE_STEP) meaning->cue = is_marked ? CUE_STEP : CUE_STORED_STEP;
+    if (meaning->role == ROLE_STEP) meaning->hint = is_marked ? HINT_STEP : HINT_STORED_STEP;
     return true;
 }
 
-static bool classify_program(const EventShape *shape, Meaning *meaning) {
+static bool classify_program(const EventShape *shape, EventMeaning *meaning) {
     Str call = shape_stat(shape, "tf_function_call").text;
     if (str_starts(meaning->name, "PjitFunction(")) {
         meaning->role = ROLE_PROGRAM;
-        meaning->cue = CUE_JAX_CALL;
+        meaning->hint = HINT_JAX_CALL;
     } else if (call.length) {
         meaning->role = str_starts(call, "traced") ? ROLE_TRACING : ROLE_PROGRAM;
     } else if (str_starts_any(meaning->name, "backend_compile trace_to_jaxpr trace_to_subjaxpr lower_sharding_comput "
@@ -87,14 +87,14 @@ static bool classify_program(const EventShape *shape, Meaning *meaning) {
     return meaning->role != ROLE_NONE;
 }
 
-static bool classify_operator(const EventShape *shape, Meaning *meaning) {
+static bool classify_operator(const EventShape *shape, EventMeaning *meaning) {
     Str name = meaning->name, eager = shape_stat(shape, "eager_op").text;
     if (str_starts(name, "Iterator::")) {
         meaning->role = ROLE_STAGE;
         meaning->op_type = STR("Dataset");
     } else if (shape_stat(shape, "hlo_op").type) {
         meaning->role = ROLE_DEFERRED;
-        meaning->cue = CUE_XLA_OP;
+        meaning->hint = HINT_XLA_OP;
         meaning->op_type = str_take(&name, '.');
     } else if (eager.length && stat_integer(shape_stat(shape, "is_func")) == 0) {
         meaning->name = meaning->op_type = eager;
@@ -121,7 +121,7 @@ static bool names_input(Str name) {
             has_word(name, "batch batches minibatch data dataset input inputs"));
 }
 
-static void classify_host_event(const EventShape *shape, Meaning *meaning) {
+static void classify_host_event(const EventShape *shape, EventMeaning *meaning) {
     Str name = meaning->name;
     if (shape_stat(shape, "correlation_id").type) {
         meaning->kind = KIND_RUNTIME;
@@ -136,10 +136,10 @@ static void classify_host_event(const EventShape *shape, Meaning *meaning) {
         meaning->kind = KIND_ANNOTATION;
         meaning->role = ROLE_AWAITED_INPUT;
     } else if (str_is_any(name, "MemoryAllocation MemoryDeallocation")) {
-        meaning->cue = str_is(name, "MemoryAllocation") ? CUE_ALLOCATION : CUE_FREE;
+        meaning->hint = str_is(name, "MemoryAllocation") ? HINT_ALLOCATION : HINT_FREE;
     } else if (str_starts(name, "ThreadpoolListener::St") && shape->line == LINE_XLA_THREAD) {
-        meaning->cue = str_ends(name, "StartRegion") ? CUE_REGION_START : CUE_REGION_END;
-        if (meaning->cue == CUE_REGION_START) meaning->role = ROLE_DEFERRED;
+        meaning->hint = str_ends(name, "StartRegion") ? HINT_REGION_START : HINT_REGION_END;
+        if (meaning->hint == HINT_REGION_START) meaning->role = ROLE_DEFERRED;
     } else if (!classify_marker(shape, meaning) && !classify_program(shape, meaning) &&
                !classify_operator(shape, meaning) && is_users_name(name)) {
         meaning->kind = KIND_ANNOTATION;
@@ -148,7 +148,7 @@ static void classify_host_event(const EventShape *shape, Meaning *meaning) {
 }
 
 // XLA's kernels name their operator as a path, such as "jit(f)/dot_general", or only by its HLO instruction.
-static void find_operator(const EventShape *shape, Meaning *meaning) {
+static void find_operator(const EventShape *shape, EventMeaning *meaning) {
     Str op = shape_stat(shape, "tf_op").text;
     if (split_op(op, &meaning->op, &meaning->op_type) ||
         split_op(shape_stat(shape, "level 0").text, &meaning->op, &meaning->op_type))
@@ -162,7 +162,7 @@ static void find_operator(const EventShape *shape, Meaning *meaning) {
         meaning->op_type = (Str){op.data, meaning->op_type.length + 1};
 }
 
-static void classify_stream_event(const EventShape *shape, Meaning *meaning) {
+static void classify_stream_event(const EventShape *shape, EventMeaning *meaning) {
     Str name = meaning->name;
     find_operator(shape, meaning);
     if (shape_stat(shape, "kernel_details").type) {
@@ -179,7 +179,7 @@ static void classify_stream_event(const EventShape *shape, Meaning *meaning) {
     }
 }
 
-static void classify_tpu_op(const EventShape *shape, Meaning *meaning) {
+static void classify_tpu_op(const EventShape *shape, EventMeaning *meaning) {
     Str category = shape_stat(shape, "hlo_category").text;
     if (shape->name->display_name.length) meaning->name = shape->name->display_name;
     // These hold other ops, which do the work.
@@ -188,14 +188,14 @@ static void classify_tpu_op(const EventShape *shape, Meaning *meaning) {
     if (meaning->op.length == 0) meaning->op = meaning->name;
     if (category.length) meaning->op_type = category;
     meaning->kind = KIND_KERNEL;
-    meaning->cue = CUE_TPU_OP;
+    meaning->hint = HINT_TPU_OP;
     if (str_starts(category, "infeed")) meaning->role = ROLE_AWAITED_INPUT;
     if (str_starts_any(category, "all-reduce all-gather all-to-all reduce-scatter collective-"))
         meaning->role = ROLE_COLLECTIVE;
 }
 
-Meaning meaning_of_event(const EventShape *shape) {
-    Meaning meaning = {.name = shape->name->name, .number = UNKNOWN, .category = STR("host")};
+EventMeaning meaning_of_event(const EventShape *shape) {
+    EventMeaning meaning = {.name = shape->name->name, .number = UNKNOWN, .category = STR("host")};
     if (shape->line <= LINE_XLA_THREAD) classify_host_event(shape, &meaning);
     if (shape->line == LINE_UNKNOWN) meaning.category = STR("");
     if (shape->line <= LINE_XLA_THREAD || shape->line == LINE_UNKNOWN) return meaning;
@@ -205,10 +205,10 @@ Meaning meaning_of_event(const EventShape *shape) {
     if (shape->line == LINE_TPU_OPS) classify_tpu_op(shape, &meaning);
     if (shape->line == LINE_TPU_MODULES) {
         meaning.role = ROLE_PROGRAM;
-        meaning.cue = CUE_MODULE;
+        meaning.hint = HINT_MODULE;
     } else if (shape->line == LINE_DEVICE_STEPS) {
         meaning.role = ROLE_STEP;
-        meaning.cue = CUE_DEVICE_STEP;
+        meaning.hint = HINT_DEVICE_STEP;
         meaning.number = last_number(meaning.name);
     }
     return meaning;

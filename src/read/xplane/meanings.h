@@ -9,37 +9,37 @@ typedef struct {
     const Plane *plane;
     LineKind line;
     const EventName *name;
-    const Stat *stats; // the event's own, then those of its name
+    const EventStat *stats; // the event's own, then those of its name
     size_t own_count, count;
 } EventShape;
 
-static inline Stat shape_stat(const EventShape *shape, const char *name) {
+static inline EventStat shape_stat(const EventShape *shape, const char *name) {
     return find_stat(shape->plane, shape->stats, shape->count, name);
 }
 
 // What can only be settled once all events are read.
 typedef enum {
-    CUE_NONE,
-    CUE_STEP, // these four could each be the step, the best first
-    CUE_STORED_STEP,
-    CUE_DEVICE_STEP,
-    CUE_MODULE,
-    CUE_JAX_CALL,
-    CUE_XLA_OP, // on the CPU
-    CUE_TPU_OP,
-    CUE_REGION_START,
-    CUE_REGION_END,
-    CUE_ALLOCATION,
-    CUE_FREE,
-} Cue;
+    HINT_NONE,
+    HINT_STEP, // these four could each be the step, the best first
+    HINT_STORED_STEP,
+    HINT_DEVICE_STEP,
+    HINT_MODULE,
+    HINT_JAX_CALL,
+    HINT_XLA_OP, // on the CPU
+    HINT_TPU_OP,
+    HINT_REGION_START,
+    HINT_REGION_END,
+    HINT_ALLOCATION,
+    HINT_FREE,
+} LinkHint;
 
 typedef struct {
     Kind kind;
     Role role;
-    Cue cue;
+    LinkHint hint;
     int64_t number;
     Str name, category;
     Str op, op_type; // of the event, or of the operator that a kernel works for
-} Meaning;
+} EventMeaning;
 
-Meaning meaning_of_event(const EventShape *shape);
+EventMeaning meaning_of_event(const EventShape *shape);

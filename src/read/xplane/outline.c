@@ -7,7 +7,7 @@
 #define FIRST_DERIVED_LINE UINT32_C(0xDEADBEEF)
 enum { DERIVED_LINES = 290, BLOCK_BYTES = 1 << 18, SMALL_STRIDE = 1 << 16 };
 
-static bool load(Arena *arena, Scanner *scanner, Extent extent, Str *bytes) {
+static bool load(Arena *arena, Scanner *scanner, ByteRange extent, Str *bytes) {
     size_t behind = extent.end - extent.start;
     // A field that was short enough to be in the window lies just before what is left of it.
     if (scanner->window.length) *bytes = (Str){text_copy(arena, (Str){scanner->window.data - behind, behind}), behind};
@@ -52,12 +52,12 @@ static void identify_plane(Plane *plane) {
     if (str_starts(plane->name, "/device:TPU:") && str_trim(number).length == 0) plane->kind = PLANE_TPU;
 }
 
-static bool read_plane(Outline *outline, const Content *content, Extent extent) {
+static bool read_plane(Outline *outline, const Content *content, ByteRange extent) {
     Arena *arena = &outline->arena;
     Scanner scanner = {.arena = arena, .content = content, .rest = extent, .stride = SMALL_STRIDE};
     Plane plane = {0};
     WireField field;
-    for (Extent payload; scanner_next(&scanner, &field, &payload);) {
+    for (ByteRange payload; scanner_next(&scanner, &field, &payload);) {
         Str bytes;
         if (field.type != WIRE_BYTES || field.number > 6) continue;
         if (field.number == 3) {
@@ -95,20 +95,20 @@ static LineKind kind_of_line(const Plane *plane, const Line *line) {
 typedef struct {
     const Content *content;
     Outline *outline;
-} Job;
+} OutlineReading;
 
 static bool read_line(void *context, size_t index) {
-    const Job *job = context;
+    const OutlineReading *job = context;
     Line *line = &job->outline->lines.items[index];
     Scanner scanner = {.arena = &line->arena, .content = job->content, .rest = line->extent, .stride = SMALL_STRIDE};
     Str display_name = {0};
     WireField field;
-    Extent payload;
+    ByteRange payload;
     for (uint64_t start = line->extent.start; scanner_next(&scanner, &field, &payload) && !scanner.is_broken;
          start = payload.end) {
         if (field.number == 4 && field.type == WIRE_BYTES) {
             if (!line->blocks.count || start - vec_last(&line->blocks).extent.start >= BLOCK_BYTES)
-                TRY(vec_push(&line->arena, &line->blocks, (Block){.extent.start = start}));
+                TRY(vec_push(&line->arena, &line->blocks, (EventBlock){.extent.start = start}));
             vec_last(&line->blocks).extent.end = payload.end;
             vec_last(&line->blocks).count++;
         } else if (field.number == 2 || field.number == 11) {
@@ -129,7 +129,7 @@ bool read_outline(const Content *content, size_t threads, Outline *outline) {
     Arena *arena = &outline->arena;
     Scanner scanner = {.arena = arena, .content = content, .rest = {0, content->size}, .stride = SMALL_STRIDE};
     WireField field;
-    for (Extent payload; scanner_next(&scanner, &field, &payload);) {
+    for (ByteRange payload; scanner_next(&scanner, &field, &payload);) {
         Str text;
         if (field.type != WIRE_BYTES || field.number > 4) continue;
         if (field.number == 1) TRY(read_plane(outline, content, payload));
@@ -139,7 +139,8 @@ bool read_outline(const Content *content, size_t threads, Outline *outline) {
         if (field.number == 4 && !outline->host.length) outline->host = text;
     }
     outline->is_cut = scanner.is_broken;
-    TRY(!scanner.lacks_memory && parallel_for(threads, outline->lines.count, read_line, &(Job){content, outline}));
+    TRY(!scanner.lacks_memory &&
+        parallel_for(threads, outline->lines.count, read_line, &(OutlineReading){content, outline}));
     for (size_t i = 0; i < outline->lines.count; i++) outline->is_broken |= outline->lines.items[i].is_broken;
     return true;
 }
@@ -149,20 +150,20 @@ void outline_free(Outline *outline) {
     arena_free(&outline->arena);
 }
 
-int64_t stat_integer(Stat stat) {
+int64_t stat_integer(EventStat stat) {
     if (stat.type == STAT_TEXT) return parse_integer(stat.text);
     return stat.type == STAT_SIGNED || stat.type == STAT_UNSIGNED ? (int64_t)stat.bits : UNKNOWN;
 }
 
-Stat find_stat(const Plane *plane, const Stat *stats, size_t count, const char *name) {
+EventStat find_stat(const Plane *plane, const EventStat *stats, size_t count, const char *name) {
     for (size_t i = 0; i < count; i++)
         if (str_is(plane->stat_names.items[stats[i].name].name, name)) return stats[i];
-    return (Stat){0};
+    return (EventStat){0};
 }
 
-Stat plane_stat(const Plane *plane, const char *name) {
-    Stat stat;
+EventStat plane_stat(const Plane *plane, const char *name) {
+    EventStat stat;
     for (size_t i = 0; i < plane->stats.count; i++)
         if (decode_stat(plane, plane->stats.items[i], &stat) && find_stat(plane, &stat, 1, name).type) return stat;
-    return (Stat){0};
+    return (EventStat){0};
 }

@@ -37,9 +37,9 @@ typedef struct {
 
 // Some consecutive events of a line.
 typedef struct {
-    Extent extent;
+    ByteRange extent;
     uint32_t count;
-} Block;
+} EventBlock;
 
 typedef enum {
     LINE_THREAD,
@@ -58,12 +58,12 @@ LineKind kind_of_thread(Str name);
 
 typedef struct {
     Arena arena;
-    Extent extent;
+    ByteRange extent;
     uint32_t plane;
     LineKind kind;
     int64_t id, base_ns;
     Str name;
-    VEC(Block) blocks;
+    VEC(EventBlock) blocks;
     bool is_broken;
 } Line;
 
@@ -87,26 +87,26 @@ typedef struct {
     StatType type;
     uint64_t bits;
     Str text;
-} Stat;
+} EventStat;
 
 // False for a stat with no name or with a value of no use, such as a serialised message.
-static inline bool decode_stat(const Plane *plane, Str message, Stat *stat) {
-    *stat = (Stat){0};
+static inline bool decode_stat(const Plane *plane, Str message, EventStat *stat) {
+    *stat = (EventStat){0};
     uint64_t id = 0;
     for (WireField field; wire_next(&message, &field);) {
         uint32_t row = field.number == 7 ? int_map_get(&plane->stat_rows, (int64_t)field.value) : NO_ROW;
         if (field.number == 1) id = field.value;
-        if (field.number >= 2 && field.number <= 4) *stat = (Stat){.type = field.number - 1, .bits = field.value};
-        if (field.number == 5) *stat = (Stat){.type = STAT_TEXT, .text = field.bytes};
-        if (row != NO_ROW) *stat = (Stat){.type = STAT_TEXT, .text = plane->stat_names.items[row].name};
+        if (field.number >= 2 && field.number <= 4) *stat = (EventStat){.type = field.number - 1, .bits = field.value};
+        if (field.number == 5) *stat = (EventStat){.type = STAT_TEXT, .text = field.bytes};
+        if (row != NO_ROW) *stat = (EventStat){.type = STAT_TEXT, .text = plane->stat_names.items[row].name};
     }
     stat->name = int_map_get(&plane->stat_rows, (int64_t)id);
     return stat->name != NO_ROW && stat->type != STAT_ABSENT;
 }
 
 // UNKNOWN unless it is an integer, or text that spells one.
-int64_t stat_integer(Stat stat);
+int64_t stat_integer(EventStat stat);
 
 // Absent when there is none of that name.
-Stat find_stat(const Plane *plane, const Stat *stats, size_t count, const char *name);
-Stat plane_stat(const Plane *plane, const char *name);
+EventStat find_stat(const Plane *plane, const EventStat *stats, size_t count, const char *name);
+EventStat plane_stat(const Plane *plane, const char *name);

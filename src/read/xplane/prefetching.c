@@ -21,7 +21,7 @@ typedef struct {
     IntMap by_id;
     VEC(Iterator) iterators;
     Intervals fetching; // when a device's pipeline asks the user's
-} Search;
+} PrefetchSearch;
 
 // The generator of from_generator is always inside a FlatMap. Any other calls an iterator on another device.
 static bool is_remote_source(Str name) {
@@ -39,16 +39,16 @@ static int64_t id_at(const Capture *capture, uint32_t row, ArgPlace place) {
     return (int64_t)strtoull(digits, NULL, 10);
 }
 
-static const StageLabel *stage_label(const Search *search, uint32_t row) {
+static const StageLabel *stage_label(const PrefetchSearch *search, uint32_t row) {
     return &search->labels[search->builder->capture->spans.label.items[row]];
 }
 
-static Iterator *iterator_of(const Search *search, int64_t id) {
+static Iterator *iterator_of(const PrefetchSearch *search, int64_t id) {
     uint32_t index = int_map_get(&search->by_id, id);
     return index < search->iterators.count ? &search->iterators.items[index] : NULL;
 }
 
-static bool list_iterators(Search *search) {
+static bool list_iterators(PrefetchSearch *search) {
     const Capture *capture = search->builder->capture;
     Arena *arena = &search->builder->scratch;
     for (uint32_t row = 0; row < span_count(capture); row++) {
@@ -63,7 +63,7 @@ static bool list_iterators(Search *search) {
     return intervals_normalize(arena, &search->fetching);
 }
 
-static void mark_consumers(const Search *search) {
+static void mark_consumers(const PrefetchSearch *search) {
     for (size_t i = 0; i < search->iterators.count; i++) {
         Iterator *iterator = &search->iterators.items[i];
         if (!iterator->transfers) continue;
@@ -71,13 +71,13 @@ static void mark_consumers(const Search *search) {
     }
 }
 
-static bool transfers(const Search *search, uint32_t row) {
+static bool transfers(const PrefetchSearch *search, uint32_t row) {
     const StageLabel *label = stage_label(search, row);
     const Iterator *iterator = iterator_of(search, id_at(search->builder->capture, row, label->id));
     return label->is_remote || (iterator && iterator->transfers);
 }
 
-static bool is_made_by_device(const Search *search, uint32_t request, uint32_t root) {
+static bool is_made_by_device(const PrefetchSearch *search, uint32_t request, uint32_t root) {
     const Capture *capture = search->builder->capture;
     Interval time = span_interval(capture, request);
     return span_track(capture, request) == span_track(capture, root) &&
@@ -85,7 +85,7 @@ static bool is_made_by_device(const Search *search, uint32_t request, uint32_t r
            intervals_length_within(&search->fetching, time) == interval_length(time);
 }
 
-static bool relabel(const Search *search) {
+static bool relabel(const PrefetchSearch *search) {
     Capture *capture = search->builder->capture;
     uint32_t request = NO_ROW;
     for (uint32_t row = 0; row < span_count(capture); row++) {
@@ -107,7 +107,8 @@ static bool relabel(const Search *search) {
 
 bool find_device_prefetch(Builder *builder) {
     const Capture *capture = builder->capture;
-    Search search = {.builder = builder, .labels = arena_new(&builder->scratch, StageLabel, capture->labels.count)};
+    PrefetchSearch search = {.builder = builder,
+                             .labels = arena_new(&builder->scratch, StageLabel, capture->labels.count)};
     TRY(search.labels);
     bool has_any = false;
     for (size_t i = 0; i < capture->labels.count; i++) {

@@ -96,7 +96,7 @@ static bool read_stream(const Part *part, Stream *stream, const ReadOptions *opt
         warn_of_losses(&content, stream, outline, &summary, builder));
 
     Capture *capture = builder->capture;
-    bool is_jax = summary.cues.count && memchr(summary.cues.items, CUE_JAX_CALL, summary.cues.count);
+    bool is_jax = summary.hints.count && memchr(summary.hints.items, HINT_JAX_CALL, summary.hints.count);
     capture->facts.framework = is_jax ? FRAMEWORK_JAX : FRAMEWORK_TENSORFLOW;
     if (span_count(capture))
         return link_events(builder, &summary) && find_device_prefetch(builder) &&

@@ -10,7 +10,7 @@ static bool should_not_be_zero(const History *history) {
     return is_weight(history) || is_gradient_of_weight(history) || history->role == TENSOR_LAYER_OUTPUT;
 }
 
-static CheckResult test(const TensorSearch *search, const History *history, const Point *point) {
+static CheckResult test(const TensorSearch *search, const History *history, const TensorPoint *point) {
     (void)history;
     if (point->flags & SAVE_SKIPPED) return SAYS_NOTHING;
     return 100 * zero_share(&point->figures) >= search->parameters[THRESHOLD] ? HOLDS : FAILS;

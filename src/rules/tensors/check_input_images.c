@@ -4,19 +4,19 @@ enum { THRESHOLD_MEAN, THRESHOLD_SAMPLES, REGEX, CHANNEL };
 
 static bool is_model_input(const History *history) { return history->role == TENSOR_MODEL_INPUT; }
 
-static bool has_colours_in(const Point *point, size_t dimension) {
+static bool has_colours_in(const TensorPoint *point, size_t dimension) {
     int64_t size = dimension_size(point, dimension);
     return size == 1 || size == 3 || size == 4;
 }
 
-static bool holds_images(const TensorSearch *search, const Point *point) {
+static bool holds_images(const TensorSearch *search, const TensorPoint *point) {
     return search->is_chosen ||
            (dimension_count(point) == 4 &&
             (has_colours_in(point, (size_t)search->parameters[CHANNEL]) || has_colours_in(point, 3)));
 }
 
 // Keras models often take plain pixels, and scale them in their first layer.
-static bool model_scales_them(const TensorSearch *search, const Point *images) {
+static bool model_scales_them(const TensorSearch *search, const TensorPoint *images) {
     EACH_HISTORY(history, search->rank) {
         if (history->role == TENSOR_LAYER_OUTPUT && str_has_any(str(history->name), "rescal normaliz")) return true;
     }
@@ -34,7 +34,7 @@ static bool judge_input(TensorSearch *search, const History *history) {
     double mean = sum / samples;
     if (samples < search->parameters[THRESHOLD_SAMPLES] || !(fabs(mean) > search->parameters[THRESHOLD_MEAN]))
         return true;
-    const Point *last = &vec_last(&history->points);
+    const TensorPoint *last = &vec_last(&history->points);
     // Pixels from 0 to 1 are off centre too, and train well enough.
     bool is_scaled = !(largest_magnitude(&last->figures) > 1) || fabs(mean) < 0.5;
     return charge(search, is_scaled || model_scales_them(search, last) ? DOUBTFUL : SURE, history, last,

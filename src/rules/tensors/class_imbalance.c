@@ -7,9 +7,9 @@ enum { MOST_SAMPLES = 100000, FEWEST_OF_A_CLASS = 10 };
 
 // Pixels and tokens are never in balance. Tokens are told by there being as many labels as an embedding had inputs.
 static bool labels_whole_samples(const TensorSearch *search, const ClassTally *tally) {
-    const Point *labels = tally->last;
+    const TensorPoint *labels = tally->last;
     EACH_HISTORY(history, search->rank) {
-        const Point *last = &vec_last(&history->points);
+        const TensorPoint *last = &vec_last(&history->points);
         bool is_input = history->role == TENSOR_MODEL_INPUT || history->role == TENSOR_LAYER_INPUT;
         if (is_input && is_whole_dtype(last->dtype) && last->figures.elements == labels->figures.elements) return false;
     }

@@ -10,7 +10,7 @@ static bool is_relu_output(const History *history) {
 
 static bool judge_layer(TensorSearch *search, const History *history) {
     Inactivity dead = find_inactive_units(search, history, search->parameters[THRESHOLD_INACTIVITY]);
-    const Point *last = &vec_last(&history->points);
+    const TensorPoint *last = &vec_last(&history->points);
     // From reductions alone, only a layer that is dead altogether shows.
     if (!dead.last && !last->figures.activity.count && zero_share(&last->figures) == 1)
         dead = (Inactivity){last, 1, UNKNOWN};

@@ -10,10 +10,12 @@ enum { OVERFLOW_STEPS = 30 };
 
 static bool is_any(const History *history) { return history->role != TENSOR_SCALAR; }
 static bool only_nan(const TensorSearch *search) { return search->parameters[ONLY_NAN] != 0; }
-static bool is_bad(const TensorSearch *search, const Point *point) { return has_exploded(point, only_nan(search)); }
-static const char *what_of(const Point *point) { return has_nan(&point->figures) ? "NaN" : "infinite"; }
+static bool is_bad(const TensorSearch *search, const TensorPoint *point) {
+    return has_exploded(point, only_nan(search));
+}
+static const char *what_of(const TensorPoint *point) { return has_nan(&point->figures) ? "NaN" : "infinite"; }
 
-static CheckResult test(const TensorSearch *search, const History *history, const Point *point) {
+static CheckResult test(const TensorSearch *search, const History *history, const TensorPoint *point) {
     (void)history;
     return is_bad(search, point) ? HOLDS : FAILS;
 }
@@ -25,7 +27,7 @@ static const char *action_for(const History *origin) {
 static int64_t steps_of(const Streak *streak) { return add_capped(streak->last->step, -streak->first->step); }
 
 // Of this loss, or of any if this one was first saved at that point. -1 when there is none.
-static int64_t last_step_before(const TensorSearch *search, const History *loss, const Point *point) {
+static int64_t last_step_before(const TensorSearch *search, const History *loss, const TensorPoint *point) {
     if (point > loss->points.items) return point[-1].step;
     int64_t last = -1;
     EACH_HISTORY(other, search->rank) {
@@ -37,7 +39,7 @@ static int64_t last_step_before(const TensorSearch *search, const History *loss,
     return last;
 }
 
-static bool charge_loss(TensorSearch *search, Certainty certainty, const History *loss, const Point *point) {
+static bool charge_loss(TensorSearch *search, Certainty certainty, const History *loss, const TensorPoint *point) {
     int64_t last_good = last_step_before(search, loss, point);
     Origin origin = find_origin(search, last_good, point->step, only_nan(search));
     const char *layer = origin.history && origin.history->layer[0] ? origin.history->layer : NULL;
@@ -78,7 +80,7 @@ static bool judge_loss(TensorSearch *search, const History *loss) {
 // Whether a loss or a weight shows that training went on well after this step.
 static bool was_survived(const TensorSearch *search, int64_t step) {
     EACH_HISTORY(history, search->rank) {
-        const Point *last = &vec_last(&history->points);
+        const TensorPoint *last = &vec_last(&history->points);
         bool is_witness =
             history->role == TENSOR_LOSS || (history->role == TENSOR_WEIGHT && history->trained != TRAINED_NO);
         if (is_witness && last->step > step && !has_nonfinite(&last->figures)) return true;
@@ -96,7 +98,7 @@ static Certainty weigh_streak(const TensorSearch *search, const History *history
     return is_long || (streak->count >= 2 && !search->is_running) ? SURE : INTENDED;
 }
 
-static const Point *first_unexcused(const TensorSearch *search, const History *history) {
+static const TensorPoint *first_unexcused(const TensorSearch *search, const History *history) {
     EACH_POINT(point, history) {
         if (is_bad(search, point) && !(point->flags & SAVE_SKIPPED)) return point;
     }
@@ -105,7 +107,7 @@ static const Point *first_unexcused(const TensorSearch *search, const History *h
 
 static bool judge_other(TensorSearch *search, const History *history) {
     Streak streak = latest_streak(search, history, test);
-    const Point *point = streak.count ? streak.first : first_unexcused(search, history);
+    const TensorPoint *point = streak.count ? streak.first : first_unexcused(search, history);
     Certainty certainty = streak.count ? weigh_streak(search, history, &streak) : INTENDED;
     return !point ||
            charge(search, certainty, history, point,

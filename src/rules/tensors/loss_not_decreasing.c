@@ -18,7 +18,7 @@ enum { LIVE_PATIENCE = 10 };
 
 typedef struct {
     Certainty certainty;
-    const Point *since;
+    const TensorPoint *since;
     double before, after;
     bool has_course; // there were enough steps to judge
 } LossTrend;
@@ -139,7 +139,7 @@ static bool trains_several_models(const TensorSearch *search) {
 static bool find_drifting_labels(TensorSearch *search, bool *does_drift) {
     *does_drift = false;
     EACH_HISTORY(history, search->rank) {
-        const Point *last = &vec_last(&history->points);
+        const TensorPoint *last = &vec_last(&history->points);
         if (history->role != TENSOR_LABELS || is_whole_dtype(last->dtype) || last->figures.ids.count) continue;
         LossCurve curve;
         TRY(trace_curve(search, history, MODE_TRAIN, &curve));

@@ -7,7 +7,7 @@ enum { SMALLEST_VOCABULARY = 8 };
 #define MOSTLY (2.0 / 3)
 
 static bool is_token_input(const History *history) {
-    const Point *last = &vec_last(&history->points);
+    const TensorPoint *last = &vec_last(&history->points);
     bool is_input = history->role == TENSOR_LAYER_INPUT && history->layer_kind == LAYER_EMBEDDING;
     return is_input && dimension_count(last) == 2 && last->figures.max >= SMALLEST_VOCABULARY - 1;
 }

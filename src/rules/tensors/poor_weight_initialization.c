@@ -13,7 +13,7 @@ static bool is_relu_input(const History *history) {
 }
 
 // NULL if it was not saved early in the training.
-static const Point *early_point(const TensorSearch *search, const History *history) {
+static const TensorPoint *early_point(const TensorSearch *search, const History *history) {
     EACH_POINT(point, history) {
         if (is_training(point))
             return (double)point->mode_step < search->parameters[STEPS] && !has_nonfinite(&point->figures) ? point
@@ -23,14 +23,14 @@ static const Point *early_point(const TensorSearch *search, const History *histo
 }
 
 // Beside that of the batch.
-static size_t long_axes(const Point *point) {
+static size_t long_axes(const TensorPoint *point) {
     size_t count = 0;
     for (size_t i = 1; i < dimension_count(point); i++) count += dimension_size(point, i) > 1;
     return count;
 }
 
 static bool compare_layers(TensorSearch *search, const History *before, const History *after) {
-    const Point *point = early_point(search, after);
+    const TensorPoint *point = early_point(search, after);
     double from = pow(early_point(search, before)->figures.deviation, 2), to = pow(point->figures.deviation, 2);
     double threshold = search->parameters[THRESHOLD];
     if (!(to > threshold * from || from > threshold * to)) return true;
@@ -67,7 +67,7 @@ static bool judge_symmetry(TensorSearch *search) {
     const History *first = NULL;
     size_t matrices = 0;
     EACH_HISTORY(history, search->rank) {
-        const Point *point = is_weight(history) ? early_point(search, history) : NULL;
+        const TensorPoint *point = is_weight(history) ? early_point(search, history) : NULL;
         if (!point || dimension_count(point) < 2) continue;
         if (point->figures.min != point->figures.max) return true;
         if (!matrices++) first = history;
@@ -83,7 +83,7 @@ static bool judge_symmetry(TensorSearch *search) {
 
 static bool judge_gradients(TensorSearch *search) {
     EACH_HISTORY(history, search->rank) {
-        const Point *point = is_gradient_of_weight(history) ? early_point(search, history) : NULL;
+        const TensorPoint *point = is_gradient_of_weight(history) ? early_point(search, history) : NULL;
         if (!point) continue;
         double range =
             histogram_quantile(search, &point->figures, 0.95) - histogram_quantile(search, &point->figures, 0.05);

@@ -16,7 +16,7 @@ static bool judge_layer(TensorSearch *search, const History *history) {
     // Units are counted as tensors are saved or read, with the usual bounds. For others, the histogram has to do.
     bool is_by_unit = can_saturate(history) &&
                       (is_tanh ? low == -TANH_BOUND && high == TANH_BOUND : low == SIGMOID_LOW && high == SIGMOID_HIGH);
-    const Point *last = &vec_last(&history->points);
+    const TensorPoint *last = &vec_last(&history->points);
     double outside = 1 - share_below(search, &last->figures, high) + share_below(search, &last->figures, low);
     Inactivity flat = is_by_unit ? find_inactive_units(search, history, search->parameters[THRESHOLD_INACTIVITY])
                                  : (Inactivity){last, outside};

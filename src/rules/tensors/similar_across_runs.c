@@ -4,15 +4,15 @@ enum { OTHER_TRIALS = AFTER_CHOICE, RTOL, ATOL };
 
 typedef struct {
     const History *history;
-    const Point *point;
+    const TensorPoint *point;
     const char *figure;
     double own, other;
 } Difference;
 
 static bool is_any(const History *history) { return history != NULL; }
 
-static Difference compare_points(const TensorSearch *search, const History *history, const Point *point,
-                                 const Point *twin) {
+static Difference compare_points(const TensorSearch *search, const History *history, const TensorPoint *point,
+                                 const TensorPoint *twin) {
     const TensorFigures *a = &point->figures, *b = &twin->figures;
     Difference candidates[] = {{history, point, "nonfinite_share", nonfinite_share(a), nonfinite_share(b)},
                                {history, point, "mean", a->mean, b->mean},
@@ -32,7 +32,7 @@ static Difference first_difference(const TensorSearch *search, const History *hi
                                    size_t *compared) {
     EACH_HISTORY(twin, other) {
         if (strcmp(twin->name, history->name) != 0) continue;
-        const Point *match = twin->points.items;
+        const TensorPoint *match = twin->points.items;
         EACH_POINT(point, history) {
             while (match < &vec_last(&twin->points) && match->step < point->step) match++;
             if (match->step != point->step) continue;

@@ -4,12 +4,12 @@
 enum { THRESHOLD };
 
 typedef struct {
-    const Point *after;
+    const TensorPoint *after;
     double seconds;
 } Pause;
 
 static int compare_times(const void *a, const void *b) {
-    return COMPARE((*(const Point *const *)a)->time, (*(const Point *const *)b)->time);
+    return COMPARE((*(const TensorPoint *const *)a)->time, (*(const TensorPoint *const *)b)->time);
 }
 
 static bool charge_pause(TensorSearch *search, Certainty certainty, Pause pause, bool goes_on) {
@@ -24,7 +24,7 @@ static bool charge_pause(TensorSearch *search, Certainty certainty, Pause pause,
 }
 
 static bool judge(TensorSearch *search) {
-    VEC(const Point *) points = {0};
+    VEC(const TensorPoint *) points = {0};
     EACH_HISTORY(history, search->rank) {
         EACH_POINT(point, history) {
             if (point->time != UNKNOWN) TRY(vec_push(search->arena, &points, point));

@@ -27,7 +27,7 @@ static CheckResult compare(const TensorSearch *search, const TensorFigures *now,
     return found;
 }
 
-static CheckResult test(const TensorSearch *search, const History *history, const Point *point) {
+static CheckResult test(const TensorSearch *search, const History *history, const TensorPoint *point) {
     if (point == history->points.items) return SAYS_NOTHING;
     CheckResult found = compare(search, &point->figures, &point[-1].figures);
     return found == HOLDS && !follows_training(history, point) ? SAYS_NOTHING : found;

@@ -7,13 +7,13 @@ enum { THRESHOLD };
 #define USEFUL_UPDATE 1e-4
 
 // The mean magnitude, or where only a few reductions were saved, a bound from above.
-static double magnitude(const Point *point) {
+static double magnitude(const TensorPoint *point) {
     const TensorFigures *figures = &point->figures;
     double mean = mean_magnitude(figures);
     return isnan(mean) ? fmin(largest_magnitude(figures), fmin(figures->l1, figures->l2)) : mean;
 }
 
-static CheckResult test(const TensorSearch *search, const History *history, const Point *point) {
+static CheckResult test(const TensorSearch *search, const History *history, const TensorPoint *point) {
     (void)history;
     if (isnan(magnitude(point)) || has_nonfinite(&point->figures) || point->flags & SAVE_SKIPPED) return SAYS_NOTHING;
     return magnitude(point) < search->parameters[THRESHOLD] ? HOLDS : FAILS;

@@ -3,9 +3,9 @@
 enum { NUM_STEPS, LARGE_THRESHOLD, SMALL_THRESHOLD, EPSILON };
 
 // The changes since the point that is far enough back, over the weight's size then. NAN when there is no such point.
-static double ratio_at(const TensorSearch *search, const History *history, const Point *point) {
+static double ratio_at(const TensorSearch *search, const History *history, const TensorPoint *point) {
     double change = 0;
-    for (const Point *at = point; at > history->points.items; at--) {
+    for (const TensorPoint *at = point; at > history->points.items; at--) {
         change += at->figures.change_l2;
         if ((double)point->step - (double)at[-1].step < search->parameters[NUM_STEPS]) continue;
         // Any change is large to a weight that starts at zero.
@@ -14,7 +14,7 @@ static double ratio_at(const TensorSearch *search, const History *history, const
     return NAN;
 }
 
-static bool charge_ratio(TensorSearch *search, Certainty certainty, const History *history, const Point *point,
+static bool charge_ratio(TensorSearch *search, Certainty certainty, const History *history, const TensorPoint *point,
                          bool is_large) {
     double ratio = ratio_at(search, history, point);
     return charge(
@@ -28,7 +28,7 @@ static bool charge_ratio(TensorSearch *search, Certainty certainty, const Histor
 }
 
 static bool judge_large(TensorSearch *search, const History *history) {
-    const Point *found = NULL;
+    const TensorPoint *found = NULL;
     EACH_POINT(point, history) {
         if (!(ratio_at(search, history, point) > search->parameters[LARGE_THRESHOLD])) continue;
         // Weights that start near zero grow manyfold and are still small.
@@ -38,7 +38,7 @@ static bool judge_large(TensorSearch *search, const History *history) {
     return !found || charge_ratio(search, USUAL, history, found, true);
 }
 
-static CheckResult is_small(const TensorSearch *search, const History *history, const Point *point) {
+static CheckResult is_small(const TensorSearch *search, const History *history, const TensorPoint *point) {
     double ratio = ratio_at(search, history, point);
     if (ratio >= search->parameters[SMALL_THRESHOLD]) return FAILS;
     if (isnan(ratio) || !follows_training(history, point)) return SAYS_NOTHING;

@@ -13,8 +13,8 @@ const History *predictions_for(const History *labels, const Histories *candidate
 }
 
 // Negative labels are those that a loss ignores.
-static bool add_pairs(TensorSearch *search, const Point *labels, const Point *predictions, LabelPairs *pairs,
-                      size_t *classes) {
+static bool add_pairs(TensorSearch *search, const TensorPoint *labels, const TensorPoint *predictions,
+                      LabelPairs *pairs, size_t *classes) {
     const float *truths = numbers_of(search, labels->figures.ids);
     const float *guesses = predictions ? numbers_of(search, predictions->figures.ids) : truths;
     for (size_t i = 0; i < labels->figures.ids.count; i++) {
@@ -30,9 +30,9 @@ bool tally_classes(TensorSearch *search, const History *labels, const History *p
                    ClassTally *tally) {
     *tally = (ClassTally){.labels = labels};
     LabelPairs pairs = {0};
-    const Point *guess = predictions ? &vec_last(&predictions->points) : NULL;
+    const TensorPoint *guess = predictions ? &vec_last(&predictions->points) : NULL;
     for (size_t i = labels->points.count; i-- > 0 && pairs.count < enough;) {
-        const Point *truth = &labels->points.items[i];
+        const TensorPoint *truth = &labels->points.items[i];
         while (guess && guess > predictions->points.items && guess->step > truth->step) guess--;
         if (guess && (guess->step != truth->step || guess->figures.ids.count != truth->figures.ids.count)) continue;
         if (!tally->last) tally->last = truth;

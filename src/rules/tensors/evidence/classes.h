@@ -11,7 +11,7 @@ static inline bool is_predictions(const History *history) { return history->role
 
 typedef struct {
     const History *labels;
-    const Point *last;
+    const TensorPoint *last;
     size_t classes, samples; // no samples when there are no labels of classes
     size_t right;            // of the predictions
     size_t *counts;          // by label

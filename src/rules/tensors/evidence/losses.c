@@ -35,7 +35,7 @@ double curve_noise(const LossCurve *curve, size_t first, size_t end) {
     if (end - first < 3) return 0;
     double squares = 0;
     for (size_t i = first + 2; i < end; i++) {
-        const Point *const *points = curve->points.items + i;
+        const TensorPoint *const *points = curve->points.items + i;
         squares += pow(points[0]->figures.mean - 2 * points[-1]->figures.mean + points[-2]->figures.mean, 2);
     }
     return sqrt(squares / (6 * (double)(end - first - 2)));
@@ -59,14 +59,14 @@ double starting_loss(const LossCurve *training) {
 }
 
 // Training goes on between two passes, so the global step moves further than that of validation.
-static bool are_of_one_pass(const Point *earlier, const Point *later) {
+static bool are_of_one_pass(const TensorPoint *earlier, const TensorPoint *later) {
     return earlier->mode == MODE_EVAL && later->mode == MODE_EVAL &&
            add_capped(later->step, -earlier->step) == add_capped(later->mode_step, -earlier->mode_step);
 }
 
 bool list_passes(TensorSearch *search, const LossCurve *training, const LossCurve *validation,
                  ValidationPasses *passes) {
-    const Point *const *points = validation->points.items;
+    const TensorPoint *const *points = validation->points.items;
     for (size_t first = 0, end, trained = 0, before = 0; first < validation->points.count; first = end) {
         for (end = first + 1; end < validation->points.count && are_of_one_pass(points[end - 1], points[end]);) end++;
         size_t previous = trained;

@@ -6,7 +6,7 @@
 // The finite values of a loss in one mode.
 typedef struct {
     const History *history;
-    VEC(const Point *) points;
+    VEC(const TensorPoint *) points;
 } LossCurve;
 
 static inline bool is_loss(const History *history) { return history->role == TENSOR_LOSS; }
@@ -36,7 +36,7 @@ double starting_loss(const LossCurve *training);
 
 // One validation pass, with the training just before it.
 typedef struct {
-    const Point *last;
+    const TensorPoint *last;
     size_t points;
     double loss, training_loss;
 } ValidationPass;

@@ -11,7 +11,7 @@ static bool is_parameter(const History *history) {
 }
 
 // One that was so before, as an attention mask is, has not turned.
-static const Point *turning_point(const OriginSearch *origin_search, const History *history) {
+static const TensorPoint *turning_point(const OriginSearch *origin_search, const History *history) {
     if (history->role == TENSOR_LOSS || history->role == TENSOR_SCALAR) return NULL;
     EACH_POINT(point, history) {
         if (point->step < origin_search->first_step || point->step > origin_search->last_step ||
@@ -77,7 +77,7 @@ Origin find_origin(const TensorSearch *search, int64_t first_step, int64_t last_
     OriginSearch origin_search = {search, first_step, last_step, only_nan};
     NonFiniteTensors suspects = {0};
     EACH_HISTORY(history, search->rank) {
-        const Point *point = turning_point(&origin_search, history);
+        const TensorPoint *point = turning_point(&origin_search, history);
         if (!point) continue;
         if (point->step < origin_search.last_step) suspects = (NonFiniteTensors){0};
         origin_search.last_step = point->step;

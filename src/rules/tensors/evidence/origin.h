@@ -5,12 +5,12 @@
 
 typedef struct {
     const History *history; // NULL when the saved data does not show it
-    const Point *point;
+    const TensorPoint *point;
 } Origin;
 
 // The first tensor to turn non-finite in these steps, of which the first is the last that is known to have been well.
 Origin find_origin(const TensorSearch *search, int64_t first_step, int64_t last_step, bool only_nan);
 
-static inline bool has_exploded(const Point *point, bool only_nan) {
+static inline bool has_exploded(const TensorPoint *point, bool only_nan) {
     return only_nan ? has_nan(&point->figures) : has_nonfinite(&point->figures);
 }

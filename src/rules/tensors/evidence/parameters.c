@@ -26,7 +26,7 @@ const History *weight_of(const TensorSearch *search, const History *gradient) {
     return NULL;
 }
 
-bool follows_training(const History *history, const Point *point) {
+bool follows_training(const History *history, const TensorPoint *point) {
     return point > history->points.items && is_training(point) && is_training(point - 1) &&
            !((point->flags | point[-1].flags) & SAVE_SKIPPED);
 }
@@ -47,7 +47,7 @@ bool is_meant_to_learn(const TensorSearch *search, const History *weight, bool d
     if (!does_any_change) return true;
     const History *gradient = gradient_of(search, weight);
     TRY(gradient);
-    const Point *last = &vec_last(&gradient->points), *latest = &vec_last(&weight->points);
+    const TensorPoint *last = &vec_last(&gradient->points), *latest = &vec_last(&weight->points);
     while (latest > weight->points.items && !is_training(latest)) latest--;
     // A layer that is frozen on the way has no later gradients.
     return last->step >= latest->step && zero_share(&last->figures) != 1;

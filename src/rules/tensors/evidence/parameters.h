@@ -12,7 +12,7 @@ const History *gradient_of(const TensorSearch *search, const History *weight);
 const History *weight_of(const TensorSearch *search, const History *gradient);
 
 // Whether the weights could have been updated since the point before this one.
-bool follows_training(const History *history, const Point *point);
+bool follows_training(const History *history, const TensorPoint *point);
 
 // Whether a weight that does not change was meant to. That shows in its gradient, or in no weight changing at all.
 bool is_meant_to_learn(const TensorSearch *search, const History *weight, bool does_any_change);

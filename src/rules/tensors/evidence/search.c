@@ -10,7 +10,8 @@ static Certainty weigh(const TensorSearch *search, Certainty certainty) {
     return search->context->is_set_by_user ? SURE : certainty == USUAL ? NO_FAULT : certainty;
 }
 
-bool charge(TensorSearch *search, Certainty certainty, const History *history, const Point *point, Finding finding) {
+bool charge(TensorSearch *search, Certainty certainty, const History *history, const TensorPoint *point,
+            Finding finding) {
     certainty = weigh(search, certainty);
     if (certainty == NO_FAULT || certainty < search->certainty) return true;
     search->charges = certainty == search->certainty ? search->charges + 1 : 1;
@@ -106,7 +107,8 @@ bool judge_chosen(TensorSearch *search, bool (*by_default)(const History *histor
 }
 
 Streak latest_streak(const TensorSearch *search, const History *history,
-                     CheckResult (*test)(const TensorSearch *search, const History *history, const Point *point)) {
+                     CheckResult (*test)(const TensorSearch *search, const History *history,
+                                         const TensorPoint *point)) {
     Streak streak = {0};
     EACH_POINT(point, history) {
         CheckResult found = test(search, history, point);

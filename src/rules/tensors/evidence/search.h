@@ -47,7 +47,8 @@ bool inquire(RuleContext *context, bool (*judge)(TensorSearch *search));
 
 // Of equally grave charges, the first stands. Its evidence starts with the tensor, its layer and the step. The history
 // may be NULL.
-bool charge(TensorSearch *search, Certainty certainty, const History *history, const Point *point, Finding finding);
+bool charge(TensorSearch *search, Certainty certainty, const History *history, const TensorPoint *point,
+            Finding finding);
 
 // The tensors that the user chose through these parameters, or else those that the rule takes by default.
 bool choose(TensorSearch *search, size_t collections_parameter, size_t pattern_parameter,
@@ -65,12 +66,12 @@ typedef enum { FAILS, HOLDS, SAYS_NOTHING } CheckResult;
 
 // The latest points of a tensor at which something holds.
 typedef struct {
-    const Point *first, *last; // NULL when it does not hold at the latest that says anything
-    size_t count, total;       // of all that say anything
+    const TensorPoint *first, *last; // NULL when it does not hold at the latest that says anything
+    size_t count, total;             // of all that say anything
 } Streak;
 
 Streak latest_streak(const TensorSearch *search, const History *history,
-                     CheckResult (*test)(const TensorSearch *search, const History *history, const Point *point));
+                     CheckResult (*test)(const TensorSearch *search, const History *history, const TensorPoint *point));
 
 // False where the start was not selected or not saved, or a job that is followed has left it behind.
 bool has_always_held(const History *history, const Streak *streak);

@@ -7,7 +7,7 @@ Inactivity find_inactive_units(const TensorSearch *search, const History *histor
     Inactivity result = {0};
     size_t units = 0;
     for (size_t i = history->points.count; i-- > 0 && result.observations < ENOUGH_OBSERVATIONS;) {
-        const Point *point = &history->points.items[i];
+        const TensorPoint *point = &history->points.items[i];
         const TensorFigures *figures = &point->figures;
         if (!figures->activity.count || figures->observations <= 0 || has_nonfinite(figures)) continue;
         if (!result.last) result.last = point, units = min_size(figures->activity.count, MOST_UNITS);

@@ -9,7 +9,7 @@
     }
 
 typedef struct {
-    const Point *last; // NULL when too little was seen to tell
+    const TensorPoint *last; // NULL when too little was seen to tell
     double share;
     int64_t observations; // of each unit
 } Inactivity;

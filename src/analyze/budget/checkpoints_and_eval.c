@@ -1,4 +1,4 @@
-#include "analyze/budget/chores.h"
+#include "analyze/budget/checkpoints_and_eval.h"
 
 #include <math.h>
 
@@ -10,7 +10,7 @@ typedef struct {
     double all, checkpoint, eval, training;
     size_t last_sample; // plus one, so that a function on a stack twice counts once
 
-} Function;
+} FunctionTimes;
 
 static bool number_functions(Arena *arena, const Capture *capture, uint32_t **function_of) {
     Interner functions = {0};
@@ -24,12 +24,12 @@ static bool number_functions(Arena *arena, const Capture *capture, uint32_t **fu
 }
 
 static void weigh_sample(const Analysis *analysis, size_t index, Cause cause, const uint32_t *function_of,
-                         Function *functions) {
+                         FunctionTimes *functions) {
     const Capture *capture = analysis->capture;
     const Sample *sample = &capture->samples.items[index];
     if (intervals_hold(&analysis->loop->evaluation, sample->time)) cause = CAUSE_EVAL;
     for (uint32_t stack = sample->stack; stack != NO_ROW; stack = stack_caller(capture, stack)) {
-        Function *function = &functions[function_of[capture->stacks.items[stack].frame]];
+        FunctionTimes *function = &functions[function_of[capture->stacks.items[stack].frame]];
         if (function->last_sample == index + 1) continue;
         function->last_sample = index + 1;
         function->all += (double)sample->weight;
@@ -40,12 +40,13 @@ static void weigh_sample(const Analysis *analysis, size_t index, Cause cause, co
     }
 }
 
-static Cause chore_of(const Capture *capture, uint32_t stack, const uint32_t *function_of, const Function *functions) {
+static Cause cause_of_enclosing(const Capture *capture, uint32_t stack, const uint32_t *function_of,
+                                const FunctionTimes *functions) {
     // Only the innermost of the user's functions and its caller count: one further out may do any other work too.
     for (int depth = 0; stack != NO_ROW && depth < 2; stack = stack_caller(capture, stack)) {
         if (!(stack_frame(capture, stack)->flags & FRAME_USER)) continue;
-        const Function *function = &functions[function_of[capture->stacks.items[stack].frame]];
-        // A helper that takes most of a chore's time is a fault of its own.
+        const FunctionTimes *function = &functions[function_of[capture->stacks.items[stack].frame]];
+        // A helper that takes most of the enclosing function's time is a bottleneck of its own.
         double least = function->all * (depth++ ? 0.5 : LEAST_SHARE);
         if (function->training > STRAY_SHARE * function->all) break;
         if (fmax(function->checkpoint, function->eval) > least)
@@ -54,12 +55,12 @@ static Cause chore_of(const Capture *capture, uint32_t stack, const uint32_t *fu
     return CAUSE_HOST;
 }
 
-bool extend_chores(Analysis *analysis, uint8_t *sample_causes) {
+bool extend_checkpoints_and_eval(Analysis *analysis, uint8_t *sample_causes) {
     const Capture *capture = analysis->capture;
     const Loop *loop = analysis->loop;
     if (!loop->evaluation.count && !analysis->by_role[ROLE_CHECKPOINT].count) return true;
     uint32_t *function_of;
-    Function *functions = arena_new(&analysis->arena, Function, capture->frames.count);
+    FunctionTimes *functions = arena_new(&analysis->arena, FunctionTimes, capture->frames.count);
     TRY(functions && number_functions(&analysis->arena, capture, &function_of));
     const Sample *samples = capture->samples.items;
     double all = 0;
@@ -73,6 +74,6 @@ bool extend_chores(Analysis *analysis, uint8_t *sample_causes) {
         if (functions[i].all > (1 - STRAY_SHARE) * all) functions[i].training = functions[i].all;
     for (size_t i = 0; i < capture->samples.count; i++)
         if (sample_causes[i] == CAUSE_HOST && interval_holds(loop->time, samples[i].time))
-            sample_causes[i] = (uint8_t)chore_of(capture, samples[i].stack, function_of, functions);
+            sample_causes[i] = (uint8_t)cause_of_enclosing(capture, samples[i].stack, function_of, functions);
     return true;
 }

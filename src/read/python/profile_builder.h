@@ -11,24 +11,26 @@ typedef struct {
     Buffer decoded;
     VEC(uint8_t) causes; // by frame: one more than its cause, once that is known
     bool is_too_deep;    // why reading failed
-} Tally;
+} ProfileBuilder;
 
-bool tally_profile(Tally *tally, const char *profiler, const char *timer, Str thread, uint32_t *profile);
+bool profiles_begin(ProfileBuilder *profiles, const char *profiler, const char *timer, Str thread, uint32_t *profile);
 
 // An empty file means a built-in. With `is_definition`, the line is where the function starts.
-bool tally_frame(Tally *tally, Str function, Str file, int64_t line, bool is_definition, uint32_t *frame);
+bool profiles_frame(ProfileBuilder *profiles, Str function, Str file, int64_t line, bool is_definition,
+                    uint32_t *frame);
 // The same from JSON values.
-bool tally_json_frame(Tally *tally, Str function, Str file, Str line, bool is_definition, uint32_t *frame);
+bool profiles_json_frame(ProfileBuilder *profiles, Str function, Str file, Str line, bool is_definition,
+                         uint32_t *frame);
 
 // Adds to the time with exactly this stack.
-bool tally_stack(Tally *tally, uint32_t profile, uint32_t stack, int64_t time);
+bool profiles_add_stack(ProfileBuilder *profiles, uint32_t profile, uint32_t stack, int64_t time);
 
 // For a sampling profiler: works out each function's totals and callers from the stacks.
-bool tally_functions_of_stacks(Tally *tally);
+bool profiles_sum_functions(ProfileBuilder *profiles);
 
 // For cProfile, which keeps only each function's callers: estimates the stacks. `first` is the profile's first row in
 // Capture.profile_calls.
-bool tally_stacks_of_functions(Tally *tally, uint32_t profile, size_t first);
+bool profiles_estimate_stacks(ProfileBuilder *profiles, uint32_t profile, size_t first);
 
 // Nanoseconds within the model's limits; 0 for what is negative or not a number.
 int64_t bounded_ns(double ns);

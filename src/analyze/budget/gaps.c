@@ -1,6 +1,6 @@
-#include "analyze/budget/unbracketed.h"
+#include "analyze/budget/gaps.h"
 
-#include "analyze/budget/chores.h"
+#include "analyze/budget/checkpoints_and_eval.h"
 
 // A gap with this many samples is split by its own. Shorter ones are split by all the samples at their place.
 enum { ENOUGH_SAMPLES = 4 };
@@ -9,29 +9,29 @@ enum { ENOUGH_SAMPLES = 4 };
 typedef struct {
     Role before, after; // the phases on either side
     bool in_marker, in_loop;
-} Place;
+} GapPosition;
 
 enum { PLACE_COUNT = ROLE_COUNT * ROLE_COUNT * 4 };
 
 typedef struct {
     Interval time;
-    Place place;
+    GapPosition place;
     size_t first_sample, end_sample;
 } Gap;
 
 typedef struct {
     double weights[CAUSE_COUNT];
     size_t samples;
-} Tally;
+} CauseWeights;
 
 typedef struct {
     const Capture *capture;
     const Loop *loop;
     bool has_loader, has_forward, has_backward, has_update;
     double *numeric, *sampled; // by the user's innermost frame: weight in numerical code, and in all
-} Evidence;
+} SampleClassifier;
 
-static size_t place_index(Place place) {
+static size_t place_index(GapPosition place) {
     return ((size_t)place.before * ROLE_COUNT + place.after) * 4 + (size_t)place.in_marker * 2 + place.in_loop;
 }
 
@@ -48,31 +48,31 @@ static uint32_t stack_flags(const Capture *capture, uint32_t stack, bool *has_us
     return flags;
 }
 
-static bool weigh_lines(Arena *arena, Evidence *evidence) {
-    const Capture *capture = evidence->capture;
-    evidence->numeric = arena_new(arena, double, capture->frames.count);
-    evidence->sampled = arena_new(arena, double, capture->frames.count);
-    TRY(evidence->numeric && evidence->sampled);
+static bool weigh_lines(Arena *arena, SampleClassifier *classifier) {
+    const Capture *capture = classifier->capture;
+    classifier->numeric = arena_new(arena, double, capture->frames.count);
+    classifier->sampled = arena_new(arena, double, capture->frames.count);
+    TRY(classifier->numeric && classifier->sampled);
     for (size_t i = 0; i < capture->samples.count; i++) {
         const Sample *sample = &capture->samples.items[i];
         const Frame *frame = users_frame(capture, sample->stack);
         if (!frame) continue;
         // Beside a framework, NumPy prepares data or reports on it. Alone, it is the training.
         bool is_numeric = sample->state == STATE_FRAMEWORK || sample->state == STATE_DRIVER ||
-                          (sample->state == STATE_NUMERIC && !evidence->has_backward) ||
+                          (sample->state == STATE_NUMERIC && !classifier->has_backward) ||
                           (stack_frame(capture, sample->stack)->flags & FRAME_FRAMEWORK);
-        evidence->sampled[frame - capture->frames.items] += (double)sample->weight;
-        if (is_numeric) evidence->numeric[frame - capture->frames.items] += (double)sample->weight;
+        classifier->sampled[frame - capture->frames.items] += (double)sample->weight;
+        if (is_numeric) classifier->numeric[frame - capture->frames.items] += (double)sample->weight;
     }
     return true;
 }
 
 // Judged by line rather than by sample, since small operators spend much of their time in the interpreter.
-static bool is_numeric_line(const Evidence *evidence, const Sample *sample) {
-    const Frame *frame = users_frame(evidence->capture, sample->stack);
+static bool is_numeric_line(const SampleClassifier *classifier, const Sample *sample) {
+    const Frame *frame = users_frame(classifier->capture, sample->stack);
     if (!frame) return sample->state == STATE_FRAMEWORK;
-    ptrdiff_t index = frame - evidence->capture->frames.items;
-    return 4 * evidence->numeric[index] >= evidence->sampled[index];
+    ptrdiff_t index = frame - classifier->capture->frames.items;
+    return 4 * classifier->numeric[index] >= classifier->sampled[index];
 }
 
 // A framework's own profiler calls back into the job to save its trace. Our wrappers call the job to train.
@@ -85,15 +85,15 @@ static bool is_profiling(const Capture *capture, uint32_t stack) {
     return false;
 }
 
-static Cause cause_of_sample(const Evidence *evidence, const Sample *sample, Place place) {
+static Cause cause_of_sample(const SampleClassifier *classifier, const Sample *sample, GapPosition place) {
     if (sample->stack == NO_ROW) return CAUSE_HOST;
-    if (is_profiling(evidence->capture, sample->stack)) return CAUSE_PROFILER;
+    if (is_profiling(classifier->capture, sample->stack)) return CAUSE_PROFILER;
     if (!place.in_loop) return CAUSE_HOST;
-    bool has_users_iterator, is_numeric = is_numeric_line(evidence, sample);
-    uint32_t flags = stack_flags(evidence->capture, sample->stack, &has_users_iterator),
-             known = evidence->capture->facts.known_lines;
-    bool has_hooks = evidence->has_backward || evidence->has_forward;
-    bool after_forward = evidence->has_forward && is_forward(place.before);
+    bool has_users_iterator, is_numeric = is_numeric_line(classifier, sample);
+    uint32_t flags = stack_flags(classifier->capture, sample->stack, &has_users_iterator),
+             known = classifier->capture->facts.known_lines;
+    bool has_hooks = classifier->has_backward || classifier->has_forward;
+    bool after_forward = classifier->has_forward && is_forward(place.before);
     bool leads_to_loss = known & FRAME_LOSS ? flags & FRAME_LOSS : is_numeric;
     // The line that calls the model both feeds it and uses its output.
     bool feeds = (flags & FRAME_FEEDS) && !(after_forward && (flags & FRAME_LOSS));
@@ -101,21 +101,21 @@ static Cause cause_of_sample(const Evidence *evidence, const Sample *sample, Pla
     if (sample->state == STATE_DRIVER)
         return feeds || (leads_to_loss && is_input(place.before)) ? CAUSE_TRANSFER : CAUSE_COMPUTE;
     // With a loader, what the loop then does to a batch is its own code. A generator around the loader is not.
-    if (feeds && (!evidence->has_loader || (flags & FRAME_ITERATOR))) return CAUSE_INPUT;
+    if (feeds && (!classifier->has_loader || (flags & FRAME_ITERATOR))) return CAUSE_INPUT;
     if (has_users_iterator && !after_forward && !(has_hooks && (known & FRAME_FEEDS))) return CAUSE_INPUT;
     if (!has_hooks) return place.in_marker && is_numeric ? CAUSE_COMPUTE : CAUSE_HOST;
     if (after_forward) return leads_to_loss ? CAUSE_COMPUTE : CAUSE_HOST;
     // A loss may be made from gradients, as a penalty on them is.
-    if (evidence->has_forward && place.before == ROLE_BACKWARD && place.after == ROLE_BACKWARD && leads_to_loss)
+    if (classifier->has_forward && place.before == ROLE_BACKWARD && place.after == ROLE_BACKWARD && leads_to_loss)
         return CAUSE_COMPUTE;
     // With no modules, the forward pass and the making of its batch both lead to the loss.
-    if (!evidence->has_forward && leads_to_loss)
-        return is_numeric || evidence->has_loader ? CAUSE_COMPUTE : CAUSE_INPUT;
-    return !evidence->has_update && place.before == ROLE_BACKWARD && is_numeric ? CAUSE_OPTIMIZER : CAUSE_HOST;
+    if (!classifier->has_forward && leads_to_loss)
+        return is_numeric || classifier->has_loader ? CAUSE_COMPUTE : CAUSE_INPUT;
+    return !classifier->has_update && place.before == ROLE_BACKWARD && is_numeric ? CAUSE_OPTIMIZER : CAUSE_HOST;
 }
 
-static Cause cause_without_samples(const Evidence *evidence, Place place) {
-    bool is_unhooked_step = place.in_marker && !evidence->has_backward && !evidence->has_forward;
+static Cause cause_without_samples(const SampleClassifier *classifier, GapPosition place) {
+    bool is_unhooked_step = place.in_marker && !classifier->has_backward && !classifier->has_forward;
     if (place.in_loop && is_unhooked_step) return CAUSE_UNKNOWN;
     return place.in_loop && is_forward(place.before) && place.after == ROLE_BACKWARD ? CAUSE_COMPUTE : CAUSE_HOST;
 }
@@ -130,9 +130,9 @@ typedef struct {
     Intervals markers;
     Interval rest; // of the free interval before `next_free`
     size_t next_free, marker, phase, sample;
-} Walk;
+} GapCursor;
 
-static bool next_gap(Walk *walk, Gap *gap) {
+static bool next_gap(GapCursor *walk, Gap *gap) {
     const Capture *capture = walk->analysis->capture;
     const Loop *loop = walk->analysis->loop;
     while (walk->rest.start >= walk->rest.end) {
@@ -163,32 +163,32 @@ static bool next_gap(Walk *walk, Gap *gap) {
     return true;
 }
 
-static bool list_sampled_gaps(Arena *arena, Walk walk, Gaps *gaps) {
+static bool list_sampled_gaps(Arena *arena, GapCursor walk, Gaps *gaps) {
     for (Gap gap; walk.sample < walk.analysis->capture->samples.count && next_gap(&walk, &gap);)
         if (gap.end_sample > gap.first_sample) TRY(vec_push(arena, gaps, gap));
     return true;
 }
 
-static Tally tally_gap(const Evidence *evidence, const Gap *gap, const uint8_t *sample_causes) {
-    Tally tally = {0};
+static CauseWeights tally_gap(const SampleClassifier *classifier, const Gap *gap, const uint8_t *sample_causes) {
+    CauseWeights tally = {0};
     for (size_t i = gap->first_sample; i < gap->end_sample; i++) {
-        if (sample_causes[i] == CAUSE_COUNT || evidence->capture->samples.items[i].weight <= 0) continue;
-        tally.weights[sample_causes[i]] += (double)evidence->capture->samples.items[i].weight;
+        if (sample_causes[i] == CAUSE_COUNT || classifier->capture->samples.items[i].weight <= 0) continue;
+        tally.weights[sample_causes[i]] += (double)classifier->capture->samples.items[i].weight;
         tally.samples++;
     }
     return tally;
 }
 
-// A tally's causes, each with the share of a gap that has passed when it ends.
+// The causes of some samples, each with the share of a gap that has passed when it ends.
 typedef struct {
     size_t count;
     Cause causes[CAUSE_COUNT];
     double ends[CAUSE_COUNT];
-} Split;
+} CauseShares;
 
 // The order within a gap is not known. Input goes last, next to the forward pass that it feeds.
-static Split split_of(const Tally *tally) {
-    Split split = {0};
+static CauseShares split_of(const CauseWeights *tally) {
+    CauseShares split = {0};
     double total = 0, so_far = 0;
     for (Cause cause = CAUSE_COUNT; cause-- > 0;) total += tally->weights[cause];
     for (Cause cause = CAUSE_COUNT; cause-- > 0;) {
@@ -200,7 +200,7 @@ static Split split_of(const Tally *tally) {
     return split;
 }
 
-static bool split_gap(Arena *arena, Interval time, const Split *split, Intervals by_cause[CAUSE_COUNT]) {
+static bool split_gap(Arena *arena, Interval time, const CauseShares *split, Intervals by_cause[CAUSE_COUNT]) {
     int64_t at = time.start;
     for (size_t i = 0; i < split->count; i++) {
         int64_t end = i + 1 == split->count
@@ -213,24 +213,24 @@ static bool split_gap(Arena *arena, Interval time, const Split *split, Intervals
 }
 
 typedef struct {
-    Tally tally;
-    Split split; // made when it is first needed
-} SharedPlace;
+    CauseWeights tally;
+    CauseShares split; // made when it is first needed
+} PooledPosition;
 
-static bool split_gaps(Arena *arena, const Evidence *evidence, Walk walk, SharedPlace *pools,
+static bool split_gaps(Arena *arena, const SampleClassifier *classifier, GapCursor walk, PooledPosition *pools,
                        const uint8_t *sample_causes, Intervals by_cause[CAUSE_COUNT]) {
     for (Gap gap; next_gap(&walk, &gap);) {
         if (gap.end_sample - gap.first_sample >= ENOUGH_SAMPLES) {
-            Tally own = tally_gap(evidence, &gap, sample_causes);
-            Split split = split_of(&own);
+            CauseWeights own = tally_gap(classifier, &gap, sample_causes);
+            CauseShares split = split_of(&own);
             if (own.samples >= ENOUGH_SAMPLES) {
                 TRY(split_gap(arena, gap.time, &split, by_cause));
                 continue;
             }
         }
-        SharedPlace *pool = &pools[place_index(gap.place)];
+        PooledPosition *pool = &pools[place_index(gap.place)];
         if (pool->split.count == 0) {
-            if (pool->tally.samples == 0) pool->tally.weights[cause_without_samples(evidence, gap.place)] = 1;
+            if (pool->tally.samples == 0) pool->tally.weights[cause_without_samples(classifier, gap.place)] = 1;
             pool->split = split_of(&pool->tally);
         }
         TRY(split_gap(arena, gap.time, &pool->split, by_cause));
@@ -238,37 +238,38 @@ static bool split_gaps(Arena *arena, const Evidence *evidence, Walk walk, Shared
     return true;
 }
 
-bool share_unbracketed(Arena *arena, Analysis *analysis, const Intervals *free, Intervals by_cause[CAUSE_COUNT],
-                       uint8_t *sample_causes) {
+bool split_gaps_by_samples(Arena *arena, Analysis *analysis, const Intervals *free, Intervals by_cause[CAUSE_COUNT],
+                           uint8_t *sample_causes) {
     const Capture *capture = analysis->capture;
-    Evidence evidence = {.capture = capture, .loop = analysis->loop};
-    for (size_t i = 0; i < evidence.loop->phases.count; i++) {
-        uint32_t row = evidence.loop->phases.items[i];
+    SampleClassifier classifier = {.capture = capture, .loop = analysis->loop};
+    for (size_t i = 0; i < classifier.loop->phases.count; i++) {
+        uint32_t row = classifier.loop->phases.items[i];
         Role role = span_role(capture, row);
         int64_t start = span_start(capture, row);
-        if (!interval_holds(evidence.loop->time, start) || intervals_hold(&evidence.loop->evaluation, start)) continue;
-        evidence.has_loader |= role == ROLE_INPUT;
-        evidence.has_forward |= is_forward(role);
-        evidence.has_backward |= role == ROLE_BACKWARD;
-        evidence.has_update |= role == ROLE_UPDATE;
+        if (!interval_holds(classifier.loop->time, start) || intervals_hold(&classifier.loop->evaluation, start))
+            continue;
+        classifier.has_loader |= role == ROLE_INPUT;
+        classifier.has_forward |= is_forward(role);
+        classifier.has_backward |= role == ROLE_BACKWARD;
+        classifier.has_update |= role == ROLE_UPDATE;
     }
     Gaps gaps = {0};
-    Walk walk = {.analysis = analysis, .free = free};
-    SharedPlace *pools = arena_new(arena, SharedPlace, PLACE_COUNT);
-    TRY(pools && weigh_lines(arena, &evidence) &&
-        add_spans(arena, capture, &analysis->by_role[ROLE_STEP], evidence.loop->track, &walk.markers) &&
+    GapCursor walk = {.analysis = analysis, .free = free};
+    PooledPosition *pools = arena_new(arena, PooledPosition, PLACE_COUNT);
+    TRY(pools && weigh_lines(arena, &classifier) &&
+        add_spans(arena, capture, &analysis->by_role[ROLE_STEP], classifier.loop->track, &walk.markers) &&
         list_sampled_gaps(arena, walk, &gaps));
     for (const Gap *gap = gaps.items; gaps.count && gap <= &vec_last(&gaps); gap++) {
         for (size_t i = gap->first_sample; i < gap->end_sample; i++)
-            if (capture->samples.items[i].track == evidence.loop->track)
-                sample_causes[i] = (uint8_t)cause_of_sample(&evidence, &capture->samples.items[i], gap->place);
+            if (capture->samples.items[i].track == classifier.loop->track)
+                sample_causes[i] = (uint8_t)cause_of_sample(&classifier, &capture->samples.items[i], gap->place);
     }
-    TRY(extend_chores(analysis, sample_causes));
+    TRY(extend_checkpoints_and_eval(analysis, sample_causes));
     for (const Gap *gap = gaps.items; gaps.count && gap <= &vec_last(&gaps); gap++) {
-        Tally own = tally_gap(&evidence, gap, sample_causes), *pool = &pools[place_index(gap->place)].tally;
+        CauseWeights own = tally_gap(&classifier, gap, sample_causes), *pool = &pools[place_index(gap->place)].tally;
         if (own.samples >= ENOUGH_SAMPLES) continue;
         for (Cause cause = 0; cause < CAUSE_COUNT; cause++) pool->weights[cause] += own.weights[cause];
         pool->samples += own.samples;
     }
-    return split_gaps(arena, &evidence, walk, pools, sample_causes, by_cause);
+    return split_gaps(arena, &classifier, walk, pools, sample_causes, by_cause);
 }

@@ -1,8 +1,0 @@
-// Shares out the time that no hook brackets. Hooks say exactly how long it is; stack samples say what it was for.
-#pragma once
-
-#include "analyze/steps/loop.h"
-
-// Cuts `gaps` into `by_cause`, in the arena, and sets the cause of each sample that fell in one.
-bool share_unbracketed(Arena *arena, Analysis *analysis, const Intervals *gaps, Intervals by_cause[CAUSE_COUNT],
-                       uint8_t *sample_causes);
