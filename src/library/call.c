@@ -21,7 +21,7 @@ Opened *stepscope_private_new_opened(const char *const *words) {
 }
 
 void stepscope_private_free_opened(Opened *opened) {
-    subject_free(&opened->subject);
+    shared_run_free(&opened->shared);
     if (opened->attachment) opened->close_attachment(opened->attachment);
     run_close(&opened->job.run);
     arena_free(&opened->arguments.arena);

@@ -3,13 +3,13 @@
 #pragma once
 
 #include "options/reading.h"
-#include "pages/subject.h"
+#include "pages/shared_run.h"
 
 // The runs under some paths, and the one of them that is open. It serves one call at a time.
 typedef struct {
     Arguments arguments;
     Job job;
-    Subject subject;  // made when a page first asks
+    SharedRun shared; // made when a page first asks
     void *attachment; // what another tool's interface keeps in place of the rest; may be NULL
     void (*close_attachment)(void *attachment);
 } Opened;

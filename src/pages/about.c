@@ -1,12 +1,12 @@
 // What the frame around the pages needs: the selectors' choices, and whether the run has changed.
-#include "pages/ask.h"
+#include "pages/request.h"
 
-static void put_captures(Ask *ask) {
-    Json *json = &ask->answer;
+static void put_captures(PageRequest *request) {
+    Json *json = &request->answer;
     json_open(json, "captures", '[');
-    for (size_t i = 0; i < ask->run->members.count; i++) {
-        const Member *member = &ask->run->members.items[i];
-        if (!member_is_asked(ask->run, member, &ask->question.selection, true)) continue;
+    for (size_t i = 0; i < request->run->members.count; i++) {
+        const Member *member = &request->run->members.items[i];
+        if (!member_is_asked(request->run, member, &request->question.selection, true)) continue;
         json_open(json, NULL, '{');
         json_put(json, "rank", integer(member->rank));
         json_put(json, "host", word(member->host));
@@ -15,13 +15,13 @@ static void put_captures(Ask *ask) {
     json_close(json, ']');
 }
 
-bool answer_about(Ask *ask, Error *error) {
+bool answer_about(PageRequest *request, Error *error) {
     (void)error;
-    Json *json = &ask->answer;
-    json_put(json, "run", word(ask->run->found.name));
-    json_put(json, "edition", integer(ask->subject->edition));
-    json_flag(json, "live", run_is_live(ask->run));
-    put_captures(ask);
+    Json *json = &request->answer;
+    json_put(json, "run", word(request->run->found.name));
+    json_put(json, "edition", integer(request->shared->edition));
+    json_flag(json, "live", run_is_live(request->run));
+    put_captures(request);
     json_open(json, "views", '[');
     for (size_t i = 0; i < view_count; i++) {
         json_open(json, NULL, '{');

@@ -1,6 +1,6 @@
 // What `stepscope diff` says of the baseline and the run.
 #include "engine/report/diff.h"
-#include "pages/ask.h"
+#include "pages/request.h"
 #include "render/comparisons.h"
 
 enum { MOST_ROWS = 2000 };
@@ -17,11 +17,11 @@ static void put_run(Json *json, const char *key, const ComparedRun *run) {
     json_close(json, '}');
 }
 
-static bool put_comparison(Ask *ask, const Comparison *comparison) {
+static bool put_comparison(PageRequest *request, const Comparison *comparison) {
     static const char *const tables[COMPARED_TABLES] = {"budget", "ops", "kernels", "memory"};
-    Json *json = &ask->answer;
+    Json *json = &request->answer;
     Buffer printed = {0};
-    TRY(printed_text(&ask->arena, print_text, comparison, &printed));
+    TRY(printed_text(&request->arena, print_text, comparison, &printed));
     Str lines = buffer_str(&printed);
     json_put(json, "verdict", text(str_take(&lines, '\n')));
     json_put(json, "detail", isnan(comparison->change.likely) ? NO_VALUE : text(str_take(&lines, '\n')));
@@ -37,15 +37,15 @@ static bool put_comparison(Ask *ask, const Comparison *comparison) {
     return true;
 }
 
-bool answer_compare(Ask *ask, Error *error) {
-    if (!ask->baseline) return fail(error, "name a baseline to compare with");
+bool answer_compare(PageRequest *request, Error *error) {
+    if (!request->baseline) return fail(error, "name a baseline to compare with");
     Run before;
     Comparison comparison = {0};
-    bool done = subject_borrow(ask->baseline, &before);
-    before.options.deadline = ask->deadline;
-    done =
-        done && compare_runs(&before, ask->run, &ask->question, &comparison, error) && put_comparison(ask, &comparison);
+    bool done = shared_run_borrow(request->baseline, &before);
+    before.options.deadline = request->deadline;
+    done = done && compare_runs(&before, request->run, &request->question, &comparison, error) &&
+           put_comparison(request, &comparison);
     comparison_free(&comparison);
-    subject_give_back(&before);
+    shared_run_give_back(&before);
     return done;
 }

@@ -1,6 +1,6 @@
 // One phase of `functions_by_stack`, laid out as a flame graph. The phases `loop` and `all` are sums of the view's.
 #include "model/tables/row.h"
-#include "pages/ask.h"
+#include "pages/request.h"
 
 // Functions under this share are left out.
 #define LEAST_SHARE 0.0002
@@ -113,11 +113,11 @@ static bool put_flame(Json *json, Flame *flame, const char *phase) {
     return make_boxes(flame, phase) && put_boxes(json, flame, time_in(flame, phase));
 }
 
-bool answer_flame(Ask *ask, Error *error) {
+bool answer_flame(PageRequest *request, Error *error) {
     Table stacks = {0};
-    Flame flame = {.arena = &ask->arena, .stacks = &stacks};
-    bool done =
-        ask_view(ask, "functions_by_stack", &stacks, error) && put_flame(&ask->answer, &flame, ask_text(ask, "phase"));
+    Flame flame = {.arena = &request->arena, .stacks = &stacks};
+    bool done = request_view(request, "functions_by_stack", &stacks, error) &&
+                put_flame(&request->answer, &flame, request_text(request, "phase"));
     table_free(&stacks);
     return done;
 }

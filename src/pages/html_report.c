@@ -22,21 +22,21 @@ enum {
 
 typedef struct {
     FILE *out;
-    Subject subject;
+    SharedRun shared;
     const Question *question;
     const Rulebook *rules;
     Error *error;
     Arena arena;
     Json last; // the latest answer
     size_t written;
-    AskParameter choice; // the host or rank that the questions are about, if any
+    PageParameter choice; // the host or rank that the questions are about, if any
 } Writer;
 
 // So many pixels that nothing is merged.
 #define EVERY_SPAN INT64_C(900000000000000000)
 
-#define PARAMETERS(...) ((const AskParameter[]){__VA_ARGS__, {0}})
-#define NO_PARAMETERS ((const AskParameter[]){{0}})
+#define PARAMETERS(...) ((const PageParameter[]){__VA_ARGS__, {0}})
+#define NO_PARAMETERS ((const PageParameter[]){{0}})
 
 // Without "<", no text from a trace can end the element that holds it.
 static size_t escaped_size(Str text) {
@@ -54,23 +54,23 @@ static void write_escaped(Writer *writer, Str text) {
             putc_unlocked(text.data[i], writer->out);
 }
 
-static bool ask_through(Writer *writer, Answerer answerer, void *context, const AskParameter *parameters) {
-    AskParameter all[8] = {0};
+static bool ask_through(Writer *writer, Answerer answerer, void *context, const PageParameter *parameters) {
+    PageParameter all[8] = {0};
     size_t count = 0;
     for (; parameters[count].name; count++) all[count] = parameters[count];
     all[count] = writer->choice;
-    Ask question = {.parameters = all,
-                    .subject = &writer->subject,
-                    .rules = writer->rules,
-                    .question = *writer->question,
-                    .context = context};
+    PageRequest question = {.parameters = all,
+                            .shared = &writer->shared,
+                            .rules = writer->rules,
+                            .question = *writer->question,
+                            .context = context};
     bool done = answer_with(answerer, &question, writer->error);
     arena_free(&writer->last.arena);
     writer->last = question.answer;
     return done;
 }
 
-static bool ask(Writer *writer, const char *name, const AskParameter *parameters) {
+static bool request(Writer *writer, const char *name, const PageParameter *parameters) {
     return ask_through(writer, find_answerer(str(name)), NULL, parameters);
 }
 
@@ -80,7 +80,7 @@ static bool last_says(const Writer *writer, const char *flag) {
 }
 
 // Files an answer, if there is room, under the question that the page will put.
-static bool keep_answer(Writer *writer, const char *name, const AskParameter *key, Str answer) {
+static bool keep_answer(Writer *writer, const char *name, const PageParameter *key, Str answer) {
     if (writer->written + escaped_size(answer) > MOST_BYTES) return true;
     Json entry = {0};
     json_open(&entry, NULL, '{');
@@ -98,12 +98,12 @@ static bool keep_answer(Writer *writer, const char *name, const AskParameter *ke
     return !entry.failed;
 }
 
-static bool keep(Writer *writer, const char *name, const AskParameter *key) {
+static bool keep(Writer *writer, const char *name, const PageParameter *key) {
     return keep_answer(writer, name, key, last_answer(writer));
 }
 
-static bool embed(Writer *writer, const char *name, const AskParameter *parameters) {
-    return ask(writer, name, parameters) && keep(writer, name, parameters);
+static bool embed(Writer *writer, const char *name, const PageParameter *parameters) {
+    return request(writer, name, parameters) && keep(writer, name, parameters);
 }
 
 static const char *number_text(Writer *writer, int64_t value) { return text_format(&writer->arena, "%" PRId64, value); }
@@ -122,7 +122,7 @@ static bool write_made_table(Writer *writer, const Request *made, size_t rows) {
 static bool embed_table(Writer *writer, const char *name, const Request *made, size_t rows) {
     while (true) {
         TRY(made ? write_made_table(writer, made, rows)
-                 : ask(writer, "view", PARAMETERS({"name", name}, {"limit", number_text(writer, (int64_t)rows)})));
+                 : request(writer, "view", PARAMETERS({"name", name}, {"limit", number_text(writer, (int64_t)rows)})));
         size_t size = escaped_size(last_answer(writer));
         if (size <= TABLE_BYTES || rows < 2) return keep(writer, "view", PARAMETERS({"name", name}));
         rows = rows * TABLE_BYTES / size * 3 / 4;
@@ -131,15 +131,15 @@ static bool embed_table(Writer *writer, const char *name, const Request *made, s
 
 typedef VEC(Request) Requests;
 
-static bool make_tables(Ask *ask, Error *error) {
-    const Requests *requests = ask->context;
-    return run_views(ask->run, &ask->question, requests->items, requests->count, error);
+static bool make_tables(PageRequest *request, Error *error) {
+    const Requests *requests = request->context;
+    return run_views(request->run, &request->question, requests->items, requests->count, error);
 }
 
 // In one pass, since each would load the captures of a large run again.
 static bool embed_tables(Writer *writer) {
     size_t divisor = writer->choice.name ? 4 : 1;
-    for (size_t i = 0; digest_name(i); i++) TRY(embed_table(writer, digest_name(i), NULL, TABLE_ROWS));
+    for (size_t i = 0; panel_query_name(i); i++) TRY(embed_table(writer, panel_query_name(i), NULL, TABLE_ROWS));
     Requests made = {0};
     Table *tables = arena_new(&writer->arena, Table, view_count);
     TRY(tables);
@@ -149,9 +149,9 @@ static bool embed_tables(Writer *writer) {
                 : vec_push(&writer->arena, &made,
                            (Request){.view = all_views[i], .most_rows = TABLE_ROWS / divisor, .result = &tables[i]}));
     bool done = ask_through(writer, make_tables, &made, NO_PARAMETERS);
-    for (const Request *request = made.items; request < made.items + made.count; request++) {
-        done = done && embed_table(writer, request->view->name, request, request->most_rows);
-        table_free(request->result);
+    for (const Request *view_request = made.items; view_request < made.items + made.count; view_request++) {
+        done = done && embed_table(writer, view_request->view->name, view_request, view_request->most_rows);
+        table_free(view_request->result);
     }
     return done;
 }
@@ -168,7 +168,7 @@ static bool embed_flames(Writer *writer) {
     return true;
 }
 
-static bool keep_for(void *writer, const char *name, const AskParameter *key, Str answer) {
+static bool keep_for(void *writer, const char *name, const PageParameter *key, Str answer) {
     return keep_answer(writer, name, key, answer);
 }
 
@@ -187,7 +187,7 @@ static bool embed_charts(Writer *writer) {
 }
 
 static bool try_timeline(Writer *writer, int64_t pixels, const char *time, int64_t bytes, bool *fits) {
-    TRY(ask(
+    TRY(request(
         writer, "timeline",
         PARAMETERS({"pixels", number_text(writer, pixels)}, {"bytes", number_text(writer, bytes)}, {"time", time})));
     *fits = !last_says(writer, "cut");
@@ -198,8 +198,8 @@ static const char *seconds_text(Writer *writer, Interval time) {
     return text_format(&writer->arena, "%" PRId64 "e-9:%" PRId64 "e-9", time.start, time.end);
 }
 
-static bool answer_path(Ask *ask, Error *error) {
-    return ask_first_ranks(ask, &(size_t){0}) && answer_view(ask, error);
+static bool answer_path(PageRequest *request, Error *error) {
+    return narrow_to_first_ranks(request, &(size_t){0}) && answer_view(request, error);
 }
 
 static bool embed_path(Writer *writer, const char *time) {
@@ -209,7 +209,7 @@ static bool embed_path(Writer *writer, const char *time) {
 }
 
 static bool find_middle_step(Writer *writer, Interval whole, int64_t *middle) {
-    TRY(ask(writer, "steps", NO_PARAMETERS));
+    TRY(request(writer, "steps", NO_PARAMETERS));
     Str bars = json_member(last_answer(writer), "bars"), bar;
     size_t count = 0;
     for (JsonCursor cursor = json_enter(bars); json_next_item(&cursor, &bar);) count++;
@@ -251,7 +251,7 @@ static bool ask_slices(Writer *writer, Interval whole, int64_t count, Slice *sli
     int64_t length = interval_length(whole) / count + 1;
     for (int64_t start = whole.start; start < whole.end && *room >= 0; start += length, slices++) {
         slices->time = seconds_text(writer, interval_clip((Interval){start, start + length}, whole));
-        TRY(slices->time && ask(writer, "activity", PARAMETERS({"time", slices->time})) &&
+        TRY(slices->time && request(writer, "activity", PARAMETERS({"time", slices->time})) &&
             (slices->answer = text_copy(&writer->arena, last_answer(writer))));
         *room -= (int64_t)escaped_size(last_answer(writer));
     }
@@ -270,7 +270,7 @@ static int64_t affordable_slices(const Run *run) {
 
 // What ran in each of as many equal slices as fit. A dragged range is answered from those that it touches.
 static bool embed_slices(Writer *writer, Interval whole) {
-    for (int64_t count = affordable_slices(writer->subject.run); count > 1; count /= 2) {
+    for (int64_t count = affordable_slices(writer->shared.run); count > 1; count /= 2) {
         Slice slices[MOST_SLICES + 1] = {0};
         int64_t room = min_i64(SLICE_BYTES, (MOST_BYTES - (int64_t)writer->written) / 2);
         TRY(ask_slices(writer, whole, count, slices, &room));
@@ -283,7 +283,7 @@ static bool embed_slices(Writer *writer, Interval whole) {
 }
 
 static bool embed_over_time(Writer *writer) {
-    TRY(ask(writer, "bands", NO_PARAMETERS));
+    TRY(request(writer, "bands", NO_PARAMETERS));
     Interval whole = {parse_integer(json_member(last_answer(writer), "start")),
                       parse_integer(json_member(last_answer(writer), "end"))};
     return embed_timeline(writer, whole) && embed_slices(writer, whole);
@@ -292,18 +292,18 @@ static bool embed_over_time(Writer *writer) {
 static bool embed_choices(Writer *writer, const char *name, const Interner *values) {
     size_t count = interner_count(values);
     for (uint32_t i = 0; count > 1 && i < count; i++) {
-        writer->choice = (AskParameter){name, interned(values, i).data};
+        writer->choice = (PageParameter){name, interned(values, i).data};
         if (count <= MOST_CHOICES)
             TRY(embed_charts(writer) && embed_flames(writer) && embed_tables(writer));
         else if (!strcmp(name, "host"))
             TRY(embed(writer, "counters", NO_PARAMETERS));
     }
-    writer->choice = (AskParameter){0};
+    writer->choice = (PageParameter){0};
     return true;
 }
 
 static bool embed_all(Writer *writer) {
-    const Run *run = writer->subject.run;
+    const Run *run = writer->shared.run;
     Interner ranks = {0}, hosts = {0};
     for (const Member *member = run->members.items; member < run->members.items + run->members.count; member++) {
         if (!member_is_asked(run, member, &writer->question->selection, true)) continue;
@@ -334,9 +334,9 @@ bool print_html_report(FILE *out, Run *run, const Question *question, const Rule
                        Error *error) {
     Writer writer = {.out = out, .question = question, .rules = rules, .error = error};
     open_answers(out);
-    bool done = subject_init(&writer.subject, run, roots) && embed_all(&writer);
+    bool done = shared_run_init(&writer.shared, run, roots) && embed_all(&writer);
     close_answers(out);
-    subject_free(&writer.subject);
+    shared_run_free(&writer.shared);
     arena_free(&writer.last.arena);
     arena_free(&writer.arena);
     return done;

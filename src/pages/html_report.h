@@ -1,7 +1,7 @@
 // The web UI as one file that opens offline: the page, then the answers that fit in a cap of 9 MB.
 #pragma once
 
-#include "pages/ask.h"
+#include "pages/request.h"
 #include "pages/scaling.h"
 
 // `roots` are the paths that the user gave. The caller checks the stream.

@@ -1,28 +1,29 @@
 // The report, with its verdict in the terminal's words and the source around each finding.
 #include "engine/report/excerpts.h"
-#include "pages/ask.h"
+#include "pages/request.h"
 #include "render/reports.h"
 
 static bool print_json(FILE *out, const void *report) { return print_report_json(out, report); }
 static bool print_text(FILE *out, const void *report) { return print_report_text(out, report, (Screen){0}); }
 
-static bool put_verdict(Ask *ask, const Report *report) {
+static bool put_verdict(PageRequest *request, const Report *report) {
     Buffer printed = {0};
-    TRY(printed_text(&ask->arena, print_text, report, &printed));
+    TRY(printed_text(&request->arena, print_text, report, &printed));
     Str lines = buffer_str(&printed);
-    const char *aside = describe_set_aside(&ask->arena, report);
+    const char *aside = describe_set_aside(&request->arena, report);
     TRY(aside);
-    json_put(&ask->answer, "set_aside", text_or_null(str(aside)));
-    json_put(&ask->answer, "verdict", text(str_take(&lines, '\n')));
+    json_put(&request->answer, "set_aside", text_or_null(str(aside)));
+    json_put(&request->answer, "verdict", text(str_take(&lines, '\n')));
     return true;
 }
 
-static void put_excerpts(Ask *ask, const Findings *findings) {
-    Json *json = &ask->answer;
+static void put_excerpts(PageRequest *request, const Findings *findings) {
+    Json *json = &request->answer;
     json_open(json, "excerpts", '[');
     for (size_t i = 0; i < findings->count; i++) {
         Excerpt excerpt;
-        if (!find_excerpt(&ask->arena, ask->run, ask->subject->roots, &findings->items[i].location, &excerpt)) {
+        if (!find_excerpt(&request->arena, request->run, request->shared->roots, &findings->items[i].location,
+                          &excerpt)) {
             json_put(json, NULL, NO_VALUE);
             continue;
         }
@@ -34,18 +35,19 @@ static void put_excerpts(Ask *ask, const Findings *findings) {
     json_close(json, ']');
 }
 
-static bool put_report(Ask *ask, const Report *report) {
-    Json *json = &ask->answer;
-    TRY(ask_nest(ask, "report", print_json, report) && put_verdict(ask, report));
-    put_excerpts(ask, &report->findings);
+static bool put_report(PageRequest *request, const Report *report) {
+    Json *json = &request->answer;
+    TRY(nest_printed_json(request, "report", print_json, report) && put_verdict(request, report));
+    put_excerpts(request, &report->findings);
     json_put(json, "step_ns", integer(report->step_ns));
     json_put(json, "budget_ns", real(budget_total(report) / (double)max_i64(report->budget_ranks, 1)));
     return true;
 }
 
-bool answer_overview(Ask *ask, Error *error) {
+bool answer_overview(PageRequest *request, Error *error) {
     Report report;
-    bool done = judge_run(ask->run, &ask->question, ask->rules, &report, error) && put_report(ask, &report);
+    bool done =
+        judge_run(request->run, &request->question, request->rules, &report, error) && put_report(request, &report);
     arena_free(&report.arena);
     return done;
 }

@@ -1,6 +1,6 @@
 #include "pages/scaling.h"
 
-#include "pages/ask.h"
+#include "pages/request.h"
 #include "scale/sections.h"
 
 enum { MOST_ROWS = 2000 };

@@ -6,7 +6,7 @@
 #include "analyze/core/all_views.h"
 #include "analyze/stats/step_groups.h"
 #include "model/tables/row.h"
-#include "pages/ask.h"
+#include "pages/request.h"
 
 enum { MOST_BARS = 300, MOST_CELLS = 40000, MOST_OUTLIERS = 200, BUCKETS = 40, MOST_GROUPS = 100000 };
 
@@ -265,32 +265,33 @@ static bool put_chart(StepChart *chart, const char *mode, Table tables[TABLE_COU
     return put_outliers(chart, &tables[OUTLIERS]);
 }
 
-static bool size_groups(Ask *ask, Error *error) {
+static bool size_groups(PageRequest *request, Error *error) {
     Table captures = {0};
     double steps = 0;
-    bool done = ask_view(ask, "captures", &captures, error);
+    bool done = request_view(request, "captures", &captures, error);
     EACH_ROW(row, &captures) steps += fmax(row_real(row, "steps"), 0);
     table_free(&captures);
-    ask->question.steps_per_group = (int64_t)(steps / MOST_GROUPS) + 1;
+    request->question.steps_per_group = (int64_t)(steps / MOST_GROUPS) + 1;
     return done;
 }
 
-bool answer_steps(Ask *ask, Error *error) {
-    TRY(size_groups(ask, error));
+bool answer_steps(PageRequest *request, Error *error) {
+    TRY(size_groups(request, error));
     Table tables[TABLE_COUNT] = {0};
     Request requests[] = {{.view = &steps_by_number_view, .result = &tables[STEPS]},
                           {.view = &step_groups_view, .result = &tables[GROUPS]},
                           {.view = &outliers_view, .result = &tables[OUTLIERS]},
                           {.view = &steps_by_length_view, .steady = true, .result = &tables[LENGTHS]}};
-    const char *mode = ask_text(ask, "mode");
-    StepChart chart = {.arena = &ask->arena,
-                       .json = &ask->answer,
+    const char *mode = request_text(request, "mode");
+    StepChart chart = {.arena = &request->arena,
+                       .json = &request->answer,
                        .steps = &tables[STEPS],
                        .by_rank = &tables[GROUPS],
                        .is_eval = str_is(str(mode), "eval"),
-                       .per_group = ask->question.steps_per_group};
-    bool done = run_views(ask->run, &ask->question, requests, chart.per_group > 1 ? TABLE_COUNT : LENGTHS, error) &&
-                put_chart(&chart, mode ? mode : "train", tables);
+                       .per_group = request->question.steps_per_group};
+    bool done =
+        run_views(request->run, &request->question, requests, chart.per_group > 1 ? TABLE_COUNT : LENGTHS, error) &&
+        put_chart(&chart, mode ? mode : "train", tables);
     for (size_t i = 0; i < TABLE_COUNT; i++) table_free(&tables[i]);
     return done;
 }

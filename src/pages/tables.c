@@ -1,7 +1,8 @@
-// Any view, digest or query as a table: filtered, sorted and cut to what a page can hold, or whole as CSV.
+// Any view or query, a panel's or the user's, as a table: filtered, sorted and cut to what a page can hold, or whole as
+// CSV.
 #include "render/tables.h"
 #include "engine/query/sql.h"
-#include "pages/ask.h"
+#include "pages/request.h"
 
 enum { USUAL_ROWS = 2000, MOST_ROWS = 20000, MOST_CSV_ROWS = 1000000, MOST_QUERY_BYTES = 256 << 20 };
 
@@ -9,9 +10,9 @@ enum { USUAL_ROWS = 2000, MOST_ROWS = 20000, MOST_CSV_ROWS = 1000000, MOST_QUERY
 typedef struct {
     const char *name, *of_view, *query;
     Column columns[8]; // up to the first with no name
-} Digest;
+} PanelQuery;
 
-static const Digest digests[] = {
+static const PanelQuery panel_queries[] = {
     {"_tensor_core_use",
      "kernels",
      "select case when tensor_core then 'used' when tensor_core is null then 'unknown' when tensor_core_eligible then "
@@ -40,7 +41,9 @@ static const Digest digests[] = {
       {"bus_bandwidth", UNIT_BYTES_PER_S, .help = "the median"}}},
 };
 
-const char *digest_name(size_t index) { return index < COUNT_OF(digests) ? digests[index].name : NULL; }
+const char *panel_query_name(size_t index) {
+    return index < COUNT_OF(panel_queries) ? panel_queries[index].name : NULL;
+}
 
 static const char *unit_key(Unit unit) {
     static const char *const keys[] = {"text", "flag",  "id",      "count", "duration", "time", "bytes",
@@ -79,22 +82,22 @@ void put_table(Json *json, const Table *table, const char *only, size_t most_row
     json_flag(json, "cut", table->row_count + table->rows_left_out > most_rows);
 }
 
-static size_t row_limit(const Ask *ask) {
-    return ask->is_csv ? MOST_CSV_ROWS : (size_t)ask_number(ask, "limit", USUAL_ROWS, 1, MOST_ROWS);
+static size_t row_limit(const PageRequest *request) {
+    return request->is_csv ? MOST_CSV_ROWS : (size_t)request_number(request, "limit", USUAL_ROWS, 1, MOST_ROWS);
 }
 
 static bool print_csv(FILE *out, const void *table) { return print_table_csv(out, table); }
 
-static bool deliver(Ask *ask, const Table *table, const char *empty, Error *error) {
-    if (!ask->is_csv) {
-        put_table(&ask->answer, table, NULL, row_limit(ask));
-        json_put(&ask->answer, "empty", word(empty));
+static bool deliver(PageRequest *request, const Table *table, const char *empty, Error *error) {
+    if (!request->is_csv) {
+        put_table(&request->answer, table, NULL, row_limit(request));
+        json_put(&request->answer, "empty", word(empty));
         return true;
     }
     if (table->row_count > MOST_CSV_ROWS)
         return fail(error, "there are over %d rows; select fewer, or use the command with --format csv", MOST_CSV_ROWS);
-    ask->answer.text.count = 0;
-    return printed_text(&ask->answer.arena, print_csv, table, &ask->answer.text);
+    request->answer.text.count = 0;
+    return printed_text(&request->answer.arena, print_csv, table, &request->answer.text);
 }
 
 static bool has_text(const Table *table, size_t row, const void *wanted) {
@@ -111,19 +114,19 @@ static bool check_order(const Column *columns, size_t count, const char *order, 
     return !order || fail(error, "there is no column '%s' to sort by", order);
 }
 
-static bool arrange(Ask *ask, Table *table, Error *error) {
-    const char *filter = ask_text(ask, "filter"), *order = ask_text(ask, "sort");
+static bool arrange(PageRequest *request, Table *table, Error *error) {
+    const char *filter = request_text(request, "filter"), *order = request_text(request, "sort");
     if (filter) table_filter(table, has_text, filter);
     return check_order(table->columns, table->column_count, order, error) && (!order || table_sort(table, order));
 }
 
-static bool run_query(Ask *ask, const char *query, Table *table, Error *error) {
-    SqlOptions limits = {.most_rows = row_limit(ask) + 1, .most_bytes = MOST_QUERY_BYTES};
-    return run_sql_with(ask->run, &ask->question, query, limits, table, error);
+static bool run_query(PageRequest *request, const char *query, Table *table, Error *error) {
+    SqlOptions limits = {.most_rows = row_limit(request) + 1, .most_bytes = MOST_QUERY_BYTES};
+    return run_sql_with(request->run, &request->question, query, limits, table, error);
 }
 
-static bool query_as(Ask *ask, const char *query, const Column *columns, Table *table, Error *error) {
-    TRY(run_query(ask, query, table, error));
+static bool query_as(PageRequest *request, const char *query, const Column *columns, Table *table, Error *error) {
+    TRY(run_query(request, query, table, error));
     table->columns = columns;
     return true;
 }
@@ -140,50 +143,50 @@ static bool add_filter(Arena *arena, Buffer *query, const View *view, Str filter
 }
 
 // A view with a row for each event may not fit in memory. SQL reads it in place, and keeps only the rows wanted.
-static bool read_in_place(Ask *ask, const View *view, Table *table, Error *error) {
-    const char *filter = ask_text(ask, "filter"), *order = ask_text(ask, "sort");
+static bool read_in_place(PageRequest *request, const View *view, Table *table, Error *error) {
+    const char *filter = request_text(request, "filter"), *order = request_text(request, "sort");
     size_t columns = shown_columns(view->columns, view->column_count);
     Buffer query = {0};
     TRY(check_order(view->columns, columns, order, error));
     for (size_t i = 0; i < columns; i++)
-        TRY(buffer_format(&ask->arena, &query, "%s\"%s\"", i ? ", " : "select ", view->columns[i].name));
-    TRY(buffer_format(&ask->arena, &query, " from \"%s\"", view->name));
-    if (filter) TRY(add_filter(&ask->arena, &query, view, str(filter)));
+        TRY(buffer_format(&request->arena, &query, "%s\"%s\"", i ? ", " : "select ", view->columns[i].name));
+    TRY(buffer_format(&request->arena, &query, " from \"%s\"", view->name));
+    if (filter) TRY(add_filter(&request->arena, &query, view, str(filter)));
     if (order)
-        TRY(buffer_format(&ask->arena, &query, " order by \"%s\" %s nulls last", order + (order[0] == '-'),
+        TRY(buffer_format(&request->arena, &query, " order by \"%s\" %s nulls last", order + (order[0] == '-'),
                           order[0] == '-' ? "desc" : "asc"));
-    return buffer_format(&ask->arena, &query, " limit %zu", row_limit(ask) + 1) &&
-           query_as(ask, query.items, view->columns, table, error);
+    return buffer_format(&request->arena, &query, " limit %zu", row_limit(request) + 1) &&
+           query_as(request, query.items, view->columns, table, error);
 }
 
-static bool fill_view(Ask *ask, Table *table, const View **view, Error *error) {
-    const char *name = ask_text(ask, "name");
+static bool fill_view(PageRequest *request, Table *table, const View **view, Error *error) {
+    const char *name = request_text(request, "name");
     if (!name) return fail(error, "name a view");
-    for (const Digest *digest = digests; digest < digests + COUNT_OF(digests); digest++)
-        if (!strcmp(digest->name, name))
-            return find_view(digest->of_view, NULL, view, error) &&
-                   query_as(ask, digest->query, digest->columns, table, error) && arrange(ask, table, error);
+    for (const PanelQuery *panel = panel_queries; panel < panel_queries + COUNT_OF(panel_queries); panel++)
+        if (!strcmp(panel->name, name))
+            return find_view(panel->of_view, NULL, view, error) &&
+                   query_as(request, panel->query, panel->columns, table, error) && arrange(request, table, error);
     TRY(find_view(name, NULL, view, error));
-    if ((*view)->next) return read_in_place(ask, *view, table, error);
-    bool is_as_made = !ask_text(ask, "filter") && !ask_text(ask, "sort");
-    Request request = {.view = *view, .most_rows = is_as_made ? row_limit(ask) + 1 : 0, .result = table};
-    return run_views(ask->run, &ask->question, &request, 1, error) && arrange(ask, table, error);
+    if ((*view)->next) return read_in_place(request, *view, table, error);
+    bool is_as_made = !request_text(request, "filter") && !request_text(request, "sort");
+    Request view_request = {.view = *view, .most_rows = is_as_made ? row_limit(request) + 1 : 0, .result = table};
+    return run_views(request->run, &request->question, &view_request, 1, error) && arrange(request, table, error);
 }
 
-bool answer_view(Ask *ask, Error *error) {
+bool answer_view(PageRequest *request, Error *error) {
     Table table = {0};
     const View *view;
-    ask->is_csv = ask_text(ask, "csv") != NULL;
-    bool done = fill_view(ask, &table, &view, error) && deliver(ask, &table, view->empty, error);
+    request->is_csv = request_text(request, "csv") != NULL;
+    bool done = fill_view(request, &table, &view, error) && deliver(request, &table, view->empty, error);
     table_free(&table);
     return done;
 }
 
-bool answer_sql(Ask *ask, Error *error) {
-    const char *query = ask_text(ask, "query");
+bool answer_sql(PageRequest *request, Error *error) {
+    const char *query = request_text(request, "query");
     Table table = {0};
-    ask->is_csv = ask_text(ask, "csv") != NULL;
-    bool done = run_query(ask, query ? query : "", &table, error) && deliver(ask, &table, NULL, error);
+    request->is_csv = request_text(request, "csv") != NULL;
+    bool done = run_query(request, query ? query : "", &table, error) && deliver(request, &table, NULL, error);
     table_free(&table);
     return done;
 }

@@ -16,7 +16,7 @@ struct Scan {
 };
 
 typedef struct {
-    Subject subject; // first, so that one is the other
+    SharedRun shared; // first, so that one is the other
     Run run;
     Scan *scan;
     int64_t due;
@@ -43,7 +43,7 @@ static void drop_scan(Scan *scan) {
 
 static void drop_run(OpenRun *open) {
     if (!open || --open->users) return;
-    subject_free(&open->subject);
+    shared_run_free(&open->shared);
     run_close(&open->run);
     drop_scan(open->scan);
     free(open);
@@ -217,7 +217,7 @@ static bool read_into(Catalog *catalog, Slot *slot, Error *error) {
     pthread_mutex_unlock(&catalog->lock);
     int64_t began = monotonic_ns();
     bool done = run_open(&open->run, found, catalog->options, error) && add_search_warnings(open) &&
-                subject_init(&open->subject, &open->run, &open->scan->found.roots);
+                shared_run_init(&open->shared, &open->run, &open->scan->found.roots);
     open->due = next_due(began);
     pthread_mutex_lock(&catalog->lock);
     slot->is_opening = false;
@@ -229,7 +229,7 @@ static bool read_into(Catalog *catalog, Slot *slot, Error *error) {
     return done;
 }
 
-static bool take(Catalog *catalog, const char *name, bool refresh, Subject **subject, Error *error) {
+static bool take(Catalog *catalog, const char *name, bool refresh, SharedRun **shared, Error *error) {
     if (refresh) rescan_if_due(catalog);
     const FoundRun *found = find_run(catalog->scan, name);
     if (!found) return name ? fail(error, "there is no run '%s'", name) : fail(error, "there is no run yet");
@@ -240,19 +240,19 @@ static bool take(Catalog *catalog, const char *name, bool refresh, Subject **sub
         TRY(read_into(catalog, slot, error) || slot->current);
     slot->used_at = monotonic_ns();
     slot->current->users++;
-    *subject = &slot->current->subject;
+    *shared = &slot->current->shared;
     return true;
 }
 
-bool catalog_take(Catalog *catalog, const char *name, bool refresh, Subject **subject, Error *error) {
+bool catalog_take(Catalog *catalog, const char *name, bool refresh, SharedRun **shared, Error *error) {
     pthread_mutex_lock(&catalog->lock);
-    bool done = take(catalog, name, refresh, subject, error);
+    bool done = take(catalog, name, refresh, shared, error);
     pthread_mutex_unlock(&catalog->lock);
     return done;
 }
 
-void catalog_give_back(Catalog *catalog, Subject *subject) {
+void catalog_give_back(Catalog *catalog, SharedRun *shared) {
     pthread_mutex_lock(&catalog->lock);
-    drop_run((OpenRun *)subject);
+    drop_run((OpenRun *)shared);
     pthread_mutex_unlock(&catalog->lock);
 }

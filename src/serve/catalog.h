@@ -2,7 +2,7 @@
 // is read again beside the old reading, which lasts until its last user has done with it.
 #pragma once
 
-#include "pages/subject.h"
+#include "pages/shared_run.h"
 #include "render/json.h"
 #include "scale/sources.h"
 
@@ -35,6 +35,6 @@ void catalog_list(Catalog *catalog, Json *json);
 bool catalog_read_study(Catalog *catalog, const StudyRequest *request, Study *study, Error *error);
 
 // With no name, the first run. With `refresh`, reads it again if it has changed and that is due.
-bool catalog_take(Catalog *catalog, const char *name, bool refresh, Subject **subject, Error *error);
+bool catalog_take(Catalog *catalog, const char *name, bool refresh, SharedRun **shared, Error *error);
 // NULL is allowed.
-void catalog_give_back(Catalog *catalog, Subject *subject);
+void catalog_give_back(Catalog *catalog, SharedRun *shared);

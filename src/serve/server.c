@@ -31,10 +31,10 @@ typedef struct {
     Server *server;
     struct evhttp_request *request;
     struct evkeyvalq query;
-    AskParameter parameters[MOST_URL_PARAMETERS + 1];
+    PageParameter parameters[MOST_URL_PARAMETERS + 1];
     Answerer answerer; // NULL for the list of runs, and for their scaling
     bool is_scaling;
-    Ask ask;
+    PageRequest page_request;
     int status;
     Error error;
 } Task;
@@ -64,7 +64,7 @@ static void refuse(struct evhttp_request *request, int status, const char *why) 
 
 static void free_task(Task *task) {
     evhttp_clear_headers(&task->query);
-    arena_free(&task->ask.answer.arena);
+    arena_free(&task->page_request.answer.arena);
     free(task);
 }
 
@@ -77,13 +77,13 @@ static void finish_task(evutil_socket_t unused, short events, void *context) {
     if (task->request && task->status != HTTP_OK)
         refuse(task->request, is_soft ? HTTP_OK : task->status, error_text(&task->error));
     else if (task->request)
-        reply(task->request, HTTP_OK, task->ask.is_csv ? "text/csv; charset=utf-8" : "application/json",
-              buffer_str(&task->ask.answer.text));
+        reply(task->request, HTTP_OK, task->page_request.is_csv ? "text/csv; charset=utf-8" : "application/json",
+              buffer_str(&task->page_request.answer.text));
     free_task(task);
 }
 
 static int status_of_failure(Task *task) {
-    if (monotonic_ns() < task->ask.deadline) return task->error.message[0] ? HTTP_BADREQUEST : HTTP_INTERNAL;
+    if (monotonic_ns() < task->page_request.deadline) return task->error.message[0] ? HTTP_BADREQUEST : HTTP_INTERNAL;
     error_set(&task->error, "the query was stopped after %g s; select less, or raise --query-timeout",
               (double)task->server->service->time_limit / SECOND);
     return TIMED_OUT;
@@ -92,45 +92,46 @@ static int status_of_failure(Task *task) {
 static int answer_of_all_runs(Task *task) {
     const Service *service = task->server->service;
     StudyRequest request = {.question = service->question, .options = service->catalog->options};
-    request.options.deadline = task->ask.deadline = monotonic_ns() + service->time_limit;
+    request.options.deadline = task->page_request.deadline = monotonic_ns() + service->time_limit;
     Study study;
     bool done = catalog_read_study(service->catalog, &request, &study, &task->error) &&
-                answer_scaling(&task->ask.answer, &study, &PLAIN_SCALE_OPTIONS);
+                answer_scaling(&task->page_request.answer, &study, &PLAIN_SCALE_OPTIONS);
     arena_free(&study.arena);
     return done ? HTTP_OK : status_of_failure(task);
 }
 
 static int answer_of_study(Task *task) {
     if (task->answerer) return error_set(&task->error, "a study has no runs to look into"), HTTP_NOTFOUND;
-    json_nest(&task->ask.answer, NULL, task->is_scaling ? task->server->service->study : STR("{\"runs\":[]}"));
-    return task->ask.answer.failed ? HTTP_INTERNAL : HTTP_OK;
+    json_nest(&task->page_request.answer, NULL, task->is_scaling ? task->server->service->study : STR("{\"runs\":[]}"));
+    return task->page_request.answer.failed ? HTTP_INTERNAL : HTTP_OK;
 }
 
 static int answer_task(Task *task) {
     const Service *service = task->server->service;
-    Ask *ask = &task->ask;
-    *ask = (Ask){.parameters = task->parameters, .rules = service->rules, .question = service->question};
+    PageRequest *page_request = &task->page_request;
+    *page_request =
+        (PageRequest){.parameters = task->parameters, .rules = service->rules, .question = service->question};
     if (!service->catalog) return answer_of_study(task);
     if (task->is_scaling) return answer_of_all_runs(task);
     if (!task->answerer) {
-        catalog_list(service->catalog, &ask->answer);
-        return ask->answer.failed ? HTTP_INTERNAL : HTTP_OK;
+        catalog_list(service->catalog, &page_request->answer);
+        return page_request->answer.failed ? HTTP_INTERNAL : HTTP_OK;
     }
-    const char *baseline = ask_text(ask, "baseline");
-    if (!catalog_take(service->catalog, ask_text(ask, "run"), task->answerer == answer_about, &ask->subject,
-                      &task->error) ||
-        (baseline && !catalog_take(service->catalog, baseline, false, &ask->baseline, &task->error)))
+    const char *baseline = request_text(page_request, "baseline");
+    if (!catalog_take(service->catalog, request_text(page_request, "run"), task->answerer == answer_about,
+                      &page_request->shared, &task->error) ||
+        (baseline && !catalog_take(service->catalog, baseline, false, &page_request->baseline, &task->error)))
         return HTTP_NOTFOUND;
-    ask->deadline = monotonic_ns() + service->time_limit;
-    return answer_with(task->answerer, ask, &task->error) ? HTTP_OK : status_of_failure(task);
+    page_request->deadline = monotonic_ns() + service->time_limit;
+    return answer_with(task->answerer, page_request, &task->error) ? HTTP_OK : status_of_failure(task);
 }
 
 static void work_on_task(void *context) {
     Task *task = context;
     task->status = answer_task(task);
     Catalog *catalog = task->server->service->catalog;
-    if (catalog) catalog_give_back(catalog, task->ask.subject);
-    if (catalog) catalog_give_back(catalog, task->ask.baseline);
+    if (catalog) catalog_give_back(catalog, task->page_request.shared);
+    if (catalog) catalog_give_back(catalog, task->page_request.baseline);
     if (event_base_once(task->server->base, -1, EV_TIMEOUT, finish_task, task, NULL)) free_task(task);
 }
 
@@ -142,7 +143,7 @@ static bool read_parameters(Task *task) {
     size_t count = 0;
     for (struct evkeyval *pair = task->query.tqh_first; pair; pair = pair->next.tqe_next) {
         TRY(count < MOST_URL_PARAMETERS);
-        task->parameters[count++] = (AskParameter){pair->key, pair->value};
+        task->parameters[count++] = (PageParameter){pair->key, pair->value};
     }
     return true;
 }

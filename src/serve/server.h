@@ -1,7 +1,7 @@
 // The HTTP server. Its loop only checks and routes; pools of threads work out the answers.
 #pragma once
 
-#include "pages/ask.h"
+#include "pages/request.h"
 #include "serve/catalog.h"
 #include "serve/listener.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 #include "engine/report/diff.h"
-#include "pages/ask.h"
+#include "pages/request.h"
 #include "render/comparisons.h"
 #include "render/markdown.h"
 #include "render/reports.h"
@@ -67,19 +67,20 @@ static void compare_with_itself(Attempt *attempt, Run *run) {
 }
 
 static void ask_for_page(Attempt *attempt, Run *run, Answerer answerer) {
-    static const AskParameter parameters[] = {
+    static const PageParameter parameters[] = {
         {"pixels", "40"}, {"bins", "8"}, {"text", "a"}, {"name", "Net_fc.weight"}, {0}};
     TextVec roots = {&attempt->folder, 1, 0};
-    Subject subject;
+    SharedRun shared;
     Error error = {0};
-    REQUIRE(subject_init(&subject, run, &roots));
-    Ask ask = {.parameters = parameters, .subject = &subject, .rules = &(Rulebook){0}, .question = WHOLE_RUN};
-    if (answer_with(answerer, &ask, &error))
-        require_json(buffer_str(&ask.answer.text));
+    REQUIRE(shared_run_init(&shared, run, &roots));
+    PageRequest page_request = {
+        .parameters = parameters, .shared = &shared, .rules = &(Rulebook){0}, .question = WHOLE_RUN};
+    if (answer_with(answerer, &page_request, &error))
+        require_json(buffer_str(&page_request.answer.text));
     else
         REQUIRE_DESCRIBED(attempt, &error);
-    arena_free(&ask.answer.arena);
-    subject_free(&subject);
+    arena_free(&page_request.answer.arena);
+    shared_run_free(&shared);
 }
 
 void analyze_run(Attempt *attempt, Run *run) {

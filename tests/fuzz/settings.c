@@ -2,7 +2,7 @@
 #include "fuzz.h"
 
 #include "base/clock.h"
-#include "pages/ask.h"
+#include "pages/request.h"
 #include "record/plan/config.h"
 #include "record/plan/dict_literal.h"
 #include "record/run_folder.h"
@@ -87,31 +87,31 @@ void fuzz_options(Attempt *attempt) {
 // "QUESTION?QUERY", as it follows /api/ in a request. Its `host` is tried as a Host header too.
 void fuzz_request(Attempt *attempt) {
     enum { MOST_PARAMETERS_TRIED = 24 };
-    static Subject subject;
+    static SharedRun shared;
     static const TextVec roots;
-    if (!subject.run) REQUIRE(subject_init(&subject, sample_run(), &roots));
+    if (!shared.run) REQUIRE(shared_run_init(&shared, sample_run(), &roots));
     Str rest = attempt->input;
     Answerer answerer = find_answerer(str_take(&rest, '?'));
     if (!answerer) return;
     struct evkeyvalq query;
-    AskParameter parameters[MOST_PARAMETERS_TRIED + 1] = {0};
+    PageParameter parameters[MOST_PARAMETERS_TRIED + 1] = {0};
     evhttp_parse_query_str(text_copy(&attempt->arena, rest), &query);
     size_t count = 0;
     for (struct evkeyval *pair = query.tqh_first; pair && count < MOST_PARAMETERS_TRIED; pair = pair->next.tqe_next)
-        parameters[count++] = (AskParameter){pair->key, pair->value};
+        parameters[count++] = (PageParameter){pair->key, pair->value};
     Listener listener = {.token = "0123456789abcdef0123456789abcdef", .machine = "node.example"};
     listener_knows_host(&listener, parameter_value(parameters, "host"));
     listener_takes_token(&listener, parameter_value(parameters, "token"));
-    Ask ask = {.parameters = parameters,
-               .subject = &subject,
-               .baseline = parameter_value(parameters, "baseline") ? &subject : NULL,
-               .rules = &(Rulebook){0},
-               .question = WHOLE_RUN,
-               .deadline = answerer == answer_sql ? monotonic_ns() + QUERY_TIME : 0};
+    PageRequest page_request = {.parameters = parameters,
+                                .shared = &shared,
+                                .baseline = parameter_value(parameters, "baseline") ? &shared : NULL,
+                                .rules = &(Rulebook){0},
+                                .question = WHOLE_RUN,
+                                .deadline = answerer == answer_sql ? monotonic_ns() + QUERY_TIME : 0};
     Error error = {0};
-    bool done = answer_with(answerer, &ask, &error);
+    bool done = answer_with(answerer, &page_request, &error);
     REQUIRE(done || error.message[0]);
-    if (done && !ask.is_csv) require_json(buffer_str(&ask.answer.text));
-    arena_free(&ask.answer.arena);
+    if (done && !page_request.is_csv) require_json(buffer_str(&page_request.answer.text));
+    arena_free(&page_request.answer.arena);
     evhttp_clear_headers(&query);
 }

@@ -1,7 +1,7 @@
 // The targets of `stepscope scale`: MLflow's stores, a server's reply, and itwinai's CSV files.
 #include "fuzz.h"
 
-#include "pages/ask.h"
+#include "pages/request.h"
 #include "scale/print.h"
 #include "scale/sources.h"
 

@@ -126,11 +126,14 @@ bool put_layers(Json *json, const Scope *scope, LayersQuestion question) {
     return true;
 }
 
-static bool put_asked(void *context, const Scope *scope) {
-    Ask *ask = context;
-    return put_layers(&ask->answer, scope,
-                      (LayersQuestion){ask_text(ask, "part"), ask_text(ask, "figure"), ask_text(ask, "filter"),
-                                       str_is(str(ask_text(ask, "mode")), "eval"), MOST_ROWS, MOST_CELLS});
+static bool put_requested(void *context, const Scope *scope) {
+    PageRequest *request = context;
+    return put_layers(&request->answer, scope,
+                      (LayersQuestion){request_text(request, "part"), request_text(request, "figure"),
+                                       request_text(request, "filter"),
+                                       str_is(str(request_text(request, "mode")), "eval"), MOST_ROWS, MOST_CELLS});
 }
 
-bool answer_layers(Ask *ask, Error *error) { return visit_drawn_capture(ask, put_asked, ask, error); }
+bool answer_layers(PageRequest *request, Error *error) {
+    return visit_drawn_capture(request, put_requested, request, error);
+}

@@ -99,23 +99,23 @@ static bool put_curves(Json *json, LossChart *chart, const Table *losses) {
     return true;
 }
 
-bool answer_losses(Ask *ask, Error *error) {
+bool answer_losses(PageRequest *request, Error *error) {
     Interval all = {INT64_MAX, 0};
-    const Member *members = ask->run->members.items;
-    for (const Member *member = members; member < members + ask->run->capture_count; member++) {
-        Interval steps = selected_tensor_steps(ask, member);
+    const Member *members = request->run->members.items;
+    for (const Member *member = members; member < members + request->run->capture_count; member++) {
+        Interval steps = selected_tensor_steps(request, member);
         if (interval_length(steps)) all = (Interval){min_i64(all.start, steps.start), max_i64(all.end, steps.end)};
     }
     bool has_tensors = all.start < all.end;
-    json_flag(&ask->answer, "has_tensors", has_tensors);
-    json_put(&ask->answer, "empty", word(NEEDS_TENSORS));
-    Question question = ask->question;
+    json_flag(&request->answer, "has_tensors", has_tensors);
+    json_put(&request->answer, "empty", word(NEEDS_TENSORS));
+    Question question = request->question;
     question.selection.steps = all;
     question.steps_per_group = has_tensors ? (interval_length(all) - 1) / BINS + 1 : 1;
     Table losses = {0};
     bool done = (!has_tensors ||
-                 run_views(ask->run, &question, &(Request){.view = &losses_view, .result = &losses}, 1, error)) &&
-                put_curves(&ask->answer, &(LossChart){.arena = &ask->arena}, &losses);
+                 run_views(request->run, &question, &(Request){.view = &losses_view, .result = &losses}, 1, error)) &&
+                put_curves(&request->answer, &(LossChart){.arena = &request->arena}, &losses);
     table_free(&losses);
     return done;
 }

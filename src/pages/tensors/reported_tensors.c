@@ -28,7 +28,7 @@ static bool keep_layers(TensorChooser *chooser, const char *group, const char *f
     Json json = {0};
     json_open(&json, NULL, '{');
     bool is_made = put_layers(&json, chooser->scope, (LayersQuestion){group, figure, NULL, mode != NULL, ROWS, CELLS});
-    const AskParameter key[] = {{"part", group}, {"figure", figure}, {"mode", mode}, {0}};
+    const PageParameter key[] = {{"part", group}, {"figure", figure}, {"mode", mode}, {0}};
     return finish(chooser, &json, is_made, answer) &&
            chooser->report->keep(chooser->report->context, "layers", key, *answer);
 }
@@ -41,7 +41,7 @@ static bool keep_tensor(TensorChooser *chooser, const char *name) {
         Json json = {0};
         Str answer;
         json_open(&json, NULL, '{');
-        const AskParameter key[] = {{"name", name}, {"mode", mode}, {0}};
+        const PageParameter key[] = {{"name", name}, {"mode", mode}, {0}};
         TRY(finish(chooser, &json, put_tensor(&json, chooser->scope, name, mode != NULL, COLUMNS), &answer) &&
             chooser->report->keep(chooser->report->context, "tensor", key, answer));
         if (mode || !str_is(json_member(answer, "has_both_modes"), "true")) return true;
@@ -119,4 +119,6 @@ static bool pick(void *context, const Scope *scope) {
            keep_other_heatmaps(&chooser, "eval", for_heatmaps) && keep_other_tensors(&chooser);
 }
 
-bool answer_reported_tensors(Ask *ask, Error *error) { return visit_drawn_capture(ask, pick, ask->context, error); }
+bool answer_reported_tensors(PageRequest *request, Error *error) {
+    return visit_drawn_capture(request, pick, request->context, error);
+}

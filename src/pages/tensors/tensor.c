@@ -60,13 +60,13 @@ bool put_tensor(Json *json, const Scope *scope, const char *name, bool wants_val
     return true;
 }
 
-static bool put_asked(void *context, const Scope *scope) {
-    Ask *ask = context;
-    return put_tensor(&ask->answer, scope, ask_text(ask, "name"), str_is(str(ask_text(ask, "mode")), "eval"),
-                      MOST_COLUMNS);
+static bool put_requested(void *context, const Scope *scope) {
+    PageRequest *request = context;
+    return put_tensor(&request->answer, scope, request_text(request, "name"),
+                      str_is(str(request_text(request, "mode")), "eval"), MOST_COLUMNS);
 }
 
-bool answer_tensor(Ask *ask, Error *error) {
-    if (!ask_text(ask, "name")) return fail(error, "name a tensor");
-    return visit_drawn_capture(ask, put_asked, ask, error);
+bool answer_tensor(PageRequest *request, Error *error) {
+    if (!request_text(request, "name")) return fail(error, "name a tensor");
+    return visit_drawn_capture(request, put_requested, request, error);
 }

@@ -2,28 +2,28 @@
 
 #include "analyze/core/all_views.h"
 
-Interval selected_tensor_steps(const Ask *ask, const Member *member) {
-    const Selection *selection = &ask->question.selection;
+Interval selected_tensor_steps(const PageRequest *request, const Member *member) {
+    const Selection *selection = &request->question.selection;
     if (!selects_rank(selection, member->rank)) return (Interval){0};
     return interval_clip(member->facts.tensor_steps, selection->steps);
 }
 
-static bool visit_tensors(Ask *ask, Member *member, TensorVisitor visit, void *context, Error *error) {
-    TRY(member_acquire(ask->run, member, error));
+static bool visit_tensors(PageRequest *request, Member *member, TensorVisitor visit, void *context, Error *error) {
+    TRY(member_acquire(request->run, member, error));
     Arena arena = {0};
     Scope scope;
-    bool done = scope_init(&scope, &arena, &member->analysis, &ask->question) && visit(context, &scope);
+    bool done = scope_init(&scope, &arena, &member->analysis, &request->question) && visit(context, &scope);
     arena_free(&arena);
     member_release(member);
     return done;
 }
 
-bool visit_drawn_capture(Ask *ask, TensorVisitor visit, void *context, Error *error) {
-    Member *members = ask->run->members.items, *drawn = NULL;
-    for (Member *member = members; member < members + ask->run->capture_count; member++)
-        if (interval_length(selected_tensor_steps(ask, member)) && (!drawn || drawn->rank == member->rank))
+bool visit_drawn_capture(PageRequest *request, TensorVisitor visit, void *context, Error *error) {
+    Member *members = request->run->members.items, *drawn = NULL;
+    for (Member *member = members; member < members + request->run->capture_count; member++)
+        if (interval_length(selected_tensor_steps(request, member)) && (!drawn || drawn->rank == member->rank))
             drawn = member;
-    return !drawn || visit_tensors(ask, drawn, visit, context, error);
+    return !drawn || visit_tensors(request, drawn, visit, context, error);
 }
 
 static const TensorRole group_roles[GROUP_COUNT - 1] = {TENSOR_GRADIENT, TENSOR_WEIGHT, TENSOR_BIAS,

@@ -3,19 +3,19 @@
 #pragma once
 
 #include "analyze/tensors/saved_tensors.h"
-#include "pages/ask.h"
+#include "pages/request.h"
 
 #define EACH_VALUE(value, capture)                                                                                     \
     for (const TensorValue *value = (capture)->tensor_values.items; /* NOLINT(bugprone-macro-parentheses) */           \
          (value) < (capture)->tensor_values.items + (capture)->tensor_values.count; (value)++)
 
 // Empty for a member that is not selected, or saved nothing in the selected steps.
-Interval selected_tensor_steps(const Ask *ask, const Member *member);
+Interval selected_tensor_steps(const PageRequest *request, const Member *member);
 
 // The scope's arena lasts for the call.
 typedef bool (*TensorVisitor)(void *context, const Scope *scope);
 // The last capture of the lowest selected rank that has tensors, if there is one.
-bool visit_drawn_capture(Ask *ask, TensorVisitor visit, void *context, Error *error);
+bool visit_drawn_capture(PageRequest *request, TensorVisitor visit, void *context, Error *error);
 
 // Tensors are drawn together by role, in this order. NULL past the last.
 const char *group_name(size_t group);

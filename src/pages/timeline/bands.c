@@ -3,50 +3,50 @@
 
 #include <inttypes.h>
 
-bool board_of(Ask *ask, Member *member, Board *board) {
-    *board = (Board){member, member->capture, subject_sheet(ask->subject, ask->run, member),
-                     (size_t)(member - ask->run->members.items)};
-    return board->sheet != NULL;
+bool timeline_of(PageRequest *request, Member *member, CaptureTimeline *timeline) {
+    *timeline = (CaptureTimeline){member, member->capture, shared_run_layout(request->shared, request->run, member),
+                                  (size_t)(member - request->run->members.items)};
+    return timeline->layout != NULL;
 }
 
-bool open_band(Ask *ask, Str id, Board *board, const Band **band, Error *error) {
+bool open_band(PageRequest *request, Str id, CaptureTimeline *timeline, const Band **band, Error *error) {
     Str rest = id;
     uint64_t member = (uint64_t)parse_integer(str_take(&rest, '.')), index = (uint64_t)parse_integer(rest);
-    if (member >= ask->run->members.count) return fail(error, "there is no track '%.*s'", STR_ARGS(id));
-    TRY(member_acquire(ask->run, &ask->run->members.items[member], error));
-    bool done = board_of(ask, &ask->run->members.items[member], board) &&
-                (index < board->sheet->bands.count || fail(error, "there is no track '%.*s'", STR_ARGS(id)));
+    if (member >= request->run->members.count) return fail(error, "there is no track '%.*s'", STR_ARGS(id));
+    TRY(member_acquire(request->run, &request->run->members.items[member], error));
+    bool done = timeline_of(request, &request->run->members.items[member], timeline) &&
+                (index < timeline->layout->bands.count || fail(error, "there is no track '%.*s'", STR_ARGS(id)));
     if (done)
-        *band = &board->sheet->bands.items[index];
+        *band = &timeline->layout->bands.items[index];
     else
-        member_release(board->member);
+        member_release(timeline->member);
     return done;
 }
 
-void put_band_id(Json *json, const char *key, const Board *board, size_t band) {
+void put_band_id(Json *json, const char *key, const CaptureTimeline *timeline, size_t band) {
     char id[48];
-    snprintf(id, sizeof id, "%zu.%zu", board->index, band);
+    snprintf(id, sizeof id, "%zu.%zu", timeline->index, band);
     json_put(json, key, word(id));
 }
 
-static void put_corner(Json *json, const char *const keys[4], const Board *board, uint32_t row) {
-    put_band_id(json, keys[0], board, board->sheet->band_of_track[span_track(board->capture, row)]);
-    json_put(json, keys[1], integer(board->sheet->lane_of_span[row]));
-    json_put(json, keys[2], integer(add_capped(span_start(board->capture, row), board->member->shift)));
+static void put_corner(Json *json, const char *const keys[4], const CaptureTimeline *timeline, uint32_t row) {
+    put_band_id(json, keys[0], timeline, timeline->layout->band_of_track[span_track(timeline->capture, row)]);
+    json_put(json, keys[1], integer(timeline->layout->lane_of_span[row]));
+    json_put(json, keys[2], integer(add_capped(span_start(timeline->capture, row), timeline->member->shift)));
     json_put(json, keys[3], integer(row));
 }
 
-void put_place(Json *json, const Board *board, uint32_t row) {
-    put_corner(json, (const char *[]){"band", "lane", "start", "id"}, board, row);
-    json_put(json, "duration", integer(span_duration(board->capture, row)));
-    json_put(json, "name", text(span_name(board->capture, row)));
+void put_place(Json *json, const CaptureTimeline *timeline, uint32_t row) {
+    put_corner(json, (const char *[]){"band", "lane", "start", "id"}, timeline, row);
+    json_put(json, "duration", integer(span_duration(timeline->capture, row)));
+    json_put(json, "name", text(span_name(timeline->capture, row)));
 }
 
-void put_arrow(Json *json, const Board *board, uint32_t work) {
+void put_arrow(Json *json, const CaptureTimeline *timeline, uint32_t work) {
     const char *no_keys[4] = {0};
     json_open(json, NULL, '[');
-    put_corner(json, no_keys, board, span_launch(board->capture, work));
-    put_corner(json, no_keys, board, work);
+    put_corner(json, no_keys, timeline, span_launch(timeline->capture, work));
+    put_corner(json, no_keys, timeline, work);
     json_close(json, ']');
 }
 
@@ -64,13 +64,13 @@ static const char *title_of(Scope *scope, const Band *band) {
     return text_format(scope->arena, "%s%s", noun, thread);
 }
 
-static bool put_band(Json *json, const Board *board, Scope *scope, size_t index) {
-    const Band *band = &board->sheet->bands.items[index];
+static bool put_band(Json *json, const CaptureTimeline *timeline, Scope *scope, size_t index) {
+    const Band *band = &timeline->layout->bands.items[index];
     const char *title = title_of(scope, band);
     Value track = NO_VALUE;
     TRY(title && (band->kind != BAND_SPANS || scope_track_name(scope, band->track, &track)));
     json_open(json, NULL, '{');
-    put_band_id(json, "id", board, index);
+    put_band_id(json, "id", timeline, index);
     json_put(json, "title", word(title));
     json_put(json, "track", track);
     json_put(json, "lanes", count_of(band->lanes.count));
@@ -78,9 +78,9 @@ static bool put_band(Json *json, const Board *board, Scope *scope, size_t index)
     return true;
 }
 
-static bool put_counter(Json *json, const Board *board, Scope *scope, size_t index) {
-    const Series *series = &board->capture->series.items[index];
-    const char *id = text_format(scope->arena, "%zu.c%zu", board->index, index);
+static bool put_counter(Json *json, const CaptureTimeline *timeline, Scope *scope, size_t index) {
+    const Series *series = &timeline->capture->series.items[index];
+    const char *id = text_format(scope->arena, "%zu.c%zu", timeline->index, index);
     TRY(id);
     json_open(json, NULL, '{');
     json_put(json, "id", word(id));
@@ -91,17 +91,17 @@ static bool put_counter(Json *json, const Board *board, Scope *scope, size_t ind
 }
 
 typedef struct {
-    Ask *ask;
+    PageRequest *request;
     Interval extent; // of the captures that have something to draw
 } Contents;
 
 static bool put_group(void *context, Member *member, Scope *scope) {
     Contents *contents = context;
-    Ask *ask = contents->ask;
-    Json *json = &ask->answer;
-    Board board;
-    TRY(board_of(ask, member, &board));
-    if (board.sheet->bands.count + board.capture->series.count == 0) return true;
+    PageRequest *request = contents->request;
+    Json *json = &request->answer;
+    CaptureTimeline timeline;
+    TRY(timeline_of(request, member, &timeline));
+    if (timeline.layout->bands.count + timeline.capture->series.count == 0) return true;
     contents->extent = (Interval){min_i64(contents->extent.start, add_capped(member->facts.start, member->shift)),
                                   max_i64(contents->extent.end, add_capped(member->facts.end, member->shift))};
     json_open(json, NULL, '{');
@@ -109,26 +109,26 @@ static bool put_group(void *context, Member *member, Scope *scope) {
     json_put(json, "capture", integer(member->number));
     json_put(json, "host", word(member->host));
     json_open(json, "bands", '[');
-    for (size_t i = 0; i < board.sheet->bands.count; i++) TRY(put_band(json, &board, scope, i));
+    for (size_t i = 0; i < timeline.layout->bands.count; i++) TRY(put_band(json, &timeline, scope, i));
     json_close(json, ']');
     json_open(json, "counters", '[');
-    for (size_t i = 0; i < board.capture->series.count; i++) TRY(put_counter(json, &board, scope, i));
+    for (size_t i = 0; i < timeline.capture->series.count; i++) TRY(put_counter(json, &timeline, scope, i));
     json_close(json, ']');
     json_close(json, '}');
     return true;
 }
 
-bool answer_bands(Ask *ask, Error *error) {
+bool answer_bands(PageRequest *request, Error *error) {
     Interval window;
-    Contents contents = {ask, {INT64_MAX, -INT64_MAX}};
+    Contents contents = {request, {INT64_MAX, -INT64_MAX}};
     size_t left_out;
-    TRY(ask_first_ranks(ask, &left_out));
-    json_put(&ask->answer, "ranks_left_out", count_of(left_out));
-    json_open(&ask->answer, "groups", '[');
-    TRY(ask_window(ask, &window, error) && ask_visit(ask, put_group, &contents, error));
-    json_close(&ask->answer, ']');
+    TRY(narrow_to_first_ranks(request, &left_out));
+    json_put(&request->answer, "ranks_left_out", count_of(left_out));
+    json_open(&request->answer, "groups", '[');
+    TRY(request_window(request, &window, error) && visit_selected_captures(request, put_group, &contents, error));
+    json_close(&request->answer, ']');
     if (interval_length(interval_clip(window, contents.extent))) window = interval_clip(window, contents.extent);
-    json_put(&ask->answer, "start", integer(window.start));
-    json_put(&ask->answer, "end", integer(window.end));
+    json_put(&request->answer, "start", integer(window.start));
+    json_put(&request->answer, "end", integer(window.end));
     return true;
 }

@@ -1,24 +1,24 @@
 // Readings and allocator levels in equal bins of time, which all series of an answer share.
-#include "pages/ask.h"
+#include "pages/request.h"
 
 enum { USUAL_BINS = 300, MOST_BINS = 4000, BUCKETS = 10, LONGEST_GAP_FACTOR = 5 };
 
 typedef struct {
-    Ask *ask;
+    PageRequest *request;
     Interval window;
     size_t count;
     double width;
 } Bins;
 
-static bool open_bins(Ask *ask, Bins *bins, Error *error) {
-    *bins = (Bins){.ask = ask, .count = (size_t)ask_number(ask, "bins", USUAL_BINS, 1, MOST_BINS)};
+static bool open_bins(PageRequest *request, Bins *bins, Error *error) {
+    *bins = (Bins){.request = request, .count = (size_t)request_number(request, "bins", USUAL_BINS, 1, MOST_BINS)};
     size_t left_out;
-    TRY(ask_first_ranks(ask, &left_out) && ask_window(ask, &bins->window, error));
-    json_put(&ask->answer, "ranks_left_out", count_of(left_out));
+    TRY(narrow_to_first_ranks(request, &left_out) && request_window(request, &bins->window, error));
+    json_put(&request->answer, "ranks_left_out", count_of(left_out));
     bins->width = (double)interval_length(bins->window) / (double)bins->count;
-    json_put(&ask->answer, "start", integer(bins->window.start));
-    json_put(&ask->answer, "end", integer(bins->window.end));
-    json_open(&ask->answer, "series", '[');
+    json_put(&request->answer, "start", integer(bins->window.start));
+    json_put(&request->answer, "end", integer(bins->window.end));
+    json_open(&request->answer, "series", '[');
     return true;
 }
 
@@ -64,7 +64,7 @@ static void tally_reading(const Bins *bins, const Member *member, const Reading 
 
 static void put_series(const Bins *bins, const Scope *scope, const Series *series, const char *id,
                        const BinnedSeries *binned) {
-    Json *json = &bins->ask->answer;
+    Json *json = &bins->request->answer;
     json_open(json, NULL, '{');
     json_put(json, "id", word(id));
     json_put(json, "host", scope_text(scope, scope->capture->facts.host));
@@ -87,12 +87,12 @@ static void put_series(const Bins *bins, const Scope *scope, const Series *serie
 static bool put_readings(void *context, Member *member, Scope *scope) {
     const Bins *bins = context;
     const Capture *capture = scope->capture;
-    const char *wanted = ask_text(bins->ask, "series");
+    const char *wanted = request_text(bins->request, "series");
     BinnedSeries *all_binned = arena_new(scope->arena, BinnedSeries, capture->series.count);
     const char **ids = arena_new(scope->arena, const char *, capture->series.count);
     TRY(all_binned && ids);
     for (size_t i = 0; i < capture->series.count; i++) {
-        TRY(ids[i] = text_format(scope->arena, "%td.c%zu", member - bins->ask->run->members.items, i));
+        TRY(ids[i] = text_format(scope->arena, "%td.c%zu", member - bins->request->run->members.items, i));
         if (wanted && !str_is_any(str(ids[i]), wanted)) continue;
         TRY(all_binned[i].sums = arena_new(scope->arena, double, 2 * bins->count));
         all_binned[i].weights = all_binned[i].sums + bins->count;
@@ -107,16 +107,16 @@ static bool put_readings(void *context, Member *member, Scope *scope) {
     return true;
 }
 
-bool answer_counters(Ask *ask, Error *error) {
+bool answer_counters(PageRequest *request, Error *error) {
     Bins bins;
-    TRY(open_bins(ask, &bins, error) && ask_visit(ask, put_readings, &bins, error));
-    json_close(&ask->answer, ']');
+    TRY(open_bins(request, &bins, error) && visit_selected_captures(request, put_readings, &bins, error));
+    json_close(&request->answer, ']');
     return true;
 }
 
 // Each bin has its highest level, since a peak is what runs out of memory.
 static void put_levels(const Bins *bins, const Table *rows, size_t first, size_t end, const char *metric) {
-    Json *json = &bins->ask->answer;
+    Json *json = &bins->request->answer;
     size_t time = table_column(rows, "time_ns"), column = table_column(rows, metric);
     if (table_integer(rows, first, column) == UNKNOWN) return;
     json_open(json, NULL, '{');
@@ -136,10 +136,10 @@ static void put_levels(const Bins *bins, const Table *rows, size_t first, size_t
     json_close(json, '}');
 }
 
-bool answer_memory(Ask *ask, Error *error) {
+bool answer_memory(PageRequest *request, Error *error) {
     Bins bins;
     Table rows = {0};
-    bool done = open_bins(ask, &bins, error) && ask_view(ask, "memory_by_time", &rows, error);
+    bool done = open_bins(request, &bins, error) && request_view(request, "memory_by_time", &rows, error);
     size_t rank = table_column(&rows, "rank"), device = table_column(&rows, "device");
     for (size_t first = 0, end = 0; done && first < rows.row_count; first = end) {
         while (end < rows.row_count && table_integer(&rows, end, rank) == table_integer(&rows, first, rank) &&
@@ -148,7 +148,7 @@ bool answer_memory(Ask *ask, Error *error) {
         put_levels(&bins, &rows, first, end, "allocated_bytes");
         put_levels(&bins, &rows, first, end, "reserved_bytes");
     }
-    json_close(&ask->answer, ']');
+    json_close(&request->answer, ']');
     table_free(&rows);
     return done;
 }

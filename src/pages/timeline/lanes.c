@@ -3,24 +3,24 @@
 #include "analyze/budget/attribution.h"
 #include "base/search.h"
 
-static bool add_piece(Sheet *sheet, Band *band, size_t depth, Interval time, uint32_t row) {
-    TRY(vec_cover(&sheet->arena, &band->lanes, depth));
+static bool add_piece(TimelineLayout *layout, Band *band, size_t depth, Interval time, uint32_t row) {
+    TRY(vec_cover(&layout->arena, &band->lanes, depth));
     Lane *lane = &band->lanes.items[depth];
-    return vec_push(&sheet->arena, lane,
+    return vec_push(&layout->arena, lane,
                     (Piece){time.start, busy_before(lane, lane->count) + interval_length(time), row});
 }
 
-static bool keep_band(Sheet *sheet, Band band) {
-    return band.lanes.count == 0 || vec_push(&sheet->arena, &sheet->bands, band);
+static bool keep_band(TimelineLayout *layout, Band band) {
+    return band.lanes.count == 0 || vec_push(&layout->arena, &layout->bands, band);
 }
 
-static bool lay_out_steps(const Loop *loop, Sheet *sheet) {
+static bool lay_out_steps(const Loop *loop, TimelineLayout *layout) {
     Band band = {.kind = BAND_STEPS, .track = NO_ROW};
-    for (uint32_t i = 0; i < loop->steps.count; i++) TRY(add_piece(sheet, &band, 0, loop->steps.items[i].time, i));
-    return keep_band(sheet, band);
+    for (uint32_t i = 0; i < loop->steps.count; i++) TRY(add_piece(layout, &band, 0, loop->steps.items[i].time, i));
+    return keep_band(layout, band);
 }
 
-static bool lay_out_budget(const Attribution *attribution, Interval loop, Sheet *sheet) {
+static bool lay_out_budget(const Attribution *attribution, Interval loop, TimelineLayout *layout) {
     Band band = {.kind = BAND_BUDGET, .track = NO_ROW};
     const Intervals *sets = attribution->by_cause;
     size_t next[CAUSE_COUNT] = {0};
@@ -30,15 +30,15 @@ static bool lay_out_budget(const Attribution *attribution, Interval loop, Sheet 
             if (next[cause] < sets[cause].count &&
                 (first == CAUSE_COUNT || sets[cause].items[next[cause]].start < sets[first].items[next[first]].start))
                 first = cause;
-        if (first == CAUSE_COUNT) return keep_band(sheet, band);
+        if (first == CAUSE_COUNT) return keep_band(layout, band);
         Interval time = interval_clip(sets[first].items[next[first]++], loop);
-        if (interval_length(time)) TRY(add_piece(sheet, &band, 0, time, first));
+        if (interval_length(time)) TRY(add_piece(layout, &band, 0, time, first));
     }
 }
 
 // A span goes in the first free lane below the innermost span that holds it. So calls nest, and work that only
 // overlaps takes turns.
-static bool add_lanes(const Capture *capture, bool of_device_work, Band *band, Sheet *sheet) {
+static bool add_lanes(const Capture *capture, bool of_device_work, Band *band, TimelineLayout *layout) {
     const Track *track = &capture->tracks.items[band->track];
     const uint32_t *rows = track_rows(capture, track);
     int64_t ends[MOST_LANES] = {0};
@@ -49,21 +49,21 @@ static bool add_lanes(const Capture *capture, bool of_device_work, Band *band, S
         size_t depth = below_last;
         while (depth > first && ends[depth - 1] < max_i64(time.end, time.start + 1)) depth--;
         while (depth < band->lanes.count && ends[depth] > time.start) depth++;
-        sheet->lane_of_span[rows[i]] = (uint16_t)depth;
+        layout->lane_of_span[rows[i]] = (uint16_t)depth;
         if (depth == MOST_LANES) continue;
         ends[depth] = time.end;
         below_last = depth + 1;
-        TRY(add_piece(sheet, band, depth, time, rows[i]));
+        TRY(add_piece(layout, band, depth, time, rows[i]));
     }
     return true;
 }
 
 // A stream's work has lanes of its own, above the ranges and waits that go with it.
-static bool lay_out_track(const Capture *capture, uint32_t index, Sheet *sheet) {
+static bool lay_out_track(const Capture *capture, uint32_t index, TimelineLayout *layout) {
     Band band = {.kind = BAND_SPANS, .track = index};
-    TRY(add_lanes(capture, true, &band, sheet) && add_lanes(capture, false, &band, sheet));
-    sheet->band_of_track[index] = (uint32_t)sheet->bands.count;
-    return keep_band(sheet, band);
+    TRY(add_lanes(capture, true, &band, layout) && add_lanes(capture, false, &band, layout));
+    layout->band_of_track[index] = (uint32_t)layout->bands.count;
+    return keep_band(layout, band);
 }
 
 typedef struct {
@@ -78,8 +78,8 @@ static int compare_places(const void *left, const void *right) {
 }
 
 // The stepping thread, then the devices, other threads and loader workers; the fullest of each first.
-static bool lay_out_tracks(const Capture *capture, uint32_t stepping, Sheet *sheet) {
-    TrackOrder *places = arena_new(&sheet->arena, TrackOrder, capture->tracks.count);
+static bool lay_out_tracks(const Capture *capture, uint32_t stepping, TimelineLayout *layout) {
+    TrackOrder *places = arena_new(&layout->arena, TrackOrder, capture->tracks.count);
     TRY(places);
     for (uint32_t i = 0; i < capture->tracks.count; i++) {
         const Track *track = &capture->tracks.items[i];
@@ -89,20 +89,20 @@ static bool lay_out_tracks(const Capture *capture, uint32_t stepping, Sheet *she
         places[i] = (TrackOrder){group, -(int64_t)track->count, i};
     }
     qsort(places, capture->tracks.count, sizeof *places, compare_places);
-    for (size_t i = 0; i < capture->tracks.count; i++) TRY(lay_out_track(capture, places[i].track, sheet));
+    for (size_t i = 0; i < capture->tracks.count; i++) TRY(lay_out_track(capture, places[i].track, layout));
     return true;
 }
 
-bool lay_out_sheet(Analysis *analysis, Sheet *sheet) {
+bool lay_out_timeline(Analysis *analysis, TimelineLayout *layout) {
     const Capture *capture = analysis->capture;
-    sheet->band_of_track = arena_new(&sheet->arena, uint32_t, capture->tracks.count);
-    TRY(sheet->band_of_track && (sheet->lane_of_span = arena_new(&sheet->arena, uint16_t, span_count(capture))));
+    layout->band_of_track = arena_new(&layout->arena, uint32_t, capture->tracks.count);
+    TRY(layout->band_of_track && (layout->lane_of_span = arena_new(&layout->arena, uint16_t, span_count(capture))));
     // A Python profile has a budget, but no order in time.
-    if (capture->facts.is_system || span_count(capture) == 0) return lay_out_tracks(capture, NO_ROW, sheet);
+    if (capture->facts.is_system || span_count(capture) == 0) return lay_out_tracks(capture, NO_ROW, layout);
     const Attribution *attribution = attribute_time(analysis);
-    return attribution && lay_out_steps(analysis->loop, sheet) &&
-           lay_out_budget(attribution, analysis->loop->time, sheet) &&
-           lay_out_tracks(capture, analysis->loop->track, sheet);
+    return attribution && lay_out_steps(analysis->loop, layout) &&
+           lay_out_budget(attribution, analysis->loop->time, layout) &&
+           lay_out_tracks(capture, analysis->loop->track, layout);
 }
 
 size_t first_starting_at(const Lane *lane, size_t from, int64_t time) {

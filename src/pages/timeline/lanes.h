@@ -29,9 +29,9 @@ typedef struct {
     VEC(Band) bands; // in the order in which they are shown
     uint32_t *band_of_track;
     uint16_t *lane_of_span;
-} Sheet;
+} TimelineLayout;
 
-bool lay_out_sheet(Analysis *analysis, Sheet *sheet);
+bool lay_out_timeline(Analysis *analysis, TimelineLayout *layout);
 
 static inline int64_t busy_before(const Lane *lane, size_t index) { return index ? lane->items[index - 1].busy : 0; }
 

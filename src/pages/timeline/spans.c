@@ -10,14 +10,14 @@ static bool is_within(const Capture *capture, uint32_t row, uint32_t outer) {
            span_start(capture, row) >= span_start(capture, outer) && span_end(capture, row) <= span_end(capture, outer);
 }
 
-static void put_launches(Json *json, const Board *board, uint32_t row) {
-    const Capture *capture = board->capture;
+static void put_launches(Json *json, const CaptureTimeline *timeline, uint32_t row) {
+    const Capture *capture = timeline->capture;
     int64_t count = 0, time = 0;
     json_open(json, "arrows", '[');
-    if (span_launch(capture, row) != NO_ROW) put_arrow(json, board, row);
+    if (span_launch(capture, row) != NO_ROW) put_arrow(json, timeline, row);
     for (uint32_t work = 0; work < span_count(capture) && !is_on_device(span_kind(capture, row)); work++) {
         if (!is_within(capture, span_launch(capture, work), row) || !is_device_work(span_kind(capture, work))) continue;
-        if (count++ < MOST_ARROWS) put_arrow(json, board, work);
+        if (count++ < MOST_ARROWS) put_arrow(json, timeline, work);
         time = add_capped(time, span_duration(capture, work));
     }
     json_close(json, ']');
@@ -25,14 +25,14 @@ static void put_launches(Json *json, const Board *board, uint32_t row) {
     json_put(json, "device_ns", count ? integer(time) : NO_VALUE);
 }
 
-static bool put_span(Ask *ask, const Board *board, uint32_t row) {
-    Json *json = &ask->answer;
-    const Capture *capture = board->capture;
+static bool put_span(PageRequest *request, const CaptureTimeline *timeline, uint32_t row) {
+    Json *json = &request->answer;
+    const Capture *capture = timeline->capture;
     const Label *label = span_label(capture, row);
-    const Loop *loop = find_loop(&board->member->analysis);
-    Scope scope = {.arena = &ask->arena, .capture = capture};
+    const Loop *loop = find_loop(&timeline->member->analysis);
+    Scope scope = {.arena = &request->arena, .capture = capture};
     Buffer args = {0};
-    TRY(loop && args_write(&ask->arena, &args, capture, label, capture->spans.values.items[row]) &&
+    TRY(loop && args_write(&request->arena, &args, capture, label, capture->spans.values.items[row]) &&
         scope_write_stack(&scope, label->stack));
     uint32_t launch = span_launch(capture, row);
     bool has_issue = !is_device_work(label->kind) || launch != NO_ROW;
@@ -42,24 +42,24 @@ static bool put_span(Ask *ask, const Board *board, uint32_t row) {
     json_put(json, "operator", span_name_or_null(capture, innermost_operator(capture, launch)));
     json_put(json, "args", text(buffer_str(&args)));
     json_put(json, "stack", text_or_null(buffer_str(&scope.text)));
-    put_launches(json, board, row);
+    put_launches(json, timeline, row);
     return true;
 }
 
-bool answer_span(Ask *ask, Error *error) {
-    Board board;
+bool answer_span(PageRequest *request, Error *error) {
+    CaptureTimeline timeline;
     const Band *band;
-    int64_t row = ask_number(ask, "id", NO_ROW, 0, NO_ROW);
-    TRY(open_band(ask, str(ask_text(ask, "band")), &board, &band, error));
-    bool done = band->kind == BAND_SPANS && (size_t)row < span_count(board.capture)
-                    ? put_span(ask, &board, (uint32_t)row)
+    int64_t row = request_number(request, "id", NO_ROW, 0, NO_ROW);
+    TRY(open_band(request, str(request_text(request, "band")), &timeline, &band, error));
+    bool done = band->kind == BAND_SPANS && (size_t)row < span_count(timeline.capture)
+                    ? put_span(request, &timeline, (uint32_t)row)
                     : fail(error, "there is no such span");
-    member_release(board.member);
+    member_release(timeline.member);
     return done;
 }
 
 typedef struct {
-    Ask *ask;
+    PageRequest *request;
     const char *text;
     int64_t direction, from;
     int64_t count;
@@ -77,8 +77,8 @@ static bool search_capture(void *context, Member *member, Scope *scope) {
     SpanSearch *search = context;
     const Capture *capture = scope->capture;
     bool *matches = arena_new(scope->arena, bool, capture->labels.count);
-    Board board;
-    TRY(matches && board_of(search->ask, member, &board));
+    CaptureTimeline timeline;
+    TRY(matches && timeline_of(search->request, member, &timeline));
     for (size_t i = 0; i < capture->labels.count; i++)
         matches[i] = strcasestr(capture_text(capture, capture->labels.items[i].name).data, search->text) != NULL;
     uint32_t best = NO_ROW;
@@ -92,20 +92,21 @@ static bool search_capture(void *context, Member *member, Scope *scope) {
     if (best == NO_ROW) return true;
     search->hit.text.count = 0;
     json_open(&search->hit, NULL, '{');
-    put_place(&search->hit, &board, best);
+    put_place(&search->hit, &timeline, best);
     json_put(&search->hit, "kind", word(kind_name(span_kind(capture, best))));
     json_close(&search->hit, '}');
     return !search->hit.failed;
 }
 
-bool answer_search(Ask *ask, Error *error) {
-    SpanSearch search = {.ask = ask,
-                         .text = ask_text(ask, "text"),
-                         .direction = ask_number(ask, "direction", 1, -1, 1),
-                         .from = ask_number(ask, "from", -1, -LATEST_TIME, LATEST_TIME)};
-    bool done = !search.text || (ask_first_ranks(ask, &(size_t){0}) && ask_visit(ask, search_capture, &search, error));
-    json_put(&ask->answer, "count", integer(search.count));
-    if (search.count) json_nest(&ask->answer, "hit", buffer_str(&search.hit.text));
+bool answer_search(PageRequest *request, Error *error) {
+    SpanSearch search = {.request = request,
+                         .text = request_text(request, "text"),
+                         .direction = request_number(request, "direction", 1, -1, 1),
+                         .from = request_number(request, "from", -1, -LATEST_TIME, LATEST_TIME)};
+    bool done = !search.text || (narrow_to_first_ranks(request, &(size_t){0}) &&
+                                 visit_selected_captures(request, search_capture, &search, error));
+    json_put(&request->answer, "count", integer(search.count));
+    if (search.count) json_nest(&request->answer, "hit", buffer_str(&search.hit.text));
     arena_free(&search.hit.arena);
     return done;
 }

@@ -15,7 +15,7 @@ typedef struct {
 } Box;
 
 typedef struct {
-    Ask *ask;
+    PageRequest *request;
     Interval window;
     int64_t grain; // the least time that gets a box of its own
     Json names, arrows;
@@ -23,7 +23,7 @@ typedef struct {
     size_t most_bytes;
     bool is_exact;
 
-    Board board;
+    CaptureTimeline timeline;
     const Band *band;
 } Drawing;
 
@@ -47,9 +47,9 @@ static const char *cause_of_role(Role role) {
 
 // Equal for pieces of one colour.
 static uint32_t look_of(const Drawing *drawing, uint32_t row) {
-    if (drawing->band->kind == BAND_STEPS) return drawing->board.member->analysis.loop->steps.items[row].is_eval;
+    if (drawing->band->kind == BAND_STEPS) return drawing->timeline.member->analysis.loop->steps.items[row].is_eval;
     if (drawing->band->kind == BAND_BUDGET) return row;
-    const Label *label = span_label(drawing->board.capture, row);
+    const Label *label = span_label(drawing->timeline.capture, row);
     return label->role * KIND_COUNT + label->kind;
 }
 
@@ -61,15 +61,15 @@ static void put_name(Drawing *drawing, uint32_t row) {
     if (drawing->band->kind == BAND_BUDGET) {
         name = word(cause = cause_name((Cause)row));
     } else if (drawing->band->kind == BAND_STEPS) {
-        const Step *step = &drawing->board.member->analysis.loop->steps.items[row];
+        const Step *step = &drawing->timeline.member->analysis.loop->steps.items[row];
         snprintf(title, sizeof title, "%s %" PRId64, step->is_eval ? "eval" : "step", step->number);
         name = word(title);
         kind = "step";
         cause = step->is_eval ? cause_name(CAUSE_EVAL) : NULL;
     } else {
-        name = text(span_name(drawing->board.capture, row));
-        kind = kind_name(span_kind(drawing->board.capture, row));
-        cause = cause_of_role(span_role(drawing->board.capture, row));
+        name = text(span_name(drawing->timeline.capture, row));
+        kind = kind_name(span_kind(drawing->timeline.capture, row));
+        cause = cause_of_role(span_role(drawing->timeline.capture, row));
     }
     json_open(&drawing->names, NULL, '[');
     json_put(&drawing->names, NULL, name);
@@ -80,12 +80,12 @@ static void put_name(Drawing *drawing, uint32_t row) {
 
 static bool find_name(Drawing *drawing, uint32_t row, uint32_t *place) {
     BandKind kind = drawing->band->kind;
-    int64_t key = (int64_t)(drawing->board.index << 34 | (size_t)kind << 32 |
-                            (kind == BAND_SPANS ? drawing->board.capture->spans.label.items[row] : row));
+    int64_t key = (int64_t)(drawing->timeline.index << 34 | (size_t)kind << 32 |
+                            (kind == BAND_SPANS ? drawing->timeline.capture->spans.label.items[row] : row));
     if ((*place = int_map_get(&drawing->name_places, key)) != NO_ROW) return true;
     *place = (uint32_t)drawing->name_places.count;
     put_name(drawing, row);
-    return int_map_put(&drawing->ask->arena, &drawing->name_places, key, *place);
+    return int_map_put(&drawing->request->arena, &drawing->name_places, key, *place);
 }
 
 static int64_t fill_of(const Box *box) {
@@ -93,16 +93,17 @@ static int64_t fill_of(const Box *box) {
 }
 
 static bool put_box(Drawing *drawing, const Box *box) {
-    Json *json = &drawing->ask->answer;
+    Json *json = &drawing->request->answer;
     uint32_t name;
     if (box->count == 0) return true;
     TRY(find_name(drawing, box->row, &name));
-    int64_t numbers[] = {add_capped(box->time.start, drawing->board.member->shift), interval_length(box->time), name,
+    int64_t numbers[] = {add_capped(box->time.start, drawing->timeline.member->shift), interval_length(box->time), name,
                          box->count == 1 ? box->row : -box->count, fill_of(box)};
     for (size_t i = 0; i < COUNT_OF(numbers); i++) json_put(json, NULL, integer(numbers[i]));
     drawing->is_exact &= box->count == 1;
-    if (box->count == 1 && drawing->band->kind == BAND_SPANS && span_launch(drawing->board.capture, box->row) != NO_ROW)
-        put_arrow(&drawing->arrows, &drawing->board, box->row);
+    if (box->count == 1 && drawing->band->kind == BAND_SPANS &&
+        span_launch(drawing->timeline.capture, box->row) != NO_ROW)
+        put_arrow(&drawing->arrows, &drawing->timeline, box->row);
     return true;
 }
 
@@ -113,7 +114,7 @@ static Box take_box(const Drawing *drawing, const Lane *lane, size_t *next) {
     int64_t start = lane->items[first].start, grain = drawing->grain;
     if (grain > 1 && interval_length(piece_time(lane, first)) < grain) {
         end = first_starting_at(lane, end,
-                                start + grain - max_i64(start - drawing->board.capture->facts.start, 0) % grain);
+                                start + grain - max_i64(start - drawing->timeline.capture->facts.start, 0) % grain);
         if (end > first + 1 && interval_length(piece_time(lane, end - 1)) >= grain) end--;
     }
     *next = end;
@@ -131,12 +132,12 @@ static bool look_as_one(const Drawing *drawing, const Box *a, const Box *b) {
 }
 
 static bool is_full(const Drawing *drawing) {
-    return drawing->ask->answer.text.count + drawing->names.text.count + drawing->arrows.text.count >
+    return drawing->request->answer.text.count + drawing->names.text.count + drawing->arrows.text.count >
            drawing->most_bytes;
 }
 
 static bool put_lane(Drawing *drawing, const Lane *lane) {
-    int64_t shift = drawing->board.member->shift, start = add_capped(drawing->window.start, -shift),
+    int64_t shift = drawing->timeline.member->shift, start = add_capped(drawing->window.start, -shift),
             end = add_capped(drawing->window.end, -shift);
     size_t next = first_starting_at(lane, 0, start);
     if (next > 0 && piece_time(lane, next - 1).end > start) next--;
@@ -155,11 +156,11 @@ static bool put_lane(Drawing *drawing, const Lane *lane) {
 }
 
 static bool put_band(Drawing *drawing, const Band *band, Interval lanes) {
-    Json *json = &drawing->ask->answer;
+    Json *json = &drawing->request->answer;
     drawing->band = band;
-    TRY(band->kind != BAND_STEPS || find_loop(&drawing->board.member->analysis));
+    TRY(band->kind != BAND_STEPS || find_loop(&drawing->timeline.member->analysis));
     json_open(json, NULL, '{');
-    put_band_id(json, "id", &drawing->board, (size_t)(band - drawing->board.sheet->bands.items));
+    put_band_id(json, "id", &drawing->timeline, (size_t)(band - drawing->timeline.layout->bands.items));
     json_open(json, "lanes", '[');
     for (size_t i = 0; i < band->lanes.count; i++) {
         json_open(json, NULL, '[');
@@ -174,9 +175,9 @@ static bool put_band(Drawing *drawing, const Band *band, Interval lanes) {
 static bool put_all_bands(void *context, Member *member, Scope *scope) {
     Drawing *drawing = context;
     (void)scope;
-    TRY(board_of(drawing->ask, member, &drawing->board));
-    for (size_t i = 0; i < drawing->board.sheet->bands.count; i++)
-        TRY(put_band(drawing, &drawing->board.sheet->bands.items[i], ALL_TIME));
+    TRY(timeline_of(drawing->request, member, &drawing->timeline));
+    for (size_t i = 0; i < drawing->timeline.layout->bands.count; i++)
+        TRY(put_band(drawing, &drawing->timeline.layout->bands.items[i], ALL_TIME));
     return true;
 }
 
@@ -187,9 +188,9 @@ static bool put_wanted_bands(Drawing *drawing, Str wanted, Error *error) {
     bool done = true;
     for (Str item; done && (item = str_take_word(&wanted)).length;) {
         const Band *band;
-        if (!(done = open_band(drawing->ask, str_take(&item, ':'), &drawing->board, &band, error))) break;
+        if (!(done = open_band(drawing->request, str_take(&item, ':'), &drawing->timeline, &band, error))) break;
         if (held) member_release(held);
-        held = drawing->board.member;
+        held = drawing->timeline.member;
         int64_t first = parse_integer(str_take(&item, ':'));
         done = put_band(drawing, band, (Interval){first, parse_integer(item)});
     }
@@ -197,17 +198,18 @@ static bool put_wanted_bands(Drawing *drawing, Str wanted, Error *error) {
     return done;
 }
 
-bool answer_timeline(Ask *ask, Error *error) {
-    Json *json = &ask->answer;
-    Drawing drawing = {
-        .ask = ask, .is_exact = true, .most_bytes = (size_t)ask_number(ask, "bytes", MOST_BYTES, 0, MOST_BYTES)};
-    TRY(ask_first_ranks(ask, &(size_t){0}) && ask_window(ask, &drawing.window, error));
-    int64_t pixels = ask_number(ask, "pixels", 1200, PIXELS_PER_BOX, INT64_MAX);
+bool answer_timeline(PageRequest *request, Error *error) {
+    Json *json = &request->answer;
+    Drawing drawing = {.request = request,
+                       .is_exact = true,
+                       .most_bytes = (size_t)request_number(request, "bytes", MOST_BYTES, 0, MOST_BYTES)};
+    TRY(narrow_to_first_ranks(request, &(size_t){0}) && request_window(request, &drawing.window, error));
+    int64_t pixels = request_number(request, "pixels", 1200, PIXELS_PER_BOX, INT64_MAX);
     drawing.grain = max_i64(interval_length(drawing.window) / (pixels / PIXELS_PER_BOX), 1);
-    const char *wanted = ask_text(ask, "bands");
+    const char *wanted = request_text(request, "bands");
     json_open(json, "bands", '[');
-    bool done =
-        wanted ? put_wanted_bands(&drawing, str(wanted), error) : ask_visit(ask, put_all_bands, &drawing, error);
+    bool done = wanted ? put_wanted_bands(&drawing, str(wanted), error)
+                       : visit_selected_captures(request, put_all_bands, &drawing, error);
     json_close(json, ']');
     json_flag(json, "cut", is_full(&drawing));
     json_flag(json, "exact", drawing.is_exact);

@@ -4,18 +4,18 @@
 
 #include "engine/query/query.h"
 #include "engine/report/rulebook.h"
-#include "pages/subject.h"
+#include "pages/shared_run.h"
 #include "render/json.h"
 
 #include <stdio.h>
 
 typedef struct {
     const char *name, *value;
-} AskParameter;
+} PageParameter;
 
 typedef struct {
-    const AskParameter *parameters; // up to the first with no name
-    Subject *subject, *baseline;    // the baseline is only for `compare`
+    const PageParameter *parameters; // up to the first with no name
+    SharedRun *shared, *baseline;    // the baseline is only for `compare`
     const Rulebook *rules;
     Question question; // the parameters `host`, `ranks`, `steps` and `time` replace its parts
     void *context;     // for an answerer that is the caller's own
@@ -27,38 +27,41 @@ typedef struct {
     // Only while answering.
     Arena arena;
     Run *run;
-} Ask;
+} PageRequest;
 
-typedef bool (*Answerer)(Ask *ask, Error *error);
+typedef bool (*Answerer)(PageRequest *request, Error *error);
 
 // NULL when there is none of that name.
 Answerer find_answerer(Str name);
-bool answer_with(Answerer answerer, Ask *ask, Error *error);
+bool answer_with(Answerer answerer, PageRequest *request, Error *error);
 
 // NULL when it is absent or empty.
-const char *parameter_value(const AskParameter *parameters, const char *name);
+const char *parameter_value(const PageParameter *parameters, const char *name);
 
 // The rest is for answerers.
 
-static inline const char *ask_text(const Ask *ask, const char *name) { return parameter_value(ask->parameters, name); }
+static inline const char *request_text(const PageRequest *request, const char *name) {
+    return parameter_value(request->parameters, name);
+}
 // `usual` when it is absent or no integer; else held between the bounds.
-int64_t ask_number(const Ask *ask, const char *name, int64_t usual, int64_t least, int64_t most);
+int64_t request_number(const PageRequest *request, const char *name, int64_t usual, int64_t least, int64_t most);
 
 // The selected time or steps, within the run.
-bool ask_window(Ask *ask, Interval *window, Error *error);
+bool request_window(PageRequest *request, Interval *window, Error *error);
 
 // Runs a view for the selection. The caller frees the table, even after a failure.
-bool ask_view(Ask *ask, const char *name, Table *table, Error *error);
+bool request_view(PageRequest *request, const char *name, Table *table, Error *error);
 
 // Narrows the selection to its first few ranks, for what is drawn rank by rank. Says how many that leaves out.
-bool ask_first_ranks(Ask *ask, size_t *left_out);
+bool narrow_to_first_ranks(PageRequest *request, size_t *left_out);
 
 // Calls `visit` for each selected capture, hosts' included, with a scope whose arena lasts for the call.
 typedef bool (*Visitor)(void *context, Member *member, Scope *scope);
-bool ask_visit(Ask *ask, Visitor visit, void *context, Error *error);
+bool visit_selected_captures(PageRequest *request, Visitor visit, void *context, Error *error);
 
 // Nests the JSON that `print` writes.
-bool ask_nest(Ask *ask, const char *key, bool (*print)(FILE *out, const void *what), const void *what);
+bool nest_printed_json(PageRequest *request, const char *key, bool (*print)(FILE *out, const void *what),
+                       const void *what);
 bool printed_text(Arena *arena, bool (*print)(FILE *out, const void *what), const void *what, Buffer *text);
 
 // The members of an object. `only` names the columns wanted, separated by spaces; NULL for all.
@@ -69,8 +72,8 @@ void put_table(Json *json, const Table *table, const char *only, size_t most_row
     X(about) X(overview) X(view) X(sql) X(steps) X(counters) X(memory) X(bands) X(timeline) X(span) X(search) X(flame) \
     X(compare) X(activity) X(losses) X(layers) X(tensor)
 // clang-format on
-#define DECLARE_ANSWERER(name) bool answer_##name(Ask *ask, Error *error);
+#define DECLARE_ANSWERER(name) bool answer_##name(PageRequest *request, Error *error);
 EACH_ANSWERER(DECLARE_ANSWERER)
 
 // Tables that only the pages show. NULL past the last.
-const char *digest_name(size_t index);
+const char *panel_query_name(size_t index);

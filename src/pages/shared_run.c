@@ -1,4 +1,4 @@
-#include "pages/subject.h"
+#include "pages/shared_run.h"
 
 #include "analyze/budget/attribution.h"
 #include "base/clock.h"
@@ -16,28 +16,28 @@ static bool prepare_member(void *context, size_t index) {
     return done;
 }
 
-bool subject_init(Subject *subject, Run *run, const TextVec *roots) {
-    *subject =
-        (Subject){.run = run, .roots = roots, .edition = wall_ns() / MICROSECOND, .lock = PTHREAD_MUTEX_INITIALIZER};
-    TRY(subject->sheets = arena_new(&subject->arena, Sheet *, run->members.count));
+bool shared_run_init(SharedRun *shared, Run *run, const TextVec *roots) {
+    *shared =
+        (SharedRun){.run = run, .roots = roots, .edition = wall_ns() / MICROSECOND, .lock = PTHREAD_MUTEX_INITIALIZER};
+    TRY(shared->layouts = arena_new(&shared->arena, TimelineLayout *, run->members.count));
     return parallel_for(run->options.threads, run->members.count, prepare_member, run);
 }
 
-void subject_free(Subject *subject) {
-    for (size_t i = 0; subject->sheets && i < subject->run->members.count; i++)
-        if (subject->sheets[i]) arena_free(&subject->sheets[i]->arena);
-    arena_free(&subject->arena);
-    *subject = (Subject){0};
+void shared_run_free(SharedRun *shared) {
+    for (size_t i = 0; shared->layouts && i < shared->run->members.count; i++)
+        if (shared->layouts[i]) arena_free(&shared->layouts[i]->arena);
+    arena_free(&shared->arena);
+    *shared = (SharedRun){0};
 }
 
-bool subject_borrow(const Subject *subject, Run *borrowed) {
-    *borrowed = *subject->run;
+bool shared_run_borrow(const SharedRun *shared, Run *borrowed) {
+    *borrowed = *shared->run;
     borrowed->arena = (Arena){0};
     borrowed->members.count = 0;
-    TRY(borrowed->members.items = arena_new(&borrowed->arena, Member, subject->run->members.count));
-    for (; borrowed->members.count < subject->run->members.count; borrowed->members.count++) {
+    TRY(borrowed->members.items = arena_new(&borrowed->arena, Member, shared->run->members.count));
+    for (; borrowed->members.count < shared->run->members.count; borrowed->members.count++) {
         Member *member = &borrowed->members.items[borrowed->members.count];
-        *member = subject->run->members.items[borrowed->members.count];
+        *member = shared->run->members.items[borrowed->members.count];
         member->analysis.arena = (Arena){0};
         member->stays_loaded |= member->is_favoured;
         member->is_favoured = false;
@@ -45,7 +45,7 @@ bool subject_borrow(const Subject *subject, Run *borrowed) {
     return true;
 }
 
-void subject_give_back(Run *borrowed) {
+void shared_run_give_back(Run *borrowed) {
     for (size_t i = 0; i < borrowed->members.count; i++) {
         Member *member = &borrowed->members.items[i];
         if (member->is_favoured) member_unload(member);
@@ -54,15 +54,15 @@ void subject_give_back(Run *borrowed) {
     arena_free(&borrowed->arena);
 }
 
-const Sheet *subject_sheet(Subject *subject, Run *borrowed, Member *member) {
-    Sheet **slot = &subject->sheets[member - borrowed->members.items];
-    pthread_mutex_lock(&subject->lock);
-    Sheet *sheet = *slot ? *slot : arena_new(&subject->arena, Sheet, 1);
-    if (sheet && !*slot && lay_out_sheet(&member->analysis, sheet)) *slot = sheet;
-    if (sheet && !*slot) arena_free(&sheet->arena);
-    sheet = *slot;
-    pthread_mutex_unlock(&subject->lock);
-    return sheet;
+const TimelineLayout *shared_run_layout(SharedRun *shared, Run *borrowed, Member *member) {
+    TimelineLayout **slot = &shared->layouts[member - borrowed->members.items];
+    pthread_mutex_lock(&shared->lock);
+    TimelineLayout *layout = *slot ? *slot : arena_new(&shared->arena, TimelineLayout, 1);
+    if (layout && !*slot && lay_out_timeline(&member->analysis, layout)) *slot = layout;
+    if (layout && !*slot) arena_free(&layout->arena);
+    layout = *slot;
+    pthread_mutex_unlock(&shared->lock);
+    return layout;
 }
 
 bool run_is_live(const Run *run) {
