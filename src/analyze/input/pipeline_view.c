@@ -7,7 +7,7 @@ enum { RANK, STAGE, KIND, DEPTH, ACTIVITY, CALLS, TOTAL, BLOCKING, SHARE, SLOWES
 
 static const Column columns[] = {
     {"rank", UNIT_ID, FOLD_KEY, "the training process"},
-    {"stage", UNIT_TEXT, FOLD_KEY, "the stages from the loop down to this one, such as Iterator::Prefetch::Map"},
+    {"stage", UNIT_TEXT, FOLD_KEY, "the stages from the loop down to this one, joined by ::"},
     {"kind", UNIT_TEXT, FOLD_FIRST, "the last part of that path"},
     {"depth", UNIT_COUNT, FOLD_FIRST, "0 for the stage that hands batches to the loop"},
     {"activity", UNIT_TEXT, FOLD_KEY, "preprocessing, read_ahead, read_on_demand or transfer"},

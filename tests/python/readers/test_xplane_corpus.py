@@ -232,3 +232,8 @@ def test_a_name_that_cannot_tell_denies_no_matrix_units():
     assert set(pick(show("kernels", load("tpu-v6e-jax")[0]), "tensor_core", "tensor_core_eligible")) == {(None, None)}
     kernels = show("kernels", load("gpu-rocm-jax")[0])
     assert {row["tensor_core"] for row in kernels if "FmhaFwdKernel" in row["name"]} == {None}
+
+
+def test_a_blocking_copy_to_the_host_is_a_sync_in_tensorflows_spelling_too():
+    path, _ = load("gpu-v100-resnet")
+    assert sql("select calls, total_ns from syncs where call = 'MemcpyD2H'", path) == [(3, 115673)]
