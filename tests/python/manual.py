@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -47,7 +48,9 @@ REWRITES = [
     (r"--nproc-per-node \d+", "--nproc-per-node 2"),
     (r"in 1 2 4 8;", "in 1 2;"),
     (r"examples/train_ddp\.py", r"\g<0> --samples 512"),
-    (r"examples/(cifar_cnn|lstm_forecaster)\.py", r"\g<0> --steps 12"),
+    (r"examples/cifar_cnn\.py", r"\g<0> --steps 50"),
+    (r"examples/lstm_forecaster\.py --scale-once$", r"\g<0> --steps 200"),  # it slows down step by step
+    (r"examples/lstm_forecaster\.py(?! --scale-once --steps)", r"\g<0> --steps 60"),
     (r"--experiment mnist", "--experiment scaling-study"),
     (r"build/release", "build/dev"),
     (r"--steps 100:101", "--steps 20:21"),
@@ -55,9 +58,18 @@ REWRITES = [
     (r"/shared/logs", "logs"),
     (r"my-job/traces", "my-job"),
     (r" --ray \S+", ""),  # test_ray.py has the cluster
-    (r"--fail-on warning.*", r"\g<0> || [ $? = 1 ]"),  # the gate may close
+    (r"--fail-(on warning|if-slower)[^#]*", r"\g<0> || [ $? = 1 ]"),  # the gate may close
     (r"^stepscope serve ", "until_it_serves "),
     (r"^stepscope (capture|stacks) (\S+)", r"while_it_runs \2 \g<0>"),
+]
+
+FIGURES = [
+    (r"^  [^\w\s][^\s\d]{20,}$", "BAR"),
+    (r"^  (\S)\1 ", ""),  # a cause's mark in the bar goes by its rank
+    (r"^(Also|Minor): ", ""),
+    (r"of the steady loop", "of the loop"),  # said after a long warm-up
+    (r"[-+]?\b\d+(\.\d+)?", "N"),
+    (r"N [num]?s\b", "TIME"),
 ]
 
 FUNCTIONS = r"""
@@ -108,14 +120,34 @@ def commands_of(page):
         yield from (line for line in lines if line and not line.startswith("#") and not NOT_RUN.search(line))
 
 
+def shown_output_of(page):
+    """For each command of its transcripts that has any, the output that the page shows."""
+    transcripts = "".join(re.findall(r"^```console\n(.*?)^```", page.read_text(), re.M | re.S))
+    return dict(re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)+)", transcripts, re.M))
+
+
+def shape_of(output):
+    """Its sentences and the rows of its budget, without figures or what follows from them."""
+    for pattern, replacement in FIGURES:
+        output = re.sub(pattern, replacement, output, flags=re.M)
+    return [" ".join(part.split()) for part in re.split(r"[.;](?: |$)|\n", output, flags=re.M) if part.strip()]
+
+
+def outputs_in(transcript):
+    """By the commands as the page has them."""
+    _, *parts = re.split(r"^\$ (.*)\n", transcript, flags=re.M)
+    return dict(zip(parts[::2], parts[1::2]))
+
+
 def as_script(commands):
     def rewritten(command):
+        prompt = f"echo {shlex.quote('$ ' + command)}"
         for pattern, replacement in REWRITES:
             command = re.sub(pattern, replacement, command)
         # `set -e` lets the first part of an `&&` fail.
-        return f"{{ {command}\n}} || exit"
+        return f"{prompt}\n{{ {command}\n}} || exit"
 
-    return "\n".join([FUNCTIONS, "set -xo pipefail", *map(rewritten, commands)])
+    return "\n".join([FUNCTIONS, "set -o pipefail", *map(rewritten, commands)])
 
 
 def link(target, *paths):

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from live import kill
-from manual import PAGES, as_script, commands_of, set_out
+from manual import PAGES, as_script, commands_of, outputs_in, set_out, shape_of, shown_output_of
 from support import EXECUTABLE, ROOT
 
 
@@ -23,14 +23,42 @@ def run_commands(commands, aws):
         finally:
             kill(shell)
         transcript.seek(0)
-        return status, transcript.read()[-3000:]
+        return status, transcript.read()
+
+
+def not_printed(shown, printed):
+    """A command must give the verdict that it is shown with. Which advice follows can depend on the figures, so each
+    other sentence need only come from some command of the page."""
+    anywhere, missing = shape_of("".join(printed.values())), []
+    for command, output in shown.items():
+        verdict, *rest = shape_of(output)
+        missing += [verdict] * (verdict not in shape_of(printed[command]))
+        missing += [sentence for sentence in rest if sentence not in anywhere]
+    return missing
 
 
 @pytest.mark.torch
-@pytest.mark.parametrize("page", [page for page in PAGES if any(commands_of(page))], ids=name_of)
-def test_the_commands_of_a_page_run_in_their_order(page, aws):
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=[pytest.mark.quiet] if shown_output_of(page) else [], id=name_of(page))
+        for page in PAGES
+        if any(commands_of(page))
+    ],
+)
+def test_the_commands_of_a_page_run_in_their_order_and_print_what_it_shows(page, aws):
     status, transcript = run_commands(list(commands_of(page)), aws)
-    assert status == 0, transcript
+    assert status == 0, transcript[-3000:]
+    assert not_printed(shown_output_of(page), outputs_in(transcript)) == [], transcript
+
+
+def test_other_words_would_be_noticed_and_other_figures_would_not():
+    shown = shown_output_of(ROOT / "README.md")
+    ((command, output),) = shown.items()
+    assert not_printed(shown, {command: re.sub(r"\d", "77", output).replace(" ms ", " s ")}) == []
+    for word in ("waits", "num_workers", "compute"):
+        (sentence,) = not_printed(shown, {command: output.replace(word, "other")})
+        assert word in sentence
 
 
 @pytest.mark.parametrize("wrong", ["stepscope report logs/ --no-such-option && true", "make no-such-target"])
