@@ -12,7 +12,7 @@ static bool prepare_subject(Opened *opened) {
 
 LIBRARY_CALL(page) { return buffer_add(call_arena(call), &call->text, str(web_page)); }
 
-LIBRARY_CALL(page_request) {
+LIBRARY_CALL(ask) {
     const Arguments *arguments = &call->arguments;
     Answerer answerer = find_answerer(str(arguments->operands.items[0]));
     if (!answerer) return fail(error, "there is no question '%s'", arguments->operands.items[0]);

@@ -108,7 +108,7 @@ def test_every_page_of_a_trace(page, is_served):
         texts = visit_all(page)
         assert page.evaluate("[window.pwned, document.images.length]") == [None, 0]
     wanted = {
-        "Overview": ["of the loop waits for data", "train.py:9", "faster, by a replay"],
+        "Overview": ["of the loop waits for data", "train.py:9", "faster, in a simulation of the fix"],
         "Steps": ["▼ outlier", "2.60 ms"],
         "System": ["stepscope record"],
         "Timeline": ["Rank 1", "stream 7"],
