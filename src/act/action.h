@@ -13,7 +13,7 @@ typedef struct {
     const char *rule, *subject, *text; // a line, and a few lines
     const char *document;              // a line of JSON
     int64_t deadline;                  // for the action, on the monotonic clock
-} Occasion;
+} Alert;
 
 typedef struct {
     const char *name;
@@ -22,8 +22,8 @@ typedef struct {
     // Checks the target, and may replace it or set the label. It asks nothing of any service. May be NULL.
     bool (*check)(Arena *arena, Action *action, Error *error);
     // What has to be done ahead of any finding. May be NULL.
-    bool (*prepare)(const Action *action, const Occasion *occasion, Error *error);
-    bool (*take)(const Action *action, const Occasion *occasion, Error *error);
+    bool (*prepare)(const Action *action, const Alert *alert, Error *error);
+    bool (*take)(const Action *action, const Alert *alert, Error *error);
 } ActionKind;
 
 struct Action {

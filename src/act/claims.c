@@ -14,7 +14,7 @@
 // Allows for a slow action, and for clocks that differ. Two holders would only waste work.
 #define LAPSE (300 * SECOND)
 
-static const char *own_folder(Arena *arena, const Claimed *job) {
+static const char *own_folder(Arena *arena, const ClaimScope *job) {
     const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
     char absolute[PATH_MAX];
     bool has_state = state && state[0] == '/';
@@ -24,14 +24,14 @@ static const char *own_folder(Arena *arena, const Claimed *job) {
                        stored_hash(absolute, strlen(absolute)) ^ hash_u64((uint64_t)job->origin));
 }
 
-static const char *shared_path(Arena *arena, const Claimed *job, const char *name) {
+static const char *shared_path(Arena *arena, const ClaimScope *job, const char *name) {
     return job->is_run_folder ? text_format(arena, "%s/" CLAIMS_FOLDER "/%s", job->run_path, name) : NULL;
 }
 
-typedef enum { WON, LOST, UNWRITABLE } Attempt;
+typedef enum { WON, LOST, UNWRITABLE } ClaimOutcome;
 
 // An empty file needs no free block.
-static Attempt create(Arena *arena, const char *path) {
+static ClaimOutcome create(Arena *arena, const char *path) {
     const char *folder = path ? text_copy(arena, path_folder(str(path))) : NULL;
     if (!folder) return UNWRITABLE;
     if (access(path, F_OK) == 0) return LOST;
@@ -40,16 +40,16 @@ static Attempt create(Arena *arena, const char *path) {
     return fd >= 0 ? WON : errno == EEXIST ? LOST : UNWRITABLE;
 }
 
-bool claim(const Claimed *job, const char *name) {
+bool claim(const ClaimScope *job, const char *name) {
     Arena arena = {0};
-    Attempt attempt = create(&arena, shared_path(&arena, job, name));
+    ClaimOutcome attempt = create(&arena, shared_path(&arena, job, name));
     const char *folder = attempt == UNWRITABLE ? own_folder(&arena, job) : NULL;
     if (folder) attempt = create(&arena, path_join(&arena, folder, name));
     arena_free(&arena);
     return attempt != LOST;
 }
 
-bool claim_for_now(const Claimed *job, const char *name, bool is_held) {
+bool claim_for_now(const ClaimScope *job, const char *name, bool is_held) {
     Arena arena = {0};
     const char *path = shared_path(&arena, job, name);
     struct stat status;
@@ -60,7 +60,7 @@ bool claim_for_now(const Claimed *job, const char *name, bool is_held) {
     return is_held;
 }
 
-void give_up_claim(const Claimed *job, const char *name) {
+void give_up_claim(const ClaimScope *job, const char *name) {
     Arena arena = {0};
     const char *path = shared_path(&arena, job, name);
     if (path) unlink(path);

@@ -10,11 +10,11 @@ typedef struct {
     const char *run_path;
     bool is_run_folder;
     int64_t origin; // tells a job from an earlier one at its path
-} Claimed;
+} ClaimScope;
 
 // True for the first to ask; and for all, when there is nowhere to write.
-bool claim(const Claimed *job, const char *name);
+bool claim(const ClaimScope *job, const char *name);
 
 // A claim that lapses unless its holder calls this at least every minute. `is_held` is the last result.
-bool claim_for_now(const Claimed *job, const char *name, bool is_held);
-void give_up_claim(const Claimed *job, const char *name);
+bool claim_for_now(const ClaimScope *job, const char *name, bool is_held);
+void give_up_claim(const ClaimScope *job, const char *name);

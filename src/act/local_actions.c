@@ -8,10 +8,9 @@
 
 #include <errno.h>
 
-static bool check_run_folder(const Occasion *occasion, Error *error) {
-    if (is_mirrored(occasion->run_path))
-        return fail(error, "a job cannot be reached through S3; watch its local folder");
-    return occasion->is_run_folder || fail(error, "%s was not recorded by `stepscope record`", occasion->run_path);
+static bool check_run_folder(const Alert *alert, Error *error) {
+    if (is_mirrored(alert->run_path)) return fail(error, "a job cannot be reached through S3; watch its local folder");
+    return alert->is_run_folder || fail(error, "%s was not recorded by `stepscope record`", alert->run_path);
 }
 
 static bool check_stop(Arena *arena, Action *action, Error *error) {
@@ -20,10 +19,9 @@ static bool check_stop(Arena *arena, Action *action, Error *error) {
            fail(error, "the signal is one of TERM, INT, HUP, USR1 and USR2, not '%s'", action->target);
 }
 
-static bool stop(const Action *action, const Occasion *occasion, Error *error) {
-    return check_run_folder(occasion, error) &&
-           (request_stop(occasion->run_path, str(action->target)) ||
-            fail(error, "cannot write to %s: %s", occasion->run_path, strerror(errno)));
+static bool stop(const Action *action, const Alert *alert, Error *error) {
+    return check_run_folder(alert, error) && (request_stop(alert->run_path, str(action->target)) ||
+                                              fail(error, "cannot write to %s: %s", alert->run_path, strerror(errno)));
 }
 
 const ActionKind stop_action = {"stop", .needs_running_job = true, .check = check_stop, .take = stop};
@@ -36,22 +34,22 @@ static bool check_capture(Arena *arena, Action *action, Error *error) {
 }
 
 // The request stands after the command's short wait, so the window is taken however slow the steps are.
-static bool capture(const Action *action, const Occasion *occasion, Error *error) {
+static bool capture(const Action *action, const Alert *alert, Error *error) {
     // Under stepscope.record(), this process is Python.
     const char *executable = getenv("STEPSCOPE_PRIVATE_EXECUTABLE");
     Subprocess asking = {.words = (const char *[]){executable ? executable : "/proc/self/exe", "capture", "--count",
-                                                   action->target, "--timeout", "5", "--", occasion->run_path, NULL},
-                         .time_limit_ns = occasion->deadline - monotonic_ns()};
-    return check_run_folder(occasion, error) && run_subprocess(&asking, error);
+                                                   action->target, "--timeout", "5", "--", alert->run_path, NULL},
+                         .time_limit_ns = alert->deadline - monotonic_ns()};
+    return check_run_folder(alert, error) && run_subprocess(&asking, error);
 }
 
 const ActionKind capture_action = {"capture", .needs_running_job = true, .check = check_capture, .take = capture};
 
 // It is never tried again, since it may have done half of its work.
-static bool run_command(const Action *action, const Occasion *occasion, Error *error) {
+static bool run_command(const Action *action, const Alert *alert, Error *error) {
     Subprocess shell = {.words = (const char *[]){"/bin/sh", "-c", action->target, NULL},
-                        .input = str(occasion->document),
-                        .time_limit_ns = occasion->deadline - monotonic_ns(),
+                        .input = str(alert->document),
+                        .time_limit_ns = alert->deadline - monotonic_ns(),
                         .has_own_group = true};
     return run_subprocess(&shell, error);
 }

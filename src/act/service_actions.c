@@ -10,15 +10,15 @@ enum { MOST_TRIES = 3 };
 #define FIRST_PAUSE (500 * MILLISECOND)
 
 // Takes over the arguments.
-static bool call(const char *service, json_t *arguments, const Occasion *occasion, Error *error) {
+static bool call(const char *service, json_t *arguments, const Alert *alert, Error *error) {
     ServiceCall attempt = {.name = service, .arguments = arguments};
     bool done = false;
     for (int tries = 1; !done; tries++) {
-        attempt.time_limit_ns = occasion->deadline - monotonic_ns();
+        attempt.time_limit_ns = alert->deadline - monotonic_ns();
         done = call_service(&attempt, error);
         json_decref(attempt.result);
         int64_t pause = tries * FIRST_PAUSE;
-        if (!attempt.is_transient || tries == MOST_TRIES || monotonic_ns() + 2 * pause > occasion->deadline ||
+        if (!attempt.is_transient || tries == MOST_TRIES || monotonic_ns() + 2 * pause > alert->deadline ||
             ending_was_asked())
             break;
         struct timespec length = to_timespec(pause);
@@ -48,9 +48,9 @@ static bool check_webhook(Arena *arena, Action *action, Error *error) {
     return check_service("webhook.post", error);
 }
 
-static bool post(const Action *action, const Occasion *occasion, Error *error) {
-    json_t *body = json_loads(occasion->document, JSON_ALLOW_NUL, NULL);
-    return call("webhook.post", json_pack("{s:s, s:o}", "url", action->target, "body", body), occasion, error);
+static bool post(const Action *action, const Alert *alert, Error *error) {
+    json_t *body = json_loads(alert->document, JSON_ALLOW_NUL, NULL);
+    return call("webhook.post", json_pack("{s:s, s:o}", "url", action->target, "body", body), alert, error);
 }
 
 const ActionKind webhook_action = {"webhook", "https://example.org/hook", .check = check_webhook, .take = post};
@@ -71,11 +71,11 @@ static bool check_email(Arena *arena, Action *action, Error *error) {
     return check_service("mail.send", error);
 }
 
-static bool send_email(const Action *action, const Occasion *occasion, Error *error) {
+static bool send_email(const Action *action, const Alert *alert, Error *error) {
     return call("mail.send",
                 json_pack("{s:s, s:s, s:s, s:s}", "server", getenv(SMTP_VARIABLE), "to", action->target, "subject",
-                          occasion->subject, "text", occasion->text),
-                occasion, error);
+                          alert->subject, "text", alert->text),
+                alert, error);
 }
 
 const ActionKind email_action = {"email", "you@example.org", .check = check_email, .take = send_email};
@@ -94,16 +94,16 @@ static bool check_sms(Arena *arena, Action *action, Error *error) {
 static const char *protocol_of(const Action *action) { return action->kind == &sms_action ? "sms" : "email"; }
 
 // SNS delivers no email until its owner has confirmed the subscription, so that is asked for at the start.
-static bool subscribe(const Action *action, const Occasion *occasion, Error *error) {
+static bool subscribe(const Action *action, const Alert *alert, Error *error) {
     return call("aws.subscribe", json_pack("{s:s, s:s}", "protocol", protocol_of(action), "endpoint", action->target),
-                occasion, error);
+                alert, error);
 }
 
-static bool publish(const Action *action, const Occasion *occasion, Error *error) {
+static bool publish(const Action *action, const Alert *alert, Error *error) {
     return call("aws.publish",
                 json_pack("{s:s, s:s, s:s, s:s}", "protocol", protocol_of(action), "endpoint", action->target, "rule",
-                          occasion->rule, "text", action->kind == &sms_action ? occasion->subject : occasion->text),
-                occasion, error);
+                          alert->rule, "text", action->kind == &sms_action ? alert->subject : alert->text),
+                alert, error);
 }
 
 const ActionKind sns_email_action = {"sns-email", "you@example.org", .check = check_sns_email, .prepare = subscribe,
@@ -119,12 +119,12 @@ static bool check_stop_training(Arena *arena, Action *action, Error *error) {
     return check_service("aws.stop_training", error);
 }
 
-static bool stop_training(const Action *action, const Occasion *occasion, Error *error) {
+static bool stop_training(const Action *action, const Alert *alert, Error *error) {
     bool is_prefix = action->target[0];
     return call(
         "aws.stop_training",
         json_pack("{s:s, s:b}", "name", is_prefix ? action->target : getenv(JOB_VARIABLE), "is_prefix", is_prefix),
-        occasion, error);
+        alert, error);
 }
 
 const ActionKind stop_training_action = {"stoptraining", .needs_running_job = true, .check = check_stop_training,

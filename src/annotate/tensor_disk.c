@@ -32,7 +32,7 @@ struct TensorDisk {
     void *context;
     pthread_t thread;
     Alarm alarm;
-    Parcel *_Atomic newest; // of those that wait
+    PendingWrite *_Atomic newest; // of those that wait
     _Atomic int64_t waiting_bytes;
     atomic_bool has_warned;
 
@@ -42,14 +42,14 @@ struct TensorDisk {
     bool has_failed;
 };
 
-Parcel *parcel_new(void) { return calloc(1, sizeof(Parcel)); }
+PendingWrite *pending_write_new(void) { return calloc(1, sizeof(PendingWrite)); }
 
-void parcel_free(Parcel *parcel) {
-    if (parcel) arena_free(&parcel->arena);
-    free(parcel);
+void pending_write_free(PendingWrite *pending) {
+    if (pending) arena_free(&pending->arena);
+    free(pending);
 }
 
-static int64_t size_of(const Parcel *parcel) { return (int64_t)(parcel->events.count + parcel->text.count); }
+static int64_t size_of(const PendingWrite *pending) { return (int64_t)(pending->events.count + pending->text.count); }
 
 static void warn(TensorDisk *disk, const char *token, const char *cause) {
     if (atomic_exchange(&disk->has_warned, true)) return;
@@ -88,37 +88,37 @@ static bool append(const char *path, Str content) {
     return (fd < 0 || close(fd) == 0) && done;
 }
 
-static bool write_file(TensorDisk *disk, Parcel *parcel, const char *path, Str content, bool appends) {
-    const char *folder = text_copy(&parcel->arena, path_folder(str(path)));
+static bool write_file(TensorDisk *disk, PendingWrite *pending, const char *path, Str content, bool appends) {
+    const char *folder = text_copy(&pending->arena, path_folder(str(path)));
     // Never the run folder itself: one that was deleted stays so.
     if (folder && (!disk->run_folder || is_folder(disk->run_folder)) && make_folders(folder) &&
         (appends ? append(path, content) : publish_file(path, content, true)))
         return true;
-    const char *cause = text_format(&parcel->arena, "cannot write to %s: %s", path, strerror(errno));
+    const char *cause = text_format(&pending->arena, "cannot write to %s: %s", path, strerror(errno));
     warn(disk, HOOK_WARNING_TOKEN, cause ? cause : "out of memory");
     return false;
 }
 
-static bool write_parcel(TensorDisk *disk, Parcel *parcel) {
-    if (!parcel->is_needed && !take_room(disk, size_of(parcel) + (parcel->appends ? 0 : FOLDER_BYTES))) return true;
-    fill_checksums(&parcel->events, !parcel->appends);
-    return (!parcel->events_path ||
-            write_file(disk, parcel, parcel->events_path, buffer_str(&parcel->events), parcel->appends)) &&
-           (!parcel->text_path || write_file(disk, parcel, parcel->text_path, buffer_str(&parcel->text), false));
+static bool write_pending(TensorDisk *disk, PendingWrite *pending) {
+    if (!pending->is_needed && !take_room(disk, size_of(pending) + (pending->appends ? 0 : FOLDER_BYTES))) return true;
+    fill_checksums(&pending->events, !pending->appends);
+    return (!pending->events_path ||
+            write_file(disk, pending, pending->events_path, buffer_str(&pending->events), pending->appends)) &&
+           (!pending->text_path || write_file(disk, pending, pending->text_path, buffer_str(&pending->text), false));
 }
 
 static void write_waiting(TensorDisk *disk) {
-    Parcel *oldest = NULL;
-    for (Parcel *parcel = atomic_exchange(&disk->newest, NULL), *next; parcel; parcel = next) {
-        next = parcel->next;
-        parcel->next = oldest;
-        oldest = parcel;
+    PendingWrite *oldest = NULL;
+    for (PendingWrite *pending = atomic_exchange(&disk->newest, NULL), *next; pending; pending = next) {
+        next = pending->next;
+        pending->next = oldest;
+        oldest = pending;
     }
-    for (Parcel *parcel = oldest, *next; parcel; parcel = next) {
-        next = parcel->next;
-        disk->has_failed = disk->has_failed || !write_parcel(disk, parcel);
-        disk->waiting_bytes -= size_of(parcel);
-        parcel_free(parcel);
+    for (PendingWrite *pending = oldest, *next; pending; pending = next) {
+        next = pending->next;
+        disk->has_failed = disk->has_failed || !write_pending(disk, pending);
+        disk->waiting_bytes -= size_of(pending);
+        pending_write_free(pending);
     }
 }
 
@@ -150,16 +150,16 @@ TensorDisk *tensor_disk_open(const char *run_folder, int64_t workers, void (*col
     return NULL;
 }
 
-void tensor_disk_send(TensorDisk *disk, Parcel *parcel) {
-    if (disk->waiting_bytes > MOST_WAITING_BYTES && !parcel->is_needed) {
+void tensor_disk_send(TensorDisk *disk, PendingWrite *pending) {
+    if (disk->waiting_bytes > MOST_WAITING_BYTES && !pending->is_needed) {
         warn(disk, HOOK_WARNING_TOKEN, "they come faster than the disk takes them");
-        parcel_free(parcel);
+        pending_write_free(pending);
         return;
     }
-    bool is_urgent = !parcel->appends;
-    disk->waiting_bytes += size_of(parcel);
-    parcel->next = disk->newest;
-    while (!atomic_compare_exchange_weak(&disk->newest, &parcel->next, parcel)) {
+    bool is_urgent = !pending->appends;
+    disk->waiting_bytes += size_of(pending);
+    pending->next = disk->newest;
+    while (!atomic_compare_exchange_weak(&disk->newest, &pending->next, pending)) {
     }
     if (is_urgent) alarm_wake(&disk->alarm);
 }

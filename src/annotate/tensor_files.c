@@ -20,11 +20,11 @@ struct TensorFiles {
     const char *trial_folder, *board_folder, *worker;
     TensorDisk *disk;
 
-    Parcel *step;        // whose raw tensors are being added
+    PendingWrite *step;  // whose raw tensors are being added
     Json places, shapes; // the items of the two lists of its index
 
     pthread_mutex_t board_lock;
-    Parcel *boards[MODES]; // events that the disk's thread has yet to collect
+    PendingWrite *boards[MODES]; // events that the disk's thread has yet to collect
     const char *board_paths[MODES];
 };
 
@@ -34,10 +34,10 @@ static void collect_boards(void *context) {
     TensorFiles *files = context;
     for (size_t mode = 0; mode < MODES; mode++) {
         pthread_mutex_lock(&files->board_lock);
-        Parcel *parcel = files->boards[mode];
+        PendingWrite *pending = files->boards[mode];
         files->boards[mode] = NULL;
         pthread_mutex_unlock(&files->board_lock);
-        if (parcel) tensor_disk_send(files->disk, parcel);
+        if (pending) tensor_disk_send(files->disk, pending);
     }
 }
 
@@ -49,7 +49,7 @@ static void clear_index(TensorFiles *files) {
 
 static void free_files(TensorFiles *files) {
     clear_index(files);
-    parcel_free(files->step);
+    pending_write_free(files->step);
     arena_free(&files->arena);
     free(files);
 }
@@ -73,7 +73,7 @@ void stepscope_private_close_tensor_files(TensorFiles *files) {
     if (tensor_disk_close(files->disk)) free_files(files);
 }
 
-static void index_shape(Json *list, const RawTensor *tensor) {
+static void index_shape(Json *list, const OutgoingTensor *tensor) {
     json_open(list, NULL, '{');
     json_put_text(list, "tensorname", tensor->name);
     json_put_text(list, "originalname", tensor->name);
@@ -83,27 +83,27 @@ static void index_shape(Json *list, const RawTensor *tensor) {
     json_close(list, '}');
 }
 
-static void add_record(Parcel *parcel, Json *list, const TensorStep *step, const RawTensor *tensor) {
-    size_t start = parcel->events.count;
-    if (!add_tensor_event(&parcel->arena, &parcel->events, step, tensor)) return;
+static void add_record(PendingWrite *pending, Json *list, const TensorStep *step, const OutgoingTensor *tensor) {
+    size_t start = pending->events.count;
+    if (!add_tensor_event(&pending->arena, &pending->events, step, tensor)) return;
     json_open(list, NULL, '{');
     json_put_text(list, "tensorname", tensor->name);
     json_put_integer(list, "start_idx", (int64_t)start);
-    json_put_integer(list, "length", (int64_t)(parcel->events.count - start));
+    json_put_integer(list, "length", (int64_t)(pending->events.count - start));
     json_close(list, '}');
 }
 
 void stepscope_private_add_raw_tensor(TensorFiles *files, const TensorStep *step, const char *name, int dtype,
                                       const int64_t *shape, size_t rank, const void *elements, size_t size) {
-    if (!files->step && !(files->step = parcel_new())) return;
-    RawTensor tensor = {str(name), dtype, shape, rank, {elements, size}};
+    if (!files->step && !(files->step = pending_write_new())) return;
+    OutgoingTensor tensor = {str(name), dtype, shape, rank, {elements, size}};
     if (elements)
         add_record(files->step, &files->places, step, &tensor);
     else
         index_shape(&files->shapes, &tensor);
 }
 
-static bool write_index(TensorFiles *files, Parcel *parcel, const TensorStep *step, const char *events) {
+static bool write_index(TensorFiles *files, PendingWrite *pending, const TensorStep *step, const char *events) {
     Json json = readable_json(0);
     json_open(&json, NULL, '{');
     json_open(&json, "meta", '{');
@@ -114,61 +114,61 @@ static bool write_index(TensorFiles *files, Parcel *parcel, const TensorStep *st
     json_list(&json, "tensor_payload", &files->places);
     json_list(&json, "shape_payload", &files->shapes);
     json_close(&json, '}');
-    bool done = !json.failed && buffer_add(&parcel->arena, &parcel->text, buffer_str(&json.text));
+    bool done = !json.failed && buffer_add(&pending->arena, &pending->text, buffer_str(&json.text));
     arena_free(&json.arena);
     return done;
 }
 
-static bool address_step(TensorFiles *files, Parcel *parcel, const TensorStep *step) {
-    Arena *arena = &parcel->arena;
+static bool address_step(TensorFiles *files, PendingWrite *pending, const TensorStep *step) {
+    Arena *arena = &pending->arena;
     const char *stem = text_format(arena, "%012" PRId64 "_%s", step->number, files->worker);
     const char *events = stem ? text_format(arena, "events/%012" PRId64 "/%s.tfevents", step->number, stem) : NULL;
-    return events && (parcel->events_path = path_join(arena, files->trial_folder, events)) &&
-           (parcel->text_path = text_format(arena, "%s/index/%09" PRId64 "/%s.json", files->trial_folder,
-                                            step->number / STEPS_IN_AN_INDEX_FOLDER, stem)) &&
-           write_index(files, parcel, step, events);
+    return events && (pending->events_path = path_join(arena, files->trial_folder, events)) &&
+           (pending->text_path = text_format(arena, "%s/index/%09" PRId64 "/%s.json", files->trial_folder,
+                                             step->number / STEPS_IN_AN_INDEX_FOLDER, stem)) &&
+           write_index(files, pending, step, events);
 }
 
 void stepscope_private_end_raw_step(TensorFiles *files, const TensorStep *step) {
     if (files->step && address_step(files, files->step, step))
         tensor_disk_send(files->disk, files->step);
     else
-        parcel_free(files->step);
+        pending_write_free(files->step);
     files->step = NULL;
     clear_index(files);
 }
 
 void stepscope_private_add_trial_file(TensorFiles *files, const char *path, const char *text) {
-    Parcel *parcel = parcel_new();
-    if (!parcel) return;
-    parcel->is_needed = true;
-    parcel->text_path = path_join(&parcel->arena, files->trial_folder, path);
-    if (parcel->text_path && buffer_add(&parcel->arena, &parcel->text, str(text)))
-        tensor_disk_send(files->disk, parcel);
+    PendingWrite *pending = pending_write_new();
+    if (!pending) return;
+    pending->is_needed = true;
+    pending->text_path = path_join(&pending->arena, files->trial_folder, path);
+    if (pending->text_path && buffer_add(&pending->arena, &pending->text, str(text)))
+        tensor_disk_send(files->disk, pending);
     else
-        parcel_free(parcel);
+        pending_write_free(pending);
 }
 
 // Under the lock. NULL when there is no room for more events.
-static Parcel *board_of(TensorFiles *files, const TensorStep *step) {
+static PendingWrite *board_of(TensorFiles *files, const TensorStep *step) {
     size_t mode = mode_of(step);
-    Parcel *parcel = files->boards[mode];
-    if (parcel) return parcel->events.count < MOST_BOARD_BYTES ? parcel : NULL;
-    if (!files->board_folder || !(parcel = files->boards[mode] = parcel_new())) return NULL;
+    PendingWrite *pending = files->boards[mode];
+    if (pending) return pending->events.count < MOST_BOARD_BYTES ? pending : NULL;
+    if (!files->board_folder || !(pending = files->boards[mode] = pending_write_new())) return NULL;
     if (!files->board_paths[mode]) {
         files->board_paths[mode] =
             text_format(&files->arena, "%s/%s/events.out.tfevents.%" PRId64 ".%s.%d", files->board_folder,
                         mode_folders[mode], step->wall_ns / SECOND, files->worker, getpid());
-        add_version_event(&parcel->arena, &parcel->events, step->wall_ns);
+        add_version_event(&pending->arena, &pending->events, step->wall_ns);
     }
-    parcel->events_path = files->board_paths[mode];
-    parcel->appends = true;
-    return parcel;
+    pending->events_path = files->board_paths[mode];
+    pending->appends = true;
+    return pending;
 }
 
 void stepscope_private_add_board_scalar(TensorFiles *files, const TensorStep *step, const char *tag, double value) {
     pthread_mutex_lock(&files->board_lock);
-    Parcel *board = board_of(files, step);
+    PendingWrite *board = board_of(files, step);
     if (board) add_scalar_event(&board->arena, &board->events, step, str(tag), value);
     pthread_mutex_unlock(&files->board_lock);
 }
@@ -176,7 +176,7 @@ void stepscope_private_add_board_scalar(TensorFiles *files, const TensorStep *st
 void stepscope_private_add_board_histogram(TensorFiles *files, const TensorStep *step, const char *tag,
                                            const TensorSummary *summary) {
     pthread_mutex_lock(&files->board_lock);
-    Parcel *board = board_of(files, step);
+    PendingWrite *board = board_of(files, step);
     if (board) add_histogram_event(&board->arena, &board->events, step, str(tag), summary);
     pthread_mutex_unlock(&files->board_lock);
 }

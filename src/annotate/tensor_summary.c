@@ -8,7 +8,7 @@ enum { LANES = 4, BATCH = 1024 };
 // Sums are of the distance from one of the elements, so that the variance keeps its digits beside a large mean.
 typedef struct {
     double min[LANES], max[LANES], sum[LANES], squares[LANES], l1[LANES], zeros[LANES];
-} Totals;
+} ElementSums;
 
 typedef struct {
     const void *elements;
@@ -19,7 +19,7 @@ static double element(Elements all, size_t i) {
     return all.size == sizeof(float) ? ((const float *)all.elements)[i] : ((const double *)all.elements)[i];
 }
 
-static inline void add_one(Totals *totals, size_t lane, double value, double origin) {
+static inline void add_one(ElementSums *totals, size_t lane, double value, double origin) {
     totals->min[lane] = value < totals->min[lane] ? value : totals->min[lane];
     totals->max[lane] = value > totals->max[lane] ? value : totals->max[lane];
     totals->sum[lane] += value - origin;
@@ -29,10 +29,10 @@ static inline void add_one(Totals *totals, size_t lane, double value, double ori
 }
 
 // False, with the totals as they were, unless all are finite. It has no branch, so the compiler vectorizes it.
-static bool add_finite_batch(Totals *totals, Elements all, size_t first, double origin) {
+static bool add_finite_batch(ElementSums *totals, Elements all, size_t first, double origin) {
     double batch[BATCH], l1 = 0;
     for (size_t i = 0; i < BATCH; i++) batch[i] = element(all, first + i);
-    Totals next = *totals;
+    ElementSums next = *totals;
     for (size_t i = 0; i < BATCH; i += LANES)
 #pragma GCC unroll 1
         for (size_t lane = 0; lane < LANES; lane++) add_one(&next, lane, batch[i + lane], origin);
@@ -41,7 +41,7 @@ static bool add_finite_batch(Totals *totals, Elements all, size_t first, double 
     return isfinite(l1);
 }
 
-static void add_all(Elements all, double origin, Totals *totals, TensorSummary *summary) {
+static void add_all(Elements all, double origin, ElementSums *totals, TensorSummary *summary) {
     for (size_t first = 0; first < all.count; first += BATCH) {
         if (all.count - first >= BATCH && add_finite_batch(totals, all, first, origin)) {
             summary->finite += BATCH;
@@ -70,7 +70,7 @@ static void count_bins(Elements all, TensorSummary *summary) {
 static void summarize(Elements all, TensorSummary *summary) {
     double origin = NAN, sum = 0, squares = 0;
     for (size_t i = 0; i < all.count && !isfinite(origin); i++) origin = element(all, i);
-    Totals totals = {0};
+    ElementSums totals = {0};
     for (size_t lane = 0; lane < LANES; lane++) totals.min[lane] = totals.max[lane] = origin;
     *summary = (TensorSummary){.min = origin, .max = origin};
     add_all(all, origin, &totals, summary);

@@ -125,7 +125,7 @@ static void put_plugin(Message *message, const char *name, int64_t value) {
     enclose(message, METADATA_PLUGIN, before);
 }
 
-bool add_tensor_event(Arena *arena, Buffer *file, const TensorStep *step, const RawTensor *tensor) {
+bool add_tensor_event(Arena *arena, Buffer *file, const TensorStep *step, const OutgoingTensor *tensor) {
     TRY(tensor->rank <= MOST_DIMENSIONS);
     Message message = {.payload = tensor->bytes, .is_sealed = true};
     enclose(&message, TENSOR_CONTENT, 0);

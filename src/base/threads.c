@@ -17,10 +17,10 @@ typedef struct {
     size_t count;
     atomic_size_t next;
     atomic_bool failed;
-} Work;
+} ParallelLoop;
 
 static void *take_tasks(void *context) {
-    Work *work = context;
+    ParallelLoop *work = context;
     while (!work->failed) {
         size_t index = work->next++;
         if (index >= work->count) break;
@@ -30,7 +30,7 @@ static void *take_tasks(void *context) {
 }
 
 bool parallel_for(size_t threads, size_t count, bool (*task)(void *, size_t), void *context) {
-    Work work = {.task = task, .context = context, .count = count};
+    ParallelLoop work = {.task = task, .context = context, .count = count};
     pthread_t helpers[MOST_THREADS];
     size_t started = 0;
     // A thread that cannot start leaves its share to the others.

@@ -22,7 +22,7 @@ static const Option options[] = {{"count", 0, "N", "steps to take (default: 3)"}
                                  {0}};
 
 // Empty if there is none.
-static Str take_answer(LiveJob *job, const Process *process) {
+static Str take_answer(LiveJob *job, const LiveProcess *process) {
     Buffer text = {0};
     if (!process->answer || !read_file(job->arena, process->answer, &text)) return STR("");
     unlink(process->answer);
@@ -61,7 +61,7 @@ static bool find_first_step(LiveJob *job, int64_t *first_step, Error *error) {
 }
 
 // Sets `is_taken` if the rank has the window, or will have.
-static bool tell_outcome(LiveJob *job, const Process *process, int64_t count, bool *is_taken) {
+static bool tell_outcome(LiveJob *job, const LiveProcess *process, int64_t count, bool *is_taken) {
     Str answer = take_answer(job, process), refusal = json_unquoted(json_member(answer, "refusal"));
     int64_t first = parse_integer(json_member(answer, "first_step"));
     bool is_pending = !process->answer && is_still_running(job, process);

@@ -20,7 +20,7 @@ static bool read_gate(const Arguments *arguments, double *most_change, Error *er
     return *most_change >= 0 || fail(error, "--fail-if-slower takes a percentage, such as 5, not '%s'", given);
 }
 
-static bool open_operand(Job *job, Arguments *arguments, size_t index, Error *error) {
+static bool open_operand(RunAccess *job, Arguments *arguments, size_t index, Error *error) {
     TextVec path = {&arguments->operands.items[index], 1, 0};
     TRY(find_runs(&arguments->arena, &path, option_value(arguments, "run"), &job->found, error));
     for (size_t i = 0; i < job->found.warnings.count; i++) print_message("warning: ", job->found.warnings.items[i]);
@@ -54,12 +54,12 @@ static int judge(const Comparison *comparison, double most_change) {
     return EXIT_DONE;
 }
 
-static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
+static bool work(RunAccess *job, Arguments *arguments, int *status, Error *error) {
     int format = AS_TEXT;
     double most_change = NAN;
     TRY(option_choice(arguments, "format", &format, error) && read_gate(arguments, &most_change, error));
     if (arguments->operands.count != 2) return fail(error, "give two paths: the run BEFORE, and the run AFTER");
-    Job earlier = {.question = job->question, .options = job->options};
+    RunAccess earlier = {.question = job->question, .options = job->options};
     earlier.options.progress = &earlier.bar.progress;
     Comparison comparison = {0};
     bool done = open_operand(&earlier, arguments, BEFORE, error) && open_operand(job, arguments, AFTER, error) &&

@@ -3,7 +3,7 @@
 
 static const Option options[] = {{"output", 'o', "FILE", "the file to write; - for standard output"}, {0}};
 
-static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
+static bool work(RunAccess *job, Arguments *arguments, int *status, Error *error) {
     *status = EXIT_DONE;
     if (!option_value(arguments, "output")) return fail(error, "give the file to write with -o FILE");
     return job_find_runs(job, arguments, 0, error) && job_open_run(job, error) &&

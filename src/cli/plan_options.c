@@ -20,7 +20,7 @@ const Option plan_options[] = {
 bool read_plan_options(const Arguments *arguments, Plan *plan, Error *error) {
     *plan = (Plan){.origin_ns = wall_ns()};
     for (size_t i = 0; i < arguments->options.count; i++) {
-        Given given = arguments->options.items[i];
+        OptionValue given = arguments->options.items[i];
         char key[32];
         snprintf(key, sizeof key, "%s", given.name);
         for (char *dash; (dash = strchr(key, '-'));) *dash = '_';

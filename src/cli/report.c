@@ -21,13 +21,13 @@ static bool print_report(FILE *out, const Report *report, int format) {
 }
 
 // The page makes its own report, from the run.
-static bool print_html(Job *job, const Arguments *arguments, const Rulebook *rules, Error *error) {
+static bool print_html(RunAccess *job, const Arguments *arguments, const Rulebook *rules, Error *error) {
     for (size_t i = 0; i < job->found.warnings.count; i++)
         TRY(vec_push(&job->run.arena, &job->run.warnings, job->found.warnings.items[i]));
     return print_html_report(job->out, &job->run, &job->question, rules, &arguments->operands, error);
 }
 
-static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
+static bool work(RunAccess *job, Arguments *arguments, int *status, Error *error) {
     int format = AS_TEXT, gate = -1;
     Policy policy;
     TRY(option_choice(arguments, "format", &format, error) && option_choice(arguments, "fail-on", &gate, error) &&

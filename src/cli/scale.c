@@ -67,7 +67,7 @@ static bool check_outputs(const Arguments *arguments, Error *error) {
     return !option_value(arguments, "plot-file-suffix") || fail(error, "--plot-file-suffix needs --plot-dir");
 }
 
-bool job_read_study(Job *job, Arguments *arguments, const TextVec *paths, Study *study, Error *error) {
+bool job_read_study(RunAccess *job, Arguments *arguments, const TextVec *paths, Study *study, Error *error) {
     StudyRequest request = {.experiment = option_value(arguments, "experiment"),
                             .strategy = option_value(arguments, "strategy"),
                             .question = job->question,
@@ -106,7 +106,7 @@ static bool print(FILE *out, const Scalability *result, int format) {
     }
 }
 
-static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
+static bool work(RunAccess *job, Arguments *arguments, int *status, Error *error) {
     int format = AS_TEXT;
     ScaleOptions scale;
     *status = EXIT_DONE;

@@ -39,7 +39,7 @@ static bool describe_listener(Arguments *arguments, Listener *listener, Error *e
     return gather(arguments, "allow-host", &listener->allowed_hosts);
 }
 
-static bool describe_catalog(const Job *job, Arguments *arguments, Catalog *catalog, Error *error) {
+static bool describe_catalog(const RunAccess *job, Arguments *arguments, Catalog *catalog, Error *error) {
     *catalog = (Catalog){.only_run = option_value(arguments, "run"), .options = job->options};
     catalog->options.progress = NULL;
     // Pages ask again and again, so more captures stay loaded than for one command.
@@ -50,7 +50,7 @@ static bool describe_catalog(const Job *job, Arguments *arguments, Catalog *cata
     return catalog->roots.count || fail(error, "give the PATH of a run folder, a trace, or a folder that holds them");
 }
 
-static void announce(const Service *service) {
+static void announce(const ServerConfig *service) {
     const Listener *listener = service->listener;
     if (!listener->token[0] && !listener->is_loopback)
         print_message("warning: ", "with --no-token, anyone who can reach this machine can read these runs");
@@ -60,13 +60,13 @@ static void announce(const Service *service) {
     if (isatty(STDERR_FILENO)) fputs("Open that in a browser. Ctrl-C stops the server.\n", stderr);
 }
 
-static bool listen_and_serve(const Arguments *arguments, const Service *service, Error *error) {
+static bool listen_and_serve(const Arguments *arguments, const ServerConfig *service, Error *error) {
     return listener_open(service->listener, !option_value(arguments, "no-token"), error) &&
            serve(service, announce, error);
 }
 
 // It is read once, and has only the Scaling page.
-static bool serve_study(Job *job, Arguments *arguments, Service service, Error *error) {
+static bool serve_study(RunAccess *job, Arguments *arguments, ServerConfig service, Error *error) {
     Study study;
     Json answer = {0};
     bool done = job_read_study(job, arguments, &service.catalog->roots, &study, error) &&
@@ -79,12 +79,13 @@ static bool serve_study(Job *job, Arguments *arguments, Service service, Error *
     return done;
 }
 
-static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
+static bool work(RunAccess *job, Arguments *arguments, int *status, Error *error) {
     *status = EXIT_DONE;
     Listener listener;
     Catalog catalog;
     Policy policy;
-    Service service = {.rules = &policy.rules, .listener = &listener, .catalog = &catalog, .question = job->question};
+    ServerConfig service = {
+        .rules = &policy.rules, .listener = &listener, .catalog = &catalog, .question = job->question};
     int64_t timeout = USUAL_TIMEOUT;
     TRY(option_number(arguments, "query-timeout", 1, LONGEST_TIMEOUT, &timeout, error) &&
         read_policy(arguments, false, &policy, error) && describe_listener(arguments, &listener, error) &&

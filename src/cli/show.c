@@ -14,7 +14,7 @@ static const Option options[] = {
     {0},
 };
 
-static bool fill_table(Job *job, Arguments *arguments, Table *table, int64_t *limit, Error *error) {
+static bool fill_table(RunAccess *job, Arguments *arguments, Table *table, int64_t *limit, Error *error) {
     const View *view;
     if (arguments->operands.count == 0 || option_value(arguments, "columns")) *limit = 0;
     if (arguments->operands.count == 0) return list_views(table);
@@ -34,7 +34,7 @@ static bool fill_table(Job *job, Arguments *arguments, Table *table, int64_t *li
     return true;
 }
 
-static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
+static bool work(RunAccess *job, Arguments *arguments, int *status, Error *error) {
     *status = EXIT_DONE;
     int format = FORMAT_TEXT;
     int64_t limit = DEFAULT_LIMIT;

@@ -3,7 +3,7 @@
 
 static const Option options[] = {{"format", 0, "F", "text (default), csv or json", TABLE_FORMATS}, {0}};
 
-static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
+static bool work(RunAccess *job, Arguments *arguments, int *status, Error *error) {
     *status = EXIT_DONE;
     int format = FORMAT_TEXT;
     if (arguments->operands.count < 2) return fail(error, "give a QUERY and then a PATH");

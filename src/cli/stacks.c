@@ -49,7 +49,7 @@ static bool ask_for_stacks(Arguments *arguments, Error *error) {
     withdraw_request(&job, request);
     TRY(done && check_answers(&job, error));
     for (size_t i = 0; i < job.processes.count; i++) {
-        const Process *process = &job.processes.items[i];
+        const LiveProcess *process = &job.processes.items[i];
         const char *who = describe_process(&job, process);
         StackDump dump;
         TRY(who);

@@ -26,27 +26,27 @@ typedef struct {
     const Question *question;
     Policy policy;
     Follower follower;
-    Alerts alerts;
+    Alerter alerter;
     Terminal terminal;
     bool has_told_of_waiting, has_told_of_outage;
     int64_t printed_steps, printed_at;
-} Watch;
+} WatchState;
 
 static void announce(void *context, const Finding *finding, const char *line, bool is_news) {
-    Watch *watch = context;
+    WatchState *watch = context;
     terminal_release(&watch->terminal);
     if (is_news && watch->follower.state == FOLLOW_RUNNING) printf("%s: %s\n", severity_name(finding->severity), line);
     fflush(stdout);
 }
 
-static bool review(Watch *watch, const Report *report) {
+static bool review(WatchState *watch, const Report *report) {
     const Follower *follower = &watch->follower;
-    watch->alerts.job =
-        (Claimed){follower->run.found.path, follower->is_run_folder && !is_s3_uri(follower->path), follower->origin};
-    return alerts_review(&watch->alerts, report);
+    watch->alerter.job =
+        (ClaimScope){follower->run.found.path, follower->is_run_folder && !is_s3_uri(follower->path), follower->origin};
+    return alerter_review(&watch->alerter, report);
 }
 
-static bool draw(Watch *watch, const Snapshot *snapshot, const Report *report) {
+static bool draw(WatchState *watch, const Snapshot *snapshot, const Report *report) {
     char *page = NULL;
     size_t length = 0;
     FILE *out = open_memstream(&page, &length);
@@ -61,7 +61,7 @@ static bool draw(Watch *watch, const Snapshot *snapshot, const Report *report) {
     return done;
 }
 
-static void print_news(Watch *watch, const Snapshot *snapshot, const Report *report) {
+static void print_news(WatchState *watch, const Snapshot *snapshot, const Report *report) {
     if (snapshot->steps == watch->printed_steps && monotonic_ns() - watch->printed_at < QUIET_TIME) return;
     watch->printed_steps = snapshot->steps;
     watch->printed_at = monotonic_ns();
@@ -69,7 +69,7 @@ static void print_news(Watch *watch, const Snapshot *snapshot, const Report *rep
     fflush(stdout);
 }
 
-static bool show_running(Watch *watch, Error *error) {
+static bool show_running(WatchState *watch, Error *error) {
     Report report = {0};
     Snapshot snapshot = {0};
     bool done = follower_report(&watch->follower, watch->question, &watch->policy.rules, &report, error) &&
@@ -81,7 +81,7 @@ static bool show_running(Watch *watch, Error *error) {
     return done;
 }
 
-static bool show_ending(Watch *watch, Error *error) {
+static bool show_ending(WatchState *watch, Error *error) {
     terminal_release(&watch->terminal);
     Report report = {0};
     bool done = check_selection(&watch->follower.run, &watch->question->selection, error) &&
@@ -94,14 +94,14 @@ static bool show_ending(Watch *watch, Error *error) {
     return done;
 }
 
-static void show_waiting(Watch *watch) {
+static void show_waiting(WatchState *watch) {
     if (watch->has_told_of_waiting) return;
     watch->has_told_of_waiting = true;
     terminal_release(&watch->terminal);
     print_message("waiting for a run: ", error_text(&watch->follower.awaited));
 }
 
-static void show_outage(Watch *watch) {
+static void show_outage(WatchState *watch) {
     bool is_out = watch->follower.outage.message[0] && !ending_was_asked();
     if (is_out && !watch->has_told_of_outage) {
         terminal_release(&watch->terminal);
@@ -110,7 +110,7 @@ static void show_outage(Watch *watch) {
     watch->has_told_of_outage = is_out;
 }
 
-static bool follow(Watch *watch, int64_t interval, Error *error) {
+static bool follow(WatchState *watch, int64_t interval, Error *error) {
     for (int64_t before = clock_ns(CLOCK_PROCESS_CPUTIME_ID); watch->follower.state != FOLLOW_ENDED;) {
         if (watch->follower.state == FOLLOW_WAITING)
             show_waiting(watch);
@@ -125,32 +125,32 @@ static bool follow(Watch *watch, int64_t interval, Error *error) {
     return show_ending(watch, error);
 }
 
-static bool work(Job *job, Arguments *arguments, int *status, Error *error) {
+static bool work(RunAccess *job, Arguments *arguments, int *status, Error *error) {
     *status = EXIT_DONE;
     int64_t interval_ms = 1000;
     if (arguments->operands.count != 1) return fail(error, "give one PATH: a run folder or a SageMaker tree");
     if (strstr(arguments->operands.items[0], "://") && !is_s3_uri(arguments->operands.items[0]))
         return fail(error, "only a local PATH or an s3:// URI can be watched");
-    Watch watch = {.question = &job->question,
-                   .printed_steps = UNKNOWN,
-                   .follower = {.path = arguments->operands.items[0],
-                                .run_name = option_value(arguments, "run"),
-                                .options = {.threads = job->options.threads,
-                                            .use_cache = job->options.use_cache,
-                                            .cluster = job->options.cluster}}};
+    WatchState watch = {.question = &job->question,
+                        .printed_steps = UNKNOWN,
+                        .follower = {.path = arguments->operands.items[0],
+                                     .run_name = option_value(arguments, "run"),
+                                     .options = {.threads = job->options.threads,
+                                                 .use_cache = job->options.use_cache,
+                                                 .cluster = job->options.cluster}}};
     TRY(option_number(arguments, "interval-ms", 10, 3600000, &interval_ms, error) &&
         read_policy(arguments, true, &watch.policy, error));
-    watch.alerts = policy_alerts(&watch.policy, (Claimed){0});
-    watch.alerts.announce = announce;
-    watch.alerts.context = &watch;
+    watch.alerter = policy_alerter(&watch.policy, (ClaimScope){0});
+    watch.alerter.announce = announce;
+    watch.alerter.context = &watch;
     // The first reading may be long, so Ctrl-C is not held back until it is over.
     bool done = follower_refresh(&watch.follower, error);
-    if (done) alerts_prepare(&watch.alerts);
+    if (done) alerter_prepare(&watch.alerter);
     terminal_open(&watch.terminal);
     done = done && follow(&watch, interval_ms * MILLISECOND, error);
     terminal_close(&watch.terminal);
     follower_close(&watch.follower);
-    alerts_free(&watch.alerts);
+    alerter_free(&watch.alerter);
     return done;
 }
 

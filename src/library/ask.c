@@ -3,7 +3,7 @@
 #include "pages/bundle.h"
 #include "pages/request.h"
 
-static bool prepare_subject(Opened *opened) {
+static bool prepare_subject(RunHandle *opened) {
     if (opened->shared.run || shared_run_init(&opened->shared, &opened->job.run, &opened->arguments.operands))
         return true;
     shared_run_free(&opened->shared);

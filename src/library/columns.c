@@ -3,29 +3,30 @@
 #include "render/tables.h"
 
 // python/stepscope/_column.py has the same.
-typedef enum { HOLDS_NULL, HOLDS_INTEGER, HOLDS_REAL, HOLDS_TEXT, HOLDS_FLAG, HOLDS_MIXED } Holding;
+typedef enum { HOLDS_NULL, HOLDS_INTEGER, HOLDS_REAL, HOLDS_TEXT, HOLDS_FLAG, HOLDS_MIXED } ColumnType;
 
-size_t stepscope_private_row_count(const Call *call);
+size_t stepscope_private_row_count(const LibraryCall *call);
 // NULL past the last one.
-const char *stepscope_private_column_name(const Call *call, size_t column);
+const char *stepscope_private_column_name(const LibraryCall *call, size_t column);
 // Copies a column, and returns its Holding. `types` gets each cell's ValueType, and
 // `cells` its integer, its double or its text's number. In a column of reals, integers become doubles. Null is -1 in
 // a column of text, NaN in one of reals, and otherwise 0.
 //
 // `texts` gets the distinct texts as valid UTF-8, each followed by the byte 0xFF. The result is -1 if memory ran out.
-int stepscope_private_copy_column(const Call *call, size_t column, uint8_t *types, int64_t *cells, Call *texts);
+int stepscope_private_copy_column(const LibraryCall *call, size_t column, uint8_t *types, int64_t *cells,
+                                  LibraryCall *texts);
 // Puts the first rows into the text of `output`, as `stepscope show` prints them.
-bool stepscope_private_print_table(const Call *call, size_t limit, size_t width, Call *output);
+bool stepscope_private_print_table(const LibraryCall *call, size_t limit, size_t width, LibraryCall *output);
 
-size_t stepscope_private_row_count(const Call *call) { return call->table.row_count; }
+size_t stepscope_private_row_count(const LibraryCall *call) { return call->table.row_count; }
 
-const char *stepscope_private_column_name(const Call *call, size_t column) {
+const char *stepscope_private_column_name(const LibraryCall *call, size_t column) {
     const Table *table = &call->table;
     return column < table->column_count && column_is_shown(&table->columns[column]) ? table->columns[column].name
                                                                                     : NULL;
 }
 
-static Holding holding_of_unit(Unit unit) {
+static ColumnType holding_of_unit(Unit unit) {
     switch (unit) {
     case UNIT_TEXT: return HOLDS_TEXT;
     case UNIT_FLAG: return HOLDS_FLAG;
@@ -47,10 +48,10 @@ static bool integers_fit_doubles(const uint8_t *types, const int64_t *cells, siz
 }
 
 // A query's column has no unit, and may hold anything.
-static Holding find_holding(Unit unit, const uint8_t *types, const int64_t *cells, size_t count) {
+static ColumnType find_holding(Unit unit, const uint8_t *types, const int64_t *cells, size_t count) {
     bool has[VALUE_TEXT + 1] = {0};
     for (size_t row = 0; row < count; row++) has[types[row]] = true;
-    Holding declared = holding_of_unit(unit);
+    ColumnType declared = holding_of_unit(unit);
     if (has[VALUE_TEXT]) return has[VALUE_INTEGER] || has[VALUE_REAL] ? HOLDS_MIXED : HOLDS_TEXT;
     if (has[VALUE_REAL] || declared == HOLDS_REAL) {
         if (integers_fit_doubles(types, cells, count)) return HOLDS_REAL;
@@ -81,7 +82,7 @@ static bool add_valid_text(Arena *arena, Buffer *out, Str text) {
 }
 
 // The table numbers the texts of all its columns together.
-static bool renumber_texts(const Table *table, const uint8_t *types, int64_t *cells, Call *texts) {
+static bool renumber_texts(const Table *table, const uint8_t *types, int64_t *cells, LibraryCall *texts) {
     Arena *arena = call_arena(texts);
     uint32_t *numbers = arena_new(arena, uint32_t, interner_count(&table->strings)), count = 0; // counting from 1
     TRY(numbers);
@@ -98,13 +99,14 @@ static bool renumber_texts(const Table *table, const uint8_t *types, int64_t *ce
     return true;
 }
 
-int stepscope_private_copy_column(const Call *call, size_t column, uint8_t *types, int64_t *cells, Call *texts) {
+int stepscope_private_copy_column(const LibraryCall *call, size_t column, uint8_t *types, int64_t *cells,
+                                  LibraryCall *texts) {
     const Table *table = &call->table;
     for (size_t row = 0, at = column; row < table->row_count; row++, at += table->column_count) {
         types[row] = table->types.items[at];
         cells[row] = table->cells.items[at];
     }
-    Holding holding = find_holding(table->columns[column].unit, types, cells, table->row_count);
+    ColumnType holding = find_holding(table->columns[column].unit, types, cells, table->row_count);
     if (holding == HOLDS_REAL) make_doubles(types, cells, table->row_count);
     if ((holding == HOLDS_TEXT || holding == HOLDS_MIXED) && !renumber_texts(table, types, cells, texts)) return -1;
     return (int)holding;
@@ -113,14 +115,14 @@ int stepscope_private_copy_column(const Call *call, size_t column, uint8_t *type
 typedef struct {
     const Table *table;
     size_t limit, width;
-} Excerpt;
+} TablePreview;
 
 static bool print_excerpt(FILE *out, void *context, Error *error) {
     (void)error;
-    const Excerpt *excerpt = context;
+    const TablePreview *excerpt = context;
     return print_table_text(out, excerpt->table, excerpt->limit, (Screen){.width = excerpt->width});
 }
 
-bool stepscope_private_print_table(const Call *call, size_t limit, size_t width, Call *output) {
-    return call_print(output, print_excerpt, &(Excerpt){&call->table, limit, width}, NULL);
+bool stepscope_private_print_table(const LibraryCall *call, size_t limit, size_t width, LibraryCall *output) {
+    return call_print(output, print_excerpt, &(TablePreview){&call->table, limit, width}, NULL);
 }

@@ -5,10 +5,10 @@
 // Gives the `runs` view.
 LIBRARY_CALL(find) {
     Arguments *arguments = &call->opened->arguments;
-    Job *job = &call->opened->job;
+    RunAccess *job = &call->opened->job;
     TRY(job_read_options(job, arguments, error));
     job->options.kept_bytes = KEPT_FOR_MANY_QUESTIONS;
-    call->blame = BLAME_INPUT;
+    call->error_kind = ERROR_OF_INPUT;
     TRY(find_runs(&arguments->arena, &arguments->operands, option_value(arguments, "run"), &job->found, error));
     table_init(&call->table, runs_view.columns, runs_view.column_count);
     return list_runs(job->found.runs.items, job->found.runs.count, &call->table);
@@ -17,11 +17,11 @@ LIBRARY_CALL(find) {
 // Reads the first run that was found, and gives the warnings.
 LIBRARY_CALL(open) {
     static const Column columns[] = {{.name = "warning"}};
-    Job *job = &call->opened->job;
+    RunAccess *job = &call->opened->job;
     Run *run = &job->run;
     RunOptions options = job->options;
     options.is_cancelled = &call->is_cancelled;
-    call->blame = BLAME_INPUT;
+    call->error_kind = ERROR_OF_INPUT;
     TRY(run_open(run, &job->found.runs.items[0], options, error));
     for (size_t i = 0; i < job->found.warnings.count; i++)
         TRY(vec_push(&run->arena, &run->warnings, job->found.warnings.items[i]));

@@ -19,23 +19,23 @@ typedef struct {
     FolderRequest request;
     int64_t interval_ms;     // 0 when not given
     const char *destination; // on S3, or NULL
-} Session;
+} RecordingSession;
 
 // Starts recording the calling process. `settings` holds keys and their values in turn, and then a NULL. The keys are
 // those of read_setting. NULL with an error for a wrong setting, and NULL after a warning if the folder cannot be
 // written.
-Session *stepscope_private_start_recording(const char *folder, const char *const *settings, const char *config_path,
-                                           Error *error);
-const char *stepscope_private_recording_folder(const Session *session);
-const char *stepscope_private_agent_folder(const Session *session);
-const char *stepscope_private_plan_name(const Session *session);
+RecordingSession *stepscope_private_start_recording(const char *folder, const char *const *settings,
+                                                    const char *config_path, Error *error);
+const char *stepscope_private_recording_folder(const RecordingSession *session);
+const char *stepscope_private_agent_folder(const RecordingSession *session);
+const char *stepscope_private_plan_name(const RecordingSession *session);
 // Prints the verdict and frees the session.
-void stepscope_private_finish_recording(Session *session, int status);
+void stepscope_private_finish_recording(RecordingSession *session, int status);
 
 // These two run the rules beside the job: the first in a process of their own, with a pipe from the job as its input,
 // and the second in the job, with that pipe's other end.
 void stepscope_private_stand_guard(const char *const *settings);
-void stepscope_private_assign_guard(const Session *session, int pid, int lifeline);
+void stepscope_private_assign_guard(const RecordingSession *session, int pid, int lifeline);
 
 static void warn(const char *message) { print_message("warning: ", message); }
 
@@ -46,12 +46,12 @@ static bool read_interval(const char *given, int64_t *interval_ms, Error *error)
                 given);
 }
 
-static bool read_setting(Session *session, Str key, const char *given, Error *error) {
+static bool read_setting(RecordingSession *session, Str key, const char *given, Error *error) {
     Arena *arena = &session->arguments.arena;
     const char *name = text_copy(arena, key), *value = text_copy(arena, str(given));
     TRY(name && value);
     if (str_is_any(key, "rule rule-file action"))
-        return vec_push(arena, &session->arguments.options, (Given){name, value});
+        return vec_push(arena, &session->arguments.options, (OptionValue){name, value});
     if (str_is(key, "max_disk")) return parse_size_limit(value, &session->request.most_bytes, error);
     if (str_is(key, "keep_text")) return session->request.keeps_text = true;
     if (str_is(key, "interval_ms")) return read_interval(value, &session->interval_ms, error);
@@ -59,7 +59,7 @@ static bool read_setting(Session *session, Str key, const char *given, Error *er
     return plan_set(&session->plan, key, str(value), error);
 }
 
-static bool read_settings(const char *const *settings, Session *session, Error *error) {
+static bool read_settings(const char *const *settings, RecordingSession *session, Error *error) {
     session->plan.origin_ns = wall_ns();
     for (; *settings; settings += 2) {
         Error cause = {0};
@@ -69,13 +69,13 @@ static bool read_settings(const char *const *settings, Session *session, Error *
     return read_policy(&session->arguments, true, &session->policy, error);
 }
 
-static void free_session(Session *session) {
+static void free_session(RecordingSession *session) {
     arena_free(&session->arguments.arena);
     free(session);
 }
 
 // A destination that ends in a slash and a star takes the run under its folder's name.
-static bool name_destination(Session *session) {
+static bool name_destination(RecordingSession *session) {
     Str uri = str(session->destination), name = path_name(str(session->recording.folder.absolute));
     if (!str_ends(uri, "/*")) return true;
     uri.length--;
@@ -83,9 +83,9 @@ static bool name_destination(Session *session) {
            NULL;
 }
 
-Session *stepscope_private_start_recording(const char *folder, const char *const *settings, const char *config_path,
-                                           Error *error) {
-    Session *session = calloc(1, sizeof *session);
+RecordingSession *stepscope_private_start_recording(const char *folder, const char *const *settings,
+                                                    const char *config_path, Error *error) {
+    RecordingSession *session = calloc(1, sizeof *session);
     if (!session) return NULL;
     session->request.path = folder;
     if (!read_settings(settings, session, error) ||
@@ -103,24 +103,26 @@ Session *stepscope_private_start_recording(const char *folder, const char *const
 }
 
 void stepscope_private_stand_guard(const char *const *settings) {
-    Session session = {0};
+    RecordingSession session = {0};
     Error error = {0};
     if (read_settings(settings, &session, &error)) live_rules_run(&session.policy, STDIN_FILENO);
     print_message("warning: no rule runs until the job ends: ", error_text(&error));
     arena_free(&session.arguments.arena);
 }
 
-void stepscope_private_assign_guard(const Session *session, int pid, int lifeline) {
+void stepscope_private_assign_guard(const RecordingSession *session, int pid, int lifeline) {
     live_rules_assign(&(LiveRules){pid, lifeline}, &session->recording.folder);
 }
 
-const char *stepscope_private_recording_folder(const Session *session) { return session->recording.folder.absolute; }
+const char *stepscope_private_recording_folder(const RecordingSession *session) {
+    return session->recording.folder.absolute;
+}
 
-const char *stepscope_private_agent_folder(const Session *session) { return session->recording.agent_folder; }
+const char *stepscope_private_agent_folder(const RecordingSession *session) { return session->recording.agent_folder; }
 
-const char *stepscope_private_plan_name(const Session *session) { return planner_name(session->planner); }
+const char *stepscope_private_plan_name(const RecordingSession *session) { return planner_name(session->planner); }
 
-void stepscope_private_finish_recording(Session *session, int status) {
+void stepscope_private_finish_recording(RecordingSession *session, int status) {
     planner_close(session->planner);
     recording_finish(&session->recording, ENDING_EXIT, status);
     print_verdict(&session->recording, &session->policy);

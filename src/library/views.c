@@ -3,7 +3,7 @@
 #include "library/call.h"
 #include "options/view_options.h"
 
-static bool find_named_view(const Call *call, const View **view, Error *error) {
+static bool find_named_view(const LibraryCall *call, const View **view, Error *error) {
     return find_view(call_option(call, "name"), call_option(call, "by"), view, error);
 }
 
@@ -19,9 +19,9 @@ LIBRARY_CALL(view) {
     Request request = {.result = &call->table};
     Question question;
     TRY(find_named_view(call, &request.view, error) && call_question(call, &question, error));
-    call->blame = BLAME_QUESTION;
+    call->error_kind = ERROR_OF_QUESTION;
     TRY(read_view_parameters(&call->arguments, request.view, &question, error));
-    call->blame = BLAME_INPUT;
+    call->error_kind = ERROR_OF_INPUT;
     TRY(run_views(&call->opened->job.run, &question, &request, 1, error));
     return call->table.row_count || buffer_add(call_arena(call), &call->text, str(request.view->empty));
 }
@@ -29,7 +29,7 @@ LIBRARY_CALL(view) {
 LIBRARY_CALL(sql) {
     Question question;
     TRY(call_question(call, &question, error));
-    call->blame = BLAME_QUESTION;
+    call->error_kind = ERROR_OF_QUESTION;
     return run_sql(&call->opened->job.run, &question, call_option(call, "query"), &call->table, error);
 }
 

@@ -6,7 +6,7 @@
 typedef struct {
     const char *name, *rank, *size, *job_variables;
     void (*work_out)(Launch *launch); // for a launcher whose variables are not simply the numbers
-} Launcher;
+} LauncherVariables;
 
 static int64_t number_in(const char *variable) {
     int64_t value = variable ? parse_integer(str(getenv(variable))) : UNKNOWN;
@@ -63,7 +63,7 @@ static void from_sagemaker(Launch *launch) {
 
 // Launchers nest, and inner ones inherit the outer ones' variables, so the innermost comes first. PBS and LSF start
 // ranks through one of these.
-static const Launcher launchers[] = {
+static const LauncherVariables launchers[] = {
     {"torchrun or DeepSpeed", "RANK", "WORLD_SIZE", RENDEZVOUS},
     {"Horovod", "HOROVOD_RANK", "HOROVOD_SIZE", "HOROVOD_GLOO_RENDEZVOUS_PORT"},
     {"Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE OMPI_MCA_ess_base_jobid"},
@@ -79,7 +79,7 @@ static const Launcher launchers[] = {
 };
 
 Launch launch_from_environment(void) {
-    for (const Launcher *row = launchers; row < launchers + COUNT_OF(launchers); row++) {
+    for (const LauncherVariables *row = launchers; row < launchers + COUNT_OF(launchers); row++) {
         Launch launch = {row->name, row->job_variables, number_in(row->rank), number_in(row->size)};
         if (row->work_out) row->work_out(&launch);
         if (launch.world_size <= launch.rank) launch.world_size = UNKNOWN;

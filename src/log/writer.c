@@ -28,7 +28,7 @@ enum { LONGEST_NUMBERS = 16 + 10 * (MOST_FIELDS + 1), SAMPLE_WEIGHT = 2 };
 typedef struct {
     BlockHeader header;
     uint8_t records[LARGEST_BLOCK];
-} Block;
+} PendingBlock;
 
 struct LogWriter {
     Arena arena;
@@ -47,7 +47,7 @@ struct LogWriter {
     int64_t next_touch;
 
     pthread_mutex_t lock;
-    Block *filling, *spare;
+    PendingBlock *filling, *spare;
     int64_t last_time, lost;
     _Atomic Thinning thinning;
     uint64_t samples_seen;
@@ -118,7 +118,7 @@ void log_write(LogWriter *writer, const Record *record) {
         pthread_mutex_unlock(&writer->lock);
         return;
     }
-    Block *block = writer->filling;
+    PendingBlock *block = writer->filling;
     size_t before = block->header.length, text_length = min_size(record->text.length, LONGEST_RECORD_TEXT);
     if (before + LONGEST_NUMBERS + text_length > LARGEST_BLOCK) {
         writer->lost++;
@@ -154,7 +154,7 @@ int64_t log_flush_count(const LogWriter *writer) { return writer->flush_count; }
 Thinning log_thinning(const LogWriter *writer) { return writer->thinning; }
 
 // The length of the whole records among a block's first `most` bytes.
-static uint32_t whole_records(const Block *block, size_t most) {
+static uint32_t whole_records(const PendingBlock *block, size_t most) {
     size_t end = 0;
     for (size_t next = 0; next <= most;) {
         end = next;
@@ -191,7 +191,7 @@ static int descriptor(LogWriter *writer) {
     return writer->file.fd;
 }
 
-static void keep_within_quota(LogWriter *writer, Block *block) {
+static void keep_within_quota(LogWriter *writer, PendingBlock *block) {
     // A log that has fallen silent shows by its date that its process lives.
     if (writer->thinning && monotonic_ns() >= writer->next_touch) {
         futimens(descriptor(writer), NULL);
@@ -207,7 +207,7 @@ static void keep_within_quota(LogWriter *writer, Block *block) {
 
 static void flush(LogWriter *writer) {
     pthread_mutex_lock(&writer->lock);
-    Block *block = writer->filling;
+    PendingBlock *block = writer->filling;
     int64_t lost = writer->lost;
     writer->filling = writer->spare;
     writer->spare = block;
@@ -296,8 +296,8 @@ static bool create_file(LogWriter *writer, const char *folder) {
 static bool start(LogWriter *writer, const char *run_folder, const char *folder, const Manifest *manifest) {
     gethostname(writer->host, sizeof writer->host - 1);
     writer->run_folder = text_copy(&writer->arena, str(run_folder));
-    writer->filling = arena_new(&writer->arena, Block, 1);
-    writer->spare = arena_new(&writer->arena, Block, 1);
+    writer->filling = arena_new(&writer->arena, PendingBlock, 1);
+    writer->spare = arena_new(&writer->arena, PendingBlock, 1);
     TRY(writer->run_folder && writer->filling && writer->spare && create_file(writer, folder));
     LogHeader header = {.version = RUN_FORMAT_VERSION, .wall_ns = wall_ns(), .monotonic_ns = monotonic_ns()};
     memcpy(header.magic, LOG_MAGIC, sizeof header.magic);

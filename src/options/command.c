@@ -38,7 +38,7 @@ static bool take_option(const Command *command, char ***words, Arguments *argume
     if (!value && option->value && (!**words || !strcmp(**words, "--")))
         return fail(error, "%s needs a value: %s", name, option->value);
     if (!value) value = option->value ? *(*words)++ : "";
-    return vec_push(&arguments->arena, &arguments->options, (Given){option->name, value, option->choices});
+    return vec_push(&arguments->arena, &arguments->options, (OptionValue){option->name, value, option->choices});
 }
 
 // A query may well start with an SQL comment.
@@ -73,14 +73,14 @@ void print_command_help(const Command *command) {
     printf("\nExamples:\n%s", command->examples);
 }
 
-static const Given *last_given(const Arguments *arguments, const char *name) {
+static const OptionValue *last_given(const Arguments *arguments, const char *name) {
     for (size_t i = arguments->options.count; i-- > 0;)
         if (!strcmp(arguments->options.items[i].name, name)) return &arguments->options.items[i];
     return NULL;
 }
 
 const char *option_value(const Arguments *arguments, const char *name) {
-    const Given *given = last_given(arguments, name);
+    const OptionValue *given = last_given(arguments, name);
     return given ? given->value : NULL;
 }
 
@@ -108,7 +108,7 @@ int choice_index(const char *choices, const char *word) {
 }
 
 bool option_choice(const Arguments *arguments, const char *name, int *result, Error *error) {
-    const Given *given = last_given(arguments, name);
+    const OptionValue *given = last_given(arguments, name);
     if (!given) return true;
     *result = choice_index(given->choices, given->value);
     return *result >= 0 || fail(error, "--%s is one of: %s; not '%s'", name, given->choices, given->value);

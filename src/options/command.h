@@ -15,11 +15,11 @@ typedef struct {
 
 typedef struct {
     const char *name, *value, *choices;
-} Given;
+} OptionValue;
 
 typedef struct {
     Arena arena;
-    VEC(Given) options;
+    VEC(OptionValue) options;
     TextVec operands; // followed by a NULL
     char **process_arguments;
 } Arguments;

@@ -31,7 +31,7 @@ bool read_selection_options(Arguments *arguments, Selection *selection, Error *e
     return true;
 }
 
-bool job_read_options(Job *job, Arguments *arguments, Error *error) {
+bool job_read_options(RunAccess *job, Arguments *arguments, Error *error) {
     TRY(read_selection_options(arguments, &job->question.selection, error));
     int64_t threads = (int64_t)min_size(allowed_cpu_count(), 16);
     TRY(option_number(arguments, "threads", 1, 256, &threads, error));
@@ -49,7 +49,7 @@ static void print_warnings(const TextVec *warnings) {
                 warnings->count - MOST_SHOWN_WARNINGS);
 }
 
-bool job_find_runs(Job *job, Arguments *arguments, size_t first, Error *error) {
+bool job_find_runs(RunAccess *job, Arguments *arguments, size_t first, Error *error) {
     if (arguments->operands.count <= first)
         return fail(error, "give the PATH of a run folder, a trace, or a folder that holds them");
     TextVec paths = {arguments->operands.items + first, arguments->operands.count - first, 0};
@@ -58,7 +58,7 @@ bool job_find_runs(Job *job, Arguments *arguments, size_t first, Error *error) {
     return true;
 }
 
-bool job_open_run(Job *job, Error *error) {
+bool job_open_run(RunAccess *job, Error *error) {
     if (job->found.runs.count > 1) {
         print_message("", "the paths hold these runs:");
         for (size_t i = 0; i < job->found.runs.count; i++) {
@@ -75,7 +75,7 @@ bool job_open_run(Job *job, Error *error) {
     return done && check_selection(&job->run, &job->question.selection, error);
 }
 
-static bool is_an_input(const Job *job, const struct stat *output) {
+static bool is_an_input(const RunAccess *job, const struct stat *output) {
     for (size_t i = 0; i < job->run.found.parts.count; i++) {
         struct stat input;
         if (stat(job->run.found.parts.items[i].path, &input) == 0 && input.st_dev == output->st_dev &&
@@ -85,14 +85,14 @@ static bool is_an_input(const Job *job, const struct stat *output) {
     return false;
 }
 
-bool job_check_output(const Job *job, const Arguments *arguments, Error *error) {
+bool job_check_output(const RunAccess *job, const Arguments *arguments, Error *error) {
     const char *path = option_value(arguments, "output");
     struct stat status;
     return !path || stat(path, &status) != 0 || !is_an_input(job, &status) ||
            fail(error, "%s: it is one of the inputs, and will not be overwritten", path);
 }
 
-bool job_open_output(Job *job, Arguments *arguments, Error *error) {
+bool job_open_output(RunAccess *job, Arguments *arguments, Error *error) {
     const char *path = option_value(arguments, "output");
     if (!path || !strcmp(path, "-")) return true;
     TRY(job_check_output(job, arguments, error));
@@ -110,7 +110,7 @@ bool job_open_output(Job *job, Arguments *arguments, Error *error) {
     return true;
 }
 
-bool job_close_output(Job *job, bool done, Error *error) {
+bool job_close_output(RunAccess *job, bool done, Error *error) {
     bool is_written = fflush(job->out) == 0 && !ferror(job->out);
     if (job->out != stdout) is_written &= fclose(job->out) == 0;
     if (done && is_written && job->draft_path) is_written = rename(job->draft_path, job->output_path) == 0;
@@ -128,8 +128,8 @@ bool gate_saw_all(const char *option, const Run *run) {
     return false;
 }
 
-int run_reading(Arguments *arguments, bool (*work)(Job *, Arguments *, int *, Error *), Error *error) {
-    Job job = {.question = WHOLE_RUN, .out = stdout};
+int run_reading(Arguments *arguments, bool (*work)(RunAccess *, Arguments *, int *, Error *), Error *error) {
+    RunAccess job = {.question = WHOLE_RUN, .out = stdout};
     int status = EXIT_DONE;
     bool done = job_close_output(
         &job, job_read_options(&job, arguments, error) && work(&job, arguments, &status, error), error);

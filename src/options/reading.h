@@ -17,24 +17,24 @@ typedef struct {
     RunOptions options;
     FILE *out;
     const char *output_path, *draft_path;
-} Job;
+} RunAccess;
 
 // Runs `work` and cleans up after it. `work` may set a status other than EXIT_DONE.
-int run_reading(Arguments *arguments, bool (*work)(Job *, Arguments *, int *status, Error *), Error *error);
+int run_reading(Arguments *arguments, bool (*work)(RunAccess *, Arguments *, int *status, Error *), Error *error);
 
 bool read_selection_options(Arguments *arguments, Selection *selection, Error *error);
-bool job_read_options(Job *job, Arguments *arguments, Error *error);
+bool job_read_options(RunAccess *job, Arguments *arguments, Error *error);
 
 // Resolves the operands from `first` on.
-bool job_find_runs(Job *job, Arguments *arguments, size_t first, Error *error);
+bool job_find_runs(RunAccess *job, Arguments *arguments, size_t first, Error *error);
 // Opens the only run, and prints its warnings.
-bool job_open_run(Job *job, Error *error);
+bool job_open_run(RunAccess *job, Error *error);
 // Fails if the -o file is one of the job's inputs.
-bool job_check_output(const Job *job, const Arguments *arguments, Error *error);
+bool job_check_output(const RunAccess *job, const Arguments *arguments, Error *error);
 // Sets job->out: stdout, or a draft that replaces the -o file once the work has succeeded.
-bool job_open_output(Job *job, Arguments *arguments, Error *error);
+bool job_open_output(RunAccess *job, Arguments *arguments, Error *error);
 // `done` says whether the work succeeded; the result, whether writing it did too.
-bool job_close_output(Job *job, bool done, Error *error);
+bool job_close_output(RunAccess *job, bool done, Error *error);
 
 typedef enum { FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON } TableFormat;
 #define TABLE_FORMATS "text csv json"

@@ -30,7 +30,7 @@ typedef struct {
     Json last; // the latest answer
     size_t written;
     PageParameter choice; // the host or rank that the questions are about, if any
-} Writer;
+} HtmlWriter;
 
 // So many pixels that nothing is merged.
 #define EVERY_SPAN INT64_C(900000000000000000)
@@ -45,7 +45,7 @@ static size_t escaped_size(Str text) {
     return size;
 }
 
-static void write_escaped(Writer *writer, Str text) {
+static void write_escaped(HtmlWriter *writer, Str text) {
     writer->written += escaped_size(text);
     for (size_t i = 0; i < text.length; i++)
         if (text.data[i] == '<')
@@ -54,7 +54,7 @@ static void write_escaped(Writer *writer, Str text) {
             putc_unlocked(text.data[i], writer->out);
 }
 
-static bool ask_through(Writer *writer, Answerer answerer, void *context, const PageParameter *parameters) {
+static bool ask_through(HtmlWriter *writer, Answerer answerer, void *context, const PageParameter *parameters) {
     PageParameter all[8] = {0};
     size_t count = 0;
     for (; parameters[count].name; count++) all[count] = parameters[count];
@@ -70,17 +70,17 @@ static bool ask_through(Writer *writer, Answerer answerer, void *context, const 
     return done;
 }
 
-static bool request(Writer *writer, const char *name, const PageParameter *parameters) {
+static bool request(HtmlWriter *writer, const char *name, const PageParameter *parameters) {
     return ask_through(writer, find_answerer(str(name)), NULL, parameters);
 }
 
-static Str last_answer(const Writer *writer) { return buffer_str(&writer->last.text); }
-static bool last_says(const Writer *writer, const char *flag) {
+static Str last_answer(const HtmlWriter *writer) { return buffer_str(&writer->last.text); }
+static bool last_says(const HtmlWriter *writer, const char *flag) {
     return str_is(json_member(last_answer(writer), flag), "true");
 }
 
 // Files an answer, if there is room, under the question that the page will put.
-static bool keep_answer(Writer *writer, const char *name, const PageParameter *key, Str answer) {
+static bool keep_answer(HtmlWriter *writer, const char *name, const PageParameter *key, Str answer) {
     if (writer->written + escaped_size(answer) > MOST_BYTES) return true;
     Json entry = {0};
     json_open(&entry, NULL, '{');
@@ -98,17 +98,19 @@ static bool keep_answer(Writer *writer, const char *name, const PageParameter *k
     return !entry.failed;
 }
 
-static bool keep(Writer *writer, const char *name, const PageParameter *key) {
+static bool keep(HtmlWriter *writer, const char *name, const PageParameter *key) {
     return keep_answer(writer, name, key, last_answer(writer));
 }
 
-static bool embed(Writer *writer, const char *name, const PageParameter *parameters) {
+static bool embed(HtmlWriter *writer, const char *name, const PageParameter *parameters) {
     return request(writer, name, parameters) && keep(writer, name, parameters);
 }
 
-static const char *number_text(Writer *writer, int64_t value) { return text_format(&writer->arena, "%" PRId64, value); }
+static const char *number_text(HtmlWriter *writer, int64_t value) {
+    return text_format(&writer->arena, "%" PRId64, value);
+}
 
-static bool write_made_table(Writer *writer, const Request *made, size_t rows) {
+static bool write_made_table(HtmlWriter *writer, const Request *made, size_t rows) {
     arena_free(&writer->last.arena);
     writer->last = (Json){0};
     json_open(&writer->last, NULL, '{');
@@ -119,7 +121,7 @@ static bool write_made_table(Writer *writer, const Request *made, size_t rows) {
 }
 
 // `made` is the table if it is at hand, or NULL.
-static bool embed_table(Writer *writer, const char *name, const Request *made, size_t rows) {
+static bool embed_table(HtmlWriter *writer, const char *name, const Request *made, size_t rows) {
     while (true) {
         TRY(made ? write_made_table(writer, made, rows)
                  : request(writer, "view", PARAMETERS({"name", name}, {"limit", number_text(writer, (int64_t)rows)})));
@@ -137,7 +139,7 @@ static bool make_tables(PageRequest *request, Error *error) {
 }
 
 // In one pass, since each would load the captures of a large run again.
-static bool embed_tables(Writer *writer) {
+static bool embed_tables(HtmlWriter *writer) {
     size_t divisor = writer->choice.name ? 4 : 1;
     for (size_t i = 0; panel_query_name(i); i++) TRY(embed_table(writer, panel_query_name(i), NULL, TABLE_ROWS));
     Requests made = {0};
@@ -156,7 +158,7 @@ static bool embed_tables(Writer *writer) {
     return done;
 }
 
-static bool embed_flames(Writer *writer) {
+static bool embed_flames(HtmlWriter *writer) {
     TRY(embed(writer, "flame", NO_PARAMETERS));
     const char *phases = text_copy(&writer->arena, json_member(last_answer(writer), "phases"));
     TRY(phases);
@@ -173,20 +175,20 @@ static bool keep_for(void *writer, const char *name, const PageParameter *key, S
 }
 
 // Straight after the overview, whose findings say which tensors matter most.
-static bool embed_tensors(Writer *writer) {
+static bool embed_tensors(HtmlWriter *writer) {
     ReportedTensors tensors = {json_member(json_member(last_answer(writer), "report"), "findings"),
                                writer->choice.name ? TENSOR_BYTES / MOST_CHOICES : TENSOR_BYTES, keep_for, writer};
     return ask_through(writer, answer_reported_tensors, &tensors, NO_PARAMETERS) &&
            embed(writer, "losses", NO_PARAMETERS);
 }
 
-static bool embed_charts(Writer *writer) {
+static bool embed_charts(HtmlWriter *writer) {
     return embed(writer, "overview", NO_PARAMETERS) && embed_tensors(writer) && embed(writer, "steps", NO_PARAMETERS) &&
            embed(writer, "steps", PARAMETERS({"mode", "eval"})) && embed(writer, "bands", NO_PARAMETERS) &&
            embed(writer, "memory", NO_PARAMETERS) && embed(writer, "counters", NO_PARAMETERS);
 }
 
-static bool try_timeline(Writer *writer, int64_t pixels, const char *time, int64_t bytes, bool *fits) {
+static bool try_timeline(HtmlWriter *writer, int64_t pixels, const char *time, int64_t bytes, bool *fits) {
     TRY(request(
         writer, "timeline",
         PARAMETERS({"pixels", number_text(writer, pixels)}, {"bytes", number_text(writer, bytes)}, {"time", time})));
@@ -194,7 +196,7 @@ static bool try_timeline(Writer *writer, int64_t pixels, const char *time, int64
     return true;
 }
 
-static const char *seconds_text(Writer *writer, Interval time) {
+static const char *seconds_text(HtmlWriter *writer, Interval time) {
     return text_format(&writer->arena, "%" PRId64 "e-9:%" PRId64 "e-9", time.start, time.end);
 }
 
@@ -202,13 +204,13 @@ static bool answer_path(PageRequest *request, Error *error) {
     return narrow_to_first_ranks(request, &(size_t){0}) && answer_view(request, error);
 }
 
-static bool embed_path(Writer *writer, const char *time) {
+static bool embed_path(HtmlWriter *writer, const char *time) {
     return ask_through(writer, answer_path, NULL,
                        PARAMETERS({"name", "critical_path"}, {"time", time}, {"limit", "5000"})) &&
            keep(writer, "view", PARAMETERS({"name", "critical_path"}, {"part", "timeline"}));
 }
 
-static bool find_middle_step(Writer *writer, Interval whole, int64_t *middle) {
+static bool find_middle_step(HtmlWriter *writer, Interval whole, int64_t *middle) {
     TRY(request(writer, "steps", NO_PARAMETERS));
     Str bars = json_member(last_answer(writer), "bars"), bar;
     size_t count = 0;
@@ -219,7 +221,7 @@ static bool find_middle_step(Writer *writer, Interval whole, int64_t *middle) {
 }
 
 // Span by span, as long a stretch from `start` as fits.
-static bool embed_detail(Writer *writer, Interval whole, int64_t start) {
+static bool embed_detail(HtmlWriter *writer, Interval whole, int64_t start) {
     for (int64_t length = whole.end - start; length > MICROSECOND; length = length / 3 * 2) {
         const char *time = seconds_text(writer, (Interval){start, start + length});
         bool fits;
@@ -229,7 +231,7 @@ static bool embed_detail(Writer *writer, Interval whole, int64_t start) {
     return true;
 }
 
-static bool embed_timeline(Writer *writer, Interval whole) {
+static bool embed_timeline(HtmlWriter *writer, Interval whole) {
     bool fits;
     int64_t middle;
     TRY(find_middle_step(writer, whole, &middle) &&
@@ -247,7 +249,7 @@ typedef struct {
 } Slice;
 
 // Stops once the answers have more than `room` bytes.
-static bool ask_slices(Writer *writer, Interval whole, int64_t count, Slice *slices, int64_t *room) {
+static bool ask_slices(HtmlWriter *writer, Interval whole, int64_t count, Slice *slices, int64_t *room) {
     int64_t length = interval_length(whole) / count + 1;
     for (int64_t start = whole.start; start < whole.end && *room >= 0; start += length, slices++) {
         slices->time = seconds_text(writer, interval_clip((Interval){start, start + length}, whole));
@@ -269,7 +271,7 @@ static int64_t affordable_slices(const Run *run) {
 }
 
 // What ran in each of as many equal slices as fit. A dragged range is answered from those that it touches.
-static bool embed_slices(Writer *writer, Interval whole) {
+static bool embed_slices(HtmlWriter *writer, Interval whole) {
     for (int64_t count = affordable_slices(writer->shared.run); count > 1; count /= 2) {
         Slice slices[MOST_SLICES + 1] = {0};
         int64_t room = min_i64(SLICE_BYTES, (MOST_BYTES - (int64_t)writer->written) / 2);
@@ -282,14 +284,14 @@ static bool embed_slices(Writer *writer, Interval whole) {
     return true;
 }
 
-static bool embed_over_time(Writer *writer) {
+static bool embed_over_time(HtmlWriter *writer) {
     TRY(request(writer, "bands", NO_PARAMETERS));
     Interval whole = {parse_integer(json_member(last_answer(writer), "start")),
                       parse_integer(json_member(last_answer(writer), "end"))};
     return embed_timeline(writer, whole) && embed_slices(writer, whole);
 }
 
-static bool embed_choices(Writer *writer, const char *name, const Interner *values) {
+static bool embed_choices(HtmlWriter *writer, const char *name, const Interner *values) {
     size_t count = interner_count(values);
     for (uint32_t i = 0; count > 1 && i < count; i++) {
         writer->choice = (PageParameter){name, interned(values, i).data};
@@ -302,7 +304,7 @@ static bool embed_choices(Writer *writer, const char *name, const Interner *valu
     return true;
 }
 
-static bool embed_all(Writer *writer) {
+static bool embed_all(HtmlWriter *writer) {
     const Run *run = writer->shared.run;
     Interner ranks = {0}, hosts = {0};
     for (const Member *member = run->members.items; member < run->members.items + run->members.count; member++) {
@@ -322,7 +324,7 @@ static void open_answers(FILE *out) {
 static void close_answers(FILE *out) { fputs("\n]</script>\n", out); }
 
 bool print_html_study(FILE *out, const Scalability *result) {
-    Writer writer = {.out = out};
+    HtmlWriter writer = {.out = out};
     open_answers(out);
     bool done = put_scaling(&writer.last, result) && keep(&writer, "scaling", NO_PARAMETERS);
     close_answers(out);
@@ -332,7 +334,7 @@ bool print_html_study(FILE *out, const Scalability *result) {
 
 bool print_html_report(FILE *out, Run *run, const Question *question, const Rulebook *rules, const TextVec *roots,
                        Error *error) {
-    Writer writer = {.out = out, .question = question, .rules = rules, .error = error};
+    HtmlWriter writer = {.out = out, .question = question, .rules = rules, .error = error};
     open_answers(out);
     bool done = shared_run_init(&writer.shared, run, roots) && embed_all(&writer);
     close_answers(out);

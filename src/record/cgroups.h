@@ -10,10 +10,10 @@ typedef struct {
 } Cgroup;
 
 // A host may have both versions, so each controller has its own answer.
-Cgroup find_cgroup(Gauge *gauge, const char *controller);
+Cgroup find_cgroup(SamplerContext *sampling, const char *controller);
 
 // Moves to the parent. False at the top of what can be seen.
-bool cgroup_go_up(Gauge *gauge, Cgroup *group);
+bool cgroup_go_up(SamplerContext *sampling, Cgroup *group);
 
 typedef struct {
     Cgroup group;   // where the limit is set; the process's own group when there is none
@@ -21,9 +21,9 @@ typedef struct {
 } CgroupLimit;
 
 // In thousandths of a core.
-CgroupLimit cgroup_cpu_limit(Gauge *gauge);
+CgroupLimit cgroup_cpu_limit(SamplerContext *sampling);
 // In bytes.
-CgroupLimit cgroup_memory_limit(Gauge *gauge);
+CgroupLimit cgroup_memory_limit(SamplerContext *sampling);
 
 // Bytes in use, less the file cache that the kernel would give up first. UNKNOWN when it cannot be read.
-int64_t cgroup_working_set(Gauge *gauge, Cgroup group);
+int64_t cgroup_working_set(SamplerContext *sampling, Cgroup group);

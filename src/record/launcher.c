@@ -62,7 +62,7 @@ static bool reached_the_witness(const Launcher *launcher, int signal_number) {
            read(answer.fd, &byte, 1) == 1 && byte;
 }
 
-// Each sighting, by the witness or by the job's agent, accounts for one of the recorder's signals.
+// Each signal seen by the witness or by the job's agent accounts for one of the recorder's signals.
 static bool reached_the_job(const Launcher *launcher, const HeldSignal *held) {
     SignalLedger *ledger = launcher->ledger;
     bool is_witnessed = reached_the_witness(launcher, held->number);

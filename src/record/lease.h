@@ -10,15 +10,15 @@ typedef struct {
     int64_t next_try;
 } Lease;
 
-// Takes the lease if it is free, until the gauge is freed. Asks the kernel only every few seconds.
-bool hold_lease(Gauge *gauge, Lease *lease, const char *subject);
+// Takes the lease if it is free, until the sampler's context is freed. Asks the kernel only every few seconds.
+bool hold_lease(SamplerContext *sampling, Lease *lease, const char *subject);
 
 // Something that recorders may or may not have in common, such as a GPU or a cgroup.
 typedef struct {
     Lease lease;
     const char *identity;
     Str name, other_name; // the second serves when another recorder uses the first for something else
-} Shared;
+} SharedResource;
 
 // Whether this recorder is the one to sample it. If so, its name is settled.
-bool hold_shared(Gauge *gauge, Shared *shared, const char *kind);
+bool hold_shared(SamplerContext *sampling, SharedResource *shared, const char *kind);

@@ -30,56 +30,56 @@ typedef struct {
     _Atomic int64_t busy_since; // 0 while no thread has it
     void *state;                // NULL until opened
     Lease lease;
-    Gauge gauge;
-} Slot;
+    SamplerContext sampling;
+} ActiveSampler;
 
 // The samplers that share a thread.
 typedef struct {
     Monitor *monitor;
     unsigned flags;
-    Slot *_Atomic current; // whoever takes it from here goes on with the lane: its thread, or a new one
-} Lane;
+    ActiveSampler *_Atomic current; // whoever takes it from here goes on with the lane: its thread, or a new one
+} SamplerGroup;
 
 struct Monitor {
     Arena arena;
-    Subject subject;
+    SampledJob subject;
     int64_t interval;
     Alarm stopping, all_ended;
     atomic_bool is_stopping;
     atomic_int last_series, lane_threads;
     pthread_t supervisor;
-    Slot slots[SAMPLER_COUNT];
-    Lane lanes[3];
+    ActiveSampler slots[SAMPLER_COUNT];
+    SamplerGroup lanes[3];
 };
 
 static const int fault_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
 
-static void run_sampler(Slot *slot) {
+static void run_sampler(ActiveSampler *slot) {
     const Sampler *sampler = slot->sampler;
-    Gauge *gauge = &slot->gauge;
-    if (sampler->flags & SAMPLER_HOST_WIDE && !hold_lease(gauge, &slot->lease, sampler->name)) return;
+    SamplerContext *sampling = &slot->sampling;
+    if (sampler->flags & SAMPLER_HOST_WIDE && !hold_lease(sampling, &slot->lease, sampler->name)) return;
     if (!slot->state) {
-        slot->state = arena_alloc(&gauge->arena, 1, sampler->state_size + 1);
+        slot->state = arena_alloc(&sampling->arena, 1, sampler->state_size + 1);
         if (!slot->state) return;
-        if (sampler->open) sampler->open(gauge, slot->state);
-        gauge->now = monotonic_ns();
-        gauge->is_slow_round = true;
+        if (sampler->open) sampler->open(sampling, slot->state);
+        sampling->now = monotonic_ns();
+        sampling->is_slow_round = true;
     }
-    if (sampler->sample) sampler->sample(gauge, slot->state);
+    if (sampler->sample) sampler->sample(sampling, slot->state);
 }
 
 // False if this thread was given up for stuck meanwhile.
-static bool run_round(Lane *lane, bool is_slow_round, unsigned needed_flags) {
-    for (Slot *slot = lane->monitor->slots; slot < lane->monitor->slots + SAMPLER_COUNT; slot++) {
+static bool run_round(SamplerGroup *lane, bool is_slow_round, unsigned needed_flags) {
+    for (ActiveSampler *slot = lane->monitor->slots; slot < lane->monitor->slots + SAMPLER_COUNT; slot++) {
         unsigned flags = slot->sampler->flags;
         if ((flags & LANE_FLAGS) != lane->flags || (flags & needed_flags) != needed_flags ||
             (flags & SAMPLER_SLOW && !is_slow_round) || slot->busy_since)
             continue;
-        slot->busy_since = slot->gauge.now = monotonic_ns();
-        slot->gauge.is_slow_round = is_slow_round;
+        slot->busy_since = slot->sampling.now = monotonic_ns();
+        slot->sampling.is_slow_round = is_slow_round;
         lane->current = slot;
         run_sampler(slot);
-        bool has_lane = atomic_compare_exchange_strong(&lane->current, &(Slot *){slot}, NULL);
+        bool has_lane = atomic_compare_exchange_strong(&lane->current, &(ActiveSampler *){slot}, NULL);
         slot->busy_since = 0;
         TRY(has_lane);
     }
@@ -87,15 +87,15 @@ static bool run_round(Lane *lane, bool is_slow_round, unsigned needed_flags) {
 }
 
 // Waking up is most of what a thread costs.
-static bool has_work(const Lane *lane) {
-    for (const Slot *slot = lane->monitor->slots; slot < lane->monitor->slots + SAMPLER_COUNT; slot++)
+static bool has_work(const SamplerGroup *lane) {
+    for (const ActiveSampler *slot = lane->monitor->slots; slot < lane->monitor->slots + SAMPLER_COUNT; slot++)
         if ((slot->sampler->flags & LANE_FLAGS) == lane->flags && slot->sampler->sample &&
-            (slot->busy_since || !slot->gauge.is_absent))
+            (slot->busy_since || !slot->sampling.is_absent))
             return true;
     return false;
 }
 
-static void run_rounds(Lane *lane) {
+static void run_rounds(SamplerGroup *lane) {
     Monitor *monitor = lane->monitor;
     int64_t due = monotonic_ns(), slow_due = due;
     do {
@@ -113,7 +113,7 @@ static void run_rounds(Lane *lane) {
 }
 
 static void *run_lane(void *context) {
-    Lane *lane = context;
+    SamplerGroup *lane = context;
     Monitor *monitor = lane->monitor;
     sigset_t faults;
     sigemptyset(&faults);
@@ -128,7 +128,7 @@ static void *run_lane(void *context) {
     return NULL;
 }
 
-static void start_lane(Lane *lane) {
+static void start_lane(SamplerGroup *lane) {
     pthread_t thread;
     lane->monitor->lane_threads++;
     if (start_quiet_thread(&thread, run_lane, lane))
@@ -137,8 +137,8 @@ static void start_lane(Lane *lane) {
         lane->monitor->lane_threads--;
 }
 
-static void relieve_if_stuck(Lane *lane) {
-    Slot *slot = lane->current;
+static void relieve_if_stuck(SamplerGroup *lane) {
+    ActiveSampler *slot = lane->current;
     int64_t since = slot ? slot->busy_since : 0;
     if (since && monotonic_ns() - since >= STUCK_AFTER && atomic_compare_exchange_strong(&lane->current, &slot, NULL))
         start_lane(lane);
@@ -152,9 +152,9 @@ static void *supervise(void *context) {
     return NULL;
 }
 
-static bool copy_subject(Monitor *monitor, const Subject *subject) {
+static bool copy_subject(Monitor *monitor, const SampledJob *subject) {
     Arena *arena = &monitor->arena;
-    Subject *own = &monitor->subject;
+    SampledJob *own = &monitor->subject;
     *own = *subject;
     own->root = text_copy(arena, str(getenv("STEPSCOPE_PRIVATE_SYSTEM_ROOT")));
     own->run_folder = text_copy(arena, str(subject->run_folder));
@@ -172,7 +172,7 @@ static void monitor_free(Monitor *monitor) {
     free(monitor);
 }
 
-Monitor *monitor_start(const Subject *subject, int64_t interval_ns) {
+Monitor *monitor_start(const SampledJob *subject, int64_t interval_ns) {
     Monitor *monitor = malloc(sizeof *monitor);
     if (!monitor) return NULL;
     *monitor = (Monitor){.interval = interval_ns,
@@ -180,10 +180,10 @@ Monitor *monitor_start(const Subject *subject, int64_t interval_ns) {
     alarm_init(&monitor->stopping);
     alarm_init(&monitor->all_ended);
     for (size_t i = 0; i < SAMPLER_COUNT; i++)
-        monitor->slots[i] = (Slot){.sampler = samplers[i],
-                                   .gauge = {.subject = &monitor->subject,
-                                             .last_series = &monitor->last_series,
-                                             .is_stopping = &monitor->is_stopping}};
+        monitor->slots[i] = (ActiveSampler){.sampler = samplers[i],
+                                            .sampling = {.subject = &monitor->subject,
+                                                         .last_series = &monitor->last_series,
+                                                         .is_stopping = &monitor->is_stopping}};
     if (copy_subject(monitor, subject) && start_quiet_thread(&monitor->supervisor, supervise, monitor)) return monitor;
     monitor_free(monitor);
     return NULL;
@@ -202,9 +202,9 @@ static bool await_lanes(Monitor *monitor) {
 
 static void *close_samplers(void *context) {
     Monitor *monitor = context;
-    for (Slot *slot = monitor->slots; slot < monitor->slots + SAMPLER_COUNT; slot++) {
+    for (ActiveSampler *slot = monitor->slots; slot < monitor->slots + SAMPLER_COUNT; slot++) {
         if (slot->state && slot->sampler->close) slot->sampler->close(slot->state);
-        gauge_free(&slot->gauge);
+        sampler_context_free(&slot->sampling);
     }
     monitor_free(monitor);
     return NULL;
@@ -220,7 +220,7 @@ bool monitor_stop(Monitor *monitor) {
         if (start_quiet_thread(&closer, close_samplers, monitor)) join_or_detach(closer, STOPPING_PATIENCE);
         return true;
     }
-    for (const Slot *slot = monitor->slots; slot < monitor->slots + SAMPLER_COUNT; slot++) {
+    for (const ActiveSampler *slot = monitor->slots; slot < monitor->slots + SAMPLER_COUNT; slot++) {
         char warning[128];
         snprintf(warning, sizeof warning, "lacks some %s readings: their source had not answered when the job ended",
                  slot->sampler->name);

@@ -18,17 +18,17 @@ typedef struct {
     int64_t pid;
     int64_t start_tick; // with the pid, tells a process from a later one
     int stat, io;       // kept open for the first processes, and -1 for the rest
-} Process;
+} TreeProcess;
 
 typedef struct {
-    VEC(Process) processes;
+    VEC(TreeProcess) processes;
     int64_t newest_pid;
 } ProcessTree;
 
 // Adds the processes that have started since the last call.
-void tree_refresh(Gauge *gauge, ProcessTree *tree);
+void tree_refresh(SamplerContext *sampling, ProcessTree *tree);
 
 // False when the process has ended.
-bool read_process(Gauge *gauge, Process *process, int64_t fields[STAT_FIELD_COUNT]);
-Str read_process_io(Gauge *gauge, const Process *process);
-void close_process(const Process *process);
+bool read_process(SamplerContext *sampling, TreeProcess *process, int64_t fields[STAT_FIELD_COUNT]);
+Str read_process_io(SamplerContext *sampling, const TreeProcess *process);
+void close_process(const TreeProcess *process);

@@ -42,11 +42,11 @@ void recording_start(Recording *recording, pid_t job, int64_t interval_ns) {
     log_write(recording->log,
               &(Record){RECORD_FACT, monotonic_ns(), FIELDS(identity->attempt), .text = STR("attempt")});
     log_launch_context(recording->log, recording->command, text_policy_of(recording->folder.absolute));
-    Subject subject = {.log = recording->log,
-                       .job = job,
-                       .run_folder = recording->folder.absolute,
-                       .script = script_of(recording->command),
-                       .has_siblings = identity->job != 0};
+    SampledJob subject = {.log = recording->log,
+                          .job = job,
+                          .run_folder = recording->folder.absolute,
+                          .script = script_of(recording->command),
+                          .has_siblings = identity->job != 0};
     if (identity->rank != UNKNOWN) subject.member = str(text_format(&recording->arena, "rank%" PRId64, identity->rank));
     recording->monitor = monitor_start(&subject, interval_ns);
     recording->stopper = stopper_start(recording->folder.absolute, job);

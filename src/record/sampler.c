@@ -10,41 +10,41 @@
 #include <stdio.h>
 #include <unistd.h>
 
-typedef struct Meter {
+typedef struct SeriesState {
     int series; // 0 until its first reading
     int64_t part, whole;
-} Meter;
+} SeriesState;
 
 // No real source comes near the first. The kernel fills a read with whole lines up to a page, so a read that gives
 // less than the second has reached the end.
 enum { LARGEST_SOURCE = 4 << 20, SURELY_WHOLE = 2048 };
 
-#define FORMAT_PATH(gauge, path, format)                                                                               \
+#define FORMAT_PATH(sampling, path, format)                                                                            \
     do {                                                                                                               \
         va_list arguments;                                                                                             \
         va_start(arguments, format);                                                                                   \
-        format_path(gauge, path, format, arguments);                                                                   \
+        format_path(sampling, path, format, arguments);                                                                \
         va_end(arguments);                                                                                             \
     } while (0)
 
 PRINTF_LIKE(3, 0)
-static void format_path(const Gauge *gauge, char path[PATH_MAX], const char *format, va_list arguments) {
-    size_t length = strnlen(gauge->subject->root, PATH_MAX / 2);
-    memcpy(path, gauge->subject->root, length);
+static void format_path(const SamplerContext *sampling, char path[PATH_MAX], const char *format, va_list arguments) {
+    size_t length = strnlen(sampling->subject->root, PATH_MAX / 2);
+    memcpy(path, sampling->subject->root, length);
     // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): it does not follow a va_list into a call
     vsnprintf(path + length, PATH_MAX - length, format, arguments);
 }
 
-int open_source(const Gauge *gauge, const char *format, ...) {
+int open_source(const SamplerContext *sampling, const char *format, ...) {
     char path[PATH_MAX];
-    FORMAT_PATH(gauge, path, format);
+    FORMAT_PATH(sampling, path, format);
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-Str read_source(Gauge *gauge, int fd) {
-    Buffer *text = &gauge->text;
+Str read_source(SamplerContext *sampling, int fd) {
+    Buffer *text = &sampling->text;
     for (text->count = 0; fd >= 0 && text->count < LARGEST_SOURCE;) {
-        if (!vec_reserve(&gauge->arena, text, text->count + (size_t)4 * SURELY_WHOLE)) break;
+        if (!vec_reserve(&sampling->arena, text, text->count + (size_t)4 * SURELY_WHOLE)) break;
         ssize_t count = pread(fd, text->items + text->count, text->capacity - text->count, (off_t)text->count);
         if (count < 0) break;
         text->count += (size_t)count;
@@ -53,41 +53,41 @@ Str read_source(Gauge *gauge, int fd) {
     return STR("");
 }
 
-Str read_kept(Gauge *gauge, const char *format, ...) {
+Str read_kept(SamplerContext *sampling, const char *format, ...) {
     char path[PATH_MAX];
-    FORMAT_PATH(gauge, path, format);
+    FORMAT_PATH(sampling, path, format);
     int64_t key = (int64_t)hash_bytes(path, strlen(path));
-    uint32_t index = int_map_get(&gauge->files, key);
+    uint32_t index = int_map_get(&sampling->files, key);
     if (index == NO_ROW) {
-        index = (uint32_t)gauge->descriptors.count;
-        if (!vec_reserve(&gauge->arena, &gauge->descriptors, (size_t)index + 1) ||
-            !int_map_put(&gauge->arena, &gauge->files, key, index))
+        index = (uint32_t)sampling->descriptors.count;
+        if (!vec_reserve(&sampling->arena, &sampling->descriptors, (size_t)index + 1) ||
+            !int_map_put(&sampling->arena, &sampling->files, key, index))
             return STR("");
-        gauge->descriptors.items[gauge->descriptors.count++] = open(path, O_RDONLY | O_CLOEXEC);
+        sampling->descriptors.items[sampling->descriptors.count++] = open(path, O_RDONLY | O_CLOEXEC);
     }
-    return read_source(gauge, gauge->descriptors.items[index]);
+    return read_source(sampling, sampling->descriptors.items[index]);
 }
 
-Str read_once(Gauge *gauge, const char *format, ...) {
+Str read_once(SamplerContext *sampling, const char *format, ...) {
     char path[PATH_MAX];
-    FORMAT_PATH(gauge, path, format);
+    FORMAT_PATH(sampling, path, format);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
-    Str text = read_source(gauge, fd);
+    Str text = read_source(sampling, fd);
     if (fd >= 0) close(fd);
     return text;
 }
 
-TextVec list_source(Arena *arena, const Gauge *gauge, const char *format, ...) {
+TextVec list_source(Arena *arena, const SamplerContext *sampling, const char *format, ...) {
     char path[PATH_MAX];
-    FORMAT_PATH(gauge, path, format);
+    FORMAT_PATH(sampling, path, format);
     TextVec names = {0};
     list_folder(arena, path, &names);
     return names;
 }
 
-const char *job_variable(const Gauge *gauge, const char *name) {
+const char *job_variable(const SamplerContext *sampling, const char *name) {
     size_t length = strlen(name);
-    for (const char **entry = gauge->subject->environment.items; *entry; entry++)
+    for (const char **entry = sampling->subject->environment.items; *entry; entry++)
         if (!strncmp(*entry, name, length) && (*entry)[length] == '=') return *entry + length + 1;
     return NULL;
 }
@@ -105,76 +105,78 @@ void read_integers(Str line, int64_t *values, size_t count) {
     for (size_t i = 0; i < count; i++) values[i] = parse_integer(str_take_word(&line));
 }
 
-static Meter *find_meter(Gauge *gauge, Metric metric) {
+static SeriesState *find_meter(SamplerContext *sampling, SystemMetric metric) {
     int64_t key = (int64_t)(hash_bytes(metric.metric, strlen(metric.metric)) +
                             3 * hash_bytes(metric.device.data, metric.device.length));
-    uint32_t index = int_map_get(&gauge->meter_of, key);
-    if (index != NO_ROW) return &gauge->meters.items[index];
-    bool added = vec_push(&gauge->arena, &gauge->meters, (Meter){.part = UNKNOWN}) &&
-                 int_map_put(&gauge->arena, &gauge->meter_of, key, (uint32_t)gauge->meters.count - 1);
-    return added ? &vec_last(&gauge->meters) : NULL;
+    uint32_t index = int_map_get(&sampling->meter_of, key);
+    if (index != NO_ROW) return &sampling->meters.items[index];
+    bool added = vec_push(&sampling->arena, &sampling->meters, (SeriesState){.part = UNKNOWN}) &&
+                 int_map_put(&sampling->arena, &sampling->meter_of, key, (uint32_t)sampling->meters.count - 1);
+    return added ? &vec_last(&sampling->meters) : NULL;
 }
 
-static void log_reading(Gauge *gauge, Meter *meter, Metric metric, double value) {
+static void log_reading(SamplerContext *sampling, SeriesState *meter, SystemMetric metric, double value) {
     if (!meter || !(fabs(value) < 9e15)) return;
     if (!meter->series) {
         char names[256];
         int length = snprintf(names, sizeof names, "%.60s%c%.*s%c%.30s", metric.metric, 0,
                               (int)min_size(metric.device.length, 120), metric.device.length ? metric.device.data : "",
                               0, metric.unit);
-        meter->series = ++*gauge->last_series;
-        log_write(gauge->subject->log,
-                  &(Record){RECORD_SERIES, gauge->now, FIELDS(meter->series), .text = {names, (size_t)length}});
+        meter->series = ++*sampling->last_series;
+        log_write(sampling->subject->log,
+                  &(Record){RECORD_SERIES, sampling->now, FIELDS(meter->series), .text = {names, (size_t)length}});
     }
-    log_write(gauge->subject->log, &(Record){RECORD_READING, gauge->now, FIELDS(meter->series, llround(value * 1000))});
+    log_write(sampling->subject->log,
+              &(Record){RECORD_READING, sampling->now, FIELDS(meter->series, llround(value * 1000))});
 }
 
-void log_level(Gauge *gauge, Metric metric, double value) {
-    log_reading(gauge, find_meter(gauge, metric), metric, value);
+void log_level(SamplerContext *sampling, SystemMetric metric, double value) {
+    log_reading(sampling, find_meter(sampling, metric), metric, value);
 }
 
-void log_amount(Gauge *gauge, Metric metric, int64_t amount, double scale) {
-    if (amount >= 0) log_level(gauge, metric, (double)amount * scale);
+void log_amount(SamplerContext *sampling, SystemMetric metric, int64_t amount, double scale) {
+    if (amount >= 0) log_level(sampling, metric, (double)amount * scale);
 }
 
-void log_total(Gauge *gauge, Metric metric, int64_t counter, double scale) {
-    Meter *meter = counter < 0 ? NULL : find_meter(gauge, metric);
+void log_total(SamplerContext *sampling, SystemMetric metric, int64_t counter, double scale) {
+    SeriesState *meter = counter < 0 ? NULL : find_meter(sampling, metric);
     if (!meter) return;
     if (meter->part != UNKNOWN && counter > meter->part) meter->whole = add_capped(meter->whole, counter - meter->part);
     meter->part = counter;
-    log_reading(gauge, meter, metric, (double)meter->whole * scale);
+    log_reading(sampling, meter, metric, (double)meter->whole * scale);
 }
 
-static void log_change(Gauge *gauge, Metric metric, int64_t part, int64_t whole, double scale, double most) {
-    Meter *meter = part < 0 || whole < 0 ? NULL : find_meter(gauge, metric);
+static void log_change(SamplerContext *sampling, SystemMetric metric, int64_t part, int64_t whole, double scale,
+                       double most) {
+    SeriesState *meter = part < 0 || whole < 0 ? NULL : find_meter(sampling, metric);
     if (!meter || (meter->part != UNKNOWN && whole == meter->whole)) return;
     if (meter->part != UNKNOWN && part >= meter->part && whole > meter->whole)
-        log_reading(gauge, meter, metric,
+        log_reading(sampling, meter, metric,
                     fmin(scale * (double)(part - meter->part) / (double)(whole - meter->whole), most));
     meter->part = part;
     meter->whole = whole;
 }
 
-void log_rate(Gauge *gauge, Metric metric, int64_t counter, double scale) {
-    log_change(gauge, metric, counter, gauge->now, scale * 1e9, INFINITY);
+void log_rate(SamplerContext *sampling, SystemMetric metric, int64_t counter, double scale) {
+    log_change(sampling, metric, counter, sampling->now, scale * 1e9, INFINITY);
 }
 
-void log_percentage(Gauge *gauge, Metric metric, int64_t part, int64_t whole) {
-    log_change(gauge, metric, part, whole, 100, 100);
+void log_percentage(SamplerContext *sampling, SystemMetric metric, int64_t part, int64_t whole) {
+    log_change(sampling, metric, part, whole, 100, 100);
 }
 
-void note_text(const Gauge *gauge, const char *topic, const char *name, Str value) {
-    log_note(gauge->subject->log, topic, str(name), value);
+void note_text(const SamplerContext *sampling, const char *topic, const char *name, Str value) {
+    log_note(sampling->subject->log, topic, str(name), value);
 }
 
-void note_number(const Gauge *gauge, const char *topic, const char *name, int64_t value) {
+void note_number(const SamplerContext *sampling, const char *topic, const char *name, int64_t value) {
     char digits[24];
     snprintf(digits, sizeof digits, "%" PRId64, value);
-    if (value >= 0) note_text(gauge, topic, name, str(digits));
+    if (value >= 0) note_text(sampling, topic, name, str(digits));
 }
 
-void gauge_free(Gauge *gauge) {
-    for (size_t i = 0; i < gauge->descriptors.count; i++)
-        if (gauge->descriptors.items[i] >= 0) close(gauge->descriptors.items[i]);
-    arena_free(&gauge->arena);
+void sampler_context_free(SamplerContext *sampling) {
+    for (size_t i = 0; i < sampling->descriptors.count; i++)
+        if (sampling->descriptors.items[i] >= 0) close(sampling->descriptors.items[i]);
+    arena_free(&sampling->arena);
 }

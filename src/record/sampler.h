@@ -19,12 +19,12 @@ typedef struct {
     TextVec environment; // a copy, ended by NULL, since the job's own thread may change the real one
     bool has_siblings;   // other recorders of the job may be on this host
     Str member;          // then names this one's share of it, as "rank3"; else empty
-} Subject;
+} SampledJob;
 
 // One sampler's tools and state.
 typedef struct {
     Arena arena;
-    const Subject *subject;
+    const SampledJob *subject;
     atomic_int *last_series;        // shared by the samplers of one log
     const atomic_bool *is_stopping; // for a sampler that waits
     int64_t now;
@@ -34,8 +34,8 @@ typedef struct {
     Buffer text;
     IntMap files, meter_of;
     VEC(int) descriptors;
-    VEC(struct Meter) meters;
-} Gauge;
+    VEC(struct SeriesState) meters;
+} SamplerContext;
 
 enum {
     SAMPLER_MAY_BLOCK = 1, // so it is kept off the thread of the quick ones
@@ -48,23 +48,23 @@ enum {
 typedef struct {
     const char *name;
     unsigned flags;
-    size_t state_size;                         // the state starts zeroed, and is the sampler's own
-    void (*open)(Gauge *gauge, void *state);   // may be NULL
-    void (*sample)(Gauge *gauge, void *state); // may be NULL
-    void (*close)(void *state);                // may be NULL
+    size_t state_size;                                     // the state starts zeroed, and is the sampler's own
+    void (*open)(SamplerContext *sampling, void *state);   // may be NULL
+    void (*sample)(SamplerContext *sampling, void *state); // may be NULL
+    void (*close)(void *state);                            // may be NULL
 } Sampler;
 
 // The file's present text, valid until the next read; empty if it cannot be read. A kept file stays open.
-Str read_kept(Gauge *gauge, const char *format, ...) PRINTF_LIKE(2, 3);
-Str read_once(Gauge *gauge, const char *format, ...) PRINTF_LIKE(2, 3);
+Str read_kept(SamplerContext *sampling, const char *format, ...) PRINTF_LIKE(2, 3);
+Str read_once(SamplerContext *sampling, const char *format, ...) PRINTF_LIKE(2, 3);
 // For a file that the caller keeps open itself. The first gives -1 on failure, which the second accepts.
-int open_source(const Gauge *gauge, const char *format, ...) PRINTF_LIKE(2, 3);
-Str read_source(Gauge *gauge, int fd);
+int open_source(const SamplerContext *sampling, const char *format, ...) PRINTF_LIKE(2, 3);
+Str read_source(SamplerContext *sampling, int fd);
 // Empty if the folder cannot be listed.
-TextVec list_source(Arena *arena, const Gauge *gauge, const char *format, ...) PRINTF_LIKE(3, 4);
+TextVec list_source(Arena *arena, const SamplerContext *sampling, const char *format, ...) PRINTF_LIKE(3, 4);
 
 // NULL when the variable is not set.
-const char *job_variable(const Gauge *gauge, const char *name);
+const char *job_variable(const SamplerContext *sampling, const char *name);
 
 // The integer that is all of the text, or that follows `key` at the start of a line; else UNKNOWN.
 static inline int64_t only_integer(Str text) { return parse_integer(str_trim(text)); }
@@ -75,21 +75,21 @@ void read_integers(Str line, int64_t *values, size_t count);
 typedef struct {
     const char *metric, *unit;
     Str device; // empty for the whole host
-} Metric;
+} SystemMetric;
 
-void log_level(Gauge *gauge, Metric metric, double value);
+void log_level(SamplerContext *sampling, SystemMetric metric, double value);
 // Logs `amount` times `scale`, unless it is negative or UNKNOWN.
-void log_amount(Gauge *gauge, Metric metric, int64_t amount, double scale);
+void log_amount(SamplerContext *sampling, SystemMetric metric, int64_t amount, double scale);
 // Logs the change in `counter` each second, times `scale`. A counter that fell has been reset, and is passed over.
-void log_rate(Gauge *gauge, Metric metric, int64_t counter, double scale);
+void log_rate(SamplerContext *sampling, SystemMetric metric, int64_t counter, double scale);
 // Logs how far `counter` has risen since its first reading, times `scale`.
-void log_total(Gauge *gauge, Metric metric, int64_t counter, double scale);
+void log_total(SamplerContext *sampling, SystemMetric metric, int64_t counter, double scale);
 // Logs the change in `part` as a percentage of the change in `whole`.
-void log_percentage(Gauge *gauge, Metric metric, int64_t part, int64_t whole);
+void log_percentage(SamplerContext *sampling, SystemMetric metric, int64_t part, int64_t whole);
 
 // Adds to the run's context, unless the value is empty.
-void note_text(const Gauge *gauge, const char *topic, const char *name, Str value);
+void note_text(const SamplerContext *sampling, const char *topic, const char *name, Str value);
 // The same, unless the number is negative or UNKNOWN.
-void note_number(const Gauge *gauge, const char *topic, const char *name, int64_t value);
+void note_number(const SamplerContext *sampling, const char *topic, const char *name, int64_t value);
 
-void gauge_free(Gauge *gauge);
+void sampler_context_free(SamplerContext *sampling);

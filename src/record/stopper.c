@@ -18,7 +18,7 @@
 typedef struct {
     int64_t pid, parent, started; // the pid is UNKNOWN for a process that has ended
     bool is_signalled;
-} Relative;
+} Descendant;
 
 struct Stopper {
     Arena arena;
@@ -27,16 +27,16 @@ struct Stopper {
     pid_t job;
     size_t old_requests; // those for an earlier attempt
     int signal;
-    VEC(Relative) family; // the job and its descendants when it was signalled, parents first
+    VEC(Descendant) family; // the job and its descendants when it was signalled, parents first
     Alarm alarm;
     pthread_t thread;
 };
 
-static Relative look_up(int64_t pid) {
+static Descendant look_up(int64_t pid) {
     enum { STATE, PARENT, STARTED = 19 };
     Arena arena = {0};
     Buffer text = {0};
-    Relative relative = {.pid = UNKNOWN};
+    Descendant relative = {.pid = UNKNOWN};
     const char *path = text_format(&arena, "/proc/%d/stat", (int)pid);
     const char *name_end = path && read_file(&arena, path, &text) ? str_find_last(buffer_str(&text), ")") : NULL;
     Str rest = str(name_end ? name_end + 1 : NULL);
@@ -53,7 +53,7 @@ static Relative look_up(int64_t pid) {
 static bool list_family(Stopper *stopper) {
     Arena *arena = &stopper->arena;
     TextVec names = {0};
-    VEC(Relative) all = {0};
+    VEC(Descendant) all = {0};
     TRY(list_folder(arena, "/proc", &names) && vec_push(arena, &stopper->family, look_up(stopper->job)));
     for (size_t i = 0; i < names.count; i++)
         if (is_digit(names.items[i][0])) TRY(vec_push(arena, &all, look_up(parse_integer(str(names.items[i])))));
@@ -113,7 +113,7 @@ static void signal_orphans(Stopper *stopper) {
     for (bool found_any = true; found_any;) {
         found_any = false;
         for (size_t i = 1; i < stopper->family.count; i++) {
-            Relative *before = &stopper->family.items[i], now = look_up(before->pid);
+            Descendant *before = &stopper->family.items[i], now = look_up(before->pid);
             if (before->is_signalled || now.pid == UNKNOWN || now.started != before->started ||
                 now.parent == before->parent)
                 continue;

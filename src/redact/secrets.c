@@ -56,15 +56,15 @@ typedef struct {
     Buffer *out;
     Str rest;
     bool is_code;
-} Scan;
+} SecretScan;
 
-static bool keep(Scan *scan, size_t length) {
+static bool keep(SecretScan *scan, size_t length) {
     Str kept = {scan->rest.data, length};
     scan->rest = str_skip(scan->rest, length);
     return buffer_add(scan->arena, scan->out, kept);
 }
 
-static bool hide(Scan *scan, size_t length) {
+static bool hide(SecretScan *scan, size_t length) {
     scan->rest = str_skip(scan->rest, length);
     return length == 0 || buffer_add(scan->arena, scan->out, STR(REDACTED));
 }
@@ -74,7 +74,7 @@ static bool names_a_scheme(Str word) {
 }
 
 // A quoted value runs to its closing quote, a list to its bracket, and any other to the next space.
-static bool hide_value(Scan *scan) {
+static bool hide_value(SecretScan *scan) {
     TRY(keep(scan, run_length(scan->rest, is_blank)));
     if (str_starts_any(scan->rest, "b' b\" f' f\" r' r\" u' u\"")) TRY(keep(scan, 1));
     size_t opening = run_length(scan->rest, is_quoting), length = 0;
@@ -97,7 +97,7 @@ static bool hide_value(Scan *scan) {
 }
 
 // After a secret's name: `=x`, `: x`, `": "x"`, or for an option just ` x`, or `", "x"` in a list of arguments.
-static bool hide_assignment(Scan *scan, Str name) {
+static bool hide_assignment(SecretScan *scan, Str name) {
     size_t gap = run_length(scan->rest, is_quoting);
     if (gap && str_starts(name, "-") && str_starts(str_skip(scan->rest, gap), ","))
         return keep(scan, gap + 1) && hide_value(scan);
@@ -113,7 +113,7 @@ static bool hide_assignment(Scan *scan, Str name) {
 
 // A password may hold any character, so all up to the last "@" goes. Signed URLs keep their secret in the query,
 // and webhooks in the path.
-static bool hide_in_url(Scan *scan) {
+static bool hide_in_url(SecretScan *scan) {
     TRY(keep(scan, strlen("://")));
     const char *at = str_find_last((Str){scan->rest.data, run_length(scan->rest, is_unquoted)}, "@");
     if (at) TRY(hide(scan, (size_t)(at - scan->rest.data)));
@@ -128,7 +128,7 @@ static bool hide_in_url(Scan *scan) {
     return place.length == url.length || (keep(scan, 1) && hide(scan, query.length));
 }
 
-static bool redact(Scan scan) {
+static bool redact(SecretScan scan) {
     while (scan.rest.length) {
         Str word = {scan.rest.data, run_length(scan.rest, is_name_character)};
         if (str_starts(scan.rest, "://"))
@@ -143,8 +143,8 @@ static bool redact(Scan scan) {
     return true;
 }
 
-bool add_redacted(Arena *arena, Buffer *out, Str text) { return redact((Scan){arena, out, text}); }
+bool add_redacted(Arena *arena, Buffer *out, Str text) { return redact((SecretScan){arena, out, text}); }
 
 bool add_redacted_code(Arena *arena, Buffer *out, Str line) {
-    return redact((Scan){arena, out, line, .is_code = true});
+    return redact((SecretScan){arena, out, line, .is_code = true});
 }

@@ -10,17 +10,17 @@ enum { PROCESSES_PER_PIECE = 1000 };
 
 typedef struct {
     int64_t process, thread;
-} Place;
+} TraceThread;
 
 typedef struct {
     TraceWriter *writer;
     const TracePiece *piece;
     const Capture *capture;
     Arena arena;
-    Place *places; // by track
+    TraceThread *places; // by track
     Buffer args;
     int64_t next_step;
-} Job;
+} PieceWriter;
 
 static int64_t first_process(const TracePiece *piece) { return ((int64_t)piece->index + 1) * PROCESSES_PER_PIECE; }
 
@@ -78,7 +78,7 @@ void trace_begin_events(TraceWriter *writer) {
     json_open(&writer->json, "traceEvents", '[');
 }
 
-static Json *open_event(Job *job, char phase, Str name, Place place) {
+static Json *open_event(PieceWriter *job, char phase, Str name, TraceThread place) {
     Json *json = &job->writer->json;
     json_flush(json, job->writer->out);
     json_open(json, NULL, '{');
@@ -89,7 +89,7 @@ static Json *open_event(Job *job, char phase, Str name, Place place) {
     return json;
 }
 
-static Json *open_timed_event(Job *job, char phase, Str name, Place place, int64_t time) {
+static Json *open_timed_event(PieceWriter *job, char phase, Str name, TraceThread place, int64_t time) {
     Json *json = open_event(job, phase, name, place);
     put_microseconds(json, "ts", add_capped(time, job->piece->shift));
     return json;
@@ -101,7 +101,7 @@ static bool close_args_and_event(Json *json) {
     return !json->failed;
 }
 
-static bool put_name(Job *job, Str kind, Place place, const char *name) {
+static bool put_name(PieceWriter *job, Str kind, TraceThread place, const char *name) {
     TRY(name);
     Json *json = open_event(job, 'M', kind, place);
     json_open(json, "args", '{');
@@ -109,7 +109,7 @@ static bool put_name(Job *job, Str kind, Place place, const char *name) {
     return close_args_and_event(json);
 }
 
-static const char *process_title(Job *job, const Track *track) {
+static const char *process_title(PieceWriter *job, const Track *track) {
     const Capture *capture = job->capture;
     const char *host = capture_text(capture, capture->facts.host).data;
     if (job->piece->rank == UNKNOWN) return text_format(&job->arena, "system %s", host);
@@ -121,10 +121,10 @@ static const char *process_title(Job *job, const Track *track) {
                        capture_text(capture, track->process).data);
 }
 
-static bool place_tracks(Job *job) {
+static bool place_tracks(PieceWriter *job) {
     const Capture *capture = job->capture;
     IntMap processes = {0};
-    TRY(job->places = arena_new(&job->arena, Place, capture->tracks.count));
+    TRY(job->places = arena_new(&job->arena, TraceThread, capture->tracks.count));
     for (size_t i = 0; i < capture->tracks.count; i++) {
         const Track *track = &capture->tracks.items[i];
         int64_t key = (int64_t)track->process * 2 + (track->kind == TRACK_DEVICE);
@@ -134,7 +134,7 @@ static bool place_tracks(Job *job) {
             TRY(int_map_put(&job->arena, &processes, key,
                             number = (uint32_t)min_size(processes.count + 1, PROCESSES_PER_PIECE - 1)));
         // Thread ids are unique in the whole file, as Perfetto expects of one machine.
-        job->places[i] = (Place){first_process(job->piece) + (number == NO_ROW ? 0 : number), 0};
+        job->places[i] = (TraceThread){first_process(job->piece) + (number == NO_ROW ? 0 : number), 0};
         job->places[i].thread = (int64_t)++job->writer->next_thread;
         if (is_new) TRY(put_name(job, STR("process_name"), job->places[i], process_title(job, track)));
         const char *thread = capture_text(capture, track->thread_name ? track->thread_name : track->thread).data;
@@ -144,7 +144,7 @@ static bool place_tracks(Job *job) {
 }
 
 // Adds the span's classes, and its device, stream and correlation where its arguments lack them.
-static bool put_args(Job *job, const Label *label, uint64_t values, const Track *track, int64_t correlation) {
+static bool put_args(PieceWriter *job, const Label *label, uint64_t values, const Track *track, int64_t correlation) {
     Json *json = &job->writer->json;
     job->args.count = 0;
     TRY(args_write(&job->arena, &job->args, job->capture, label, values));
@@ -172,7 +172,7 @@ static bool put_args(Job *job, const Label *label, uint64_t values, const Track 
     return close_args_and_event(json);
 }
 
-static bool put_flow(Job *job, char phase, uint32_t row) {
+static bool put_flow(PieceWriter *job, char phase, uint32_t row) {
     Json *json = open_timed_event(job, phase, STR("launch"), job->places[span_track(job->capture, row)],
                                   span_start(job->capture, row));
     json_put_text(json, "cat", STR("launch"));
@@ -182,7 +182,7 @@ static bool put_flow(Job *job, char phase, uint32_t row) {
     return !json->failed;
 }
 
-static bool put_span(Job *job, uint32_t row) {
+static bool put_span(PieceWriter *job, uint32_t row) {
     const Capture *capture = job->capture;
     uint32_t track = span_track(capture, row), launch = span_launch(capture, row);
     Label label = *span_label(capture, row);
@@ -199,7 +199,7 @@ static bool put_span(Job *job, uint32_t row) {
     return put_flow(job, 's', launch) && put_flow(job, 'f', row);
 }
 
-static bool put_allocation(Job *job, const Allocation *event) {
+static bool put_allocation(PieceWriter *job, const Allocation *event) {
     Json *json = open_timed_event(job, 'i', STR("[memory]"), job->places[event->track], event->time);
     json_put_text(json, "cat", STR("cpu_instant_event"));
     json_put_text(json, "s", STR("t"));
@@ -213,9 +213,9 @@ static bool put_allocation(Job *job, const Allocation *event) {
     return close_args_and_event(json);
 }
 
-static bool put_readings(Job *job) {
+static bool put_readings(PieceWriter *job) {
     const Capture *capture = job->capture;
-    Place place = {first_process(job->piece), 0};
+    TraceThread place = {first_process(job->piece), 0};
     if (capture->readings.count) TRY(put_name(job, STR("process_name"), place, process_title(job, NULL)));
     for (size_t i = 0; i < capture->readings.count; i++) {
         const Reading *reading = &capture->readings.items[i];
@@ -233,9 +233,9 @@ static bool put_readings(Job *job) {
     return true;
 }
 
-static bool put_flame(Job *job, const Profile *profile, const U32Vec *rows, Place place) {
+static bool put_flame(PieceWriter *job, const Profile *profile, const U32Vec *rows, TraceThread place) {
     const Capture *capture = job->capture;
-    FlameBoxes boxes = {0};
+    ProfileBoxes boxes = {0};
     TRY(lay_out_flame(&job->arena, capture, rows, &boxes));
     for (size_t i = 0; i < boxes.count; i++) {
         const Frame *frame = stack_frame(capture, boxes.items[i].stack);
@@ -252,13 +252,13 @@ static bool put_flame(Job *job, const Profile *profile, const U32Vec *rows, Plac
 }
 
 // A Python profile has no timeline, so it is drawn as a flame graph over the time that it covered.
-static bool put_profiles(Job *job) {
+static bool put_profiles(PieceWriter *job) {
     const Capture *capture = job->capture;
     U32Vec *rows = arena_new(&job->arena, U32Vec, capture->profiles.count);
     TRY(rows);
     for (uint32_t i = 0; i < capture->profile_stacks.count; i++)
         TRY(vec_push(&job->arena, &rows[capture->profile_stacks.items[i].profile], i));
-    Place place = {first_process(job->piece) + PROCESSES_PER_PIECE - 1, 0};
+    TraceThread place = {first_process(job->piece) + PROCESSES_PER_PIECE - 1, 0};
     for (size_t i = 0; i < capture->profiles.count; i++) {
         const Profile *profile = &capture->profiles.items[i];
         if (!interval_holds(job->piece->time, profile_middle(profile))) continue;
@@ -270,7 +270,7 @@ static bool put_profiles(Job *job) {
     return true;
 }
 
-static bool put_piece(Job *job) {
+static bool put_piece(PieceWriter *job) {
     const Capture *capture = job->capture;
     TRY(place_tracks(job));
     for (size_t i = 0; i < capture->order.count && !ferror(job->writer->out); i++)
@@ -291,7 +291,7 @@ static bool put_piece(Job *job) {
 }
 
 bool trace_write_piece(TraceWriter *writer, const TracePiece *piece) {
-    Job job = {.writer = writer, .piece = piece, .capture = piece->capture, .next_step = piece->first_step};
+    PieceWriter job = {.writer = writer, .piece = piece, .capture = piece->capture, .next_step = piece->first_step};
     bool done = put_piece(&job);
     arena_free(&job.arena);
     return done;

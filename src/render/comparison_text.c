@@ -11,7 +11,7 @@ typedef struct {
     const Comparison *comparison;
     bool is_markdown;
     Screen screen;
-} Page;
+} ComparisonPrinter;
 
 static Figure show_percent(double change) {
     Figure figure;
@@ -21,12 +21,12 @@ static Figure show_percent(double change) {
 
 static Figure show_time(double ns) { return show_figure(real(ns), UNIT_DURATION); }
 
-static const char *headline_of(Page *page) {
-    const Comparison *comparison = page->comparison;
+static const char *headline_of(ComparisonPrinter *printer) {
+    const Comparison *comparison = printer->comparison;
     double ratio = 1 + comparison->change.likely;
     switch (comparison->verdict) {
-    case VERDICT_FASTER: return text_format(&page->arena, "Faster: %.2fx the speed.", 1 / ratio);
-    case VERDICT_SLOWER: return text_format(&page->arena, "Slower: %.2fx the time.", ratio);
+    case VERDICT_FASTER: return text_format(&printer->arena, "Faster: %.2fx the speed.", 1 / ratio);
+    case VERDICT_SLOWER: return text_format(&printer->arena, "Slower: %.2fx the time.", ratio);
     case VERDICT_WITHIN_NOISE:
         return fabs(log(ratio)) < 0.1 ? "No change beyond noise."
                                       : "The steps vary too much to tell a change from noise.";
@@ -34,32 +34,36 @@ static const char *headline_of(Page *page) {
     }
 }
 
-static bool print_verdict(Page *page) {
-    const Comparison *comparison = page->comparison;
-    const char *headline = headline_of(page);
+static bool print_verdict(ComparisonPrinter *printer) {
+    const Comparison *comparison = printer->comparison;
+    const char *headline = headline_of(printer);
     TRY(headline);
-    fprintf(page->out, page->is_markdown ? "**%s**" : page->screen.colour ? "\033[1m%s\033[0m" : "%s", headline);
+    fprintf(printer->out,
+            printer->is_markdown     ? "**%s**"
+            : printer->screen.colour ? "\033[1m%s\033[0m"
+                                     : "%s",
+            headline);
     Change change = comparison->change;
     if (!isnan(change.likely))
-        fprintf(page->out, "\nA %s took %s and now takes %s: %s", divisor_name(comparison->per),
+        fprintf(printer->out, "\nA %s took %s and now takes %s: %s", divisor_name(comparison->per),
                 show_time(comparison->runs[BEFORE].time_ns).text, show_time(comparison->runs[AFTER].time_ns).text,
                 show_percent(change.likely).text);
     if (!isnan(change.low))
-        fprintf(page->out, " (%s to %s, with %.0f%% confidence)", show_percent(change.low).text,
+        fprintf(printer->out, " (%s to %s, with %.0f%% confidence)", show_percent(change.low).text,
                 show_percent(change.high).text, 100 * CHANGE_CONFIDENCE);
-    fputs(isnan(change.likely) ? "\n" : ".\n", page->out);
+    fputs(isnan(change.likely) ? "\n" : ".\n", printer->out);
     return true;
 }
 
-static bool print_and_free(Page *page, Table *table, bool is_filled) {
-    fputs("\n", page->out);
-    bool done = is_filled && (page->is_markdown ? print_table_markdown(page->out, table)
-                                                : print_table_text(page->out, table, 0, page->screen));
+static bool print_and_free(ComparisonPrinter *printer, Table *table, bool is_filled) {
+    fputs("\n", printer->out);
+    bool done = is_filled && (printer->is_markdown ? print_table_markdown(printer->out, table)
+                                                   : print_table_text(printer->out, table, 0, printer->screen));
     table_free(table);
     return done;
 }
 
-static bool print_runs(Page *page) {
+static bool print_runs(ComparisonPrinter *printer) {
     static const Column columns[] = {{"run", UNIT_TEXT},       {"ranks", UNIT_COUNT},   {"steps", UNIT_COUNT},
                                      {"left out", UNIT_COUNT}, {"step", UNIT_DURATION}, {"samples/s", UNIT_REAL},
                                      {"path", UNIT_TEXT}};
@@ -67,59 +71,59 @@ static bool print_runs(Page *page) {
     table_init(&table, columns, COUNT_OF(columns));
     bool done = true;
     for (int i = BEFORE; i <= AFTER && done; i++) {
-        const ComparedRun *run = &page->comparison->runs[i];
+        const ComparedRun *run = &printer->comparison->runs[i];
         done = table_add(&table, word(i == BEFORE ? "before" : "after"), integer(run->ranks), integer(run->steps),
                          integer(run->steps_left_out), real(run->step_ns),
                          real(run->samples_per_step / run->step_ns * 1e9), word(run->path));
     }
-    return print_and_free(page, &table, done);
+    return print_and_free(printer, &table, done);
 }
 
-static bool add_change(Page *page, const Table *from, size_t row, Table *to) {
+static bool add_change(ComparisonPrinter *printer, const Table *from, size_t row, Table *to) {
     double before = table_real(from, row, COMPARED_BEFORE), after = table_real(from, row, COMPARED_AFTER);
     Figure relative = before == 0 ? (Figure){"new"} : after == 0 ? (Figure){"gone"} : show_percent(after / before - 1);
     Buffer name = {0};
     size_t width;
-    return add_printable(&page->arena, &name, table_text(from, row, COMPARED_NAME), WIDEST_NAME, &width) &&
+    return add_printable(&printer->arena, &name, table_text(from, row, COMPARED_NAME), WIDEST_NAME, &width) &&
            table_add(to, text(buffer_str(&name)), real(before), real(after), real(after - before),
                      isnan(after - before) ? NO_VALUE : word(relative.text));
 }
 
-static bool print_changes(Page *page, size_t index) {
+static bool print_changes(ComparisonPrinter *printer, size_t index) {
     static const char *const titles[COMPARED_TABLES] = {"budget", "operator's own time", "kernel", "peak memory"};
-    const Table *changes = &page->comparison->tables[index];
+    const Table *changes = &printer->comparison->tables[index];
     if (changes->row_count == 0) return true;
     bool is_memory = index == COMPARED_MEMORY;
     Unit unit = is_memory ? UNIT_BYTES : UNIT_DURATION;
     const char *title =
         is_memory ? titles[index]
-                  : text_format(&page->arena, "%s, per %s", titles[index], divisor_name(page->comparison->per));
+                  : text_format(&printer->arena, "%s, per %s", titles[index], divisor_name(printer->comparison->per));
     TRY(title);
     Column columns[] = {{title, UNIT_TEXT}, {"before", unit}, {"after", unit}, {"change", unit}, {"by", UNIT_TEXT}};
     Table table;
     table_init(&table, columns, COUNT_OF(columns));
     size_t rows = index == COMPARED_BUDGET ? changes->row_count : min_size(changes->row_count, MOST_ROWS);
     bool done = true;
-    for (size_t row = 0; row < rows && done; row++) done = add_change(page, changes, row, &table);
-    TRY(print_and_free(page, &table, done));
+    for (size_t row = 0; row < rows && done; row++) done = add_change(printer, changes, row, &table);
+    TRY(print_and_free(printer, &table, done));
     if (rows < changes->row_count)
-        fprintf(page->out, "%s%zu more, with smaller changes, are in --format json.\n", page->is_markdown ? "\n" : "",
-                changes->row_count - rows);
+        fprintf(printer->out, "%s%zu more, with smaller changes, are in --format json.\n",
+                printer->is_markdown ? "\n" : "", changes->row_count - rows);
     return true;
 }
 
-static bool print_page(Page *page) {
-    bool done = print_verdict(page) && print_runs(page);
-    for (size_t i = 0; i < COMPARED_TABLES; i++) done = done && print_changes(page, i);
-    done = done && (!page->is_markdown || print_warnings_markdown(page->out, &page->comparison->warnings));
-    arena_free(&page->arena);
+static bool print_page(ComparisonPrinter *printer) {
+    bool done = print_verdict(printer) && print_runs(printer);
+    for (size_t i = 0; i < COMPARED_TABLES; i++) done = done && print_changes(printer, i);
+    done = done && (!printer->is_markdown || print_warnings_markdown(printer->out, &printer->comparison->warnings));
+    arena_free(&printer->arena);
     return done;
 }
 
 bool print_comparison_text(FILE *out, const Comparison *comparison, Screen screen) {
-    return print_page(&(Page){.out = out, .comparison = comparison, .screen = screen});
+    return print_page(&(ComparisonPrinter){.out = out, .comparison = comparison, .screen = screen});
 }
 
 bool print_comparison_markdown(FILE *out, const Comparison *comparison) {
-    return print_page(&(Page){.out = out, .comparison = comparison, .is_markdown = true});
+    return print_page(&(ComparisonPrinter){.out = out, .comparison = comparison, .is_markdown = true});
 }

@@ -1,20 +1,20 @@
 #include "render/flame.h"
 
 static int compare_stacks(const void *a, const void *b) {
-    return COMPARE(((const FlameBox *)a)->stack, ((const FlameBox *)b)->stack);
+    return COMPARE(((const ProfileBox *)a)->stack, ((const ProfileBox *)b)->stack);
 }
 
-static bool list_boxes(Arena *arena, const Capture *capture, const U32Vec *rows, IntMap *places, FlameBoxes *boxes) {
+static bool list_boxes(Arena *arena, const Capture *capture, const U32Vec *rows, IntMap *places, ProfileBoxes *boxes) {
     for (size_t i = 0; i < rows->count; i++)
         for (uint32_t stack = capture->profile_stacks.items[rows->items[i]].stack;
              stack != NO_ROW && int_map_get(places, stack) == NO_ROW; stack = stack_caller(capture, stack))
-            TRY(int_map_put(arena, places, stack, 0) && vec_push(arena, boxes, (FlameBox){.stack = stack}));
+            TRY(int_map_put(arena, places, stack, 0) && vec_push(arena, boxes, (ProfileBox){.stack = stack}));
     vec_sort(boxes, compare_stacks);
     for (uint32_t i = 0; i < boxes->count; i++) TRY(int_map_put(arena, places, boxes->items[i].stack, i));
     return true;
 }
 
-bool lay_out_flame(Arena *arena, const Capture *capture, const U32Vec *rows, FlameBoxes *boxes) {
+bool lay_out_flame(Arena *arena, const Capture *capture, const U32Vec *rows, ProfileBoxes *boxes) {
     IntMap places = {0};
     TRY(list_boxes(arena, capture, rows, &places, boxes));
     for (size_t i = 0; i < rows->count; i++) {

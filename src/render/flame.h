@@ -6,9 +6,9 @@
 typedef struct {
     int64_t offset, length; // from the profile's start
     uint32_t stack;
-} FlameBox;
+} ProfileBox;
 
-typedef VEC(FlameBox) FlameBoxes;
+typedef VEC(ProfileBox) ProfileBoxes;
 
 // Callers come before their callees. `rows` are the profile's part of Capture.profile_stacks, in any order.
-bool lay_out_flame(Arena *arena, const Capture *capture, const U32Vec *rows, FlameBoxes *boxes);
+bool lay_out_flame(Arena *arena, const Capture *capture, const U32Vec *rows, ProfileBoxes *boxes);

@@ -5,13 +5,13 @@ enum { WIDEST_TEXT = 72, NARROWEST_TEXT = 28, GUTTER = 2 };
 typedef struct {
     size_t width; // 0 for a column that is left out
     bool is_text;
-} Layout;
+} ColumnLayout;
 
 typedef struct {
     Arena arena;
     const Table *table;
     size_t rows;
-    Layout *layouts;
+    ColumnLayout *layouts;
     Buffer cell, line;
 } Printer;
 
@@ -34,7 +34,7 @@ static bool make_cell(Printer *printer, size_t row, size_t column, size_t most, 
 
 static bool measure(Printer *printer, size_t column) {
     const Table *table = printer->table;
-    Layout *layout = &printer->layouts[column];
+    ColumnLayout *layout = &printer->layouts[column];
     bool has_value = table->columns[column].unit == UNIT_ANY || printer->rows == 0;
     for (size_t row = 0; row <= printer->rows; row++) {
         size_t width;
@@ -53,7 +53,7 @@ static size_t fit(Printer *printer, size_t screen_width) {
     size_t count = printer->table->column_count, total = 0, dropped = 0;
     for (size_t i = 0; i < count; i++) total += printer->layouts[i].width ? printer->layouts[i].width + GUTTER : 0;
     for (size_t i = count; i-- > 0 && total > screen_width + GUTTER;) {
-        Layout *layout = &printer->layouts[i];
+        ColumnLayout *layout = &printer->layouts[i];
         size_t cut = layout->is_text && layout->width > NARROWEST_TEXT
                          ? min_size(layout->width - NARROWEST_TEXT, total - screen_width - GUTTER)
                          : 0;
@@ -73,7 +73,7 @@ static bool print_row(FILE *out, Printer *printer, size_t row, bool bold) {
     Buffer *line = &printer->line;
     line->count = 0;
     for (size_t column = 0; column < printer->table->column_count; column++) {
-        Layout layout = printer->layouts[column];
+        ColumnLayout layout = printer->layouts[column];
         size_t width;
         if (!layout.width) continue;
         TRY(make_cell(printer, row, column, layout.width, &width));
@@ -88,7 +88,7 @@ static bool print_row(FILE *out, Printer *printer, size_t row, bool bold) {
 
 static bool print_with(FILE *out, Printer *printer, Screen screen) {
     const Table *table = printer->table;
-    TRY(printer->layouts = arena_new(&printer->arena, Layout, table->column_count));
+    TRY(printer->layouts = arena_new(&printer->arena, ColumnLayout, table->column_count));
     for (size_t column = 0; column < table->column_count; column++) TRY(measure(printer, column));
     size_t dropped = screen.width ? fit(printer, screen.width) : 0;
     TRY(print_row(out, printer, printer->rows, screen.colour));

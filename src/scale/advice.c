@@ -43,21 +43,21 @@ bool add_forecasts(Scalability *result) {
 typedef enum { GOAL_TIME, GOAL_COST, GOAL_ENERGY, GOAL_COUNT } Goal;
 
 // For the work of the baseline's epoch or step, so that weak scaling compares like with like.
-static double outlay(const Scalability *result, const Strategy *strategy, const Point *point, Goal goal) {
+static double outlay(const Scalability *result, const Strategy *strategy, const ScalingPoint *point, Goal goal) {
     double seconds = point->is_sound ? advised_seconds(strategy, point) / point->work : NAN;
     if (goal == GOAL_TIME) return seconds;
     return seconds / HOUR_S * (goal == GOAL_COST ? result->options.price * (double)point->workers : point->watts);
 }
 
 // NULL unless there are two to choose from.
-static const Point *choose_size(const Scalability *result, const Strategy *strategy, Goal goal) {
+static const ScalingPoint *choose_size(const Scalability *result, const Strategy *strategy, Goal goal) {
     double least = NAN;
     size_t known = 0;
-    for (const Point *point = strategy->points; point < points_end(strategy); point++) {
+    for (const ScalingPoint *point = strategy->points; point < points_end(strategy); point++) {
         if (!isnan(outlay(result, strategy, point, goal))) known++;
         least = fmin(least, outlay(result, strategy, point, goal));
     }
-    for (const Point *point = strategy->points; point < points_end(strategy) && known > 1; point++)
+    for (const ScalingPoint *point = strategy->points; point < points_end(strategy) && known > 1; point++)
         if (outlay(result, strategy, point, goal) <= least * (1 + WORTHWHILE)) return point;
     return NULL;
 }
@@ -78,7 +78,7 @@ static bool recommend(Scalability *result, Goal goal) {
     bool are_comparable = true;
     for (size_t i = 0; i < result->strategies.count; i++) {
         const Strategy *strategy = &result->strategies.items[i];
-        const Point *point = choose_size(result, strategy, goal);
+        const ScalingPoint *point = choose_size(result, strategy, goal);
         if (!point) continue;
         if (!first) first = strategy;
         are_comparable &= do_the_same_work(first, strategy);

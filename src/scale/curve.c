@@ -22,7 +22,7 @@ static double time_at(const Fit *fit, double workers) {
 }
 
 // The normal equations of the relative errors, for the terms in `used`. The last column is their right-hand side.
-static void set_up(const Curve *curve, Growth growth, unsigned used, double system[TERMS][TERMS + 1]) {
+static void set_up(const ScalingCurve *curve, Growth growth, unsigned used, double system[TERMS][TERMS + 1]) {
     for (size_t i = 0; i < TERMS; i++) {
         for (size_t j = 0; j <= TERMS; j++) system[i][j] = i == j && !(used >> i & 1);
         for (size_t at = 0; at < curve->count && used >> i & 1; at++) {
@@ -48,7 +48,7 @@ static void solve(double system[TERMS][TERMS + 1]) {
 }
 
 // With three terms, least squares with no negative coefficient is the best of the subsets that give none.
-static Fit fit_with(const Curve *curve, Growth growth) {
+static Fit fit_with(const ScalingCurve *curve, Growth growth) {
     Fit best = {.growth = growth, .squares = INFINITY};
     for (unsigned used = 1; used < 1u << (growth == GROWS_NOT ? GROWING : TERMS); used++) {
         double system[TERMS][TERMS + 1];
@@ -63,8 +63,8 @@ static Fit fit_with(const Curve *curve, Growth growth) {
     return best;
 }
 
-Curve fit_curve(const Timing *timings, size_t count) {
-    Curve curve = {.timings = timings, .count = count};
+ScalingCurve fit_curve(const Timing *timings, size_t count) {
+    ScalingCurve curve = {.timings = timings, .count = count};
     for (Growth growth = 0; growth < GROWTH_COUNT; growth++) curve.fits[growth] = fit_with(&curve, growth);
     double plain = curve.fits[GROWS_NOT].squares, by_log = curve.fits[GROWS_BY_LOG].squares,
            linear = curve.fits[GROWS_LINEARLY].squares;
@@ -76,7 +76,7 @@ Curve fit_curve(const Timing *timings, size_t count) {
 }
 
 // The variance of Amdahl's fit at a size, in units of that of one measurement there.
-static double leverage(const Curve *curve, double workers, double time) {
+static double leverage(const ScalingCurve *curve, double workers, double time) {
     double system[TERMS][TERMS + 1];
     set_up(curve, GROWS_NOT, 1u << FIXED | 1u << DIVIDED, system);
     for (size_t i = 0; i < TERMS; i++) system[i][TERMS] = term(i, GROWS_NOT, workers) / time;
@@ -84,7 +84,7 @@ static double leverage(const Curve *curve, double workers, double time) {
     return fmax((system[FIXED][TERMS] + system[DIVIDED][TERMS] / workers) / time, 0);
 }
 
-Forecast forecast_time(const Curve *curve, double workers) {
+Forecast forecast_time(const ScalingCurve *curve, double workers) {
     const Fit *fit = &curve->fits[curve->chosen];
     double likely = time_at(fit, workers), least = likely, most = likely;
     for (const Fit *other = curve->fits; other < curve->fits + GROWTH_COUNT; other++) {

@@ -27,13 +27,13 @@ typedef struct {
     size_t count;
     Fit fits[GROWTH_COUNT];
     Growth chosen;
-} Curve;
+} ScalingCurve;
 
 // `timings` are of at least FEWEST_SIZES distinct sizes, in rising order.
-Curve fit_curve(const Timing *timings, size_t count);
+ScalingCurve fit_curve(const Timing *timings, size_t count);
 
 typedef struct {
     double likely, low, high;
 } Forecast;
 
-Forecast forecast_time(const Curve *curve, double workers);
+Forecast forecast_time(const ScalingCurve *curve, double workers);

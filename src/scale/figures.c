@@ -33,7 +33,8 @@ static json_t *json_of_name(Arena *arena, const char *name) {
 
 static const char *footnote_of(const Scalability *result, const char *column) {
     bool is_partial = false, is_estimate = false, has_trials = false;
-    for (const Point *point = result->points.items; point < result->points.items + result->points.count; point++) {
+    for (const ScalingPoint *point = result->points.items; point < result->points.items + result->points.count;
+         point++) {
         is_partial |= point->coverage < 1;
         is_estimate |= point->is_estimate && point->split.total > 0;
         has_trials |= point->trial_count > 0;
@@ -52,7 +53,7 @@ static json_t *rows_of(Scalability *result, size_t figure) {
     const Table *points = &result->tables[POINTS];
     json_t *rows = json_array();
     for (size_t row = 0; row < points->row_count; row++) {
-        const Point *point = &result->points.items[row];
+        const ScalingPoint *point = &result->points.items[row];
         if (isnan(table_real(points, row, table_column(points, figures[figure].column)))) continue;
         json_array_append_new(rows,
                               json_pack("[o, I, o, o, o]", json_of_name(&result->arena, point->strategy),

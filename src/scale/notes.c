@@ -8,40 +8,44 @@ enum { MOST_NAMED = 6 };
 // Repeats whose times differ by more than this ratio are hardly one configuration.
 #define LIKE_JOBS 1.2
 
-static bool has_no_epochs(const Strategy *strategy, const Point *point) { return (void)strategy, !point->epochs.count; }
+static bool has_no_epochs(const Strategy *strategy, const ScalingPoint *point) {
+    return (void)strategy, !point->epochs.count;
+}
 
-static bool is_by_step(const Strategy *strategy, const Point *point) { return (void)point, strategy->is_by_step; }
+static bool is_by_step(const Strategy *strategy, const ScalingPoint *point) {
+    return (void)point, strategy->is_by_step;
+}
 
-static bool has_only_warmup(const Strategy *strategy, const Point *point) {
+static bool has_only_warmup(const Strategy *strategy, const ScalingPoint *point) {
     return point->epochs.count && isnan(steady_seconds(strategy, point));
 }
 
-static bool is_paced(const Strategy *strategy, const Point *point) { return (void)point, strategy->is_paced; }
+static bool is_paced(const Strategy *strategy, const ScalingPoint *point) { return (void)point, strategy->is_paced; }
 
-static bool advises_by_steady(const Strategy *strategy, const Point *point) {
+static bool advises_by_steady(const Strategy *strategy, const ScalingPoint *point) {
     return (void)point, strategy->advises_by_steady && strategy->scaling;
 }
 
-static bool overrules_scaling(const Strategy *strategy, const Point *point) {
+static bool overrules_scaling(const Strategy *strategy, const ScalingPoint *point) {
     return (void)point, strategy->overrules_scaling;
 }
 
-static bool overrules_samples(const Strategy *strategy, const Point *point) {
+static bool overrules_samples(const Strategy *strategy, const ScalingPoint *point) {
     return (void)point, strategy->overrules_samples;
 }
 
-static bool is_unfinished(const Strategy *strategy, const Point *point) {
+static bool is_unfinished(const Strategy *strategy, const ScalingPoint *point) {
     (void)strategy;
     for (size_t i = 0; i < point->job_count; i++)
         if (point->jobs[i].status > STATUS_FINISHED) return true;
     return false;
 }
 
-static bool has_repeats(const Strategy *strategy, const Point *point) {
+static bool has_repeats(const Strategy *strategy, const ScalingPoint *point) {
     return (void)strategy, point->job_count > 1 && point->job_count > point->trial_count;
 }
 
-static bool has_unlike_jobs(const Strategy *strategy, const Point *point) {
+static bool has_unlike_jobs(const Strategy *strategy, const ScalingPoint *point) {
     double fastest = NAN, slowest = NAN, smallest = NAN, largest = NAN;
     for (const StudyJob *job = point->jobs; job < point->jobs + point->job_count; job++) {
         double time = strategy->is_by_step ? job->step_seconds : epoch_statistics(job, 1, true).mean;
@@ -53,64 +57,66 @@ static bool has_unlike_jobs(const Strategy *strategy, const Point *point) {
     return slowest > LIKE_JOBS * fastest || largest > LIKE_JOBS * smallest;
 }
 
-static bool is_assumed_strong(const Strategy *strategy, const Point *point) {
+static bool is_assumed_strong(const Strategy *strategy, const ScalingPoint *point) {
     return (void)point, strategy->scaling && strategy->basis == TOLD_BY_NOTHING;
 }
 
-static bool is_told_by_steps(const Strategy *strategy, const Point *point) {
+static bool is_told_by_steps(const Strategy *strategy, const ScalingPoint *point) {
     return (void)point, strategy->scaling && strategy->basis == TOLD_BY_STEP_WORK;
 }
 
-static bool is_told_of_steps(const Strategy *strategy, const Point *point) {
+static bool is_told_of_steps(const Strategy *strategy, const ScalingPoint *point) {
     return (void)point, strategy->scaling && strategy->basis == TOLD_BY_USER && strategy->is_by_step;
 }
 
-static bool has_growing_work(const Strategy *strategy, const Point *point) {
+static bool has_growing_work(const Strategy *strategy, const ScalingPoint *point) {
     return (void)point, strategy->scaling >= SCALING_WEAK;
 }
 
-static bool lacks_throughput(const Strategy *strategy, const Point *point) {
+static bool lacks_throughput(const Strategy *strategy, const ScalingPoint *point) {
     return isnan(point->samples_per_s) && !strategy->is_by_step && point->epochs.count;
 }
 
 // Here the samples of an epoch would not help.
-static bool lacks_step_throughput(const Strategy *strategy, const Point *point) {
+static bool lacks_step_throughput(const Strategy *strategy, const ScalingPoint *point) {
     return isnan(point->samples_per_s) && !lacks_throughput(strategy, point);
 }
 
-static bool has_only_host_metrics(const Strategy *strategy, const Point *point) {
+static bool has_only_host_metrics(const Strategy *strategy, const ScalingPoint *point) {
     return (void)strategy, isnan(point->watts) && (point->flags & JOB_HAS_HOST_GPU_METRICS);
 }
 
-static bool lacks_power(const Strategy *strategy, const Point *point) {
+static bool lacks_power(const Strategy *strategy, const ScalingPoint *point) {
     return isnan(point->watts) && !has_only_host_metrics(strategy, point);
 }
 
-static bool lacks_utilization(const Strategy *strategy, const Point *point) {
+static bool lacks_utilization(const Strategy *strategy, const ScalingPoint *point) {
     return isnan(point->utilization) && !has_only_host_metrics(strategy, point);
 }
 
-static bool is_partly_sampled(const Strategy *strategy, const Point *point) {
+static bool is_partly_sampled(const Strategy *strategy, const ScalingPoint *point) {
     return (void)strategy, point->coverage < 1;
 }
 
-static bool lacks_split(const Strategy *strategy, const Point *point) {
+static bool lacks_split(const Strategy *strategy, const ScalingPoint *point) {
     return (void)strategy, point->split.total == 0;
 }
 
-static bool is_estimated(const Strategy *strategy, const Point *point) {
+static bool is_estimated(const Strategy *strategy, const ScalingPoint *point) {
     return (void)strategy, point->split.total > 0 && point->is_estimate;
 }
 
-static bool lacks_losses(const Strategy *strategy, const Point *point) {
+static bool lacks_losses(const Strategy *strategy, const ScalingPoint *point) {
     return strategy->scaling && !isnan(point->speedup) && isnan(efficiency_lost(strategy, point, CAUSE_COMPUTE));
 }
 
-static bool lacks_curve(const Strategy *strategy, const Point *point) { return (void)point, !strategy->has_curve; }
+static bool lacks_curve(const Strategy *strategy, const ScalingPoint *point) {
+    return (void)point, !strategy->has_curve;
+}
 
 // A note applies to the points for which the test holds, or else that have the flag. The subject comes between.
 static const struct {
-    bool (*applies)(const Strategy *strategy, const Point *point);
+    bool (*applies)(const Strategy *strategy, const ScalingPoint *point);
     unsigned flag;
     const char *before, *after;
 } notes[] = {
@@ -164,30 +170,30 @@ static const struct {
     {lacks_curve, 0, "No forecast", "a curve needs three timed sizes"},
 };
 
-static bool applies(size_t note, const Strategy *strategy, const Point *point) {
+static bool applies(size_t note, const Strategy *strategy, const ScalingPoint *point) {
     return notes[note].applies ? notes[note].applies(strategy, point) : (point->flags & notes[note].flag) != 0;
 }
 
 typedef struct {
     Buffer names;
     size_t named, points;
-} Subjects;
+} NoteTargets;
 
-static bool name_subject(Arena *arena, Subjects *subjects, const char *strategy, int64_t workers) {
-    if (subjects->named++ >= MOST_NAMED) return true;
-    TRY(buffer_format(arena, &subjects->names, "%s%s", subjects->named > 1 ? ", " : " for ", strategy));
-    return !workers || buffer_format(arena, &subjects->names, " on %" PRId64, workers);
+static bool name_target(Arena *arena, NoteTargets *targets, const char *strategy, int64_t workers) {
+    if (targets->named++ >= MOST_NAMED) return true;
+    TRY(buffer_format(arena, &targets->names, "%s%s", targets->named > 1 ? ", " : " for ", strategy));
+    return !workers || buffer_format(arena, &targets->names, " on %" PRId64, workers);
 }
 
 // A strategy's name stands for all its points.
-static bool add_subjects(Arena *arena, size_t note, const Strategy *strategy, Subjects *subjects) {
+static bool add_targets(Arena *arena, size_t note, const Strategy *strategy, NoteTargets *targets) {
     size_t count = 0;
-    for (const Point *point = strategy->points; point < points_end(strategy); point++)
+    for (const ScalingPoint *point = strategy->points; point < points_end(strategy); point++)
         count += applies(note, strategy, point);
-    subjects->points += count;
-    if (count == strategy->count) return name_subject(arena, subjects, strategy->name, 0);
-    for (const Point *point = strategy->points; point < points_end(strategy); point++)
-        if (applies(note, strategy, point)) TRY(name_subject(arena, subjects, strategy->name, point->workers));
+    targets->points += count;
+    if (count == strategy->count) return name_target(arena, targets, strategy->name, 0);
+    for (const ScalingPoint *point = strategy->points; point < points_end(strategy); point++)
+        if (applies(note, strategy, point)) TRY(name_target(arena, targets, strategy->name, point->workers));
     return true;
 }
 
@@ -208,13 +214,13 @@ static bool have_one_baseline(const Strategies *strategies) {
 bool add_notes(Scalability *result) {
     Arena *arena = &result->arena;
     for (size_t note = 0; note < COUNT_OF(notes); note++) {
-        Subjects subjects = {0};
+        NoteTargets targets = {0};
         for (size_t i = 0; i < result->strategies.count; i++)
-            TRY(add_subjects(arena, note, &result->strategies.items[i], &subjects));
-        if (subjects.points == 0) continue;
-        if (subjects.named > MOST_NAMED)
-            TRY(buffer_format(arena, &subjects.names, " and %zu more", subjects.named - MOST_NAMED));
-        const char *names = subjects.points == result->points.count ? "" : subjects.names.items;
+            TRY(add_targets(arena, note, &result->strategies.items[i], &targets));
+        if (targets.points == 0) continue;
+        if (targets.named > MOST_NAMED)
+            TRY(buffer_format(arena, &targets.names, " and %zu more", targets.named - MOST_NAMED));
+        const char *names = targets.points == result->points.count ? "" : targets.names.items;
         TRY(add_note(result, text_format(arena, "%s%s: %s.", notes[note].before, names, notes[note].after)));
     }
     if (!have_one_baseline(&result->strategies))

@@ -30,7 +30,7 @@ static void add_known(Mean *mean, double value, double weight) {
 
 static double value_of(Mean mean) { return mean.weight > 0 ? mean.sum / mean.weight : NAN; }
 
-static void pool_work(Point *point) {
+static void pool_work(ScalingPoint *point) {
     Mean epoch_samples = {0}, paced_epoch = {0}, step_seconds = {0}, step_samples = {0}, batch = {0};
     for (const StudyJob *job = point->jobs; job < point->jobs + point->job_count; job++) {
         for (size_t i = 0; i < job->epochs.count; i++) {
@@ -53,7 +53,7 @@ static void pool_work(Point *point) {
 }
 
 // Workers that were not sampled are taken to draw what the others did.
-static void pool_gpus(Point *point) {
+static void pool_gpus(ScalingPoint *point) {
     Mean watts = {0}, utilization = {0};
     for (const StudyJob *job = point->jobs; job < point->jobs + point->job_count; job++) {
         const GpuUse *gpus = &job->gpus;
@@ -73,8 +73,8 @@ static void pool_gpus(Point *point) {
     if (point->sampled_workers == 0) point->joules = point->coverage = NAN;
 }
 
-static Point pool(const StudyJob *jobs, size_t count) {
-    Point point = {.strategy = jobs->strategy, .workers = jobs->workers, .jobs = jobs, .job_count = count};
+static ScalingPoint pool(const StudyJob *jobs, size_t count) {
+    ScalingPoint point = {.strategy = jobs->strategy, .workers = jobs->workers, .jobs = jobs, .job_count = count};
     TimeSplit estimate = {0};
     for (const StudyJob *job = jobs; job < jobs + count; job++) {
         point.flags |= job->flags;
@@ -100,7 +100,7 @@ static int compare_jobs(const void *left, const void *right) {
     return order ? order : strcmp(a->name, b->name);
 }
 
-bool pool_jobs(Arena *arena, Study *study, Points *points) {
+bool pool_jobs(Arena *arena, Study *study, ScalingPoints *points) {
     vec_sort(&study->jobs, compare_jobs);
     const StudyJob *jobs = study->jobs.items;
     for (size_t first = 0, end = 0; first < study->jobs.count; first = end) {

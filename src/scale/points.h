@@ -36,22 +36,22 @@ typedef struct {
     bool has_shares;
     double step_shares[CAUSE_COUNT]; // of a steady step; all 0 when not known
     bool is_sound; // it has a time to advise by, and not just that of a warm-up where other sizes went further
-} Point;
+} ScalingPoint;
 
 typedef struct {
     const char *name;
-    Point *points; // in rising order
+    ScalingPoint *points; // in rising order
     size_t count;
-    const Point *baseline;  // the smallest that has a time; NULL if none has
-    const Point *largest;   // of those that are sound
-    bool is_by_step;        // more have steady steps than whole epochs
-    bool is_paced;          // more have steady steps than steady epochs, so the steady figures are from steps
-    bool advises_by_steady; // the mean of all epochs is too far from how a long job would run
+    const ScalingPoint *baseline; // the smallest that has a time; NULL if none has
+    const ScalingPoint *largest;  // of those that are sound
+    bool is_by_step;              // more have steady steps than whole epochs
+    bool is_paced;                // more have steady steps than steady epochs, so the steady figures are from steps
+    bool advises_by_steady;       // the mean of all epochs is too far from how a long job would run
     Scaling scaling;
     ScalingBasis basis;
     bool overrules_scaling, overrules_samples; // counted samples are not as the options say
     bool has_curve;
-    Curve curve; // of the time for the baseline's work
+    ScalingCurve curve; // of the time for the baseline's work
 } Strategy;
 
 typedef struct {
@@ -63,43 +63,43 @@ typedef struct {
 
 #define PLAIN_SCALE_OPTIONS ((ScaleOptions){.epoch_samples = NAN, .price = NAN})
 
-typedef VEC(Point) Points;
+typedef VEC(ScalingPoint) ScalingPoints;
 typedef VEC(Strategy) Strategies;
 
 // Sorts the study's jobs, which the points then borrow.
-bool pool_jobs(Arena *arena, Study *study, Points *points);
-bool relate_points(Arena *arena, Points *points, const ScaleOptions *options, Strategies *strategies);
+bool pool_jobs(Arena *arena, Study *study, ScalingPoints *points);
+bool relate_points(Arena *arena, ScalingPoints *points, const ScaleOptions *options, Strategies *strategies);
 
 Statistics epoch_statistics(const StudyJob *jobs, size_t count, bool is_steady);
 
-static inline const Point *points_end(const Strategy *strategy) { return strategy->points + strategy->count; }
+static inline const ScalingPoint *points_end(const Strategy *strategy) { return strategy->points + strategy->count; }
 
 // Of an epoch, or of a step.
-static inline double unit_seconds(const Strategy *strategy, const Point *point) {
+static inline double unit_seconds(const Strategy *strategy, const ScalingPoint *point) {
     return strategy->is_by_step ? point->step_seconds : point->epochs.mean;
 }
 
 // The same without warm-up and profiled windows.
-static inline double steady_seconds(const Strategy *strategy, const Point *point) {
+static inline double steady_seconds(const Strategy *strategy, const ScalingPoint *point) {
     if (strategy->is_by_step) return point->step_seconds;
     return strategy->is_paced ? point->paced_epoch : point->steady_epochs.mean;
 }
 
 // The verdict, the curve and the recommendation go by these three.
-static inline double advised_seconds(const Strategy *strategy, const Point *point) {
+static inline double advised_seconds(const Strategy *strategy, const ScalingPoint *point) {
     return strategy->advises_by_steady ? steady_seconds(strategy, point) : unit_seconds(strategy, point);
 }
 
-static inline double advised_speedup(const Strategy *strategy, const Point *point) {
+static inline double advised_speedup(const Strategy *strategy, const ScalingPoint *point) {
     return strategy->advises_by_steady ? point->steady_speedup : point->speedup;
 }
 
-static inline double advised_efficiency(const Strategy *strategy, const Point *point) {
+static inline double advised_efficiency(const Strategy *strategy, const ScalingPoint *point) {
     return strategy->advises_by_steady ? point->steady_efficiency : point->efficiency;
 }
 
 // The part of 1 - efficiency that is due to the cause. Below 0 where the cause has become cheaper.
-static inline double efficiency_lost(const Strategy *strategy, const Point *point, Cause cause) {
+static inline double efficiency_lost(const Strategy *strategy, const ScalingPoint *point, Cause cause) {
     if (!strategy->baseline || !strategy->baseline->has_shares || !point->has_shares) return NAN;
     return point->shares[cause] - point->efficiency * strategy->baseline->shares[cause];
 }

@@ -17,11 +17,11 @@ typedef struct {
     Arena arena;
     Interner keys;
     VEC(HostGpu) gpus;
-} Gpus;
+} HostGpus;
 
 static const char *host_of(const Member *member) { return member->host ? member->host : ""; }
 
-static bool add_series(Gpus *gpus, const Member *member, uint32_t row) {
+static bool add_series(HostGpus *gpus, const Member *member, uint32_t row) {
     const Capture *capture = member->capture;
     const Series *series = &capture->series.items[row];
     Str metric = capture_text(capture, series->metric), device = capture_text(capture, series->device);
@@ -42,7 +42,7 @@ static bool add_series(Gpus *gpus, const Member *member, uint32_t row) {
     return true;
 }
 
-static bool gather(Gpus *gpus, Run *run, const Selection *selection, Error *error) {
+static bool gather(HostGpus *gpus, Run *run, const Selection *selection, Error *error) {
     for (Member *member = run->members.items; member < run->members.items + run->members.count; member++) {
         if (member->rank != UNKNOWN || !member_is_asked(run, member, selection, true)) continue;
         TRY(member_acquire(run, member, error));
@@ -90,7 +90,7 @@ static void add_host(StudyJob *job, const HostGpu *gpus, size_t count, int64_t r
 }
 
 bool measure_gpus(Run *run, const Selection *selection, const Intervals *training, StudyJob *job, Error *error) {
-    Gpus gpus = {0};
+    HostGpus gpus = {0};
     bool done = gather(&gpus, run, selection, error);
     HostGpu *all = gpus.gpus.items;
     size_t count = done ? gpus.gpus.count : 0;

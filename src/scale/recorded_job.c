@@ -40,7 +40,7 @@ typedef struct {
     StudyJob job;
     VEC(JobEpoch) epochs;
     Intervals training;
-} Recorded;
+} RecordedJob;
 
 static int64_t integer_in(const Table *table, size_t row, const char *column) {
     return table_integer(table, row, table_column(table, column));
@@ -50,7 +50,7 @@ static Str text_in(const Table *table, size_t row, const char *column) {
     return table_text(table, row, table_column(table, column));
 }
 
-static Str noted(const Recorded *recorded, const char *topic, const char *name, Str value) {
+static Str noted(const RecordedJob *recorded, const char *topic, const char *name, Str value) {
     const Table *notes = &recorded->views[CONTEXT];
     for (size_t row = 0; row < notes->row_count; row++)
         if (str_is(text_in(notes, row, "topic"), topic) && str_is(text_in(notes, row, "name"), name))
@@ -58,7 +58,7 @@ static Str noted(const Recorded *recorded, const char *topic, const char *name, 
     return value;
 }
 
-static bool name_strategy(Recorded *recorded, const char *given) {
+static bool name_strategy(RecordedJob *recorded, const char *given) {
     const Table *signs = &recorded->views[SIGNS];
     Str name = noted(recorded, "job", "strategy", str(given));
     if (!name.length) recorded->job.flags |= JOB_STRATEGY_IS_GUESSED;
@@ -80,7 +80,7 @@ static bool take_facts(const Run *run, StudyJob *job) {
     return is_detailed;
 }
 
-static void take_budget(Recorded *recorded, bool is_detailed) {
+static void take_budget(RecordedJob *recorded, bool is_detailed) {
     const Table *budget = &recorded->views[BUDGET];
     double *times = recorded->job.loop_budget, total = 0;
     for (size_t row = 0; row < budget->row_count; row++)
@@ -91,7 +91,7 @@ static void take_budget(Recorded *recorded, bool is_detailed) {
                                              times[CAUSE_COMMUNICATION] + times[CAUSE_STRAGGLER], total};
 }
 
-static bool take_pace(Recorded *recorded) {
+static bool take_pace(RecordedJob *recorded) {
     StudyJob *job = &recorded->job;
     Pace pace;
     TRY(measure_pace(&recorded->views[STEPS], &pace));
@@ -110,7 +110,7 @@ static Interval time_of(const Table *table, size_t row) {
                             : (Interval){start, add_capped(start, integer_in(table, row, "duration_ns"))};
 }
 
-static bool join_epochs(Recorded *recorded) {
+static bool join_epochs(RecordedJob *recorded) {
     const Table *rows = &recorded->views[EPOCHS];
     Interner keys = {0};
     for (size_t row = 0; row < rows->row_count; row++) {
@@ -141,7 +141,7 @@ static bool join_epochs(Recorded *recorded) {
     return true;
 }
 
-static bool find_usual_steps(Recorded *recorded, int64_t *usual) {
+static bool find_usual_steps(RecordedJob *recorded, int64_t *usual) {
     I64Vec steps = {0};
     for (size_t i = 0; i < recorded->epochs.count; i++)
         TRY(vec_push(&recorded->arena, &steps, recorded->epochs.items[i].steps));
@@ -151,7 +151,7 @@ static bool find_usual_steps(Recorded *recorded, int64_t *usual) {
 }
 
 // A loop that leaves at its last batch never asks for another, so it is told by an epoch that was closed.
-static bool reaches_its_end(const Recorded *recorded, const JobEpoch *epoch) {
+static bool reaches_its_end(const RecordedJob *recorded, const JobEpoch *epoch) {
     if (epoch->is_closed) return true;
     for (const JobEpoch *other = recorded->epochs.items; other < epoch; other++)
         if (other->is_closed && !other->is_clipped && other->steps == epoch->steps) return true;
@@ -164,7 +164,7 @@ static bool add_epoch(Study *study, StudyJob *job, Epoch epoch) {
 }
 
 // A job that stops, or starts again from a checkpoint, can do so in mid-epoch. So can a selection.
-static bool take_epochs(Recorded *recorded) {
+static bool take_epochs(RecordedJob *recorded) {
     const Selection *selection = &recorded->question->selection;
     StudyJob *job = &recorded->job;
     int64_t usual;
@@ -200,7 +200,7 @@ static bool take_epochs(Recorded *recorded) {
     return intervals_normalize(&recorded->arena, &recorded->training);
 }
 
-static void take_traced_utilization(Recorded *recorded) {
+static void take_traced_utilization(RecordedJob *recorded) {
     const Table *devices = &recorded->views[DEVICE];
     for (size_t row = 0; row < devices->row_count; row++) {
         double share = table_real(devices, row, table_column(devices, "utilization"));
@@ -210,7 +210,7 @@ static void take_traced_utilization(Recorded *recorded) {
     }
 }
 
-static bool add_with(Recorded *recorded, const char *strategy, Error *error) {
+static bool add_with(RecordedJob *recorded, const char *strategy, Error *error) {
     StudyJob *job = &recorded->job;
     Request requests[VIEW_COUNT];
     for (size_t i = 0; i < VIEW_COUNT; i++) {
@@ -229,10 +229,10 @@ static bool add_with(Recorded *recorded, const char *strategy, Error *error) {
 }
 
 bool add_recorded_job(Study *study, Run *run, const Question *question, const char *strategy, Error *error) {
-    Recorded recorded = {.study = study,
-                         .run = run,
-                         .question = question,
-                         .job = STUDY_JOB(.name = text_copy(&study->arena, str(run->found.name)))};
+    RecordedJob recorded = {.study = study,
+                            .run = run,
+                            .question = question,
+                            .job = STUDY_JOB(.name = text_copy(&study->arena, str(run->found.name)))};
     bool done = recorded.job.name && add_with(&recorded, strategy, error);
     for (size_t i = 0; i < VIEW_COUNT; i++) table_free(&recorded.views[i]);
     arena_free(&recorded.arena);

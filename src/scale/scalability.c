@@ -27,7 +27,7 @@ static const Column job_columns[] = {
 
 const char *scaling_name(Scaling scaling) { return (const char *[]){NULL, "strong", "weak", "mixed"}[scaling]; }
 
-static bool add_point(Scalability *result, const Strategy *strategy, const Point *point) {
+static bool add_point(Scalability *result, const Strategy *strategy, const ScalingPoint *point) {
     double hours = point->epochs.mean / HOUR_S;
     const char *basis = point->split.total == 0 ? NULL : point->is_estimate ? "estimate" : "timeline";
     return table_add(&result->tables[POINTS], word(point->strategy), integer(point->workers),
@@ -43,7 +43,7 @@ static bool add_point(Scalability *result, const Strategy *strategy, const Point
                      word(basis), real(result->options.price * (double)point->workers * hours));
 }
 
-static bool add_losses(Table *losses, const Strategy *strategy, const Point *point) {
+static bool add_losses(Table *losses, const Strategy *strategy, const ScalingPoint *point) {
     for (Cause cause = 0; cause < CAUSE_COUNT && point != strategy->baseline; cause++) {
         double lost = efficiency_lost(strategy, point, cause);
         if (!isnan(lost) && lost != 0)
@@ -63,7 +63,7 @@ static bool write_curve(Arena *arena, const Strategy *strategy, Buffer *formula)
 static bool add_strategy(Scalability *result, const Strategy *strategy, const char *verdict) {
     static const char *const bases[] = {"samples", "given", "step_work", "assumed"};
     Buffer formula = {0};
-    for (const Point *point = strategy->points; point < points_end(strategy); point++)
+    for (const ScalingPoint *point = strategy->points; point < points_end(strategy); point++)
         TRY(add_point(result, strategy, point) && add_losses(&result->tables[LOSSES], strategy, point));
     return write_curve(&result->arena, strategy, &formula) &&
            table_add(&result->tables[STRATEGIES], word(strategy->name),

@@ -12,7 +12,7 @@ typedef struct {
     Arena arena;
     const Study *study;
     ScaleOptions options;
-    Points points;
+    ScalingPoints points;
     Strategies strategies;
     TextVec verdicts; // one for each strategy
     TextVec notes;    // why a figure is missing, and what one rests on

@@ -8,19 +8,19 @@
 typedef struct {
     const char *from; // seconds, if the unit is a duration
     Column column;
-} Shown;
+} SectionColumn;
 
 typedef struct {
     const char *title, *note;
     size_t table;
-    size_t labels;     // how many of the columns say what a row is about
-    Shown columns[12]; // up to the first with no source
-} Layout;
+    size_t labels;             // how many of the columns say what a row is about
+    SectionColumn columns[12]; // up to the first with no source
+} SectionLayout;
 
 // clang-format off
 #define POINT {"strategy", {"strategy", UNIT_TEXT}}, {"workers", {"workers", UNIT_COUNT}}
 
-static const Layout layouts[] = {
+static const SectionLayout layouts[] = {
     {"Time", "steady is without warm-up", POINTS, 2, {POINT,
         {"epoch_time_s", {"epoch", UNIT_DURATION, .help = "the mean of all epochs"}},
         {"epoch_time_stddev_s", {"stddev", UNIT_DURATION, .help = "between epochs"}},
@@ -66,7 +66,7 @@ static const Layout layouts[] = {
 
 enum { LOSSES_COME_AT = 1 };
 
-static Value shown_value(const Table *from, size_t row, const Shown *shown) {
+static Value shown_value(const Table *from, size_t row, const SectionColumn *shown) {
     Value value = table_get(from, row, table_column(from, shown->from));
     if (value.type != VALUE_REAL) return value;
     if (shown->column.unit == UNIT_DURATION) return real(value.real * (double)SECOND);
@@ -104,13 +104,13 @@ static void drop_if_empty(Sections *sections) {
     sections->count--;
 }
 
-static bool add_section(const Scalability *result, const Layout *layout, Sections *sections) {
+static bool add_section(const Scalability *result, const SectionLayout *layout, Sections *sections) {
     const Table *from = &result->tables[layout->table];
-    const Shown *kept[COUNT_OF(layout->columns)];
+    const SectionColumn *kept[COUNT_OF(layout->columns)];
     Column *columns = arena_new(&sections->arena, Column, COUNT_OF(kept));
     size_t count = 0;
     TRY(columns);
-    for (const Shown *shown = layout->columns; shown->from; shown++) {
+    for (const SectionColumn *shown = layout->columns; shown->from; shown++) {
         if (!has_value(from, shown->from)) continue;
         kept[count] = shown;
         columns[count++] = shown->column;
@@ -126,7 +126,7 @@ static bool add_section(const Scalability *result, const Layout *layout, Section
     return true;
 }
 
-static bool has_losses(const Strategy *strategy, const Point *point) {
+static bool has_losses(const Strategy *strategy, const ScalingPoint *point) {
     return point != strategy->baseline && !isnan(efficiency_lost(strategy, point, CAUSE_COMPUTE));
 }
 
@@ -156,7 +156,7 @@ static bool add_losses(const Scalability *result, Sections *sections) {
     Table *table = open_section(sections, "Lost efficiency", "by cause; below 0 is a gain", columns, FIRST + count);
     for (size_t i = 0; i < result->strategies.count; i++) {
         const Strategy *strategy = &result->strategies.items[i];
-        for (const Point *point = strategy->points; point < points_end(strategy); point++) {
+        for (const ScalingPoint *point = strategy->points; point < points_end(strategy); point++) {
             Value values[FIRST + CAUSE_COUNT] = {word(strategy->name), integer(point->workers),
                                                  real(1 - point->efficiency)};
             for (size_t j = 0; j < count; j++) values[FIRST + j] = real(efficiency_lost(strategy, point, causes[j]));

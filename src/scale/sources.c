@@ -215,7 +215,7 @@ static bool warn_left_out(Study *study, const TextVec *paths, const char *compan
 static bool sort_path(Study *study, const char *place, const StudyRequest *request, Sources *sources, Error *error) {
     Arena *arena = &study->arena;
     const char *path = path_of(arena, place);
-    Survey survey = {0};
+    StudyInputs survey = {0};
     TRY(check_scheme(place, error) && path);
     if (is_server(place) || str_starts(str(place), "sqlite:")) return vec_push(arena, &sources->stores, place);
     TRY(localize_path(arena, path, &path, &study->warnings, error) && survey_path(arena, path, &survey) &&

@@ -6,14 +6,14 @@
 // A worker whose own work in a step has fallen below this share has had its batch cut.
 #define SMALLER_STEP 0.85
 
-static bool is_timed(const Strategy *strategy, const Point *point) { return unit_seconds(strategy, point) > 0; }
+static bool is_timed(const Strategy *strategy, const ScalingPoint *point) { return unit_seconds(strategy, point) > 0; }
 
-static double size_ratio(const Strategy *strategy, const Point *point) {
+static double size_ratio(const Strategy *strategy, const ScalingPoint *point) {
     return (double)point->workers / (double)strategy->baseline->workers;
 }
 
-static double samples_ratio(const Strategy *strategy, const Point *point) {
-    const Point *baseline = strategy->baseline;
+static double samples_ratio(const Strategy *strategy, const ScalingPoint *point) {
+    const ScalingPoint *baseline = strategy->baseline;
     return strategy->is_by_step ? point->step_samples / baseline->step_samples
                                 : point->epoch_samples / baseline->epoch_samples;
 }
@@ -21,7 +21,7 @@ static double samples_ratio(const Strategy *strategy, const Point *point) {
 static void choose_unit(Strategy *strategy) {
     size_t with_epochs = 0, with_steps = 0, with_steady_epochs = 0, with_pace = 0;
     bool is_profiled = false;
-    for (Point *point = strategy->points; point < points_end(strategy); point++) {
+    for (ScalingPoint *point = strategy->points; point < points_end(strategy); point++) {
         with_epochs += point->epochs.mean > 0;
         with_steps += point->step_seconds > 0;
         with_steady_epochs += point->steady_epochs.count > 0;
@@ -33,7 +33,7 @@ static void choose_unit(Strategy *strategy) {
     strategy->is_paced = !strategy->is_by_step && with_steady_epochs < with_pace;
     strategy->advises_by_steady = strategy->is_paced || (!strategy->is_by_step && is_profiled && with_steady_epochs);
     bool has_steady = strategy->is_paced || with_steady_epochs;
-    for (Point *point = strategy->points; point < points_end(strategy); point++) {
+    for (ScalingPoint *point = strategy->points; point < points_end(strategy); point++) {
         if (!is_timed(strategy, point)) continue;
         if (!strategy->baseline) strategy->baseline = point;
         point->is_sound = !has_steady || !isnan(steady_seconds(strategy, point));
@@ -41,7 +41,7 @@ static void choose_unit(Strategy *strategy) {
     }
 }
 
-static bool find_shares(const Point *point, bool of_step, double shares[CAUSE_COUNT]) {
+static bool find_shares(const ScalingPoint *point, bool of_step, double shares[CAUSE_COUNT]) {
     double total = 0;
     for (const StudyJob *job = point->jobs; job < point->jobs + point->job_count; job++) {
         if (!of_step && !job->epochs.count) continue;
@@ -55,7 +55,7 @@ static bool find_shares(const Point *point, bool of_step, double shares[CAUSE_CO
     return total > 0;
 }
 
-static double own_work(const Point *point) {
+static double own_work(const ScalingPoint *point) {
     return point->step_seconds * (1 - point->shares[CAUSE_COMMUNICATION] - point->shares[CAUSE_STRAGGLER]);
 }
 
@@ -63,7 +63,7 @@ static void tell_scaling(Strategy *strategy, Scaling given) {
     bool is_counted = true, is_strong = true, is_weak = true;
     size_t timed = 0;
     if (!strategy->baseline) return;
-    for (Point *point = strategy->points; point < points_end(strategy); point++) {
+    for (ScalingPoint *point = strategy->points; point < points_end(strategy); point++) {
         if (!is_timed(strategy, point)) continue;
         double work = samples_ratio(strategy, point);
         timed++;
@@ -85,13 +85,13 @@ static void tell_scaling(Strategy *strategy, Scaling given) {
     strategy->overrules_scaling = given && given != strategy->scaling;
 }
 
-static double work_of(const Strategy *strategy, const Point *point) {
+static double work_of(const Strategy *strategy, const ScalingPoint *point) {
     if (strategy->scaling == SCALING_MIXED) return samples_ratio(strategy, point);
     return strategy->scaling == SCALING_WEAK ? size_ratio(strategy, point) : 1;
 }
 
-static void relate(const Strategy *strategy, Point *point, double given_samples) {
-    const Point *baseline = strategy->baseline;
+static void relate(const Strategy *strategy, ScalingPoint *point, double given_samples) {
+    const ScalingPoint *baseline = strategy->baseline;
     point->work = point->speedup = point->efficiency = point->steady_speedup = point->steady_efficiency = NAN;
     if (!baseline || !is_timed(strategy, point)) return;
     point->work = work_of(strategy, point);
@@ -107,7 +107,7 @@ static void relate(const Strategy *strategy, Point *point, double given_samples)
 
 static bool fit(Arena *arena, Strategy *strategy) {
     VEC(Timing) timings = {0};
-    for (Point *point = strategy->points; point < points_end(strategy); point++)
+    for (ScalingPoint *point = strategy->points; point < points_end(strategy); point++)
         if (point->is_sound)
             TRY(vec_push(arena, &timings,
                          (Timing){(double)point->workers, advised_seconds(strategy, point) / point->work}));
@@ -116,20 +116,20 @@ static bool fit(Arena *arena, Strategy *strategy) {
     return true;
 }
 
-bool relate_points(Arena *arena, Points *points, const ScaleOptions *options, Strategies *strategies) {
+bool relate_points(Arena *arena, ScalingPoints *points, const ScaleOptions *options, Strategies *strategies) {
     for (size_t first = 0, end = 0; first < points->count; first = end) {
         Strategy strategy = {.name = points->items[first].strategy, .points = &points->items[first]};
         while (end < points->count && !strcmp(points->items[end].strategy, strategy.name)) end++;
         strategy.count = end - first;
         choose_unit(&strategy);
-        for (Point *point = strategy.points; point < points_end(&strategy); point++) {
+        for (ScalingPoint *point = strategy.points; point < points_end(&strategy); point++) {
             point->has_shares = find_shares(point, strategy.is_by_step, point->shares);
             find_shares(point, true, point->step_shares);
         }
         strategy.overrules_samples =
             strategy.baseline && fabs(options->epoch_samples / strategy.baseline->epoch_samples - 1) > SAME_WORK;
         tell_scaling(&strategy, options->scaling);
-        for (Point *point = strategy.points; point < points_end(&strategy); point++)
+        for (ScalingPoint *point = strategy.points; point < points_end(&strategy); point++)
             relate(&strategy, point, options->epoch_samples);
         TRY(fit(arena, &strategy) && vec_push(arena, strategies, strategy));
     }

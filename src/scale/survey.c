@@ -40,7 +40,7 @@ static bool sniff_study_csv(Arena *arena, const char *path, bool was_named, bool
     return true;
 }
 
-static bool visit_file(Arena *arena, const char *path, bool was_named, Survey *survey) {
+static bool visit_file(Arena *arena, const char *path, bool was_named, StudyInputs *survey) {
     bool is_store = false, is_csv;
     if (was_named || str_ends(str(path), ".db") || str_has(path_name(str(path)), ".sqlite"))
         TRY(sniff_database_store(path, &is_store));
@@ -48,7 +48,7 @@ static bool visit_file(Arena *arena, const char *path, bool was_named, Survey *s
     return sniff_study_csv(arena, path, was_named, &is_csv) && (!is_csv || vec_push(arena, &survey->csv_files, path));
 }
 
-static bool visit(Arena *arena, const char *path, int depth, Survey *survey) {
+static bool visit(Arena *arena, const char *path, int depth, StudyInputs *survey) {
     struct stat status;
     if (stat(path, &status) != 0) return true;
     if (S_ISREG(status.st_mode)) return visit_file(arena, path, depth == 0, survey);
@@ -68,4 +68,4 @@ static bool visit(Arena *arena, const char *path, int depth, Survey *survey) {
     return true;
 }
 
-bool survey_path(Arena *arena, const char *path, Survey *survey) { return visit(arena, path, 0, survey); }
+bool survey_path(Arena *arena, const char *path, StudyInputs *survey) { return visit(arena, path, 0, survey); }

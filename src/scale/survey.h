@@ -7,6 +7,6 @@ typedef struct {
     TextVec stores;    // of MLflow
     TextVec csv_files; // of itwinai
     bool has_own_runs;
-} Survey;
+} StudyInputs;
 
-bool survey_path(Arena *arena, const char *path, Survey *survey);
+bool survey_path(Arena *arena, const char *path, StudyInputs *survey);

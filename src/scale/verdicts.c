@@ -10,7 +10,7 @@
 #define NOTABLE_WARMUP 0.1
 
 static bool say_speedup(Arena *arena, Buffer *out, const Strategy *strategy) {
-    const Point *largest = strategy->largest;
+    const ScalingPoint *largest = strategy->largest;
     const char *kind = strategy->scaling == SCALING_STRONG ? "the same work, shared out"
                        : strategy->scaling == SCALING_WEAK ? "the work grows with the workers"
                                                            : "the work differs by size";
@@ -22,9 +22,9 @@ static bool say_speedup(Arena *arena, Buffer *out, const Strategy *strategy) {
 }
 
 static bool say_limit(Arena *arena, Buffer *out, const Strategy *strategy) {
-    const Point *fastest = strategy->baseline, *efficient = strategy->baseline;
+    const ScalingPoint *fastest = strategy->baseline, *efficient = strategy->baseline;
     bool has_fallen = false;
-    for (const Point *point = strategy->points; point < points_end(strategy); point++) {
+    for (const ScalingPoint *point = strategy->points; point < points_end(strategy); point++) {
         if (!point->is_sound) continue;
         if (advised_speedup(strategy, point) > advised_speedup(strategy, fastest)) fastest = point;
         has_fallen |= advised_efficiency(strategy, point) < GOOD_EFFICIENCY;
@@ -38,14 +38,14 @@ static bool say_limit(Arena *arena, Buffer *out, const Strategy *strategy) {
 }
 
 static double advised_loss(const Strategy *strategy, Cause cause) {
-    const Point *largest = strategy->largest, *baseline = strategy->baseline;
+    const ScalingPoint *largest = strategy->largest, *baseline = strategy->baseline;
     if (!strategy->advises_by_steady) return efficiency_lost(strategy, largest, cause);
     if (isnan(largest->step_seconds) || isnan(baseline->step_seconds)) return NAN;
     return largest->step_shares[cause] - largest->steady_efficiency * baseline->step_shares[cause];
 }
 
 static bool say_cause(Arena *arena, Buffer *out, const Strategy *strategy) {
-    const Point *largest = strategy->largest;
+    const ScalingPoint *largest = strategy->largest;
     Cause worst = 0;
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
         if (advised_loss(strategy, cause) > advised_loss(strategy, worst)) worst = cause;

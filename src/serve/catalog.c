@@ -8,7 +8,7 @@
 // Work that keeps things fresh rests for this many times as long as it took, to leave the machine to the job.
 enum { REST_FACTOR = 10, MOST_OPEN_RUNS = 4 };
 
-struct Scan {
+struct FolderScan {
     Arena arena;
     Found found;
     int64_t due;
@@ -18,12 +18,12 @@ struct Scan {
 typedef struct {
     SharedRun shared; // first, so that one is the other
     Run run;
-    Scan *scan;
+    FolderScan *scan;
     int64_t due;
     size_t users;
 } OpenRun;
 
-struct Slot {
+struct CatalogEntry {
     const char *name;
     OpenRun *current;
     int64_t used_at;
@@ -35,7 +35,7 @@ static int64_t next_due(int64_t began) {
     return now + max_i64(REST_FACTOR * (now - began), 500 * MILLISECOND);
 }
 
-static void drop_scan(Scan *scan) {
+static void drop_scan(FolderScan *scan) {
     if (!scan || --scan->users) return;
     arena_free(&scan->arena);
     free(scan);
@@ -64,7 +64,7 @@ static const char *first_file_outside(const TextVec *roots, const FoundRun *run)
     return NULL;
 }
 
-static bool confine(const TextVec *roots, Scan *scan, Error *error) {
+static bool confine(const TextVec *roots, FolderScan *scan, Error *error) {
     Found *found = &scan->found;
     size_t kept = 0;
     for (size_t i = 0; i < found->runs.count; i++) {
@@ -80,9 +80,9 @@ static bool confine(const TextVec *roots, Scan *scan, Error *error) {
     return kept || fail(error, "%s", vec_last(&found->warnings));
 }
 
-static Scan *make_scan(const Catalog *catalog, Error *error) {
+static FolderScan *make_scan(const Catalog *catalog, Error *error) {
     int64_t began = monotonic_ns();
-    Scan *scan = calloc(1, sizeof *scan);
+    FolderScan *scan = calloc(1, sizeof *scan);
     if (!scan) return NULL;
     scan->users = 1;
     bool done = find_runs(&scan->arena, &catalog->roots, catalog->only_run, &scan->found, error) &&
@@ -98,7 +98,7 @@ static void rescan_if_due(Catalog *catalog) {
     if (catalog->is_scanning || began < catalog->scan->due) return;
     catalog->is_scanning = true;
     pthread_mutex_unlock(&catalog->lock);
-    Scan *scan = make_scan(catalog, &(Error){0});
+    FolderScan *scan = make_scan(catalog, &(Error){0});
     pthread_mutex_lock(&catalog->lock);
     catalog->is_scanning = false;
     catalog->scan->due = next_due(began);
@@ -142,7 +142,7 @@ void catalog_list(Catalog *catalog, Json *json) {
 
 bool catalog_read_study(Catalog *catalog, const StudyRequest *request, Study *study, Error *error) {
     pthread_mutex_lock(&catalog->lock);
-    Scan *scan = catalog->scan;
+    FolderScan *scan = catalog->scan;
     scan->users++;
     pthread_mutex_unlock(&catalog->lock);
     bool done = read_study_of_runs(&scan->found, request, study, error);
@@ -152,16 +152,16 @@ bool catalog_read_study(Catalog *catalog, const StudyRequest *request, Study *st
     return done;
 }
 
-static const FoundRun *find_run(const Scan *scan, const char *name) {
+static const FoundRun *find_run(const FolderScan *scan, const char *name) {
     for (size_t i = 0; i < scan->found.runs.count; i++)
         if (!name || !strcmp(scan->found.runs.items[i].name, name)) return &scan->found.runs.items[i];
     return NULL;
 }
 
-static Slot *slot_for(Catalog *catalog, const char *name) {
+static CatalogEntry *slot_for(Catalog *catalog, const char *name) {
     for (size_t i = 0; i < catalog->slots.count; i++)
         if (!strcmp(catalog->slots.items[i]->name, name)) return catalog->slots.items[i];
-    Slot *slot = arena_new(&catalog->arena, Slot, 1);
+    CatalogEntry *slot = arena_new(&catalog->arena, CatalogEntry, 1);
     bool done = slot && (slot->name = text_copy(&catalog->arena, str(name))) &&
                 vec_push(&catalog->arena, &catalog->slots, slot);
     return done ? slot : NULL;
@@ -174,7 +174,7 @@ static uint64_t fingerprint(const FoundRun *run) {
     return sum;
 }
 
-static bool is_stale(const Catalog *catalog, const Slot *slot) {
+static bool is_stale(const Catalog *catalog, const CatalogEntry *slot) {
     const FoundRun *found = find_run(catalog->scan, slot->name);
     const Run *run = &slot->current->run;
     return found && monotonic_ns() >= slot->current->due &&
@@ -182,10 +182,10 @@ static bool is_stale(const Catalog *catalog, const Slot *slot) {
 }
 
 static void close_least_used(Catalog *catalog) {
-    Slot *oldest = NULL;
+    CatalogEntry *oldest = NULL;
     size_t open = 0;
     for (size_t i = 0; i < catalog->slots.count; i++) {
-        Slot *slot = catalog->slots.items[i];
+        CatalogEntry *slot = catalog->slots.items[i];
         open += slot->current != NULL;
         if (slot->current && (!oldest || slot->used_at < oldest->used_at)) oldest = slot;
     }
@@ -206,7 +206,7 @@ static bool add_search_warnings(OpenRun *open) {
 }
 
 // Called with the lock, which it lets go meanwhile.
-static bool read_into(Catalog *catalog, Slot *slot, Error *error) {
+static bool read_into(Catalog *catalog, CatalogEntry *slot, Error *error) {
     const FoundRun *found = find_run(catalog->scan, slot->name);
     if (!found) return fail(error, "the run '%s' has gone", slot->name);
     OpenRun *open = calloc(1, sizeof *open);
@@ -233,7 +233,7 @@ static bool take(Catalog *catalog, const char *name, bool refresh, SharedRun **s
     if (refresh) rescan_if_due(catalog);
     const FoundRun *found = find_run(catalog->scan, name);
     if (!found) return name ? fail(error, "there is no run '%s'", name) : fail(error, "there is no run yet");
-    Slot *slot = slot_for(catalog, found->name);
+    CatalogEntry *slot = slot_for(catalog, found->name);
     TRY(slot);
     while (!slot->current && slot->is_opening) pthread_cond_wait(&catalog->opened, &catalog->lock);
     if (!slot->current || (refresh && !slot->is_opening && is_stale(catalog, slot)))

@@ -6,8 +6,8 @@
 #include "render/json.h"
 #include "scale/sources.h"
 
-typedef struct Scan Scan;
-typedef struct Slot Slot;
+typedef struct FolderScan FolderScan;
+typedef struct CatalogEntry CatalogEntry;
 
 typedef struct {
     TextVec roots;
@@ -16,9 +16,9 @@ typedef struct {
 
     pthread_mutex_t lock;
     pthread_cond_t opened;
-    Scan *scan;
+    FolderScan *scan;
     bool is_scanning;
-    VEC(Slot *) slots;
+    VEC(CatalogEntry *) slots;
     Arena arena;
 } Catalog;
 

@@ -21,7 +21,7 @@ enum { FORBIDDEN = 403, URL_TOO_LONG = 414, HEADERS_TOO_LARGE = 431, TIMED_OUT =
 enum { FOR_CHARTS, FOR_TABLES, FOR_SQL, POOL_COUNT };
 
 typedef struct {
-    const Service *service;
+    const ServerConfig *service;
     struct event_base *base;
     ThreadPool pools[POOL_COUNT];
 } Server;
@@ -37,7 +37,7 @@ typedef struct {
     PageRequest page_request;
     int status;
     Error error;
-} Task;
+} HttpTask;
 
 static void send_reply(struct evhttp_request *request, int status, const char *type, Str body, bool may_be_framed) {
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
@@ -62,7 +62,7 @@ static void refuse(struct evhttp_request *request, int status, const char *why) 
     reply(request, status, "text/plain; charset=utf-8", str(why));
 }
 
-static void free_task(Task *task) {
+static void free_task(HttpTask *task) {
     evhttp_clear_headers(&task->query);
     arena_free(&task->page_request.answer.arena);
     free(task);
@@ -71,7 +71,7 @@ static void free_task(Task *task) {
 // If the client has gone, libevent has kept the request for us, and replying frees it.
 static void finish_task(evutil_socket_t unused, short events, void *context) {
     (void)unused, (void)events;
-    Task *task = context;
+    HttpTask *task = context;
     // The page asks for its failures as answers, since a browser logs any other status as a fault of the page.
     bool is_soft = parameter_value(task->parameters, "soft") != NULL;
     if (task->request && task->status != HTTP_OK)
@@ -82,15 +82,15 @@ static void finish_task(evutil_socket_t unused, short events, void *context) {
     free_task(task);
 }
 
-static int status_of_failure(Task *task) {
+static int status_of_failure(HttpTask *task) {
     if (monotonic_ns() < task->page_request.deadline) return task->error.message[0] ? HTTP_BADREQUEST : HTTP_INTERNAL;
     error_set(&task->error, "the query was stopped after %g s; select less, or raise --query-timeout",
               (double)task->server->service->time_limit / SECOND);
     return TIMED_OUT;
 }
 
-static int answer_of_all_runs(Task *task) {
-    const Service *service = task->server->service;
+static int answer_of_all_runs(HttpTask *task) {
+    const ServerConfig *service = task->server->service;
     StudyRequest request = {.question = service->question, .options = service->catalog->options};
     request.options.deadline = task->page_request.deadline = monotonic_ns() + service->time_limit;
     Study study;
@@ -100,14 +100,14 @@ static int answer_of_all_runs(Task *task) {
     return done ? HTTP_OK : status_of_failure(task);
 }
 
-static int answer_of_study(Task *task) {
+static int answer_of_study(HttpTask *task) {
     if (task->answerer) return error_set(&task->error, "a study has no runs to look into"), HTTP_NOTFOUND;
     json_nest(&task->page_request.answer, NULL, task->is_scaling ? task->server->service->study : STR("{\"runs\":[]}"));
     return task->page_request.answer.failed ? HTTP_INTERNAL : HTTP_OK;
 }
 
-static int answer_task(Task *task) {
-    const Service *service = task->server->service;
+static int answer_task(HttpTask *task) {
+    const ServerConfig *service = task->server->service;
     PageRequest *page_request = &task->page_request;
     *page_request =
         (PageRequest){.parameters = task->parameters, .rules = service->rules, .question = service->question};
@@ -127,7 +127,7 @@ static int answer_task(Task *task) {
 }
 
 static void work_on_task(void *context) {
-    Task *task = context;
+    HttpTask *task = context;
     task->status = answer_task(task);
     Catalog *catalog = task->server->service->catalog;
     if (catalog) catalog_give_back(catalog, task->page_request.shared);
@@ -136,7 +136,7 @@ static void work_on_task(void *context) {
 }
 
 // False when there are too many.
-static bool read_parameters(Task *task) {
+static bool read_parameters(HttpTask *task) {
     const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(task->request);
     const char *query = uri ? evhttp_uri_get_query(uri) : NULL;
     evhttp_parse_query_str(query ? query : "", &task->query);
@@ -148,7 +148,7 @@ static bool read_parameters(Task *task) {
     return true;
 }
 
-static bool queue_task(Task *task) {
+static bool queue_task(HttpTask *task) {
     size_t pool = task->answerer == answer_sql                                                            ? FOR_SQL
                   : task->answerer == answer_view || task->answerer == answer_compare || task->is_scaling ? FOR_TABLES
                                                                                                           : FOR_CHARTS;
@@ -163,7 +163,7 @@ static size_t size_of_headers(struct evhttp_request *request) {
 }
 
 // Returns whether a pool has the task now. No path names a file.
-static bool route(Task *task) {
+static bool route(HttpTask *task) {
     struct evhttp_request *request = task->request;
     const Listener *listener = task->server->service->listener;
     const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
@@ -196,7 +196,7 @@ static bool route(Task *task) {
 }
 
 static void take_request(struct evhttp_request *request, void *server) {
-    Task *task = calloc(1, sizeof *task);
+    HttpTask *task = calloc(1, sizeof *task);
     if (!task) {
         refuse(request, HTTP_INTERNAL, "out of memory");
         return;
@@ -208,7 +208,7 @@ static void take_request(struct evhttp_request *request, void *server) {
 
 // The first run is read while the user opens the page.
 static void read_ahead(Server *server) {
-    Task *task = calloc(1, sizeof *task);
+    HttpTask *task = calloc(1, sizeof *task);
     if (!task) return;
     task->server = server;
     task->answerer = answer_about;
@@ -239,7 +239,7 @@ static void wind_up(Server *server) {
     if (server->base) event_base_loop(server->base, EVLOOP_NONBLOCK);
 }
 
-bool serve(const Service *service, void (*announce)(const Service *), Error *error) {
+bool serve(const ServerConfig *service, void (*announce)(const ServerConfig *), Error *error) {
     signal(SIGPIPE, SIG_IGN);
     Server server = {.service = service, .base = evthread_use_pthreads() ? NULL : event_base_new()};
     if (!server.base) return fail(error, "libevent could not start");

@@ -12,8 +12,8 @@ typedef struct {
     Question question;
     const Rulebook *rules;
     int64_t time_limit; // for one query
-} Service;
+} ServerConfig;
 
 // Calls `announce` once it is ready, and serves until SIGINT or SIGTERM. It takes the listener's socket over. If an
 // answer is still being worked out at the end, the process exits there and then.
-bool serve(const Service *service, void (*announce)(const Service *service), Error *error);
+bool serve(const ServerConfig *service, void (*announce)(const ServerConfig *service), Error *error);

@@ -36,5 +36,5 @@ bool is_last_recorder(Recording *recording) {
     }
     // Recorders that join later, as after a restart, have a verdict of their own to give.
     const char *name = text_format(arena, ".verdict-%zu", recorders);
-    return !name || claim(&(Claimed){recording->folder.absolute, .is_run_folder = true}, name);
+    return !name || claim(&(ClaimScope){recording->folder.absolute, .is_run_folder = true}, name);
 }

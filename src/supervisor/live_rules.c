@@ -31,45 +31,47 @@ typedef struct {
     uint64_t run_id;
     bool has_siblings;
     char folder[PIPE_BUF - sizeof(uint64_t) - 1];
-} Orders;
+} StartMessage;
 
 typedef struct {
     const Policy *policy;
     Follower follower;
-    Alerts alerts;
+    Alerter alerter;
     int lifeline;
-    const char *post; // of a job's recorders that have the same policy, the one that holds this judges
-    bool is_on_duty;
-} Duty;
+    const char *leader_claim; // of a job's recorders that have the same policy, the one that holds this judges
+    bool is_leader;
+} RuleChecker;
 
 static void announce(void *context, const Finding *finding, const char *line, bool is_news) {
-    const Duty *duty = context;
+    const RuleChecker *checker = context;
     Error name;
     error_set(&name, "%s.announced", finding->rule);
-    if (is_news && claim(&duty->alerts.job, name.message))
+    if (is_news && claim(&checker->alerter.job, name.message))
         print_message(finding->severity == SEVERITY_CRITICAL ? "critical: " : "finding: ", line);
 }
 
-static bool holds_post(Duty *duty) {
-    return duty->is_on_duty = !duty->post || claim_for_now(&duty->alerts.job, duty->post, duty->is_on_duty);
+static bool stay_leader(RuleChecker *checker) {
+    return checker->is_leader = !checker->leader_claim ||
+                                claim_for_now(&checker->alerter.job, checker->leader_claim, checker->is_leader);
 }
 
 // False once the job has ended.
-static bool rest(Duty *duty, int64_t ns) {
+static bool rest(RuleChecker *checker, int64_t ns) {
     for (; ns > 0; ns -= RENEWAL_PERIOD) {
-        TRY(poll(&(struct pollfd){duty->lifeline, POLLIN}, 1, (int)(min_i64(ns, RENEWAL_PERIOD) / MILLISECOND)) <= 0);
-        holds_post(duty);
+        TRY(poll(&(struct pollfd){checker->lifeline, POLLIN}, 1, (int)(min_i64(ns, RENEWAL_PERIOD) / MILLISECOND)) <=
+            0);
+        stay_leader(checker);
     }
     return true;
 }
 
 // The verdict tells of whatever is wrong with the recording, so a failure here passes in silence.
-static void judge(Duty *duty) {
+static void check_rules(RuleChecker *checker) {
     Report report = {0};
     Error ignored = {0};
-    if (follower_refresh(&duty->follower, &ignored) && duty->follower.state == FOLLOW_RUNNING &&
-        follower_report(&duty->follower, &WHOLE_RUN, &duty->policy->rules, &report, &ignored))
-        alerts_review(&duty->alerts, &report);
+    if (follower_refresh(&checker->follower, &ignored) && checker->follower.state == FOLLOW_RUNNING &&
+        follower_report(&checker->follower, &WHOLE_RUN, &checker->policy->rules, &report, &ignored))
+        alerter_review(&checker->alerter, &report);
     arena_free(&report.arena);
 }
 
@@ -92,24 +94,25 @@ static void step_aside(void) {
 
 _Noreturn void live_rules_run(const Policy *policy, int lifeline) {
     step_aside();
-    Orders orders;
-    if (read(lifeline, &orders, sizeof orders) != sizeof orders) _exit(0);
-    Duty duty = {.policy = policy,
-                 .lifeline = lifeline,
-                 .follower = {.path = orders.folder, .options.threads = 1, .skips_ending = true},
-                 .alerts = policy_alerts(policy, (Claimed){orders.folder, .is_run_folder = true})};
-    duty.alerts.announce = announce;
-    duty.alerts.context = &duty;
-    if (orders.has_siblings) duty.post = text_format(&duty.alerts.arena, ".judge-%08" PRIx64, policy->hash >> 32);
-    if (policy->actions.count && holds_post(&duty)) alerts_prepare(&duty.alerts);
+    StartMessage start;
+    if (read(lifeline, &start, sizeof start) != sizeof start) _exit(0);
+    RuleChecker checker = {.policy = policy,
+                           .lifeline = lifeline,
+                           .follower = {.path = start.folder, .options.threads = 1, .skips_ending = true},
+                           .alerter = policy_alerter(policy, (ClaimScope){start.folder, .is_run_folder = true})};
+    checker.alerter.announce = announce;
+    checker.alerter.context = &checker;
+    if (start.has_siblings)
+        checker.leader_claim = text_format(&checker.alerter.arena, ".judge-%08" PRIx64, policy->hash >> 32);
+    if (policy->actions.count && stay_leader(&checker)) alerter_prepare(&checker.alerter);
     const Backoff *backoff = policy->actions.count ? &when_acting : &when_announcing;
-    for (int64_t cost = 0; rest(&duty, max_i64(backoff->shortest_rest, backoff->rest_factor * cost));) {
-        if (run_was_replaced(orders.folder, orders.run_id)) _exit(0);
+    for (int64_t cost = 0; rest(&checker, max_i64(backoff->shortest_rest, backoff->rest_factor * cost));) {
+        if (run_was_replaced(start.folder, start.run_id)) _exit(0);
         int64_t before = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-        if (duty.is_on_duty) judge(&duty);
+        if (checker.is_leader) check_rules(&checker);
         cost = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - before;
     }
-    if (duty.post && duty.is_on_duty) give_up_claim(&duty.alerts.job, duty.post);
+    if (checker.leader_claim && checker.is_leader) give_up_claim(&checker.alerter.job, checker.leader_claim);
     _exit(0);
 }
 
@@ -125,9 +128,9 @@ LiveRules live_rules_start(const Policy *policy) {
 }
 
 void live_rules_assign(const LiveRules *live_rules, const RunFolder *folder) {
-    Orders orders = {.run_id = folder->id, .has_siblings = folder->identity.job != 0};
-    snprintf(orders.folder, sizeof orders.folder, "%s", folder->absolute);
-    if (live_rules->pid) write_all(live_rules->lifeline, &orders, sizeof orders);
+    StartMessage start = {.run_id = folder->id, .has_siblings = folder->identity.job != 0};
+    snprintf(start.folder, sizeof start.folder, "%s", folder->absolute);
+    if (live_rules->pid) write_all(live_rules->lifeline, &start, sizeof start);
 }
 
 void live_rules_finish(LiveRules *live_rules, const Policy *policy) {

@@ -30,14 +30,14 @@ bool read_policy(Arguments *arguments, bool takes_actions, Policy *policy, Error
     Arena *arena = &arguments->arena;
     // Files come first, so that options can change what they define.
     for (size_t i = 0; i < arguments->options.count; i++) {
-        const Given *option = &arguments->options.items[i];
+        const OptionValue *option = &arguments->options.items[i];
         if (str_is_any(str(option->name), "rule rule-file action"))
             policy->hash = hash_u64(policy->hash) ^ stored_hash(option->value, strlen(option->value));
         if (!strcmp(option->name, "rule-file") && !read_rule_file(arena, option->value, takes_actions, policy, error))
             return fail_within(error, option->value);
     }
     for (size_t i = 0; i < arguments->options.count; i++) {
-        const Given *option = &arguments->options.items[i];
+        const OptionValue *option = &arguments->options.items[i];
         if (!strcmp(option->name, "rule") && !rulebook_set(arena, &policy->rules, option->value, error))
             return fail_within(error, "--rule");
         if (!strcmp(option->name, "action") && !add_action(arena, option->value, policy, error))

@@ -1,7 +1,7 @@
 // What --rule, --rule-file and --action ask for, on any command that runs rules.
 #pragma once
 
-#include "act/alerts.h"
+#include "act/alerter.h"
 #include "engine/report/rulebook.h"
 #include "options/command.h"
 
@@ -23,6 +23,6 @@ typedef struct {
 // It lives in the arguments' arena. A command that takes no actions passes over those of a rule file.
 bool read_policy(Arguments *arguments, bool takes_actions, Policy *policy, Error *error);
 
-static inline Alerts policy_alerts(const Policy *policy, Claimed job) {
-    return (Alerts){.job = job, .actions = &policy->actions, .action_time_ns = policy->action_time_ns};
+static inline Alerter policy_alerter(const Policy *policy, ClaimScope job) {
+    return (Alerter){.job = job, .actions = &policy->actions, .action_time_ns = policy->action_time_ns};
 }

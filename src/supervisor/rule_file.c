@@ -20,20 +20,20 @@ typedef struct {
     Arena *arena;
     yaml_document_t document;
     Policy *policy;
-} File;
+} RuleFile;
 
-static bool list(File *file, const yaml_node_t *node, const char *what, const char *keys, Entries *entries,
+static bool list(RuleFile *file, const yaml_node_t *node, const char *what, const char *keys, YamlEntries *entries,
                  Error *error) {
     return node_entries(file->arena, &file->document, node, what, keys, entries, error);
 }
 
 // Leaves `text` as it is when the entry is absent.
-static bool read_text(File *file, const Entries *entries, const char *name, const char **text, Error *error) {
+static bool read_text(RuleFile *file, const YamlEntries *entries, const char *name, const char **text, Error *error) {
     const yaml_node_t *node = entry_value(entries, name);
     return node_is_null(node) || node_text(file->arena, node, name, text, error);
 }
 
-static bool read_seconds(File *file, const Entries *entries, const char *name, int64_t *ns, Error *error) {
+static bool read_seconds(RuleFile *file, const YamlEntries *entries, const char *name, int64_t *ns, Error *error) {
     const char *text = NULL;
     TRY(read_text(file, entries, name, &text, error));
     if (!text) return true;
@@ -43,7 +43,7 @@ static bool read_seconds(File *file, const Entries *entries, const char *name, i
            fail_at(entry_value(entries, name), error);
 }
 
-static bool set(File *file, const char *rule, const char *parameter, const yaml_node_t *node, Error *error) {
+static bool set(RuleFile *file, const char *rule, const char *parameter, const yaml_node_t *node, Error *error) {
     const char *value, *setting;
     TRY(node_text(file->arena, node, parameter, &value, error) &&
         (setting = text_format(file->arena, "%s.%s=%s", rule, parameter, value)));
@@ -52,11 +52,11 @@ static bool set(File *file, const char *rule, const char *parameter, const yaml_
     return done || fail_at(node, error);
 }
 
-static bool read_parameters(File *file, const yaml_node_t *node, QueryRule *rule, Error *error) {
-    Entries entries;
+static bool read_parameters(RuleFile *file, const yaml_node_t *node, QueryRule *rule, Error *error) {
+    YamlEntries entries;
     TRY(list(file, node, "parameters", NULL, &entries, error));
     for (size_t i = 0; i < entries.count; i++) {
-        const Entry *entry = &entries.items[i];
+        const YamlEntry *entry = &entries.items[i];
         const char *value;
         TRY(node_text(file->arena, entry->value, entry->name, &value, error));
         // SQLite takes any text for greater than any number, so "0,5" must not pass for text.
@@ -72,7 +72,7 @@ static bool read_parameters(File *file, const yaml_node_t *node, QueryRule *rule
     return true;
 }
 
-static bool check_new_name(const File *file, const char *name, Error *error) {
+static bool check_new_name(const RuleFile *file, const char *name, Error *error) {
     size_t length = strlen(name);
     if (length == 0 || length > LONGEST_NAME || strspn(name, NAME_CHARACTERS) < length)
         return fail(error, "a rule's name has up to %d letters, digits, _ and -, unlike '%s'", LONGEST_NAME, name);
@@ -81,10 +81,10 @@ static bool check_new_name(const File *file, const char *name, Error *error) {
     return !is_taken || fail(error, "the name '%s' is taken; choose another for a rule in SQL", name);
 }
 
-static bool define_rule(File *file, const Entry *definition, Error *error) {
+static bool define_rule(RuleFile *file, const YamlEntry *definition, Error *error) {
     QueryRule rule = {.name = definition->name, .sql = "", .time_limit_ns = DEFAULT_QUERY_TIME};
     const char *severity = "warning";
-    Entries entries;
+    YamlEntries entries;
     TRY((check_new_name(file, rule.name, error) || fail_at(definition->key, error)) &&
         list(file, definition->value, rule.name, QUERY_KEYS, &entries, error) &&
         read_text(file, &entries, "sql", &rule.sql, error) &&
@@ -102,8 +102,8 @@ static bool define_rule(File *file, const Entry *definition, Error *error) {
            (!enabled || set(file, rule.name, "enabled", enabled, error));
 }
 
-static bool read_rule(File *file, const Entry *rule, Error *error) {
-    Entries entries = {0};
+static bool read_rule(RuleFile *file, const YamlEntry *rule, Error *error) {
+    YamlEntries entries = {0};
     bool is_switch = rule->value->type == YAML_SCALAR_NODE && !node_is_null(rule->value);
     TRY(is_switch || list(file, rule->value, rule->name, NULL, &entries, error));
     bool is_known = rulebook_check_name(&file->policy->rules, rule->name, &(Error){0});
@@ -126,8 +126,8 @@ bool check_new_actions(const Policy *policy, size_t first, Error *error) {
     return true;
 }
 
-static bool read_sagemaker_action(File *file, const yaml_node_t *node, Error *error) {
-    Entries entries;
+static bool read_sagemaker_action(RuleFile *file, const yaml_node_t *node, Error *error) {
+    YamlEntries entries;
     const char *name = NULL, *endpoint = NULL, *prefix = NULL, *when = NULL;
     TRY(list(file, node, "an action", SAGEMAKER_KEYS, &entries, error) &&
         read_text(file, &entries, "name", &name, error) && read_text(file, &entries, "endpoint", &endpoint, error) &&
@@ -138,23 +138,23 @@ static bool read_sagemaker_action(File *file, const yaml_node_t *node, Error *er
 }
 
 // With a space after its colon, "KIND:TARGET" is a mapping to YAML.
-static bool read_plain_action(File *file, const yaml_node_t *node, const Entries *entries, Error *error) {
+static bool read_plain_action(RuleFile *file, const yaml_node_t *node, const YamlEntries *entries, Error *error) {
     const char *text;
     TRY(node_text(file->arena, entries->count ? entries->items[0].value : node, "an action", &text, error));
     if (entries->count) TRY(text = text_format(file->arena, "%s:%s", entries->items[0].name, text));
     return parse_actions(file->arena, text, &file->policy->actions, error) || fail_at(node, error);
 }
 
-static bool read_action(File *file, const yaml_node_t *node, Error *error) {
+static bool read_action(RuleFile *file, const yaml_node_t *node, Error *error) {
     size_t first = file->policy->actions.count;
-    Entries entries = {0};
+    YamlEntries entries = {0};
     TRY(node->type != YAML_MAPPING_NODE || list(file, node, "an action", NULL, &entries, error));
     TRY(entries.count > 1 || entry_value(&entries, "name") ? read_sagemaker_action(file, node, error)
                                                            : read_plain_action(file, node, &entries, error));
     return check_new_actions(file->policy, first, error) || fail_at(node, error);
 }
 
-static bool read_actions(File *file, const yaml_node_t *node, Error *error) {
+static bool read_actions(RuleFile *file, const yaml_node_t *node, Error *error) {
     if (node_is_null(node)) return true;
     if (node->type != YAML_SEQUENCE_NODE) return read_action(file, node, error);
     for (const yaml_node_item_t *item = node->data.sequence.items.start; item < node->data.sequence.items.top; item++)
@@ -162,8 +162,8 @@ static bool read_actions(File *file, const yaml_node_t *node, Error *error) {
     return true;
 }
 
-static bool read_document(File *file, bool takes_actions, Error *error) {
-    Entries top, rules;
+static bool read_document(RuleFile *file, bool takes_actions, Error *error) {
+    YamlEntries top, rules;
     TRY(list(file, yaml_document_get_root_node(&file->document), "the file", FILE_KEYS, &top, error) &&
         read_seconds(file, &top, "action_timeout_s", &file->policy->action_time_ns, error) &&
         list(file, entry_value(&top, "rules"), "rules", NULL, &rules, error));
@@ -172,7 +172,7 @@ static bool read_document(File *file, bool takes_actions, Error *error) {
 }
 
 bool read_rule_file(Arena *arena, const char *path, bool takes_actions, Policy *policy, Error *error) {
-    File file = {.arena = arena, .policy = policy};
+    RuleFile file = {.arena = arena, .policy = policy};
     TRY(load_yaml(arena, path, &file.document, error));
     bool done = read_document(&file, takes_actions, error);
     yaml_document_delete(&file.document);

@@ -29,15 +29,15 @@ bool is_being_written(const char *log, const RunManifest *manifest) {
 }
 
 typedef struct {
-    VEC(Process) ranks, others;
+    VEC(LiveProcess) ranks, others;
     int64_t world_size;
     size_t ended_ranks;
-} Census;
+} LiveProcesses;
 
-static bool take_census(LiveJob *job, const char *subfolder, Census *census) {
+static bool list_processes(LiveJob *job, const char *subfolder, LiveProcesses *live) {
     const char *folder = path_join(job->arena, job->folder, subfolder);
     TextVec names = {0};
-    *census = (Census){0};
+    *live = (LiveProcesses){0};
     TRY(folder);
     list_folder(job->arena, folder, &names);
     for (size_t i = 0; i < names.count; i++) {
@@ -49,46 +49,45 @@ static bool take_census(LiveJob *job, const char *subfolder, Census *census) {
         bool is_rank = str_is(str(manifest.role), "rank");
         if (str_is(str(manifest.role), "worker")) continue;
         if (!is_being_written(log, &manifest)) {
-            census->ended_ranks += is_rank;
+            live->ended_ranks += is_rank;
             continue;
         }
-        Process process = {.name = text_copy(job->arena, (Str){name.data, name.length - strlen(".log")}),
-                           .host = manifest.host,
-                           .pid = manifest.pid,
-                           .rank = is_rank ? manifest.rank : UNKNOWN};
+        LiveProcess process = {.name = text_copy(job->arena, (Str){name.data, name.length - strlen(".log")}),
+                               .host = manifest.host,
+                               .pid = manifest.pid,
+                               .rank = is_rank ? manifest.rank : UNKNOWN};
         TRY(process.name &&
-            (is_rank ? vec_push(job->arena, &census->ranks, process) : vec_push(job->arena, &census->others, process)));
-        census->world_size = max_i64(census->world_size, manifest.world_size);
+            (is_rank ? vec_push(job->arena, &live->ranks, process) : vec_push(job->arena, &live->others, process)));
+        live->world_size = max_i64(live->world_size, manifest.world_size);
     }
     return true;
 }
 
 static int compare_ranks(const void *left, const void *right) {
-    const Process *a = left, *b = right;
+    const LiveProcess *a = left, *b = right;
     return a->rank != b->rank ? COMPARE((uint64_t)a->rank, (uint64_t)b->rank) : strcmp(a->name, b->name);
 }
 
 static bool await_processes(LiveJob *job, bool ranks_only, Error *error) {
-    Census census, recorders;
+    LiveProcesses live, recorders;
     for (;; pause_for(10 * POLL_PERIOD)) {
-        TRY(take_census(job, PROCESSES_FOLDER, &census) && take_census(job, HOSTS_FOLDER, &recorders));
-        if (census.ranks.count + census.others.count + recorders.others.count == 0)
+        TRY(list_processes(job, PROCESSES_FOLDER, &live) && list_processes(job, HOSTS_FOLDER, &recorders));
+        if (live.ranks.count + live.others.count + recorders.others.count == 0)
             return fail(error, "%s: the job has ended; `stepscope report` reads what it left", job->folder);
-        bool has_all = census.ranks.count && (int64_t)(census.ranks.count + census.ended_ranks) >= census.world_size;
-        if (has_all || (!ranks_only && census.ranks.count + census.others.count) || monotonic_ns() > job->deadline)
-            break;
+        bool has_all = live.ranks.count && (int64_t)(live.ranks.count + live.ended_ranks) >= live.world_size;
+        if (has_all || (!ranks_only && live.ranks.count + live.others.count) || monotonic_ns() > job->deadline) break;
     }
-    for (size_t i = 0; i < census.ranks.count; i++) TRY(vec_push(job->arena, &job->processes, census.ranks.items[i]));
-    bool lacks_ranks = census.ranks.count == 0 || (int64_t)census.ranks.count < census.world_size;
-    for (size_t i = 0; i < census.others.count && lacks_ranks && !ranks_only; i++)
-        TRY(vec_push(job->arena, &job->processes, census.others.items[i]));
+    for (size_t i = 0; i < live.ranks.count; i++) TRY(vec_push(job->arena, &job->processes, live.ranks.items[i]));
+    bool lacks_ranks = live.ranks.count == 0 || (int64_t)live.ranks.count < live.world_size;
+    for (size_t i = 0; i < live.others.count && lacks_ranks && !ranks_only; i++)
+        TRY(vec_push(job->arena, &job->processes, live.others.items[i]));
     vec_sort(&job->processes, compare_ranks);
     if (job->processes.count == 0)
         return fail(error, "%s: the job is running, but %s; wait longer with --timeout", job->folder,
                     ranks_only ? "no rank is stepping" : "none of its Python processes has loaded a framework");
-    if ((int64_t)census.ranks.count >= census.world_size) return true;
+    if ((int64_t)live.ranks.count >= live.world_size) return true;
     const char *warning = text_format(job->arena, "only %zu of %" PRId64 " ranks are running and have begun to step",
-                                      census.ranks.count, census.world_size);
+                                      live.ranks.count, live.world_size);
     TRY(warning);
     print_message("warning: ", warning);
     return true;
@@ -123,7 +122,7 @@ void withdraw_request(LiveJob *job, const char *name) {
     if (path) unlink(path);
 }
 
-bool is_still_running(LiveJob *job, const Process *process) {
+bool is_still_running(LiveJob *job, const LiveProcess *process) {
     char *log = text_format(job->arena, "%s/" PROCESSES_FOLDER "/%s.log", job->folder, process->name);
     bool result = log && is_being_written(log, &(RunManifest){.host = process->host, .pid = process->pid});
     arena_release(job->arena, log);
@@ -139,7 +138,7 @@ static bool collect_answers(LiveJob *job, const char *folder, const char *tail) 
     for (size_t i = 0; i < names.count && done; i++) {
         Str name = str(names.items[i]);
         for (size_t j = 0; j < job->processes.count && str_ends(name, tail) && done; j++) {
-            Process *process = &job->processes.items[j];
+            LiveProcess *process = &job->processes.items[j];
             if (!process->answer && str_is((Str){name.data, name.length - strlen(tail)}, process->name))
                 done = (process->answer = path_join(job->arena, folder, name.data)) != NULL;
         }
@@ -164,7 +163,7 @@ bool await_answers(LiveJob *job, const char *subfolder, const char *name, const 
     return collect_answers(job, folder, tail);
 }
 
-const char *describe_process(LiveJob *job, const Process *process) {
+const char *describe_process(LiveJob *job, const LiveProcess *process) {
     return process->rank == UNKNOWN ? text_format(job->arena, "process %s, which has not stepped", process->name)
                                     : text_format(job->arena, "rank %" PRId64 " (%s)", process->rank, process->name);
 }
@@ -172,7 +171,7 @@ const char *describe_process(LiveJob *job, const Process *process) {
 bool check_answers(LiveJob *job, Error *error) {
     size_t answered = 0;
     for (size_t i = 0; i < job->processes.count; i++) {
-        const Process *process = &job->processes.items[i];
+        const LiveProcess *process = &job->processes.items[i];
         answered += process->answer != NULL;
         if (process->answer) continue;
         const char *who = describe_process(job, process);

@@ -8,13 +8,13 @@ typedef struct {
     const char *name, *host; // of its log, and of its machine
     int64_t pid, rank;       // the rank is UNKNOWN until it has stepped
     const char *answer;      // the path of its answer to the last request, or NULL
-} Process;
+} LiveProcess;
 
 typedef struct {
     Arena *arena;
     const char *folder;
-    int64_t deadline;       // on the monotonic clock
-    VEC(Process) processes; // those that are running, by rank
+    int64_t deadline;           // on the monotonic clock
+    VEC(LiveProcess) processes; // those that are running, by rank
 } LiveJob;
 
 // Takes the RUN operand and --timeout. Waits for a job that is still starting, and fails for one that has ended.
@@ -29,10 +29,10 @@ void withdraw_request(LiveJob *job, const char *name);
 bool await_answers(LiveJob *job, const char *subfolder, const char *name, const char *suffix, int64_t deadline);
 
 bool is_being_written(const char *log, const RunManifest *manifest);
-bool is_still_running(LiveJob *job, const Process *process);
+bool is_still_running(LiveJob *job, const LiveProcess *process);
 
 // "rank 1 (host-123)". NULL when memory runs out.
-const char *describe_process(LiveJob *job, const Process *process);
+const char *describe_process(LiveJob *job, const LiveProcess *process);
 
 // Warns of each process that has no answer. Fails if none has one.
 bool check_answers(LiveJob *job, Error *error);

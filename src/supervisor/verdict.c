@@ -37,9 +37,9 @@ static bool report_on(Recording *recording, const Policy *policy, Run *run, Repo
     fputs("Recorded in ", stderr);
     print_printable(stderr, recording->folder.path);
     fputs("; `stepscope show` lists what else it can tell.\n", stderr);
-    Alerts alerts = policy_alerts(policy, (Claimed){recording->folder.absolute, .is_run_folder = true});
-    bool done = alerts_review(&alerts, report);
-    alerts_free(&alerts);
+    Alerter alerter = policy_alerter(policy, (ClaimScope){recording->folder.absolute, .is_run_folder = true});
+    bool done = alerter_review(&alerter, report);
+    alerter_free(&alerter);
     return done;
 }
 

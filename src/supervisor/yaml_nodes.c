@@ -148,23 +148,23 @@ bool check_choice(Arena *arena, const char *kind, const char *name, const char *
     return fail(error, "there is no %s '%s'%s", kind, name, did_you_mean(&spelling).text);
 }
 
-const yaml_node_t *entry_value(const Entries *entries, const char *name) {
+const yaml_node_t *entry_value(const YamlEntries *entries, const char *name) {
     for (size_t i = 0; i < entries->count; i++)
         if (!strcmp(entries->items[i].name, name)) return entries->items[i].value;
     return NULL;
 }
 
 bool node_entries(Arena *arena, yaml_document_t *document, const yaml_node_t *node, const char *what, const char *keys,
-                  Entries *entries, Error *error) {
-    *entries = (Entries){0};
+                  YamlEntries *entries, Error *error) {
+    *entries = (YamlEntries){0};
     if (node_is_null(node)) return true;
     if (node->type != YAML_MAPPING_NODE)
         return fail(error, "%s should hold lines of `name: value`", what) || fail_at(node, error);
     if (node->data.mapping.pairs.top - node->data.mapping.pairs.start > MOST_YAML_KEYS)
         return fail(error, "%s has more than " THE_LIMIT(MOST_YAML_KEYS, "keys"), what) || fail_at(node, error);
     for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start; pair < node->data.mapping.pairs.top; pair++) {
-        Entry entry = {.key = yaml_document_get_node(document, pair->key),
-                       .value = yaml_document_get_node(document, pair->value)};
+        YamlEntry entry = {.key = yaml_document_get_node(document, pair->key),
+                           .value = yaml_document_get_node(document, pair->value)};
         TRY(node_text(arena, entry.key, "a name", &entry.name, error));
         bool is_allowed = (!keys || check_choice(arena, "key", entry.name, keys, error)) &&
                           (!entry_value(entries, entry.name) || fail(error, "'%s' comes twice", entry.name));

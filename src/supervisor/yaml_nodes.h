@@ -20,16 +20,16 @@ bool node_text(Arena *arena, const yaml_node_t *node, const char *what, const ch
 typedef struct {
     const char *name;
     const yaml_node_t *key, *value;
-} Entry;
+} YamlEntry;
 
-typedef VEC(Entry) Entries;
+typedef VEC(YamlEntry) YamlEntries;
 
 // The entries of a mapping, of which null has none. No key may come twice. `keys`, unless NULL, lists those allowed.
 bool node_entries(Arena *arena, yaml_document_t *document, const yaml_node_t *node, const char *what, const char *keys,
-                  Entries *entries, Error *error);
+                  YamlEntries *entries, Error *error);
 
 // NULL when absent.
-const yaml_node_t *entry_value(const Entries *entries, const char *name);
+const yaml_node_t *entry_value(const YamlEntries *entries, const char *name);
 
 // Fails with the nearest of `choices`, which are separated by spaces, unless `name` is one.
 bool check_choice(Arena *arena, const char *kind, const char *name, const char *choices, Error *error);

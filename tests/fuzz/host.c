@@ -18,20 +18,20 @@
 extern const Sampler cpu_sampler, memory_sampler, disk_sampler, network_sampler, job_sampler, cgroup_sampler,
     memory_kills_sampler, pressure_sampler, rapl_sampler, amd_sampler, infiniband_sampler, hardware_sampler;
 
-static void sample_twice(const Sampler *sampler, const Subject *subject) {
+static void sample_twice(const Sampler *sampler, const SampledJob *subject) {
     atomic_int last_series = 0;
     atomic_bool is_stopping = false;
-    Gauge gauge = {.subject = subject,
-                   .last_series = &last_series,
-                   .is_stopping = &is_stopping,
-                   .now = SECOND,
-                   .is_slow_round = true};
-    void *state = arena_alloc(&gauge.arena, 1, sampler->state_size + 1);
+    SamplerContext sampling = {.subject = subject,
+                               .last_series = &last_series,
+                               .is_stopping = &is_stopping,
+                               .now = SECOND,
+                               .is_slow_round = true};
+    void *state = arena_alloc(&sampling.arena, 1, sampler->state_size + 1);
     REQUIRE(state);
-    if (sampler->open) sampler->open(&gauge, state);
-    for (; sampler->sample && gauge.now <= 2 * SECOND; gauge.now += SECOND) sampler->sample(&gauge, state);
+    if (sampler->open) sampler->open(&sampling, state);
+    for (; sampler->sample && sampling.now <= 2 * SECOND; sampling.now += SECOND) sampler->sample(&sampling, state);
     if (sampler->close) sampler->close(state);
-    gauge_free(&gauge);
+    sampler_context_free(&sampling);
 }
 
 // The job is process 7.
@@ -40,7 +40,8 @@ void fuzz_system_files(Attempt *attempt) {
                                               &job_sampler,  &cgroup_sampler, &memory_kills_sampler, &pressure_sampler,
                                               &rapl_sampler, &amd_sampler,    &infiniband_sampler,   &hardware_sampler};
     const char *no_variables = NULL, *run_folder = path_join(&attempt->arena, attempt->folder, "run");
-    Subject subject = {.job = 7, .run_folder = run_folder, .root = attempt->folder, .environment = {&no_variables, 1}};
+    SampledJob subject = {
+        .job = 7, .run_folder = run_folder, .root = attempt->folder, .environment = {&no_variables, 1}};
     REQUIRE(make_folders(path_join(&attempt->arena, run_folder, HOSTS_FOLDER)));
     REQUIRE(subject.log = log_open(run_folder, HOSTS_FOLDER, &(Manifest){.role = "host"}));
     unpack_files(attempt, NULL);

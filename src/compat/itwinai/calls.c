@@ -4,7 +4,7 @@
 #include "library/call.h"
 #include "scale/sources.h"
 
-static bool read_runs(Call *call, Experiment *experiment, Error *error) {
+static bool read_runs(LibraryCall *call, Experiment *experiment, Error *error) {
     const char *uri = call_option(call, "uri"), *text = call_option(call, "reply");
     const char *wanted = call_option(call, "experiment");
     if (uri) return read_experiment(experiment, uri, wanted, &call->arguments.operands, error);
@@ -17,7 +17,7 @@ static bool read_runs(Call *call, Experiment *experiment, Error *error) {
 LIBRARY_CALL(itwinai_figures) {
     Experiment experiment = {0};
     WorkerRuns workers = {0};
-    call->blame = BLAME_INPUT;
+    call->error_kind = ERROR_OF_INPUT;
     bool done = read_runs(call, &experiment, error) && list_workers(&experiment, &call->arguments.operands, &workers) &&
                 work_out_as_itwinai(&workers, &call->table);
     for (size_t i = 0; i < experiment.warnings.count && done; i++)

@@ -17,7 +17,7 @@ static const Column columns[] = {{"strategy", UNIT_TEXT},        {"workers", UNI
 // The GPU points that share a timestamp.
 typedef struct {
     double points, utilization_sum, utilization_count;
-} Moment;
+} GpuSample;
 
 typedef struct {
     const char *strategy;
@@ -25,34 +25,35 @@ typedef struct {
     double epoch_sum, epoch_count, joules;
     bool has_power, has_profile;
     IntMap times;
-    VEC(Moment) moments;
+    VEC(GpuSample) moments;
     TimeSplit profile;
-} Group;
+} PooledJobs;
 
 typedef struct {
     Arena arena;
     Interner strategies, keys;
-    VEC(Group) groups;
+    VEC(PooledJobs) groups;
 } Pooling;
 
-static Group *group_of(Pooling *pooling, const char *strategy, int64_t workers) {
+static PooledJobs *group_of(Pooling *pooling, const char *strategy, int64_t workers) {
     uint32_t name, id;
     if (!intern(&pooling->arena, &pooling->strategies, str(strategy), &name)) return NULL;
     int64_t key[] = {name, workers};
     if (!intern(&pooling->arena, &pooling->keys, KEY_OF(key), &id) || !vec_cover(&pooling->arena, &pooling->groups, id))
         return NULL;
-    Group *group = &pooling->groups.items[id];
-    if (!group->strategy) *group = (Group){.strategy = text_copy(&pooling->arena, str(strategy)), .workers = workers};
+    PooledJobs *group = &pooling->groups.items[id];
+    if (!group->strategy)
+        *group = (PooledJobs){.strategy = text_copy(&pooling->arena, str(strategy)), .workers = workers};
     return group->strategy ? group : NULL;
 }
 
-static bool add_moments(Arena *arena, Group *group, const Data *data, bool is_utilization) {
+static bool add_moments(Arena *arena, PooledJobs *group, const Data *data, bool is_utilization) {
     for (size_t i = 0; i < data->count; i++) {
         Datum datum = data->items[i];
         uint32_t row = int_map_get(&group->times, datum.time);
         if (row == NO_ROW) row = (uint32_t)group->moments.count;
         TRY(int_map_put(arena, &group->times, datum.time, row) && vec_cover(arena, &group->moments, row));
-        Moment *moment = &group->moments.items[row];
+        GpuSample *moment = &group->moments.items[row];
         moment->points++;
         if (!is_utilization || isnan(datum.value)) continue;
         moment->utilization_sum += datum.value;
@@ -65,7 +66,7 @@ static bool add_metrics(Pooling *pooling, const RunData *data) {
     const char *strategy;
     int64_t workers;
     if (!point_of(data, &strategy, &workers)) return true;
-    Group *group = group_of(pooling, strategy, workers);
+    PooledJobs *group = group_of(pooling, strategy, workers);
     TRY(group);
     const Data *epochs = &data->metrics[METRIC_EPOCH_TIME], *power = &data->metrics[METRIC_POWER];
     for (size_t i = 0; i < epochs->count; i++) {
@@ -88,17 +89,17 @@ static bool add_profile(Pooling *pooling, Arena *scratch, const RunData *data) {
     if (!data->has_profile) return true;
     if (!parse_profile_table(scratch, buffer_str(&data->profile), &table, &cause)) return cause.message[0] != '\0';
     if (!table.strategy) return true;
-    Group *group = group_of(pooling, table.strategy, table.workers);
+    PooledJobs *group = group_of(pooling, table.strategy, table.workers);
     TRY(group);
     add_split(&group->profile, table.as_itwinai);
     return group->has_profile = true;
 }
 
 // Each timestamp weighs as much as it has points, of power too: an effect of how itwinai joins its tables.
-static double utilization_of(const Group *group) {
+static double utilization_of(const PooledJobs *group) {
     double sum = 0, weight = 0;
     for (size_t i = 0; i < group->moments.count; i++) {
-        Moment moment = group->moments.items[i];
+        GpuSample moment = group->moments.items[i];
         if (moment.utilization_count == 0) continue;
         sum += moment.points * moment.utilization_sum / moment.utilization_count;
         weight += moment.points;
@@ -106,7 +107,7 @@ static double utilization_of(const Group *group) {
     return weight > 0 ? sum / weight : NAN;
 }
 
-static bool add_row(Table *table, const Group *group) {
+static bool add_row(Table *table, const PooledJobs *group) {
     double computation = group->has_profile ? group->profile.computation * MICROSECOND_S : NAN;
     return table_add(table, word(group->strategy), integer(group->workers),
                      real(group->epoch_count > 0 ? group->epoch_sum / group->epoch_count : NAN), NO_VALUE,

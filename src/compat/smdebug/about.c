@@ -7,13 +7,13 @@
 
 typedef struct {
     Interval data, files;
-} Extent;
+} DataRange;
 
 static void include(Interval *times, int64_t time) {
     *times = (Interval){min_i64(times->start, time), max_i64(times->end, time)};
 }
 
-static bool add_tree_part(Arena *arena, const Member *member, int64_t offset, Extent *extent) {
+static bool add_tree_part(Arena *arena, const Member *member, int64_t offset, DataRange *extent) {
     const TextVec *paths = &member->part.companions;
     bool has_data = paths->count == 0;
     for (size_t i = 0; i < paths->count; i++) {
@@ -31,7 +31,7 @@ static bool add_tree_part(Arena *arena, const Member *member, int64_t offset, Ex
 }
 
 // A recording has its first events long before it has a step, which is what a notebook waits for.
-static bool add_capture(Run *run, Member *member, Extent *extent, Error *error) {
+static bool add_capture(Run *run, Member *member, DataRange *extent, Error *error) {
     TRY(member_acquire(run, member, error));
     const Facts *facts = &member->capture->facts;
     const Loop *loop = facts->is_system ? NULL : find_loop(&member->analysis);
@@ -64,11 +64,11 @@ LIBRARY_CALL(smdebug_about) {
     Run *run = &call->opened->job.run;
     Question whole_run;
     TRY(call_question(call, &whole_run, error));
-    Extent extents[] = {{NO_TIMES, NO_TIMES}, {NO_TIMES, NO_TIMES}};
+    DataRange extents[] = {{NO_TIMES, NO_TIMES}, {NO_TIMES, NO_TIMES}};
     Status status = STATUS_UNKNOWN;
     for (size_t i = 0; i < run->members.count; i++) {
         Member *member = &run->members.items[i];
-        Extent *extent = &extents[member->rank != UNKNOWN];
+        DataRange *extent = &extents[member->rank != UNKNOWN];
         if (member->facts.status > status) status = member->facts.status;
         if (member->is_adrift) continue;
         TRY(is_sagemaker(member) ? add_tree_part(call_arena(call), member, date_offset(run, member), extent)

@@ -25,18 +25,18 @@ typedef struct {
 typedef struct {
     Interval time;
     Str name, metric, track, args;
-    const Place *place;
+    const TrackIds *place;
     int64_t numbers[NUMBER_COUNT];
-} Event;
+} SmdebugEvent;
 
 typedef struct {
     Visit *visit;
-    const Place *places;
+    const TrackIds *places;
     const Loop *loop;    // NULL for SageMaker's files, whose events carry their steps
     U32Vec args_of_text; // by the id of a label's arguments: one more than their row in `args`
     VEC(ArgPlaces) args;
     Buffer track, metric, json;
-} Lister;
+} EventLister;
 
 static bool is_asked(const Visit *visit, Interval time) {
     return date_of(visit, time.start) < visit->window.end && date_of(visit, time.end) >= visit->window.start;
@@ -44,9 +44,9 @@ static bool is_asked(const Visit *visit, Interval time) {
 
 static int64_t first_known(int64_t a, int64_t b) { return a == UNKNOWN ? b : a; }
 
-static bool add_event(const Visit *visit, const Event *event) {
+static bool add_event(const Visit *visit, const SmdebugEvent *event) {
     const int64_t *numbers = event->numbers;
-    const Place *place = event->place;
+    const TrackIds *place = event->place;
     return table_add(&visit->call->table, integer(date_of(visit, event->time.start)),
                      integer(date_of(visit, event->time.end)), text(event->name), text(event->metric),
                      text(event->track), text(place->node), or_absent(first_known(numbers[PID], place->pid)),
@@ -56,13 +56,13 @@ static bool add_event(const Visit *visit, const Event *event) {
                      text(event->args));
 }
 
-static Event plain_event(Interval time, Str name, const Place *place) {
-    Event event = {.time = time, .name = name, .metric = name, .track = name, .place = place};
+static SmdebugEvent plain_event(Interval time, Str name, const TrackIds *place) {
+    SmdebugEvent event = {.time = time, .name = name, .metric = name, .track = name, .place = place};
     for (size_t i = 0; i < NUMBER_COUNT; i++) event.numbers[i] = UNKNOWN;
     return event;
 }
 
-static const ArgPlace *find_args(Lister *lister, const Label *label) {
+static const ArgPlace *find_args(EventLister *lister, const Label *label) {
     const Visit *visit = lister->visit;
     if (!vec_cover(visit->arena, &lister->args_of_text, label->args)) return NULL;
     uint32_t *known = &lister->args_of_text.items[label->args];
@@ -75,7 +75,7 @@ static const ArgPlace *find_args(Lister *lister, const Label *label) {
     return lister->args.items[*known - 1].of_key;
 }
 
-static bool read_numbers(Lister *lister, uint32_t row, size_t first, int64_t numbers[NUMBER_COUNT]) {
+static bool read_numbers(EventLister *lister, uint32_t row, size_t first, int64_t numbers[NUMBER_COUNT]) {
     const Capture *capture = lister->visit->capture;
     const ArgPlace *places = find_args(lister, span_label(capture, row));
     TRY(places);
@@ -87,7 +87,7 @@ static bool read_numbers(Lister *lister, uint32_t row, size_t first, int64_t num
     return true;
 }
 
-static bool read_args(Lister *lister, uint32_t row, Event *event) {
+static bool read_args(EventLister *lister, uint32_t row, SmdebugEvent *event) {
     const Visit *visit = lister->visit;
     const Capture *capture = visit->capture;
     const Label *label = span_label(capture, row);
@@ -105,7 +105,7 @@ static bool read_args(Lister *lister, uint32_t row, Event *event) {
 }
 
 // A recording has the loader's settings on its requests, where smdebug has them on the making of its iterator.
-static bool describe_iterator(Lister *lister, Event *event) {
+static bool describe_iterator(EventLister *lister, SmdebugEvent *event) {
     const Capture *capture = lister->visit->capture;
     const U32Vec *by_role = spans_by_role(&lister->visit->member->analysis);
     TRY(by_role);
@@ -119,15 +119,15 @@ static bool describe_iterator(Lister *lister, Event *event) {
     return read_numbers(lister, requests->items[next], WORKERS, event->numbers);
 }
 
-static int64_t step_number(const Lister *lister, int64_t time) {
+static int64_t step_number(const EventLister *lister, int64_t time) {
     const Step *step = step_at(lister->loop, time);
     return step ? step->number : UNKNOWN;
 }
 
-static bool add_span(Lister *lister, uint32_t row) {
+static bool add_span(EventLister *lister, uint32_t row) {
     const Visit *visit = lister->visit;
     const Capture *capture = visit->capture;
-    Event event =
+    SmdebugEvent event =
         plain_event(span_interval(capture, row), span_name(capture, row), &lister->places[span_track(capture, row)]);
     event.track = capture_text(capture, span_label(capture, row)->category);
     if (lister->loop) TRY(name_span(visit, row, &lister->track, &event.track, &event.name));
@@ -138,12 +138,12 @@ static bool add_span(Lister *lister, uint32_t row) {
     return add_event(visit, &event);
 }
 
-static bool add_steps(const Lister *lister) {
+static bool add_steps(const EventLister *lister) {
     const Loop *loop = lister->loop;
-    const Place *place = &lister->places[loop->track == NO_ROW ? lister->visit->capture->tracks.count : loop->track];
+    const TrackIds *place = &lister->places[loop->track == NO_ROW ? lister->visit->capture->tracks.count : loop->track];
     for (size_t i = 0; i < loop->steps.count; i++) {
         const Step *step = &loop->steps.items[i];
-        Event event =
+        SmdebugEvent event =
             plain_event(step->time, step->is_eval ? STR("Step:ModeKeys.EVAL") : STR("Step:ModeKeys.TRAIN"), place);
         event.numbers[STEP] = step->number;
         if (is_asked(lister->visit, event.time)) TRY(add_event(lister->visit, &event));
@@ -152,7 +152,7 @@ static bool add_steps(const Lister *lister) {
 }
 
 // A worker lives from the start of its first batch to the end of its last.
-static bool add_worker(const Lister *lister, uint32_t track_row) {
+static bool add_worker(const EventLister *lister, uint32_t track_row) {
     const Capture *capture = lister->visit->capture;
     const Track *track = &capture->tracks.items[track_row];
     Interval life = {INT64_MAX, -INT64_MAX};
@@ -161,13 +161,13 @@ static bool add_worker(const Lister *lister, uint32_t track_row) {
         if (span_role(capture, row) == ROLE_WORKER_BATCH)
             life = (Interval){min_i64(life.start, span_start(capture, row)), max_i64(life.end, span_end(capture, row))};
     }
-    Event event = plain_event(life, STR("DataLoaderWorker"), &lister->places[track_row]);
+    SmdebugEvent event = plain_event(life, STR("DataLoaderWorker"), &lister->places[track_row]);
     return life.start > life.end || !is_asked(lister->visit, life) || add_event(lister->visit, &event);
 }
 
 static bool add_events(Visit *visit) {
     const Capture *capture = visit->capture;
-    Lister lister = {.visit = visit, .places = place_tracks(visit)};
+    EventLister lister = {.visit = visit, .places = place_tracks(visit)};
     TRY(lister.places);
     if (!visit->is_sagemaker) TRY((lister.loop = find_loop(&visit->member->analysis)) && add_steps(&lister));
     for (uint32_t row = 0; row < span_count(capture); row++)

@@ -11,14 +11,14 @@ static int64_t last_number(Str thread) {
     return number == UNKNOWN ? UNKNOWN : number & INT64_MAX; // some of TensorFlow's are negative
 }
 
-static bool place_as_read(const Visit *visit, Str process, Str thread, Place *place) {
+static bool place_as_read(const Visit *visit, Str process, Str thread, TrackIds *place) {
     static const char *const file_types[] = {[FILE_PYTHON_TIMELINE] = PYTHON_TIMELINE,
                                              [FILE_MODEL_TIMELINE] = "DetailedframeworkMetrics",
                                              [FILE_HOROVOD_TIMELINE] = "",
                                              [FILE_DATA_PARALLEL_TIMELINE] = "SMDataParallelMetrics",
                                              [FILE_TENSORFLOW_TRACE] = "TFProfilerMetrics"};
     FileKind kind = file_kind_of_thread(thread);
-    *place = (Place){process, str(file_types[kind]), node_number(process), last_number(thread)};
+    *place = (TrackIds){process, str(file_types[kind]), node_number(process), last_number(thread)};
     Str host = kind == FILE_TENSORFLOW_TRACE ? host_name(visit->member) : node_host(process);
     if (kind == FILE_TENSORFLOW_TRACE)
         place->node = str_take(&host, '.');
@@ -27,18 +27,18 @@ static bool place_as_read(const Visit *visit, Str process, Str thread, Place *pl
     return place->node.data != NULL;
 }
 
-Place *place_tracks(const Visit *visit) {
+TrackIds *place_tracks(const Visit *visit) {
     const Capture *capture = visit->capture;
-    Place *places = arena_new(visit->arena, Place, capture->tracks.count + 1);
+    TrackIds *places = arena_new(visit->arena, TrackIds, capture->tracks.count + 1);
     Str node = str(text_format(visit->arena, "%s-%" PRId64, host_name(visit->member).data, visit->member->rank));
     if (!places || !node.data) return NULL;
     for (size_t i = 0; i < capture->tracks.count; i++) {
         Str process = capture_text(capture, capture->tracks.items[i].process),
             thread = capture_text(capture, capture->tracks.items[i].thread);
-        places[i] = (Place){node, STR(PYTHON_TIMELINE), parse_integer(process), last_number(thread)};
+        places[i] = (TrackIds){node, STR(PYTHON_TIMELINE), parse_integer(process), last_number(thread)};
         if (visit->is_sagemaker && !place_as_read(visit, process, thread, &places[i])) return NULL;
     }
-    places[capture->tracks.count] = (Place){node, STR(PYTHON_TIMELINE), UNKNOWN, UNKNOWN};
+    places[capture->tracks.count] = (TrackIds){node, STR(PYTHON_TIMELINE), UNKNOWN, UNKNOWN};
     return places;
 }
 

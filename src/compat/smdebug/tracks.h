@@ -8,10 +8,10 @@
 typedef struct {
     Str node, file_type;
     int64_t pid, tid; // unless the span's arguments say otherwise
-} Place;
+} TrackIds;
 
 // One for each track of the capture, and after those one for the capture as a whole. NULL when memory runs out.
-Place *place_tracks(const Visit *visit);
+TrackIds *place_tracks(const Visit *visit);
 
 // For a source other than SageMaker: the track, and the name if smdebug has one of its own. The track is empty for a
 // span that is left out. Valid until the next call.

@@ -18,14 +18,14 @@ typedef struct {
     TrialWorker worker; // with only the steps to add
     const Part *log;
     Error error;
-} Task;
+} ShardTask;
 
 typedef struct {
     Trial *trial;
     Arena *arena;
     TextVec *warnings;
     Error *error;
-    VEC(Task) tasks;
+    VEC(ShardTask) tasks;
 } Refresh;
 
 size_t trial_reader_count(void) { return min_size(allowed_cpu_count(), MOST_READERS); }
@@ -65,10 +65,10 @@ static bool search(Refresh *refresh, const char *path) {
     return true;
 }
 
-static Writer *writer_named(Trial *trial, const char *name) {
+static WorkerFiles *writer_named(Trial *trial, const char *name) {
     for (size_t i = 0; i < trial->workers.count; i++)
         if (!strcmp(trial->workers.items[i].name, name)) return &trial->workers.items[i];
-    Writer writer = {.name = text_copy(&trial->arena, str(name))};
+    WorkerFiles writer = {.name = text_copy(&trial->arena, str(name))};
     trial->version++;
     return writer.name && vec_push(&trial->arena, &trial->workers, writer) ? &vec_last(&trial->workers) : NULL;
 }
@@ -88,7 +88,7 @@ static bool read_log(const Part *part, Capture *capture, Error *error) {
 }
 
 static bool do_task(void *context, size_t index) {
-    Task *task = (Task *)context + index;
+    ShardTask *task = (ShardTask *)context + index;
     Shard *shard = task->shard;
     if (!task->log) return add_trial_worker(&shard->builder, &task->worker, TRIAL_INDEX);
     Capture fresh;
@@ -118,7 +118,7 @@ static bool take_shard(Refresh *refresh, Shard *shard) {
 }
 
 static bool do_tasks(Refresh *refresh) {
-    Task *tasks = refresh->tasks.items;
+    ShardTask *tasks = refresh->tasks.items;
     size_t count = refresh->tasks.count;
     if (count == 0) return true;
     refresh->tasks.count = refresh->trial->pages.count = 0;
@@ -148,7 +148,7 @@ static bool plan_log(Refresh *refresh, const Part *part) {
     TRY(worker && (!strcmp(worker, shard->worker) || (shard->worker = text_copy(&trial->arena, str(worker)))));
     shard->log_size = part->size;
     shard->read_at = monotonic_ns();
-    return vec_push(refresh->arena, &refresh->tasks, (Task){shard, .log = part});
+    return vec_push(refresh->arena, &refresh->tasks, (ShardTask){shard, .log = part});
 }
 
 // A host's log is open for as long as its `record` lives. Before anything is saved, one that cannot be read may be new.
@@ -221,17 +221,17 @@ static bool is_wanted(const Trial *trial, int64_t step) {
     return step >= trial->wanted.start && step < trial->wanted.end;
 }
 
-static bool begin_task(Refresh *refresh, Writer *writer, const TrialWorker *worker, bool may_extend) {
+static bool begin_task(Refresh *refresh, WorkerFiles *writer, const TrialWorker *worker, bool may_extend) {
     if (!may_extend || !writer->newest || writer->newest->capture.tensor_saves.count >= STEPS_IN_SHARD)
         TRY((writer->newest = add_shard(refresh->trial, writer->name)) &&
             builder_init(&writer->newest->builder, &writer->newest->capture));
     return vec_push(refresh->arena, &refresh->tasks,
-                    (Task){writer->newest, {.trial = worker->trial, .name = worker->name}});
+                    (ShardTask){writer->newest, {.trial = worker->trial, .name = worker->name}});
 }
 
 static bool plan_index(Refresh *refresh, const TrialWorker *worker) {
     Trial *trial = refresh->trial;
-    Writer *writer = writer_named(trial, worker->name);
+    WorkerFiles *writer = writer_named(trial, worker->name);
     TRY(writer);
     size_t planned = 0;
     for (size_t i = 0; i < worker->steps.count; i++) {
@@ -266,7 +266,7 @@ static int64_t start_date(const Shard *shard) {
 
 // Of two logs of one rank, the later attempt comes first.
 static int compare_pages(const void *left, const void *right) {
-    const Page *a = left, *b = right;
+    const ShardSave *a = left, *b = right;
     if (a->save->step != b->save->step) return COMPARE(a->save->step, b->save->step);
     int order = strcmp(a->shard->worker, b->shard->worker);
     if (!order) order = COMPARE(a->shard->log_path != NULL, b->shard->log_path != NULL);
@@ -280,7 +280,8 @@ static bool list_pages(Trial *trial) {
         const TensorValue *values = shard->capture.tensor_values.items;
         for (size_t first = 0, end = 0; first < shard->capture.tensor_values.count; first = end) {
             while (end < shard->capture.tensor_values.count && values[end].save == values[first].save) end++;
-            Page page = {shard, &shard->capture.tensor_saves.items[values[first].save], values + first, end - first};
+            ShardSave page = {shard, &shard->capture.tensor_saves.items[values[first].save], values + first,
+                              end - first};
             TRY(!is_wanted(trial, page.save->step) || vec_push(&trial->arena, &trial->pages, page));
         }
     }

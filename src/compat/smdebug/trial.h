@@ -25,13 +25,13 @@ typedef struct {
     const TensorSave *save;
     const TensorValue *values;
     size_t value_count;
-} Page;
+} ShardSave;
 
 typedef struct {
     const char *name;
     IntMap read_steps;
     Shard *newest; // of its index
-} Writer;
+} WorkerFiles;
 
 typedef struct {
     // The caller sets these, and zeroes the rest.
@@ -45,8 +45,8 @@ typedef struct {
     uint64_t version;                // grows with each change
     const char *collections_path;    // may be NULL
     Interner names;                  // with those of stored reductions
-    VEC(Writer) workers;
-    VEC(Page) pages; // by step and then by worker's name, an index before a log
+    VEC(WorkerFiles) workers;
+    VEC(ShardSave) pages; // by step and then by worker's name, an index before a log
 
     Arena arena;
     VEC(Shard *) shards;

@@ -12,15 +12,15 @@ static int64_t number_or(const char *text, int64_t otherwise) {
 }
 
 // `trial_refresh` makes it, and Python calls that first.
-static Trial *trial_of(const Call *call) { return call->opened->attachment; }
+static Trial *trial_of(const LibraryCall *call) { return call->opened->attachment; }
 
 static void close_trial(void *trial) { trial_close(trial); }
 
-static uint32_t asked_name(const Call *call) {
+static uint32_t asked_name(const LibraryCall *call) {
     return intern_find(&trial_of(call)->names, str(call_option(call, "name")));
 }
 
-static const Page *end_of_pages(const Trial *trial) { return trial->pages.items + trial->pages.count; }
+static const ShardSave *end_of_pages(const Trial *trial) { return trial->pages.items + trial->pages.count; }
 
 // Gives the state as one row, and as text the warnings, each followed by a NUL.
 LIBRARY_CALL(trial_refresh) {
@@ -37,7 +37,7 @@ LIBRARY_CALL(trial_refresh) {
     trial->wanted =
         (Interval){number_or(option_value(given, "start"), 0), number_or(option_value(given, "end"), INT64_MAX)};
     TextVec warnings = {0};
-    call->blame = BLAME_INPUT;
+    call->error_kind = ERROR_OF_INPUT;
     TRY(trial_refresh(trial, call_arena(call), &warnings, error));
     for (size_t i = 0; i < warnings.count; i++)
         TRY(buffer_add(call_arena(call), &call->text, (Str){warnings.items[i], strlen(warnings.items[i]) + 1}));
@@ -67,7 +67,7 @@ LIBRARY_CALL(trial_steps) {
     uint32_t name = asked_name(call);
     table_init(&call->table, columns, COUNT_OF(columns));
     int64_t last = UNKNOWN;
-    for (const Page *page = trial->pages.items; page < end_of_pages(trial); page++) {
+    for (const ShardSave *page = trial->pages.items; page < end_of_pages(trial); page++) {
         const TensorSave *save = page->save;
         if (save->step == last || !(is_of_all || value_in_page(page, name))) continue;
         TRY(table_add(&call->table, integer(last = save->step), integer(save->mode), integer(save->mode_step)));
@@ -83,7 +83,7 @@ LIBRARY_CALL(trial_names) {
     int64_t step = number_or(call_option(call, "step"), UNKNOWN), mode = number_or(call_option(call, "mode"), UNKNOWN);
     Str *collections = arena_new(call_arena(call), Str, interner_count(&trial->names));
     TRY(collections);
-    for (const Page *page = trial->pages.items + first_page_at(trial, step); page < end_of_pages(trial); page++) {
+    for (const ShardSave *page = trial->pages.items + first_page_at(trial, step); page < end_of_pages(trial); page++) {
         if (step != UNKNOWN && page->save->step != step) break;
         const Capture *capture = &page->shard->capture;
         for (size_t i = 0; i < page->value_count && (mode == UNKNOWN || page->save->mode == mode); i++) {
@@ -105,7 +105,7 @@ LIBRARY_CALL(trial_names) {
     return true;
 }
 
-static bool add_entry(Table *table, const Page *page, const TensorValue *value, Str reduction) {
+static bool add_entry(Table *table, const ShardSave *page, const TensorValue *value, Str reduction) {
     return table_add(table, word(page->shard->worker), text_or_null(reduction), integer(page->shard->log_path != NULL),
                      text_or_null(capture_text(&page->shard->capture, value->shape)));
 }
@@ -118,7 +118,7 @@ LIBRARY_CALL(trial_entries) {
     int64_t step = number_or(call_option(call, "step"), UNKNOWN);
     const char *name = call_option(call, "name");
     table_init(&call->table, columns, COUNT_OF(columns));
-    for (const Page *page = trial->pages.items + first_page_at(trial, step);
+    for (const ShardSave *page = trial->pages.items + first_page_at(trial, step);
          page < end_of_pages(trial) && page->save->step == step; page++) {
         for (const TensorValue *value = page->values; value < page->values + page->value_count; value++) {
             Str own = interned(&trial->names, page->shard->name_ids.items[value->tensor]), reduction, base;
@@ -165,7 +165,7 @@ static void describe_stretch(Json *json, const FetchedValue *first, size_t count
     json_close(json, ']');
 }
 
-static bool give_values(Call *call, const FetchedValues *values) {
+static bool give_values(LibraryCall *call, const FetchedValues *values) {
     Arena *arena = call_arena(call);
     Json stretches = {0};
     bool done = true;

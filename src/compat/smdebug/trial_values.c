@@ -7,7 +7,7 @@
 
 enum { VALUES_IN_TASK = 64 };
 
-const TensorValue *value_in_page(const Page *page, uint32_t name) {
+const TensorValue *value_in_page(const ShardSave *page, uint32_t name) {
     for (const TensorValue *value = page->values; value < page->values + page->value_count; value++)
         if (page->shard->name_ids.items[value->tensor] == name) return value;
     return NULL;
@@ -58,18 +58,18 @@ typedef struct {
     const Capture *capture;
     const TensorValue *value;
     size_t index; // among the results
-} Place;
+} ValueLocation;
 
 typedef struct {
-    VEC(Place) records;
+    VEC(ValueLocation) records;
     FetchedValues *values;
 } Fetch;
 
-static bool plan_step(Arena *arena, const Trial *trial, const ValueQuery *query, int64_t step, Place *record,
+static bool plan_step(Arena *arena, const Trial *trial, const ValueQuery *query, int64_t step, ValueLocation *record,
                       TensorRecord *tensor) {
     const char *worker = query->worker;
     for (size_t i = first_page_at(trial, step); i < trial->pages.count; i++) {
-        const Page *page = &trial->pages.items[i];
+        const ShardSave *page = &trial->pages.items[i];
         if (page->save->step != step) break;
         const TensorValue *value =
             worker && strcmp(worker, page->shard->worker) != 0 ? NULL : value_in_page(page, query->name);
@@ -77,7 +77,7 @@ static bool plan_step(Arena *arena, const Trial *trial, const ValueQuery *query,
         worker = page->shard->worker;
         if (page->shard->log_path) return give_logged(arena, &page->shard->capture, value, query->reduction, tensor);
         if (query->reduction || !value->raw_length) continue;
-        *record = (Place){&page->shard->capture, value};
+        *record = (ValueLocation){&page->shard->capture, value};
         break;
     }
     return true;
@@ -88,7 +88,7 @@ static bool read_records(void *context, size_t task) {
     Arena *arena = &fetch->values->arenas[task];
     Error error = {0};
     for (size_t i = task * VALUES_IN_TASK; i < min_size((task + 1) * VALUES_IN_TASK, fetch->records.count); i++) {
-        const Place *record = &fetch->records.items[i];
+        const ValueLocation *record = &fetch->records.items[i];
         FetchedValue *value = &fetch->values->items[record->index];
         error.message[0] = '\0';
         if (fetch_raw_tensor(arena, record->capture, record->value, &(Buffer){0}, &value->tensor, &error)) continue;
@@ -104,7 +104,7 @@ bool fetch_values(Arena *arena, const Trial *trial, const ValueQuery *query, con
     TRY(values->items);
     Fetch fetch = {.values = values};
     for (uint64_t bytes = 0; values->count < steps->count; values->count++) {
-        Place record = {0};
+        ValueLocation record = {0};
         TRY(plan_step(arena, trial, query, steps->items[values->count], &record, &values->items[values->count].tensor));
         if (!record.value) continue;
         bytes += record.value->raw_length;

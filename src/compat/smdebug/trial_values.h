@@ -4,7 +4,7 @@
 #include "compat/smdebug/trial.h"
 
 // The tensor's value in the page, or NULL. `name` is from Trial.names.
-const TensorValue *value_in_page(const Page *page, uint32_t name);
+const TensorValue *value_in_page(const ShardSave *page, uint32_t name);
 
 // The index of the first page at or after the step.
 size_t first_page_at(const Trial *trial, int64_t step);

@@ -6,7 +6,7 @@ int64_t date_offset(const Run *run, const Member *member) {
     return run->origin == UNKNOWN ? 0 : add_capped(run->origin, member->shift);
 }
 
-static int64_t bound(const Call *call, const char *name, int64_t otherwise) {
+static int64_t bound(const LibraryCall *call, const char *name, int64_t otherwise) {
     int64_t date = parse_integer(str(call_option(call, name)));
     return date == UNKNOWN ? otherwise : date;
 }
@@ -16,7 +16,7 @@ static bool is_in_window(const Visit *visit) {
     return date_of(visit, facts->start) < visit->window.end && date_of(visit, facts->end) >= visit->window.start;
 }
 
-bool visit_captures(Call *call, Visited which, bool (*work)(Visit *visit), void *context, Error *error) {
+bool visit_captures(LibraryCall *call, Visited which, bool (*work)(Visit *visit), void *context, Error *error) {
     if (!call->opened) return true;
     Run *run = &call->opened->job.run;
     Question whole_run;

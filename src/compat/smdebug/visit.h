@@ -9,7 +9,7 @@
 enum { ABSENT = -1 };
 
 typedef struct {
-    Call *call;
+    LibraryCall *call;
     Arena *arena; // freed after each capture
     Member *member;
     const Capture *capture;
@@ -22,7 +22,7 @@ typedef struct {
 typedef enum { VISIT_RANKS, VISIT_HOSTS } Visited;
 
 // Visits those that have a part in the window which the options `start` and `end` give. With no run there are none.
-bool visit_captures(Call *call, Visited which, bool (*work)(Visit *visit), void *context, Error *error);
+bool visit_captures(LibraryCall *call, Visited which, bool (*work)(Visit *visit), void *context, Error *error);
 
 bool is_sagemaker(const Member *member);
 int64_t date_offset(const Run *run, const Member *member);

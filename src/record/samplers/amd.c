@@ -9,68 +9,69 @@
 
 typedef struct {
     const char *folder, *sensors, *uuid;
-    Shared shared;
+    SharedResource shared;
     bool is_visible, is_described;
-} Gpu;
+} AmdGpu;
 
-typedef VEC(Gpu) Gpus;
+typedef VEC(AmdGpu) AmdGpus;
 
-static bool add_gpu(Gauge *gauge, Gpus *gpus, const char *card) {
-    Arena *arena = &gauge->arena;
-    Gpu gpu = {.folder = card ? text_format(arena, CARDS "/%s/device", card) : NULL, .is_visible = true};
+static bool add_gpu(SamplerContext *sampling, AmdGpus *gpus, const char *card) {
+    Arena *arena = &sampling->arena;
+    AmdGpu gpu = {.folder = card ? text_format(arena, CARDS "/%s/device", card) : NULL, .is_visible = true};
     TRY(gpu.folder);
-    if (!str_is(str_trim(read_once(gauge, "%s/vendor", gpu.folder)), "0x1002")) return true;
-    TextVec sensors = list_source(arena, gauge, "%s/hwmon", gpu.folder);
+    if (!str_is(str_trim(read_once(sampling, "%s/vendor", gpu.folder)), "0x1002")) return true;
+    TextVec sensors = list_source(arena, sampling, "%s/hwmon", gpu.folder);
     gpu.sensors = text_format(arena, "%s/hwmon/%s", gpu.folder, sensors.count ? sensors.items[0] : "");
-    Str id = str_trim(read_once(gauge, "%s/unique_id", gpu.folder));
+    Str id = str_trim(read_once(sampling, "%s/unique_id", gpu.folder));
     gpu.uuid = text_format(arena, "%s%.*s", id.length ? "GPU-" : "", STR_ARGS(id));
-    gpu.shared = (Shared){
+    gpu.shared = (SharedResource){
         .identity = gpu.folder, .name = str(text_format(arena, "amdgpu%zu", gpus->count)), .other_name = str(card)};
     return gpu.sensors && gpu.uuid && vec_push(arena, gpus, gpu);
 }
 
 // ROCm numbers GPUs in the order of its compute nodes, which is not that of the cards.
-static bool add_compute_nodes(Gauge *gauge, Gpus *gpus) {
-    TextVec nodes = list_source(&gauge->arena, gauge, NODES);
+static bool add_compute_nodes(SamplerContext *sampling, AmdGpus *gpus) {
+    TextVec nodes = list_source(&sampling->arena, sampling, NODES);
     for (size_t i = 0; i < nodes.count; i++) {
-        int64_t minor = value_after(read_once(gauge, NODES "/%s/properties", nodes.items[i]), "drm_render_minor");
-        if (minor > 0) TRY(add_gpu(gauge, gpus, text_format(&gauge->arena, "renderD%" PRId64, minor)));
+        int64_t minor = value_after(read_once(sampling, NODES "/%s/properties", nodes.items[i]), "drm_render_minor");
+        if (minor > 0) TRY(add_gpu(sampling, gpus, text_format(&sampling->arena, "renderD%" PRId64, minor)));
     }
     return true;
 }
 
 // The second list numbers what the first leaves.
-static void hide_others(const Gauge *gauge, Gpus *gpus) {
-    const char *first = job_variable(gauge, "ROCR_VISIBLE_DEVICES"),
-               *second = job_variable(gauge, "HIP_VISIBLE_DEVICES");
-    if (!second) second = job_variable(gauge, "CUDA_VISIBLE_DEVICES");
+static void hide_others(const SamplerContext *sampling, AmdGpus *gpus) {
+    const char *first = job_variable(sampling, "ROCR_VISIBLE_DEVICES"),
+               *second = job_variable(sampling, "HIP_VISIBLE_DEVICES");
+    if (!second) second = job_variable(sampling, "CUDA_VISIBLE_DEVICES");
     int64_t count = (int64_t)gpus->count;
     for (int64_t i = 0; i < count; i++) {
-        Gpu *gpu = &gpus->items[i];
+        AmdGpu *gpu = &gpus->items[i];
         int64_t place = place_among_visible(first, i, count, gpu->uuid);
         gpu->is_visible = place != UNKNOWN && place_among_visible(second, place, count, gpu->uuid) != UNKNOWN;
     }
 }
 
-static void find_gpus(Gauge *gauge, void *state) {
-    Gpus *gpus = state;
-    add_compute_nodes(gauge, gpus);
-    hide_others(gauge, gpus);
+static void find_gpus(SamplerContext *sampling, void *state) {
+    AmdGpus *gpus = state;
+    add_compute_nodes(sampling, gpus);
+    hide_others(sampling, gpus);
     if (gpus->count) return;
-    TextVec cards = list_source(&gauge->arena, gauge, CARDS);
+    TextVec cards = list_source(&sampling->arena, sampling, CARDS);
     for (size_t i = 0; i < cards.count; i++)
         if (str_starts(str(cards.items[i]), "card") && !strchr(cards.items[i], '-'))
-            add_gpu(gauge, gpus, cards.items[i]);
-    gauge->is_absent = gpus->count == 0;
+            add_gpu(sampling, gpus, cards.items[i]);
+    sampling->is_absent = gpus->count == 0;
 }
 
-static void describe(Gauge *gauge, const Gpu *gpu) {
+static void describe(SamplerContext *sampling, const AmdGpu *gpu) {
     const char *name = gpu->shared.name.data;
     if (!name) return;
-    note_text(gauge, name, "name", str_trim(read_once(gauge, "%s/product_name", gpu->folder)));
-    note_text(gauge, name, "uuid", str(gpu->uuid));
-    note_number(gauge, name, "memory_bytes", only_integer(read_once(gauge, "%s/mem_info_vram_total", gpu->folder)));
-    note_text(gauge, "version", "amdgpu", str_trim(read_once(gauge, "/sys/module/amdgpu/version")));
+    note_text(sampling, name, "name", str_trim(read_once(sampling, "%s/product_name", gpu->folder)));
+    note_text(sampling, name, "uuid", str(gpu->uuid));
+    note_number(sampling, name, "memory_bytes",
+                only_integer(read_once(sampling, "%s/mem_info_vram_total", gpu->folder)));
+    note_text(sampling, "version", "amdgpu", str_trim(read_once(sampling, "/sys/module/amdgpu/version")));
 }
 
 static const struct {
@@ -89,26 +90,27 @@ static const struct {
     {"gpu_clock", "MHz", "freq1_input", NULL, 1e-6, .is_sensor = true},
 };
 
-static void sample_gpu(Gauge *gauge, const Gpu *gpu) {
+static void sample_gpu(SamplerContext *sampling, const AmdGpu *gpu) {
     for (size_t i = 0; i < COUNT_OF(readings); i++) {
-        if (readings[i].is_slow && !gauge->is_slow_round) continue;
+        if (readings[i].is_slow && !sampling->is_slow_round) continue;
         const char *folder = readings[i].is_sensor ? gpu->sensors : gpu->folder;
-        int64_t value = only_integer(read_kept(gauge, "%s/%s", folder, readings[i].file));
+        int64_t value = only_integer(read_kept(sampling, "%s/%s", folder, readings[i].file));
         if (value < 0 && readings[i].other_file)
-            value = only_integer(read_kept(gauge, "%s/%s", folder, readings[i].other_file));
-        log_amount(gauge, (Metric){readings[i].metric, readings[i].unit, gpu->shared.name}, value, readings[i].scale);
+            value = only_integer(read_kept(sampling, "%s/%s", folder, readings[i].other_file));
+        log_amount(sampling, (SystemMetric){readings[i].metric, readings[i].unit, gpu->shared.name}, value,
+                   readings[i].scale);
     }
 }
 
-static void sample(Gauge *gauge, void *state) {
-    Gpus *gpus = state;
+static void sample(SamplerContext *sampling, void *state) {
+    AmdGpus *gpus = state;
     for (size_t i = 0; i < gpus->count; i++) {
-        Gpu *gpu = &gpus->items[i];
-        if (!gpu->is_visible || !hold_shared(gauge, &gpu->shared, "gpu")) continue;
-        if (!gpu->is_described) describe(gauge, gpu);
+        AmdGpu *gpu = &gpus->items[i];
+        if (!gpu->is_visible || !hold_shared(sampling, &gpu->shared, "gpu")) continue;
+        if (!gpu->is_described) describe(sampling, gpu);
         gpu->is_described = true;
-        sample_gpu(gauge, gpu);
+        sample_gpu(sampling, gpu);
     }
 }
 
-const Sampler amd_sampler = {"AMD GPU", SAMPLER_MAY_BLOCK, sizeof(Gpus), find_gpus, sample};
+const Sampler amd_sampler = {"AMD GPU", SAMPLER_MAY_BLOCK, sizeof(AmdGpus), find_gpus, sample};

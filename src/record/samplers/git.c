@@ -12,38 +12,39 @@
 enum { ENOUGH_OUTPUT = 4096 };
 
 // It takes no lock and starts no file watcher, so the repository is left as it was.
-static bool ask_git(Gauge *gauge, const char *folder, const char *command, const char *first, const char *second) {
+static bool ask_git(SamplerContext *sampling, const char *folder, const char *command, const char *first,
+                    const char *second) {
     const char *const arguments[] = {
         "git", "--no-optional-locks", "-c", "core.fsmonitor=", "-C", folder, command, first, second, NULL};
     Subprocess git = {arguments,
-                      gauge->subject->environment.items,
+                      sampling->subject->environment.items,
                       .time_limit_ns = TIME_LIMIT,
-                      .is_stopping = gauge->is_stopping,
+                      .is_stopping = sampling->is_stopping,
                       .grace_ns = TIME_AFTER_THE_JOB,
-                      .arena = &gauge->arena,
-                      .output = &gauge->text,
+                      .arena = &sampling->arena,
+                      .output = &sampling->text,
                       .enough_output = ENOUGH_OUTPUT,
                       .stderr_use = STDERR_DROPPED};
-    gauge->text.count = 0;
+    sampling->text.count = 0;
     return folder && run_subprocess(&git, &(Error){0});
 }
 
-static bool describe_repository(Gauge *gauge, const char *folder) {
-    TRY(ask_git(gauge, folder, "rev-parse", "--verify", "HEAD"));
-    note_text(gauge, "git", "commit", str_trim(buffer_str(&gauge->text)));
-    if (ask_git(gauge, folder, "status", "--porcelain", "--untracked-files=no"))
-        note_text(gauge, "git", "dirty", str(gauge->text.count ? "true" : "false"));
+static bool describe_repository(SamplerContext *sampling, const char *folder) {
+    TRY(ask_git(sampling, folder, "rev-parse", "--verify", "HEAD"));
+    note_text(sampling, "git", "commit", str_trim(buffer_str(&sampling->text)));
+    if (ask_git(sampling, folder, "status", "--porcelain", "--untracked-files=no"))
+        note_text(sampling, "git", "dirty", str(sampling->text.count ? "true" : "false"));
     return true;
 }
 
 // Inside the job's own process it waits for the recording's end, since the job might reap a child that is not its own.
-static void describe(Gauge *gauge, void *state) {
+static void describe(SamplerContext *sampling, void *state) {
     (void)state;
-    if (gauge->is_absent || (gauge->subject->job == getpid() && !*gauge->is_stopping)) return;
-    gauge->is_absent = true;
-    Str beside_script = gauge->subject->script ? path_folder(str(gauge->subject->script)) : STR(".");
-    if (!describe_repository(gauge, text_copy(&gauge->arena, beside_script)) && !str_is(beside_script, "."))
-        describe_repository(gauge, ".");
+    if (sampling->is_absent || (sampling->subject->job == getpid() && !*sampling->is_stopping)) return;
+    sampling->is_absent = true;
+    Str beside_script = sampling->subject->script ? path_folder(str(sampling->subject->script)) : STR(".");
+    if (!describe_repository(sampling, text_copy(&sampling->arena, beside_script)) && !str_is(beside_script, "."))
+        describe_repository(sampling, ".");
 }
 
 const Sampler git_sampler = {"git", SAMPLER_ONCE | SAMPLER_HOST_WIDE | SAMPLER_VITAL, .sample = describe};

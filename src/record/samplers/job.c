@@ -25,17 +25,17 @@ typedef struct {
     ThreadWaits waits;
     int64_t waited; // by all threads so far, living or not
     int64_t refresh_due, totals_due, waits_due;
-} Job;
+} JobUsage;
 
-static void refresh(Gauge *gauge, Job *job) { tree_refresh(gauge, &job->tree); }
+static void refresh(SamplerContext *sampling, JobUsage *job) { tree_refresh(sampling, &job->tree); }
 
-static void log_totals(Gauge *gauge, Job *job) {
+static void log_totals(SamplerContext *sampling, JobUsage *job) {
     int64_t ticks = 0, pages = 0, threads = 0, bytes_read = UNKNOWN, bytes_written = 0;
     size_t living = 0;
     for (size_t i = 0; i < job->tree.processes.count; i++) {
-        Process process = job->tree.processes.items[i];
+        TreeProcess process = job->tree.processes.items[i];
         int64_t fields[STAT_FIELD_COUNT];
-        if (!read_process(gauge, &process, fields)) {
+        if (!read_process(sampling, &process, fields)) {
             close_process(&process);
             continue;
         }
@@ -44,32 +44,33 @@ static void log_totals(Gauge *gauge, Job *job) {
             ticks = add_capped(ticks, max_i64(fields[field], 0));
         pages = add_capped(pages, fields[STAT_RESIDENT_PAGES]);
         threads = add_capped(threads, max_i64(fields[STAT_THREADS], 0));
-        Str io = read_process_io(gauge, &process);
+        Str io = read_process_io(sampling, &process);
         if (value_after(io, "rchar:") < 0) continue;
         bytes_read = add_capped(max_i64(bytes_read, 0), value_after(io, "rchar:"));
         bytes_written = add_capped(bytes_written, max_i64(value_after(io, "wchar:"), 0));
     }
     job->tree.processes.count = living;
     if (living == 0) return;
-    Str member = gauge->subject->member;
-    log_rate(gauge, (Metric){"job_cpu", "cores", member}, ticks, 1 / (double)sysconf(_SC_CLK_TCK));
-    if (pages) log_amount(gauge, (Metric){"job_memory", "bytes", member}, pages, (double)sysconf(_SC_PAGESIZE));
-    log_level(gauge, (Metric){"job_processes", "count", member}, (double)living);
-    log_level(gauge, (Metric){"job_threads", "count", member}, (double)threads);
-    log_rate(gauge, (Metric){"job_read", "bytes/s", member}, bytes_read, 1);
-    if (bytes_read != UNKNOWN) log_rate(gauge, (Metric){"job_write", "bytes/s", member}, bytes_written, 1);
+    Str member = sampling->subject->member;
+    log_rate(sampling, (SystemMetric){"job_cpu", "cores", member}, ticks, 1 / (double)sysconf(_SC_CLK_TCK));
+    if (pages)
+        log_amount(sampling, (SystemMetric){"job_memory", "bytes", member}, pages, (double)sysconf(_SC_PAGESIZE));
+    log_level(sampling, (SystemMetric){"job_processes", "count", member}, (double)living);
+    log_level(sampling, (SystemMetric){"job_threads", "count", member}, (double)threads);
+    log_rate(sampling, (SystemMetric){"job_read", "bytes/s", member}, bytes_read, 1);
+    if (bytes_read != UNKNOWN) log_rate(sampling, (SystemMetric){"job_write", "bytes/s", member}, bytes_written, 1);
 }
 
 // The time that threads were ready to run but had no core. The kernel keeps it for each thread, and only while that
 // lives.
-static void log_waits(Gauge *gauge, Job *job) {
+static void log_waits(SamplerContext *sampling, JobUsage *job) {
     ThreadWaits now = {0};
     for (size_t i = 0; i < job->tree.processes.count; i++) {
         int pid = (int)job->tree.processes.items[i].pid;
-        TextVec threads = list_source(&now.arena, gauge, "/proc/%d/task", pid);
+        TextVec threads = list_source(&now.arena, sampling, "/proc/%d/task", pid);
         for (size_t j = 0; j < threads.count; j++) {
             int64_t id = parse_integer(str(threads.items[j])), times[2];
-            read_integers(read_once(gauge, "/proc/%d/task/%s/schedstat", pid, threads.items[j]), times, 2);
+            read_integers(read_once(sampling, "/proc/%d/task/%s/schedstat", pid, threads.items[j]), times, 2);
             // A kernel that keeps no such figures writes zeros.
             if (times[0] <= 0 || times[1] < 0 || !vec_push(&now.arena, &now.waited, times[1]) ||
                 !int_map_put(&now.arena, &now.rows, id, (uint32_t)now.waited.count - 1))
@@ -79,33 +80,35 @@ static void log_waits(Gauge *gauge, Job *job) {
                 add_capped(job->waited, max_i64(times[1] - (row == NO_ROW ? 0 : job->waits.waited.items[row]), 0));
         }
     }
-    if (now.waited.count) log_rate(gauge, (Metric){"job_cpu_wait", "cores", gauge->subject->member}, job->waited, 1e-9);
+    if (now.waited.count)
+        log_rate(sampling, (SystemMetric){"job_cpu_wait", "cores", sampling->subject->member}, job->waited, 1e-9);
     arena_free(&job->waits.arena);
     job->waits = now;
 }
 
-static void run_when_due(Gauge *gauge, Job *job, int64_t *due, int64_t parts, void (*work)(Gauge *, Job *)) {
-    if (gauge->now < *due) return;
+static void run_when_due(SamplerContext *sampling, JobUsage *job, int64_t *due, int64_t parts,
+                         void (*work)(SamplerContext *, JobUsage *)) {
+    if (sampling->now < *due) return;
     int64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    work(gauge, job);
-    *due = max_i64(*due, gauge->now - MOST_CREDIT) + parts * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before);
+    work(sampling, job);
+    *due = max_i64(*due, sampling->now - MOST_CREDIT) + parts * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before);
 }
 
-static void sample(Gauge *gauge, void *state) {
-    Job *job = state;
+static void sample(SamplerContext *sampling, void *state) {
+    JobUsage *job = state;
     bool is_small = job->tree.processes.count <= FEW_PROCESSES;
-    if (is_small || gauge->is_slow_round) run_when_due(gauge, job, &job->refresh_due, SEARCH_PARTS, refresh);
+    if (is_small || sampling->is_slow_round) run_when_due(sampling, job, &job->refresh_due, SEARCH_PARTS, refresh);
     if (is_small)
-        log_totals(gauge, job);
+        log_totals(sampling, job);
     else
-        run_when_due(gauge, job, &job->totals_due, TOTALS_PARTS, log_totals);
-    if (gauge->is_slow_round) run_when_due(gauge, job, &job->waits_due, WAITS_PARTS, log_waits);
+        run_when_due(sampling, job, &job->totals_due, TOTALS_PARTS, log_totals);
+    if (sampling->is_slow_round) run_when_due(sampling, job, &job->waits_due, WAITS_PARTS, log_waits);
 }
 
 static void release(void *state) {
-    Job *job = state;
+    JobUsage *job = state;
     for (size_t i = 0; i < job->tree.processes.count; i++) close_process(&job->tree.processes.items[i]);
     arena_free(&job->waits.arena);
 }
 
-const Sampler job_sampler = {"job", 0, sizeof(Job), .sample = sample, .close = release};
+const Sampler job_sampler = {"job", 0, sizeof(JobUsage), .sample = sample, .close = release};

@@ -34,42 +34,43 @@ static const struct {
                {"gpu_throttled_power_brake", 0x80},
                {"gpu_power_capped", 0x4}};
 
-static void sample_levels(Gauge *gauge, const Nvml *nvml, NvidiaGpu *gpu) {
+static void sample_levels(SamplerContext *sampling, const Nvml *nvml, NvidiaGpu *gpu) {
     Str name = gpu->shared.name;
     uint32_t small[2];
     uint64_t large;
     if (ASK(gpu, UTILIZATION, nvml->utilization, small) && small[0] <= 100 && small[1] <= 100) {
-        log_level(gauge, (Metric){"gpu_utilization", "percent", name}, small[0]);
-        log_level(gauge, (Metric){"gpu_memory_busy", "percent", name}, small[1]);
+        log_level(sampling, (SystemMetric){"gpu_utilization", "percent", name}, small[0]);
+        log_level(sampling, (SystemMetric){"gpu_memory_busy", "percent", name}, small[1]);
     }
-    if (ASK(gpu, POWER, nvml->power, small)) log_amount(gauge, (Metric){"gpu_power", "watts", name}, small[0], 1e-3);
+    if (ASK(gpu, POWER, nvml->power, small))
+        log_amount(sampling, (SystemMetric){"gpu_power", "watts", name}, small[0], 1e-3);
     if (ASK(gpu, SM_CLOCK, nvml->clock, SM_DOMAIN, small))
-        log_level(gauge, (Metric){"gpu_clock", "MHz", name}, small[0]);
+        log_level(sampling, (SystemMetric){"gpu_clock", "MHz", name}, small[0]);
     bool has_reasons = ASK(gpu, REASONS, nvml->clock_reasons, &large);
-    for (size_t i = 0; has_reasons && i < (gauge->is_slow_round ? COUNT_OF(reasons) : 1); i++)
-        log_level(gauge, (Metric){reasons[i].metric, "percent", name}, large & reasons[i].bits ? 100 : 0);
-    if (!gauge->is_slow_round) return;
+    for (size_t i = 0; has_reasons && i < (sampling->is_slow_round ? COUNT_OF(reasons) : 1); i++)
+        log_level(sampling, (SystemMetric){reasons[i].metric, "percent", name}, large & reasons[i].bits ? 100 : 0);
+    if (!sampling->is_slow_round) return;
     if (ASK(gpu, POWER_LIMIT, nvml->power_limit, small))
-        log_amount(gauge, (Metric){"gpu_power_limit", "watts", name}, small[0], 1e-3);
+        log_amount(sampling, (SystemMetric){"gpu_power_limit", "watts", name}, small[0], 1e-3);
     if (ASK(gpu, ENERGY, nvml->energy, &large))
-        log_total(gauge, (Metric){"gpu_energy", "joules", name}, (int64_t)large, 1e-3);
+        log_total(sampling, (SystemMetric){"gpu_energy", "joules", name}, (int64_t)large, 1e-3);
     if (ASK(gpu, TEMPERATURE, nvml->temperature, CORE_SENSOR, small))
-        log_level(gauge, (Metric){"gpu_temperature", "celsius", name}, small[0]);
+        log_level(sampling, (SystemMetric){"gpu_temperature", "celsius", name}, small[0]);
     if (ASK(gpu, MEMORY_CLOCK, nvml->clock, MEMORY_DOMAIN, small))
-        log_level(gauge, (Metric){"gpu_memory_clock", "MHz", name}, small[0]);
+        log_level(sampling, (SystemMetric){"gpu_memory_clock", "MHz", name}, small[0]);
 }
 
-static void sample_memory(Gauge *gauge, const Nvml *nvml, NvidiaGpu *gpu) {
+static void sample_memory(SamplerContext *sampling, const Nvml *nvml, NvidiaGpu *gpu) {
     uint64_t bytes[3];
     if (!ASK(gpu, MEMORY, nvml->memory, bytes) || bytes[2] > bytes[0]) return;
-    log_amount(gauge, (Metric){"gpu_memory_used", "bytes", gpu->shared.name}, (int64_t)bytes[2], 1);
-    if (gauge->is_slow_round)
-        log_amount(gauge, (Metric){"gpu_memory_total", "bytes", gpu->shared.name}, (int64_t)bytes[0], 1);
+    log_amount(sampling, (SystemMetric){"gpu_memory_used", "bytes", gpu->shared.name}, (int64_t)bytes[2], 1);
+    if (sampling->is_slow_round)
+        log_amount(sampling, (SystemMetric){"gpu_memory_total", "bytes", gpu->shared.name}, (int64_t)bytes[0], 1);
 }
 
 // For GPUs without GPM. A PCIe counter of 32 bits can wrap many times between readings, and only a larger value
 // shows that it has more.
-static void sample_links(Gauge *gauge, const Nvml *nvml, NvidiaGpu *gpu) {
+static void sample_links(SamplerContext *sampling, const Nvml *nvml, NvidiaGpu *gpu) {
     static const struct {
         const char *metric;
         uint32_t id, scope;
@@ -85,7 +86,7 @@ static void sample_links(Gauge *gauge, const Nvml *nvml, NvidiaGpu *gpu) {
     for (size_t i = 0; i < COUNT_OF(links); i++)
         if (fields[i].status == NVML_OK && (fields[i].type == FIELD_ULONG || fields[i].type == FIELD_ULLONG) &&
             fields[i].value >= links[i].least)
-            log_rate(gauge, (Metric){links[i].metric, "bytes/s", gpu->shared.name}, (int64_t)fields[i].value,
+            log_rate(sampling, (SystemMetric){links[i].metric, "bytes/s", gpu->shared.name}, (int64_t)fields[i].value,
                      links[i].scale);
 }
 
@@ -99,17 +100,17 @@ static const struct {
                   {"gpu_nvlink_send", "bytes/s", 61, MEBIBYTE}, {"gpu_nvlink_receive", "bytes/s", 60, MEBIBYTE}};
 
 // GPM, on Hopper and later, gives means between two samples. False when the device gave none.
-static bool sample_activity(Gauge *gauge, const Driver *driver, NvidiaGpu *gpu) {
+static bool sample_activity(SamplerContext *sampling, const Driver *driver, NvidiaGpu *gpu) {
     const Nvml *nvml = &driver->nvml;
     void *earlier = gpu->gpm_samples[0], *later = gpu->gpm_samples[1];
     TRY(earlier && later);
-    if (gauge->now - gpu->gpm_sampled_at < SHORTEST_GPM_PERIOD) return true;
+    if (sampling->now - gpu->gpm_sampled_at < SHORTEST_GPM_PERIOD) return true;
     TRY((gpu->parent ? NVML_CALL(nvml->gpm_sample_instance, gpu->parent, gpu->instance_id, later)
                      : NVML_CALL(nvml->gpm_sample, gpu->handle, later)) == NVML_OK);
     bool has_earlier = gpu->gpm_sampled_at != 0;
     gpu->gpm_samples[0] = later;
     gpu->gpm_samples[1] = earlier;
-    gpu->gpm_sampled_at = gauge->now;
+    gpu->gpm_sampled_at = sampling->now;
     if (!has_earlier) return true;
     GpmRequest *request = driver->request;
     request->version = GPM_VERSION;
@@ -120,51 +121,51 @@ static bool sample_activity(Gauge *gauge, const Driver *driver, NvidiaGpu *gpu) 
     TRY(NVML_CALL(nvml->gpm_metrics, request) == NVML_OK);
     for (size_t i = 0; i < COUNT_OF(activities); i++)
         if (request->metrics[i].status == NVML_OK && request->metrics[i].value >= 0)
-            log_level(gauge, (Metric){activities[i].metric, activities[i].unit, gpu->shared.name},
+            log_level(sampling, (SystemMetric){activities[i].metric, activities[i].unit, gpu->shared.name},
                       request->metrics[i].value * activities[i].scale);
     return true;
 }
 
-static void start_gpu(Gauge *gauge, const Nvml *nvml, NvidiaGpu *gpu) {
+static void start_gpu(SamplerContext *sampling, const Nvml *nvml, NvidiaGpu *gpu) {
     uint64_t bytes[3];
     uint32_t support[2] = {GPM_VERSION};
-    note_text(gauge, gpu->shared.name.data, "name", str(gpu->model));
-    note_text(gauge, gpu->shared.name.data, "uuid", str(gpu->uuid));
+    note_text(sampling, gpu->shared.name.data, "name", str(gpu->model));
+    note_text(sampling, gpu->shared.name.data, "uuid", str(gpu->uuid));
     if (ASK(gpu, MEMORY, nvml->memory, bytes))
-        note_number(gauge, gpu->shared.name.data, "memory_bytes", (int64_t)bytes[0]);
+        note_number(sampling, gpu->shared.name.data, "memory_bytes", (int64_t)bytes[0]);
     bool has_gpm = NVML_CALL(nvml->gpm_support, gpu->parent ? gpu->parent : gpu->handle, support) == NVML_OK;
     for (size_t i = 0; i < COUNT_OF(gpu->gpm_samples) && has_gpm && support[1]; i++)
         if (NVML_CALL(nvml->gpm_allocate, &gpu->gpm_samples[i]) != NVML_OK) gpu->gpm_samples[i] = NULL;
     gpu->is_started = true;
 }
 
-static void connect_to_driver(Gauge *gauge, void *state) {
+static void connect_to_driver(SamplerContext *sampling, void *state) {
     Driver *driver = state;
-    gauge->is_absent = !nvml_connect(&driver->nvml);
-    if (gauge->is_absent) return;
+    sampling->is_absent = !nvml_connect(&driver->nvml);
+    if (sampling->is_absent) return;
     char version[NVML_TEXT_SIZE] = "";
     int cuda = 0;
     if (NVML_CALL(driver->nvml.driver_version, version, sizeof version - 1) == NVML_OK)
-        note_text(gauge, "version", "nvidia_driver", str(version));
+        note_text(sampling, "version", "nvidia_driver", str(version));
     if (NVML_CALL(driver->nvml.cuda_version, &cuda) == NVML_OK) {
         snprintf(version, sizeof version, "%d.%d", cuda / 1000, cuda % 1000 / 10);
-        note_text(gauge, "version", "cuda_driver", str(version));
+        note_text(sampling, "version", "cuda_driver", str(version));
     }
-    driver->request = arena_new(&gauge->arena, GpmRequest, 1);
-    if (driver->request) find_nvidia_gpus(gauge, &driver->nvml, &driver->gpus);
+    driver->request = arena_new(&sampling->arena, GpmRequest, 1);
+    if (driver->request) find_nvidia_gpus(sampling, &driver->nvml, &driver->gpus);
 }
 
-static void sample(Gauge *gauge, void *state) {
+static void sample(SamplerContext *sampling, void *state) {
     Driver *driver = state;
     for (size_t i = 0; i < driver->gpus.count; i++) {
         NvidiaGpu *gpu = &driver->gpus.items[i];
-        gauge->now = monotonic_ns();
-        if (!hold_shared(gauge, &gpu->shared, "gpu")) continue;
-        if (!gpu->is_started) start_gpu(gauge, &driver->nvml, gpu);
-        sample_memory(gauge, &driver->nvml, gpu);
-        if (!gpu->parent) sample_levels(gauge, &driver->nvml, gpu);
-        if (gauge->is_slow_round && !sample_activity(gauge, driver, gpu) && !gpu->parent)
-            sample_links(gauge, &driver->nvml, gpu);
+        sampling->now = monotonic_ns();
+        if (!hold_shared(sampling, &gpu->shared, "gpu")) continue;
+        if (!gpu->is_started) start_gpu(sampling, &driver->nvml, gpu);
+        sample_memory(sampling, &driver->nvml, gpu);
+        if (!gpu->parent) sample_levels(sampling, &driver->nvml, gpu);
+        if (sampling->is_slow_round && !sample_activity(sampling, driver, gpu) && !gpu->parent)
+            sample_links(sampling, &driver->nvml, gpu);
     }
 }
 

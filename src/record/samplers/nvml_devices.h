@@ -9,7 +9,7 @@ typedef struct {
     void *parent; // for a MIG instance, its GPU
     unsigned instance_id;
     char uuid[NVML_TEXT_SIZE], model[NVML_TEXT_SIZE];
-    Shared shared;
+    SharedResource shared;
 
     // The sampler's own.
     bool is_started;
@@ -20,4 +20,4 @@ typedef struct {
 
 typedef VEC(NvidiaGpu) NvidiaGpus;
 
-bool find_nvidia_gpus(Gauge *gauge, const Nvml *nvml, NvidiaGpus *visible);
+bool find_nvidia_gpus(SamplerContext *sampling, const Nvml *nvml, NvidiaGpus *visible);

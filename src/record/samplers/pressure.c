@@ -10,29 +10,31 @@ static const struct {
     {"io", "io_pressure", "io_pressure_full", "cgroup_io_pressure"},
 };
 
-static void log_stalls(Gauge *gauge, const char *metric, Str text, const char *extent) {
+static void log_stalls(SamplerContext *sampling, const char *metric, Str text, const char *extent) {
     while (text.length && metric) {
         Str line = str_take(&text, '\n');
         const char *total = str_starts(line, extent) ? str_find(line, "total=") : NULL;
         if (total)
-            log_percentage(gauge, (Metric){.metric = metric, .unit = "percent"},
+            log_percentage(sampling, (SystemMetric){.metric = metric, .unit = "percent"},
                            only_integer(str_between(total + strlen("total="), line.data + line.length)),
-                           gauge->now / MICROSECOND);
+                           sampling->now / MICROSECOND);
     }
 }
 
 // The group with the memory limit is the job as a whole.
-static void find_group(Gauge *gauge, void *state) { *(Cgroup *)state = cgroup_memory_limit(gauge).group; }
+static void find_group(SamplerContext *sampling, void *state) {
+    *(Cgroup *)state = cgroup_memory_limit(sampling).group;
+}
 
-static void sample(Gauge *gauge, void *state) {
+static void sample(SamplerContext *sampling, void *state) {
     const Cgroup *group = state;
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        Str text = read_kept(gauge, "/proc/pressure/%s", kinds[i].resource);
-        log_stalls(gauge, kinds[i].some, text, "some");
-        log_stalls(gauge, kinds[i].full, text, "full");
+        Str text = read_kept(sampling, "/proc/pressure/%s", kinds[i].resource);
+        log_stalls(sampling, kinds[i].some, text, "some");
+        log_stalls(sampling, kinds[i].full, text, "full");
         if (group->folder && group->is_unified)
-            log_stalls(gauge, kinds[i].some_in_group,
-                       read_kept(gauge, "%s/%s.pressure", group->folder, kinds[i].resource), "some");
+            log_stalls(sampling, kinds[i].some_in_group,
+                       read_kept(sampling, "%s/%s.pressure", group->folder, kinds[i].resource), "some");
     }
 }
 

@@ -8,7 +8,7 @@
 
 typedef struct {
     // The caller sets these, and zeroes the rest.
-    Claimed job;
+    ClaimScope job;
     const Actions *actions;
     int64_t action_time_ns;
     // Called before anything is done for a finding. `is_news` is true once for each rule that warns. May be NULL.
@@ -16,13 +16,13 @@ typedef struct {
     void *context;
 
     Arena arena;
-    Interner rules, deeds;
-    VEC(struct Sighting) sightings; // by rule
-} Alerts;
+    Interner rules, actions_taken;
+    VEC(struct RuleHistory) histories; // by rule
+} Alerter;
 
 // Both tell on stderr what they did. An action that fails is a warning.
-void alerts_prepare(Alerts *alerts);
+void alerter_prepare(Alerter *alerter);
 // While the job runs, a finding that is not critical has to last for a few seconds first.
-bool alerts_review(Alerts *alerts, const Report *report);
+bool alerter_review(Alerter *alerter, const Report *report);
 
-static inline void alerts_free(Alerts *alerts) { arena_free(&alerts->arena); }
+static inline void alerter_free(Alerter *alerter) { arena_free(&alerter->arena); }

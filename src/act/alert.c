@@ -1,4 +1,4 @@
-#include "act/occasion.h"
+#include "act/alert.h"
 
 #include "base/mirror_paths.h"
 #include "render/reports.h"
@@ -35,18 +35,18 @@ static const char *for_chat(Arena *arena, const char *text) {
     return result.items;
 }
 
-bool describe_occasion(Occasion *occasion, const Report *report, const Finding *finding) {
-    Arena *arena = occasion->arena;
+bool fill_alert(Alert *alert, const Report *report, const Finding *finding) {
+    Arena *arena = alert->arena;
     char absolute[PATH_MAX];
-    const char *place = shown_text(arena, realpath(occasion->run_path, absolute) ? absolute : occasion->run_path);
+    const char *place = shown_text(arena, realpath(alert->run_path, absolute) ? absolute : alert->run_path);
     const char *run = place ? printable(arena, place) : NULL;
     const char *line = describe_alert(arena, finding), *severity = severity_name(finding->severity);
-    occasion->rule = finding->rule;
-    occasion->subject =
+    alert->rule = finding->rule;
+    alert->subject =
         printable(arena, text_format(arena, "stepscope %s: %s: %s", severity, finding->rule, finding->summary));
-    occasion->text = line && run ? text_format(arena, "stepscope %s: %s\nRun: %s", severity, line, run) : NULL;
-    const char *chat_text = occasion->text ? for_chat(arena, occasion->text) : NULL;
-    TRY(occasion->subject && chat_text);
+    alert->text = line && run ? text_format(arena, "stepscope %s: %s\nRun: %s", severity, line, run) : NULL;
+    const char *chat_text = alert->text ? for_chat(arena, alert->text) : NULL;
+    TRY(alert->subject && chat_text);
     Json json = readable_json(0);
     json_open(&json, NULL, '{');
     put_finding_members(&json, finding);
@@ -54,7 +54,7 @@ bool describe_occasion(Occasion *occasion, const Report *report, const Finding *
     json_put(&json, "status", word(status_name(report->status)));
     json_put(&json, "text", word(chat_text));
     json_close(&json, '}');
-    occasion->document = text_copy(arena, json_finish(&json));
+    alert->document = text_copy(arena, json_finish(&json));
     arena_free(&json.arena);
-    return occasion->document && !json.failed;
+    return alert->document && !json.failed;
 }
