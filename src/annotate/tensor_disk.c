@@ -75,7 +75,8 @@ static bool take_room(TensorDisk *disk, int64_t wanted) {
     }
     if (wanted > disk->allowance) {
         disk->refused = wanted;
-        warn(disk, SIZE_WARNING_TOKEN, "they would take more than their part of --max-disk");
+        warn(disk, SIZE_WARNING_TOKEN,
+             "they would take more than their part of --max-disk; raise it, or save fewer tensors");
         return false;
     }
     disk->allowance -= wanted;
@@ -152,7 +153,7 @@ TensorDisk *tensor_disk_open(const char *run_folder, int64_t workers, void (*col
 
 void tensor_disk_send(TensorDisk *disk, PendingWrite *pending) {
     if (disk->waiting_bytes > MOST_WAITING_BYTES && !pending->is_needed) {
-        warn(disk, HOOK_WARNING_TOKEN, "they come faster than the disk takes them");
+        warn(disk, HOOK_WARNING_TOKEN, "the disk cannot write them fast enough; save tensors less often");
         pending_write_free(pending);
         return;
     }

@@ -17,8 +17,8 @@ enum { DEFAULT_COUNT = 3, DEFAULT_TIMEOUT_S = 60 };
 // For a request to reach ranks that are looking out for one.
 #define DELIVERY_TIME (200 * MILLISECOND)
 
-static const Option options[] = {{"count", 0, "N", "steps to take (default: 3)"},
-                                 {"timeout", 0, "S", "seconds to wait for the window (default: 60)"},
+static const Option options[] = {{"count", 0, "N", "number of steps to profile (default: 3)"},
+                                 {"timeout", 0, "S", "seconds to wait for those steps (default: 60)"},
                                  {0}};
 
 // Empty if there is none.
@@ -68,9 +68,9 @@ static bool tell_outcome(LiveJob *job, const LiveProcess *process, int64_t count
     const char *who = describe_process(job, process), *line;
     TRY(who);
     if (is_pending)
-        line = text_format(job->arena, "%s has the request, but has not got through those steps yet", who);
+        line = text_format(job->arena, "%s has the request, but has not finished those steps yet", who);
     else if (first == UNKNOWN)
-        line = text_format(job->arena, "%s took no window: %.*s", who,
+        line = text_format(job->arena, "%s profiled no steps: %.*s", who,
                            STR_ARGS(refusal.length ? refusal : STR("it has ended")));
     else if (str_is(json_member(answer, "is_whole"), "true"))
         line = text_format(job->arena, "%s saved steps %" PRId64 ":%" PRId64, who, first, add_capped(first, count));
@@ -105,7 +105,7 @@ static bool capture(Arguments *arguments, Error *error) {
         await_answers(&job, ANSWERS_FOLDER, request, "", job.deadline));
     bool is_taken = false;
     for (size_t i = 0; i < job.processes.count; i++) TRY(tell_outcome(&job, &job.processes.items[i], count, &is_taken));
-    return is_taken || fail(error, "%s: no rank took the window", job.folder);
+    return is_taken || fail(error, "%s: no rank profiled the steps", job.folder);
 }
 
 static int run(Arguments *arguments, Error *error) {
@@ -114,12 +114,12 @@ static int run(Arguments *arguments, Error *error) {
     return EXIT_BAD_INPUT;
 }
 
-const Command capture_command = {.name = "capture",
-                                 .summary =
-                                     "Asks a running job for a detailed window of its next steps.\n"
-                                     "It becomes part of the run: `stepscope show ops RUN` then has its operators.",
-                                 .usage = "RUN [options]",
-                                 .examples = "  stepscope capture runs/baseline --count 5\n",
-                                 .options = options,
-                                 .usage_status = EXIT_BAD_INPUT,
-                                 .run = run};
+const Command capture_command = {
+    .name = "capture",
+    .summary = "Runs the framework's profiler on the next steps of a running job.\n"
+               "The trace is saved in the run. `stepscope show ops RUN` then lists its operators.",
+    .usage = "RUN [options]",
+    .examples = "  stepscope capture runs/baseline --count 5\n",
+    .options = options,
+    .usage_status = EXIT_BAD_INPUT,
+    .run = run};

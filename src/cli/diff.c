@@ -5,7 +5,7 @@
 static const Option options[] = {
     {"format", 0, "F", "text (default), json or markdown", "text json markdown"},
     {"output", 'o', "FILE", "write to this file"},
-    {"fail-if-slower", 0, "PCT", "exit 1 if AFTER takes over PCT percent more time, and that is more than noise"},
+    {"fail-if-slower", 0, "PCT", "exit 1 if AFTER is more than PCT percent slower, beyond noise"},
     {0},
 };
 

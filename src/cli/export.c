@@ -14,8 +14,9 @@ static int run(Arguments *arguments, Error *error) { return run_reading(argument
 
 const Command export_command = {
     .name = "export",
-    .summary = "Writes all ranks as one clock-aligned timeline, in Chrome trace JSON.\n"
-               "It has the system counters and the arrows from launches to kernels. Open it in Perfetto.",
+    .summary =
+        "Writes all ranks as one clock-aligned timeline, in Chrome trace JSON.\n"
+        "It includes system metrics, and an arrow from each kernel launch to its GPU kernel. Open it in Perfetto.",
     .usage = "PATH... -o FILE [options]",
     .examples = "  stepscope export logs/ -o timeline.json\n"
                 "  stepscope export logs/ --steps 5:7 --ranks 0,1 -o two-steps.json\n",

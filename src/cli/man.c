@@ -5,7 +5,8 @@
 
 static const char closing_sections[] =
     ".SH EXIT STATUS\n"
-    "0 when done, warnings included; 1 when a requested gate failed; 2 for wrong usage or no usable input.\n"
+    "0 when done, warnings included; 1 when a check of --fail-on or --fail-if-slower failed; 2 for wrong usage or no "
+    "usable input.\n"
     ".B record\n"
     "exits as its command did: 128+N for a signal, 126 or 127 when the command cannot start,\n"
     "and 125 for its own wrong usage.\n"

@@ -6,13 +6,13 @@
 
 const Option plan_options[] = {
     {"detailed", 0, "A:B", "run the framework's profiler in steps A to B-1, or in seconds such as 30s:40s"},
-    {"dataloader", 0, "A:B", "time the DataLoader's items, collation and pinning there"},
-    {"python", 0, "A:B", "profile Python there, and before the first step and after the last"},
+    {"dataloader", 0, "A:B", "time the DataLoader's __getitem__, collate_fn and pin_memory in those steps"},
+    {"python", 0, "A:B", "profile Python in those steps, before the first step and after the last"},
     {"python-profiler", 0, "P", "cprofile (default) or pyinstrument", "cprofile pyinstrument"},
     {"python-timer", 0, "T", "cProfile's clock: total (default), cpu or off_cpu", "total cpu off_cpu"},
-    {"detailed-when-slow", 0, "X", "take a detailed window when steps turn X times slower"},
-    {"stall-seconds", 0, "S", "save the stacks after so long with no progress (default: 10, or 10 steps' time)"},
-    {"tensors", 0, NULL, "save the loss, and figures of weights, gradients and activations"},
+    {"detailed-when-slow", 0, "X", "run the framework's profiler when steps become X times slower"},
+    {"stall-seconds", 0, "S", "save Python stacks after S seconds with no progress (default: 10, or 10 steps' time)"},
+    {"tensors", 0, NULL, "save the loss, and statistics of weights, gradients and activations"},
     {"config", 0, "FILE", "these settings as JSON, or profilerconfig.json or debughookconfig.json; reloaded live"},
     {0},
 };

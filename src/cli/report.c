@@ -7,9 +7,9 @@
 static const Option options[] = {
     {"format", 0, "F", "text (default), json, markdown, or html: the web UI as one file", "text json markdown html"},
     {"output", 'o', "FILE", "write to this file"},
-    {"fail-on", 0, "LEVEL", "exit 1 if a finding is at least a warning, or critical", "warning critical"},
+    {"fail-on", 0, "LEVEL", "exit 1 if a finding has this severity or worse: warning or critical", "warning critical"},
     RULE_OPTIONS,
-    {"peak-tflops", 0, "N", "one device's peak, for model FLOPs utilisation"},
+    {"peak-tflops", 0, "N", "one GPU's peak TFLOP/s, for model FLOPs utilisation (MFU)"},
     {0},
 };
 
@@ -52,14 +52,15 @@ static bool work(RunAccess *job, Arguments *arguments, int *status, Error *error
 
 static int run(Arguments *arguments, Error *error) { return run_reading(arguments, work, error); }
 
-const Command report_command = {.name = "report",
-                                .summary = "Gives the verdict, the time budget and the findings for a run or a trace.",
-                                .usage = "PATH... [options]",
-                                .examples = "  stepscope report stepscope-runs/20260105-100000\n"
-                                            "  stepscope report trace.pt.trace.json.gz --format json\n"
-                                            "  stepscope report runs/a --format html -o report.html\n"
-                                            "  stepscope report logs/ --steps 5:8 --fail-on warning\n",
-                                .options = options,
-                                .shared_options = reading_options,
-                                .usage_status = EXIT_BAD_INPUT,
-                                .run = run};
+const Command report_command = {
+    .name = "report",
+    .summary = "Says where the time of a run or a trace goes, what slows it most, and what to change.",
+    .usage = "PATH... [options]",
+    .examples = "  stepscope report stepscope-runs/20260105-100000\n"
+                "  stepscope report trace.pt.trace.json.gz --format json\n"
+                "  stepscope report runs/a --format html -o report.html\n"
+                "  stepscope report logs/ --steps 5:8 --fail-on warning\n",
+    .options = options,
+    .shared_options = reading_options,
+    .usage_status = EXIT_BAD_INPUT,
+    .run = run};

@@ -11,13 +11,14 @@
 static const Option options[] = {
     EXPERIMENT_OPTION,
     {"run-names", 0, "A,B", "only these jobs"},
-    {"strategy", 0, "NAME", "the strategy of runs and traces that were not recorded with one"},
-    {"scaling", 0, "KIND", "strong or weak, where samples were not counted", "strong weak"},
-    {"epoch-samples", 0, "N", "samples in an epoch at the smallest size, where they were not counted"},
-    {"price-per-hour", 0, "P", "of one worker, for costs and the cheapest size"},
-    {"forecast", 0, "N,M", "the sizes to forecast (default: 2 and 4 times the largest)"},
-    {"plot-dir", 0, "DIR", "draw itwinai's six figures there, with matplotlib"},
-    {"plot-file-suffix", 0, "S", "their format, such as .svg or .pdf (default: .png)"},
+    {"strategy", 0, "NAME", "a label, such as ddp, for runs and traces recorded without --strategy"},
+    {"scaling", 0, "KIND", "strong (fixed total work) or weak (fixed work per worker), if samples were not counted",
+     "strong weak"},
+    {"epoch-samples", 0, "N", "samples per epoch in the job with the fewest workers, if they were not counted"},
+    {"price-per-hour", 0, "P", "the price of one worker for an hour, to compare costs"},
+    {"forecast", 0, "N,M", "the numbers of workers to forecast (default: 2 and 4 times the largest)"},
+    {"plot-dir", 0, "DIR", "save itwinai's six plots in this folder; needs matplotlib"},
+    {"plot-file-suffix", 0, "S", "the plots' format, such as .svg or .pdf (default: .png)"},
     {"format", 0, "F", "text (default), csv, json, markdown or html", "text csv json markdown html"},
     {"output", 'o', "FILE", "write to this file"},
     {0},
@@ -129,7 +130,7 @@ static int run(Arguments *arguments, Error *error) { return run_reading(argument
 
 const Command scale_command = {.name = "scale",
                                .summary =
-                                   "Says whether adding workers pays, and why not.\n"
+                                   "Says how much faster training gets with more workers, and what limits the gain.\n"
                                    "It reads runs, traces, MLflow stores and servers, and itwinai's CSV folders.",
                                .usage = "PATH... [options]",
                                .examples = "  stepscope scale runs/sweep --price-per-hour 2.5\n"

@@ -6,8 +6,8 @@
 enum { DEFAULT_LIMIT = 25 };
 
 static const Option options[] = {
-    {"by", 0, "KEY", "group by this too: the view named VIEW_by_KEY"},
-    {"param", 0, "K=V", "peak_tflops=N gives the device's peak, for `ops`"},
+    {"by", 0, "KEY", "also group by KEY, as in `show ops --by shape`, which is the view ops_by_shape"},
+    {"param", 0, "K=V", "peak_tflops=N sets one GPU's peak TFLOP/s, for the view `ops`"},
     {"format", 0, "F", "text (default), csv or json", TABLE_FORMATS},
     {"limit", 0, "N", "rows of text to show; 0 for all (default: 25)"},
     {"columns", 0, NULL, "describe the view's columns instead; needs no PATH"},

@@ -70,7 +70,7 @@ static int run(Arguments *arguments, Error *error) {
 const Command stacks_command = {.name = "stacks",
                                 .summary =
                                     "Prints the Python stacks of every rank of a running job, even a stuck one.\n"
-                                    "They stay in the run, where `stepscope show stacks` finds them.",
+                                    "They are also saved in the run, for `stepscope show stacks`.",
                                 .usage = "RUN [options]",
                                 .examples = "  stepscope stacks runs/baseline\n",
                                 .options = options,

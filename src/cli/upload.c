@@ -21,8 +21,8 @@ static bool upload(Arguments *arguments, Error *error) {
 static int run(Arguments *arguments, Error *error) { return upload(arguments, error) ? EXIT_DONE : EXIT_BAD_INPUT; }
 
 const Command upload_command = {.name = "upload",
-                                .summary = "Sends a run folder to S3, or what is missing of it there.\n"
-                                           "It finishes the upload of a `record -o s3://...` that met an outage.",
+                                .summary = "Uploads a run folder to S3, skipping what is already there.\n"
+                                           "Use it when the upload of `record -o s3://...` was interrupted.",
                                 .usage = "RUN s3://BUCKET/PREFIX",
                                 .examples =
                                     "  stepscope upload stepscope-runs/20260105-100000 s3://team/runs/baseline\n",

@@ -11,7 +11,7 @@
 #include <limits.h>
 
 static const Option options[] = {
-    {"interval-ms", 0, "N", "least time between two refreshes (default: 1000)"},
+    {"interval-ms", 0, "N", "minimum milliseconds between refreshes (default: 1000)"},
     RULE_OPTIONS,
     ACTION_OPTION,
     {0},
@@ -156,14 +156,15 @@ static bool work(RunAccess *job, Arguments *arguments, int *status, Error *error
 
 static int run(Arguments *arguments, Error *error) { return run_reading(arguments, work, error); }
 
-const Command watch_command = {.name = "watch",
-                               .summary = "Follows a running job: its steps, budget, devices and findings.\n"
-                                          "It waits for the job to start, and ends with its report.",
-                               .usage = "PATH [options]",
-                               .examples = "  stepscope watch runs/baseline\n"
-                                           "  stepscope watch runs/baseline --action hang=stop --action "
-                                           "command:./notify.sh\n",
-                               .options = options,
-                               .shared_options = reading_options,
-                               .usage_status = EXIT_BAD_INPUT,
-                               .run = run};
+const Command watch_command = {
+    .name = "watch",
+    .summary = "Follows a running job: its steps, where their time goes, its GPUs and the findings.\n"
+               "It waits for the job to start, and ends with its report.",
+    .usage = "PATH [options]",
+    .examples = "  stepscope watch runs/baseline\n"
+                "  stepscope watch runs/baseline --action hang=stop --action "
+                "command:./notify.sh\n",
+    .options = options,
+    .shared_options = reading_options,
+    .usage_status = EXIT_BAD_INPUT,
+    .run = run};

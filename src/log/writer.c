@@ -181,7 +181,8 @@ static void start_thinning(LogWriter *writer, Thinning thinning) {
     const char *marker = ends_steps ? path_join(&writer->arena, writer->run_folder, FOLDER_FULL_FILE) : NULL;
     if (marker) publish_file(marker, STR(""), false);
     warn_once(writer->run_folder, SIZE_WARNING_TOKEN,
-              "the run folder nears --max-disk, so the recording is thinned: samples first, and steps last");
+              "the run folder is close to --max-disk, so less is recorded: stack and system samples are dropped first, "
+              "and steps last");
 }
 
 // Opens the log again if the job has closed it.

@@ -15,7 +15,7 @@ const Option reading_options[] = {
     {"run", 0, "NAME", "the run to read, when the paths hold several"},
     {"ranks", 0, "R", "only these ranks, such as 0 or 0,2,4-7"},
     {"steps", 0, "A:B", "only steps A up to but not including B"},
-    {"time", 0, "A:B", "only these seconds from the run's origin"},
+    {"time", 0, "A:B", "only seconds A to B, counted from the start of the run"},
     {"threads", 0, "N", "threads to read with (default: the cores allowed, up to 16)"},
     {"no-cache", 0, NULL, "neither use nor fill the cache of parsed files"},
     {"ray", 0, "ADDRESS", "read the ranks on this Ray cluster: HOST:PORT, ray://HOST:PORT or auto"},

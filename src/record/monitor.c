@@ -23,7 +23,7 @@
 EACH_SAMPLER(DECLARE_SAMPLER)
 static const Sampler *const samplers[] = {EACH_SAMPLER(LIST_SAMPLER)};
 
-enum { SAMPLER_COUNT = COUNT_OF(samplers), LANE_FLAGS = SAMPLER_MAY_BLOCK | SAMPLER_ONCE, ROUNDS_IN_SLOW_ROUND = 5 };
+enum { SAMPLER_COUNT = COUNT_OF(samplers), GROUP_FLAGS = SAMPLER_MAY_BLOCK | SAMPLER_ONCE, ROUNDS_IN_SLOW_ROUND = 5 };
 
 typedef struct {
     const Sampler *sampler;
@@ -37,7 +37,7 @@ typedef struct {
 typedef struct {
     Monitor *monitor;
     unsigned flags;
-    ActiveSampler *_Atomic current; // whoever takes it from here goes on with the lane: its thread, or a new one
+    ActiveSampler *_Atomic current; // whoever takes it from here goes on with the group: its thread, or a new one
 } SamplerGroup;
 
 struct Monitor {
@@ -46,10 +46,10 @@ struct Monitor {
     int64_t interval;
     Alarm stopping, all_ended;
     atomic_bool is_stopping;
-    atomic_int last_series, lane_threads;
+    atomic_int last_series, group_threads;
     pthread_t supervisor;
     ActiveSampler slots[SAMPLER_COUNT];
-    SamplerGroup lanes[3];
+    SamplerGroup groups[3];
 };
 
 static const int fault_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
@@ -69,86 +69,86 @@ static void run_sampler(ActiveSampler *slot) {
 }
 
 // False if this thread was given up for stuck meanwhile.
-static bool run_round(SamplerGroup *lane, bool is_slow_round, unsigned needed_flags) {
-    for (ActiveSampler *slot = lane->monitor->slots; slot < lane->monitor->slots + SAMPLER_COUNT; slot++) {
+static bool run_round(SamplerGroup *group, bool is_slow_round, unsigned needed_flags) {
+    for (ActiveSampler *slot = group->monitor->slots; slot < group->monitor->slots + SAMPLER_COUNT; slot++) {
         unsigned flags = slot->sampler->flags;
-        if ((flags & LANE_FLAGS) != lane->flags || (flags & needed_flags) != needed_flags ||
+        if ((flags & GROUP_FLAGS) != group->flags || (flags & needed_flags) != needed_flags ||
             (flags & SAMPLER_SLOW && !is_slow_round) || slot->busy_since)
             continue;
         slot->busy_since = slot->sampling.now = monotonic_ns();
         slot->sampling.is_slow_round = is_slow_round;
-        lane->current = slot;
+        group->current = slot;
         run_sampler(slot);
-        bool has_lane = atomic_compare_exchange_strong(&lane->current, &(ActiveSampler *){slot}, NULL);
+        bool has_group = atomic_compare_exchange_strong(&group->current, &(ActiveSampler *){slot}, NULL);
         slot->busy_since = 0;
-        TRY(has_lane);
+        TRY(has_group);
     }
     return true;
 }
 
 // Waking up is most of what a thread costs.
-static bool has_work(const SamplerGroup *lane) {
-    for (const ActiveSampler *slot = lane->monitor->slots; slot < lane->monitor->slots + SAMPLER_COUNT; slot++)
-        if ((slot->sampler->flags & LANE_FLAGS) == lane->flags && slot->sampler->sample &&
+static bool has_work(const SamplerGroup *group) {
+    for (const ActiveSampler *slot = group->monitor->slots; slot < group->monitor->slots + SAMPLER_COUNT; slot++)
+        if ((slot->sampler->flags & GROUP_FLAGS) == group->flags && slot->sampler->sample &&
             (slot->busy_since || !slot->sampling.is_absent))
             return true;
     return false;
 }
 
-static void run_rounds(SamplerGroup *lane) {
-    Monitor *monitor = lane->monitor;
+static void run_rounds(SamplerGroup *group) {
+    Monitor *monitor = group->monitor;
     int64_t due = monotonic_ns(), slow_due = due;
     do {
         Thinning thinning = log_thinning(monitor->subject.log);
         int64_t interval = monitor->interval * thinning_stride(thinning);
         bool is_slow_round = due >= slow_due;
         if (is_slow_round) slow_due = due + min_i64(ROUNDS_IN_SLOW_ROUND * interval, SECOND);
-        if (!run_round(lane, is_slow_round, thinning >= THINNING_NO_SAMPLES ? SAMPLER_VITAL : 0) || !has_work(lane))
+        if (!run_round(group, is_slow_round, thinning >= THINNING_NO_SAMPLES ? SAMPLER_VITAL : 0) || !has_work(group))
             return;
         // Rounds that were missed, as under SIGSTOP, are not made up for.
         due += interval * (1 + (monotonic_ns() - due) / interval);
-        if (lane->flags & SAMPLER_ONCE) due = INT64_MAX;
+        if (group->flags & SAMPLER_ONCE) due = INT64_MAX;
     } while (alarm_sleep_until(&monitor->stopping, due));
-    run_round(lane, true, SAMPLER_VITAL);
+    run_round(group, true, SAMPLER_VITAL);
 }
 
-static void *run_lane(void *context) {
-    SamplerGroup *lane = context;
-    Monitor *monitor = lane->monitor;
+static void *run_group(void *context) {
+    SamplerGroup *group = context;
+    Monitor *monitor = group->monitor;
     sigset_t faults;
     sigemptyset(&faults);
     for (size_t i = 0; i < COUNT_OF(fault_signals); i++) sigaddset(&faults, fault_signals[i]);
     pthread_sigmask(SIG_UNBLOCK, &faults, NULL);
-    run_rounds(lane);
+    run_rounds(group);
     // Under the lock, so that the monitor is not freed while this thread still touches it.
     pthread_mutex_lock(&monitor->all_ended.lock);
-    monitor->all_ended.woken = --monitor->lane_threads == 0;
+    monitor->all_ended.woken = --monitor->group_threads == 0;
     pthread_cond_broadcast(&monitor->all_ended.changed);
     pthread_mutex_unlock(&monitor->all_ended.lock);
     return NULL;
 }
 
-static void start_lane(SamplerGroup *lane) {
+static void start_group(SamplerGroup *group) {
     pthread_t thread;
-    lane->monitor->lane_threads++;
-    if (start_quiet_thread(&thread, run_lane, lane))
+    group->monitor->group_threads++;
+    if (start_quiet_thread(&thread, run_group, group))
         pthread_detach(thread);
     else
-        lane->monitor->lane_threads--;
+        group->monitor->group_threads--;
 }
 
-static void relieve_if_stuck(SamplerGroup *lane) {
-    ActiveSampler *slot = lane->current;
+static void relieve_if_stuck(SamplerGroup *group) {
+    ActiveSampler *slot = group->current;
     int64_t since = slot ? slot->busy_since : 0;
-    if (since && monotonic_ns() - since >= STUCK_AFTER && atomic_compare_exchange_strong(&lane->current, &slot, NULL))
-        start_lane(lane);
+    if (since && monotonic_ns() - since >= STUCK_AFTER && atomic_compare_exchange_strong(&group->current, &slot, NULL))
+        start_group(group);
 }
 
 static void *supervise(void *context) {
     Monitor *monitor = context;
-    for (size_t i = 0; i < COUNT_OF(monitor->lanes); i++) start_lane(&monitor->lanes[i]);
+    for (size_t i = 0; i < COUNT_OF(monitor->groups); i++) start_group(&monitor->groups[i]);
     while (alarm_sleep_until(&monitor->stopping, monotonic_ns() + STUCK_AFTER + STUCK_AFTER / 4))
-        for (size_t i = 0; i < COUNT_OF(monitor->lanes); i++) relieve_if_stuck(&monitor->lanes[i]);
+        for (size_t i = 0; i < COUNT_OF(monitor->groups); i++) relieve_if_stuck(&monitor->groups[i]);
     return NULL;
 }
 
@@ -176,7 +176,7 @@ Monitor *monitor_start(const SampledJob *subject, int64_t interval_ns) {
     Monitor *monitor = malloc(sizeof *monitor);
     if (!monitor) return NULL;
     *monitor = (Monitor){.interval = interval_ns,
-                         .lanes = {{monitor, 0}, {monitor, SAMPLER_MAY_BLOCK}, {monitor, SAMPLER_ONCE}}};
+                         .groups = {{monitor, 0}, {monitor, SAMPLER_MAY_BLOCK}, {monitor, SAMPLER_ONCE}}};
     alarm_init(&monitor->stopping);
     alarm_init(&monitor->all_ended);
     for (size_t i = 0; i < SAMPLER_COUNT; i++)
@@ -189,13 +189,13 @@ Monitor *monitor_start(const SampledJob *subject, int64_t interval_ns) {
     return NULL;
 }
 
-static bool await_lanes(Monitor *monitor) {
-    for (int64_t deadline = monotonic_ns() + STOPPING_PATIENCE; monitor->lane_threads && monotonic_ns() < deadline;) {
+static bool await_groups(Monitor *monitor) {
+    for (int64_t deadline = monotonic_ns() + STOPPING_PATIENCE; monitor->group_threads && monotonic_ns() < deadline;) {
         alarm_sleep_until(&monitor->all_ended, monotonic_ns() + STUCK_AFTER / 4);
-        for (size_t i = 0; i < COUNT_OF(monitor->lanes); i++) relieve_if_stuck(&monitor->lanes[i]);
+        for (size_t i = 0; i < COUNT_OF(monitor->groups); i++) relieve_if_stuck(&monitor->groups[i]);
     }
     pthread_mutex_lock(&monitor->all_ended.lock);
-    bool have_ended = monitor->lane_threads == 0;
+    bool have_ended = monitor->group_threads == 0;
     pthread_mutex_unlock(&monitor->all_ended.lock);
     return have_ended;
 }
@@ -214,7 +214,7 @@ bool monitor_stop(Monitor *monitor) {
     monitor->is_stopping = true;
     alarm_stop(&monitor->stopping);
     pthread_join(monitor->supervisor, NULL);
-    if (await_lanes(monitor)) {
+    if (await_groups(monitor)) {
         // Leaving a driver can hang too.
         pthread_t closer;
         if (start_quiet_thread(&closer, close_samplers, monitor)) join_or_detach(closer, STOPPING_PATIENCE);

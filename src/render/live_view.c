@@ -35,7 +35,8 @@ static void print_steps(FILE *out, const Snapshot *snapshot, Screen screen) {
 bool print_live_page(FILE *out, const char *path, const Snapshot *snapshot, const Report *report, Screen screen) {
     print_printable(out, path);
     fprintf(out, ": %" PRId64 " steps in %s", snapshot->steps, show_time(snapshot->elapsed_ns).text);
-    if (snapshot->covered_ns != UNKNOWN) fprintf(out, "; judging the last %s", show_time(snapshot->covered_ns).text);
+    if (snapshot->covered_ns != UNKNOWN)
+        fprintf(out, "; findings cover the last %s", show_time(snapshot->covered_ns).text);
     fputs(". q quits.\n\n", out);
     if (snapshot->step_count) print_steps(out, snapshot, screen);
     if (snapshot->step_count) fputs("\n", out);
@@ -61,7 +62,7 @@ static void print_utilization(FILE *out, const Table *devices, const char *kind)
 
 void print_live_line(FILE *out, const Snapshot *snapshot, const Report *report) {
     fprintf(out, "%s: %" PRId64 " steps", show_time(snapshot->elapsed_ns).text, snapshot->steps);
-    if (snapshot->step_count) fprintf(out, ", lately of %s", show_time(usual_length(snapshot)).text);
+    if (snapshot->step_count) fprintf(out, ", now %s each", show_time(usual_length(snapshot)).text);
     if (!isnan(report->samples_per_s))
         fprintf(out, "; %s samples/s", show_figure(real(report->samples_per_s), UNIT_REAL).text);
     Cause causes[CAUSE_COUNT];

@@ -89,7 +89,8 @@ bool print_report_markdown(FILE *out, const Report *report) {
     if (serious)
         fprintf(out, "## stepscope: %zu finding%s to act on\n", serious, serious == 1 ? "" : "s");
     else
-        fprintf(out, "## stepscope: %s\n", is_unsure ? "unsure, as too much was not seen" : "No bottleneck found");
+        fprintf(out, "## stepscope: %s\n",
+                is_unsure ? "unsure, as too much of the time was not measured" : "No bottleneck found");
     if (serious > 1 && report->combined.likely > 1)
         fprintf(out, "\nTogether, the fixes make the loop %s %.2fx faster.\n", gain_qualifier(report->combined.basis),
                 report->combined.likely);

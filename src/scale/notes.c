@@ -121,37 +121,40 @@ static const struct {
     const char *before, *after;
 } notes[] = {
     {has_no_epochs, 0, "No figures per epoch", "no whole epoch was recorded"},
-    {is_by_step, 0, "Speed-up is from the time of a steady step", "more sizes have that than whole epochs"},
+    {is_by_step, 0, "Speed-up is from the time of a steady step", "too few of the jobs ran a whole epoch"},
     {has_only_warmup, 0, "No time without warm-up",
-     "only a first epoch was recorded, which is slower; advice goes by it only if no size has more"},
+     "only the first epoch was recorded, and it is slower than later ones. Record at least two epochs"},
     {is_paced, 0, "Steady speed-up is from the time of a steady step",
-     "more sizes have that than a steady epoch; it lacks what happened only once, such as a single validation"},
-    {NULL, JOB_HAS_PROFILED_EPOCH, "An epoch with profiled steps is not steady",
-     "the profiler's overhead is in the mean of all epochs, and in the speed-up and efficiency from that"},
-    {advises_by_steady, 0, "The verdict, forecast and recommended size go by steady times",
-     "epoch time, speed-up, efficiency and its losses are those of all epochs, warm-up included"},
+     "too few of the jobs ran a whole epoch after warm-up. Step times leave out one-off work, such as a single "
+     "validation"},
+    {NULL, JOB_HAS_PROFILED_EPOCH, "An epoch with profiled steps is left out of the steady times",
+     "the mean epoch time, speed-up and efficiency still include the profiler's overhead"},
+    {advises_by_steady, 0, "The verdict, forecast and recommended size use times after warm-up",
+     "the tables' epoch time, speed-up, efficiency and lost efficiency cover all epochs, warm-up included"},
     {NULL, JOB_HAS_INFERRED_EPOCH, "An epoch is taken to be whole",
-     "its end was not seen, but another job went over as many samples in a different number of steps"},
+     "its end was not recorded, but another job processed the same number of samples in a different number of steps"},
     {NULL, JOB_HAS_PARTIAL_EPOCH, "An epoch is left out", "it was cut short, or may have been"},
-    {is_unfinished, 0, "A job has not finished well",
-     "it failed, was killed or is still running, and its whole epochs count"},
+    {is_unfinished, 0, "A job did not finish normally",
+     "it failed, was killed or is still running. The epochs that it completed are used"},
     {has_repeats, 0, "Repeats are pooled", "each epoch counts once, and energy is for one epoch of one job"},
     {NULL, JOB_IS_TRIAL, "Ray Tune trials are pooled",
      "workers and energy are those of one trial, and hyperparameters can change the time"},
-    {has_unlike_jobs, 0, "The pooled jobs are unlike",
+    {has_unlike_jobs, 0, "Jobs that are averaged together differ",
      "their times or batch sizes differ by over 20%; choose among them with --run-names"},
     {NULL, JOB_IS_PROFILED, "Times include a profiler's overhead", "only profiled steps were recorded"},
     {is_assumed_strong, 0, "Strong scaling is assumed",
      "samples were not counted; if the data grows with the workers, say so with --scaling"},
     {is_told_by_steps, 0, "The kind of scaling is inferred",
-     "samples were not counted, so it goes by whether a worker's own time in a step falls; --scaling sets it"},
-    {is_told_of_steps, 0, "--scaling is taken to be about a step",
-     "strong means that the global batch stays the same, and weak that each worker's does"},
-    {overrules_scaling, 0, "--scaling is not followed", "the samples that were counted say otherwise"},
-    {overrules_samples, 0, "--epoch-samples is not followed", "the samples that were counted say otherwise"},
-    {has_growing_work, 0, "Speed-up is the gain in throughput", "the work is not the same at each size"},
-    {lacks_throughput, 0, "No throughput", "samples were not counted; --epoch-samples gives their number"},
-    {lacks_step_throughput, 0, "No throughput", "a step's samples were not counted, and whole epochs are lacking"},
+     "samples were not counted, so it is strong if a worker's compute time per step falls as workers are added. Set it "
+     "with --scaling"},
+    {is_told_of_steps, 0, "--scaling is applied to steps, not epochs",
+     "strong means that the global batch stays the same, and weak that each worker's batch does"},
+    {overrules_scaling, 0, "--scaling is ignored", "it contradicts the recorded sample counts"},
+    {overrules_samples, 0, "--epoch-samples is ignored", "it contradicts the recorded sample counts"},
+    {has_growing_work, 0, "Speed-up is the gain in throughput",
+     "the amount of work changes with the number of workers"},
+    {lacks_throughput, 0, "No throughput", "samples were not counted; give their number with --epoch-samples"},
+    {lacks_step_throughput, 0, "No throughput", "samples per step were not counted, and no whole epoch was recorded"},
     {lacks_power, 0, "No GPU energy", "no GPU's power was sampled during training"},
     {lacks_utilization, 0, "No GPU utilisation", "no GPU was sampled or traced during training"},
     {has_only_host_metrics, 0, "No GPU energy or utilisation",
@@ -159,15 +162,15 @@ static const struct {
      "the job's own"},
     {is_partly_sampled, 0, "Energy is scaled up to all workers",
      "only some were sampled; in itwinai, log_on_workers=-1 samples all"},
-    {NULL, JOB_HAS_NO_SAMPLE_TIMES, "Samples are taken as evenly spaced", "the CSV files hold no times"},
-    {NULL, JOB_HAS_OTHER_BUSY_GPUS, "Busy GPUs are left out of the energy",
-     "a host had more of them than ranks, and one counts for each rank"},
+    {NULL, JOB_HAS_NO_SAMPLE_TIMES, "GPU readings are assumed to be evenly spaced", "the CSV files hold no times"},
+    {NULL, JOB_HAS_OTHER_BUSY_GPUS, "Some busy GPUs are left out of the energy",
+     "a host had more busy GPUs than ranks, so only one GPU per rank is counted"},
     {lacks_split, 0, "No computation fraction",
      "there is no detailed timeline, and no whole profile table with GPU time"},
     {is_estimated, 0, "Computation fractions are estimated",
      "itwinai's profile tables have no timeline, so overlap is not seen"},
     {lacks_losses, 0, "Lost efficiency is not split by cause", "that needs `stepscope record` or traces"},
-    {lacks_curve, 0, "No forecast", "a curve needs three timed sizes"},
+    {lacks_curve, 0, "No forecast", "it needs jobs with at least three different numbers of workers"},
 };
 
 static bool applies(size_t note, const Strategy *strategy, const ScalingPoint *point) {
@@ -224,6 +227,9 @@ bool add_notes(Scalability *result) {
         TRY(add_note(result, text_format(arena, "%s%s: %s.", notes[note].before, names, notes[note].after)));
     }
     if (!have_one_baseline(&result->strategies))
-        TRY(add_note(result, "Speed-ups cannot be compared between strategies: their smallest sizes differ."));
-    return !isnan(result->options.price) || add_note(result, "No cost: --price-per-hour gives the price of a worker.");
+        TRY(add_note(
+            result,
+            "Speed-ups cannot be compared between strategies: their smallest jobs have different numbers of workers."));
+    return !isnan(result->options.price) ||
+           add_note(result, "No cost: give the price of one worker with --price-per-hour.");
 }

@@ -64,7 +64,7 @@ bool read_experiment(Experiment *experiment, const char *place, const char *want
     if (access(path, R_OK) != 0) return fail(error, "%s: %s", path, strerror(errno));
     bool is_database;
     TRY(sniff_database_store(path, &is_database));
-    if (!is_database && !is_folder(path)) return fail(error, "%s: it is no MLflow store", path);
+    if (!is_database && !is_folder(path)) return fail(error, "%s: it is not an MLflow store", path);
     bool done = is_database ? read_database_store(experiment, path, wanted, error)
                             : read_file_store(experiment, path, wanted, error);
     return done || fail_within(error, path);

@@ -11,14 +11,14 @@
 
 static bool say_speedup(Arena *arena, Buffer *out, const Strategy *strategy) {
     const ScalingPoint *largest = strategy->largest;
-    const char *kind = strategy->scaling == SCALING_STRONG ? "the same work, shared out"
+    const char *kind = strategy->scaling == SCALING_STRONG ? "the total work stays the same"
                        : strategy->scaling == SCALING_WEAK ? "the work grows with the workers"
-                                                           : "the work differs by size";
+                                                           : "the work varies with the number of workers";
     return buffer_format(
         arena, out, "%s%" PRId64 " workers are %.2fx as fast as %" PRId64 ", an efficiency of %.1f%% (%s scaling: %s).",
-        strategy->advises_by_steady ? "At their steady pace, " : "", largest->workers,
-        advised_speedup(strategy, largest), strategy->baseline->workers, 100 * advised_efficiency(strategy, largest),
-        scaling_name(strategy->scaling), kind);
+        strategy->advises_by_steady ? "After warm-up, " : "", largest->workers, advised_speedup(strategy, largest),
+        strategy->baseline->workers, 100 * advised_efficiency(strategy, largest), scaling_name(strategy->scaling),
+        kind);
 }
 
 static bool say_limit(Arena *arena, Buffer *out, const Strategy *strategy) {
@@ -51,7 +51,8 @@ static bool say_cause(Arena *arena, Buffer *out, const Strategy *strategy) {
         if (advised_loss(strategy, cause) > advised_loss(strategy, worst)) worst = cause;
     double lost = advised_loss(strategy, worst);
     if (!(lost >= NOTABLE_LOSS && 1 - advised_efficiency(strategy, largest) >= NOTABLE_LOSS)) return true;
-    return buffer_format(arena, out, " The largest loss is to %s, with %.0f points.", cause_name(worst), 100 * lost);
+    return buffer_format(arena, out, " The largest loss is to %s: %.0f percentage points of efficiency.",
+                         cause_name(worst), 100 * lost);
 }
 
 static bool say_warmup(Arena *arena, Buffer *out, const Strategy *strategy) {
@@ -63,11 +64,13 @@ static bool say_warmup(Arena *arena, Buffer *out, const Strategy *strategy) {
 static bool say(Arena *arena, Buffer *out, const Strategy *strategy) {
     if (!strategy->baseline) return buffer_add(arena, out, STR("No job has a whole epoch or a steady step."));
     if (strategy->baseline == strategy->largest)
-        return buffer_add(arena, out, STR("Only one size can be compared; run another to see how it scales."));
-    if (!strategy->baseline->is_sound)
         return buffer_add(
             arena, out,
-            STR("The smallest size has only its warm-up, so the speed-ups are too high; run it for longer."));
+            STR("Only one size can be compared; run the job with another number of workers to see how it scales."));
+    if (!strategy->baseline->is_sound)
+        return buffer_add(arena, out,
+                          STR("The job with the fewest workers recorded only warm-up, so the speed-ups are too high; "
+                              "run it for longer."));
     return say_speedup(arena, out, strategy) && say_limit(arena, out, strategy) && say_cause(arena, out, strategy) &&
            say_warmup(arena, out, strategy);
 }

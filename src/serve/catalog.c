@@ -71,9 +71,9 @@ static bool confine(const TextVec *roots, FolderScan *scan, Error *error) {
         const char *outside = first_file_outside(roots, &found->runs.items[i]);
         if (!outside) found->runs.items[kept++] = found->runs.items[i];
         if (!outside) continue;
-        const char *warning =
-            text_format(&scan->arena,
-                        "%s: a link leads out of the served paths; give its target as a PATH too to serve it", outside);
+        const char *warning = text_format(
+            &scan->arena,
+            "%s: a symbolic link leads out of the served paths; give its target as a PATH too to serve it", outside);
         TRY(warning && vec_push(&scan->arena, &found->warnings, warning));
     }
     found->runs.count = kept;

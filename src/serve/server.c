@@ -84,7 +84,7 @@ static void finish_task(evutil_socket_t unused, short events, void *context) {
 
 static int status_of_failure(HttpTask *task) {
     if (monotonic_ns() < task->page_request.deadline) return task->error.message[0] ? HTTP_BADREQUEST : HTTP_INTERNAL;
-    error_set(&task->error, "the query was stopped after %g s; select less, or raise --query-timeout",
+    error_set(&task->error, "the query was stopped after %g s; select fewer steps or ranks, or raise --query-timeout",
               (double)task->server->service->time_limit / SECOND);
     return TIMED_OUT;
 }
@@ -101,7 +101,9 @@ static int answer_of_all_runs(HttpTask *task) {
 }
 
 static int answer_of_study(HttpTask *task) {
-    if (task->answerer) return error_set(&task->error, "a study has no runs to look into"), HTTP_NOTFOUND;
+    if (task->answerer)
+        return error_set(&task->error, "this server shows a scaling study, and has no single runs to open"),
+               HTTP_NOTFOUND;
     json_nest(&task->page_request.answer, NULL, task->is_scaling ? task->server->service->study : STR("{\"runs\":[]}"));
     return task->page_request.answer.failed ? HTTP_INTERNAL : HTTP_OK;
 }
@@ -181,7 +183,8 @@ static bool route(HttpTask *task) {
     else if (!listener_takes_token(listener, parameter_value(task->parameters, "token")))
         refuse(request, FORBIDDEN, "This needs the token. Open the whole URL that `stepscope serve` printed.\n");
     else if (!listener_knows_host(listener, evhttp_find_header(evhttp_request_get_input_headers(request), "Host")))
-        refuse(request, FORBIDDEN, "The server does not go by this name. Behind a proxy, use --allow-host NAME.\n");
+        refuse(request, FORBIDDEN,
+               "The server does not accept this host name. Behind a proxy, start it with --allow-host NAME.\n");
     else if (!(evhttp_request_get_command(request) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD)))
         refuse(request, HTTP_BADMETHOD, "The server is read-only.\n");
     else if (str_is(path, "/"))

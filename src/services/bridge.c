@@ -33,7 +33,7 @@ static bool read_reply(Str text, ServiceCall *call, Error *error) {
     json_t *reply = json_loadb(text.data, text.length, 0, NULL);
     const char *failure = json_string_value(json_object_get(reply, "error"));
     bool done = json_integer_value(json_object_get(reply, "version")) == PROTOCOL_VERSION ||
-                fail(error, "Python gave no reply; STEPSCOPE_PYTHON may name Python 3.8 or later");
+                fail(error, "Python gave no reply; set STEPSCOPE_PYTHON to the path of Python 3.8 or later");
     if (done && failure) done = fail(error, "%s", failure);
     call->is_transient = json_is_true(json_object_get(reply, "transient"));
     if (done) call->result = json_incref(json_object_get(reply, "result"));

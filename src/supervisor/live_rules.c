@@ -38,7 +38,7 @@ typedef struct {
     Follower follower;
     Alerter alerter;
     int lifeline;
-    const char *leader_claim; // of a job's recorders that have the same policy, the one that holds this judges
+    const char *leader_claim; // of a job's recorders that have the same policy, only the holder checks the rules
     bool is_leader;
 } RuleChecker;
 

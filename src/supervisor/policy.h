@@ -8,7 +8,7 @@
 // clang-format off
 #define RULE_OPTIONS \
     {"rule", 0, "NAME.PARAM=V", "set a rule's parameter; NAME.enabled=0 switches it off"}, \
-    {"rule-file", 0, "FILE", "settings, rules in SQL and actions, as YAML or JSON"}
+    {"rule-file", 0, "FILE", "a YAML or JSON file of rule settings, your own SQL rules, and actions"}
 #define ACTION_OPTION \
     {"action", 0, "[WHEN=]ACTION", "on a warning: stop, capture, command:CMD, webhook:URL, email:TO, sms:NUMBER, ..."}
 // clang-format on

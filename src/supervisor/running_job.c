@@ -73,7 +73,7 @@ static bool await_processes(LiveJob *job, bool ranks_only, Error *error) {
     for (;; pause_for(10 * POLL_PERIOD)) {
         TRY(list_processes(job, PROCESSES_FOLDER, &live) && list_processes(job, HOSTS_FOLDER, &recorders));
         if (live.ranks.count + live.others.count + recorders.others.count == 0)
-            return fail(error, "%s: the job has ended; `stepscope report` reads what it left", job->folder);
+            return fail(error, "%s: the job has ended; use `stepscope report` on its run folder", job->folder);
         bool has_all = live.ranks.count && (int64_t)(live.ranks.count + live.ended_ranks) >= live.world_size;
         if (has_all || (!ranks_only && live.ranks.count + live.others.count) || monotonic_ns() > job->deadline) break;
     }
@@ -84,9 +84,10 @@ static bool await_processes(LiveJob *job, bool ranks_only, Error *error) {
     vec_sort(&job->processes, compare_ranks);
     if (job->processes.count == 0)
         return fail(error, "%s: the job is running, but %s; wait longer with --timeout", job->folder,
-                    ranks_only ? "no rank is stepping" : "none of its Python processes has loaded a framework");
+                    ranks_only ? "no rank has begun a training step"
+                               : "none of its Python processes has loaded a framework");
     if ((int64_t)live.ranks.count >= live.world_size) return true;
-    const char *warning = text_format(job->arena, "only %zu of %" PRId64 " ranks are running and have begun to step",
+    const char *warning = text_format(job->arena, "only %zu of %" PRId64 " ranks are running and have begun training",
                                       live.ranks.count, live.world_size);
     TRY(warning);
     print_message("warning: ", warning);
@@ -164,8 +165,9 @@ bool await_answers(LiveJob *job, const char *subfolder, const char *name, const 
 }
 
 const char *describe_process(LiveJob *job, const LiveProcess *process) {
-    return process->rank == UNKNOWN ? text_format(job->arena, "process %s, which has not stepped", process->name)
-                                    : text_format(job->arena, "rank %" PRId64 " (%s)", process->rank, process->name);
+    return process->rank == UNKNOWN
+               ? text_format(job->arena, "process %s, which has run no training step", process->name)
+               : text_format(job->arena, "rank %" PRId64 " (%s)", process->rank, process->name);
 }
 
 bool check_answers(LiveJob *job, Error *error) {

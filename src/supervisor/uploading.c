@@ -15,7 +15,8 @@ bool check_destination(const char *uri, Error *error) {
     Str key = str_skip(str(uri), strlen("s3://")), bucket = str_take(&key, '/');
     if (!is_s3_uri(uri) || bucket.length == 0) return fail(error, "'%s' is not s3://BUCKET/PREFIX", uri);
     while (key.length)
-        if (str_is(str_take(&key, '/'), "..")) return fail(error, "%s: a prefix with '..' could not be read back", uri);
+        if (str_is(str_take(&key, '/'), ".."))
+            return fail(error, "%s: the prefix cannot contain '..', since the run could not be read back", uri);
     return check_service("s3_uploader.start", error) || fail_within(error, uri);
 }
 

@@ -36,7 +36,7 @@ static bool report_on(Recording *recording, const Policy *policy, Run *run, Repo
     TRY(!is_news || print_report_text(stderr, report, describe_screen(stderr)));
     fputs("Recorded in ", stderr);
     print_printable(stderr, recording->folder.path);
-    fputs("; `stepscope show` lists what else it can tell.\n", stderr);
+    fputs("; `stepscope show` lists more views of it.\n", stderr);
     Alerter alerter = policy_alerter(policy, (ClaimScope){recording->folder.absolute, .is_run_folder = true});
     bool done = alerter_review(&alerter, report);
     alerter_free(&alerter);

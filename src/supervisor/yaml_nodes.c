@@ -70,7 +70,8 @@ static bool check_end(yaml_parser_t *parser, Str text, Error *error) {
     yaml_document_t next;
     if (!yaml_parser_load(parser, &next)) return parsing_failed(parser, text, error);
     const yaml_node_t *root = yaml_document_get_root_node(&next);
-    bool done = node_is_null(root) || fail(error, "a second document begins; a file holds one") || fail_at(root, error);
+    bool done = node_is_null(root) || fail(error, "a second YAML document begins here; remove the --- line") ||
+                fail_at(root, error);
     yaml_document_delete(&next);
     return done;
 }
@@ -132,7 +133,8 @@ static bool has_false_space(const yaml_node_t *node) {
 
 bool node_text(Arena *arena, const yaml_node_t *node, const char *what, const char **text, Error *error) {
     if (has_false_space(node))
-        return fail(error, "it has a no-break space, which YAML takes for a letter") || fail_at(node, error);
+        return fail(error, "it has a no-break space, which YAML does not count as a space; type a plain one") ||
+               fail_at(node, error);
     if (node->type == YAML_SCALAR_NODE) return (*text = text_copy(arena, str_trim(scalar_of(node)))) != NULL;
     error_set(error, "%s should be one value; put quotes around text that starts with { or [", what);
     return fail_at(node, error);

@@ -74,6 +74,7 @@ void json_put_number(Json *json, const char *key, const char *format, ...) {
     char digits[64];
     va_list arguments;
     va_start(arguments, format);
+    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): it misses the va_start above
     vsnprintf(digits, sizeof digits, format, arguments);
     va_end(arguments);
     json_nest(json, key, str(digits));

@@ -101,7 +101,7 @@ static bool apply(json_t *root, Str text, int64_t now_ns, Plan *plan, Error *err
 }
 
 bool config_apply(Str text, int64_t now_ns, Plan *plan, Error *error) {
-    if (str_trim(without_bom(text)).length == 0) return fail(error, "it is empty; {} asks for nothing");
+    if (str_trim(without_bom(text)).length == 0) return fail(error, "it is empty; write {} for no settings");
     if (str_starts_any(text, "\xFF\xFE \xFE\xFF")) return fail(error, "it is UTF-16; save it as UTF-8");
     json_error_t fault;
     json_t *root = parse(text, &fault);

@@ -97,8 +97,8 @@ static void look(Planner *planner, bool is_first) {
     if (planner->wrong_looks != LOOKS_BEFORE_WARNING) return;
     Error warning;
     error_set(&warning, "%s: %s; %s", planner->shown_path, error_text(&fault),
-              planner->good_text.count ? "the last good settings stay"
-                                       : "the job goes on without it until it is mended");
+              planner->good_text.count ? "the last valid settings stay in use"
+                                       : "the job runs without these settings until you fix the file");
     planner->warn(warning.message);
 }
 

@@ -61,7 +61,8 @@ bool find_nvidia_gpus(SamplerContext *sampling, const Nvml *nvml, NvidiaGpus *vi
     const char *list = job_variable(sampling, "CUDA_VISIBLE_DEVICES");
     if (numbers_are_ambiguous(sampling, &all, str(list))) {
         note_text(sampling, WARNING_TOPIC, "sampler",
-                  STR("shows all GPUs: they differ, so CUDA_VISIBLE_DEVICES does not say which are the job's; set "
+                  STR("shows all GPUs, not only the job's: they are of different models, so the numbers in "
+                      "CUDA_VISIBLE_DEVICES are ambiguous; set "
                       "CUDA_DEVICE_ORDER=PCI_BUS_ID"));
         list = NULL;
     }

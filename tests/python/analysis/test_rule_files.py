@@ -131,7 +131,7 @@ def test_json_may_escape_any_character():
         ("Look at", "Look: at", "line 10: mapping values are not allowed in this context; put quotes"),
         ("cause: outliers", "cause: outlier", "line 11: there is no cause 'outlier'; did you mean 'outliers'?"),
         ("cause: outliers", "severity: high", "line 11: a severity is info, warning or critical"),
-        ("cause: outliers", "cause: gc\n---\nrules: {}", "line 13: a second document"),
+        ("cause: outliers", "cause: gc\n---\nrules: {}", "line 13: a second YAML document"),
     ],
 )
 def test_a_wrong_file_gives_the_line_and_the_cause(old, new, message):

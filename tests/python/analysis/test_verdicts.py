@@ -75,7 +75,7 @@ def test_an_unsure_report_leads_with_its_blind_spot_in_every_form():
     doubt, how, *_ = run("report", path).stdout.splitlines()
     assert (doubt, "ProfilerActivity.CUDA" in how) == (f"Unsure. {what} (100% of the time).", True)
     heading, _, item, *_ = run("report", path, "--format", "markdown").stdout.splitlines()
-    assert heading == "## stepscope: unsure, as too much was not seen"
+    assert heading == "## stepscope: unsure, as too much of the time was not measured"
     assert item == f"- Blind spot: {what} (100% of the time). {how}"
     opened = stepscope.open(path)
     assert (opened.verdict, opened.blind_spots) == ("unsure", [{"what": what, "share": 1, "how": how[:-1]}])

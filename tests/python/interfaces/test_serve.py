@@ -85,7 +85,7 @@ def test_nothing_outside_the_path_is_served():
             assert server.get(path).status == 404
         assert server.get("/api/overview", run="../outside").status == 404
         assert server.get("/api/sql", query="attach 'secret.db' as other").status == 400
-        assert "a link leads out" in server.stop()
+        assert "a symbolic link leads out" in server.stop()
     assert "the secret" not in run("report", "logs/inside", "--format", "html").stdout
     with serve("logs/inside", ".") as server:
         assert any("the secret" in server.get("/api/overview", run=name).text for name in server.ask("runs")["runs"])

@@ -250,7 +250,7 @@ def test_the_file_is_reloaded_and_the_last_good_one_stays():
         config.write_text('{"python": "0:"}')
         wait_until(profiled)
         config.write_text('{"python": 5:8}')
-        wait_until(lambda: "last good" in stderr_so_far())
+        wait_until(lambda: "last valid" in stderr_so_far())
         assert show("steps", "run")[-1]["profiled"]
         config.write_text("{}")
         wait_until(lambda: not show("steps", "run")[-1]["profiled"])

@@ -48,7 +48,7 @@ def test_the_limit_holds_across_ranks_that_write_as_fast_as_they_can(size, limit
         print("trained")
     """
     result = limited(size, job)
-    assert (result.stdout, result.stderr.count("nears --max-disk")) == ("trained\n", 1)
+    assert (result.stdout, result.stderr.count("close to --max-disk")) == ("trained\n", 1)
     assert size_of("run") <= limit
     told = report("run")
     assert (told["job"]["status"], told["job"]["finalization_ns"]) == ("finished", None)
@@ -98,5 +98,5 @@ def test_a_record_block_takes_a_limit():
             for _ in range(40_000):
                 with stepscope.step(): pass
     """
-    assert "nears --max-disk" in run_python(job).stderr
+    assert "close to --max-disk" in run_python(job).stderr
     assert size_of("run") <= 200 << 10

@@ -38,8 +38,8 @@ def test_times_are_pooled_and_related_to_each_strategys_smallest_size():
     assert large["steady_speedup"] == approx(11 / (7 / 3))
     assert pick(study["jobs"], "job", "epoch_time_s")[1:3] == [("again", approx(10 / 3)), ("first", 5)]
     assert has_note(study, "Repeats are pooled for ddp on 8")
-    assert has_note(study, "unlike for ddp on 8")
-    assert has_note(study, "smallest sizes differ")
+    assert has_note(study, "averaged together differ for ddp on 8")
+    assert has_note(study, "smallest jobs have different numbers")
 
 
 def test_what_is_missing_is_null_and_explained():
@@ -155,7 +155,7 @@ def test_traces_are_compared_by_their_steps(compute, scaling, speedup):
     assert (two["strategy"], two["epoch_time_s"], two["scaling"]) == ("torch-ddp", None, scaling)
     assert two["speedup"] == approx(speedup) and has_note(study, "inferred")
     told = scale("logs", "--epoch-samples", 1000, "--scaling", scaling)
-    assert has_note(told, "No throughput") and not has_note(told, "--epoch-samples") and has_note(told, "about a step")
+    assert has_note(told, "No throughput") and not has_note(told, "--epoch-samples") and has_note(told, "applied to steps")
     assert (one["computation_fraction"], one["computation_basis"]) == (approx(0.9), "timeline")
     assert two["computation_vs_communication"] == approx(compute / (compute + 250))
     lost = dict(pick(study["losses"], "cause", "efficiency_lost"))
@@ -296,7 +296,7 @@ def test_names_stay_text_in_every_format():
         ([], "give the PATH"),
         (["nowhere"], "nowhere: No such file"),
         (["sqlite:///nowhere.db"], "nowhere.db: No such file"),
-        (["sqlite:///notes.txt"], "notes.txt: it is no MLflow store"),
+        (["sqlite:///notes.txt"], "notes.txt: it is not an MLflow store"),
         (["mlruns"], "choose one with --experiment: one, two"),
         (["mlruns", "--experiment", "three"], "no experiment 'three'; it has: one, two"),
         (["mlruns", "--experiment", "one", "--run-names", "ddp-7"], "did you mean 'ddp-1'"),

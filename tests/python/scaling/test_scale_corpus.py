@@ -72,7 +72,7 @@ def test_the_edge_cases_are_told_and_both_stores_agree(studies):
     assert [place for place, point in points.items() if point["computation_fraction"] is None] == [("deepspeed", 4)]
     assert points["ray-torch-ddp", 2]["trials"] == 2 and "ddp-2-deleted" not in pick(study["jobs"], "job")
     assert has_note(study, "trials are pooled for ray-torch-ddp") and has_note(
-        study, "not finished well for deepspeed on 4"
+        study, "did not finish normally for deepspeed on 4"
     )
     assert "does not pay" not in study["strategies"][0]["verdict"]
     assert has_note(

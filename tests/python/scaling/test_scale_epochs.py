@@ -107,13 +107,13 @@ def test_with_one_epoch_advice_goes_by_the_steady_pace(studies):
     )
     forecast = study["forecasts"][0]
     assert forecast["epoch_time_s"] * forecast["speedup"] == approx(24 / one["samples_per_s"])
-    assert has_note(study, "go by steady times") and study["strategies"][0]["steady"] is True
+    assert has_note(study, "use times after warm-up") and study["strategies"][0]["steady"] is True
 
 
 def test_counted_samples_win_over_the_options(studies):
     study = scale(studies / "once", "--scaling", "weak", "--epoch-samples", 1000)
     assert study["points"] == scale(studies / "once")["points"]
-    assert has_note(study, "--scaling is not followed") and has_note(study, "--epoch-samples is not followed")
+    assert has_note(study, "--scaling is ignored") and has_note(study, "--epoch-samples is ignored")
 
 
 def test_an_epoch_with_profiled_steps_is_not_steady(studies):
@@ -121,4 +121,4 @@ def test_an_epoch_with_profiled_steps_is_not_steady(studies):
     last = show("epochs", studies / "profiled/4")[-1]
     assert pick(study["points"], "epochs", "steady_epoch_time_s")[1] == (3, approx(last["duration_ns"] / 1e9))
     assert f"{study['points'][1]['steady_speedup']:.2f}x as fast" in study["strategies"][0]["verdict"]
-    assert has_note(study, "profiled steps is not steady")
+    assert has_note(study, "profiled steps is left out of the steady times")

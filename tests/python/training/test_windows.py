@@ -263,7 +263,7 @@ def test_capture_and_stacks_reach_both_ranks():
             re.match(r"rank 0 .* in (backward|collective)", zero)
             and f"get_stuck ({Path.cwd()}/train.py:{line_of('# stuck')})" in one
         )
-        assert "has not got through" in run("capture", "run", "--timeout", "1").stdout
+        assert "has not finished those steps" in run("capture", "run", "--timeout", "1").stdout
         kill(job)
     wait_until(lambda: report("run")["job"]["status"] == "killed")
     assert profiled("run", 0) == list(range(first, end)) and profiled("run", 1) == list(range(*same))
