@@ -6,7 +6,8 @@ target_compile_definitions(fuzz_targets PRIVATE SEEDS_FOLDER="${CMAKE_CURRENT_SO
 target_link_libraries(fuzz_targets PRIVATE commands)
 
 if(STEPSCOPE_SANITIZE MATCHES fuzzer)
-  add_executable(fuzzer $<TARGET_OBJECTS:fuzz_targets>)
+  add_executable(fuzzer $<TARGET_OBJECTS:fuzz_targets> ${PROJECT_SOURCE_DIR}/src/compat/smdebug/trial.c
+                 ${PROJECT_SOURCE_DIR}/src/compat/smdebug/trial_values.c)
   target_link_libraries(fuzzer PRIVATE commands)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 endif()
