@@ -192,15 +192,16 @@ def test_rules_take_parameters_and_gate_the_exit_status():
         assert hint in run("report", path, "--rule", setting, status=2).stderr
 
 
+# Nothing starts at 0, where the reader may take it for an event that lost its time.
 spans = st.tuples(
     st.sampled_from(["fetch", "update", "op", "gloo", "kernel", "nccl", "copy"]),
-    st.integers(0, 3000),
+    st.integers(2, 3000),
     st.integers(0, 900),
 )
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-@given(st.lists(spans, max_size=25), st.lists(st.integers(0, 3500), min_size=2, max_size=5, unique=True))
+@given(st.lists(spans, max_size=25), st.lists(st.integers(2, 3500), min_size=2, max_size=5, unique=True))
 def test_whatever_happens_steps_tile_the_loop_and_causes_tile_the_steps(events, edges):
     trace, edges = Trace(), sorted(edges)
     for number, (start, end) in enumerate(zip(edges, edges[1:])):

@@ -162,7 +162,7 @@ def test_a_cut_file_keeps_its_whole_planes():
 
 def test_a_file_that_went_through_a_text_conversion():
     Path("a.xplane.pb").write_text(gpu_job()[0].encode().decode(errors="replace"))
-    assert "as if it were text" in run("report", "a.xplane.pb", status=2).stderr
+    assert "copied as text" in run("report", "a.xplane.pb", status=2).stderr
 
 
 def test_the_profilers_own_errors_are_passed_on():
