@@ -155,7 +155,9 @@ def test_traces_are_compared_by_their_steps(compute, scaling, speedup):
     assert (two["strategy"], two["epoch_time_s"], two["scaling"]) == ("torch-ddp", None, scaling)
     assert two["speedup"] == approx(speedup) and has_note(study, "inferred")
     told = scale("logs", "--epoch-samples", 1000, "--scaling", scaling)
-    assert has_note(told, "No throughput") and not has_note(told, "--epoch-samples") and has_note(told, "applied to steps")
+    assert (
+        has_note(told, "No throughput") and not has_note(told, "--epoch-samples") and has_note(told, "applied to steps")
+    )
     assert (one["computation_fraction"], one["computation_basis"]) == (approx(0.9), "timeline")
     assert two["computation_vs_communication"] == approx(compute / (compute + 250))
     lost = dict(pick(study["losses"], "cause", "efficiency_lost"))

@@ -118,7 +118,7 @@ print(json.dumps(results))
 
 @pytest.fixture(scope="module")
 def scenarios(tmp_path_factory):
-    """One process runs them all, as importing PyTorch takes longer than any of them."""
+    """One process runs them all, as importing PyTorch takes longer than any of them. One judges step times."""
     with pytest.MonkeyPatch.context() as patch:
         folder = tmp_path_factory.mktemp("scenarios")
         patch.chdir(folder)
@@ -131,6 +131,7 @@ def results(scenarios, monkeypatch):
     return scenarios[1]
 
 
+@pytest.mark.quiet
 def test_a_detailed_window_refines_its_steps_and_adds_none(results):
     assert results["all"][0] == results["plain"][0] and "warning" not in results["all"][1]
     assert pick(show("steps", "all"), "capture", "step", "samples") == [(0, step, 4) for step in range(16)]
@@ -148,23 +149,27 @@ def test_a_detailed_window_refines_its_steps_and_adds_none(results):
     assert calls_by_step("aten::addmm", "export.json") == calls_by_step("aten::addmm", "all")
 
 
+@pytest.mark.quiet
 def test_python_is_kept_by_phase(results):
     found = "select step, phase, calls from functions_by_step where function = '{}' and file like '%{}' and step > 0"
     assert sql(found.format("__getitem__", "train.py"), "all") == [(11, "input", 4), (12, "input", 4)]
     assert sql(found.format("forward", "linear.py"), "all") == [(11, "forward", 2), (12, "forward", 2)]
 
 
+@pytest.mark.quiet
 def test_windows_count_steps_as_the_analysis_does(results):
     assert profiled("gan") == [3, 4] and calls_by_step("aten::addmm", "gan") == [(3, 4), (4, 4)]
     assert profiled("last") == [14, 15] and calls_by_step("aten::addmm", "last") == [(14, 2), (15, 2)]
     assert profiled("by_hand") == [280, 281] and calls_by_step("aten::square", "by_hand") == [(280, 1), (281, 1)]
 
 
+@pytest.mark.quiet
 def test_windows_leave_compiled_graphs_alone(results):
     assert results["compiled"][0] == 1 and "warning" not in results["compiled"][1]
     assert calls_by_step("aten::addmm", "compiled") == [(2, 1), (3, 1)]
 
 
+@pytest.mark.quiet
 def test_a_dataloader_window(results):
     assert calls_by_step("pin_memory", "pinned") == [(2, 1)]
     assert calls_by_step("Items.__getitem__", "all") == [(8, 4), (9, 4)]
@@ -178,11 +183,13 @@ def test_a_dataloader_window(results):
     assert len(list(Path("forked/windows").iterdir())) == 1
 
 
+@pytest.mark.quiet
 def test_slow_steps_take_a_window_by_themselves(results):
     assert profiled("slow") == [19, 20, 21]
     assert sql("select args from spans where name = 'detailed window'", "slow") == [('{"reason":"slow_steps"}',)]
 
 
+@pytest.mark.quiet
 def test_a_fault_in_any_window_leaves_training_as_it_was(results):
     faults = [name for name in results if name.startswith("fault-")]
     assert len(faults) == 9
@@ -192,6 +199,7 @@ def test_a_fault_in_any_window_leaves_training_as_it_was(results):
         assert len(show("steps", name)) == 16 and set(profiled(name)) <= {3, 4}, name
 
 
+@pytest.mark.quiet
 def test_the_scripts_own_profiler_keeps_its_trace(results):
     for name, trace, steps in [
         ("theirs_second", "second.json", 3),
