@@ -15,9 +15,10 @@ _BUILT = tempfile.TemporaryDirectory()
 
 def _compile(source, library, package, headers):
     include = importlib.metadata.distribution(package).locate_file(headers)
-    path = Path(_BUILT.name, library)
+    path = Path(_BUILT.name, Path(source).stem, library)
+    path.parent.mkdir()
     command = ["cc", "-shared", "-fPIC", "-Wall", "-Werror", "-isystem", include, ROOT / "tests/c" / source, "-o", path]
-    subprocess.run(command, check=True)
+    subprocess.run([*command, f"-Wl,-soname,{library}"], check=True)
     return path
 
 
@@ -28,6 +29,11 @@ def _nvml():
 
 def with_nvml(**variables):
     return {"LD_LIBRARY_PATH": str(_nvml().parent), **variables}
+
+
+@functools.cache
+def simulated_machine():
+    return _compile("simulated_machine.c", "libnvidia-ml.so.1", "nvidia-nvml-dev-cu12", "nvidia/nvml_dev/include")
 
 
 @functools.cache

@@ -1,16 +1,15 @@
 """The rules that argue from readings and endings. The GPU, its driver, /proc and /sys are stand-ins."""
 
 import sys
-import textwrap
 
 import preloaded
 import pytest
-from stand_ins import CGROUP_V2, under, with_nvml, write_files
-from support import Trace, line_of, pick, record, report, run, script, show, warnings_of
+from stand_ins import CGROUP_V2, under, write_files
+from support import Trace, pick, record, report, run, script, warnings_of
 from test_device_rules import about, finding_of, ranks_that_reduce
 from test_endings import HOST, SIGKILL, V2_COUNTER, counted
 from test_gpu_logs import stamp, write_log
-from test_pytorch import FAKE_GPU, job
+from test_pytorch import job
 
 STEPS = """
 import os, time, stepscope
@@ -165,50 +164,6 @@ def test_a_kill_for_memory_is_critical():
     (finding,) = warnings_of(report("run"))
     assert (finding["cause"], finding["severity"]) == ("out_of_memory", "critical")
     assert finding["summary"] == "Host memory ran out with 6.0 of 8.0 GiB in use"
-
-
-@pytest.mark.torch
-@pytest.mark.quiet
-def test_a_recording_shows_the_line_that_syncs_and_a_devices_growing_memory():
-    loop = """
-        def report_loss():
-            synchronize()  # the sync
-        for step in range(60):
-            learn(X, Y)
-            report_loss()
-            time.sleep(0.015)
-    """
-    # torch.cuda.synchronize is no code of the user's.
-    library = """
-        exec(compile("def synchronize(): time.sleep(max(free_at - time.monotonic(), 0))", torch.cuda.__file__, "exec"))
-    """
-    preloaded.record(job(FAKE_GPU) + textwrap.dedent(library) + textwrap.dedent(loop))
-    finding = finding_of("host_sync", "run")
-    assert finding["severity"] == "warning"
-    assert (finding["location"]["function"], finding["location"]["line"]) == ("report_loss", line_of("# the sync"))
-    assert finding["speedup"] == pytest.approx(1 / report("run")["budget"]["compute"], rel=0.2)
-    assert pick(show("syncs", "run"), "calls", "function") == [(None, "report_loss")]
-    growth = [
-        found["evidence"]
-        for found in report("run", "--rule", "memory_growth.least_megabytes=30")["findings"]
-        if found["summary"].startswith("Device memory grows")
-    ]
-    assert pick(growth, "bytes_per_step") == [pytest.approx(1 << 20, rel=0.25)]
-    assert growth[0]["seconds_to_exhaustion"] == pytest.approx((80 << 30) / growth[0]["bytes_per_s"], rel=0.01)
-
-
-@pytest.mark.torch
-@pytest.mark.quiet
-def test_the_drivers_utilization_shows_launching_that_device_events_hide():
-    loop = """
-        for step in range(40):
-            learn(X, Y)
-            synchronize()
-    """
-    record_under(with_nvml(CUDA_VISIBLE_DEVICES="0"), job(FAKE_GPU) + textwrap.dedent(loop))
-    compute = show("budget", "run", "--steps", "1:")
-    share = next(row["share"] for row in compute if row["cause"] == "compute") - 0.4
-    assert finding_of("launch_bound", "run")["evidence"]["share"] == pytest.approx(share, abs=0.05)
 
 
 @pytest.mark.torch

@@ -40,24 +40,7 @@ JOB = """
         dist.all_reduce(model[0].weight.grad, async_op=True).wait()
     def normalized():
         with_buffers(X).sum().backward()
-    class Event:  # of a GPU that keeps up with the host
-        def __init__(self, enable_timing): pass
-        def record(self): self.at = time.monotonic()
-        def query(self): return True
-        def elapsed_time(self, later): return 1000 * (later.at - self.at)
-    class Weight:
-        device, requires_grad, numel, element_size = torch.device("cuda", 0), True, int, int
-    class Properties:
-        name, total_memory, major, minor, multi_processor_count = "NVIDIA A100", 80 << 30, 8, 0, 108
-    as_if_on_gpu = DistributedDataParallel(nn.Linear(16, 1))
-    as_if_on_gpu.parameters = lambda: iter([Weight()])
-    def timed_by_events():
-        levels = dict.fromkeys(["allocated_bytes", "reserved_bytes"], {"all": {"current": 1, "peak": 1}})
-        vars(torch.cuda).update(Event=Event, is_initialized=lambda: True, current_device=lambda: 0,
-                                is_current_stream_capturing=lambda: False, get_device_properties=lambda _: Properties,
-                                memory_stats_as_nested_dict=lambda _: levels)
-        as_if_on_gpu(X).sum().backward()
-    for learn in (replicated, normalized, by_hand, overlapped, timed_by_events):
+    for learn in (replicated, normalized, by_hand, overlapped):
         for _ in range(10):
             dawdle()
             learn()
@@ -79,13 +62,11 @@ def test_a_slow_rank_shows_as_a_straggler_however_the_ranks_meet():
     assert sql("select count(*) from collectives where step = 5", "run") == [(2,)]
     # Most of a bucket's transfer may be over before the wait for it begins.
     assert sql("select distinct algorithm_bandwidth from collectives where name = 'DDP all_reduce'", "run") == [(None,)]
-    for steps in ("2:10", "12:20", "21:30", "31:40", "42:49"):
+    for steps in ("2:10", "12:20", "21:30", "31:40"):
         assert pick(show("stragglers", "run", "--steps", steps), "rank").count(1) >= 6
         waits = {(row["rank"], row["cause"]): row["share"] for row in show("budget", "run", "--steps", steps)}
         assert waits[0, "straggler"] > 0.5 > waits.get((1, "straggler"), 0)
         assert (0, "communication") in waits
-    assert sql("select count(*) from spans where role = 'collective' and kind = 'device_phase'", "run") == [(20,)]
-    assert pick(show("captures", "run"), "peak_flops")[:2] == [312e12] * 2
     (finding,) = [finding for finding in warnings_of(report("run")) if finding["cause"] == "straggler"]
     assert (finding["rank"], finding["location"]["line"]) == (1, line_of("on rank 1"))
 

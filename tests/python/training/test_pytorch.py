@@ -550,69 +550,6 @@ def test_a_trace_of_the_same_job_gets_the_same_verdict_and_pytorchs_own_flops():
     assert counted == [(8 * forward_flops,)]
 
 
-# A stand-in for a GPU: a queue whose work ends at known times, behind the parts of torch.cuda that the agent uses.
-FAKE_GPU = """
-    free_at = 0
-    def launch(seconds):
-        global free_at
-        free_at = max(free_at, time.monotonic()) + seconds
-    def synchronize():
-        time.sleep(max(free_at - time.monotonic(), 0))
-    class Event:
-        def __init__(self, enable_timing): pass
-        def record(self):
-            assert not capturing
-            self.at = max(free_at, time.monotonic())
-        def query(self):
-            assert not capturing
-            return time.monotonic() >= self.at
-        def elapsed_time(self, later):
-            assert self.query() and later.query()
-            return 1000 * (later.at - self.at)
-    capturing, readings = False, []
-    class properties:
-        name, total_memory, major, minor, multi_processor_count = "NVIDIA H100 80GB HBM3", 80 << 30, 9, 0, 132
-    def memory(device):
-        readings.append(device)
-        return {"allocated_bytes": {"all": {"current": len(readings) << 20, "peak": (len(readings) + 100) << 20}},
-                "reserved_bytes": {"all": {"current": 1 << 30}}}
-    model = nn.Linear(256, 4)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-    model.register_forward_hook(lambda *_: launch(0.030))
-    model.parameters = lambda: iter([type("Weight", (), {"device": torch.device("cuda", 0)})])
-    vars(torch.cuda).update(Event=Event, is_initialized=lambda: True, current_device=lambda: 0,
-                            is_current_stream_capturing=lambda: capturing,
-                            get_device_properties=lambda _: properties, memory_stats_as_nested_dict=memory)
-    class Slow(Dataset):
-        def __len__(self):
-            return 40
-        def __getitem__(self, index):
-            time.sleep(0.020)
-            return X, Y
-"""
-
-
-@pytest.mark.quiet
-@pytest.mark.parametrize(("reads_loss", "input_share"), [(True, 0.4), (False, 0)])
-def test_device_events_charge_a_wait_to_the_device_and_hide_what_it_overlaps(reads_loss, input_share):
-    loop = f"""
-        for x, y in DataLoader(Slow(), None):
-            learn(x, y)
-            {"synchronize()" if reads_loss else "time.sleep(max(free_at - time.monotonic() - 0.1, 0))"}
-        capturing = True
-        model(X)
-    """
-    assert "warning" not in preloaded.record(job(FAKE_GPU) + textwrap.dedent(loop)).stderr
-    result = report("run", "--steps", "3:38")
-    assert result["budget_basis"] == "device_events"
-    assert result["budget"].get("input", 0) == pytest.approx(input_share, abs=0.05)
-    assert result["budget"]["compute"] == pytest.approx(1 - input_share, abs=0.07)
-    assert pick(warnings_of(result), "cause") == ["input"] * reads_loss
-    peaks = pick(show("memory", "run"), "device", "peak_allocated_bytes", "peak_reserved_bytes", "capacity_bytes")
-    assert peaks == [("gpu0", 140 << 20, 1 << 30, 80 << 30)]
-    assert pick(show("memory", "run", "--by", "time"), "allocated_bytes") == [size << 20 for size in range(1, 41)]
-
-
 def test_other_checkpoint_writers_and_a_module_compiled_in_place():
     text = job("""
         from safetensors.torch import save_file

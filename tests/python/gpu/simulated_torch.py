@@ -1,0 +1,228 @@
+"""PyTorch on the simulated machine. Its modules, autograd, optimizers and DDP are real, and work on tiny CPU tensors
+that say they are on a GPU. What `torch.cuda` would ask of the driver, it asks of the simulator."""
+
+import concurrent.futures
+import contextlib
+import gc
+import threading
+import types
+
+import torch
+import torch.distributed as dist
+from simulator import MS, Stream, collective, cpu, launch, machine, on_stream
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack, _pop_mode, _push_mode
+
+_engine = torch.autograd.Variable._execution_engine
+
+
+class Event:
+    """It refuses what CUDA refuses, and what would spoil a capture."""
+
+    def __init__(self, enable_timing=False):
+        self._is_timed, self._device, self._time = enable_timing, None, None
+
+    def record(self, stream=None):
+        stream = stream or current_stream()
+        assert stream.graph is None, "an event was captured"
+        assert self._device in (None, stream.device), "an event stays on its first device"
+        machine.contexts.add(stream.device)
+        self._device, self._time = stream.device, stream.enqueue(0)[1]
+
+    def query(self):
+        assert not machine.captures, "a query during a capture"
+        return self._time <= machine.now
+
+    def elapsed_time(self, later):
+        assert self._is_timed and self._device == later._device and self.query() and later.query()
+        return (later._time - self._time) / MS
+
+
+class CUDAGraph:
+    def capture_begin(self):
+        self._kernels = machine.stream().graph = []
+        machine.captures += 1
+
+    def capture_end(self):
+        machine.stream().graph = None
+        machine.captures -= 1
+
+    def replay(self):
+        for ms, cause in self._kernels:
+            machine.stream().run(ms, cause)
+        cpu(0.02, "compute")
+
+
+@contextlib.contextmanager
+def graph(captured):
+    machine.stream().synchronize()
+    with on_stream(Stream(machine.device)):
+        captured.capture_begin()
+        yield
+        captured.capture_end()
+
+
+class Engine:
+    """Runs backward passes on a thread of its own, with the caller's streams and dispatch modes, as CUDA's does."""
+
+    def __init__(self):
+        self._thread = concurrent.futures.ThreadPoolExecutor(1, "autograd")
+        self.queue_callback, self.is_checkpoint_valid = _engine.queue_callback, _engine.is_checkpoint_valid
+
+    def run_backward(self, *args, **kwargs):
+        if threading.current_thread().name.startswith("autograd"):
+            return _engine.run_backward(*args, **kwargs)
+        stream, modes = machine.stream(), _get_current_dispatch_mode_stack()
+
+        def run():
+            with on_stream(stream), contextlib.ExitStack() as stack:
+                for mode in modes:
+                    _push_mode(mode)
+                    stack.callback(_pop_mode)
+                return _engine.run_backward(*args, **kwargs)
+
+        return self._thread.submit(run).result()
+
+
+def current_stream(device=None):
+    return machine.stream(machine.current.device if device is None else device)
+
+
+def _properties(device):
+    return types.SimpleNamespace(
+        name="NVIDIA H100 80GB HBM3",
+        uuid=f"{device:08}-aaaa-bbbb-cccc-dddddddddddd",
+        total_memory=80 << 30,
+        major=9,
+        minor=0,
+        multi_processor_count=132,
+    )
+
+
+def _memory(device):
+    return {
+        "allocated_bytes": {"all": {"current": 50 << 30, "peak": 60 << 30}},
+        "reserved_bytes": {"all": {"current": 70 << 30}},
+    }
+
+
+def install():
+    vars(torch.cuda).update(
+        Event=Event,
+        CUDAGraph=CUDAGraph,
+        graph=graph,
+        stream=on_stream,
+        current_stream=current_stream,
+        current_device=lambda: machine.current.device,
+        set_device=lambda device: setattr(machine.current, "device", device),
+        synchronize=lambda device=None: current_stream(device).synchronize(),
+        is_initialized=lambda: True,
+        is_current_stream_capturing=lambda: current_stream().graph is not None,
+        get_device_properties=_properties,
+        memory_stats_as_nested_dict=_memory,
+    )
+    torch.Tensor.device = property(lambda tensor: vars(tensor).get("place", torch.device("cpu")))
+    torch.autograd.Variable._execution_engine = Engine()
+
+
+def place(value, device=0):
+    """As `value.to(f"cuda:{device}")`, for a module or a tensor."""
+    machine.device = device
+    for tensor in value.parameters() if isinstance(value, torch.nn.Module) else [value]:
+        tensor.place = torch.device("cuda", device)
+    return value
+
+
+class _Backward(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, cost):
+        context.cost = cost
+        return x.clone()
+
+    @staticmethod
+    def backward(context, gradient):
+        launch(*context.cost)
+        return gradient, None
+
+
+class Model(torch.nn.Linear):
+    """Each cost is the host's time and the device's. `pause` is called when the share `at` has been launched."""
+
+    def __init__(self, forward=(5, 30), backward=(8, 65), pause=lambda: None, at=0):
+        super().__init__(4, 4)
+        self.forward_cost, self.backward_cost, self.pause, self.at = forward, backward, pause, at
+
+    def forward(self, x):
+        launch(*(self.at * ms for ms in self.forward_cost))
+        self.pause()
+        launch(*((1 - self.at) * ms for ms in self.forward_cost))
+        return _Backward.apply(super().forward(x), self.backward_cost)
+
+
+class Optimizer(torch.optim.Optimizer):
+    def __init__(self, model, cost=(1, 5)):
+        super().__init__(model.parameters(), {})
+        self.cost = cost
+
+    def step(self):
+        launch(*self.cost, "optimizer")
+
+
+class _Batches(torch.utils.data.IterableDataset):
+    def __init__(self, count, ms):
+        self._count, self._ms = count, ms
+
+    def __iter__(self):
+        for _ in range(self._count):
+            cpu(self._ms, "input")
+            yield torch.ones(2, 4)
+
+
+def loader(count, ms=0.1):
+    return torch.utils.data.DataLoader(_Batches(count, ms), None)
+
+
+def collect_garbage(ms):
+    def take_time(phase, _):
+        if phase == "start":
+            cpu(ms, "gc")
+
+    gc.callbacks.append(take_time)
+    gc.collect(0)
+    gc.callbacks.remove(take_time)
+
+
+def compile_for(ms):
+    with torch._dynamo.callback_handler.install_callbacks(torch._dynamo.callback.CallbackTrigger.DYNAMO, "0/0"):
+        cpu(ms, "compile")
+
+
+def join_ranks(ms):
+    """After this, an all-reduce takes so long on the caller's stream. Returns the rank."""
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    dist.init_process_group("fake", store=FakeStore(), rank=machine.rank, world_size=machine.ranks)
+    reduce = dist.ProcessGroup.allreduce
+
+    def allreduce(*args, **kwargs):
+        collective(ms, machine.stream())
+        return reduce(*args, **kwargs)
+
+    dist.ProcessGroup.allreduce = allreduce
+    torch.cuda.set_device(machine.rank)
+    return machine.rank
+
+
+def replicate(model, ms):
+    """DDP. Its buckets go on a stream of their own, which the caller's waits for as the backward pass ends."""
+    replica, own = torch.nn.parallel.DistributedDataParallel(model), Stream(machine.rank)
+
+    def reduce(_, bucket):
+        own.wait_stream(machine.stream())
+        collective(ms, own)
+        _engine.queue_callback(lambda: machine.stream().wait_stream(own))
+        done = torch.futures.Future()
+        done.set_result(bucket.buffer())
+        return done
+
+    replica.register_comm_hook(None, reduce)
+    return place(replica, machine.rank)
