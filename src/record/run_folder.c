@@ -6,6 +6,7 @@
 #include "base/json/writer.h"
 #include "base/numbers.h"
 #include "base/version.h"
+#include "log/control.h"
 #include "log/quota.h"
 #include "log/run_manifest.h"
 #include "record/embedded.h"
@@ -121,10 +122,14 @@ static bool install_agent(Arena *arena, const char *agent) {
     return true;
 }
 
+// NFS remembers for up to a minute that a name was missing, so the folders that are polled exist from the start.
 static bool furnish(Arena *arena, const char *path) {
-    const char *hosts = path_join(arena, path, HOSTS_FOLDER), *processes = path_join(arena, path, PROCESSES_FOLDER);
-    return hosts && processes && make_folders(hosts) && make_folders(processes) &&
-           install_agent(arena, path_join(arena, path, AGENT_FOLDER));
+    static const char *const names[] = {HOSTS_FOLDER, PROCESSES_FOLDER, CONTROL_FOLDER, ANSWERS_FOLDER, STACKS_FOLDER};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *folder = path_join(arena, path, names[i]);
+        TRY(folder && make_folders(folder));
+    }
+    return install_agent(arena, path_join(arena, path, AGENT_FOLDER));
 }
 
 // Also for a run that -o puts there. The job can do without this, so a failure passes.

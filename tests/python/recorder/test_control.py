@@ -360,3 +360,8 @@ def test_a_trace_with_kernels_decides_the_budget_of_its_steps_alone():
     result = report("run")
     assert result["budget_basis"] == "host" and len(result["warnings"]) == 2
     assert "older.json: it was not taken while" in result["warnings"][1]
+
+
+def test_the_folders_that_are_polled_exist_before_the_job_looks():
+    """NFS would remember that they were missing."""
+    run("record", "-o", "run", "--", "ls", "run/control", "run/answers", "run/stacks")
