@@ -2,6 +2,7 @@
 
 import pytest
 from simulation import simulate
+from stand_ins import write_files
 from support import line_of, pick, report, show, sql, warnings_of
 
 pytestmark = pytest.mark.torch
@@ -36,8 +37,9 @@ def assert_healthy(result):
     assert "launch_bound" not in pick(result["findings"], "rule")
 
 
-def first_warning(result):
-    return warnings_of(result)[0]["cause"]
+def device_ms(role):
+    query = f"select distinct round(duration_ns / 1e6) from spans where kind = 'device_phase' and role = '{role}'"
+    return pick(sql(query, "run", "--steps", "5:30"), 0)
 
 
 def test_a_healthy_job_is_never_synchronized_and_has_its_memory_and_utilization_read():
@@ -106,3 +108,85 @@ def test_a_slow_rank_is_told_from_communication(setup, after):
     (finding,) = [finding for finding in warnings_of(result) if finding["cause"] == "straggler"]
     assert (finding["rank"], finding["location"]["line"]) == (1, line_of("dawdles"))
     assert sql("select distinct count(*) from collectives where step > 0 group by rank, step", "run") == [(1,)]
+
+
+MEGATRON = """
+import torch
+
+def custom_backward(output, grad_output):
+    engine = torch.autograd.Variable._execution_engine
+    engine.run_backward((output,), (grad_output,), False, False, (), allow_unreachable=True, accumulate_grad=True)
+"""
+
+
+def test_megatrons_backward_pass_is_one():
+    write_files({"megatron/core/pipeline_parallel/schedules.py": MEGATRON}, ".")
+    text = loop("from megatron.core.pipeline_parallel import schedules\nmodel = place(Model())")
+    assert_healthy(judge(text.replace("model(x).sum().backward()", "schedules.custom_backward(model(x), x)")))
+    assert device_ms("backward") == [65]
+
+
+CHECKPOINTED = """
+from torch.utils.checkpoint import checkpoint
+class Checkpointed(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.inner = torch.nn.Linear(4, 4), Model()
+    def forward(self, x):
+        return checkpoint(self.inner, self.first(x), use_reentrant={})
+join_ranks(0)
+model = replicate(Checkpointed(), 20)
+"""
+
+
+@pytest.mark.parametrize("is_reentrant", [False, True])
+def test_activation_checkpointing_keeps_the_flops_and_the_all_reduce(is_reentrant):
+    result = judge(loop(CHECKPOINTED.format(is_reentrant), "loader(40)"), ranks=2, flops="on")
+    assert result["budget"]["communication"] > 0.1
+    assert sql("select count(*) from collectives where name = 'DDP all_reduce'", "run") == [(80,)]
+    # Each layer's product and its weights' gradient, and the gradient of the second one's input.
+    assert sql("select distinct flops from steps", "run") == [(5 * 2 * 2 * 4 * 4,)]
+    assert sql("select distinct name from spans where role = 'forward'", "run") == [("DistributedDataParallel",)]
+
+
+DATA_PARALLEL = """
+import threading
+class Replica(torch.nn.Sequential):
+    def modules(self):
+        raise SystemExit("a replica was searched")
+class Parallel(Model):
+    def forward(self, x):
+        replica, results = Replica(torch.nn.Linear(4, 4))._replicate_for_data_parallel(), []
+        thread = threading.Thread(target=lambda: results.append(replica(x)))
+        thread.start()
+        thread.join()
+        return super().forward(results[0])
+model = place(Parallel())
+"""
+
+
+def test_the_replicas_of_data_parallel_are_not_looked_into():
+    assert_healthy(judge(loop(DATA_PARALLEL)))
+
+
+@pytest.mark.parametrize(("package", "flops"), [("transformer_engine.pytorch.module.linear", None), ("mine", 128)])
+def test_transformer_engines_flops_are_unknown(package, flops):
+    setup = (
+        f"Base = type('Linear', (Model,), dict(__module__={package!r}))\nmodel = place(type('Mine', (Base,), {{}})())"
+    )
+    simulate(loop(setup, "loader(5)"), flops="on")
+    assert sql("select distinct flops from steps", "run") == [(flops,)]
+
+
+ORBAX = """
+class CheckpointManager:
+    def wait_until_finished(self, write):
+        write()
+"""
+
+
+def test_waiting_for_orbax_is_checkpoint_time():
+    write_files({"orbax/checkpoint.py": ORBAX}, ".")
+    wait = "synchronize(); orbax.checkpoint.CheckpointManager().wait_until_finished(lambda: cpu(100, 'checkpoint'))"
+    result = judge(loop("import orbax.checkpoint\nmodel = place(Model())", after=wait))
+    assert result["budget"]["checkpoint"] == pytest.approx(0.5, abs=0.01)

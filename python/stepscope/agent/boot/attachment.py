@@ -29,6 +29,8 @@ _ADAPTERS = {
     "transformers.trainer": "pytorch.transformers",
     "deepspeed.runtime.engine": "pytorch.deepspeed",
     "horovod.torch.optimizer": "pytorch.horovod",
+    "megatron.core.pipeline_parallel.schedules": "pytorch.megatron",
+    "megatron.schedules": "pytorch.megatron",
     "tensorflow": "tensorflow.hooks",
     "jax": "jax.hooks",
     "optax": "jax.hooks",

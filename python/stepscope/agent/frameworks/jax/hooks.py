@@ -120,7 +120,7 @@ def install(training: Training, module: ModuleType) -> None:
         bracket_eager(training, owners, "apply_updates", native.UPDATE, compiled_functions.UPDATES)
     elif module.__name__ == "orbax.checkpoint":
         for owner in ("CheckpointManager", "Checkpointer", "AsyncCheckpointer"):
-            training.bracket_checkpoints(module.__name__, owner, "save")
+            training.bracket_checkpoints(module.__name__, owner, "save", "wait_until_finished")
     else:
         hooks, run = _JaxHooks(training, module), training.guard.run
         run("compiled functions", hooks.hook_functions)

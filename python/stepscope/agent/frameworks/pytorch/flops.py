@@ -109,6 +109,9 @@ class FlopCounter:
             is_compiled = "_orig_mod" in module._modules or vars(module).get("_compiled_call_impl") is not None
             if (is_compiled and not self._counts_compiled) or isinstance(module, torch.jit.ScriptModule):
                 return False
+            # Its products do not go through the dispatcher.
+            if any(kind.__module__.startswith("transformer_engine.") for kind in type(module).__mro__):
+                return False
         return all(type(weight) is torch.nn.Parameter for weight in model.parameters())
 
     def begin_forward(self, model: Any) -> contextlib.ExitStack | None:

@@ -22,6 +22,8 @@ _MAX_MODULES = 4096
 
 # A label; samples, or whether the thread was busy; the start, on a GPU; and what counts FLOPs.
 _Pass = Tuple[int, int, int, Optional[ExitStack]]
+# A call on a thread that works for another's pass, and is no phase of its own.
+_PART_OF_A_PASS: _Pass = (0, 0, 0, None)
 
 
 class _ModuleInfo:
@@ -52,6 +54,8 @@ class TorchHooks:
         self._library = recorder.library
         self._torch = torch
         self._is_grad_enabled = torch.is_grad_enabled
+        # It is -1 unless autograd's engine is calling. For a GPU it does so on its own threads, which lack our state.
+        self._autograd_task = getattr(torch._C, "_current_graph_task_id", lambda: -1)
         self._state = training.state
         self._events = CudaEvents(recorder, torch)
         self._memory = CudaMemory(recorder, torch.cuda)
@@ -82,6 +86,10 @@ class TorchHooks:
 
     def _begin_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Pass | None:
         module = args[0]
+        # Activation checkpointing calls layers again. DataParallel's replicas are new in each step.
+        if self._autograd_task() != -1 or "_is_replica" in vars(module):
+            self._state.busy = True
+            return _PART_OF_A_PASS
         info = self._info_of(module)
         # After the model, a module with no parameters is a loss. Before it, it is a transform of the data.
         if not (info.has_parameters or self._state.has_forward):
@@ -130,18 +138,23 @@ class TorchHooks:
         self._state.busy = False
         if started:
             self._events.end_phase(label, started)
-        self._library.end(label, samples, 0)
+        if label:
+            self._library.end(label, samples, 0)
 
     def _hook_backward(self) -> None:
         autograd = self._torch.autograd
         # The inner function also serves autograd.grad, and the job never holds a reference to it.
         name = "_engine_run_backward" if "_engine_run_backward" in vars(autograd) else "backward"
-        self._recorder.guard.bracket("backward passes", [autograd], name, self._begin_backward, self._end_backward)
+        self.bracket_backward(autograd, name)
+
+    def bracket_backward(self, owner: object, name: str) -> None:
+        """For a function whose first argument holds the outputs that the pass starts from."""
+        self._recorder.guard.bracket("backward passes", [owner], name, self._begin_backward, self._end_backward)
 
     def _begin_backward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Pass | None:
         state, recorder = self._state, self._recorder
         # A gradient that a model takes in its own forward pass is part of that pass.
-        if state.in_backward or (state.busy and not kwargs.get("accumulate_grad", True)):
+        if state.in_backward or self._autograd_task() != -1 or (state.busy and not kwargs.get("accumulate_grad", True)):
             return None
         self._become_rank()
         self._backwards += 1
