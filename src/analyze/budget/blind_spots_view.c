@@ -60,6 +60,17 @@ static bool may_hide_device(const Analysis *analysis) {
     return true;
 }
 
+// Events show that the device worked between the phases, and not on what.
+static int64_t work_between_phases(const Analysis *analysis, Interval loop) {
+    const Capture *capture = analysis->capture;
+    int64_t time = 0;
+    for (uint32_t row = 0; row < span_count(capture); row++)
+        if (span_kind(capture, row) == KIND_DEVICE_PHASE && span_role(capture, row) == ROLE_NONE)
+            time = add_capped(time, intervals_length_within(&analysis->attribution->by_cause[CAUSE_COMPUTE],
+                                                            interval_clip(span_interval(capture, row), loop)));
+    return time;
+}
+
 static bool add_doubt(Scope *scope, const char *kind, const char *cause, int64_t time, Table *rows) {
     return time == 0 || table_add(rows, scope_rank(scope), word(kind), word(cause), integer(time));
 }
@@ -75,6 +86,7 @@ static bool map(Scope *scope, Table *rows) {
     bool hides_input = shows(&scope->capture->facts, SHOWS_TIMELINE) && !shows(&scope->capture->facts, SHOWS_INPUT);
     return add_unknown_time(scope, &attribution->unseen, loop, rows) &&
            add_doubt(scope, "collectives", compute, hides_collectives(analysis) ? computing : 0, rows) &&
+           add_doubt(scope, "between_phases", compute, work_between_phases(analysis, loop), rows) &&
            add_doubt(scope, "graph_input", compute, hides_input ? computing : 0, rows) &&
            add_doubt(scope, "listed_device", compute, may_hide_device(analysis) ? computing : 0, rows) &&
            add_doubt(scope, "startup", NULL, intervals_length_within(&analysis->loop->doubtful, scope_window(scope)),

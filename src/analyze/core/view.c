@@ -8,16 +8,17 @@ static int64_t on_own_clock(int64_t time, int64_t shift) {
 
 // From the first selected training step to the last. Validation between them comes along, as does validation after
 // them when the range is open at the end.
-static Interval stretch_of_steps(const Loop *loop, Interval numbers) {
-    Interval stretch = {0, 0};
+static void select_steps(Scope *scope, const Loop *loop, Interval numbers) {
+    scope->steps = scope->steps_on_host = (Interval){0, 0};
     bool any = false;
     for (size_t i = 0; i < loop->steps.count; i++) {
         const Step *step = &loop->steps.items[i];
         if (step->is_eval ? !any || numbers.end != INT64_MAX : !interval_holds(numbers, step->number)) continue;
-        stretch = (Interval){any ? stretch.start : step->time.start, step->time.end};
+        Interval on_host = step_on_host(step);
+        scope->steps = (Interval){any ? scope->steps.start : step->time.start, step->time.end};
+        scope->steps_on_host = (Interval){any ? scope->steps_on_host.start : on_host.start, on_host.end};
         any = true;
     }
-    return stretch;
 }
 
 bool scope_init(Scope *scope, Arena *arena, Analysis *analysis, const Question *question) {
@@ -27,13 +28,14 @@ bool scope_init(Scope *scope, Arena *arena, Analysis *analysis, const Question *
                      .capture = analysis->capture,
                      .question = question,
                      .steps = ALL_TIME,
+                     .steps_on_host = ALL_TIME,
                      .time = {on_own_clock(selection->time.start, analysis->shift),
                               on_own_clock(selection->time.end, analysis->shift)}};
     if (analysis->is_adrift && is_bounded(selection->time)) scope->time = (Interval){0, 0};
     if (!is_bounded(selection->steps) || analysis->capture->facts.is_system) return true;
     const Loop *loop = find_loop(analysis);
     TRY(loop);
-    scope->steps = stretch_of_steps(loop, selection->steps);
+    select_steps(scope, loop, selection->steps);
     return true;
 }
 

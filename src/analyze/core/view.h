@@ -32,9 +32,10 @@ typedef struct {
     Analysis *analysis;
     const Capture *capture;
     const Question *question;
-    Interval time;  // the selected times, on the capture's clock
-    Interval steps; // the stretch that the selected steps cover; ALL_TIME when none were singled out
-    Buffer text;    // for a cell that has to be put together
+    Interval time;          // the selected times, on the capture's clock
+    Interval steps;         // the stretch that the selected steps cover; ALL_TIME when none were singled out
+    Interval steps_on_host; // when their work was issued
+    Buffer text;            // for a cell that has to be put together
 } Scope;
 
 enum {
@@ -74,7 +75,7 @@ bool finish_view(const View *view, Table *rows);
 // A span is selected if it starts in the selected time and was issued in the selected steps.
 static inline bool scope_has_span(const Scope *scope, uint32_t row) {
     return interval_holds(scope->time, span_start(scope->capture, row)) &&
-           (!is_bounded(scope->steps) || interval_holds(scope->steps, issue_time(scope->capture, row)));
+           (!is_bounded(scope->steps) || interval_holds(scope->steps_on_host, issue_time(scope->capture, row)));
 }
 
 static inline Interval scope_window(const Scope *scope) { return interval_clip(scope->time, scope->steps); }

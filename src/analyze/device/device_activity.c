@@ -4,7 +4,7 @@
 static Interval selected_work(const Scope *scope, uint32_t row) {
     const Capture *capture = scope->capture;
     bool counts = is_device_work(span_kind(capture, row)) &&
-                  (!is_bounded(scope->steps) || interval_holds(scope->steps, issue_time(capture, row)));
+                  (!is_bounded(scope->steps) || interval_holds(scope->steps_on_host, issue_time(capture, row)));
     return counts ? interval_clip(span_interval(capture, row), scope->time) : (Interval){0, 0};
 }
 

@@ -18,9 +18,9 @@ const bool *selected_profiles(Scope *scope) {
     Interval steps = scope->question->selection.steps;
     for (size_t i = 0; selected && i < capture->profiles.count; i++) {
         const Profile *profile = &capture->profiles.items[i];
-        bool in_steps = profile->step != UNKNOWN &&
-                        (step_at(loop, profile_middle(profile)) ? interval_holds(scope->steps, profile_middle(profile))
-                                                                : interval_holds(steps, profile->step));
+        bool in_steps = profile->step != UNKNOWN && (step_at(loop, profile_middle(profile))
+                                                         ? interval_holds(scope->steps_on_host, profile_middle(profile))
+                                                         : interval_holds(steps, profile->step));
         selected[i] = interval_holds(scope->time, profile_middle(profile)) && (in_steps || !is_bounded(steps));
     }
     return selected;

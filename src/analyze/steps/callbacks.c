@@ -41,8 +41,12 @@ bool split_calls(Analysis *analysis, Loop *loop) {
                 count = max_i64(min_i64(call->steps_in_call, length / MICROSECOND), 1);
         Step step = *call;
         step.time.end = call->time.start;
+        int64_t on_host = step_on_host(call).start;
         for (int64_t index = 0; index < count; index++, step.number++) {
             step.time = (Interval){step.time.end, step.time.end + part_of(length, index, count)};
+            step.start_lag = step.time.start - on_host;
+            on_host += part_of(interval_length(step_on_host(call)), index, count);
+            step.end_lag = step.time.end - on_host;
             step.samples = part_of(call->samples, index, count);
             step.tokens = part_of(call->tokens, index, count);
             step.masked_tokens = part_of(call->masked_tokens, index, count);

@@ -1,4 +1,4 @@
-// A recorded JAX loop runs many steps ahead of their work, and then waits for all of it at once.
+// A recorded loop on a GPU, or in JAX, can run many steps ahead of their work, and then wait for all of it at once.
 #pragma once
 
 #include "analyze/steps/loop.h"

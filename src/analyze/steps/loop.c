@@ -237,6 +237,7 @@ size_t first_step_after(const Loop *loop, int64_t time) {
 }
 
 const Step *step_at(const Loop *loop, int64_t time) {
-    size_t index = first_step_after(loop, time);
-    return index < loop->steps.count && loop->steps.items[index].time.start <= time ? &loop->steps.items[index] : NULL;
+    const Step *steps = loop->steps.items;
+    size_t index = FIRST_WHERE(at, 0, loop->steps.count, step_on_host(&steps[at]).end > time);
+    return index < loop->steps.count && step_on_host(&steps[index]).start <= time ? &steps[index] : NULL;
 }

@@ -5,6 +5,7 @@
 
 typedef struct {
     Interval time;
+    int64_t start_lag, end_lag; // by which `time` follows a device that runs behind the host
     int64_t number;
     int64_t marker_ns, samples, epoch; // may be UNKNOWN
     int64_t work_ns;                   // see follow_work; 0 where work is not followed
@@ -18,6 +19,11 @@ typedef struct {
 } Step;
 
 typedef VEC(Step) Steps;
+
+// When the host ran the step's code and launched its work.
+static inline Interval step_on_host(const Step *step) {
+    return (Interval){step->time.start - step->start_lag, step->time.end - step->end_lag};
+}
 
 // Where work runs behind the loop, a step's own length says how fast it was asked for, not how fast it went.
 static inline int64_t step_pace(const Step *step) {
@@ -42,5 +48,5 @@ const Loop *find_loop(Analysis *analysis);
 
 // The index of the first step that ends after `time`, or the count.
 size_t first_step_after(const Loop *loop, int64_t time);
-// The step that holds `time`, or NULL.
+// The step that the host was running at `time`, or NULL.
 const Step *step_at(const Loop *loop, int64_t time);

@@ -58,7 +58,8 @@ typedef struct {
 
 // The count when the step that holds `time` is not listed.
 static size_t listed_at(const ListedSteps *listed, const Loop *loop, int64_t time) {
-    if (time < listed->steps[0].time.start || time >= listed->steps[listed->count - 1].time.end) return listed->count;
+    if (time < step_on_host(listed->steps).start || time >= step_on_host(&listed->steps[listed->count - 1]).end)
+        return listed->count;
     const Step *step = step_at(loop, time);
     return step ? (size_t)(step - listed->steps) : listed->count;
 }

@@ -14,11 +14,17 @@ typedef struct {
 typedef struct {
     bool is_started;
     int64_t recorded_at, lag; // of the last mark
+    int64_t explained_until;  // on the device
+    Intervals pauses;
     int64_t dispatches_done_at, dispatches_seen_done_at;
     VEC(UsualLength) usual_lengths; // of dispatched work, by label
 } DeviceClock;
 
-// `phase` is the label of the host phase that the mark ends, or NO_ROW for a mark that only anchors the clock.
+// Notes a span of the host as it ends, if the host launches nothing during it. An event is only a point in the queue,
+// so only this shows that the device ran dry between two of them.
+bool note_host_span(Builder *builder, DeviceClock *clock, Role role, Interval time);
+
+// `phase` is the label of the host phase that the mark ends, or NO_ROW for a mark that follows no phase.
 bool add_device_mark(Builder *builder, DeviceClock *clock, const Record *mark, uint32_t phase);
 
 // Work that a call left running, with no events to time it: it was only seen pending at one time and done at another.

@@ -167,6 +167,7 @@ static bool add_span(Replay *replay, uint32_t track, uint32_t label, Interval ti
     if (label != NO_ROW && capture->labels.items[label].kind == KIND_WINDOW)
         TRY(add_window_track(replay, &capture->labels.items[label], &track));
     if (track == NO_ROW || label == NO_ROW || time.end < time.start) return true;
+    TRY(note_host_span(replay->builder, &replay->device_clock, capture->labels.items[label].role, time));
     SpanRow span = {.start = time.start,
                     .duration = min_i64(time.end - time.start, LONGEST_TIME),
                     .correlation = UNKNOWN,

@@ -134,6 +134,10 @@ static const struct {
      .fixed = {"Collectives inside the forward and backward passes were not timed, so what is shown as compute may "
                "hold communication and waiting for other ranks",
                RECORD_KERNELS}},
+    {"between_phases",
+     .fixed = {"The GPU works between the phases, as on augmentation, a moving average or a copy that does not block. "
+               "That is shown as compute",
+               RECORD_KERNELS}},
     {"graph_input",
      .fixed = {"A TensorFlow graph takes its own batches, so what is shown as compute may hold a wait for data",
                "Set steps_per_execution=1, or record a few steps with `stepscope record --detailed 20:23 -- COMMAND`"}},

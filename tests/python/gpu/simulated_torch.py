@@ -191,9 +191,15 @@ def collect_garbage(ms):
     gc.callbacks.remove(take_time)
 
 
-def compile_for(ms):
+def _compile(code, recompile_reason, ms):
     with torch._dynamo.callback_handler.install_callbacks(torch._dynamo.callback.CallbackTrigger.DYNAMO, "0/0"):
         cpu(ms, "compile")
+
+
+def compile_for(ms, reason=None):
+    """Through Dynamo's callbacks, from a frame that looks like Dynamo's."""
+    names = {**globals(), "__name__": "torch._dynamo.convert_frame"}
+    types.FunctionType(_compile.__code__, names)(Model.forward.__code__, reason, ms)
 
 
 def join_ranks(ms):

@@ -1,5 +1,8 @@
 """Jobs on the simulated machine. The usual step takes 5 + 8 + 1 ms to launch, and 30 + 65 + 5 ms on the GPU."""
 
+import json
+from pathlib import Path
+
 import pytest
 from simulation import simulate
 from stand_ins import write_files
@@ -190,3 +193,148 @@ def test_waiting_for_orbax_is_checkpoint_time():
     wait = "synchronize(); orbax.checkpoint.CheckpointManager().wait_until_finished(lambda: cpu(100, 'checkpoint'))"
     result = judge(loop("import orbax.checkpoint\nmodel = place(Model())", after=wait))
     assert result["budget"]["checkpoint"] == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.parametrize("at", [0, 0.5, 0.9])
+def test_a_gpu_that_idles_through_a_collection_is_not_computing(at):
+    result = judge(loop(f"model = place(Model(pause=lambda: collect_garbage(80), at={at}))"))
+    assert result["budget"]["gc"] == pytest.approx((80 - 25 * at) / (180 - 25 * at), abs=0.01)
+    # Without the sync, queued work would hide the collection, so that is as good a fix.
+    assert sorted(pick(warnings_of(result), "cause")) == ["gc", "sync"]
+    assert "launch" not in pick(result["findings"], "cause")
+
+
+def test_a_collection_that_queued_work_outlasts_costs_nothing():
+    assert_healthy(judge(loop("model = place(Model((50, 900), pause=lambda: collect_garbage(100), at=0.5))")))
+
+
+def test_a_gpu_that_idles_through_recompilations_is_not_computing():
+    result = judge(
+        loop("model = place(Model(pause=lambda: step % 10 == 5 and compile_for(2000, 'size')))", "loader(80)")
+    )
+    assert result["budget"]["compile"] == pytest.approx(0.67, abs=0.01)
+    assert pick(warnings_of(result), "cause") == ["compile"]
+
+
+HOROVOD = """
+from simulated_torch import Optimizer
+from simulator import cpu
+
+class _DistributedOptimizer(Optimizer):
+    def synchronize(self):
+        cpu(232, "communication")
+
+    def step(self):
+        self.synchronize()
+        super().step()
+"""
+
+
+def test_horovods_wait_inside_the_update_is_communication():
+    write_files({"horovod/torch/optimizer.py": HOROVOD}, ".")
+    setup = "from horovod.torch.optimizer import _DistributedOptimizer as Distributed\nmodel = place(Model())"
+    result = judge(loop(setup + "\noptimizer = Distributed(model)"))
+    assert result["budget"]["communication"] == pytest.approx(0.6, abs=0.01)
+    assert "optimizer" not in pick(result["findings"], "cause")
+
+
+@pytest.mark.parametrize("after", ["step % 10 == 9 and synchronize()", "step % 3 == 2 and synchronize()", "pass"])
+def test_steps_follow_the_gpu_however_far_the_host_runs_ahead(after):
+    assert_healthy(judge(loop(batches="loader(90)", after=after)))
+    steps = "select distinct round(duration_ns / 1e6), batches, samples from steps where step > 0"
+    assert sql(steps, "run") == [(100, 1, 2)]
+    passes = "select step from spans where role = 'backward' order by kind, start_ns"
+    assert pick(sql(passes, "run", "--steps", "21:23"), 0) == [21, 22, 21, 22]
+
+
+def test_ranks_meet_in_the_same_step_when_one_host_is_further_ahead():
+    result = judge(loop(DDP, after="launch(1, 60 * rank); (rank or step % 10 == 9) and synchronize()"), ranks=2)
+    assert result["budget"]["straggler"] == pytest.approx(30 / 180, abs=0.01)
+
+
+def test_work_between_phases_is_not_blamed_on_the_copy_that_waits_for_it():
+    result = judge(loop(before="x = upload(x, 0.5)", after="launch(1, 25)"))
+    assert warnings_of(result) == []
+    assert result["blind_spots"][0]["what"].startswith("The GPU works between the phases")
+    assert result["blind_spots"][0]["share"] == pytest.approx(0.2, abs=0.01)
+
+
+def test_a_copy_that_takes_long_is_found():
+    result = judge(loop(before="x = upload(x, 40)"), within=0.025)
+    assert pick(warnings_of(result), "cause") == ["transfer"]
+
+
+def test_clipping_is_the_optimizers_work():
+    setup = "model = place(Model())\ndef weights():\n    launch(1, 20, 'optimizer')\n    yield model.weight"
+    clip = "torch.nn.utils.clip_grad_value_(weights(), 1, foreach=False); optimizer.step()"
+    assert judge(loop(setup).replace("optimizer.step()", clip))["budget"]["optimizer"] > 0.2
+
+
+DEEPSPEED = """
+from simulator import launch
+
+class DeepSpeedEngine:
+    global_steps = 0
+
+    def _take_model_step(self, lr_kwargs):
+        launch(1, 25, "optimizer")
+        self.global_steps += 1
+"""
+
+
+def test_deepspeeds_update_is_timed_on_the_gpu():
+    write_files({"deepspeed/runtime/engine.py": DEEPSPEED}, ".")
+    setup = "from deepspeed.runtime.engine import DeepSpeedEngine\nmodel, engine = place(Model()), DeepSpeedEngine()"
+    text = loop(setup, before="x = upload(x, 0.5)", after="pass")
+    result = judge(text.replace("optimizer.step()", "engine._take_model_step(None)"))
+    assert result["budget"]["optimizer"] == pytest.approx(0.21, abs=0.01)
+
+
+@pytest.mark.parametrize("first", ["pass", "model(torch.ones(4))"], ids=["at once", "after a call"])
+def test_events_go_on_the_models_gpu_which_is_not_the_current_one(first):
+    text = loop(
+        f"model = Model((0, 0)); {first}; model.forward_cost = 5, 30; place(model, 1)", before="x = upload(x, 0.5)"
+    )
+    assert_healthy(judge(text))
+    assert json.loads(Path("truth-0.json").read_text())["contexts"] == [1]
+
+
+def test_events_go_on_the_models_stream():
+    text = """
+        model, stream = place(Model()), Stream(0)
+        optimizer = Optimizer(model)
+        for step, x in enumerate(loader(60, 20)):
+            with torch.cuda.stream(stream):
+                model(x).sum().backward()
+                optimizer.step()
+        stream.synchronize()
+        model(x)
+    """
+    assert_healthy(judge(text))
+    assert (device_ms("forward"), device_ms("backward"), device_ms("update")) == ([30], [65], [5])
+
+
+GRAPHED = """
+    model, captured, x = place(Model()), torch.cuda.CUDAGraph(), torch.ones(2, 4)
+    optimizer = Optimizer(model, (1, 1))
+    def learn():
+        model(x).sum().backward()
+        if {inside}: optimizer.step()
+    for _ in range(2):
+        learn()
+        if not {inside}: optimizer.step()
+    with torch.cuda.graph(captured):
+        learn()
+    for _ in loader(100, 24):
+        captured.replay()
+        if not {inside}: optimizer.step()
+        synchronize()
+"""
+
+
+@pytest.mark.parametrize("holds_update", [True, False])
+def test_each_replay_of_a_cuda_graph_is_a_step(holds_update):
+    result = judge(GRAPHED.format(inside=holds_update))
+    assert result["job"]["steps"] == 102 + holds_update
+    assert sql("select distinct round(duration_ns / 1e6) from steps where step > 3", "run") == [(120,)]
+    assert pick(warnings_of(result), "cause") == ["input"]

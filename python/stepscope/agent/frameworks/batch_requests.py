@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Tuple
+from typing import Callable, Tuple
 
 from ..core import native
 from ..core.thread_state import ThreadState
@@ -20,6 +20,7 @@ class BatchRequests:
         self._library = recorder.library
         self._state = state
         self.has_requests = False
+        self.before_request: Callable[[], None] | None = None  # set once a model is on a GPU
 
     def begin(self, name: str, arguments: str = "") -> Request | None:
         """Iterators wrap each other, and only the outermost is a request. One inside it may leave its label."""
@@ -28,6 +29,8 @@ class BatchRequests:
             if arguments:
                 state.inner_request = self._recorder.label(native.INPUT, name, arguments)
             return None
+        if self.before_request is not None and not state.busy:
+            self.before_request()
         # Transforms are often modules, and are not forward passes.
         was_busy, state.busy, state.in_request, state.inner_request = state.busy, True, True, 0
         return self._recorder.begin(native.INPUT, name, arguments), was_busy

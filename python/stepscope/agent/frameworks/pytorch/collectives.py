@@ -93,8 +93,8 @@ class Collectives:
         started = 0
         if tensor is not None and tensor.device.type != "cpu":
             # The call only enqueues. Inside a phase it may do so on another stream, where an event would mislead.
-            if not (is_async or (self._state.busy and not starts_phase)):
-                started = self._events.begin_isolated_phase()
+            if not (is_async or (self._state.busy and not starts_phase)) and self._events.before_phase():
+                started = self._events.begin_phase()
             if not started:
                 self._note_untimed()
                 return None

@@ -11,7 +11,9 @@ from typing import Any
 from ...core import native
 from ...recorder import Recorder
 
-_MAX_PENDING = 512
+_PART = "device events"
+# More than a stream's queue holds, so that the job blocks before an event is left out.
+_MAX_PENDING = 2048
 
 
 class _TimedEvent:
@@ -27,68 +29,78 @@ class _TimedEvent:
 
 
 class CudaEvents:
-    """One event ends each phase. One more opens each batch, when the device is often idle, to tie the two clocks."""
+    """An event ends each phase. One before a phase parts it from the work that was launched between phases. It also
+    ties the two clocks, as the device is often idle then."""
 
     def __init__(self, recorder: Recorder, torch: ModuleType) -> None:
         self._recorder = recorder
         self._cuda = torch.cuda
         self._pending: collections.deque[_TimedEvent] = collections.deque()
-        self.device: int | None = None
+        self.device: int | None = None  # the model's, which need not be the current one
+        self.is_capturing = False  # on any thread
+        self.first_trainer: int | None = None  # the thread of a forward pass in training mode, before any step
+        self._stream: Any = None  # of the last phase
         self._last: _TimedEvent | None = None
         self._spare: dict[int, list[Any]] = collections.defaultdict(list)
         recorder.guard.on_close(self._finish)
 
-    def begin_batch(self, gpu: int | None) -> None:
-        """`gpu` is the one that the model is on."""
-        self.device = gpu
-        if gpu is not None:
-            self._recorder.guard.run("device events", self._mark, 0, 0)
+    def use_device(self, gpu: int | None) -> None:
+        if gpu != self.device:
+            self.device, self._stream = gpu, None
+
+    def before_request(self) -> None:
+        """A copy of the batch may wait for all earlier work, and no later event could tell the two apart."""
+        if self._stream is not None:
+            self._recorder.guard.run(_PART, self._mark, 0, 0)
+
+    def before_phase(self) -> bool:
+        """Call it before the host's span begins. False if the phase cannot be timed."""
+        return self.device is not None and bool(self._recorder.guard.run(_PART, self._mark_current_stream))
 
     def begin_phase(self) -> int:
         """Returns the time, or 0 when the model is on no GPU."""
         return 0 if self.device is None else time.monotonic_ns()
 
     def end_phase(self, label: int, started: int) -> None:
-        self._recorder.guard.run("device events", self._mark, label, started)
-
-    def begin_isolated_phase(self) -> int:
-        """For a phase that must not take in the work issued before it. Returns 0 if it cannot be timed."""
-        if self.device is None or not self._may_use_events():
-            return 0
-        self.end_phase(0, 0)
-        return time.monotonic_ns()
+        self._recorder.guard.run(_PART, self._mark, label, started)
 
     def split_backward(self, label: int, started: int) -> int:
         """Ends a backward pass from autograd's own thread, while the one that trains waits for it."""
-        if self.device is None or not self._is_on_the_models_device():
+        if self.device is None or self._may_be_capturing():
             return 0
         self._record(self.device, label, started)
         return time.monotonic_ns()
 
-    def _may_use_events(self) -> bool:
-        # While a CUDA graph is being captured, a query from any thread would spoil it. Only the thread that captures
-        # can tell, so only one thread uses events: the one that trains.
-        return self._recorder.stepping_thread == threading.get_ident() and self._is_on_the_models_device()
+    def _may_be_capturing(self) -> bool:
+        return self.is_capturing or not self._cuda.is_initialized() or self._cuda.is_current_stream_capturing()
 
-    def _is_on_the_models_device(self) -> bool:
-        if not self._cuda.is_initialized():
+    def _may_use_events(self) -> bool:
+        # While a CUDA graph is being captured, a query from any thread would spoil it. Of a capture that no hook saw,
+        # only its own thread can tell, so only one thread uses events: the one that trains.
+        thread = self._recorder.stepping_thread or self.first_trainer
+        return thread == threading.get_ident() and not self._may_be_capturing()
+
+    def _mark_current_stream(self) -> bool:
+        if self.device is None or not self._may_use_events():
             return False
-        # On any other device than the model's, an event would time nothing and cost a CUDA context.
-        return self._cuda.current_device() == self.device and not self._cuda.is_current_stream_capturing()
+        self._stream = self._cuda.current_stream(self.device)
+        self._record(self.device, 0, 0)
+        self._collect()
+        return True
 
     def _mark(self, label: int, started: int) -> None:
-        device = self.device
-        if device is None or not self._may_use_events():
-            return
-        self._record(device, label, started)
-        if not label or len(self._pending) > 16:
-            self._collect()
+        if self.device is not None and self._may_use_events():
+            self._record(self.device, label, started)
+            if len(self._pending) > 16:
+                self._collect()
 
     def _record(self, device: int, label: int, started: int) -> None:
         if len(self._pending) < _MAX_PENDING:
             spare = self._spare[device]
             event = spare.pop() if spare else self._cuda.Event(enable_timing=True)
-            event.record()
+            if self._stream is None:
+                self._stream = self._cuda.current_stream(device)
+            event.record(self._stream)
             self._pending.append(_TimedEvent(event, device, label, started))
 
     def _collect(self) -> None:

@@ -10,20 +10,21 @@ from ..training import Training
 
 
 def install(training: Training, module: ModuleType) -> None:
-    recorder, callbacks, state = training.recorder, training.callbacks, training.state
+    recorder, callbacks, state, hooks = training.recorder, training.callbacks, training.state, training.torch
+    if hooks is None:
+        return
 
-    def begin(args: tuple[Any, ...], kwargs: object) -> tuple[Any, int, int]:
+    def begin(args: tuple[Any, ...], kwargs: object) -> tuple[Any, int, tuple[int, int]]:
         recorder.become_rank()
-        label = recorder.begin(native.UPDATE, "DeepSpeedEngine.step")
-        state.update = (label, None)  # the updates inside are part of this one
-        return args[0], args[0].global_steps, label
+        phase = hooks.begin_timed(native.UPDATE, "DeepSpeedEngine.step")
+        state.update = (phase[0], None)  # the updates inside are part of this one
+        return args[0], args[0].global_steps, phase
 
-    def end(token: tuple[Any, int, int], result: object, error: BaseException | None) -> None:
-        engine, number, label = token
+    def end(token: tuple[Any, int, tuple[int, int]], result: object, error: BaseException | None) -> None:
+        engine, number, phase = token
         state.update = None
-        recorder.end(label)
-        if training.torch is not None:
-            training.torch.after_update(label)
+        hooks.end_timed(phase)
+        hooks.after_update(phase[0])
         # A trainer that drives the engine has its own count, and knows the epoch.
         if error is None and not callbacks.has_trainer:
             callbacks.end_step(number, -1, engine.global_steps)

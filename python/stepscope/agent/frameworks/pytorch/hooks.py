@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import sys
+import threading
 import weakref
 from contextlib import ExitStack
 from types import FrameType, ModuleType
-from typing import Any, Optional, Tuple
+from typing import Any, Callable, Optional, Tuple
 
 from ...core import native
 from ...sampling.dataflow import should_trace_call
 from ..training import Training
 from .collectives import Collectives
 from .cuda_events import CudaEvents
+from .cuda_graphs import CudaGraphs
 from .cuda_memory import CudaMemory
 from .flops import FlopCounter
 from .loader import LoaderHooks
@@ -26,23 +28,39 @@ _Pass = Tuple[int, int, int, Optional[ExitStack]]
 _PART_OF_A_PASS: _Pass = (0, 0, 0, None)
 
 
+def _first_weight(layer: Any) -> Any:
+    for weight in getattr(layer, "_parameters", {}).values():
+        if weight is not None:
+            return weight
+    return None
+
+
 class _ModuleInfo:
     def __init__(self, module: Any, nn: Any) -> None:
         self.reference = weakref.ref(module)
         # torch.compile wraps the model in a module of its own.
         self.name = type(dict(vars(module).get("_modules", {}).items()).get("_orig_mod", module)).__name__
-        parameter = next(module.parameters(), None)
-        self.has_parameters = parameter is not None
-        self.gpu = parameter.device.index if parameter is not None and parameter.device.type == "cuda" else None
+        self.has_parameters = next(module.parameters(), None) is not None
+        self._first_layer: Callable[[], Any] | None = None  # with weights
         self.was_trained = self.embeds = False
         self.replicas: list[tuple[Any, int]] = []  # DDP modules, and the bytes of their gradients
         for part in module.modules():
+            if self._first_layer is None and _first_weight(part) is not None:
+                self._first_layer = weakref.ref(part)
             self.embeds |= "Embedding" in type(part).__name__
             if isinstance(part, nn.parallel.DistributedDataParallel):
                 size = sum(
                     weight.numel() * weight.element_size() for weight in part.parameters() if weight.requires_grad
                 )
                 self.replicas.append((weakref.ref(part), size))
+
+    def gpu(self) -> int | None:
+        """Asked anew for each batch, as a model can be moved."""
+        weight = _first_weight(self._first_layer()) if self._first_layer is not None else None
+        if weight is None:
+            return None
+        device = weight.device
+        return device.index if device.type == "cuda" else None
 
 
 class TorchHooks:
@@ -58,6 +76,7 @@ class TorchHooks:
         self._autograd_task = getattr(torch._C, "_current_graph_task_id", lambda: -1)
         self._state = training.state
         self._events = CudaEvents(recorder, torch)
+        self._graphs = CudaGraphs(training, self._events, self._autograd_task, self._count_update)
         self._memory = CudaMemory(recorder, torch.cuda)
         self._collectives = Collectives(training, torch, self._events)
         self._flops = FlopCounter(recorder, torch)
@@ -74,6 +93,7 @@ class TorchHooks:
         guard.run("backward passes", self._hook_backward)
         guard.run("optimizers", self._hook_optimizers)
         guard.run("collectives", self._collectives.install)
+        guard.run("CUDA graphs", self._graphs.install, torch.cuda)
         training.bracket_phase("checkpoints", [torch, torch.serialization], "save", native.CHECKPOINT)
 
     def _info_of(self, module: Any) -> _ModuleInfo:
@@ -105,17 +125,25 @@ class TorchHooks:
         if phase == native.FORWARD and info.has_parameters and not info.was_trained:
             info.was_trained = True
             self._trained_models += 1
+            # An event behind a full queue would not show how far the device lags.
+            self._events.first_trainer = threading.get_ident()
         samples, run = 0, self._recorder.guard.run
         if not self._state.has_forward or (self._is_validating and phase == native.FORWARD and info.has_parameters):
             self._is_validating = phase == native.HELD_OUT and not self._training.batch_requests.has_requests
             samples = self._begin_batch(info, has_grad, (args[1:], kwargs))
-            self._events.begin_batch(info.gpu)
+            if self._torch.cuda.is_initialized():
+                self._use_device(info.gpu())
         if info.replicas and has_grad:
             run("collectives", self._collectives.note_forward, info.replicas)
         self._state.has_forward = self._state.busy = True
         label, started = self._recorder.begin(phase, name), self._events.begin_phase()
         is_counted = self._flops.anchor and phase != native.HELD_OUT
         return label, samples, started, run("FLOPs", self._flops.begin_forward, module) if is_counted else None
+
+    def _use_device(self, gpu: int | None) -> None:
+        self._events.use_device(gpu)
+        self._training.batch_requests.before_request = self._events.before_request
+        self._events.before_phase()
 
     def _begin_batch(self, model: _ModuleInfo, has_grad: bool, inputs: object) -> int:
         """Returns the batch's size. With several models, one batch goes through many times, so it is not known."""
@@ -158,6 +186,8 @@ class TorchHooks:
             return None
         self._become_rank()
         self._backwards += 1
+        if self._graphs.captured is not None:
+            self._graphs.captured.has_backward = True
         if should_trace_call(self._backwards):
             recorder.follow_data(recorder.dataflow.trace_backward, sys._getframe())
         was_busy, state.busy, state.in_backward = state.busy, True, True
@@ -217,33 +247,48 @@ class TorchHooks:
         # When it skips an update, the scaler calls no optimizer and no hook. That still ends a step.
         scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
         guard.bracket("optimizers", [scaler], "step", self._begin_scaled_step, lambda *_: self._end_update())
-        utils = torch.nn.utils
-        for owners, name in [
-            ([optimizers.Optimizer], "zero_grad"),
-            ([torch.nn.Module], "zero_grad"),
-            ([scaler], "unscale_"),
-            ([scaler], "update"),
-            ([utils, utils.clip_grad], "clip_grad_norm_"),
-            ([utils, utils.clip_grad], "clip_grad_value_"),
-        ]:
-            self._training.bracket_phase("optimizers", owners, name, native.OPTIMIZER)
+        for owner, name in [(optimizers.Optimizer, "zero_grad"), (torch.nn.Module, "zero_grad"), (scaler, "update")]:
+            self._training.bracket_phase("optimizers", [owner], name, native.OPTIMIZER)
+        # These go over all gradients, which is worth two events.
+        utils = [torch.nn.utils, torch.nn.utils.clip_grad]
+        for owners, name in [([scaler], "unscale_"), (utils, "clip_grad_norm_"), (utils, "clip_grad_value_")]:
+            self._bracket_timed(owners, name)
+
+    def _bracket_timed(self, owners: list[Any], name: str) -> None:
+        def begin(*_: object) -> tuple[int, int]:
+            return self.begin_timed(native.OPTIMIZER, name)
+
+        if name in vars(owners[0]):
+            self._recorder.guard.bracket("optimizers", owners, name, begin, self.end_timed)
+
+    def begin_timed(self, phase: int, name: str, arguments: str = "") -> tuple[int, int]:
+        """Begins a phase on the host and on the model's GPU. Returns its label, and its start or 0."""
+        is_timed = self._events.before_phase()
+        return self._recorder.begin(phase, name, arguments), self._events.begin_phase() if is_timed else 0
+
+    def end_timed(self, token: tuple[int, int], *_: object) -> None:
+        if token[1]:
+            self._events.end_phase(*token)
+        self._library.end(token[0], 0, 0)
 
     def _begin_update(self, optimizer: Any, owner: object) -> int:
         self._become_rank()
-        label = self._recorder.begin(native.UPDATE, *self._optimizers.name_and_size(optimizer))
+        label, self._update_started = self.begin_timed(native.UPDATE, *self._optimizers.name_and_size(optimizer))
         self._state.update = (label, owner)
-        self._update_started = self._events.begin_phase()
         return label
 
     def _end_update(self) -> None:
         if self._state.update is not None:
             label, self._state.update = self._state.update[0], None
             self._state.has_forward = False
-            if self._update_started:
-                self._events.end_phase(label, self._update_started)
-            self._library.end(label, 0, 0)
-            self.after_update(label)
-            self._recorder.steps.updated(label)
+            self.end_timed((label, self._update_started))
+            if self._graphs.captured is not None:
+                self._graphs.captured.updates.append(label)
+            self._count_update(label)
+
+    def _count_update(self, label: int) -> None:
+        self.after_update(label)
+        self._recorder.steps.updated(label)
 
     def after_update(self, label: int) -> None:
         """Also for the optimizers of Keras and DeepSpeed."""
