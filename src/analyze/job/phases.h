@@ -11,7 +11,9 @@ enum { JOB_PHASE_COUNT = JOB_PHASE_UNKNOWN + 1 };
 // One capture of a rank, on the run's clock. It holds no pointer into the capture.
 struct RankPhases {
     const char *host; // NULL when unknown
+    const char *gpus; // the UUIDs of those that it uses, parted by spaces; NULL when unknown
     Interval loop;    // empty when there are no steps
+    int64_t warmup_end;
     Intervals evaluation;
     bool shows_start, shows_end; // of the job: what lies outside a mere window may be training too
 };
@@ -21,6 +23,7 @@ bool find_phases(Arena *arena, Analysis *analysis, const char *host, RankPhases 
 // The phases as one capture sees them, on the run's clock.
 typedef struct {
     Intervals loops, evaluation;
+    int64_t warmup_end; // of the first to start
     bool shows_start, shows_end;
 } JobPhaseTimes;
 
@@ -29,6 +32,9 @@ bool scope_phases(Scope *scope, JobPhaseTimes *phases);
 
 // `time` is on the capture's clock.
 JobPhase phase_at(const Scope *scope, const JobPhaseTimes *phases, int64_t time);
+
+// Whether a host's series is of a GPU that one of the job's ranks uses: 1, 0 or UNKNOWN. NULL when memory runs out.
+const int64_t *find_own_gpus(Scope *scope);
 
 // NULL for JOB_PHASE_UNKNOWN.
 const char *phase_name(JobPhase phase);

@@ -3,14 +3,12 @@
 #include "analyze/job/phases.h"
 #include "engine/query/query.h"
 
-enum { START, END, HOST, SHOWS_START, SHOWS_END };
+enum { START, END, HOST, SHOWS_START, SHOWS_END, WARMUP_END, GPUS };
 
 // A capture's first row is its loop. Those that follow, with times alone, are its validation passes.
-static const Column columns[] = {{"start_ns", UNIT_TIME},
-                                 {"end_ns", UNIT_TIME},
-                                 {"host", UNIT_TEXT},
-                                 {"shows_start", UNIT_FLAG},
-                                 {"shows_end", UNIT_FLAG}};
+static const Column columns[] = {{"start_ns", UNIT_TIME},    {"end_ns", UNIT_TIME},    {"host", UNIT_TEXT},
+                                 {"shows_start", UNIT_FLAG}, {"shows_end", UNIT_FLAG}, {"warmup_end_ns", UNIT_TIME},
+                                 {"gpus", UNIT_TEXT}};
 
 static bool add_interval(Table *rows, Interval time) { return table_add(rows, integer(time.start), integer(time.end)); }
 
@@ -27,8 +25,8 @@ static bool map_phases(Scope *scope, Table *rows) {
     RankPhases phases;
     TRY(find_phases(scope->arena, scope->analysis, NULL, &phases) &&
         table_add(rows, integer(phases.loop.start), integer(phases.loop.end),
-                  scope_text(scope, scope->capture->facts.host), integer(phases.shows_start),
-                  integer(phases.shows_end)));
+                  scope_text(scope, scope->capture->facts.host), integer(phases.shows_start), integer(phases.shows_end),
+                  integer(phases.warmup_end), word(phases.gpus)));
     for (size_t i = 0; i < phases.evaluation.count; i++) TRY(add_interval(rows, phases.evaluation.items[i]));
     return true;
 }
@@ -61,9 +59,11 @@ static bool read_phases(Arena *arena, const Table *rows, Question *question) {
             continue;
         }
         RankPhases phases = {.loop = interval_at(rows, row),
+                             .warmup_end = table_integer(rows, row, WARMUP_END),
                              .shows_start = table_integer(rows, row, SHOWS_START),
                              .shows_end = table_integer(rows, row, SHOWS_END)};
-        Str host = table_text(rows, row, HOST);
+        Str host = table_text(rows, row, HOST), gpus = table_text(rows, row, GPUS);
+        TRY(!gpus.data || (phases.gpus = text_copy(arena, gpus)));
         TRY((!host.data || (phases.host = text_copy(arena, host))) && vec_push(arena, &all, phases));
     }
     question->phases = all.items;

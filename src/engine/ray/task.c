@@ -111,6 +111,7 @@ static void pack_question(const Question *question, Packer *task) {
     for (const RankPhases *phases = question->phases; phases != question->phases + question->phase_count; phases++) {
         pack_value(task, *phases);
         pack_str(task, str(phases->host));
+        pack_str(task, str(phases->gpus));
         pack_vec(task, &phases->evaluation);
     }
 }
@@ -124,6 +125,7 @@ static bool unpack_question(RayTask *task, Question *question) {
     for (size_t i = 0; i < question->phase_count; i++) {
         unpack_value(&task->in, phases[i]);
         phases[i].host = unpack_text(&task->in, &task->arena);
+        phases[i].gpus = unpack_text(&task->in, &task->arena);
         unpack_vec(&task->in, &task->arena, &phases[i].evaluation);
     }
     return !task->in.failed;

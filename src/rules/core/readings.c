@@ -14,7 +14,9 @@ static bool sums_up_training(Row row, const char *metric) {
 }
 
 Row next_reading(Row row, const char *metric) {
-    while (row_exists(row) && !(row_is(row, "metric", metric) && sums_up_training(row, metric))) row.index++;
+    while (row_exists(row) &&
+           !(row_is(row, "metric", metric) && row_integer(row, "_is_own_gpu") != 0 && sums_up_training(row, metric)))
+        row.index++;
     return row;
 }
 
@@ -24,14 +26,22 @@ Row reading_beside(Row row, const char *metric) {
     return other;
 }
 
-Row highest_reading(const RuleContext *context, Str host, const char *metric) {
+static Row highest_by(const RuleContext *context, Str host, const char *metric, const char *column) {
     Row highest = {whole(context, "system_by_phase"), SIZE_MAX};
     EACH_READING(row, context, metric) {
-        if ((!host.length || str_equal(host, row_text(row, "host"))) &&
-            !(row_real(row, "mean") <= row_real(highest, "mean")))
+        if ((!host.length || str_equal(host, row_text(row, "host"))) && !isnan(row_real(row, column)) &&
+            !(row_real(row, column) <= row_real(highest, column)))
             highest = row;
     }
     return highest;
+}
+
+Row highest_reading(const RuleContext *context, Str host, const char *metric) {
+    return highest_by(context, host, metric, "mean");
+}
+
+Row highest_steady_reading(const RuleContext *context, Str host, const char *metric) {
+    return highest_by(context, host, metric, "_steady_mean");
 }
 
 double peak_beside(Row row, const char *metric) {
@@ -51,6 +61,13 @@ const char *name_source(const RuleContext *context, Str host, Str device) {
 }
 
 double highest_utilization(const RuleContext *context) {
-    Row busiest = highest_reading(context, (Str){0}, "gpu_utilization");
-    return row_integer(busiest, "samples") >= LEAST_READINGS ? row_real(busiest, "mean") / 100 : NAN;
+    Row busiest = highest_steady_reading(context, (Str){0}, "gpu_utilization");
+    return row_integer(busiest, "_steady_samples") >= LEAST_READINGS ? steady_mean(busiest) / 100 : NAN;
+}
+
+bool may_be_anothers_gpu(const RuleContext *context) {
+    if (row_integer(highest_steady_reading(context, (Str){0}, "gpu_utilization"), "_is_own_gpu") == 1) return false;
+    size_t working = 0;
+    EACH_READING(row, context, "gpu_utilization") working += steady_mean(row) > 0;
+    return working > context->ranks.count;
 }

@@ -10,7 +10,8 @@ enum { LEAST_READINGS = 10 };
     for (Row row = next_reading((Row){whole(context, "system_by_phase"), 0}, metric); row_exists(row);                 \
          (row).index++, (row) = next_reading(row, metric)) // NOLINT(bugprone-macro-parentheses)
 
-// The first row of the metric from this one on that sums up training, or the time of which no phase is known.
+// The first row of the metric from this one on that sums up training, or the time of which no phase is known. GPUs
+// that the job is known not to use are left out.
 Row next_reading(Row row, const char *metric);
 
 // The same, of another metric of that row's host and device.
@@ -18,6 +19,11 @@ Row reading_beside(Row row, const char *metric);
 
 // That with the highest mean; on any host if `host` is empty.
 Row highest_reading(const RuleContext *context, Str host, const char *metric);
+
+// The same without the warm-up.
+Row highest_steady_reading(const RuleContext *context, Str host, const char *metric);
+
+static inline double steady_mean(Row row) { return row_real(row, "_steady_mean"); }
 
 // The highest value of a metric of that row's host and device in any phase; NAN when there is none.
 double peak_beside(Row row, const char *metric);
@@ -33,5 +39,8 @@ static inline Str host_of(const RuleContext *context, int64_t rank) {
     return row_text(row_of_rank(whole(context, "captures"), rank), "host");
 }
 
-// The share of training in which a kernel ran on the busiest GPU of any host; NAN when unknown.
+// The share of steady training in which a kernel ran on the job's busiest GPU; NAN when unknown.
 double highest_utilization(const RuleContext *context);
+
+// Whether the ranks have not said which GPUs they use, and more are at work than there are ranks.
+bool may_be_anothers_gpu(const RuleContext *context);

@@ -62,6 +62,18 @@ double launch_share(const RuleContext *context, Cause *hiding_in) {
     return busy > 0 ? fmax(share_of_causes(context, CAUSE_BIT(CAUSE_COMPUTE)) - busy, 0) : 0;
 }
 
+double untimed_work_share(const RuleContext *context) {
+    if (strcmp(context->report->basis, "device_events") != 0 || may_be_anothers_gpu(context)) return 0;
+    double timed = 0;
+    for (size_t i = 0; i < context->ranks.count; i++) {
+        const RankBudget *rank = &context->ranks.items[i];
+        double work = rank->steady[CAUSE_COMPUTE] + rank->steady[CAUSE_OPTIMIZER] + rank->steady[CAUSE_COMMUNICATION] +
+                      rank->steady[CAUSE_STRAGGLER];
+        timed = fmax(timed, work / (rank->steady_loop - rank->steady[CAUSE_EVAL]));
+    }
+    return fmax(highest_utilization(context) - timed, 0);
+}
+
 KernelTime weigh_kernels(const RuleContext *context, bool (*counts)(Row kernel)) {
     KernelTime time = {.heaviest = {whole(context, "kernels"), SIZE_MAX}};
     EACH_ROW(row, time.heaviest.table) {

@@ -28,6 +28,10 @@ double share_in_syncs(const RuleContext *context, const char *column);
 // there it is what the GPU's own utilisation falls short by. `hiding_in` is the cause under which the budget has it.
 double launch_share(const RuleContext *context, Cause *hiding_in);
 
+// The share of the loop in which the GPU's utilisation shows kernels that no event timed. The budget has that time
+// under what the host did meanwhile.
+double untimed_work_share(const RuleContext *context);
+
 // The time of the kernels that compute, and of those among them that `counts` accepts.
 typedef struct {
     double all, counted;

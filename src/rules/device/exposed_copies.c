@@ -33,7 +33,9 @@ static bool check(RuleContext *context) {
         [FRAMEWORK_TENSORFLOW] = "End the dataset with tf.data.experimental.prefetch_to_device",
         [FRAMEWORK_JAX] = "Call jax.device_put on the next batch before this step's result is read"};
     CauseCost cost = cost_of_cause(context, CAUSE_TRANSFER);
-    if (!is_worth_a_look(context, cost.steady_share)) return true;
+    // A copy that blocks also waits for the kernels before it.
+    double share = cost.steady_share - untimed_work_share(context);
+    if (!is_worth_a_look(context, share)) return true;
     const RankBudget *rank = cost.worst;
     Hotspot hotspot;
     TRY(locate(context, rank->rank, CAUSE_TRANSFER, false, &hotspot));
@@ -71,13 +73,13 @@ static bool check(RuleContext *context) {
     }
     add_evidence(context, &finding, "pageable_share", real(copies.pageable / copies.uploads));
     add_evidence(context, &finding, "bytes_per_s", real(copies.bytes / (copies.uploads + copies.downloads) * 1e9));
-    return conclude_on_device(context, cost.steady_share, finding);
+    return conclude_on_device(context, share, finding);
 }
 
 const Rule exposed_copies_rule = {.name = "exposed_copies",
                                   .help = "copies are not pinned, or not made ahead of the step",
                                   .view = "copies",
-                                  .whole_views = "copies",
+                                  .whole_views = "copies system_by_phase",
                                   .steady_views = "input hotspots",
                                   .parameters = {SHARE_PARAMETERS(0.15, 0.05)},
                                   .check = check};

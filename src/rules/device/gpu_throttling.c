@@ -7,12 +7,12 @@
 #define LIKELY_GAIN 0.8
 
 static bool check(RuleContext *context) {
-    Row gpu = highest_reading(context, (Str){0}, "gpu_throttled");
-    double share = row_real(gpu, "mean") / 100;
+    Row gpu = highest_steady_reading(context, (Str){0}, "gpu_throttled");
+    double share = steady_mean(gpu) / 100;
     if (!is_worth_a_look(context, share)) return true;
-    double thermal = row_real(reading_beside(gpu, "gpu_throttled_thermal"), "mean"),
-           brake = row_real(reading_beside(gpu, "gpu_throttled_power_brake"), "mean");
-    double clock = row_real(reading_beside(gpu, "gpu_clock"), "mean"), fastest = peak_beside(gpu, "gpu_clock");
+    double thermal = steady_mean(reading_beside(gpu, "gpu_throttled_thermal")),
+           brake = steady_mean(reading_beside(gpu, "gpu_throttled_power_brake"));
+    double clock = steady_mean(reading_beside(gpu, "gpu_clock")), fastest = peak_beside(gpu, "gpu_clock");
     double lost = clock < fastest ? fmin(1 - clock / fastest, DEEPEST_CUT * share) : 0;
     bool is_hot = thermal > 0 && !(brake > thermal);
     const char *source = source_of(context, gpu);
@@ -38,7 +38,7 @@ static bool check(RuleContext *context) {
                      {"clock_mhz", real(clock)},
                      {"highest_clock_mhz", real(fastest)},
                      {"temperature", real(peak_beside(gpu, "gpu_temperature"))}},
-        .is_symptom = row_real(reading_beside(gpu, "gpu_utilization"), "mean") < 10};
+        .is_symptom = steady_mean(reading_beside(gpu, "gpu_utilization")) < 10};
     add_evidence(context, &finding, "host", row_value(gpu, "host"));
     add_evidence(context, &finding, "device", row_value(gpu, "device"));
     return conclude(context, share, finding);

@@ -5,6 +5,18 @@
 // Graphs and compilers leave some launches, and a profiler's own cost is in the time too.
 #define LIKELY_GAIN 0.6
 #define LEAST_GAIN 0.25
+// The driver gives utilisation in whole percent.
+#define LEAST_UNTIMED 0.02
+
+static const char *doubt_of_utilization(const RuleContext *context) {
+    if (isnan(highest_utilization(context)))
+        return "The GPU's utilisation was not sampled, so what is shown as compute may hold time in which it idles";
+    if (may_be_anothers_gpu(context))
+        return "Several GPUs are at work, and nothing says which is the job's, so what is shown as compute may hold "
+               "time "
+               "in which it idles";
+    return NULL;
+}
 
 static bool is_from_graph(Row kernel) { return 2 * row_real(kernel, "graph_calls") > row_real(kernel, "calls"); }
 
@@ -19,12 +31,16 @@ static bool check(RuleContext *context) {
         [FRAMEWORK_JAX] = "Put the whole step under one jax.jit, and several steps under lax.scan"};
     Cause cause;
     double share = launch_share(context, &cause);
-    if (cause == CAUSE_COMPUTE && isnan(highest_utilization(context)) && runs_on_torch(context))
-        return add_blind_spot(
-            context,
-            (BlindSpot){
-                "The GPU's utilisation was not sampled, so what is shown as compute may hold time in which it idles",
-                RECORD_KERNELS, cost_of_cause(context, CAUSE_COMPUTE).share});
+    const char *doubt = cause == CAUSE_COMPUTE && runs_on_torch(context) ? doubt_of_utilization(context) : NULL;
+    if (doubt)
+        return add_blind_spot(context, (BlindSpot){doubt, RECORD_KERNELS, cost_of_cause(context, CAUSE_COMPUTE).share});
+    double untimed = untimed_work_share(context);
+    if (untimed >= LEAST_UNTIMED)
+        return add_blind_spot(context,
+                              (BlindSpot){"The GPU's utilisation shows work that no event timed, so some of what "
+                                          "is shown as the CPU's time or as copies was hidden by it. It was "
+                                          "launched between the phases, or by another process",
+                                          RECORD_KERNELS, untimed});
     if (!is_worth_a_look(context, share)) return true;
     bool is_traced = cause == CAUSE_LAUNCH;
     CauseCost cost = cost_of_cause(context, cause);

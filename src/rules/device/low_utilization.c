@@ -14,7 +14,7 @@ static bool has_warning(const RuleContext *context) {
 static bool check(RuleContext *context) {
     double busy = highest_utilization(context);
     if (!(busy < context->parameters[LEAST_UTILIZATION]) || has_warning(context)) return true;
-    Row gpu = highest_reading(context, (Str){0}, "gpu_utilization");
+    Row gpu = highest_steady_reading(context, (Str){0}, "gpu_utilization");
     bool is_unused = row_real(gpu, "max") == 0;
     Finding finding = {
         .cause = cause_name(largest_cause(context, HOST_IS_BEHIND, CAUSE_HOST)),
@@ -28,7 +28,7 @@ static bool check(RuleContext *context) {
         .location.line = UNKNOWN,
         .rank = UNKNOWN,
         .speedup = NO_SPEEDUP,
-        .evidence = {{"utilization", real(busy)}, {"readings", row_value(gpu, "samples")}}};
+        .evidence = {{"utilization", real(busy)}, {"readings", row_value(gpu, "_steady_samples")}}};
     add_evidence(context, &finding, "device", row_value(gpu, "device"));
     return add_finding(context, finding) &&
            (is_unused || !has_device(context) || was_told_by(context, "launch_bound") ||

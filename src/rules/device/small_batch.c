@@ -12,8 +12,8 @@ static double unfilled_fraction(const RuleContext *context) {
         unfilled += row_real(row, "total_ns") * fmax(1 - row_real(row, "sm_efficiency"), 0);
     }
     if (all > 0) return unfilled / all;
-    Row active = highest_reading(context, (Str){0}, "gpu_sm_active");
-    return fmax(highest_utilization(context) - row_real(active, "mean") / 100, 0);
+    Row active = highest_steady_reading(context, (Str){0}, "gpu_sm_active");
+    return fmax(highest_utilization(context) - steady_mean(active) / 100, 0);
 }
 
 // Of the fullest device; NAN when unknown. The driver's figure has the allocator's cache in it.

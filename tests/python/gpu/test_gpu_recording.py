@@ -338,3 +338,45 @@ def test_each_replay_of_a_cuda_graph_is_a_step(holds_update):
     assert result["job"]["steps"] == 102 + holds_update
     assert sql("select distinct round(duration_ns / 1e6) from steps where step > 3", "run") == [(120,)]
     assert pick(warnings_of(result), "cause") == ["input"]
+
+
+def test_utilization_and_throttling_are_judged_without_the_warm_up():
+    first = "machine.hot = {0} if step == 0 else set(); step or compile_for(60_000)"
+    result = judge(loop(batches="loader(600)", before=first))
+    assert not {"launch_bound", "low_utilization", "gpu_throttling", "small_batch"} & {
+        *pick(result["findings"], "rule")
+    }
+
+
+LAUNCH_BOUND = "model = place(Model((33, 10), (66, 19)), 2)\noptimizer = Optimizer(model, (1, 1))\n"
+
+
+@pytest.mark.parametrize(("hot", "rules"), [(0, ["launch_bound"]), (2, ["gpu_throttling", "launch_bound"])])
+def test_another_users_gpu_does_not_count(hot, rules):
+    result = judge(loop(LAUNCH_BOUND + f"machine.others_load[0], machine.hot = 99, {{{hot}}}"))
+    findings = {finding["rule"]: finding for finding in warnings_of(result)}
+    assert sorted(findings) == rules
+    assert findings["launch_bound"]["evidence"]["share"] == pytest.approx(0.7, abs=0.02)
+
+
+def test_there_is_no_all_clear_when_pytorch_does_not_say_which_gpu_it_uses():
+    old = "gpu = torch.cuda.get_device_properties(2); del gpu.uuid; torch.cuda.get_device_properties = lambda _: gpu\n"
+    result = judge(loop(old + LAUNCH_BOUND + "machine.others_load[0] = 99"))
+    assert result["verdict"] == "unsure"
+    assert result["blind_spots"][0]["what"].startswith("Several GPUs are at work")
+
+
+def test_work_that_only_utilization_shows_is_a_blind_spot_and_no_copy():
+    simulate(loop(before="launch(1, 25); x = upload(x, 0.5)"))
+    result = report("run")
+    assert (result["verdict"], warnings_of(result)) == ("unsure", [])
+    assert result["blind_spots"][0]["what"].startswith("The GPU's utilisation shows work that no event timed")
+    assert result["blind_spots"][0]["share"] == pytest.approx(0.2, abs=0.02)
+
+
+def test_collectives_inside_a_pass_are_a_blind_spot():
+    gather = "lambda: dist.all_reduce(place(torch.ones(999), rank))"
+    simulate(loop(f"rank = join_ranks(150)\nmodel = place(Model(pause={gather}), rank)"), ranks=2)
+    result = report("run")
+    assert result["verdict"] == "unsure"
+    assert result["blind_spots"][0]["what"].startswith("Collectives inside the forward and backward passes")

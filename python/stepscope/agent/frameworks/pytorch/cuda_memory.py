@@ -1,4 +1,4 @@
-"""Logs the levels of PyTorch's CUDA allocator after each update, and what the device is."""
+"""Logs the levels of PyTorch's CUDA allocator after each update, and which GPUs the job uses."""
 
 from __future__ import annotations
 
@@ -23,6 +23,18 @@ class CudaMemory:
         self._cuda = cuda
         self._series: dict[int, list[int]] = {}
         self._due = 0
+        self._noted: set[int] = set()
+
+    def note_gpus(self, model: Any) -> None:
+        """By UUID, since CUDA and the driver number them differently. Before 2.5, PyTorch does not tell it."""
+        devices = [weight.device for weight in model.parameters()]
+        gpus = {device.index for device in devices if device.type == "cuda"}
+        gpus.update(gpu for gpu in vars(model).get("device_ids") or () if gpus and isinstance(gpu, int))
+        for gpu in sorted(gpus - self._noted):
+            self._noted.add(gpu)
+            uuid = getattr(self._cuda.get_device_properties(gpu), "uuid", None)
+            if uuid is not None:
+                self._library.write(native.NOTE, [], f"job\0gpu\0{uuid}")
 
     def read(self, device: int) -> None:
         now = time.monotonic_ns()

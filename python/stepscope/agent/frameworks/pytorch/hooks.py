@@ -42,6 +42,7 @@ class _ModuleInfo:
         self.name = type(dict(vars(module).get("_modules", {}).items()).get("_orig_mod", module)).__name__
         self.has_parameters = next(module.parameters(), None) is not None
         self._first_layer: Callable[[], Any] | None = None  # with weights
+        self.last_gpu: int | None = None
         self.was_trained = self.embeds = False
         self.replicas: list[tuple[Any, int]] = []  # DDP modules, and the bytes of their gradients
         for part in module.modules():
@@ -55,7 +56,7 @@ class _ModuleInfo:
                 self.replicas.append((weakref.ref(part), size))
 
     def gpu(self) -> int | None:
-        """Asked anew for each batch, as a model can be moved."""
+        """Asked anew for each pass, as a model can be moved."""
         weight = _first_weight(self._first_layer()) if self._first_layer is not None else None
         if weight is None:
             return None
@@ -128,11 +129,13 @@ class TorchHooks:
             # An event behind a full queue would not show how far the device lags.
             self._events.first_trainer = threading.get_ident()
         samples, run = 0, self._recorder.guard.run
-        if not self._state.has_forward or (self._is_validating and phase == native.FORWARD and info.has_parameters):
+        trains = phase == native.FORWARD and info.has_parameters
+        begins_batch = not self._state.has_forward or (self._is_validating and trains)
+        if begins_batch:
             self._is_validating = phase == native.HELD_OUT and not self._training.batch_requests.has_requests
             samples = self._begin_batch(info, has_grad, (args[1:], kwargs))
-            if self._torch.cuda.is_initialized():
-                self._use_device(info.gpu())
+        if self._torch.cuda.is_initialized():
+            self._follow_model(module, info, begins_batch=begins_batch)
         if info.replicas and has_grad:
             run("collectives", self._collectives.note_forward, info.replicas)
         self._state.has_forward = self._state.busy = True
@@ -140,10 +143,15 @@ class TorchHooks:
         is_counted = self._flops.anchor and phase != native.HELD_OUT
         return label, samples, started, run("FLOPs", self._flops.begin_forward, module) if is_counted else None
 
-    def _use_device(self, gpu: int | None) -> None:
-        self._events.use_device(gpu)
-        self._training.batch_requests.before_request = self._events.before_request
-        self._events.before_phase()
+    def _follow_model(self, module: Any, info: _ModuleInfo, *, begins_batch: bool) -> None:
+        gpu = info.gpu()
+        if gpu != info.last_gpu:
+            info.last_gpu = gpu
+            self._recorder.guard.run("the job's GPUs", self._memory.note_gpus, module)
+        if begins_batch:
+            self._events.use_device(gpu)
+            self._training.batch_requests.before_request = self._events.before_request
+            self._events.before_phase()
 
     def _begin_batch(self, model: _ModuleInfo, has_grad: bool, inputs: object) -> int:
         """Returns the batch's size. With several models, one batch goes through many times, so it is not known."""
