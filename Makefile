@@ -13,7 +13,7 @@ export CCACHE_DIR ?= $(DEV_HOME)/ccache
 export CCACHE_BASEDIR = $(CURDIR)
 export CCACHE_NOHASHDIR = 1
 
-.PHONY: build setup demo dev frameworks test test-fast test-sanitized test-threads fuzz test-neon lint format docs dist test-dist bench exam clean
+.PHONY: build setup demo dev frameworks test test-fast test-sanitized test-threads fuzz test-neon lint format docs dist test-dist bench exam gpu-check clean
 
 build:
 	@scripts/install-packages build
@@ -148,6 +148,10 @@ bench: build frameworks
 
 exam: build frameworks
 	$(VENV)/bin/python tests/exam/take_exam.py
+
+# Builds and installs nothing: $(PYTHON) must have stepscope and PyTorch already.
+gpu-check:
+	$(PYTHON) tests/gpu_check/check.py
 
 clean:
 	rm -rf build
