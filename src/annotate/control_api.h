@@ -20,6 +20,8 @@ void stepscope_private_follow_this_thread(void);
 void stepscope_private_forget_position(void);
 // The innermost phase that the stepping thread is in, named ranges aside; 0 for none, and -1 on any other thread.
 int stepscope_private_open_phase(void);
+// On the stepping thread, ends what hooks have begun inside the innermost step marker or named range.
+void stepscope_private_end_open_phases(void);
 
 // Starts the thread that answers requests and notices stalls. It never takes the GIL.
 bool stepscope_private_start_control(const char *run_folder);

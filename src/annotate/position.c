@@ -1,5 +1,6 @@
 #include "annotate/position.h"
 
+#include "annotate/agent_api.h"
 #include "annotate/control_api.h"
 
 #include <pthread.h>
@@ -80,4 +81,14 @@ int stepscope_private_open_phase(void) {
         if (meaning && meaning->phase != PHASE_SPAN) return meaning->phase;
     }
     return 0;
+}
+
+void stepscope_private_end_open_phases(void) {
+    if (!pthread_equal(position.thread, pthread_self())) return;
+    for (int depth = position.depth; depth > 0; depth--) {
+        int label = position.open[depth - 1];
+        const OpenPhase *meaning = meaning_of(label);
+        if (!meaning || meaning->phase == PHASE_SPAN || meaning->phase == PHASE_STEP) return;
+        stepscope_private_end(label, 0, 0);
+    }
 }

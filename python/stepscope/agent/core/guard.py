@@ -44,6 +44,8 @@ class Guard:
         self.is_traced: Callable[[], bool] = bool  # the cheaper part of that question
         self.run_from_graph: Callable[..., Any] = self.run
         self.is_open = True
+        # Each forgets the phases that this thread is in, after the job's exception has cut a hook short.
+        self.on_interrupt: list[Callable[[], object]] = [library.end_open_phases]
 
     def run(self, part: str, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call the function. If it raises, `part` is off from then on, and the job's first such fault is a warning."""
@@ -55,8 +57,10 @@ class Guard:
             return function(*arguments)
         except RecursionError:
             return None  # the job is near its limit, and may never reach it without us
-        except Exception as error:
-            if sys._getframe() in pending_errors or signal_handlers.has_raised(error):
+        except BaseException as error:
+            is_ours = isinstance(error, Exception) and sys._getframe() not in pending_errors
+            if not is_ours or signal_handlers.has_raised(error):
+                self._leave_phases()
                 raise
             self._failed.add(part)
             self.warn(f"recording of {part} is off after an error ({type(error).__name__}: {error}); the job goes on")
@@ -65,6 +69,10 @@ class Guard:
             set_compiler(compiler)
             if pending_errors and sys._getframe() in pending_errors:
                 raise pending_errors.pop(sys._getframe())
+
+    def _leave_phases(self) -> None:
+        for forget in self.on_interrupt:
+            forget()
 
     def warn(self, message: str) -> None:
         """Only the job's first warning is printed."""
@@ -128,7 +136,7 @@ class Guard:
                 try:
                     return bracketed(self, *args, **kwargs)
                 finally:
-                    state.busy = False  # even if a signal's exception came between `begin` and `end`
+                    state.busy = False  # even if a hook has failed
             except BaseException as error:
                 error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
                 raise
@@ -141,18 +149,25 @@ class Guard:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             if self.is_compiling():
                 return original(*args, **kwargs)
-            token = self.run(part, begin, args, kwargs)
+            has_ended = False  # a signal's exception can come between any two of these calls
             try:
-                result = original(*args, **kwargs)
-            except BaseException as error:
+                token = self.run(part, begin, args, kwargs)
+                try:
+                    result = original(*args, **kwargs)
+                except BaseException as error:
+                    if token is not None:
+                        self.run(part, end, token, None, error)
+                    has_ended = True
+                    # The job's traceback reads as it would without this frame.
+                    error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+                    raise
                 if token is not None:
-                    self.run(part, end, token, None, error)
-                # The job's traceback reads as it would without this frame.
-                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
-                raise
-            if token is not None:
-                self.run(part, end, token, result, None)
-            return result
+                    self.run(part, end, token, result, None)
+                has_ended = True
+                return result
+            finally:
+                if not has_ended:
+                    self.run("interrupted hooks", self._leave_phases)
 
         return _copy_signature(self.hidden(wrapper), original)
 

@@ -89,6 +89,7 @@ class Native:
         self.follow_this_thread = bind(quick, "follow_this_thread")
         self.forget_position = bind(quick, "forget_position")
         self.open_phase = bind(quick, "open_phase", c_int)
+        self.end_open_phases = bind(quick, "end_open_phases")
         self.start_control = bind(quick, "start_control", c_bool, [c_char_p])
         self.stop_control = bind(blocking, "stop_control")
         self.await_stacks_wanted = bind(blocking, "await_stacks_wanted", c_bool)

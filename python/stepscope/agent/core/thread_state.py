@@ -18,3 +18,8 @@ class ThreadState(threading.local):
     update: tuple[int, object] | None = None  # the open update's label, and the frame or optimizer that will end it
     compiled_call: Any = None  # the open call of a compiled function
     tapes = 0  # TensorFlow's, recording
+
+    def leave_phases(self) -> None:
+        """The hooks that would have cleared these may never run."""
+        self.busy = self.in_request = self.in_backward = self.in_collective = False
+        self.update = self.compiled_call = None

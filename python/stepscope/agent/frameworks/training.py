@@ -26,6 +26,7 @@ class Training:
         self.recorder = recorder
         self.guard = recorder.guard
         self.state = ThreadState()
+        self.guard.on_interrupt.append(self.state.leave_phases)
         self.batch_requests = BatchRequests(recorder, self.state)
         self.callbacks = Callbacks(recorder)
         self.compiled_functions = CompiledFunctions(recorder, self.state, self.batch_requests)
