@@ -42,7 +42,7 @@ endif()
 
 # libstepscope-record runs inside the training process. It links libc alone, and is never sanitized, since Python
 # loads it.
-file(GLOB annotate_sources CONFIGURE_DEPENDS src/annotate/*.c)
+file(GLOB_RECURSE annotate_sources CONFIGURE_DEPENDS src/annotate/*.c)
 add_library(stepscope-record SHARED ${annotate_sources} src/log/launch.c src/log/quota.c src/log/run_manifest.c
             src/redact/message.c src/redact/secrets.c src/redact/source.c src/redact/words.c
             src/log/writer.c src/base/arena.c src/base/files.c src/base/hash.c src/base/io/own_file.c

@@ -1,6 +1,8 @@
 // What the Python agent calls through ctypes. Private: it changes together with the agent's core/native.py.
 #pragma once
 
+#include "annotate/python/api.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -39,16 +41,16 @@ void stepscope_private_begin(int label);
 void stepscope_private_end(int label, int samples, int replacement);
 void stepscope_private_span(int label, int64_t start, int64_t end);
 
-// PyLong_AsLong, PyErr_Occurred, Py_IncRef and PyCFunction_NewEx.
-typedef struct {
-    long (*as_long)(void *object);
-    void *(*error_occurred)(void);
-    void (*add_reference)(void *object);
-    void *(*new_function)(const void *method, void *self, void *module);
-} PythonApi;
-
+// Comes before the calls below that take or give Python's objects.
+void stepscope_private_use_python(const PythonApi *api);
 // A new reference to a Python built-in that is stepscope_private_begin or stepscope_private_end.
-void *stepscope_private_builtin(const PythonApi *api, void *none, bool ends);
+PythonObject *stepscope_private_builtin(bool ends);
+// A new reference to a subclass of the one class in `bases`, which derives from the agent's CCallable.
+PythonObject *stepscope_private_wrapper_type(PythonObject *bases);
+// For an instance of it, which must keep the other arguments alive.
+void stepscope_private_start_wrapper(PythonObject *self, PythonObject *get_trace, PythonObject *original,
+                                     PythonObject *state, PythonObject *begin, PythonObject *end,
+                                     PythonObject *interrupted);
 
 // For gc.callbacks, which calls it at the start and at the end of each collection. It ignores its arguments.
 void stepscope_private_note_collection(void *phase, void *info);

@@ -1,11 +1,158 @@
 """The wrappers around PyTorch's functions: the job cannot tell that they are there, and cannot leave them confused."""
 
+import subprocess
+
 import pytest
-from support import record, sql
+from support import SITE, record, run_python, script, sql
+from test_no_harm import other_python
 
-pytestmark = pytest.mark.torch
+# Prints what a function sees with no recording, and then inside one.
+TWICE = """
+import copy, inspect, io, pdb, re, sys, threading, traceback, warnings, cloudpickle, stepscope, torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+x = torch.ones(2, 4)
+class Tree(nn.Module):
+    def __init__(self, leaf=None):
+        super().__init__()
+        self.leaf = leaf or nn.Linear(4, 4)
+    def forward(self, x, depth=0, then=None):
+        if depth: return self(x, depth - 1, then=then)
+        if then: then()
+        return self.leaf(x)
+class Custom(Tree):
+    def __call__(self, *args, **kwargs): return super().__call__(*args, **kwargs)
+def twice(look):
+    for recording in (io.StringIO(), stepscope.record("run")):
+        torch.manual_seed(0)
+        with recording: print(*look(), "END", sep="\\n")
+"""
 
 
+def assert_same_when_recorded(job):
+    result = run_python(TWICE + job)
+    alone, recorded, _ = result.stdout.split("END\n")
+    assert recorded.splitlines() == alone.splitlines()
+    assert "stepscope: warning" not in result.stderr
+
+
+@pytest.mark.torch
+def test_a_modules_call_looks_as_it_would_have():
+    assert_same_when_recorded("""
+from torch.jit import _script, _trace
+def least_recursion_limit(model):
+    for limit in range(100, 1000):
+        sys.setrecursionlimit(limit)
+        try: return model(x, 40).shape, limit
+        except RecursionError: pass
+        finally: sys.setrecursionlimit(1000)
+def lines(frames): return [(frame.name, frame.lineno) for frame in frames]
+def look_into(model):
+    yield least_recursion_limit(model)
+    stacks = []
+    model(x, 1, lambda: stacks.append(lines(traceback.extract_stack())))
+    yield stacks
+    try: model(x, 1, lambda: 1 / 0)
+    except ZeroDivisionError as error: yield lines(traceback.extract_tb(error.__traceback__))
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        model(x, then=lambda: [warnings.warn("", stacklevel=level) for level in range(1, 9)])
+    yield [(warning.filename, warning.lineno) for warning in seen]
+    shown = io.StringIO()
+    pdb.Pdb(stdin=io.StringIO("step\\n" * 9 + "continue\\n"), stdout=shown, nosigint=True).runcall(lambda: model(x))
+    yield re.findall("> /.*", shown.getvalue())
+def look():
+    model = nn.Sequential(nn.Linear(4, 4), nn.Sequential(nn.ReLU(), nn.Linear(4, 2)))
+    yield _script.script(model).forward(x).tolist(), _trace.trace(model, x)(x).tolist()
+    yield torch.fx.symbolic_trace(model).code
+    yield inspect.signature(model), inspect.getfullargspec(model.__call__), inspect.getsource(model.__call__)
+    for copied in (cloudpickle.loads(cloudpickle.dumps(model.__call__)), copy.deepcopy(model.__call__)):
+        yield copied(x).tolist()
+    yield inspect.isfunction(model.__call__.__func__), model.__call__.__func__ == nn.Module.__call__
+    yield from look_into(Tree())
+    yield from look_into(Custom())
+    with torch.autograd.profiler.profile(with_stack=True, use_kineto=True) as profile: model(x)
+    profile.export_chrome_trace("trace.json")
+    yield re.findall("nn.Module: (\\\\w+)", open("trace.json").read())
+    with stepscope.step():
+        checkpoint(model, x.clone().requires_grad_(), use_reentrant=True).sum().backward()
+        replica = threading.Thread(target=model, args=(x,))
+        Custom()(x, then=lambda: (replica.start(), replica.join()))
+    yield model[0].weight.grad.tolist()
+twice(look)
+""")
+    # The pass that is done again is part of the backward pass. Another thread's is its own.
+    query = """select name from spans where role in ('forward', 'inference')
+               and start_ns >= (select min(start_ns) from steps) order by start_ns"""
+    assert sql(query, "run") == [("Sequential (no grad)",), ("Custom",), ("Sequential",)]
+
+
+@pytest.mark.torch
+def test_torch_compile_makes_the_same_graphs_however_it_comes_by_the_call():
+    assert_same_when_recorded("""
+def look():
+    yield torch.export.export(Tree(), (x,), strict=False).graph_module.code
+    class Aliased(Tree): __call__ = nn.Module.__call__
+    class Heir(Aliased):
+        def __call__(self, x): return super().__call__(x * 2)
+    hooked = Tree()
+    hooked.register_forward_hook(lambda module, inputs, output: output + 1)
+    bound, unbound, graphs = hooked.__call__, nn.Module.__call__, []
+    def backend(graph, inputs):
+        graphs.append(len(graph.graph.nodes))
+        return graph.forward
+    torch._dynamo.reset()
+    functions = Tree(Custom()), Tree(Heir()), lambda x: bound(x) + unbound(hooked, x)
+    for compiled in [torch.compile(function, backend=backend, fullgraph=True) for function in functions]:
+        yield compiled(x).tolist(), compiled(x).tolist(), graphs[:]
+twice(look)
+""")
+
+
+@pytest.mark.parametrize("version", ["3.9", "3.11", "3.13"])
+def test_one_wrapper_in_c_serves_each_python(version):
+    job = """
+        import sys, traceback, types
+        from stepscope.agent.core.call_wrapper import in_c
+        from stepscope.agent.core.guard import Guard
+        from stepscope.agent.core.native import Native
+        class Layer:
+            def __call__(self, then, *args, **kwargs): return then(*args, **kwargs)
+        def depth(): return len(list(traceback.walk_stack(None)))
+        def outcome(then):
+            try: return layer(then)
+            except BaseException as error: return type(error).__name__, type(error.__context__).__name__
+        def begin(args, kwargs):
+            events.append("begin")
+            state.busy = True
+            if raising == "begin": raise KeyboardInterrupt
+            return token
+        def end(token, result, error):
+            events.append(type(error).__name__)
+            if raising == "end": raise KeyboardInterrupt
+            state.busy = False
+        layer, token, events, raising, state = Layer(), object(), [], None, types.SimpleNamespace(busy=False)
+        def cost_of_nesting(): return layer(lambda: layer(depth)) - layer(depth)
+        alone, library = cost_of_nesting(), Native()
+        guard = Guard(library, ".")
+        guard.on_interrupt.append(lambda: setattr(state, "busy", False))
+        Layer.__call__ = in_c(library, guard, Layer, guard.wrap("", Layer.__call__, begin, end), state, begin, end)
+        assert (cost_of_nesting(), events) == (alone, ["begin", "NoneType"] * 2)
+        assert layer(layer, dict, [(1, 2)], key=3) == {1: 2, "key": 3}
+        counts = [sys.getrefcount(each) for each in (layer, token, state, Layer.__call__)]
+        for raising in (None, "begin", "end"):
+            print(outcome(lambda: layer(bool, token)), outcome(lambda: layer(int, token)), state.busy)
+        assert counts == [sys.getrefcount(each) for each in (layer, token, state, Layer.__call__)]
+    """
+    command = [other_python(version), "-X", "dev", "-B", script(job)]
+    assert subprocess.check_output(command, text=True, env={"PYTHONPATH": str(SITE)}).splitlines() == [
+        "True ('TypeError', 'NoneType') False",
+        "('KeyboardInterrupt', 'NoneType') ('KeyboardInterrupt', 'NoneType') False",
+        "('KeyboardInterrupt', 'NoneType') ('KeyboardInterrupt', 'TypeError') False",
+    ]
+
+
+@pytest.mark.torch
 def test_recording_goes_on_wherever_a_hook_is_interrupted():
     # Python runs a signal's handler as a function starts or a call returns, which is where a profiler is called too.
     job = """

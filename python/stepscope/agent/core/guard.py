@@ -11,6 +11,7 @@ from typing import Any, Callable
 
 from .. import marks
 from . import native, signal_handlers
+from .c_callable import CCallable
 from .signal_handlers import pending_errors
 
 Begin = Callable[[Any, Any], Any]  # takes the call's positional and keyword arguments
@@ -21,7 +22,7 @@ def _ignore(*_: object) -> None:
     pass
 
 
-def _copy_signature(wrapper: Any, original: Any) -> Callable[..., Any]:
+def copy_signature(wrapper: Any, original: Any) -> Callable[..., Any]:
     functools.update_wrapper(wrapper, original)
     # inspect.getfullargspec does not follow __wrapped__.
     if inspect.isfunction(original) and not hasattr(original, "__wrapped__"):
@@ -36,7 +37,7 @@ class Guard:
         self._failed: set[str] = set()
         self._undo: list[Callable[[], object]] = []
         self._visible = {marks._Mark.__enter__.__code__, marks._Mark.__exit__.__code__, Guard.run.__code__}
-        self._visible |= signal_handlers.VISIBLE
+        self._visible |= {Guard.note_interruption.__code__, CCallable.wrapper.__code__, *signal_handlers.VISIBLE}
         self._skip: Callable[[CodeType], None] | None = None
         # Until torch.compile is loaded, these are built-ins that do nothing, which costs least.
         self._set_compiler: Callable[[Any], Any] = bool
@@ -69,6 +70,10 @@ class Guard:
             set_compiler(compiler)
             if pending_errors and sys._getframe() in pending_errors:
                 raise pending_errors.pop(sys._getframe())
+
+    def note_interruption(self) -> None:
+        """For a wrapper, when the job's exception has come between its calls of `run`."""
+        self.run("interrupted hooks", self._leave_phases)
 
     def _leave_phases(self) -> None:
         for forget in self.on_interrupt:
@@ -120,31 +125,6 @@ class Guard:
             if vars(owner).get(name) is original:
                 self.replace(owner, name, wrapper)
 
-    def bracket_outermost_calls(self, part: str, owner: type, begin: Begin, end: End, state: Any) -> None:
-        """Wrap Module.__call__. Calls go straight through while `state.busy`, and for a module that holds nothing."""
-        guard, original = self, vars(owner)["__call__"]
-        bracketed = self.wrap(part, original, begin, end)
-
-        # PyTorch's profiler takes each frame of Module.__call__'s code for a module, and reads its `self`. So this
-        # code serves nothing else, and has that argument.
-        def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-            if guard.is_traced():
-                return original(self, *args, **kwargs)
-            try:
-                if state.busy or not (getattr(self, "_modules", None) or getattr(self, "_parameters", None)):
-                    return original(self, *args, **kwargs)
-                try:
-                    return bracketed(self, *args, **kwargs)
-                finally:
-                    state.busy = False  # even if a hook has failed
-            except BaseException as error:
-                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
-                raise
-
-        self.replace(owner, "__call__", _copy_signature(self.hidden(wrapper), original))
-        # A function is pickled by its name, and the original's leads to the original.
-        wrapper.__qualname__ = owner.__qualname__ + ".__call__"
-
     def wrap(self, part: str, original: Callable[..., Any], begin: Begin, end: End) -> Callable[..., Any]:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             if self.is_compiling():
@@ -167,9 +147,9 @@ class Guard:
                 return result
             finally:
                 if not has_ended:
-                    self.run("interrupted hooks", self._leave_phases)
+                    self.note_interruption()
 
-        return _copy_signature(self.hidden(wrapper), original)
+        return copy_signature(self.hidden(wrapper), original)
 
     def close(self) -> None:
         self._failed.clear()

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import os
-from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
+import sys
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p, py_object
+from types import MethodType
 from typing import Any, Sequence
 
 from .. import AGENT_FOLDER
+from .c_callable import CCallable, CType
 from .own_file import memory_file
 
 LABEL, FRAME, STACK, LINES, FACT, DEVICE_MARK = 3, 7, 8, 10, 13, 14
@@ -34,12 +37,28 @@ def library_path() -> str:
     return f"/proc/self/fd/{copy}"
 
 
+# The fields of PythonApi in src/annotate/python/api.h.
+_PYTHON_API = (
+    "PyLong_AsLong PyErr_Occurred PyErr_ExceptionMatches PyErr_Clear Py_IncRef Py_DecRef PyCFunction_NewEx "
+    "PyType_FromSpecWithBases "
+    "PyUnicode_InternFromString PyObject_GetAttr PyObject_IsTrue PyObject_Call PyObject_CallFunctionObjArgs "
+    "PyTuple_New PyTuple_Size PyTuple_GetItem PyTuple_SetItem PyDict_New PyDict_SetItem PyErr_Fetch "
+    "PyErr_NormalizeException PyErr_Restore PyException_SetTraceback PyException_SetContext PyThreadState_Get"
+)
+_NEWER_PYTHON_API = "PyObject_Vectorcall PyThreadState_EnterTracing PyThreadState_LeaveTracing"
+
+
+def _addresses(names: str) -> list[int | None]:
+    functions = [getattr(getattr(ctypes, "pythonapi", None), name, None) for name in names.split()]
+    return [function and ctypes.cast(function, c_void_p).value for function in functions]
+
+
 def _python_api() -> Any:
     """None for an interpreter that does not export its C API."""
-    names = "PyLong_AsLong", "PyErr_Occurred", "Py_IncRef", "PyCFunction_NewEx"
-    functions = [getattr(getattr(ctypes, "pythonapi", None), name, None) for name in names]
-    addresses = [ctypes.cast(function, c_void_p) for function in functions if function is not None]
-    return (c_void_p * len(names))(*addresses) if len(addresses) == len(names) else None
+    needed = _addresses(_PYTHON_API)
+    facts = [id(None), id(MethodType), id(RecursionError), CCallable.__basicsize__]
+    fields = [*facts, *needed, *_addresses(_NEWER_PYTHON_API)]
+    return (c_void_p * len(fields))(*fields) if all(needed) else None
 
 
 def encode(text: str) -> bytes:
@@ -72,11 +91,23 @@ class Native:
         self.flush_now = bind(blocking, "flush_now")
         self.log_name = bind(quick, "log_name", c_char_p)
         self.warn = bind(quick, "warn")
-        builtin, api = bind(quick, "builtin", ctypes.py_object, [c_void_p, ctypes.py_object, c_bool]), _python_api()
-        self.begin = builtin(api, None, False) if api else bind(quick, "begin")
-        self.end = builtin(api, None, True) if api else bind(quick, "end")
+        api = _python_api()
+        if api is not None:
+            bind(quick, "use_python")(api)
+        builtin = bind(quick, "builtin", py_object, [c_bool])
+        self.begin = builtin(False) if api else bind(quick, "begin")
+        self.end = builtin(True) if api else bind(quick, "end")
+
+        def c_type(name: str, fields: int) -> CType | None:
+            # Python 3.8 cannot give such a type vectorcall.
+            if api is None or sys.version_info < (3, 9):
+                return None
+            make = bind(quick, name + "_type", py_object, [py_object])
+            return CType(make, bind(quick, "start_" + name, None, [py_object] * (fields + 2)))
+
+        self.wrapper_type = c_type("wrapper", 5)
         self.span = bind(quick, "span", None, [c_int, c_int64, c_int64])
-        self.note_collection = bind(quick, "note_collection", None, [ctypes.py_object, ctypes.py_object])
+        self.note_collection = bind(quick, "note_collection", None, [py_object, py_object])
         self.start_ticks = bind(quick, "start_ticks", c_bool, [c_int, c_int64])
         self.stop_ticks = bind(quick, "stop_ticks")
         self.take_ticks = bind(quick, "take_ticks")

@@ -10,6 +10,7 @@ from typing import Any
 from ... import marks
 from ...core import native, native_calls
 from ..training import Training
+from .module_calls import give_way_to_compiler
 
 _LONGEST_REASON = 500
 
@@ -72,5 +73,6 @@ def _hook_compiler(training: Training, handler: Any) -> None:
 
 def install(training: Training, dynamo: ModuleType) -> None:
     training.guard.hide_from(dynamo)
+    give_way_to_compiler(training.guard, sys.modules["torch"].nn.Module)
     if hasattr(dynamo, "callback_handler"):  # older versions tell nobody of a compilation
         training.guard.run("compilation", _hook_compiler, training, dynamo.callback_handler)

@@ -18,6 +18,7 @@ from .cuda_graphs import CudaGraphs
 from .cuda_memory import CudaMemory
 from .flops import FlopCounter
 from .loader import LoaderHooks
+from .module_calls import bracket_outermost_calls
 from .optimizers import Optimizers
 
 _MAX_MODULES = 4096
@@ -88,9 +89,7 @@ class TorchHooks:
         self._repeats_batch = False  # in a closure that has run before
         self._is_validating = False  # with no loader, only the next pass in training mode ends that batch
         guard.run("input", self.loaders.install)
-        guard.bracket_outermost_calls(
-            "forward passes", torch.nn.Module, self._begin_forward, self._end_forward, self._state
-        )
+        bracket_outermost_calls(recorder, torch.nn.Module, self._begin_forward, self._end_forward, self._state)
         guard.run("backward passes", self._hook_backward)
         guard.run("optimizers", self._hook_optimizers)
         guard.run("collectives", self._collectives.install)
