@@ -45,12 +45,14 @@ void stepscope_private_span(int label, int64_t start, int64_t end);
 void stepscope_private_use_python(const PythonApi *api);
 // A new reference to a Python built-in that is stepscope_private_begin or stepscope_private_end.
 PythonObject *stepscope_private_builtin(bool ends);
-// A new reference to a subclass of the one class in `bases`, which derives from the agent's CCallable.
+// Each gives a new reference to a subclass of the one class in `bases`, which derives from the agent's CCallable.
 PythonObject *stepscope_private_wrapper_type(PythonObject *bases);
-// For an instance of it, which must keep the other arguments alive.
+PythonObject *stepscope_private_tick_handler_type(PythonObject *bases);
+// For an instance of each, which must keep the other arguments alive.
 void stepscope_private_start_wrapper(PythonObject *self, PythonObject *get_trace, PythonObject *original,
                                      PythonObject *state, PythonObject *begin, PythonObject *end,
                                      PythonObject *interrupted);
+void stepscope_private_start_tick_handler(PythonObject *self, PythonObject *get_trace, PythonObject *take_ticks);
 
 // For gc.callbacks, which calls it at the start and at the end of each collection. It ignores its arguments.
 void stepscope_private_note_collection(void *phase, void *info);

@@ -108,6 +108,8 @@ void ticks_after_fork(void) {
     ticks.is_running = false;
 }
 
+bool has_untaken_ticks(void) { return ticks.taken != ticks.written; }
+
 void stepscope_private_take_ticks(int stack) {
     int thread = process_thread();
     for (size_t end = ticks.written; ticks.taken != end; ticks.taken++) {

@@ -171,3 +171,28 @@ def test_a_hang_before_the_first_step_names_the_rank():
     wait_until(lambda: report("run")["job"]["status"] == "killed")
     finding = report("run")["findings"][0]
     assert (finding["cause"], finding["rank"], finding["location"]["function"]) == ("hang", 1, "download")
+
+
+@pytest.mark.parametrize("version", ["3.9", "3.11", "3.13"])
+def test_a_tick_uses_no_recursion_depth_and_no_debugger_sees_it(version):
+    job = """
+import sys
+def dive(depth, turns):
+    if depth: return dive(depth - 1, turns)
+    while turns: turns -= 1
+def fits(depth):
+    try: return dive(depth, 0) is None
+    except RecursionError: return False
+def at_the_limit():
+    return dive(depth, 3_000_000)
+train(2)
+for depth in range(1000, 0, -1):
+    if fits(depth): break
+at_the_limit()
+seen = set()
+sys.settrace(lambda frame, *_: seen.add(frame.f_code.co_name))
+dive(0, 3_000_000)
+sys.settrace(None)
+assert seen == {"dive"} or sys.version_info < (3, 11), seen
+"""
+    run("record", "-o", "run", "--", other_python(version), script(STEPS + job))

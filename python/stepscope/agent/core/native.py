@@ -105,7 +105,7 @@ class Native:
             make = bind(quick, name + "_type", py_object, [py_object])
             return CType(make, bind(quick, "start_" + name, None, [py_object] * (fields + 2)))
 
-        self.wrapper_type = c_type("wrapper", 5)
+        self.wrapper_type, self.tick_handler_type = c_type("wrapper", 5), c_type("tick_handler", 1)
         self.span = bind(quick, "span", None, [c_int, c_int64, c_int64])
         self.note_collection = bind(quick, "note_collection", None, [py_object, py_object])
         self.start_ticks = bind(quick, "start_ticks", c_bool, [c_int, c_int64])

@@ -20,6 +20,7 @@ from types import FrameType
 from typing import Any, Callable, Container
 
 from ..core import native, signal_handlers
+from ..core.c_callable import CCallable
 from ..core.guard import Guard
 from .stacks import Stacks
 
@@ -63,10 +64,11 @@ def current_frames() -> dict[int, FrameType]:
             gc.enable()
 
 
-class _TickHandler(functools.partial):  # type: ignore[type-arg]
+class _TickHandler(CCallable):
     """As it ends, Python gives every signal its default action back, and a tick would then kill the process. It also
     drops this handler, which covers a job in which our exit handler never ran."""
 
+    __slots__ = ()
     on_drop: Callable[[], None]
 
     def __del__(self) -> None:
@@ -133,11 +135,20 @@ class Sampler:
             )
             self._signal = next(free, None)
         if self._signal is not None:
-            handler = _TickHandler(self._on_tick)
-            handler.on_drop = self._library.stop_ticks
-            signal_handlers.set_directly(self._signal, handler)
+            signal_handlers.set_directly(self._signal, self._new_handler())
             if not self._library.start_ticks(self._signal, self._period):
                 self._stop_ticks()
+
+    def _new_handler(self) -> _TickHandler:
+        in_c = self._library.tick_handler_type
+        if in_c is None:
+            handler = _TickHandler()
+            handler.in_python = self._on_tick
+        else:
+            take_ticks = functools.partial(self._guard.run, "stack samples", self._take_ticks)
+            handler = in_c.new(_TickHandler, self._on_tick, take_ticks)
+        handler.on_drop = self._library.stop_ticks
+        return handler
 
     def _stop_ticks(self) -> None:
         self._library.stop_ticks()
