@@ -155,7 +155,7 @@ static bool add_gaps(RuleContext *context) {
         spot.share = gap.share;
         TRY(add_blind_spot(context, spot));
         // Damage has had its warning.
-        if (gap.share < kinds[i].warn_share || !kinds[i].warn_share || context->report->has_unread) continue;
+        if (gap.share < kinds[i].warn_share || kinds[i].warn_share == 0 || context->report->has_unread) continue;
         const char *warning =
             text_format(context->arena, "%c%s; that time counts as unknown", spot.what[0] | 0x20, spot.what + 1);
         TRY(warning && vec_push(context->arena, &context->report->warnings, warning));
