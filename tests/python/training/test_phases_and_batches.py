@@ -17,6 +17,7 @@ JOB = """
     model = torch.nn.Linear(4, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     loader = torch.utils.data.DataLoader(Slow(), batch_size=2, num_workers=2)
+    time.sleep(0.4)
     for epoch in range(2):
         model.train()
         for batch in loader:
