@@ -7,7 +7,7 @@ Role role_of_runtime_call(Str name, int64_t *number) {
     } calls[] = {
         {"GraphLaunch", ROLE_GRAPH_LAUNCH},
         {"LaunchKernel LaunchCooperativeKernel KernelLaunch", ROLE_LAUNCH},
-        {"Synchronize", ROLE_SYNC},
+        {"Synchronize QueueFinish", ROLE_SYNC},
         {"Memcpy", ROLE_COPY_CALL},
         {"StreamBeginCapture StreamEndCapture", ROLE_GRAPH_CAPTURE},
         {"Malloc Free MemAlloc HostAlloc MemCreate MemMap MemUnmap MemRelease MemSetAccess", ROLE_ALLOCATION},
@@ -22,8 +22,9 @@ Role role_of_kernel(Str name) {
     // A template's arguments name the reductions within a block in the same words.
     Str rest = name, function = str_take(&rest, '<');
     bool is_expert_exchange = str_has(name, "deep_ep::") && str_has_any(name, "dispatch combine");
-    return is_expert_exchange || str_has_any(name, "nccl rccl cross_device_reduce") ||
-                   str_has_any(function, "all_reduce allreduce all_gather allgather reduce_scatter all_to_all alltoall")
+    return is_expert_exchange || str_has_any(name, "nccl rccl xccl hccl cross_device_reduce userbuffers_") ||
+                   str_has_any(function, "all_reduce allreduce Allreduce all_gather allgather Allgather reduce_scatter "
+                                         "all_to_all alltoall")
                ? ROLE_COLLECTIVE
                : ROLE_NONE;
 }

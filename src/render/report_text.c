@@ -74,10 +74,13 @@ static bool print_doubt(Page *page, const BlindSpot *spot) {
 
 static bool print_all_clear(Page *page) {
     const Report *report = page->report;
-    double useful = (double)(report->budget[CAUSE_COMPUTE] + report->budget[CAUSE_OPTIMIZER]) / budget_total(report);
+    bool is_steady = report->steady_work_share > 0;
+    double useful =
+        is_steady ? report->steady_work_share
+                  : (double)(report->budget[CAUSE_COMPUTE] + report->budget[CAUSE_OPTIMIZER]) / budget_total(report);
     return print_paragraph(
         page, "1", "",
-        text_format(&page->arena, "No bottleneck found: %.0f%% of the %s.", 100 * useful,
+        text_format(&page->arena, "No bottleneck found: %.0f%% of the %s%s.", 100 * useful, is_steady ? "steady " : "",
                     report->steps ? "loop is forward, backward and update work" : "capture is compute"));
 }
 

@@ -23,6 +23,7 @@ typedef struct {
     Intervals host[CAUSE_COUNT];
     Intervals operators;      // the host is in an operator or a runtime call, collectives aside
     Intervals traced;         // where each kernel is known
+    Intervals waiting;        // some of the process's devices idle while others work
     Intervals host_operators; // the long operators that use no device
 } Attributor;
 
@@ -234,8 +235,8 @@ static bool attribute_device(Attributor *attributor) {
         TRY(intervals_add(attributor->arena, &work[is_eval ? CAUSE_EVAL : CAUSE_COMPUTE],
                           span_interval(capture, deferred->items[i])));
     }
-    TRY(find_waiting_devices(attributor->arena, capture, &work[CAUSE_STRAGGLER]) &&
-        attribute(attributor, CAUSE_STRAGGLER, &work[CAUSE_STRAGGLER]));
+    TRY(find_waiting_devices(attributor->arena, capture, &attributor->waiting) &&
+        attribute(attributor, CAUSE_STRAGGLER, &attributor->waiting));
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
         TRY(intervals_normalize(attributor->arena, &work[cause]) && attribute(attributor, cause, &work[cause]));
         arena_release(attributor->arena, work[cause].items);
@@ -244,6 +245,18 @@ static bool attribute_device(Attributor *attributor) {
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
         TRY(intervals_normalize(attributor->arena, &hidable[cause]) && attribute(attributor, cause, &hidable[cause]));
     return true;
+}
+
+// A device that seems to wait for the others may be running the kernels that were lost.
+static bool doubt_waiting_devices(Attributor *attributor) {
+    Arena *arena = attributor->arena;
+    Attribution *result = attributor->result;
+    Intervals *waiting = &attributor->waiting, *straggling = &result->by_cause[CAUSE_STRAGGLER];
+    return !waiting->count || !lacks_many_kernels(&result->unseen) ||
+           (intervals_intersect(arena, waiting, straggling, waiting) &&
+            intervals_subtract(arena, straggling, waiting, straggling) &&
+            intervals_absorb(arena, &result->by_cause[CAUSE_UNKNOWN], waiting) &&
+            intervals_absorb(arena, &result->unseen.time[UNSEEN_KERNELS], waiting));
 }
 
 // A recording has the launches of its windows only.
@@ -265,7 +278,7 @@ static bool attribute_missing_work(Attributor *attributor) {
         TRY((!is_recording ||
              intervals_intersect(attributor->arena, &unseen->time[kind], &attributor->traced, &unseen->time[kind])) &&
             attribute_unseen(attributor, kind));
-    return true;
+    return doubt_waiting_devices(attributor);
 }
 
 // Where each kernel is known, the device idles while the host works by itself, allocates, or launches.
@@ -306,6 +319,20 @@ static bool attribute_work(Attributor *attributor) {
     return done;
 }
 
+// A trace may have the calls of collectives, and not the threads that serve them. A long call then waited.
+static bool attribute_blocked_calls(Attributor *attributor) {
+    const Analysis *analysis = attributor->analysis;
+    const U32Vec *calls = &analysis->by_role[ROLE_COLLECTIVE_CALL];
+    if (attributor->result->basis != BASIS_HOST || analysis->by_role[ROLE_COLLECTIVE].count ||
+        shows(&attributor->capture->facts, SHOWS_WHOLE_JOB))
+        return true;
+    Intervals blocked = {0};
+    for (size_t i = 0; i < calls->count; i++)
+        if (span_duration(attributor->capture, calls->items[i]) > MILLISECOND)
+            TRY(intervals_add(attributor->arena, &blocked, span_interval(attributor->capture, calls->items[i])));
+    return intervals_normalize(attributor->arena, &blocked) && attribute(attributor, CAUSE_COMMUNICATION, &blocked);
+}
+
 static bool attribute_host(Attributor *attributor) {
     Arena *arena = attributor->arena;
     Intervals *host = attributor->host, busy = {0};
@@ -320,8 +347,9 @@ static bool attribute_host(Attributor *attributor) {
         attribute(attributor, CAUSE_TRANSFER, &host[CAUSE_TRANSFER]));
     // With a device at work unseen, an operator's time on the host says nothing of its cost.
     return attribute_unseen(attributor, UNSEEN_DEVICE) && attribute_unseen(attributor, UNSEEN_FOREIGN) &&
-           attribute_work(attributor) && attribute_unseen(attributor, UNSEEN_HOST) &&
-           attribute_unseen(attributor, UNSEEN_EVENTS) && attribute_unseen(attributor, UNSEEN_STEP_WORK);
+           attribute_blocked_calls(attributor) && attribute_work(attributor) &&
+           attribute_unseen(attributor, UNSEEN_HOST) && attribute_unseen(attributor, UNSEEN_EVENTS) &&
+           attribute_unseen(attributor, UNSEEN_STEP_WORK);
 }
 
 // A sample counts for the bracketed cause that it fell in, unless the device was working then.

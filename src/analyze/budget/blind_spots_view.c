@@ -21,7 +21,7 @@ static bool add_unknown_time(Scope *scope, const Unseen *unseen, Interval loop, 
         lost += scope_has_span(scope, unseen->lost_launches.items[i]);
     for (UnseenKind kind = 0; kind < UNSEEN_COUNT; kind++) {
         int64_t time = intervals_length_within(&unseen->time[kind], loop);
-        if (time)
+        if (time || (kind == UNSEEN_KERNELS && lacks_many_kernels(unseen) && lost))
             TRY(table_add(rows, scope_rank(scope), word(unseen_name(kind)), word(cause_name(CAUSE_UNKNOWN)),
                           integer(time), kind == UNSEEN_KERNELS ? count_of(lost) : NO_VALUE,
                           span_name_or_null(scope->capture, unseen->witness[kind]), count_of(unseen->launches)));
@@ -75,6 +75,27 @@ static bool add_doubt(Scope *scope, const char *kind, const char *cause, int64_t
     return time == 0 || table_add(rows, scope_rank(scope), word(kind), word(cause), integer(time));
 }
 
+// The device may work on after the loop: on what the steps queued, and then, if the CPU's part of the trace ends with a
+// step, on later steps, whose kernels have no launch.
+static bool add_work_after_loop(Scope *scope, Table *rows) {
+    const Capture *capture = scope->capture;
+    if (shows(&capture->facts, SHOWS_WHOLE_JOB) || !scope->analysis->by_role[ROLE_LAUNCH].count) return true;
+    Interval loop = scope->analysis->loop->time, queued = {loop.end, loop.end};
+    int64_t last_launched = loop.end, last = loop.end;
+    for (uint32_t row = 0; row < span_count(capture); row++) {
+        if (span_kind(capture, row) != KIND_KERNEL) continue;
+        last = max_i64(last, span_end(capture, row));
+        if (span_launch(capture, row) == NO_ROW) continue;
+        last_launched = max_i64(last_launched, span_end(capture, row));
+        if (interval_holds(loop, issue_time(capture, row))) queued.end = max_i64(queued.end, span_end(capture, row));
+    }
+    // A loop that keeps its device busy always leaves it a little to do.
+    if (interval_length(queued) <= interval_length(loop) / 2) queued.end = queued.start;
+    Interval window = scope_window(scope), unlaunched = interval_clip((Interval){last_launched, last}, window);
+    return add_doubt(scope, "late_work", NULL, max_i64(interval_length(interval_clip(queued, window)), 0), rows) &&
+           add_doubt(scope, unseen_name(UNSEEN_HOST), NULL, max_i64(interval_length(unlaunched), 0), rows);
+}
+
 static bool map(Scope *scope, Table *rows) {
     const Analysis *analysis = scope->analysis;
     const Attribution *attribution = attribute_time(scope->analysis);
@@ -89,6 +110,7 @@ static bool map(Scope *scope, Table *rows) {
            add_doubt(scope, "between_phases", compute, work_between_phases(analysis, loop), rows) &&
            add_doubt(scope, "graph_input", compute, hides_input ? computing : 0, rows) &&
            add_doubt(scope, "listed_device", compute, may_hide_device(analysis) ? computing : 0, rows) &&
+           add_work_after_loop(scope, rows) &&
            add_doubt(scope, "startup", NULL, intervals_length_within(&analysis->loop->doubtful, scope_window(scope)),
                      rows);
 }

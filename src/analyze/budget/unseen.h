@@ -28,6 +28,11 @@ typedef struct {
 
 const char *unseen_name(UnseenKind kind);
 
+// Profilers lose the odd kernel at either end of any trace.
+static inline bool lacks_many_kernels(const Unseen *unseen) {
+    return unseen->lost_launches.count > unseen->launches / 10;
+}
+
 // Fills the first two kinds and `loading`, given when the traced device shows no work. A device may have been busy
 // then, so nothing that the host did then can be blamed.
 bool find_missing_work(Arena *arena, Analysis *analysis, uint32_t stepping_track, const Intervals *idle,

@@ -7,8 +7,13 @@
 #include "engine/discover/remote.h"
 #include "read/xplane/logdir.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <sys/stat.h>
+
+typedef struct {
+    const char *path, *cause;
+} SkippedFile;
 
 typedef struct {
     Arena *arena;
@@ -16,7 +21,8 @@ typedef struct {
     Interner seen; // files and folders, so that links and repeated paths count once
     VEC(LooseFile) candidates;
     LooseFiles files, last_resorts;
-    Interner companions; // paths that some part reads, or stands for
+    Interner companions;      // paths that some part reads, or stands for
+    VEC(SkippedFile) skipped; // so far without a word
     bool saw_logdir;
     const char *first_refusal; // of a file that was found, and is of a kind that is not read
     size_t unread_files;
@@ -41,6 +47,41 @@ static bool warn_unread(PathSearch *search, const char *path, const Error *cause
     return warn_skipped(search, path, error_text(cause));
 }
 
+// A folder holds all sorts of files. Only one that was meant to be a trace is worth a word.
+static bool skip_file(PathSearch *search, const char *path, const char *cause) {
+    if (!str_has(path_name(str(path)), ".pt.trace.json"))
+        return (cause = text_copy(search->arena, str(cause))) &&
+               vec_push(search->arena, &search->skipped, (SkippedFile){path, cause});
+    search->unread_files++;
+    return warn_skipped(search, path, cause);
+}
+
+static bool drop_digits(Arena *arena, const char *path, Buffer *pattern) {
+    pattern->count = 0;
+    for (const char *at = path; *at; at++)
+        if (!isdigit((unsigned char)*at)) TRY(vec_push(arena, pattern, *at));
+    return true;
+}
+
+// Beside rank0.json, rank1.json was meant to be a trace too.
+static bool warn_of_skipped_siblings(PathSearch *search) {
+    Interner patterns = {0};
+    Buffer pattern = {0};
+    for (size_t i = 0; i < search->files.count && search->skipped.count; i++)
+        TRY(drop_digits(search->arena, search->files.items[i].part.path, &pattern) &&
+            intern(search->arena, &patterns, buffer_str(&pattern), &(uint32_t){0}));
+    for (size_t i = 0; i < search->skipped.count && search->files.count; i++) {
+        const SkippedFile *file = &search->skipped.items[i];
+        TRY(drop_digits(search->arena, file->path, &pattern));
+        if (intern_find(&patterns, buffer_str(&pattern)) == NO_ROW ||
+            intern_find(&search->companions, str(file->path)) != NO_ROW)
+            continue;
+        search->unread_files++;
+        TRY(warn_skipped(search, file->path, file->cause));
+    }
+    return true;
+}
+
 static bool add_source(PathSearch *search, const Source *source, const char *root, const char *path) {
     for (size_t i = 0; source->parts.count && i < source->parts.items[0].companions.count; i++)
         TRY(intern(search->arena, &search->companions, str(source->parts.items[0].companions.items[i]),
@@ -60,7 +101,8 @@ static bool add_source(PathSearch *search, const Source *source, const char *roo
 static bool walk(PathSearch *search, const char *root, const char *path, Error *error) {
     bool was_named = path == root, is_first;
     struct stat status;
-    if (stat(path, &status)) return !was_named || fail(error, "%s: %s", path, strerror(errno));
+    if (stat(path, &status))
+        return was_named ? fail(error, "%s: %s", path, strerror(errno)) : skip_file(search, path, strerror(errno));
     TRY(is_first_visit(search, &status, &is_first));
     search->saw_logdir |= is_sign_of_logdir(str(path));
     if (!is_first || !(was_named || S_ISDIR(status.st_mode) || S_ISREG(status.st_mode))) return true;
@@ -93,9 +135,8 @@ static bool sniff_candidate(PathSearch *search, const LooseFile *file, Error *er
     unsigned flags = source.unread ? source.unread->flags : UNREAD_IS_NO_PROFILE;
     if (!search->first_refusal && !(flags & UNREAD_IS_NO_PROFILE))
         TRY(search->first_refusal = text_format(search->arena, "%s: %s", path, error_text(&cause)));
-    // A folder holds all sorts of files. Only one that was meant to be a trace is worth a word.
-    return (is_readable && !(flags & UNREAD_WARNS) && !str_has(path_name(str(path)), ".pt.trace.json")) ||
-           warn_unread(search, path, &cause);
+    return is_readable && !(flags & UNREAD_WARNS) ? skip_file(search, path, error_text(&cause))
+                                                  : warn_unread(search, path, &cause);
 }
 
 static void drop_companions(PathSearch *search) {
@@ -169,6 +210,7 @@ bool find_runs(Arena *arena, const TextVec *given, const char *name, Found *foun
     for (size_t i = 0; i < paths->count; i++) TRY(walk(&search, paths->items[i], paths->items[i], error));
     for (size_t i = 0; i < search.candidates.count; i++)
         TRY(sniff_candidate(&search, &search.candidates.items[i], error));
+    TRY(warn_of_skipped_siblings(&search));
     for (size_t i = 0; i < paths->count; i++) TRY(add_last_resorts(&search, paths->items[i]));
     bool found_any = search.files.count || found->runs.count;
     for (size_t i = 0; i < paths->count; i++) {

@@ -86,10 +86,11 @@ typedef struct {
     Status status;
     JobEnding ending;
     bool lacks_ranks, has_tensors;
-    bool is_recorded;    // from the job's start to its end
-    bool is_coarse;      // the source measures only parts of a step
-    bool has_unread;     // a part of the input could not be read
-    size_t unread_files; // of which nothing could
+    bool is_recorded;         // from the job's start to its end
+    bool is_coarse;           // the source measures only parts of a step
+    double steady_work_share; // of compute and optimizer, where warm-up distorts the budget; else 0
+    bool has_unread;          // a part of the input could not be read
+    size_t unread_files;      // of which nothing could
     const char *basis;
     int64_t budget[CAUSE_COUNT]; // summed over ranks
     int64_t budget_ranks;        // how many

@@ -140,7 +140,7 @@ bool kineto_label(Builder *builder, const KinetoEvent *event, uint32_t *row) {
 // These operators exist only for a GPU.
 static bool needs_gpu(Str operator) {
     return str_starts_any(operator, "aten::cudnn_ aten::_cudnn_ aten::miopen_ aten::_flash_attention_ "
-                                    "aten::_efficient_attention_ nccl:");
+                                    "aten::_efficient_attention_ aten::mps_ aten::_mps_ xla:: nccl: xccl: hccl:");
 }
 
 bool kineto_describe_source(Builder *builder) {

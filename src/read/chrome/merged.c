@@ -25,9 +25,24 @@ static const Track *track_of(const Capture *capture, uint32_t row) {
     return &capture->tracks.items[span_track(capture, row)];
 }
 
-// Launches stand in only where there are no operators.
-static bool trains(const Label *label, bool has_operators) {
-    return has_operators ? label->kind == KIND_OPERATOR : label->role == ROLE_LAUNCH;
+// The signs that a process trains. A loader's worker has operators and no more, and some tracers give the launches a
+// process of their own.
+enum { HAS_OPERATORS = 1, DRIVES_TRAINING = 2, HAS_LAUNCHES = 4 };
+
+static uint8_t signs_of(const Label *label) {
+    if (label->role == ROLE_LAUNCH || label->role == ROLE_GRAPH_LAUNCH) return HAS_LAUNCHES | DRIVES_TRAINING;
+    bool drives = label->role == ROLE_STEP || label->role == ROLE_UPDATE || label->role == ROLE_BACKWARD;
+    return (label->kind == KIND_OPERATOR ? HAS_OPERATORS : 0) | (drives ? DRIVES_TRAINING : 0);
+}
+
+// Fills `signs` for each process, and returns those that a rank must have: the strongest that any has.
+static uint8_t find_signs(const Capture *capture, uint8_t *signs) {
+    uint8_t needed = HAS_LAUNCHES;
+    for (uint32_t row = 0; row < span_count(capture); row++) {
+        uint8_t found = signs[track_of(capture, row)->process] |= signs_of(span_label(capture, row));
+        if (found & HAS_OPERATORS) needed = (needed | found) & (HAS_OPERATORS | DRIVES_TRAINING);
+    }
+    return needed;
 }
 
 static int compare_processes(const void *left, const void *right) {
@@ -37,18 +52,19 @@ static int compare_processes(const void *left, const void *right) {
 
 static bool list_processes(MergedTrace *merge) {
     const Capture *capture = merge->capture;
-    bool has_operators = false;
-    for (size_t i = 0; i < capture->labels.count; i++) has_operators |= capture->labels.items[i].kind == KIND_OPERATOR;
+    uint8_t *signs = arena_new(merge->arena, uint8_t, interner_count(&capture->strings));
+    TRY(signs);
+    uint8_t needed = find_signs(capture, signs);
     TRY(merge->places = arena_new(merge->arena, uint32_t, interner_count(&capture->strings)));
     for (uint32_t row = 0; row < span_count(capture); row++) {
         const Track *track = track_of(capture, row);
         if (merge->places[track->process]) continue;
-        const Label *label = span_label(capture, row);
-        if (!trains(label, has_operators) && !is_device_work(label->kind)) continue;
+        bool is_device = is_device_work(span_kind(capture, row));
+        if (!is_device && (!signs_of(span_label(capture, row)) || (signs[track->process] & needed) != needed)) continue;
         merge->places[track->process] = 1;
         Str id = capture_text(capture, track->process);
         int64_t named = rank_in_name(capture_text(capture, track->process_name));
-        TRY(vec_push(merge->arena, trains(label, has_operators) ? &merge->hosts : &merge->devices,
+        TRY(vec_push(merge->arena, is_device ? &merge->devices : &merge->hosts,
                      (TraceProcess){track->process, parse_integer(id), named == UNKNOWN ? rank_in_name(id) : named}));
     }
     vec_sort(&merge->hosts, compare_processes);

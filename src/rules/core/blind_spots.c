@@ -141,6 +141,9 @@ static const struct {
     {"graph_input",
      .fixed = {"A TensorFlow graph takes its own batches, so what is shown as compute may hold a wait for data",
                "Set steps_per_execution=1, or record a few steps with `stepscope record --detailed 20:23 -- COMMAND`"}},
+    {"late_work",
+     .fixed = {"The GPU runs far behind the CPU. What it did after the last step ended is not in the budget",
+               "Wait for the GPU at the end of each profiled step, or profile more steps"}},
     {"startup",
      .fixed = {"The trace has no steps, so the time before its first kernels or after its last was set aside, though "
                "it may come with every pass",
@@ -150,9 +153,11 @@ static const struct {
 static bool add_gaps(RuleContext *context) {
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         UnseenTime gap = measure_gap(context, kinds[i].kind);
-        if (gap.share < LEAST_SHARE) continue;
+        // Kernels may be lost after the last that is seen, where the loop has no time left for them.
+        if (gap.share < LEAST_SHARE && gap.events <= gap.launches / 10) continue;
         BlindSpot spot = kinds[i].describe ? kinds[i].describe(context, gap) : kinds[i].fixed;
-        spot.share = gap.share;
+        spot.share = gap.share < LEAST_SHARE ? NAN : gap.share;
+        spot.is_large = isnan(spot.share) && gap.events > gap.launches / 4;
         TRY(add_blind_spot(context, spot));
         // Damage has had its warning.
         if (gap.share < kinds[i].warn_share || kinds[i].warn_share == 0 || context->report->has_unread) continue;
@@ -165,7 +170,9 @@ static bool add_gaps(RuleContext *context) {
 
 static bool add_unread_input(RuleContext *context) {
     const Report *report = context->report;
-    const char *how = "Copy the damaged files again, or profile the job again";
+    const char *how = report->is_recorded && !report->unread_files
+                          ? "The warnings say which part, and why"
+                          : "Copy the damaged files again, or profile the job again";
     if (report->unread_files)
         return add_blind_spot(context,
                               (BlindSpot){text_format(context->arena, "%zu file%s could not be read",

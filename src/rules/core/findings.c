@@ -29,6 +29,15 @@ static double distortion(const RuleContext *context) {
     return difference / 2;
 }
 
+double steady_work_share(const RuleContext *context) {
+    double work = 0, loop = 0;
+    for (const RankBudget *rank = context->ranks.items; rank < context->ranks.items + context->ranks.count; rank++) {
+        work += rank->steady[CAUSE_COMPUTE] + rank->steady[CAUSE_OPTIMIZER];
+        loop += rank->steady_loop;
+    }
+    return work / loop;
+}
+
 bool collect_budgets(RuleContext *context) {
     const Table *captures = whole(context, "captures");
     EACH_ROW(row, steady(context, "budget")) {
@@ -46,6 +55,7 @@ bool collect_budgets(RuleContext *context) {
         context->ranks.items[index].whole_loop += row_real(row, "time_ns");
     }
     context->judges_steady_part = distortion(context) > MOST_DISTORTION;
+    if (context->judges_steady_part) context->report->steady_work_share = steady_work_share(context);
     return true;
 }
 

@@ -19,6 +19,9 @@ enum { WARN_SHARE, INFO_SHARE };
 
 bool collect_budgets(RuleContext *context);
 
+// The share of the steady loop that is compute or optimizer; NAN with no budget.
+double steady_work_share(const RuleContext *context);
+
 typedef struct {
     const RankBudget *worst; // the rank where the cause has its largest share
     int64_t culprit;         // that rank, if it stands out from the others; else UNKNOWN

@@ -2,6 +2,8 @@
 #include "rules/core/blind_spots.h"
 #include "rules/core/findings.h"
 
+#define MOST_WORK_WITH_SPREAD_COSTS 0.75
+
 #define LIST_RULE(name) &name##_rule,
 const Rule *const all_rules[] = {EACH_RULE(LIST_RULE)};
 const size_t rule_count = COUNT_OF(all_rules);
@@ -33,11 +35,28 @@ static void defer_to_straggler(Findings *findings) {
     }
 }
 
+static void set_severity_of_gains(Findings *findings, Severity severity) {
+    for (size_t i = 0; i < findings->count; i++)
+        if (!findings->items[i].is_symptom && findings->items[i].speedup.likely >= LEAST_MENTIONED_SPEEDUP)
+            findings->items[i].severity = severity;
+}
+
+// Costs that are each too small for a warning are no all-clear when together they are large.
+static void warn_of_spread_costs(RuleContext *context) {
+    Findings *findings = &context->report->findings;
+    for (size_t i = 0; i < findings->count; i++)
+        if (findings->items[i].severity > SEVERITY_INFO) return;
+    if (!context->ranks.count || steady_work_share(context) >= MOST_WORK_WITH_SPREAD_COSTS) return;
+    set_severity_of_gains(findings, SEVERITY_WARNING);
+    if (!(combine_predictions(context).likely >= ALWAYS_WARNED_SPEEDUP)) set_severity_of_gains(findings, SEVERITY_INFO);
+}
+
 void order_findings(Report *report) { vec_sort(&report->findings, compare_importance); }
 
 bool apply_rules(ViewSource *views, const RuleSettings *settings, Report *report) {
     RuleContext context = {.arena = &report->arena, .report = report, .views = views};
     Buffer unchecked = {0};
+    bool has_relaxed_rule = false;
     TRY(collect_budgets(&context));
     for (size_t i = 0; i < rule_count; i++) {
         const Rule *rule = context.rule = all_rules[i];
@@ -54,6 +73,7 @@ bool apply_rules(ViewSource *views, const RuleSettings *settings, Report *report
             context.texts[setting->parameter] = setting->text;
             context.is_relaxed |= setting->value > rule->parameters[setting->parameter].value;
         }
+        has_relaxed_rule |= context.is_relaxed;
         memcpy(context.parameters, values, sizeof context.parameters);
         if (values[MOST_PARAMETERS] == 0 || !(context.ranks.count || rule->needs_no_ranks)) continue;
         if (rule->needs_kernels && lacks_kernels(&context))
@@ -63,6 +83,7 @@ bool apply_rules(ViewSource *views, const RuleSettings *settings, Report *report
     }
     TRY(list_blind_spots(&context, buffer_str(&unchecked)));
     defer_to_straggler(&report->findings);
+    if (!has_relaxed_rule) warn_of_spread_costs(&context);
     order_findings(report);
     report->combined = combine_predictions(&context);
     return true;

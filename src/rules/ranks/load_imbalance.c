@@ -66,7 +66,7 @@ static bool check_within_process(RuleContext *context, CauseCost cost) {
     const char *busiest = name_device(context, spread.busiest), *idlest = name_device(context, spread.idlest);
     TRY(busiest && idlest);
     Finding finding = describe_cost(context, CAUSE_STRAGGLER, &cost, NULL);
-    finding.cause = "load_imbalance";
+    if (!context->report->steps) finding.cause = "load_imbalance";
     finding.view = "device";
     finding.summary =
         text_format(context->arena, "The GPUs of one process idle for %.0f%% of their time while another of them works",

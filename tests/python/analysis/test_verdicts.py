@@ -378,3 +378,123 @@ def test_profiles_that_invite_a_wrong_verdict(case, verdict, first, unknown):
 def test_advice_on_those_profiles(case, rank, advice):
     finding = report(corpus().parent / "verdicts" / case)["findings"][0]
     assert (finding["rank"], advice in finding["fix"]) == (rank, True)
+
+
+def queued_steps(lost_from=None):
+    """The CPU queues three steps in 300 us. Each gives the GPU two kernels of STEP."""
+    trace = Trace()
+    for number in range(3):
+        at = START + 100 * number
+        trace.step(number, at, at + 100).op("aten::mm", at, at + 100)
+        for i in range(2):
+            start = START + 5 + (2 * number + i) * STEP
+            trace.work(GEMM, (at + 50 * i, at + 50 * i + 5), start, start + STEP)
+            if lost_from is not None and number >= lost_from:
+                trace.events.pop()
+    return trace
+
+
+def test_a_gpu_far_behind_the_cpu_is_not_judged_by_its_first_kernel():
+    path = queued_steps().write()
+    assert (report(path)["verdict"], kinds_unseen(path)) == ("unsure", {"late_work": 6 * STEP + 5 - 300})
+
+
+@pytest.mark.parametrize("name", ["userbuffers_fp16_sum", "xccl_kernel", "OneShotAllreduce"])
+def test_collective_kernels_of_other_libraries(name):
+    assert budget_us(Trace().step(0, START, START + STEP).work(name, None, START, START + STEP).write()) == {
+        "communication": STEP
+    }
+
+
+def test_kernels_lost_after_the_last_that_is_seen():
+    result = report(queued_steps(lost_from=1).write())
+    what = "Some of the GPU's activity is missing from the trace: 4 of 6 launches have no kernel"
+    assert (result["verdict"], (what, None) in pick(result["blind_spots"], "what", "share")) == ("unsure", True)
+
+
+def test_kernels_with_no_duration_are_missing():
+    trace = gpu_steps()
+    for event in trace.events:
+        if event["cat"] == "kernel":
+            event["dur"] = 0
+    result = report(trace.write())
+    assert (result["verdict"], result["findings"], result["budget"]["unknown"]) == ("unsure", [], 1)
+
+
+def test_a_host_trace_that_ends_with_a_step():
+    trace = gpu_steps()
+    trace.events = [event for event in trace.events if event["cat"] == "kernel" or event["ts"] < START + 2 * STEP]
+    path = trace.write()
+    assert (report(path)["verdict"], kinds_unseen(path)) == ("unsure", {"host": 2 * STEP})
+
+
+def test_a_gpu_whose_kernels_were_lost_is_not_waiting():
+    trace = gpu_steps()
+    for number in range(4):
+        at = START + number * STEP
+        for i in range(10):
+            trace.work(GEMM, (at + 10 * i + 6, at + 10 * i + 9), at + max(1000 * i, 9), at + 1000 * (i + 1), device=1)
+            if number >= 2:
+                trace.events.pop()
+    result = report(trace.write())
+    assert (result["verdict"], result["findings"], result["budget"]["unknown"]) == (
+        "unsure",
+        [],
+        pytest.approx(0.25, 0.01),
+    )
+
+
+def host_steps(name):
+    trace = Trace()
+    for number in range(4):
+        at = START + number * STEP
+        trace.step(number, at, at + STEP).op("aten::mm", at, at + 2500).op(name, at + 2500, at + STEP)
+    return trace
+
+
+def test_a_long_call_of_a_collective_is_no_compute():
+    assert budget_us(host_steps("c10d::allreduce_").write()) == {"communication": 30_000, "compute": 10_000}
+
+
+@pytest.mark.parametrize("name", ["aten::_mps_convolution", "xla::mark_step"])
+def test_operators_of_another_untraced_device(name):
+    assert kinds_unseen(host_steps(name).write()) == {"device": 4 * STEP}
+
+
+def test_a_loaders_workers_are_no_ranks():
+    trace = gpu_steps()
+    for pid in (101, 102):
+        trace.op("aten::stack", START, START + 100, pid=pid)
+    result = report(trace.write())
+    assert (result["verdict"], result["job"]["ranks"]) == ("clear", 1)
+
+
+@pytest.mark.parametrize("damage", ["text", "dangling link"])
+def test_an_unreadable_file_that_is_named_as_the_traces_are(damage):
+    gpu_steps().write("job/rank0.json")
+    Path("job/config1.json").write_text("{}")
+    if damage == "text":
+        Path("job/rank1.json").write_text("Access denied")
+    else:
+        Path("job/rank1.json").symlink_to("gone")
+    result = report("job")
+    assert (result["verdict"], [text.split(":")[0] for text in result["warnings"]]) == ("unsure", ["job/rank1.json"])
+
+
+def test_small_costs_that_add_up_are_no_all_clear():
+    trace = Trace()
+    for number in range(4):
+        at = START + number * 14_000
+        trace.step(number, at, at + 14_000).fetch(at, at + 1300).op("aten::index", at + 1300, at + 2700)
+        add_pass(trace, at + 2700).work("ncclDevKernel_AllReduce", None, at + 12_700, at + 14_000)
+    path = trace.write()
+    assert {"input_bound", "host_bound"} <= set(pick(warnings_of(report(path)), "rule"))
+    assert report(path, "--rule", "input_bound.warn_share=0.9")["verdict"] == "clear"
+
+
+def test_an_all_clear_quotes_the_part_that_was_judged():
+    trace = Trace().step(0, 0, 1_000_000).span("user_annotation", "compile (dynamo_timed)", 0, 990_000)
+    add_pass(add_pass(trace, 990_000).step(1, 1_000_000, 1_010_000), 1_000_000)
+    assert first_line(trace.write()) == (
+        "No bottleneck found: 100% of the steady loop is forward, backward and update work."
+    )
