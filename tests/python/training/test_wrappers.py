@@ -188,3 +188,24 @@ def test_recording_goes_on_wherever_a_hook_is_interrupted():
     names = "DataLoader.__iter__", "DataLoader.__next__", "Sequential", "backward", "SGD.step"
     assert count > 50
     assert dict(sql(query, "run", "--steps", "0:")) == dict.fromkeys(names, count)
+
+
+@pytest.mark.torch
+def test_tensors_are_still_saved_after_a_backward_hook_is_interrupted():
+    job = """
+        import sys, torch
+        model = torch.nn.Linear(2, 1)
+        optimizer = torch.optim.SGD(model.parameters())
+        def interrupt(frame, event, _):
+            if event == "call" and frame.f_code.co_qualname == "TorchWatcher._end_backward": raise KeyboardInterrupt
+        for step in range(20):
+            loss = model(torch.ones(2)).sum()
+            try:
+                sys.setprofile(interrupt if step == 5 else None)
+                loss.backward()
+            except KeyboardInterrupt:
+                print(step)
+            optimizer.step()
+    """
+    assert record(job, options=["--tensors"]).stdout == "5\n"
+    assert sql("select count(*) from losses where step > 5", "run") == [(14,)]

@@ -72,6 +72,7 @@ class TorchWatcher:
     def install(self) -> None:
         torch, guard, timed = self.torch, self.guard, self.timed
         self._wrap_calls(torch.nn.Module)
+        guard.on_interrupt.append(self._leave_backward)
         name = "_engine_run_backward" if "_engine_run_backward" in vars(torch.autograd) else "backward"
         guard.bracket(PART, [torch.autograd], name, timed(self._begin_backward), timed(self._end_backward))
         scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
@@ -260,6 +261,10 @@ class TorchWatcher:
         if not self._is_training_backward:
             self.note_gradient(roots, args)
         return (calls,)
+
+    def _leave_backward(self) -> None:
+        if self.in_backward:
+            self.state.calls, self.in_backward = OUTSIDE, False
 
     def _end_backward(self, token: tuple[int], result: Any, error: BaseException | None) -> None:
         self.state.calls, self.in_backward = token[0], False
