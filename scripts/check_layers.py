@@ -66,6 +66,12 @@ def main() -> int:
         if name.parts[1] not in KNOWS_SPELLINGS:
             for found in find_spellings(path.read_text(), keys):
                 faults.append(f"{name}: {found} is a source's spelling; give it a meaning in src/read/classify/")
+    types = [
+        name
+        for path in (ROOT / "src").rglob("*.[ch]")
+        for name in re.findall(r"^} (\w+);", path.read_text(), re.MULTILINE)
+    ]
+    faults += [f"{name}: names several types" for name in sorted(set(types)) if types.count(name) > 1]
     for place in sorted({path.parent for path in (ROOT / "src").rglob("*.[ch]")}):
         if (count := len(list(place.glob("*.[ch]")))) > MOST_FILES:
             faults.append(f"{place.relative_to(ROOT)}: has {count} source files; split it by subject")
