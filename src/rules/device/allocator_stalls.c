@@ -3,9 +3,10 @@
 static bool check(RuleContext *context) {
     static const char *const actions[FRAMEWORK_COUNT] = {
         [FRAMEWORK_UNKNOWN] = "Allocate GPU memory once and use it again, or take it from a memory pool",
-        [FRAMEWORK_TORCH] = "Let the caching allocator keep its memory: remove torch.cuda.empty_cache() from the loop, "
-                            "and unset PYTORCH_NO_CUDA_MEMORY_CACHING. If memory is nearly full, set "
-                            "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True",
+        [FRAMEWORK_TORCH] =
+            ("Let the caching allocator keep its memory: remove torch.cuda.empty_cache() from the loop, "
+             "and unset PYTORCH_NO_CUDA_MEMORY_CACHING. If memory is nearly full, set "
+             "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"),
         [FRAMEWORK_TENSORFLOW] = "Unset TF_GPU_ALLOCATOR, so that TensorFlow keeps the memory that it frees",
         [FRAMEWORK_JAX] = "Unset XLA_PYTHON_CLIENT_ALLOCATOR, so that JAX keeps the memory that it frees"};
     CauseCost cost = cost_of_cause(context, CAUSE_ALLOCATOR);
