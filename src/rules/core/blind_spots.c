@@ -170,9 +170,10 @@ static bool add_gaps(RuleContext *context) {
 
 static bool add_unread_input(RuleContext *context) {
     const Report *report = context->report;
-    const char *how = report->is_recorded && !report->unread_files
-                          ? "The warnings say which part, and why"
-                          : "Copy the damaged files again, or profile the job again";
+    const char *how =
+        report->is_recorded && !report->unread_files
+            ? "If the run was copied, copy it again. Otherwise record it with more free disk or a higher --max-disk"
+            : "Copy the damaged files again, or profile the job again";
     if (report->unread_files)
         return add_blind_spot(context,
                               (BlindSpot){text_format(context->arena, "%zu file%s could not be read",
